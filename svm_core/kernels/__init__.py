@@ -1,0 +1,1 @@
+"""The one place where two sets of rows become kernel values."""

@@ -1,0 +1,132 @@
+"""The Gram matrix between two sets of rows, as products and as tiles, split over threads.
+
+A product never holds more than one block of kernel values for each thread.
+"""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from svm_core.jit import compiled
+from svm_core.kernels import tiles
+from svm_core.kernels.rows import Rows
+from svm_core.kernels.simd import VECTOR_BYTES, aligned_zeros
+from svm_core.kernels.space import Space, sample_rows
+from svm_core.kernels.tiles import Scratch
+from svm_core.stored.kernel import Kernel
+from svm_core.stored.matrices import Array, Matrix, stack
+from svm_core.threads import run_each
+
+# Work is counted in multiply-adds. Under the first figure a second thread costs more than it saves; the
+# second keeps a compiled call, which cannot be interrupted, to a few hundredths of a second.
+_LEAST_SHARED_WORK = 1.5e7
+_MOST_WORK_A_CALL = 2e9
+_FUNCTION_COST = 12
+_local = threading.local()
+
+
+def padded(count: int, dtype: Any) -> int:
+    """`count`, rounded up to whole vectors."""
+    step = VECTOR_BYTES // np.dtype(dtype).itemsize
+    return -(-count // step) * step
+
+
+def terms_per_row(rows: Rows) -> float:
+    """The cost of one kernel value, in dense multiply-adds."""
+    sparse_terms = 3 * len(rows.values) / max(1, len(rows.offsets))
+    return (sparse_terms if len(rows.starts) else rows.width) + _FUNCTION_COST
+
+
+@dataclass(frozen=True)
+class Gram:
+    """K(rows, columns). Methods take int64 indices into both, so that no subset is ever copied."""
+
+    space: Space
+    rows: Rows
+    columns: Rows
+    threads: int = 1
+
+    def product(self, row_index: Array, column_index: Array, weights: Array) -> Array:
+        """K[row_index, column_index] @ weights, in float64."""
+        if self.space.kernel.name == "linear":  # through w, so that the cost is a sum and not a product
+            return self.rows.times(self.columns.combine(column_index, weights), row_index)
+        out = np.zeros(len(row_index))
+        formula, weights = self.space.formula, weights.astype(self.space.dtype)
+
+        def run(span: slice) -> None:
+            index, scratch = row_index[span], self._scratch(row_index[span])
+            tiles.product(formula, self.rows, index, self.columns, column_index, weights, out[span], scratch)
+
+        self._spread(run, len(row_index), len(column_index))
+        return out
+
+    def products(self, weights: Matrix) -> Array:
+        """K @ weights over all rows and columns, for CSR weights of shape (columns, outputs)."""
+        row_index, column_index = np.arange(len(self.rows.offsets)), np.arange(weights.shape[0])
+        if weights.shape[1] == 1:
+            return self.product(row_index, column_index, weights.toarray().ravel())[:, None]
+        out, formula = np.empty((len(row_index), weights.shape[1])), self.space.formula
+        parts = (weights.data.astype(self.space.dtype), weights.indices.astype(int), weights.indptr.astype(int))
+
+        def run(span: slice) -> None:
+            index, scratch = row_index[span], self._scratch(row_index[span], out.shape[1])
+            tiles.products(formula, self.rows, index, self.columns, column_index, parts, out[span], scratch)
+
+        self._spread(run, len(row_index), len(column_index))
+        return out
+
+    def fill(self, row_index: Array, column_index: Array, out: Array) -> None:
+        """out[j, i] = K[row_index[i], column_index[j]]; `out` has `padded(len(row_index))` columns."""
+        formula = self.space.formula
+
+        def run(span: slice) -> None:
+            index, scratch = row_index[span], self._scratch(row_index[span])
+            tiles.matrix(formula, self.rows, index, self.columns, column_index, out, span.start, scratch)
+
+        self._spread(run, len(row_index), len(column_index))
+
+    def _spread(self, run: Callable[[slice], None], rows: int, columns: int) -> None:
+        work = rows * columns * terms_per_row(self.columns)
+        if rows == 0:
+            return
+        shared = self.threads > 1 and work > _LEAST_SHARED_WORK
+        pieces = max(work / _MOST_WORK_A_CALL, min(work / _LEAST_SHARED_WORK * 2, 4 * self.threads) if shared else 1)
+        size = padded(int(np.ceil(rows / pieces)), self.space.dtype)
+        run_each(run, [slice(top, top + size) for top in range(0, rows, size)], self.threads if shared else 1)
+
+    def _scratch(self, index: Array, outputs: int = 1) -> Scratch:
+        """This thread's buffers, grown when too small. Dense panels stay dirty, so sparse ones are apart."""
+        rows, dtype = self.rows, self.space.dtype
+        step, sparse = padded(1, dtype), len(rows.starts) > 0
+        features = min(rows.width, _most_entries(rows.starts, index, step)) if sparse else rows.width
+        sizes = ((features + 2) * step, tiles.BLOCK * step, outputs * step, rows.width if sparse else 0)
+        held = vars(_local).get(key := f"{step}{sparse}")
+        if held is None or len(held.panel) < sizes[0] or len(held.sums) < sizes[2] or len(held.slots) < sizes[3]:
+            panel, block, sums = (aligned_zeros(size, dtype) for size in sizes[:3])
+            held = Scratch(panel, block, sums, np.zeros(sizes[3], np.int32))
+            vars(_local)[key] = held
+        return held
+
+
+def kernel_matrix(kernel: Kernel, X: Matrix, Z: Matrix, threads: int = 1) -> Array:
+    """K(X, Z) in float64: one chunk of a Gram matrix."""
+    if not X.shape[0] or not Z.shape[0]:
+        return np.zeros((X.shape[0], Z.shape[0]))
+    space = Space.of(kernel, stack([sample_rows(X), sample_rows(Z)]))
+    space = space.exact(max(space.reach(X).max(), space.reach(Z).max()))
+    out = np.empty((X.shape[0], padded(Z.shape[0], np.float64)))
+    Gram(space, space.rows(Z), space.rows(X), threads).fill(np.arange(Z.shape[0]), np.arange(X.shape[0]), out)
+    return out[:, : Z.shape[0]]
+
+
+@compiled
+def _most_entries(starts: Array, index: Array, step: int) -> int:
+    """The most non-zeros in any one panel."""
+    most = total = 0
+    for position in range(len(index)):
+        total = (total if position % step else 0) + starts[index[position] + 1] - starts[index[position]]
+        most = max(most, total)
+    return most

@@ -1,0 +1,232 @@
+"""A vector type for compiled code, so that hot loops do not depend on the auto-vectoriser.
+
+A `Vector` spans several machine registers, and LLVM splits it for whichever CPU it compiles for. Its
+width is such that six of them, the accumulators of a kernel tile, nearly fill the register file.
+Offsets count elements from the start of a C-contiguous array, and are not checked.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.registry import cpu_target
+from numba.extending import intrinsic, models, overload, register_model
+
+_FEATURES = cpu_target.target_context.codegen().magic_tuple()[2]
+VECTOR_BYTES = 256 if "+avx512f" in _FEATURES else 64
+
+Builder = Any
+Value = Any
+
+
+class Vector(types.Type):
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        self.lanes = VECTOR_BYTES * 8 // dtype.bitwidth
+        super().__init__(f"Vector({dtype} x {self.lanes})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        element = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
+
+
+def _pointer(context: Any, builder: Builder, array_type: Any, array: Value, offset: Value) -> Value:
+    return builder.gep(context.make_array(array_type)(context, builder, array).data, [offset])
+
+
+def _broadcast(context: Any, builder: Builder, value: Value, given: Any, vector: Vector) -> Value:
+    if isinstance(given, Vector):
+        return value
+    empty = ir.Constant(context.get_value_type(vector), ir.Undefined)
+    first = builder.insert_element(empty, context.cast(builder, value, given, vector.dtype), ir.IntType(32)(0))
+    return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(ir.IntType(32), vector.lanes), None))
+
+
+def _call(builder: Builder, name: str, *values: Value, result: Any = None) -> Value:
+    kind = values[0].type
+    suffix = f"v{kind.count}f{32 if kind.element == ir.FloatType() else 64}"
+    signature = ir.FunctionType(result or kind, [value.type for value in values])
+    function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.{suffix}")
+    return builder.call(function, values, fastmath=("nnan", "nsz") if result else ())
+
+
+def _lanewise(emit: Callable[..., Value], *operands: Any) -> Any:
+    """Signature and code of an operation on vectors, in which scalars stand for every lane."""
+    vector = next(operand for operand in operands if isinstance(operand, Vector))
+
+    def code(context: Any, builder: Builder, signature: Any, values: Any) -> Value:
+        pairs = zip(values, signature.args, strict=True)
+        return emit(builder, *(_broadcast(context, builder, value, given, vector) for value, given in pairs))
+
+    return vector(*operands), code
+
+
+@intrinsic
+def lanes(_: Any, array: Any) -> Any:
+    """Elements of this array in one vector: a compile-time constant."""
+    return types.intp(array), lambda context, *_: context.get_constant(types.intp, Vector(array.dtype).lanes)
+
+
+@intrinsic
+def item(_: Any, array: Any, offset: Any) -> Any:
+    """One element, without the test for a negative index."""
+
+    def code(context: Any, builder: Builder, signature: Any, values: Any) -> Value:
+        return builder.load(_pointer(context, builder, array, *values))
+
+    return array.dtype(array, types.intp), code
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """Ask for an element's cache line ahead of its use."""
+
+    def code(context: Any, builder: Builder, signature: Any, values: Any) -> None:
+        pointer, number = builder.bitcast(_pointer(context, builder, array, *values), cgutils.voidptr_t), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [pointer.type, number, number, number])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [pointer, number(0), number(3), number(1)])  # for reading, every level, data
+
+    return types.void(array, types.intp), code
+
+
+@intrinsic
+def load(_: Any, array: Any, offset: Any) -> Any:
+    vector = Vector(array.dtype)
+
+    def code(context: Any, builder: Builder, signature: Any, values: Any) -> Value:
+        pointer = _pointer(context, builder, array, *values)
+        return builder.load(builder.bitcast(pointer, context.get_value_type(vector).as_pointer()), align=1)
+
+    return vector(array, types.intp), code
+
+
+@intrinsic
+def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
+    def code(context: Any, builder: Builder, signature: Any, values: Any) -> None:
+        pointer = _pointer(context, builder, array, *values[:2])
+        builder.store(values[2], builder.bitcast(pointer, values[2].type.as_pointer()), align=1)
+
+    return types.void(array, types.intp, Vector(array.dtype)), code
+
+
+@intrinsic
+def splat(_: Any, like: Any, scalar: Any) -> Any:
+    """A scalar in every lane, with the element type of the array `like`."""
+    vector = Vector(like.dtype)
+    return vector(like, scalar), lambda context, builder, _, v: _broadcast(context, builder, v[1], scalar, vector)
+
+
+@intrinsic
+def lane_numbers(_: Any, like: Any) -> Any:
+    vector = Vector(like.dtype)
+    numbers = [float(lane) for lane in range(vector.lanes)]
+    return vector(like), lambda context, *_: ir.Constant(context.get_value_type(vector), numbers)
+
+
+@intrinsic
+def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """a * b + c"""
+    return _lanewise(lambda builder, *values: _call(builder, "fmuladd", *values), a, b, c)
+
+
+@intrinsic
+def absolute(_: Any, a: Any) -> Any:
+    return _lanewise(lambda builder, value: _call(builder, "fabs", value), a)
+
+
+@intrinsic
+def if_greater(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    return _lanewise(lambda ir, a, b, x, y: ir.select(ir.fcmp_ordered(">", a, b), x, y), a, b, then, otherwise)
+
+
+@intrinsic
+def maximum(_: Any, a: Any, b: Any) -> Any:
+    return _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b), a, b)
+
+
+@intrinsic
+def minimum(_: Any, a: Any, b: Any) -> Any:
+    return _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b), a, b)
+
+
+@intrinsic
+def largest(_: Any, vector: Any) -> Any:
+    """The maximum over the lanes, none of which may be NaN."""
+
+    def code(context: Any, builder: Builder, signature: Any, values: Any) -> Value:
+        return _call(builder, "vector.reduce.fmax", values[0], result=values[0].type.element)
+
+    return vector.dtype(vector), code
+
+
+def _exp2_coefficients(degree: int) -> list[float]:
+    """A near-minimax polynomial for 2**f on [-1/2, 1/2] that is exactly 1 at 0, highest power first."""
+    series = np.polynomial.Polynomial(np.cumprod(np.log(2) / np.arange(1, 21)))  # (2**f - 1) / f
+    economised = series.convert(kind=np.polynomial.Chebyshev, domain=[-0.5, 0.5]).truncate(degree)
+    return [*map(float, economised.convert(kind=np.polynomial.Polynomial).coef[::-1]), 1.0]
+
+
+@intrinsic
+def exp2(_: Any, vector: Any) -> Any:
+    """2**t to about one unit in the last place, for t below 60.
+
+    Results stop at a tiny positive floor, so that no later product is a slow denormal.
+    """
+    bits = vector.dtype.bitwidth
+    mantissa, degree, floor = (23, 5, -60.0) if bits == 32 else (52, 11, -900.0)
+
+    def emit(builder: Builder, t: Value) -> Value:
+        def constant(value: float, kind: Any = t.type) -> Value:
+            return ir.Constant(kind, [value] * vector.lanes)
+
+        integers = ir.VectorType(ir.IntType(bits), vector.lanes)
+        t = builder.select(builder.fcmp_ordered(">", t, constant(floor)), t, constant(floor))
+        # Adding 1.5 * 2**mantissa rounds t to a whole number, and leaves that number in the low bits.
+        magic = constant(1.5 * 2.0**mantissa)
+        shifted = builder.fadd(t, magic)
+        fraction = builder.fsub(t, builder.fsub(shifted, magic))
+        power, *rest = map(constant, _exp2_coefficients(degree))
+        for coefficient in rest:
+            power = _call(builder, "fmuladd", power, fraction, coefficient)
+        exponent = builder.shl(builder.bitcast(shifted, integers), constant(mantissa, integers))
+        return builder.bitcast(builder.add(builder.bitcast(power, integers), exponent), t.type)
+
+    return _lanewise(emit, vector)
+
+
+def _define_operator(symbol: Any, instruction: str) -> None:
+    @intrinsic
+    def apply(_: Any, a: Any, b: Any) -> Any:
+        return _lanewise(lambda builder, a, b: getattr(builder, instruction)(a, b), a, b)
+
+    @overload(symbol)
+    def _(a: Any, b: Any) -> Any:
+        if not (isinstance(a, Vector) or isinstance(b, Vector)):
+            return None
+
+        def implementation(a: Any, b: Any) -> Any:
+            return apply(a, b)
+
+        return implementation
+
+
+_define_operator(operator.add, "fadd")
+_define_operator(operator.sub, "fsub")
+_define_operator(operator.mul, "fmul")
+_define_operator(operator.truediv, "fdiv")
+
+
+def aligned_zeros(size: int, dtype: Any) -> np.ndarray:
+    """A flat array that starts on a cache line, so that no vector load straddles two."""
+    item_size = np.dtype(dtype).itemsize
+    raw = np.zeros(size + 64 // item_size, dtype)
+    start = -raw.__array_interface__["data"][0] % 64 // item_size
+    return raw[start : start + size]

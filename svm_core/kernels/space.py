@@ -1,0 +1,203 @@
+"""How one kernel is evaluated on one data set: the centre, dense or sparse form, and the precision."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from svm_core.errors import KernelOverflowError
+from svm_core.jit import compiled, compiled_sums
+from svm_core.kernels import tiles
+from svm_core.kernels.rows import Rows
+from svm_core.kernels.simd import item
+from svm_core.kernels.tiles import Formula
+from svm_core.stored.kernel import EXPANSION_LIMIT, Kernel
+from svm_core.stored.matrices import Array, Matrix, is_sparse, to_dense
+
+SAMPLE_ROWS = 128
+# A sparse term costs about three dense ones, because it cannot reuse a loaded register.
+SPARSE_BELOW = 0.3
+_LOG2_E = 1 / np.log(2)
+_FUNCTIONS = {"linear": tiles.IDENTITY, "poly": tiles.POWER, "sigmoid": tiles.TANH}
+_NO_FEATURES, _NO_STARTS = np.zeros(0, np.int32), np.zeros(0, np.int64)
+
+
+def sample_rows(X: Matrix, count: int = SAMPLE_ROWS) -> Matrix:
+    return X[:: max(1, X.shape[0] // count)]
+
+
+def read_only(array: Any, dtype: Any = None) -> Array:
+    """A contiguous, read-only view: the one array type for which input code has to be compiled."""
+    view = np.ascontiguousarray(array, dtype).view()
+    view.flags.writeable = False
+    return view
+
+
+@dataclass(frozen=True)
+class Space:
+    kernel: Kernel
+    centre: Array | None  # subtracted from dense rows
+    sparse: bool
+    dtype: Any = np.float64
+    direct: bool = False  # RBF from differences, where the faster norm expansion would cancel
+
+    @classmethod
+    def of(cls, kernel: Kernel, sample: Matrix, centred: bool = False) -> "Space":
+        """Choose the form from a sample of the rows.
+
+        A radial kernel is always centred, which leaves it unchanged. `centred` asks the same of another.
+        """
+        if is_sparse(sample):
+            return cls(kernel, None, sample.nnz < SPARSE_BELOW * np.prod(sample.shape, dtype=float))
+        # The median, unlike the mean, turns a column's dominant value into zeros, even after scaling.
+        centre = np.sort(sample, axis=0)[len(sample) // 2].astype(np.float64) if kernel.radial or centred else None
+        density = np.mean(sample != (0 if centre is None else centre))
+        return cls(kernel, centre, bool(density < SPARSE_BELOW))
+
+    @property
+    def formula(self) -> Formula:
+        if self.kernel.name == "laplacian":
+            return Formula(tiles.ABSOLUTE_DISTANCE, tiles.EXP2, 0)
+        measure = tiles.SQUARED_DISTANCE if self.direct else tiles.DOT
+        return Formula(measure, _FUNCTIONS.get(self.kernel.name, tiles.EXP2), self.kernel.degree)
+
+    @property
+    def scale(self) -> float:
+        """The factor on the rows that leaves the tiles no multiplication by gamma."""
+        name, gamma = self.kernel.name, self.kernel.gamma
+        if name == "laplacian":
+            return float(gamma * _LOG2_E)
+        if name == "rbf":
+            return float(np.sqrt(gamma * _LOG2_E * (1 if self.direct else 2)))
+        return 1.0 if name == "linear" else float(np.sqrt(gamma))
+
+    def reach(self, X: Matrix) -> Array:
+        """Each row's distance from the centre: L1 for the Laplacian kernel, else squared L2."""
+        absolute = self.kernel.name == "laplacian"
+        out = np.empty(X.shape[0])
+        if is_sparse(X) and self.centre is not None:
+            X = to_dense(X)
+        if is_sparse(X):
+            _sparse_norms(read_only(X.data, np.float64), read_only(X.indptr, np.int64), absolute, out)
+        else:
+            _dense_norms(_floats(X), self._centre(X), absolute, out)
+        return out
+
+    def largest_value(self, reach: Any) -> Any:
+        """A bound on |K| between rows of at most this reach."""
+        kernel = self.kernel
+        if kernel.name == "poly":
+            with np.errstate(over="ignore"):
+                return np.power(kernel.gamma * reach + abs(kernel.coef0), kernel.degree)
+        return reach if kernel.name == "linear" else 1.0
+
+    def exact(self, reach: float) -> "Space":
+        """The float64 form for rows of at most this reach."""
+        if not (reach < 1e300 and self.largest_value(reach) < 1e300):
+            degree = f" of degree {self.kernel.degree}" if self.kernel.name == "poly" else ""
+            raise KernelOverflowError(
+                f"the {self.kernel.name} kernel{degree} overflows float64 on these rows: "
+                f"scale the features, or lower gamma{' or the degree' if degree else ''}"
+            )
+        cancels = self.kernel.name == "rbf" and self.kernel.gamma * reach > EXPANSION_LIMIT
+        if cancels and (self.centre is not None or not self.sparse):
+            return replace(self, dtype=np.float64, direct=True, sparse=False)
+        return replace(self, dtype=np.float64, direct=False)
+
+    def fastest(self, reach: float, allowed_error: float) -> "Space":
+        """The quickest form whose kernel values are within about `allowed_error` of the true ones."""
+        exact, kernel = self.exact(reach), self.kernel
+        unit, size = float(np.finfo(np.float32).epsneg), kernel.gamma * reach
+        if kernel.name in ("poly", "linear"):
+            largest = self.largest_value(reach)
+            error = unit * largest * (kernel.degree if kernel.name == "poly" else 1)
+            return replace(exact, dtype=np.float32) if error <= allowed_error and 1e-9 < largest < 1e9 else exact
+        if unit * (1 + size + abs(kernel.coef0)) <= allowed_error:
+            return replace(exact, dtype=np.float32)
+        if kernel.name == "rbf" and not exact.sparse and unit * (1 + np.sqrt(size)) <= allowed_error:
+            return replace(exact, dtype=np.float32, direct=True)
+        return exact
+
+    def rows(self, X: Matrix) -> Rows:
+        """Centre, scale and round rows for the tiles."""
+        count, width = X.shape
+        if is_sparse(X) and (not self.sparse or (self.centre is not None and self.centre.any())):
+            X = to_dense(X)
+        features, starts = _NO_FEATURES, _NO_STARTS
+        if is_sparse(X):
+            values = (X.data.astype(np.float64) * self.scale).astype(self.dtype, copy=False)
+            features, starts = X.indices.astype(np.int32), X.indptr.astype(np.int64)
+        elif self.sparse:
+            X, centre, starts = _floats(X), self._centre(X), np.zeros(count + 1, np.int64)
+            _count_nonzeros(X, centre, starts)
+            values, features = np.empty(starts[-1] + 1, self.dtype), np.empty(starts[-1] + 1, np.int32)
+            _compress(X, centre, self.scale, values, features)
+            values, features = values[:-1], features[:-1]
+        else:
+            values = np.empty(count * width, self.dtype)
+            _rescale(_floats(X), self._centre(X), self.scale, values)
+        return Rows(values, features, starts, self._offsets(values, starts, count, width), width)
+
+    def _offsets(self, values: Array, starts: Array, count: int, width: int) -> Array:
+        name = self.kernel.name
+        if not self.kernel.radial:
+            return np.full(count, 0 if name == "linear" else self.kernel.coef0 / 2, self.dtype)
+        norms = np.zeros(count)
+        if self.sparse:
+            _sparse_norms(read_only(values), read_only(starts), name == "laplacian", norms)
+        elif name == "rbf" and not self.direct:
+            _dense_norms(read_only(values.reshape(count, width)), read_only(np.zeros(width)), False, norms)
+        return (norms if name == "laplacian" else -norms / 2).astype(self.dtype, copy=False)
+
+    def _centre(self, X: Matrix) -> Array:
+        return read_only(np.zeros(X.shape[1]) if self.centre is None else self.centre)
+
+
+def _floats(X: Array) -> Array:
+    return read_only(X, X.dtype if X.dtype == np.float32 else np.float64)
+
+
+@compiled_sums
+def _dense_norms(X: Array, centre: Array, absolute: bool, out: Array) -> None:
+    for i in range(X.shape[0]):
+        total = 0.0
+        for k in range(X.shape[1]):
+            value = X[i, k] - centre[k]
+            total += abs(value) if absolute else value * value
+        out[i] = total
+
+
+@compiled_sums
+def _sparse_norms(values: Array, starts: Array, absolute: bool, out: Array) -> None:
+    for i in range(len(out)):
+        total = 0.0
+        for entry in range(starts[i], starts[i + 1]):
+            value = np.float64(item(values, entry))
+            total += abs(value) if absolute else value * value
+        out[i] = total
+
+
+@compiled
+def _rescale(X: Array, centre: Array, scale: float, values: Array) -> None:
+    for i in range(X.shape[0]):
+        for k in range(X.shape[1]):
+            values[np.uint64(i * X.shape[1] + k)] = (X[i, k] - centre[k]) * scale
+
+
+@compiled
+def _count_nonzeros(X: Array, centre: Array, starts: Array) -> None:
+    for i in range(X.shape[0]):
+        count = 0
+        for k in range(X.shape[1]):
+            count += X[i, k] != centre[k]
+        starts[i + 1] = starts[i] + count
+
+
+@compiled
+def _compress(X: Array, centre: Array, scale: float, values: Array, features: Array) -> None:
+    """Branch-free: every element is written, and a zero is overwritten. The outputs have one spare place."""
+    entry = np.uint64(0)
+    for i in range(X.shape[0]):
+        for k in range(X.shape[1]):
+            values[entry], features[entry] = (X[i, k] - centre[k]) * scale, k
+            entry += np.uint64(X[i, k] != centre[k])

@@ -1,0 +1,256 @@
+"""Compiled kernel tiles.
+
+One side of a tile is a *panel*: a vector's worth of rows, transposed so that each feature is one vector.
+The other side, the *columns*, is read in place and broadcast. A block of `BLOCK` columns against one panel
+fits in the first-level cache, where it is turned into kernel values and consumed at once. No BLAS is
+involved, and each output is summed by one thread in a fixed order, so threads never change a result.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from svm_core.jit import compiled
+from svm_core.kernels.rows import Rows
+from svm_core.kernels.simd import absolute, exp2, fma, item, lanes, load, maximum, minimum, splat, store
+
+Array = np.ndarray
+BLOCK = 48
+
+# What is summed over the features, and the function then applied to offset + offset + sum.
+DOT, SQUARED_DISTANCE, ABSOLUTE_DISTANCE = range(3)
+IDENTITY, EXP2, POWER, TANH = range(4)
+
+
+class Formula(NamedTuple):
+    measure: int
+    function: int
+    degree: int
+
+
+class Scratch(NamedTuple):
+    """One thread's working memory. `slots`, and with CSR rows `panel`, are zero between panels."""
+
+    panel: Array  # vector 0: zeros; vector 1: the rows' offsets; then one vector for each feature in use
+    block: Array  # BLOCK vectors of kernel values
+    sums: Array  # one vector for each output
+    slots: Array  # int32: where in `panel` each sparse feature is
+
+
+@compiled
+def _pack(rows: Rows, index: Array, first: int, count: int, scratch: Scratch) -> int:
+    """Transpose rows into the panel, and return how many of its elements are in use."""
+    panel, slots, step = scratch.panel, scratch.slots, lanes(scratch.panel)
+    used = 2 * step
+    for lane in range(count):
+        row = index[first + lane]
+        panel[step + lane] = rows.offsets[row]
+        if len(rows.starts) == 0:
+            for k in range(rows.width):
+                panel[np.uint64((k + 2) * step + lane)] = item(rows.values, row * rows.width + k)
+            continue
+        for entry in range(rows.starts[row], rows.starts[row + 1]):
+            feature = np.uint64(item(rows.features, entry))
+            if slots[feature] == 0:
+                slots[feature] = used
+                used += step
+            panel[np.uint64(slots[feature] + lane)] = item(rows.values, entry)
+    return used
+
+
+@compiled
+def _unpack(rows: Rows, index: Array, first: int, count: int, used: int, scratch: Scratch) -> None:
+    if len(rows.starts) == 0:
+        return
+    for offset in range(0, used, lanes(scratch.panel)):
+        store(scratch.panel, offset, splat(scratch.panel, 0.0))
+    if rows.width < used:
+        for feature in range(rows.width):
+            scratch.slots[feature] = 0
+        return
+    for lane in range(count):
+        row = index[first + lane]
+        for entry in range(rows.starts[row], rows.starts[row + 1]):
+            scratch.slots[np.uint64(item(rows.features, entry))] = 0
+
+
+@compiled
+def _term(measure: int, x: Any, z: float, total: Any) -> Any:
+    if measure == DOT:
+        return fma(x, z, total)
+    if measure == SQUARED_DISTANCE:
+        return fma(x - z, x - z, total)
+    return total + absolute(x - z)
+
+
+def _dense_sums(measure: int) -> Any:
+    """The register-blocked loop, compiled once for each measure so that it holds no branch."""
+
+    def sums(columns: Rows, index: Array, first: int, count: int, scratch: Scratch) -> None:
+        panel, block, step = scratch.panel, scratch.block, lanes(scratch.panel)
+        values, offsets, width, last = columns.values, columns.offsets, columns.width, first + count - 1
+        for j in range(first, first + count, 6):
+            a, b, c = item(index, j), item(index, min(j + 1, last)), item(index, min(j + 2, last))
+            d, e, f = item(index, min(j + 3, last)), item(index, min(j + 4, last)), item(index, min(j + 5, last))
+            base = load(panel, step)
+            sa, sb, sc = base + item(offsets, a), base + item(offsets, b), base + item(offsets, c)
+            sd, se, sf = base + item(offsets, d), base + item(offsets, e), base + item(offsets, f)
+            for k in range(width):
+                x = load(panel, (k + 2) * step)
+                sa = _term(measure, x, item(values, a * width + k), sa)
+                sb = _term(measure, x, item(values, b * width + k), sb)
+                sc = _term(measure, x, item(values, c * width + k), sc)
+                sd = _term(measure, x, item(values, d * width + k), sd)
+                se = _term(measure, x, item(values, e * width + k), se)
+                sf = _term(measure, x, item(values, f * width + k), sf)
+            at = (j - first) * step
+            store(block, at, sa)
+            store(block, at + step, sb)
+            store(block, at + 2 * step, sc)
+            store(block, at + 3 * step, sd)
+            store(block, at + 4 * step, se)
+            store(block, at + 5 * step, sf)
+
+    sums.__qualname__ = f"dense_sums_{measure}"
+    return compiled(sums)
+
+
+_dense_dots, _dense_squares, _dense_absolutes = map(_dense_sums, (DOT, SQUARED_DISTANCE, ABSOLUTE_DISTANCE))
+
+
+@compiled
+def _sparse_sums(measure: int, columns: Rows, index: Array, first: int, count: int, scratch: Scratch) -> None:
+    """Only a column's non-zeros are visited. A feature that the panel lacks reads its zero vector."""
+    panel, slots, step = scratch.panel, scratch.slots, lanes(scratch.panel)
+    values, features = columns.values, columns.features
+    for j in range(count):
+        column = item(index, first + j)
+        start, stop = item(columns.starts, column), item(columns.starts, column + 1)
+        even, odd = load(panel, step), splat(panel, item(columns.offsets, column))
+        if measure == DOT:
+            for entry in range(start, stop - 1, 2):  # two chains hide the latency of an FMA
+                even = fma(load(panel, item(slots, item(features, entry))), item(values, entry), even)
+                odd = fma(load(panel, item(slots, item(features, entry + 1))), item(values, entry + 1), odd)
+            if (stop - start) & 1:
+                even = fma(load(panel, item(slots, item(features, stop - 1))), item(values, stop - 1), even)
+        else:
+            for entry in range(start, stop):  # the offsets are the L1 norms: take the overlap back
+                x, z = load(panel, item(slots, item(features, entry))), item(values, entry)
+                even = even + (absolute(x - z) - absolute(x) - abs(z))
+        store(scratch.block, j * step, even + odd)
+
+
+@compiled
+def _fill_block(formula: Formula, columns: Rows, index: Array, first: int, count: int, scratch: Scratch) -> None:
+    """scratch.block[j] = K(panel, columns[index[first + j]])"""
+    if len(columns.starts):
+        _sparse_sums(formula.measure, columns, index, first, count, scratch)
+    elif formula.measure == DOT:
+        _dense_dots(columns, index, first, count, scratch)
+    elif formula.measure == SQUARED_DISTANCE:
+        _dense_squares(columns, index, first, count, scratch)
+    else:
+        _dense_absolutes(columns, index, first, count, scratch)
+
+    block, step = scratch.block, lanes(scratch.block)
+    if formula.function == EXP2 and formula.measure == DOT:
+        for at in range(0, count * step, step):
+            store(block, at, exp2(minimum(load(block, at), 0.0)))
+    elif formula.function == EXP2:
+        for at in range(0, count * step, step):
+            store(block, at, exp2(0.0 - absolute(load(block, at))))
+    elif formula.function == POWER:
+        for at in range(0, count * step, step):
+            base, power = load(block, at), splat(block, 1.0)
+            for _ in range(formula.degree):
+                power = power * base
+            store(block, at, power)
+    elif formula.function == TANH:
+        for at in range(0, count * step, step):
+            decay = exp2(maximum(load(block, at), -20.0) * (-2.0 / np.log(2.0)))
+            store(block, at, (1.0 - decay) / (1.0 + decay))
+
+
+@compiled
+def product(
+    formula: Formula,
+    rows: Rows,
+    row_index: Array,
+    columns: Rows,
+    column_index: Array,
+    weights: Array,
+    out: Array,
+    scratch: Scratch,
+) -> None:
+    """out[i] += sum_j K(i, j) * weights[j]. Sums across blocks are float64."""
+    step = lanes(scratch.panel)
+    for top in range(0, len(row_index), step):
+        height = min(step, len(row_index) - top)
+        used = _pack(rows, row_index, top, height, scratch)
+        for first in range(0, len(column_index), BLOCK):
+            count = min(BLOCK, len(column_index) - first)
+            _fill_block(formula, columns, column_index, first, count, scratch)
+            total = splat(scratch.block, 0.0)
+            for j in range(count):
+                total = fma(load(scratch.block, j * step), item(weights, first + j), total)
+            store(scratch.sums, 0, total)
+            for lane in range(height):
+                out[np.uint64(top + lane)] += item(scratch.sums, lane)
+        _unpack(rows, row_index, top, height, used, scratch)
+
+
+@compiled
+def products(
+    formula: Formula,
+    rows: Rows,
+    row_index: Array,
+    columns: Rows,
+    column_index: Array,
+    weights: tuple[Array, Array, Array],
+    out: Array,
+    scratch: Scratch,
+) -> None:
+    """out[i, t] = sum_j K(i, j) * W[j, t], for W in CSR form: each kernel value serves many outputs."""
+    values, targets, starts = weights
+    sums, step = scratch.sums, lanes(scratch.panel)
+    for top in range(0, len(row_index), step):
+        height = min(step, len(row_index) - top)
+        used = _pack(rows, row_index, top, height, scratch)
+        for target in range(out.shape[1]):
+            store(sums, target * step, splat(sums, 0.0))
+        for first in range(0, len(column_index), BLOCK):
+            count = min(BLOCK, len(column_index) - first)
+            _fill_block(formula, columns, column_index, first, count, scratch)
+            for j in range(count):
+                kernel = load(scratch.block, j * step)
+                for entry in range(item(starts, first + j), item(starts, first + j + 1)):
+                    at = item(targets, entry) * step
+                    store(sums, at, fma(kernel, item(values, entry), load(sums, at)))
+        for lane in range(height):
+            for target in range(out.shape[1]):
+                out[top + lane, target] = item(sums, target * step + lane)
+        _unpack(rows, row_index, top, height, used, scratch)
+
+
+@compiled
+def matrix(
+    formula: Formula,
+    rows: Rows,
+    row_index: Array,
+    columns: Rows,
+    column_index: Array,
+    out: Array,
+    shift: int,
+    scratch: Scratch,
+) -> None:
+    """out[j, shift + i] = K(i, j). Whole vectors are written, so `out` is padded to a multiple of them."""
+    step = lanes(scratch.panel)
+    for top in range(0, len(row_index), step):
+        height = min(step, len(row_index) - top)
+        used = _pack(rows, row_index, top, height, scratch)
+        for first in range(0, len(column_index), BLOCK):
+            count = min(BLOCK, len(column_index) - first)
+            _fill_block(formula, columns, column_index, first, count, scratch)
+            for j in range(count):
+                store(out, (first + j) * out.shape[1] + shift + top, load(scratch.block, j * step))
+        _unpack(rows, row_index, top, height, used, scratch)

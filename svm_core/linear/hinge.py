@@ -1,0 +1,199 @@
+"""The linear SVM by Newton's method on a smoothed hinge (after Madsen and Nielsen's finite smoothing).
+
+Each row gets alpha = clip(stiffness * weight * (1 - y g), 0, C * weight), which makes the primal piecewise
+quadratic. At its minimum w = sum(alpha y x) and sum(alpha y) = 0, so these alphas are feasible in the dual,
+and their KKT gap is the largest slack of a free one. Stiffening therefore ends at the same certified optimum
+as SMO, while no alpha is ever stored: w, the intercept and the stiffness determine them all.
+"""
+
+import uuid
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.linalg import LinAlgError, cho_factor, cho_solve
+
+from svm_core.cascade.plan import sample_of
+from svm_core.kernels.space import Space
+from svm_core.linear import hinge_passes as passes
+from svm_core.linear.hinge_passes import Point, Slope, Task
+from svm_core.monitor import Event, Monitor
+from svm_core.partitions.interface import Partitions
+from svm_core.partitions.partition import Partition
+from svm_core.solver.solve import Outcome
+from svm_core.solver.variables import Extremes
+from svm_core.stored.matrices import Array
+from svm_core.svm import hard_margin
+from svm_core.svm.certificate import Certificate, Sums, intercept_of, slack_of
+from svm_core.svm.problem import Pair, SvmSettings
+from svm_core.svm.results import PairFit, SupportRows
+from svm_core.threads import single_threaded_blas
+
+MOST_FEATURES = 1024  # beyond this a Hessian costs more than SMO's extra passes
+STIFFEN = 5.0
+MOST_STEPS = 2000
+POLISH_STEPS = 30
+
+
+def suits_newton(settings: SvmSettings, features: int) -> bool:
+    return settings.kernel.name == "linear" and features <= MOST_FEATURES
+
+
+@dataclass(frozen=True)
+class Implied:
+    """Support vectors that each partition works out from the smoothed solution."""
+
+    task: Task
+    point: Point
+    w: Array
+    intercept: float
+
+    def within(self, index: int) -> "Implied":
+        return self
+
+    def rows(self, partition: Partition) -> SupportRows:
+        variables = passes.variables_at(partition, self.task, self.point, self.w)
+        support = variables.take(np.flatnonzero(variables.beta))
+        return SupportRows(support.rows, support.beta, slack_of(support, self.intercept))
+
+
+def fit_hinge(partitions: Partitions, pair: Pair, settings: SvmSettings, monitor: Monitor) -> PairFit:
+    space = Space.of(settings.kernel, sample_of(partitions), centred=True)
+    task = Task(pair, space, uuid.uuid4().hex)
+    reaches, widths, negatives, positives = zip(*partitions.map(passes.extent, task), strict=True)
+    space.exact(reach := max(reaches))
+    point, steps = Point(np.zeros(widths[0] + 1), min(pair.C, 1e3 / max(reach, 1e-300))), 0
+    if saved := monitor.saved("newton"):
+        point, steps = Point(saved["theta"], float(saved["stiffness"])), int(saved["steps"])
+    if not (sum(negatives) and sum(positives)):  # with one class, alpha = 0 is the only feasible point
+        return _certify(partitions, task, point._replace(stiffness=0.0), np.zeros(widths[0]), settings, steps)
+    with single_threaded_blas():
+        return _Newton(partitions, task, settings, monitor, np.sqrt(reach), point, steps).run()
+
+
+@dataclass
+class _Newton:
+    partitions: Partitions
+    task: Task
+    settings: SvmSettings
+    monitor: Monitor
+    radius: float
+    point: Point
+    steps: int
+
+    def run(self) -> PairFit:
+        tol, limit = self.settings.tol, self.settings.max_steps or MOST_STEPS
+        best: PairFit | None = None
+        while True:
+            slope = self._minimise(limit, polish=False)
+            primal = slope.alpha - np.sum(self.point.theta[:-1] ** 2) / 2 + slope.excess
+            if self._free_slack(slope) <= tol or self.steps >= limit or self._noise() > tol / 10:
+                slope = self._minimise(limit, polish=True)
+                fit = _certify(self.partitions, self.task, self.point, slope.pull[:-1], self.settings, self.steps)
+                feasible = abs(slope.pull[-1]) <= 1e-7 * slope.alpha
+                if fit.certificate.outcome is Outcome.CONVERGED and feasible:
+                    # The primal is what a linear model's user sees, so go on while it gains and rounding allows.
+                    if self.settings.hard or slope.excess <= tol / 100 * primal:
+                        return fit
+                    best = fit
+                if self.steps >= limit or self._noise() > tol / 10:
+                    outcome = Outcome.OUT_OF_BUDGET if self.steps >= limit else Outcome.STALLED
+                    return best or replace(fit, certificate=replace(fit.certificate, outcome=outcome))
+            self._stiffen(slope)
+
+    def _free_slack(self, slope: Slope) -> float:
+        """Twice the mean slack of the free rows: about their largest."""
+        return 2 * slope.free_slack / slope.free if slope.free else 0.0
+
+    def _noise(self) -> float:
+        """How much the rounding of one row's slack moves the others' decision values."""
+        return float(np.finfo(float).eps * self.point.stiffness * self.radius**2)
+
+    def _minimise(self, limit: int, polish: bool) -> Slope:
+        """Newton steps at one stiffness: roughly, or until the gradient is lost in rounding."""
+        previous, first = np.inf, self.steps
+        while True:
+            slope = self.partitions.total(passes.slope, self.task, self.point)
+            if self.settings.hard:  # the imbalance moves one hull point by at most this much
+                width = np.linalg.norm(slope.pull[:-1]) + 2 * abs(slope.pull[-1]) * self.radius
+                hard_margin.require_margin(slope.alpha, width**2, self.radius)
+            gradient = np.append(self.point.theta[:-1], 0.0) - slope.pull
+            direction = self._direction(slope.curvature, gradient, self.point.stiffness)
+            decrement = -float(gradient @ direction)
+            residual = np.linalg.norm(gradient[:-1]) * self.radius
+            if polish:
+                exact = residual <= self.settings.tol / 100 and abs(gradient[-1]) <= 1e-10 * slope.alpha
+                done = exact or self.steps - first >= POLISH_STEPS or (previous <= decrement <= 1e-18 * slope.alpha)
+            else:
+                done = decrement <= 1e-2 * slope.free_slack**2 / max(slope.free, 1) * self.point.stiffness
+            if done or decrement <= 0 or self.steps >= limit or not self._move(direction, slope):
+                return slope
+            previous = decrement
+
+    def _stiffen(self, slope: Slope) -> None:
+        """Step to where the stiffer optimum would be if the same rows stayed free."""
+        stiffness = self.point.stiffness * STIFFEN
+        gradient = np.append(self.point.theta[:-1], 0.0) - slope.pull - (STIFFEN - 1) * slope.free_pull
+        self.point = self.point._replace(stiffness=stiffness)
+        self._move(self._direction(slope.curvature, gradient, stiffness), slope)
+
+    def _direction(self, curvature: Array, gradient: Array, stiffness: float) -> Array:
+        hessian = stiffness * curvature
+        diagonal = np.einsum("ii->i", hessian)
+        diagonal[:-1] += 1
+        diagonal[-1] = diagonal[-1] or stiffness  # with no free row, the line search sets the intercept's step
+        for damping in (0.0, 1e-14, 1e-11, 1e-8, 1e-4):
+            try:
+                diagonal *= 1 + damping
+                return np.asarray(
+                    -cho_solve(cho_factor(hessian, lower=True, check_finite=False), gradient, check_finite=False)
+                )
+            except LinAlgError:
+                continue
+        return np.asarray(-gradient / diagonal)
+
+    def _move(self, direction: Array, slope: Slope) -> bool:
+        theta = self.point.theta + self._line_search(direction) * direction
+        moved, self.steps = not np.array_equal(theta, self.point.theta), self.steps + 1
+        self.point = self.point._replace(theta=theta)
+        state = {"theta": theta, "stiffness": np.array(self.point.stiffness), "steps": np.array(self.steps)}
+        self.monitor.offer("newton", lambda: state)
+        objective = slope.alpha - float(np.sum(theta[:-1] ** 2)) / 2
+        values = {"objective": objective, "gap": self._free_slack(slope), "n_support": slope.support}
+        self.monitor.report(Event("newton", self.steps, values))
+        return moved
+
+    def _line_search(self, direction: Array) -> float:
+        """The zero of a rising, piecewise linear derivative, which one pass gives exactly on a whole grid."""
+        w, change = self.point.theta[:-1], direction[:-1]
+        low, high = 2.0**-20, 2.0
+        for attempt in range(8):
+            constants, slopes = np.cumsum(
+                self.partitions.total(passes.line, self.task, self.point, direction, low, high), axis=1
+            )
+            constants, slopes = constants + w @ change, slopes + change @ change
+            edges = passes.line_edges(low, high)
+            derivatives = constants + slopes * edges
+            if derivatives[-1] < 0:
+                low, high = high, high * 2.0**20
+                continue
+            at = int(np.argmax(derivatives >= 0))
+            if at == 0:
+                if attempt:
+                    return low
+                low, high = low * 2.0**-30, low
+                continue
+            low, high = edges[at - 1], edges[at]
+            secant = (derivatives[at] - derivatives[at - 1]) / (high - low)
+            if attempt >= 2 or max(secant, slopes[at]) <= 1.2 * slopes[at - 1]:
+                return float(low - derivatives[at - 1] / secant)
+        return low
+
+
+def _certify(partitions: Partitions, task: Task, point: Point, w: Array, settings: SvmSettings, steps: int) -> PairFit:
+    """Judge the alphas that `point` implies by their own w, exactly as SMO's would be judged."""
+    balances = partitions.map(passes.balance, task, point, w)
+    intercept, gap = intercept_of(balances), Extremes.over([each.extremes for each in balances]).gap
+    sums = Sums.over(partitions.map(passes.sums, task, point, w, intercept, settings.tol))
+    certificate = Certificate(Outcome.CONVERGED if gap <= settings.tol else Outcome.STALLED, gap, sums, settings.hard)
+    shift = 0.0 if task.space.centre is None else float(w @ task.space.centre)
+    return PairFit(Implied(task, point, w, intercept), intercept - shift, certificate, steps=steps, w=w)

@@ -1,0 +1,107 @@
+"""The interface to a set of partitions, and its implementation in this process's memory."""
+
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any, TypeVar
+
+import numpy as np
+
+from svm_core.partitions.partition import Partition
+from svm_core.stored.matrices import Array, Matrix
+from svm_core.threads import run_each
+
+Result = TypeVar("Result")
+BLOCK_ROWS = 16384
+
+
+@dataclass(frozen=True)
+class Job:
+    """Rows from several partitions meet in one place: `finish([select(partition, argument), ...], threads)`."""
+
+    select: Callable[[Partition, Any], Any]
+    arguments: Mapping[int, Any]
+    finish: Callable[[list[Any], int], Any]
+
+
+class Partitions(ABC):
+    threads: int  # that the caller may use for its own work
+    width: int  # tasks that run at once
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def map(self, function: Callable[..., Result], *shared: Any, each: Mapping[int, Any] | None = None) -> list[Result]:
+        """`function(partition, *shared)` for every partition, in order.
+
+        With `each`, only for the partitions that it names, and with their own value as the last argument.
+        """
+
+    @abstractmethod
+    def total(self, function: Callable[..., Result], *shared: Any) -> Result:
+        """The sum of `map`'s results (tuples element by element), without holding them all at once."""
+
+    @abstractmethod
+    def gather(self, jobs: Sequence[Job]) -> list[Any]:
+        """Each job's result, in order. Its rows do not pass through the caller."""
+
+    def waves(self, indices: Sequence[int], size: int) -> Iterator[Sequence[int]]:
+        """Batches of about `size` for each task slot, strided so that every worker has a share of each."""
+        count = -(-len(indices) // (size * self.width))
+        return (indices[wave::count] for wave in range(count))
+
+
+def add(a: Any, b: Any) -> Any:
+    if not isinstance(a, tuple):
+        return a + b
+    sums = map(operator.add, a, b)
+    return type(a)(*sums) if hasattr(a, "_fields") else tuple(sums)
+
+
+class InMemory(Partitions):
+    def __init__(self, partitions: Sequence[Partition], threads: int = 1) -> None:
+        self.partitions = partitions
+        self.threads = self.width = threads
+
+    @classmethod
+    def of(
+        cls, X: Matrix, codes: Array, weights: Array | None, threads: int, block_rows: int = BLOCK_ROWS
+    ) -> "InMemory":
+        """Consecutive blocks of equal size, as views."""
+        count = len(codes)
+        edges = np.linspace(0, count, -(-count // block_rows) + 1).astype(int)
+        spans = list(map(slice, edges[:-1], edges[1:]))
+        stores = [{"X": X[span] if len(spans) > 1 else X, "codes": codes[span]} for span in spans]
+        for store, span in zip(stores, spans, strict=True):
+            store["row_ids"] = np.arange(span.start, span.stop)
+            if weights is not None:
+                store["weights"] = weights[span]
+        return cls([Partition(index, store) for index, store in enumerate(stores)], threads)
+
+    def __len__(self) -> int:
+        return len(self.partitions)
+
+    def run(self, function: Callable[[Any], Result], items: Sequence[Any]) -> list[Result]:
+        return run_each(function, items, self.threads)
+
+    def map(self, function: Callable[..., Result], *shared: Any, each: Mapping[int, Any] | None = None) -> list[Result]:
+        if each is None:
+            return self.run(lambda partition: function(partition, *shared), self.partitions)
+        return self.run(lambda index: function(self.partitions[index], *shared, each[index]), list(each))
+
+    def total(self, function: Callable[..., Result], *shared: Any) -> Result:
+        def sum_of(partitions: Sequence[Partition]) -> Result:
+            return reduce(add, (function(partition, *shared) for partition in partitions))
+
+        size = -(-len(self) // 64)  # not a function of the threads, so that they cannot change the rounding
+        return reduce(add, self.run(sum_of, [self.partitions[i : i + size] for i in range(0, len(self), size)]))
+
+    def gather(self, jobs: Sequence[Job]) -> list[Any]:
+        def run(job: Job) -> Any:
+            pieces = [job.select(self.partitions[index], value) for index, value in job.arguments.items()]
+            return job.finish(pieces, max(1, self.threads // len(jobs)))
+
+        return self.run(run, jobs)

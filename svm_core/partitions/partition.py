@@ -1,0 +1,94 @@
+"""One block of training rows."""
+
+from collections.abc import Callable, MutableMapping
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from svm_core.stored.matrices import Array, Matrix
+from svm_core.stored.scaling import Scaling
+
+Value = TypeVar("Value")
+FOLDS = 5
+
+
+@dataclass
+class Partition:
+    """The rows never change. Anything else in `store` is a cache, which its user must be able to rebuild.
+
+    `store` starts with "X" (unscaled, in any exact dtype) and "codes" (class numbers), and may have "weights",
+    "row_ids" (each row's number in the input) and "ids" (the user's own).
+    """
+
+    index: int
+    store: MutableMapping[str, Any]
+    scaling: Scaling | None = None
+
+    @property
+    def codes(self) -> Array:
+        return np.asarray(self.store["codes"])
+
+    @property
+    def in_memory(self) -> bool:
+        return isinstance(self.store, dict)
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def features(self, positions: Array | slice | None = None) -> Matrix:
+        X = self.store["X"] if positions is None else self.store["X"][positions]
+        return self.scaling.apply(X) if self.scaling else X
+
+    def remember(self, name: str, token: object, build: Callable[[], Value]) -> Value:
+        """`build()`, kept for as long as the token stays the same. On disk, nothing is kept."""
+        if not self.in_memory:
+            return build()
+        if name not in self.store or self.store[name][0] != token:
+            self.store[name] = (token, build())
+        value: Value = self.store[name][1]
+        return value
+
+    def folds(self, seed: int) -> Array:
+        """Each row's fold. Rows are dealt class by class, in an order that their values alone decide."""
+        if f"folds{seed}" not in self.store:
+            X = self.features()
+            projection = X @ np.random.default_rng(seed).normal(size=X.shape[1])
+            folds = np.empty(len(self), np.int8)
+            folds[np.lexsort((projection, self.codes))] = (np.arange(len(self)) + self.index) % FOLDS
+            self.store[f"folds{seed}"] = folds
+        return np.asarray(self.store[f"folds{seed}"])
+
+
+@dataclass(frozen=True)
+class Weighting:
+    """What each row counts for in one fit: its own weight times its class's, or nothing if it is held out."""
+
+    classes: Array
+    held_out: int | None = None
+    seed: int = 0
+
+    def of(self, partition: Partition) -> Array:
+        weights = self.classes[partition.codes] * partition.store.get("weights", 1.0)
+        if self.held_out is not None:
+            weights[partition.folds(self.seed) == self.held_out] = 0
+        return np.asarray(weights)
+
+
+# A row's key is its partition's index and its position there, in one sortable integer.
+def keys_of(partition: int, positions: Array) -> Array:
+    return (partition << 32) + positions.astype(np.int64)
+
+
+def positions_of(keys: Array) -> Array:
+    return keys & 0xFFFFFFFF
+
+
+def span_of(partition: int, keys: Array) -> slice:
+    """The part of sorted keys that lies in one partition."""
+    return slice(*np.searchsorted(keys, [partition << 32, (partition + 1) << 32]))
+
+
+def by_partition(keys: Array) -> dict[int, Array]:
+    """The positions that sorted keys name in each partition."""
+    return {int(index): positions_of(keys[span_of(int(index), keys)]) for index in np.unique(keys >> 32)}

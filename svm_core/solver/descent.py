@@ -1,0 +1,110 @@
+"""The outer loop: working sets of about a thousand variables, inside nested shrunken problems."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from svm_core.kernels.gram import Gram, padded
+from svm_core.kernels.simd import aligned_zeros
+from svm_core.solver.smo import WORK_ROWS, solve_tile
+from svm_core.solver.variables import Extremes, Variables
+from svm_core.stored.matrices import Array
+
+WORKING_SET = 1024
+SHRINK_BELOW = 0.6  # of the variables may still move
+TILE_REDUCTION = 0.1  # a tile is solved to this share of the whole gap: more would be undone by the next
+TILE_STEPS = 30 * WORKING_SET
+
+
+@dataclass
+class Budget:
+    steps: float = np.inf
+    deadline: float = np.inf  # on time.monotonic()
+
+    @property
+    def spent(self) -> bool:
+        return self.steps <= 0 or time.monotonic() > self.deadline
+
+
+class Descent:
+    """Improves variables in place, with kernel values of the Gram matrix's own precision.
+
+    `before_step` sees the variables being worked on before each working set, and may change them.
+    """
+
+    def __init__(
+        self,
+        gram: Gram,
+        budget: Budget,
+        shrinking: bool = True,
+        before_step: Callable[[Variables], None] | None = None,
+    ) -> None:
+        self.gram, self.budget, self.shrinking, self.before_step = gram, budget, shrinking, before_step
+        self._memory = np.zeros(0, gram.space.dtype)
+        self._tile_rows = np.zeros(0, np.int64)
+
+    def run(self, variables: Variables, tol: float) -> bool:
+        """Reach a gap of `tol`, or return False: the budget is spent, or rounding stops all movement."""
+        kept = np.zeros(0, np.int64)
+        while True:
+            if self.before_step:
+                self.before_step(variables)
+            extremes = variables.extremes()
+            if extremes.gap <= tol:
+                return True
+            if self.budget.spent or not np.isfinite(extremes.gap):
+                return False
+            if len(variables) <= WORKING_SET:
+                chosen = np.arange(len(variables))
+            elif self.shrinking and _few(movable := variables.movable(extremes)):
+                if not self._run_shrunken(variables, movable, tol):
+                    return False
+                kept = kept[:0]
+                continue
+            else:
+                chosen = variables.working_set(WORKING_SET, kept)
+            if not self._improve(variables, chosen, extremes, tol):
+                return False
+            kept = variables.worth_keeping(chosen, WORKING_SET // 2)
+
+    def _run_shrunken(self, variables: Variables, movable: Array, tol: float) -> bool:
+        """Solve for the movable variables alone, then bring the others up to date with the net change."""
+        positions, others = np.flatnonzero(movable), np.flatnonzero(~movable)
+        inner = variables.take(positions)
+        solved = self.run(inner, tol)
+        change = inner.beta - variables.beta[positions]
+        moved = np.flatnonzero(change)
+        variables.gradient[others] -= self.gram.product(variables.rows[others], inner.rows[moved], change[moved])
+        variables.put(positions, inner)
+        return solved
+
+    def _improve(self, variables: Variables, chosen: Array, extremes: Extremes, tol: float) -> bool:
+        part = variables.take(chosen)
+        tile, work = self._tile(part.rows)
+        centred = part.gradient - (extremes.top + extremes.bottom) / 2
+        reduction = TILE_REDUCTION if len(part) < len(variables) else 1e-3
+        target, steps = max(reduction * extremes.gap, 0.9 * tol), int(min(TILE_STEPS, self.budget.steps))
+        self.budget.steps -= max(1, solve_tile(tile, centred, part.beta, part.lower, part.upper, target, steps, work))
+        change = part.beta - variables.beta[chosen]
+        moved = np.flatnonzero(change)
+        variables.beta[chosen] = part.beta
+        variables.gradient -= self.gram.product(variables.rows, part.rows[moved], change[moved])
+        return len(moved) > 0
+
+    def _tile(self, rows: Array) -> tuple[Array, Array]:
+        """The Gram tile of these rows, and working memory beside it."""
+        count, width = len(rows), padded(len(rows), self._memory.dtype)
+        size = (count + WORK_ROWS) * width
+        if len(self._memory) < size:
+            self._memory = aligned_zeros(size, self._memory.dtype)
+        memory = self._memory[:size].reshape(-1, width)
+        if not np.array_equal(rows, self._tile_rows):
+            self.gram.fill(rows, rows, memory[:count])
+            self._tile_rows = rows
+        return memory[:count], memory[count:]
+
+
+def _few(movable: Array) -> bool:
+    return bool(np.count_nonzero(movable) < SHRINK_BELOW * len(movable))

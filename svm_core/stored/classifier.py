@@ -1,0 +1,125 @@
+"""From decision values to classes, scores and probabilities."""
+
+from dataclasses import dataclass
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from .machines import KernelMachine, LinearMachine
+from .matrices import Array, Matrix
+
+BLOCK_VALUES = 4 << 20
+LEAST_PROBABILITY = 1e-7  # of one pair, as in LIBSVM
+
+
+class Scores(NamedTuple):
+    codes: Array  # the predicted class
+    score: Array  # two classes: g(x). More: the predicted class's lead
+    by_class: Array  # (rows, classes); larger means more likely
+    leads: Array  # (rows, classes): y * g(x) against the class's closest rival, were it the true one
+    probabilities: Array | None
+
+
+@dataclass(frozen=True)
+class Classifier:
+    """With two classes the machine has one output, which is positive for the second.
+
+    With more it has one for each pair (first, second) in `combinations` order, positive for the second, if
+    `pairwise`; else one for each class.
+    """
+
+    machine: KernelMachine | LinearMachine
+    n_classes: int
+    pairwise: bool
+    softmax: bool = False  # the outputs are log-odds
+    platt: Array | None = None  # (outputs, 2): P(positive) = sigmoid(a * g + b)
+
+    @property
+    def has_probabilities(self) -> bool:
+        return self.softmax or self.platt is not None
+
+    @property
+    def pairs(self) -> Array:
+        return np.array(list(combinations(range(self.n_classes), 2)))
+
+    def blocks(self, X: Matrix) -> list[Matrix]:
+        """Slices short enough that many classes do not need much memory."""
+        height = max(1, BLOCK_VALUES // self.n_classes**2)
+        return [X] if X.shape[0] <= height else [X[top : top + height] for top in range(0, X.shape[0], height)]
+
+    def decide(self, X: Matrix, threads: int = 1, signs_only: bool = False) -> Array:
+        decisions = self.machine.decide(X, threads, signs_only)
+        if not np.isfinite(decisions).all():
+            raise OverflowError("a decision value overflows: a row is far outside the range of the training data")
+        return decisions
+
+    def predict(self, X: Matrix, threads: int = 1) -> Array:
+        if self.platt is not None or not self.pairwise:
+            return self.score(X, threads).codes
+        return np.concatenate([self._votes(self.decide(part, threads, True)).argmax(1) for part in self.blocks(X)])
+
+    def score(self, X: Matrix, threads: int = 1) -> Scores:
+        parts = zip(*(self._score(self.decide(block, threads)) for block in self.blocks(X)), strict=True)
+        return Scores._make(None if part[0] is None else np.concatenate(part) for part in parts)
+
+    def _votes(self, decisions: Array) -> Array:
+        if self.n_classes == 2:
+            return np.hstack([decisions <= 0, decisions > 0])
+        votes, start = np.zeros((len(decisions), self.n_classes), int), 0
+        for first in range(self.n_classes - 1):
+            wins = decisions[:, start : (start := start + self.n_classes - 1 - first)] > 0
+            votes[:, first + 1 :] += wins
+            votes[:, first] += wins.shape[1] - wins.sum(axis=1)
+        return votes
+
+    def _against(self, values: Array, mirrored: Array, diagonal: float) -> Array:
+        """(rows, classes, classes): [:, a, b] is a's value against b."""
+        table = np.full((len(values), self.n_classes, self.n_classes), diagonal)
+        first, second = self.pairs.T
+        table[:, second, first], table[:, first, second] = values, mirrored
+        return table
+
+    def _score(self, decisions: Array) -> Scores:
+        if self.n_classes == 2:
+            by_class = leads = np.hstack([-decisions, decisions])
+            codes = (decisions[:, 0] > 0).astype(int)
+        elif self.pairwise:
+            votes, total = self._votes(decisions), self._against(decisions, -decisions, 0.0).sum(axis=2)
+            by_class = votes + total / (3 * (np.abs(total) + 1))  # as scikit-learn: confidence only breaks ties
+            codes, leads = votes.argmax(axis=1), self._against(decisions, -decisions, np.inf).min(axis=2)
+        else:
+            second, best = np.hsplit(np.sort(decisions, axis=1)[:, -2:], 2)
+            by_class, codes = decisions, decisions.argmax(axis=1)
+            leads = decisions - np.where(decisions == best, second, best)
+        probabilities = self._probabilities(decisions)
+        if probabilities is not None:
+            codes = probabilities.argmax(axis=1)
+        score = decisions[:, 0] if self.n_classes == 2 else leads[np.arange(len(codes)), codes]
+        return Scores(codes, score, by_class, leads, probabilities)
+
+    def _probabilities(self, decisions: Array) -> Array | None:
+        if not self.has_probabilities:
+            return None
+        logits = decisions if self.platt is None else decisions * self.platt[:, 0] + self.platt[:, 1]
+        if self.n_classes == 2:
+            return _sigmoid(np.hstack([-logits, logits]))
+        if self.pairwise:
+            chances = np.clip(_sigmoid(logits), LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)
+            shares = _couple(self._against(chances, 1 - chances, 0.0))
+        else:
+            logits = logits if self.softmax else -np.logaddexp(0, -logits)
+            shares = np.exp(logits - logits.max(axis=1, keepdims=True))
+        return np.asarray(shares / shares.sum(axis=1, keepdims=True))
+
+
+def _sigmoid(logits: Array) -> Array:
+    return np.asarray(np.exp(-np.logaddexp(0, -logits)))
+
+
+def _couple(beats: Array) -> Array:
+    """Wu, Lin and Weng (2004): p minimises sum (r_ba p_a - r_ab p_b)^2, up to its sum."""
+    quadratic = -beats * beats.transpose(0, 2, 1)
+    np.einsum("nii->ni", quadratic)[:] = np.sum(beats**2, axis=1)
+    # Adding ones leaves the minimiser on sum(p) = 1 as it is, and makes the matrix invertible.
+    return np.asarray(np.maximum(np.linalg.solve(quadratic + 1, np.ones((*beats.shape[:2], 1)))[:, :, 0], 1e-300))

@@ -1,0 +1,116 @@
+"""A model on disk: `model.json` and `arrays.npz`, with no pickle. docs/format.md describes both."""
+
+import json
+import zipfile
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .classifier import Classifier
+from .kernel import Kernel
+from .machines import KernelMachine, LinearMachine
+from .matrices import Array, Matrix, is_sparse, to_sparse
+from .model import Model
+from .preprocessor import Input, Preprocessor
+from .scaling import Scaling
+
+FORMAT = "svm-pipeline-model"
+FORMAT_VERSION = 1
+
+
+class ModelFileError(ValueError):
+    """The folder does not hold a model that this code can read."""
+
+
+def save_model(model: Model, folder: Path) -> None:
+    steps, classifier, machine = model.preprocessor, model.classifier, model.classifier.machine
+    arrays = {"intercepts": machine.intercepts, "fill": steps.fill, "platt": classifier.platt}
+    if steps.scaling:
+        arrays |= vars(steps.scaling)
+    if isinstance(machine, KernelMachine):
+        arrays |= _pack("vectors", machine.vectors) | {
+            "beta": machine.beta,
+            "index": machine.index,
+            "starts": machine.starts,
+        }
+    else:
+        arrays |= _pack("weights", machine.weights)
+    description = {
+        "format": FORMAT,
+        "format_version": FORMAT_VERSION,
+        "label": {"name": model.label, "type": model.label_type, "classes": model.classes},
+        "ids": model.ids,
+        "inputs": [asdict(each) for each in steps.inputs],
+        "sparse": steps.sparse,
+        "kernel": asdict(machine.kernel) if isinstance(machine, KernelMachine) else None,
+        "pairwise": classifier.pairwise,
+        "softmax": classifier.softmax,
+        "about": model.about,
+    }
+    folder.mkdir(parents=True, exist_ok=True)
+    present: dict[str, Any] = {name: array for name, array in arrays.items() if array is not None}
+    np.savez(folder / "arrays.npz", allow_pickle=False, **present)
+    (folder / "model.json").write_text(json.dumps(description, indent=1, allow_nan=False), "utf-8")
+
+
+def load_model(folder: Path) -> Model:
+    try:
+        description = json.loads((folder / "model.json").read_text("utf-8"))
+        if description["format"] != FORMAT:
+            raise ModelFileError(f"{folder} does not hold an svm-pipeline model")
+        if description["format_version"] > FORMAT_VERSION:
+            raise ModelFileError(
+                f"the model in {folder} has format version {description['format_version']}, newer than the "
+                f"{FORMAT_VERSION} that this release reads: upgrade svm-pipeline"
+            )
+        with open(folder / "arrays.npz", "rb") as file, np.load(file, allow_pickle=False) as archive:
+            return _build(description, dict(archive))
+    except ModelFileError:
+        raise
+    except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
+        raise ModelFileError(
+            f"the model in {folder} is damaged or incomplete ({type(error).__name__}: {error})"
+        ) from error
+
+
+def _build(description: dict[str, Any], arrays: Mapping[str, Array]) -> Model:
+    inputs = tuple(Input(**each | {"categories": tuple(each["categories"])}) for each in description["inputs"])
+    scaling = Scaling(arrays["shift"], arrays["factor"]) if "shift" in arrays else None
+    steps = Preprocessor(inputs, arrays.get("fill"), scaling, description["sparse"])
+    machine: KernelMachine | LinearMachine
+    if description["kernel"]:
+        vectors, parts = (
+            _unpack("vectors", arrays, steps.width),
+            (arrays[name] for name in ("beta", "index", "starts", "intercepts")),
+        )
+        machine = KernelMachine(Kernel(**description["kernel"]), vectors, *parts)
+        if len(machine.index) and not 0 <= machine.index.min() <= machine.index.max() < vectors.shape[0]:
+            raise ValueError("a coefficient has no support vector")
+    else:
+        machine = LinearMachine(_unpack("weights", arrays, steps.width), arrays["intercepts"])
+    label = description["label"]
+    classifier = Classifier(
+        machine, len(label["classes"]), description["pairwise"], description["softmax"], arrays.get("platt")
+    )
+    ids = tuple(description["ids"])
+    return Model(steps, classifier, tuple(label["classes"]), label["name"], label["type"], ids, description["about"])
+
+
+def _pack(name: str, matrix: Matrix) -> dict[str, Array]:
+    if not is_sparse(matrix):
+        return {name: matrix}
+    return {f"{name}_data": matrix.data, f"{name}_indices": matrix.indices, f"{name}_indptr": matrix.indptr}
+
+
+def _unpack(name: str, arrays: Mapping[str, Array], width: int) -> Matrix:
+    if name in arrays:
+        if arrays[name].shape[1:] != (width,):
+            raise ValueError(f"{name} does not have the {width} features of the inputs")
+        return arrays[name]
+    data, indices, indptr = (arrays[f"{name}_{part}"] for part in ("data", "indices", "indptr"))
+    matrix = to_sparse((data, indices, indptr), (len(indptr) - 1, width))
+    matrix.check_format(full_check=True)
+    return matrix

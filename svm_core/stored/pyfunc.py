@@ -1,0 +1,30 @@
+"""The entry point that MLflow calls in a logged model's own copy of this package."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+from .files import load_model
+from .model import Model
+from .preprocessor import ColumnError
+
+
+class ServedModel:
+    def __init__(self, model: Model) -> None:
+        self.model = model
+
+    def predict(self, model_input: Any, params: Any = None) -> Any:
+        threads = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        try:
+            return self.model.predict(model_input, threads)
+        except (ColumnError, OverflowError) as error:
+            # MLflow, which is the caller, answers 400 with the message only for its own exception.
+            raise sys.modules["mlflow.exceptions"].MlflowException.invalid_parameter_value(str(error)) from None
+
+    def get_raw_model(self) -> Any:
+        return self.model
+
+
+def _load_pyfunc(folder: str) -> ServedModel:
+    return ServedModel(load_model(Path(folder)))

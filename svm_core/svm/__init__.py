@@ -1,0 +1,1 @@
+"""Classification as an adapter over the solver: one two-class problem for each pair of classes."""

@@ -1,0 +1,84 @@
+"""One way in to every model: partitions and settings in, a classifier out."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from svm_core.calibration import calibrate
+from svm_core.cascade.plan import sample_of
+from svm_core.linear.lda import LdaSettings, fit_lda
+from svm_core.linear.logistic import LogisticSettings, fit_logistic
+from svm_core.linear.perceptron import PerceptronSettings, fit_perceptron
+from svm_core.monitor import Monitor
+from svm_core.partitions.interface import Partitions
+from svm_core.partitions.partition import Partition, Weighting
+from svm_core.solver.solve import Outcome
+from svm_core.stored.classifier import Classifier
+from svm_core.stored.matrices import is_sparse
+from svm_core.svm.one_vs_one import fit_svm
+from svm_core.svm.problem import SvmSettings
+from svm_core.svm.results import PairFit
+from svm_core.threads import single_threaded_blas
+
+Settings = SvmSettings | PerceptronSettings | LogisticSettings | LdaSettings
+
+
+@dataclass(frozen=True)
+class Trained:
+    classifier: Classifier
+    outcome: Outcome = Outcome.CONVERGED  # a perceptron that ends on max_epochs has done what was asked
+    metrics: dict[str, float] = field(default_factory=dict)
+    pairs: list[PairFit] = field(default_factory=list)  # of an SVM
+
+
+def train(
+    partitions: Partitions, settings: Settings, weighting: Weighting, probability: bool, monitor: Monitor
+) -> Trained:
+    with single_threaded_blas():
+        trained = _fit(partitions, settings, weighting, monitor)
+        if not probability:
+            return trained
+        if isinstance(settings, LogisticSettings | LdaSettings):
+            return replace(trained, classifier=replace(trained.classifier, softmax=True))
+        platt = calibrate(partitions, lambda *fold: _fit(partitions, settings, *fold).classifier, weighting, monitor)
+        return replace(trained, classifier=replace(trained.classifier, platt=platt))
+
+
+def _fit(partitions: Partitions, settings: Settings, weighting: Weighting, monitor: Monitor) -> Trained:
+    classes = len(weighting.classes)
+    if isinstance(settings, SvmSettings):
+        fit = fit_svm(partitions, settings, weighting, monitor)
+        return Trained(Classifier(fit.machine, classes, pairwise=True), fit.outcome, fit.metrics, fit.pairs)
+    sample = sample_of(partitions)
+    if isinstance(settings, LdaSettings):
+        return Trained(Classifier(fit_lda(partitions, weighting, sample), classes, pairwise=False))
+    if isinstance(settings, LogisticSettings):
+        machine, outcome = fit_logistic(partitions, settings, weighting, sample.shape[1], monitor)
+        return Trained(Classifier(machine, classes, pairwise=False), outcome)
+    weights = fit_perceptron(partitions, settings, weighting, sample.shape[1], monitor)
+    metrics = {"epochs": float(weights.epochs), "mistakes": weights.mistakes}
+    return Trained(Classifier(weights.machine(settings.average), classes, pairwise=False), metrics=metrics)
+
+
+def resolve_gamma(partitions: Partitions, gamma: float | str, sigma: float | None) -> float:
+    """As scikit-learn: "auto" is 1 / features, and "scale" also divides by the variance of all values."""
+    if sigma is not None:
+        return 1 / sigma**2
+    if not isinstance(gamma, str):
+        return float(gamma)
+    sample = sample_of(partitions)
+    if gamma == "auto":
+        return float(1 / sample.shape[1])
+    origin = 0.0 if is_sparse(sample) else float(sample.mean())
+    count, total, squares = partitions.total(_value_moments, origin)
+    variance = squares / count - (total / count) ** 2
+    return float(1 / (sample.shape[1] * variance)) if 1e-300 < variance < np.inf else 1.0
+
+
+def _value_moments(partition: Partition, origin: float) -> tuple[int, float, float]:
+    X = partition.features()
+    values, total, squares = (X.data if is_sparse(X) else X).ravel(order="K"), 0.0, 0.0
+    for start in range(0, len(values), 1 << 16):
+        piece = np.subtract(values[start : start + (1 << 16)], origin, dtype=np.float64)
+        total, squares = total + piece.sum(), squares + np.einsum("i,i", piece, piece)
+    return X.shape[0] * X.shape[1], total, squares
