@@ -1,0 +1,87 @@
+"""Standard error: progress bars on a terminal, plain log lines anywhere else."""
+
+import logging
+import math
+import sys
+import time
+from typing import Any
+
+from pipeline import secrets
+
+LINE_SECONDS = 5.0
+_STAGES = {
+    "leaves": "leaves",
+    "level": "cascade level",
+    "round": "feedback round",
+    "newton": "Newton step",
+    "pair": "class pairs",
+}
+_SHOWN = ("gap", "objective", "n_support", "mistakes", "best")
+log = logging.getLogger("pipeline.progress")
+
+
+class _Lines(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        level = "" if record.levelno < logging.WARNING else f"{record.levelname.lower()}: "
+        text = "".join(letter if letter.isprintable() else " " for letter in secrets.redact(record.getMessage()))
+        print(f"{time.strftime('%H:%M:%S')} {level}{text}", file=sys.stderr)
+
+
+class Console:
+    """A listener for the solvers' events, and for the length of a `with` block the home of all logging."""
+
+    def __init__(self) -> None:
+        self._handler = _Lines()
+        self._bars: Any = None
+        self._tasks: dict[str, Any] = {}
+        self._next_line: dict[str, float] = {}
+        self._first_gap = 0.0
+
+    def __enter__(self) -> None:
+        logging.getLogger().addHandler(self._handler)
+        logging.getLogger("pipeline").setLevel(logging.INFO)
+        logging.captureWarnings(True)
+        # These retry and complain at length about what our own message then says in a line.
+        for name in ("urllib3", "mlflow", "alembic", "matplotlib", "tornado", "asyncio"):
+            logging.getLogger(name).setLevel(logging.CRITICAL)
+
+    def __exit__(self, *_: object) -> None:
+        if self._bars is not None:
+            self._bars.stop()
+        logging.captureWarnings(False)
+        logging.getLogger().removeHandler(self._handler)
+
+    def __call__(self, event: Any) -> None:
+        name = _STAGES.get(event.stage, event.stage)
+        count = f"{event.step}/{event.total}" if event.total else str(event.step)
+        details = ", ".join(f"{key} {event.values[key]:.6g}" for key in _SHOWN if key in event.values)
+        if sys.stderr.isatty():
+            self._draw(name, event, f"{event.scope} {count}  {details}".strip())
+        elif (
+            event.step == event.total
+            or time.monotonic() >= self._next_line.get(name, 0)
+            or (event.stage == "level" and not event.scope)
+        ):
+            self._next_line[name] = time.monotonic() + LINE_SECONDS
+            log.info(f"{event.scope} {name} {count}{': ' * bool(details)}{details}".strip())
+
+    def _draw(self, name: str, event: Any, text: str) -> None:
+        if self._bars is None:
+            from rich.console import Console as Terminal
+            from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+            columns = (
+                TextColumn("{task.description}"),
+                BarColumn(24),
+                TimeElapsedColumn(),
+                TextColumn("{task.fields[text]}"),
+            )
+            self._bars = Progress(*columns, console=Terminal(file=sys.stderr), transient=True, redirect_stdout=False)
+            self._bars.start()
+        if name not in self._tasks:
+            self._tasks[name] = self._bars.add_task(name, total=1, text="")
+        share = event.step / event.total if event.total else 1.0
+        if not event.total and event.stage != "level" and (gap := event.values.get("gap")):
+            self._first_gap = max(self._first_gap, gap)  # the gap falls about geometrically, most often to 1e-3
+            share = min(1.0, math.log(self._first_gap / gap) / math.log(max(self._first_gap / 1e-3, 2)))
+        self._bars.update(self._tasks[name], completed=share, text=text)

@@ -1,0 +1,188 @@
+"""The commands. Each imports its job only when it runs, so that `--help` is instant."""
+
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import click
+
+import pipeline
+from pipeline.cli.outcome import Session
+
+Result = dict[str, Any]
+json_flag = click.option("--json", is_flag=True, expose_value=False, help="Print the result as one JSON object.")
+overrides = click.argument("settings", nargs=-1, metavar="[KEY=VALUE]...")
+config_and_overrides = click.argument("settings", nargs=-1, metavar="[CONFIG.yaml] [KEY=VALUE]...")
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(pipeline.__version__, prog_name="svm-pipeline")
+@json_flag
+def cli() -> None:
+    """Train exact SVMs from Parquet on Dask, and keep them in the MLflow registry.
+
+    MODEL is a folder or an MLflow URI, such as models:/NAME@champion.
+
+    \b
+    Exit codes: 0 done or skipped, 1 a fault in the program, 2 bad usage or config, 3 bad data,
+    4 not converged, 5 under a promotion floor, 75 worth a retry, 130 and 143 stopped by a signal.
+    """
+
+
+def command(function: Callable[..., Result | None]) -> click.Command:
+    return cli.command()(json_flag(click.pass_obj(function)))
+
+
+def _config(settings: Sequence[str], defaults: Result | None = None) -> Any:
+    from pipeline.config.loading import load_config
+
+    return load_config(settings, defaults)
+
+
+@command
+@overrides
+def demo(session: Session, settings: Sequence[str]) -> Result:
+    """Train on scikit-learn's bundled digits."""
+    from pipeline.jobs.demo import demo_defaults
+
+    config = _config(settings, demo_defaults())
+    from pipeline.jobs import train as job
+
+    return job.train(config, session.progress)
+
+
+@command
+@config_and_overrides
+def train(session: Session, settings: Sequence[str]) -> Result:
+    """Train, evaluate, log and register a model.
+
+    For example: svm-pipeline train data.train=rows.parquet data.label=churned model.C=10
+    """
+    config = _config(settings)
+    from pipeline.jobs import train as job
+
+    return job.train(config, session.progress)
+
+
+@command
+@config_and_overrides
+def tune(session: Session, settings: Sequence[str]) -> Result:
+    """Search tune.grid, then train the best setting."""
+    config = _config(settings)
+    from pipeline.jobs import train as job
+    from pipeline.tune.grid import check_grid
+
+    check_grid(config)
+    return job.train(config, session.progress, tuned=True)
+
+
+@command
+@config_and_overrides
+def check(session: Session, settings: Sequence[str]) -> Result:
+    """Check config, data, cluster and MLflow, without training."""
+    config = _config(settings)
+    from pipeline.jobs import preflight
+    from pipeline.tune.grid import check_grid
+
+    check_grid(config)
+    return preflight.check(config)
+
+
+@command
+@click.argument("model")
+@click.argument("source", metavar="INPUT")
+@click.argument("output")
+@overrides
+def predict(session: Session, model: str, source: str, output: str, settings: Sequence[str]) -> Result:
+    """Score Parquet to one Parquet file, in input order."""
+    config = _config(settings)
+    from pipeline.jobs import score
+
+    return score.predict(model, source, output, config, session.progress)
+
+
+@command
+@click.argument("model")
+@click.argument("source", metavar="INPUT")
+@overrides
+def evaluate(session: Session, model: str, source: str, settings: Sequence[str]) -> Result:
+    """Measure a stored model on labelled data."""
+    config = _config(settings)
+    from pipeline.jobs import score
+
+    return score.evaluate(model, source, config)
+
+
+@command
+@click.argument("source", metavar="INPUT")
+@click.argument("output")
+@click.option(
+    "--format", "form", type=click.Choice(["csv", "tsv", "libsvm"]), help="Found from the content if not given."
+)
+@click.option("--encoding", help="Such as cp1252. Found from the content if not given.")
+@click.option("--separator", help=r"One character, or \t.")
+@click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, where the file leaves it open.")
+@click.option("--skip-rows", type=click.IntRange(0), help="Lines above the header.")
+@click.option("--header/--no-header", default=None, help="Whether the first row holds names.")
+@click.option(
+    "--null", "nulls", multiple=True, metavar="TEXT", help="Text that means a missing value. May be repeated."
+)
+@click.option("--text", "text_columns", multiple=True, metavar="COLUMN", help="Keep a column as text. May be repeated.")
+@click.option("--keep-names", is_flag=True, help="Keep letter case and inner spaces in column names.")
+@click.option("--zero-based", is_flag=True, help="LIBSVM indices start at 0.")
+def convert(session: Session, source: str, output: str, **options: Any) -> Result:
+    """Convert CSV, TSV or LIBSVM text, compressed or not, to Parquet."""
+    from pipeline.jobs import convert as job
+
+    return job.convert(source, output, **options)
+
+
+@command
+@click.argument("model")
+@click.option("--host", default="127.0.0.1", show_default=True)
+@click.option("--port", default=5001, type=click.IntRange(0, 65535), show_default=True)
+@overrides
+def serve(session: Session, model: str, host: str, port: int, settings: Sequence[str]) -> None:
+    """Serve MLflow's scoring protocol: /invocations and /ping."""
+    config = _config(settings)
+    from pipeline.jobs import serve as job
+
+    job.serve(model, host, port, config)
+
+
+@command
+@click.argument("name")
+@click.argument("version", type=click.IntRange(1))
+@overrides
+def promote(session: Session, name: str, version: int, settings: Sequence[str]) -> Result:
+    """Make a version the champion."""
+    config = _config(settings)
+    from pipeline.jobs import aliases
+
+    return aliases.promote(name, version, config)
+
+
+@command
+@click.argument("name")
+@overrides
+def rollback(session: Session, name: str, settings: Sequence[str]) -> Result:
+    """Go back to the champion before this one."""
+    config = _config(settings)
+    from pipeline.jobs import aliases
+
+    return aliases.rollback(name, config)
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command and return its exit code."""
+    session = Session(
+        as_json="--json" in arguments, quiet_start=not arguments or bool({"-h", "--help", "--version"} & {*arguments})
+    )
+    return session.run(arguments, lambda: cli.main(list(arguments), "svm-pipeline", standalone_mode=False, obj=session))
+
+
+def main() -> None:
+    from pipeline.cli.outcome import leave, stop_on_signals
+
+    stop_on_signals()
+    leave(run(sys.argv[1:]))

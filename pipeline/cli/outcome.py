@@ -1,0 +1,106 @@
+"""How a command ends: one result on standard output, one message on standard error, and an exit code."""
+
+import json
+import os
+import signal
+import sys
+import threading
+import traceback
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext, redirect_stdout, suppress
+from typing import Any, NoReturn
+
+import click
+
+from pipeline import secrets
+from pipeline.cli.console import Console
+from pipeline.errors import JobError, Stopped
+from pipeline.jsonable import finite
+
+GRACE_SECONDS = 10
+_HEADLINE = (
+    *("train_rows", "n_features", "n_support", "margin", "kkt_gap", "duality_gap", "epochs", "fit_seconds"),
+    *("test_accuracy", "test_roc_auc", "test_log_loss"),
+    *("rows", "accuracy", "balanced_accuracy", "precision", "recall", "f1", "roc_auc", "log_loss", "brier_score"),
+)
+
+
+class Session:
+    def __init__(self, as_json: bool, quiet_start: bool) -> None:
+        self.as_json, self._only_help = as_json, quiet_start
+        self.progress = Console()
+
+    def run(self, arguments: Sequence[str], command: Callable[[], Any]) -> int:
+        for argument in arguments:
+            secrets.remember(argument)
+        try:
+            # Whatever a library prints must not land among the result.
+            with self.progress, nullcontext() if self._only_help else redirect_stdout(sys.stderr):
+                result = command()
+        except click.exceptions.NoArgsIsHelpError as error:
+            error.show()
+            return 2
+        except click.UsageError as error:
+            usage = f"\n{error.ctx.get_usage()}" if error.ctx else ""
+            return self._fail(error.format_message() + usage, 2, {})
+        except (JobError, Stopped) as error:
+            return self._fail(str(error), error.exit_code, error.result)
+        except MemoryError:
+            return self._fail("out of memory: lower cascade.max_rows, or run on workers with more", 1, {})
+        except Exception as error:
+            print(secrets.redact(traceback.format_exc()), file=sys.stderr)
+            return self._fail(f"a fault in svm-pipeline: {type(error).__name__}: {error}", 1, {})
+        if isinstance(result, dict):
+            self._print(result)
+        return 0
+
+    def _fail(self, message: str, code: int, partial: dict[str, Any]) -> int:
+        print(f"error: {secrets.redact(message)}", file=sys.stderr)
+        if self.as_json or "status" in partial:
+            self._print({"status": "failed", **partial, "error": message, "exit_code": code})
+        return code
+
+    def _print(self, result: dict[str, Any]) -> None:
+        result = secrets.redacted(finite(result))
+        if self.as_json:
+            print(json.dumps(result))
+            return
+        metrics = result.pop("metrics", {})
+        lines = {
+            key: value
+            for key, value in result.items()
+            if key not in ("confusion_matrix", "classes", "error", "exit_code")
+        }
+        for key, value in (lines | {key: metrics[key] for key in _HEADLINE if key in metrics}).items():
+            text = (
+                f"{value:.6g}" if isinstance(value, float) else value if isinstance(value, str) else json.dumps(value)
+            )
+            print(f"{key:<18} {text if len(text) <= 300 else text[:300] + '...'}")
+
+
+def stop_on_signals() -> None:
+    """The first signal unwinds the job, which saves its checkpoint and closes its run. A second one ends it at once."""
+
+    def stop(number: int, _: Any) -> None:
+        for each in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(each, lambda *_: os._exit(128 + number))
+        # Compiled code can swallow the exception, and a dead service can hold up the clean-up.
+        timer = threading.Timer(GRACE_SECONDS, os._exit, [128 + number])
+        timer.daemon = True
+        timer.start()
+        raise Stopped(number)
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, stop)
+
+
+def leave(code: int) -> NoReturn:
+    """After a failure, threads may still be deep in compiled code; a normal exit would wait for them."""
+    with suppress(OSError):
+        sys.stdout.flush()
+        sys.stderr.flush()
+    if code in (4, 75) or code > 128:
+        for child in sys.modules["multiprocessing"].active_children() if "multiprocessing" in sys.modules else ():
+            child.kill()
+        os._exit(code)
+    sys.exit(code)

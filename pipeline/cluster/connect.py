@@ -1,0 +1,115 @@
+"""Starts or reaches the place where a job's tasks will run."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from importlib import import_module, metadata
+from typing import Any
+
+import dask
+from distributed import Client, LocalCluster, get_client
+
+import pipeline
+from pipeline.cluster.engine import Engine, Threads
+from pipeline.cluster.resident import Workers
+from pipeline.config.schema import Cluster
+from pipeline.errors import ConfigError, UnavailableError, brief
+from svm_core.threads import thread_count, usable_cores
+
+# Rows, arrays and compiled results cross between these, so they must match.
+SAME_VERSION = ("svm-pipeline", "distributed", "numpy", "pyarrow")
+_LOCAL_SETTINGS = {
+    # Partitions go to disk by themselves. A paused worker would wait for ever for memory that Dask cannot free.
+    "distributed.worker.memory.target": False,
+    "distributed.worker.memory.spill": False,
+    "distributed.worker.memory.pause": False,
+    "distributed.worker.profile.enabled": False,
+    "distributed.deploy.lost-worker-timeout": "1h",  # or a worker that is slow to restart is given up for good
+    "distributed.scheduler.active-memory-manager.start": False,
+    "distributed.admin.system-monitor.gil.enabled": False,
+    # glibc would otherwise hand every array back to the system, and pay a page fault for each 4 KiB of the next.
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 64 << 20,
+    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 32 << 20,
+    "distributed.nanny.pre-spawn-environ.ARROW_DEFAULT_MEMORY_POOL": "system",
+}
+
+
+@contextmanager
+def open_engine(cluster: Cluster) -> Iterator[Engine]:
+    with ExitStack() as stack:
+        if cluster.address:
+            client = _connect(cluster.address, cluster.timeout)
+            stack.callback(_close, client)
+            engine = Workers(client, cluster.timeout, usable_cores())
+            check_versions(client)
+            yield engine
+        elif cluster.workers:
+            stack.enter_context(dask.config.set(_LOCAL_SETTINGS))
+            local = LocalCluster(
+                n_workers=cluster.workers,
+                threads_per_worker=1,
+                memory_limit=cluster.memory_limit or "auto",
+                host="127.0.0.1",
+                dashboard_address="127.0.0.1:0",
+                worker_dashboard_address="127.0.0.1:0",
+                scheduler_kwargs={"dashboard": False},
+                silence_logs=logging.CRITICAL,
+                preload=[f"{__package__}.preload"],
+            )
+            stack.callback(_close, local)
+            client = Client(local, set_as_default=False, direct_to_workers=True)
+            stack.callback(_close, client)
+            # The root's solve runs here while the workers wait, so it may have as many cores as they do.
+            yield Workers(client, max(cluster.timeout, 60), min(cluster.workers, usable_cores()))
+        else:
+            yield stack.enter_context(closing(Threads()))
+
+
+@contextmanager
+def ambient_engine(n_jobs: int | None) -> Iterator[Engine]:
+    """For the Python API: the current Dask client if there is one, else threads."""
+    try:
+        client = get_client()
+    except ValueError:
+        with closing(Threads(thread_count(n_jobs))) as engine:
+            yield engine
+        return
+    workers = Workers(client, Cluster().timeout, thread_count(n_jobs))
+    check_versions(client)
+    yield workers
+
+
+def check_versions(client: Any) -> None:
+    def versions() -> dict[str, str | None]:
+        """Sent by value, since the other side may not have this package at all."""
+        found: dict[str, str | None] = dict.fromkeys(names)
+        for name in names:
+            with suppress(ImportError, AttributeError):
+                found[name] = import_module("pipeline").__version__ if name == names[0] else metadata.version(name)
+        return found
+
+    names, ours = SAME_VERSION, {name: metadata.version(name) for name in SAME_VERSION[1:]}
+    ours[names[0]] = pipeline.__version__
+    everywhere = {"the scheduler": client.run_on_scheduler(versions)}
+    everywhere |= {f"worker {address}": found for address, found in client.run(versions).items()}
+    for where, theirs in everywhere.items():
+        for name, version in theirs.items():
+            if version != ours[name]:
+                has = f"has {name} {version}" if version else f"does not have {name}"
+                raise ConfigError(f"{where} {has}, and this job runs {ours[name]}: install the same version there")
+
+
+def _connect(address: str, timeout: float) -> Client:
+    try:
+        return Client(address, timeout=min(timeout, 10), set_as_default=False)
+    except (OSError, TimeoutError) as error:
+        raise UnavailableError(
+            f"cannot reach the Dask scheduler at {address} (cluster.address): {brief(error)}"
+        ) from None
+    except (ValueError, TypeError) as error:
+        raise ConfigError(f"bad value for cluster.address: {brief(error)}") from None
+
+
+def _close(resource: Any) -> None:
+    with suppress(Exception):  # the job's own outcome matters more than a slow goodbye
+        resource.close(timeout=2)

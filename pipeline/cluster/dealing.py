@@ -1,0 +1,144 @@
+"""Deals rows into partitions by a seeded hash of their row id.
+
+A full shuffle would send every row over the network, and make each partition depend on all the input. So rows
+are mixed within *groups* of a few sources taken from across the data, which is enough to give the partitions of
+label-sorted data every class. A worker reads a group itself and keeps only the partitions that it is to hold.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, MutableMapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from svm_core.partitions.partition import Partition
+from svm_core.partitions.stores import DiskStore
+from svm_core.stored.matrices import Array, size_in_bytes, stack
+from svm_core.stored.scaling import Scaling
+from svm_core.threads import run_each
+
+GROUP_SOURCES = 8
+BUFFER_BYTES = 32 << 20
+NODE_BYTES = 128 << 20
+NODE_ROWS = 16_384
+IN_MEMORY_SHARE = 0.3  # of the workers' memory; the rest is for their code, tasks and results
+
+Block = dict[str, Any]  # what a partition's store starts with: arrays with one entry for each row
+
+
+@dataclass(frozen=True)
+class Dealing:
+    read: Callable[[Any], Iterable[Block]]  # from one source
+    scaling: Scaling | None
+    seed: int
+    on_disk: bool
+
+
+class Group(NamedTuple):
+    sources: list[Any]  # plain values, or Dask delayed ones
+    partitions: range
+
+
+@dataclass(frozen=True)
+class Layout:
+    dealing: Dealing
+    groups: list[Group]
+    max_rows: int
+
+    @property
+    def count(self) -> int:
+        return self.groups[-1].partitions.stop
+
+
+def plan_layout(
+    read: Callable[[Any], Iterable[Block]],
+    sources: Sequence[Any],
+    rows: Sequence[int],
+    row_bytes: float,
+    memory: int,
+    scaling: Scaling | None,
+    seed: int,
+    partitions: int | None,
+    max_rows: int | None,
+) -> Layout:
+    """`memory` decides only where the partitions are kept, never what they hold."""
+    total = sum(rows)
+    max_rows = max_rows or int(np.clip(NODE_BYTES // row_bytes, 1024, NODE_ROWS))
+    if partitions is None:  # leaves a little under a node, and enough of them to share out
+        leaf = 0.95 * max(max_rows, 1024)
+        partitions = max(int(np.ceil(total / leaf / 8)) * 8 if total > 8 * 1024 else total // 1024, 1)
+    partitions, count = min(partitions, total), min(partitions, total, -(-len(sources) // GROUP_SOURCES))
+    shares = np.cumsum([0, *(sum(rows[group::count]) for group in range(count))]) / total
+    edges = np.arange(count + 1) + np.round(shares * (partitions - count)).astype(int)
+    groups = [Group(list(sources[at::count]), range(edges[at], edges[at + 1])) for at in range(count)]
+    on_disk = total * (2 * row_bytes + 64) > IN_MEMORY_SHARE * memory  # the rows, their prepared copy, the solver
+    return Layout(Dealing(read, scaling, seed, on_disk), groups, max_rows)
+
+
+def mix(values: Array, seed: int = 0) -> Array:
+    """SplitMix64's finaliser. Holdouts depend on its every bit: never change it."""
+    bits = values.astype(np.uint64) + np.uint64((seed + 1) * 0x9E3779B97F4A7C15 % 2**64)
+    bits ^= bits >> np.uint64(30)
+    bits *= np.uint64(0xBF58476D1CE4E5B9)
+    bits ^= bits >> np.uint64(27)
+    bits *= np.uint64(0x94D049BB133111EB)
+    bits ^= bits >> np.uint64(31)
+    return bits
+
+
+def build_partitions(
+    dealing: Dealing, group: range, wanted: list[int], folder: str, threads: int, *sources: Any
+) -> list[Partition]:
+    def new_store() -> MutableMapping[str, Any]:
+        return DiskStore(folder) if dealing.on_disk else {}
+
+    def deal(source: Any) -> tuple[MutableMapping[str, Any], int]:
+        pieces, runs = new_store(), 0
+        for runs, block in enumerate(_buffered(dealing.read(source)), 1):
+            places = (mix(block["row_ids"], dealing.seed) % np.uint64(len(group))).astype(
+                np.min_scalar_type(len(group))
+            )
+            order, edges = np.argsort(places, kind="stable"), np.cumsum([0, *np.bincount(places, minlength=len(group))])
+            for index in wanted:
+                pieces[f"{index}.{runs}"] = take(
+                    block, order[edges[index - group.start] : edges[index - group.start + 1]]
+                )
+        return pieces, runs
+
+    def assemble(index: int) -> Partition:
+        store = new_store()
+        store.update(join([pieces.pop(f"{index}.{run + 1}") for pieces, runs in dealt for run in range(runs)]))
+        return Partition(index, store, dealing.scaling)
+
+    dealt = run_each(deal, sources, threads)
+    return run_each(assemble, wanted, threads)
+
+
+def take(block: Block, rows: Array) -> Block:
+    return {
+        name: part.take(rows, axis=0)
+        if isinstance(part, np.ndarray)
+        else part.take(rows)
+        if isinstance(part, pa.Table)
+        else part[rows]
+        for name, part in block.items()
+    }
+
+
+def join(blocks: list[Block]) -> Block:
+    return {
+        name: (pa.concat_tables if isinstance(part, pa.Table) else stack)([block[name] for block in blocks])
+        for name, part in blocks[0].items()
+    }
+
+
+def _buffered(blocks: Iterable[Block]) -> Iterator[Block]:
+    held: list[Block] = []
+    for block in blocks:
+        held.append(block)
+        if sum(size_in_bytes(each["X"]) for each in held) >= BUFFER_BYTES:
+            whole, held = join(held), []
+            yield whole
+    if held:
+        yield join(held)

@@ -1,0 +1,193 @@
+"""Partitions that stay on their workers from round to round.
+
+Each has a *home*, and its tasks run only there, so that what it caches stays with it. Dask owns the memory, and
+frees it if the driver dies. When a worker goes, its partitions, and only those, are read again elsewhere.
+"""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import reduce
+from typing import Any, TypeVar
+
+import dask
+from dask.delayed import Delayed
+from distributed import get_worker
+
+from pipeline.cluster.dealing import Layout, build_partitions
+from pipeline.cluster.remote import OUT_OF_MEMORY, POLL_SECONDS, Parcel, Remote
+from pipeline.errors import UnavailableError
+from svm_core.partitions.interface import Job, Partitions, add
+from svm_core.partitions.partition import Partition
+from svm_core.threads import single_threaded_blas
+
+Result = TypeVar("Result")
+MOST_LOSSES = 4  # in one call
+SURVEY_SECONDS = 2.0
+INLINE_WORKERS = 4  # up to this many, sending shared arguments with each task is quicker than a task of their own
+
+Launched = dict[Any, tuple[Any, set[str]]]  # by name: a task, and the workers that it cannot do without
+
+
+class Workers(Remote):
+    @contextmanager
+    def partitions(self, layout: Layout) -> Iterator[Partitions]:
+        resident = Resident(self, layout)
+        try:
+            yield resident
+        finally:
+            resident.release()
+
+
+class Resident(Partitions):
+    def __init__(self, engine: Remote, layout: Layout) -> None:
+        self.engine, self.layout, self.threads = engine, layout, engine.driver_threads
+        self._homes: dict[int, str] = {}
+        self._held: dict[int, Any] = {}  # the future that holds each partition, with others of its group
+        self._workers: dict[str, int] = {}
+        self._surveyed = 0.0
+        self._settle()
+
+    def __len__(self) -> int:
+        return self.layout.count
+
+    def release(self) -> None:
+        self._held.clear()
+
+    def map(self, function: Callable[..., Result], *shared: Any, each: Mapping[int, Any] | None = None) -> list[Result]:
+        arguments = dict.fromkeys(range(len(self)), ()) if each is None else {i: (value,) for i, value in each.items()}
+        results: dict[int, Result] = {}
+        for indices, values in self._visit(function, shared, arguments, summed=False).items():
+            results.update(zip(indices, values, strict=True))
+        return [results[index] for index in arguments]
+
+    def total(self, function: Callable[..., Result], *shared: Any) -> Result:
+        parts = self._visit(function, shared, dict.fromkeys(range(len(self)), ()), summed=True)
+        return reduce(add, (parts[indices] for indices in sorted(parts)))
+
+    def gather(self, jobs: Sequence[Job]) -> list[Any]:
+        def launch(done: Mapping[Any, Any]) -> Launched:
+            launched: Launched = {}
+            for number, job in enumerate(jobs):
+                if number not in done:
+                    select, batches = Parcel((job.select, ())), self._batches(list(job.arguments), split=False)
+                    parts = [self._task(select, {i: (job.arguments[i],) for i in batch}, False) for batch in batches]
+                    task = self.engine.submit(_finish, Parcel((job.finish, batches, list(job.arguments))), *parts)
+                    launched[number] = (task, {self._homes[batch[0]] for batch in batches})
+            return launched
+
+        results = self._complete(launch)
+        return [results[number] for number in range(len(jobs))]
+
+    def _visit(self, function: Any, shared: Any, arguments: Mapping[int, Any], summed: bool) -> dict[Any, Any]:
+        def launch(done: Mapping[Any, Any]) -> Launched:
+            finished = {index for indices in done for index in indices}
+            batches = self._batches([index for index in arguments if index not in finished], split=True)
+            common = (
+                Parcel((function, shared)) if len(batches) <= INLINE_WORKERS else self.engine.share((function, shared))
+            )
+            return {
+                batch: (
+                    self._task(common, {index: arguments[index] for index in batch}, summed),
+                    {self._homes[batch[0]]},
+                )
+                for batch in batches
+            }
+
+        return self._complete(launch)
+
+    def _batches(self, indices: list[int], split: bool) -> list[tuple[int, ...]]:
+        """One batch for each home, or for each of its threads: a task for each partition would swamp the scheduler."""
+        by_home = defaultdict(list)
+        for index in indices:
+            by_home[self._homes[index]].append(index)
+        slots = {home: min(self._workers[home], len(own)) if split else 1 for home, own in by_home.items()}
+        return [tuple(own[slot :: slots[home]]) for home, own in by_home.items() for slot in range(slots[home])]
+
+    def _task(self, common: Any, arguments: dict[int, Any], summed: bool) -> Any:
+        holders = {self._held[index].key: self._held[index] for index in arguments}
+        home = self._homes[next(iter(arguments))]
+        return self.engine.submit(_run_batch, common, Parcel(arguments), summed, *holders.values(), worker=home)
+
+    def _complete(self, launch: Callable[[Mapping[Any, Any]], Launched]) -> dict[Any, Any]:
+        """Run tasks to their end. Those that lose a worker are launched again; the others keep their results."""
+        done: dict[Any, Any] = {}
+        for _ in range(MOST_LOSSES):
+            if time.monotonic() > self._surveyed + SURVEY_SECONDS:
+                self._settle()
+            launched = launch(done)
+            fetches = {name: self.engine.fetch(task) for name, (task, _) in launched.items()}
+            try:
+                while not self.engine.wait(list(fetches.values())):
+                    alive = self.engine.workers()
+                    for name in [name for name, fetch in fetches.items() if not fetch.done()]:
+                        if not launched[name][1] <= alive.keys():
+                            fetches.pop(name).cancel()
+                done |= {name: fetch.result() for name, fetch in fetches.items()}
+            finally:
+                for fetch in fetches.values():
+                    fetch.cancel()
+            if len(fetches) == len(launched):
+                return done
+            launched.clear()
+            time.sleep(POLL_SECONDS)
+            self._settle()
+        raise UnavailableError(OUT_OF_MEMORY)
+
+    def _settle(self) -> None:
+        """Give every partition a living home, and a new worker its share."""
+        workers, self._surveyed = self.engine.workers(), time.monotonic()
+        if workers == self._workers:
+            return
+        self._workers, self.width = workers, sum(workers.values())
+        share = {home: len(self) * threads / self.width for home, threads in workers.items()}
+        loads: Counter[str] = Counter()
+        homeless = []
+        for index in range(len(self)):
+            if (home := self._homes.get(index)) in workers and home and loads[home] < share[home]:
+                loads[home] += 1
+            else:
+                homeless.append(index)
+        places = []
+        for _ in homeless:
+            places.append(home := min(workers, key=lambda each: loads[each] - share[each]))
+            loads[home] += 1
+        self._homes |= dict(zip(homeless, sorted(places), strict=True))  # sorted, so that groups stay together
+        for group in self.layout.groups:
+            for wanted in self._batches([index for index in homeless if index in group.partitions], split=False):
+                self._held |= dict.fromkeys(wanted, self._load(group.sources, group.partitions, list(wanted)))
+
+    def _load(self, sources: list[Any], group: range, wanted: list[int]) -> Any:
+        order, home = Parcel((self.layout.dealing, group, wanted)), self._homes[wanted[0]]
+        if not isinstance(sources[0], Delayed):
+            return self.engine.submit(_build, order, *map(Parcel, sources), worker=home)
+        with self.engine.explained():
+            inputs = self.engine.client.compute(sources, optimize_graph=True)
+        return self.engine.submit(_build, order, *inputs, worker=home)
+
+
+def _build(order: Parcel, *sources: Any) -> Parcel:
+    folder = dask.config.get("temporary-directory", None) or get_worker().local_directory
+    values = (source.value if isinstance(source, Parcel) else source for source in sources)
+    dealing, group, wanted = order.value
+    return Parcel(build_partitions(dealing, group, wanted, str(folder), 1, *values))
+
+
+def _run_batch(common: Parcel, arguments: Parcel, summed: bool, *holders: Parcel) -> Parcel:
+    function, shared = common.value
+    partitions: dict[int, Partition] = {partition.index: partition for holder in holders for partition in holder.value}
+    results = (function(partitions[index], *shared, *own) for index, own in arguments.value.items())
+    with single_threaded_blas():
+        return Parcel(reduce(add, results) if summed else list(results))
+
+
+def _finish(order: Parcel, *parts: Parcel) -> Parcel:
+    finish, batches, indices = order.value
+    pieces = {
+        index: piece
+        for batch, part in zip(batches, parts, strict=True)
+        for index, piece in zip(batch, part.value, strict=True)
+    }
+    with single_threaded_blas():
+        return Parcel(finish([pieces[index] for index in indices], 1))

@@ -1,0 +1,1 @@
+"""The job's settings: their schema, and reading them from YAML and overrides."""

@@ -1,0 +1,232 @@
+"""Every config key. docs/configuration.md describes them, and a test keeps the two in step."""
+
+import math
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+
+MOST_CANDIDATES = 1000
+
+
+def _whole(value: Any) -> Any:
+    """Accept 1e5 for 100000."""
+    return float(value) if isinstance(value, str) and re.fullmatch(r"\d+(\.\d*)?[eE]\+?\d{1,2}", value) else value
+
+
+def _listed(value: Any) -> Any:
+    return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
+
+
+def _distinct(names: list[str]) -> list[str]:
+    return list(dict.fromkeys(names))
+
+
+def _infinity(value: Any) -> Any:
+    return math.inf if isinstance(value, str) and value.lower() in (".inf", "+.inf") else value
+
+
+def _folded(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+Finite = Annotated[float, Field(allow_inf_nan=False)]
+Positive = Annotated[Finite, Field(gt=0)]
+Share = Annotated[Finite, Field(ge=0, le=1)]
+Whole = Annotated[int, BeforeValidator(_whole)]
+Count = Annotated[Whole, Field(ge=1, le=10**12)]
+Text = Annotated[str, Field(min_length=1)]
+Names = Annotated[list[Text], BeforeValidator(_listed), AfterValidator(_distinct)]
+AnyCase = BeforeValidator(_folded)
+Metric = Annotated[Literal["accuracy", "balanced_accuracy", "precision", "recall", "f1", "roc_auc"], AnyCase]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, protected_namespaces=())
+
+
+class Data(Section):
+    train: Text | None = None
+    test: Text | None = None
+    holdout: Annotated[Finite, Field(ge=0, lt=1)] = 0.2
+    label: Text = "label"
+    features: Annotated[Names, Field(min_length=1)] | None = None
+    exclude: Names = []
+    id: Names = []
+    weight: Text | None = None
+
+    @model_validator(mode="after")
+    def _one_role_each(self) -> Self:
+        roles = {"label": [self.label], "weight": [self.weight] if self.weight else [], "id": self.id}
+        roles["features"] = self.features or []
+        seen: dict[str, str] = {}
+        for role, names in roles.items():
+            for name in names:
+                if seen.setdefault(name, role) != role:
+                    raise ValueError(f"column {name!r} is in both data.{seen[name]} and data.{role}")
+        return self
+
+
+class Preprocess(Section):
+    scale: Annotated[Literal["standard", "minmax", "none"], AnyCase] = "standard"
+    missing: Annotated[Literal["impute", "error"], AnyCase] = "impute"
+    max_categories: Annotated[Count, Field(le=10_000)] = 100
+
+
+class Model(Section):
+    type: Annotated[Literal["svm", "perceptron", "logistic", "lda"], AnyCase] = "svm"
+    kernel: Annotated[Literal["rbf", "linear", "poly", "sigmoid", "laplacian"], AnyCase] = "rbf"
+    C: Annotated[float, BeforeValidator(_infinity), Field(gt=0)] = 1.0
+    gamma: Positive | Annotated[Literal["scale", "auto"], AnyCase] = "scale"
+    sigma: Annotated[Finite, Field(gt=1e-150, lt=1e150)] | None = None
+    degree: Annotated[Count, Field(le=1000)] = 3
+    coef0: Finite = 0.0
+    tol: Positive = 1e-3
+    max_iter: Count | None = None
+    class_weight: Annotated[Literal["balanced"], AnyCase] | dict[str, Annotated[Finite, Field(ge=0)]] | None = None
+    probability: bool = False
+    batch_size: Count = 32
+    learning_rate: Positive = 1.0
+    max_epochs: Count = 20
+    average: bool = True
+    shuffle: bool = True
+    start_weights: list[list[Finite]] | None = None
+
+    @field_validator("start_weights", mode="before")
+    @classmethod
+    def _one_row(cls, value: Any) -> Any:
+        rows = [value] if isinstance(value, list) and value and not isinstance(value[0], list) else value
+        if isinstance(rows, list) and len({len(row) if isinstance(row, list) else 0 for row in rows}) != 1:
+            raise ValueError("must be a list of numbers, or several of the same length")
+        return rows
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.sigma is not None and self.gamma != "scale":
+            raise ValueError("give model.sigma or model.gamma, not both")
+        if math.inf == self.C and self.type == "logistic":
+            raise ValueError("model.C=inf is the SVM's hard margin; logistic needs a finite model.C")
+        return self
+
+    @property
+    def used_keys(self) -> set[str]:
+        """The keys that have an effect on this type of model."""
+        keys = {"type", "class_weight", "probability"}
+        if self.type == "perceptron":
+            return keys | {"batch_size", "learning_rate", "max_epochs", "average", "shuffle", "start_weights"}
+        if self.type != "svm":
+            return keys | ({"C", "tol", "max_iter"} if self.type == "logistic" else set())
+        shape = {"linear": set(), "poly": {"degree", "coef0"}, "sigmoid": {"coef0"}}.get(self.kernel, set())
+        return (
+            keys
+            | {"kernel", "C", "tol", "max_iter"}
+            | shape
+            | ({"gamma", "sigma"} if self.kernel != "linear" else set())
+        )
+
+
+class Cascade(Section):
+    partitions: Annotated[Count, Field(le=1_000_000)] | None = None
+    max_rows: Annotated[Count, Field(ge=4)] | None = None
+
+
+class Cluster(Section):
+    workers: Annotated[Count, Field(le=1024)] | None = None
+    memory_limit: Text | None = None
+    address: Text | None = None
+    timeout: Positive = 15.0
+
+    @field_validator("memory_limit")
+    @classmethod
+    def _size(cls, value: str | None) -> str | None:
+        from dask.utils import parse_bytes
+
+        if value is not None and parse_bytes(value) < 400e6:
+            raise ValueError("must be a size of at least 400MB, such as 2GiB")
+        return value
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if self.address and (self.workers or self.memory_limit):
+            raise ValueError("cluster.address names a running cluster: unset cluster.workers and cluster.memory_limit")
+        if self.memory_limit and not self.workers:
+            raise ValueError("cluster.memory_limit limits each local worker: set cluster.workers too")
+        return self
+
+
+class Mlflow(Section):
+    tracking_uri: Text | None = None
+    experiment: Annotated[Text, Field(max_length=250)] = "svm-pipeline"
+    model_name: Annotated[Text, Field(max_length=250)] = "svm-pipeline"
+    artifact_location: Text | None = None
+    timeout: Positive = 60.0
+
+    @field_validator("model_name")
+    @classmethod
+    def _fits_in_a_uri(cls, value: str) -> str:
+        if re.search(r"[/\\:@?#%]", value) or value.strip(" .") != value:
+            raise ValueError(r"cannot hold / \ : @ ? # or %, nor start or end with a space or a dot")
+        return value
+
+
+class Checkpoint(Section):
+    location: Text | None = None
+
+
+class Promotion(Section):
+    metric: Metric = "accuracy"
+    min_accuracy: Share | None = None
+    min_balanced_accuracy: Share | None = None
+    min_precision: Share | None = None
+    min_recall: Share | None = None
+    min_f1: Share | None = None
+    min_roc_auc: Share | None = None
+
+    @property
+    def floors(self) -> dict[str, float]:
+        return {key.removeprefix("min_"): value for key, value in self if key.startswith("min_") and value is not None}
+
+
+class Tune(Section):
+    grid: dict[str, Annotated[list[Any], BeforeValidator(_listed), Field(min_length=1)]] | None = None
+    folds: Annotated[Count, Field(ge=2, le=100)] = 5
+    metric: Metric = "accuracy"
+    max_rows: Annotated[Count, Field(ge=10)] = 64_000
+    candidate_seconds: Positive = 120.0
+
+    @field_validator("grid")
+    @classmethod
+    def _small_enough(cls, grid: dict[str, list[Any]] | None) -> dict[str, list[Any]] | None:
+        if grid and (count := math.prod(map(len, grid.values()))) > MOST_CANDIDATES:
+            raise ValueError(f"has {count:,} candidates, over the limit of {MOST_CANDIDATES:,}")
+        return {key.removeprefix("model."): values for key, values in grid.items()} if grid else None
+
+
+class Config(Section):
+    data: Data = Data()
+    preprocess: Preprocess = Preprocess()
+    model: Model = Model()
+    cascade: Cascade = Cascade()
+    cluster: Cluster = Cluster()
+    mlflow: Mlflow = Mlflow()
+    checkpoint: Checkpoint = Checkpoint()
+    promotion: Promotion = Promotion()
+    tune: Tune = Tune()
+    seed: Annotated[Whole, Field(ge=0, lt=2**32)] = 0
+    max_seconds: Positive | None = None
+    force: bool = False
+
+    @property
+    def holdout(self) -> float:
+        return 0.0 if self.data.test else self.data.holdout
+
+
+def all_keys() -> list[str]:
+    keys = []
+    for name, field in Config.model_fields.items():
+        keys += (
+            [f"{name}.{key}" for key in type(field.default).model_fields]
+            if isinstance(field.default, Section)
+            else [name]
+        )
+    return keys

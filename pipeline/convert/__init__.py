@@ -1,0 +1,1 @@
+"""CSV, TSV and LIBSVM text to Parquet."""

@@ -1,0 +1,79 @@
+"""LIBSVM text: `label index:value ...`, to a label and a sparse vector column."""
+
+import io
+import logging
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from sklearn.datasets import load_svmlight_file
+
+from pipeline.convert.source import BLOCK_BYTES, Source
+from pipeline.data.types import GROWABLE_SIZE, SPARK_VECTOR
+from pipeline.errors import DataError, brief
+from svm_core.stored.matrices import Array, Matrix
+
+_LINE = re.compile(r"[-+]?[\d.]\S*(\s+qid:\d+)?(\s+\d+:[^\s:,;]+)*")
+log = logging.getLogger(__name__)
+
+
+def looks_like_libsvm(lines: list[str]) -> bool:
+    rows = [text for line in lines if (text := line.partition("#")[0].strip())][:20]
+    return any(re.search(r"\s\d+:", row) for row in rows) and bool(_LINE.fullmatch(rows[0]))
+
+
+def read_libsvm(source: Source, zero_based: bool) -> tuple[Any, Iterator[Any]]:
+    """The schema, from a first pass, and the batches."""
+    rows, least, most, whole = 0, 1, 0, True
+    for X, y in _blocks(source):
+        rows, whole = rows + len(y), whole and bool((y % 1 == 0).all())
+        least, most = int(X.indices.min(initial=least)), int(X.indices.max(initial=most))
+    if not rows:
+        raise DataError(f"{source.place} has no rows")
+    if least == 0 and not zero_based:
+        log.warning("%s has the index 0, so its indices are read from 0; give related files --zero-based", source.place)
+    first = 0 if zero_based else least
+    size = max(most + 1 - first, 1)
+    schema = pa.schema(
+        [
+            pa.field("features", SPARK_VECTOR, metadata={GROWABLE_SIZE: str(size)}),
+            ("label", pa.int64() if whole else pa.float64()),
+        ]
+    )
+
+    def batch(X: Matrix, y: Array) -> Any:
+        starts = pa.array(X.indptr, pa.int32())
+        lists = [pa.ListArray.from_arrays(starts, values) for values in ((X.indices - first).astype(np.int32), X.data)]
+        parts = [np.zeros(len(y), np.int8), np.full(len(y), size, np.int32), *lists]
+        return pa.record_batch(
+            [pa.StructArray.from_arrays(parts, fields=list(SPARK_VECTOR)), pa.array(y).cast(schema[1].type)],
+            schema=schema,
+        )
+
+    return schema, (batch(X, y) for X, y in _blocks(source))
+
+
+def _blocks(source: Source) -> Iterator[tuple[Matrix, Array]]:
+    number = 1
+    with source.lines() as text:
+        while lines := text.readlines(BLOCK_BYTES):
+            try:
+                yield _parse("".join(lines))
+            except (ValueError, OverflowError):
+                for at, line in enumerate(lines, number):
+                    try:
+                        _parse(line)
+                    except (ValueError, OverflowError) as error:
+                        raise DataError(
+                            f"{source.place}, line {at}: not `label index:value ...` ({brief(error)})"
+                        ) from None
+                raise
+            number += len(lines)
+
+
+def _parse(text: str) -> tuple[Matrix, Array]:
+    plain = text.replace("\N{NO-BREAK SPACE}", " ").replace("\N{MINUS SIGN}", "-").replace("\x1a", "")
+    X, y = load_svmlight_file(io.BytesIO(plain.encode()), zero_based=True)
+    return X, y

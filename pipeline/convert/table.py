@@ -1,0 +1,96 @@
+"""CSV and TSV, in two streaming passes: one to decide the types from every row, and one to convert."""
+
+import csv
+import logging
+import re
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from itertools import islice
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pipeline.convert.dialect import Dialect
+from pipeline.convert.source import Source
+from pipeline.convert.values import Profile, decimal_marks
+from pipeline.data.dataset import plain_name
+from pipeline.errors import DataError
+
+BATCH_CELLS = 400_000
+_TOTAL = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt)\s*:?", re.IGNORECASE)
+log = logging.getLogger(__name__)
+
+
+def read_table(
+    source: Source, dialect: Dialect, decimal: str | None, nulls: Sequence[str], text_columns: Sequence[str]
+) -> tuple[Any, Iterator[Any]]:
+    name, as_text = str(source.place), set(map(plain_name, text_columns))
+    if unknown := as_text - set(map(plain_name, dialect.names)):
+        raise DataError(f"{name} has no column {min(unknown)!r} (--text)")
+    profiles, rows, last = [Profile(each, plain_name(each) in as_text) for each in dialect.names], 0, None
+    totals = 0
+    for columns in _batches(source, dialect, nulls):
+        for profile, values in zip(profiles, columns, strict=True):
+            profile.see(values, rows + 1)
+        rows, last = rows + len(columns[0]), columns[0][-1].as_py()
+        totals += pc.sum(pc.match_substring_regex(columns[0], f"^(?i:{_TOTAL.pattern})$")).as_py() or 0
+    if not rows:
+        raise DataError(f"{name} has no rows below its header")
+    if totals == 1 and last and _TOTAL.fullmatch(last):
+        raise DataError(
+            f"{name}: the last row starts with {last!r}, so it looks like a sum and not like data: remove it"
+        )
+
+    for at, profile in enumerate(profiles):  # pandas writes its index as a first column without a name
+        profile.name = profile.name or ("" if not profile.filled else f"column_{at + 1}" if at else "__index_level_0__")
+    marks = decimal_marks(name, profiles, dialect.separator, decimal)
+    kept = [at for at, profile in enumerate(profiles) if profile.name]
+    schema = pa.schema([(profiles[at].name, profiles[at].arrow_type(name, marks[at])) for at in kept])
+
+    def convert(columns: list[Any]) -> Any:
+        return pa.record_batch(
+            [profiles[at].convert(columns[at], field.type, marks[at]) for at, field in zip(kept, schema, strict=True)],
+            schema=schema,
+        )
+
+    return schema, map(convert, _batches(source, dialect, nulls))
+
+
+def _batches(source: Source, dialect: Dialect, nulls: Sequence[str]) -> Iterator[list[Any]]:
+    """Trimmed text columns, without blank rows or repeats of the header."""
+    rows, width, empty = _rows(source, dialect), len(dialect.names), pa.array(["", *nulls])
+    while batch := list(islice(rows, max(1, BATCH_CELLS // width))):
+        columns = [pc.utf8_trim_whitespace(pa.array(cells, pa.string())) for cells in zip(*batch, strict=True)]
+        dropped = reduce(pc.and_, (pc.equal(values, "") for values in columns))
+        if dialect.header:
+            dropped = pc.or_(dropped, reduce(pc.and_, map(pc.equal, columns, dialect.header)))
+        columns = [values.filter(pc.invert(dropped)) for values in columns]
+        if len(columns[0]):
+            yield [pc.if_else(pc.is_in(values, empty), None, values) for values in columns]
+
+
+def _rows(source: Source, dialect: Dialect) -> Iterator[list[str]]:
+    width = len(dialect.names)
+    named = max((at + 1 for at, name in enumerate(dialect.names) if name), default=width)
+    with source.lines() as text:
+        lines, ended = islice(text, dialect.skip, None), []
+
+        def feed() -> Iterator[str]:
+            yield from lines
+            ended.append(True)
+
+        reader, line = csv.reader(feed(), delimiter=dialect.separator, skipinitialspace=True), dialect.skip + 1
+        for row in reader:
+            if ended:  # the reader ran past the last line to finish this row
+                raise DataError(f"{source.place}, line {line}: a quote is opened and never closed")
+            if len(row) == width:
+                yield row
+            elif any(cell.strip(" \t\x1a") for cell in row):
+                if len(row) < named or any(cell.strip() for cell in row[width:]):
+                    shown = dialect.separator.join(row)[:80]
+                    raise DataError(
+                        f"{source.place}, line {line}: {len(row)} cell(s) where the header has {named}: {shown!r}"
+                    )
+                yield (row + [""] * width)[:width]
+            line = dialect.skip + reader.line_num + 1

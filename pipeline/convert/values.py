@@ -1,0 +1,170 @@
+"""Decides each text column's type from all of its values, and converts them. It asks where it would have to guess."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pipeline.errors import DataError
+
+# Null in a column of numbers, booleans or dates. Among other text they are text: NA is also Namibia.
+MISSING = [
+    "na",
+    "n/a",
+    "n.a.",
+    "nan",
+    "null",
+    "none",
+    "nil",
+    "?",
+    "-",
+    "--",
+    ".",
+    "#n/a",
+    "<na>",
+    "\\n",
+    "missing",
+    "\N{EN DASH}",
+    "\N{EM DASH}",
+]
+_UNITS = "$€£¥₹%"
+_GAPS = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\N{RIGHT SINGLE QUOTATION MARK}"
+_DATE = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?$"
+
+
+def _number_pattern(mark: str) -> str:
+    other = "," if mark == "." else "."
+    grouped = (
+        rf"[1-9]\d{{0,2}}([{other}{_GAPS}]\d{{3}})+|[1-9]\d?(,\d\d)+,\d{{3}}"
+        if mark == "."
+        else rf"[1-9]\d{{0,2}}([{other}{_GAPS}]\d{{3}})+"
+    )
+    return rf"^[-+]?(((\d+|{grouped})([{mark}]\d*)?|[{mark}]\d+)([eE][-+]?\d+)?|(?i:inf|infinity))$"
+
+
+def _any(mask: Any) -> bool:
+    return bool(pc.any(mask).as_py())
+
+
+def _first(values: Any, mask: Any, first_row: int) -> tuple[int, str] | None:
+    at = pc.index(mask.fill_null(False), True).as_py()
+    return None if at < 0 else (first_row + at, values[at].as_py())
+
+
+def _without_missing(values: Any) -> Any:
+    return pc.if_else(pc.is_in(pc.utf8_lower(values), pa.array(MISSING)), None, values)
+
+
+def _bare(values: Any) -> Any:
+    """Without a currency or percent sign, and with every way of writing a minus as a minus."""
+    if not _any(pc.match_substring_regex(values, f"[{_UNITS}(\N{MINUS SIGN}]|-$")):
+        return values
+    values = pc.replace_substring_regex(values, f"[{_GAPS}]?[{_UNITS}][{_GAPS}]?", "")
+    values = pc.replace_substring(values, "\N{MINUS SIGN}", "-")
+    return pc.replace_substring_regex(values, r"^\((.*)\)$|^([\d.,]+)-$", r"-\1\2")
+
+
+@dataclass
+class Profile:
+    name: str
+    as_text: bool = False
+    filled: int = 0
+    values: int = 0  # that are not a mark for a missing one
+    booleans: int = 0
+    dates: int = 0
+    numbers: int = 0
+    whole: bool = True
+    padded: bool = False  # as codes are: 007
+    units: set[str] = field(default_factory=set)
+    only: dict[str, tuple[int, str]] = field(default_factory=dict)  # a value that needs this decimal mark
+    either: tuple[int, str] | None = None  # a value whose meaning depends on the mark
+    stray: tuple[int, str] | None = None
+
+    def see(self, values: Any, first_row: int) -> None:
+        self.filled += len(values) - values.null_count
+        if self.as_text:
+            return
+        raw = _without_missing(values)
+        self.values += (count := len(raw) - raw.null_count)
+        bare = _bare(raw)
+        point = pc.match_substring_regex(bare, _number_pattern("."))
+        marked = pc.match_substring_regex(bare, "[.,]")
+        comma = pc.match_substring_regex(bare, _number_pattern(",")) if _any(marked) else point
+        number = pc.or_(point, comma)
+        self.numbers += (numbers := pc.sum(number).as_py() or 0)
+        if numbers < count:
+            self.booleans += pc.sum(pc.is_in(pc.utf8_lower(raw), pa.array(["true", "false"]))).as_py()
+            self.dates += count if self._are_dates(raw) else 0
+            self.stray = self.stray or _first(values, pc.invert(number), first_row)
+        for mark, mask in ((".", pc.and_not(point, comma)), (",", pc.and_not(comma, point))):
+            if mark not in self.only and (found := _first(values, mask, first_row)):
+                self.only[mark] = found
+        self.either = self.either or _first(values, pc.and_(marked, pc.and_(point, comma)), first_row)
+        self.whole = self.whole and not _any(pc.match_substring_regex(bare, "[eEiI]"))
+        self.padded = self.padded or _any(pc.match_substring_regex(bare, r"^(0\d+|\d{19,})$"))
+        if bare is not raw:
+            self.units |= set(pc.unique(pc.replace_substring_regex(raw.filter(number), f"[^{_UNITS}]", "")).to_pylist())
+        elif numbers:
+            self.units.add("")
+
+    @staticmethod
+    def _are_dates(values: Any) -> bool:
+        try:
+            return bool(
+                pc.all(pc.match_substring_regex(values, _DATE)).as_py() and values.cast(pa.timestamp("us")) is not None
+            )
+        except pa.ArrowInvalid:
+            return False
+
+    @property
+    def numeric(self) -> bool:
+        return 0 < self.values == self.numbers and not (self.padded and not self.only and not self.either)
+
+    def arrow_type(self, source: str, mark: str) -> Any:
+        where = f"{source}: column {self.name!r}"
+        if self.numeric:
+            if wrong := self.only.get("," if mark == "." else "."):
+                raise DataError(
+                    f"{where} has {wrong[1]!r} in data row {wrong[0]}, though the decimal mark is {mark!r}: correct it, or give --text {self.name}"
+                )
+            if len(self.units - {""}) > 1 or {"", "%"} <= self.units:
+                raise DataError(f"{where} mixes the units {sorted(self.units)}: correct it, or give --text {self.name}")
+            return pa.int64() if self.whole and not (self.only or self.either or "%" in self.units) else pa.float64()
+        if self.stray and self.numbers >= 0.7 * self.values and not self.padded:
+            row, text = self.stray
+            raise DataError(
+                f"{where} holds numbers, but has {text!r} in data row {row}: correct it, or give --null {text!r} or --text {self.name}"
+            )
+        if self.values and self.values in (self.booleans, self.dates):
+            return pa.bool_() if self.booleans else pa.timestamp("us")
+        return pa.string() if self.values or self.as_text else pa.null()
+
+    def convert(self, values: Any, kind: Any, mark: str) -> Any:
+        if kind == pa.string():
+            return values
+        if kind == pa.null():
+            return pa.nulls(len(values))
+        values = _without_missing(values)
+        if not self.numeric:
+            return pc.utf8_lower(values).cast(kind) if kind == pa.bool_() else values.cast(kind)
+        values = pc.replace_substring_regex(_bare(values), rf"^\+|[{',' if mark == '.' else '.'}{_GAPS}]", "")
+        values = pc.replace_substring(values, ",", ".") if mark == "," else values
+        return pc.divide(values.cast(kind), 100.0) if "%" in self.units else values.cast(kind)
+
+
+def decimal_marks(source: str, profiles: list[Profile], separator: str, given: str | None) -> list[str]:
+    """For each column: what the user said, else what its own values show, else what the other columns' do."""
+    shown = {mark for profile in profiles if profile.numeric for mark in profile.only}
+    marks = []
+    for profile in profiles:
+        options = {given} if given else set(profile.only) or shown
+        if not options and profile.either and "." in profile.either[1] and separator != ";":
+            options = {"."}
+        if len(options) != 1 and profile.numeric and (example := profile.either or profile.only.get(",")):
+            raise DataError(
+                f"{source}: column {profile.name!r} has {example[1]!r} in data row {example[0]}, and the file does not "
+                "show one decimal mark: give --decimal . or --decimal ,"
+            )
+        marks.append(next(iter(options)) if len(options) == 1 else ".")
+    return marks

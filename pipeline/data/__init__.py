@@ -1,0 +1,1 @@
+"""Read: finding Parquet files, checking their footers and streaming their rows."""

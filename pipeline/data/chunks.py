@@ -1,0 +1,153 @@
+"""A dataset's rows in tasks of even size, each streamed in batches of bounded size."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from pipeline.data.dataset import Dataset, File
+from pipeline.data.types import cast
+from pipeline.errors import DataError
+from svm_core.stored.matrices import Array
+from svm_core.stored.preprocessor import ColumnError
+
+Result = TypeVar("Result")
+# Chunks and batches are cut at multiples of this many rows of a file. The holdout depends on it: never change it.
+WINDOW = 1024
+BATCH_BYTES = 16 << 20
+MOST_BATCH_ROWS = 128 * WINDOW
+MOST_FILES = 256
+
+
+class Span(NamedTuple):
+    file: File
+    start: int
+    stop: int
+
+
+@dataclass(frozen=True)
+class Batch:
+    table: Any
+    spans: tuple[Span, ...]
+
+    def __len__(self) -> int:
+        return sum(span.stop - span.start for span in self.spans)
+
+    @property
+    def row_ids(self) -> Array:
+        """Each row's number in the whole dataset."""
+        return np.concatenate([span.file.first_row + np.arange(span.start, span.stop) for span in self.spans])
+
+    @property
+    def windows(self) -> Array:
+        """The row id at which each row's window starts."""
+        return np.concatenate([s.file.first_row + np.arange(s.start, s.stop) // WINDOW * WINDOW for s in self.spans])
+
+    def apply(self, function: Callable[["Batch"], Result]) -> Result:
+        """`function(self)`, with the file named in any complaint about a column."""
+        try:
+            return function(self)
+        except (ColumnError, OverflowError) as error:
+            start = 0
+            for span in self.spans if len(self.spans) > 1 else ():
+                Batch(self.table.slice(start, span.stop - span.start), (span,)).apply(function)
+                start += span.stop - span.start
+            others = f" and the {len(self.spans) - 1} file(s) after it" if len(self.spans) > 1 else ""
+            raise DataError(f"{self.spans[0].file.place}{others}: {error}") from None
+
+
+@dataclass(frozen=True)
+class Chunk:
+    spans: tuple[Span, ...]
+    batch_rows: int
+
+    @property
+    def rows(self) -> int:
+        return sum(span.stop - span.start for span in self.spans)
+
+    def batches(self, schema: Any) -> Iterator[Batch]:
+        """Small files share a batch, and a large row group is never in memory whole."""
+        pending: list[Any] = []
+        spans: list[Span] = []
+        for whole in self.spans:
+            for records, span in _read(whole, schema, self.batch_rows):
+                pending.append(records)
+                if spans and spans[-1].file is span.file:
+                    span = span._replace(start=spans.pop().start)
+                spans.append(span)
+                spare = 0 if span.stop == whole.stop else span.stop % WINDOW
+                if (rows := sum(map(len, pending)) - spare) >= self.batch_rows - WINDOW + 1:
+                    table, cut = pa.Table.from_batches(pending, schema), span.stop - spare
+                    yield Batch(table.slice(0, rows), (*spans[:-1], span._replace(stop=cut)))
+                    pending, spans = (table.slice(rows).to_batches(), [span._replace(start=cut)]) if spare else ([], [])
+        if spans:
+            yield Batch(pa.Table.from_batches(pending, schema), tuple(spans))
+
+
+def batch_rows_for(row_bytes: float, budget: int = BATCH_BYTES) -> int:
+    return int(np.clip(budget // max(row_bytes, 1) // WINDOW * WINDOW, WINDOW, MOST_BATCH_ROWS))
+
+
+def plan_chunks(dataset: Dataset, batch_rows: int, chunk_rows: int, most_cuts: int = 1) -> list[Chunk]:
+    """Chunks of about `chunk_rows`. A reader must decode a row group from its start, so one is cut into at most
+    `most_cuts` chunks, however large it is."""
+    chunks: list[Chunk] = []
+    spans: list[Span] = []
+    held = 0
+    for file in dataset.files:
+        start, rows = 0, file.rows
+        for end, size in zip(accumulate(file.row_groups), file.row_groups, strict=True):
+            cuts = min(most_cuts, max(1, size // chunk_rows))
+            for cut in range(1, cuts + 1):
+                stop = min(rows, -(-(end - size + size * cut // cuts) // WINDOW) * WINDOW)
+                if stop > start and (stop == rows or held + stop - start > chunk_rows - WINDOW):
+                    spans.append(Span(file, start, stop))
+                    start, held = stop, held + stop - start
+                    if held > chunk_rows - WINDOW or len(spans) == MOST_FILES:
+                        chunks.append(Chunk(tuple(spans), batch_rows))
+                        spans, held = [], 0
+    return chunks + ([Chunk(tuple(spans), batch_rows)] if spans else [])
+
+
+def _read(span: Span, schema: Any, batch_rows: int) -> Iterator[tuple[Any, Span]]:
+    file, place = span.file, span.file.place
+    ends = np.cumsum(file.row_groups)
+    groups = range(np.searchsorted(ends, span.start, "right"), np.searchsorted(ends, span.stop) + 1)
+    position, names = (
+        int(ends[groups[0]]) - file.row_groups[groups[0]],
+        [name for name in schema.names if name not in file.hive],
+    )
+    file.require_unchanged()
+    try:
+        with place.explained("read the Parquet file"), place.filesystem.open_input_file(place.path) as source:
+            parquet = pq.ParquetFile(source, buffer_size=1 << 18, pre_buffer=False, page_checksum_verification=True)
+            size = min(batch_rows, span.stop - position)
+            for records in parquet.iter_batches(size, list(groups), names, use_threads=False):
+                start, stop = max(position, span.start), min(position + len(records), span.stop)
+                if start < stop:
+                    yield _conform(records.slice(start - position, stop - start), file, schema), Span(file, start, stop)
+                if (position := position + len(records)) >= span.stop:
+                    break
+            else:
+                raise DataError(f"{place} is corrupt: it holds fewer rows than its footer says")
+    except DataError:
+        file.require_unchanged()  # the likelier cause, if it applies
+        raise
+    file.require_unchanged()
+
+
+def _conform(records: Any, file: File, schema: Any) -> Any:
+    if records.schema.equals(schema):
+        return records
+    arrays = []
+    for field in schema:
+        array = pa.repeat(file.hive[field.name], len(records)) if field.name in file.hive else records[field.name]
+        try:
+            arrays.append(cast(array, field.type))
+        except pa.ArrowException as error:
+            raise DataError(f"{file.place}: column {field.name!r} cannot be read as {field.type}: {error}") from None
+    return pa.RecordBatch.from_arrays(arrays, schema=schema)

@@ -1,0 +1,103 @@
+"""Which files a path, folder or glob means, in natural order, with the values in their folders' names."""
+
+import fnmatch
+import logging
+import posixpath
+import re
+import shlex
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+from urllib.parse import unquote
+
+from pyarrow import fs
+
+from pipeline.data.storage import Place, locate
+from pipeline.errors import DataError
+
+_TEXT = re.compile(r"\.(csv|tsv|tab|txt|libsvm|svm|svmlight)(\.(gz|bz2|xz))?$", re.IGNORECASE)
+_NOT_DATA = re.compile(
+    r"(\.(md|rst|json|ya?ml|log|crc|py|html|pdf|png|ini|db)|_\$folder\$|^README|^LICEN[CS]E)$", re.IGNORECASE
+)
+log = logging.getLogger(__name__)
+
+
+class Listed(NamedTuple):
+    place: Place
+    size: int
+    modified: int | None
+    hive: dict[str, str | None]  # from folders named key=value
+
+
+def list_files(location: str) -> list[Listed]:
+    place = locate(location)
+    parts = place.path.split("/")
+    magic = next((at for at, part in enumerate(parts) if re.search(r"[*?\[]", part)), len(parts))
+    pattern: list[str] = []
+    if (info := place.info()).type == fs.FileType.File:
+        return [Listed(place, info.size, info.mtime_ns, {})]
+    if info.type == fs.FileType.NotFound:
+        place, pattern = place.at("/".join(parts[:magic]) or "/"), parts[magic:]
+        if not pattern or place.info().type != fs.FileType.Directory:
+            raise DataError(f"{location} does not exist")
+
+    with place.explained("list"):
+        found = _walk(place, pattern)
+    text = [each for each in found if _TEXT.search(each.place.path)]
+    files = [
+        each
+        for each in found
+        if not _TEXT.search(each.place.path) and not _NOT_DATA.search(posixpath.basename(each.place.path))
+    ]
+    if not files:
+        raise not_parquet(text[0].place) if text else DataError(f"{location} has no Parquet files")
+    if text:
+        log.warning("%d text file(s) in %s are not read, such as %s", len(text), location, text[0].place)
+    return sorted(files, key=lambda each: _natural(each.place.path))
+
+
+def not_parquet(place: Place) -> DataError:
+    target = re.sub(r"(\.\w{1,8})?(\.(gz|bz2|xz))?$", "", str(place), count=1)
+    target += ".converted.parquet" if target + ".parquet" == str(place) else ".parquet"
+    return DataError(
+        f"{place} is text, not Parquet. Convert it first: svm-pipeline convert {shlex.join([str(place), target])}"
+    )
+
+
+def _walk(root: Place, pattern: Sequence[str]) -> list[Listed]:
+    """Go down one level at a time while the pattern narrows the search, so that a glob lists no more than it must."""
+
+    def entries(folder: str, recursive: bool) -> list[Any]:
+        return list(root.filesystem.get_file_info(fs.FileSelector(folder, recursive=recursive)))
+
+    depth = pattern.index("**") if "**" in pattern else len(pattern)
+    level = [root.info()]
+    for part in pattern[:depth]:
+        folders = (each.path for each in level if each.type == fs.FileType.Directory)
+        level = [
+            each for folder in folders for each in entries(folder, False) if fnmatch.fnmatchcase(each.base_name, part)
+        ]
+    files = []
+    for start in level:
+        for info in [start] if start.is_file else entries(start.path, True):
+            names = info.path[len(root.path) :].strip("/").split("/")
+            hidden = any(name.startswith(".") or (name.startswith("_") and "=" not in name) for name in names)
+            if "_delta_log" in names:
+                raise DataError(f"{root} is a Delta table, whose folder also holds deleted rows: export it as Parquet")
+            if info.is_file and not hidden and _matches(names, pattern):
+                pairs = (map(unquote, name.split("=", 1)) for name in names[:-1] if "=" in name)
+                hive = {key: None if value == "__HIVE_DEFAULT_PARTITION__" else value for key, value in pairs}
+                files.append(Listed(root.at(info.path), info.size, info.mtime_ns, hive))
+    return files
+
+
+def _matches(names: Sequence[str], pattern: Sequence[str]) -> bool:
+    """Whether the path, or a folder on it, matches."""
+    if not pattern:
+        return True
+    if pattern[0] == "**":
+        return any(_matches(names[skip:], pattern[1:]) for skip in range(len(names) + 1))
+    return bool(names) and fnmatch.fnmatchcase(names[0], pattern[0]) and _matches(names[1:], pattern[1:])
+
+
+def _natural(path: str) -> tuple[list[Any], str]:
+    return [int(part) if at % 2 else part for at, part in enumerate(re.split(r"([0-9]+)", path))], path

@@ -1,0 +1,130 @@
+"""Local paths and URLs as pyarrow file systems, with errors that say whether a retry could help."""
+
+import os
+import posixpath
+import re
+import threading
+import uuid
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any, TypeVar
+from urllib.parse import parse_qsl, unquote
+
+import pyarrow as pa
+from pyarrow import fs
+
+from pipeline.errors import ConfigError, DataError, JobError, UnavailableError, brief
+
+Result = TypeVar("Result")
+ANSWER_SECONDS = 15
+_TRANSIENT = re.compile(
+    r"NETWORK_CONNECTION|curlCode|SLOW_DOWN|UNAVAILABLE|INTERNAL_FAILURE|TIMEOUT|status 5\d\d|imed out|onnect"
+)
+_URL = re.compile(
+    r"(?P<scheme>\w[\w+.-]*)://(?:(?P<user>[^/:@]+):(?P<password>.*)@)?(?P<path>.*?)(?:\?(?P<query>\w+=[^/]*(?:://.*)?))?"
+)
+
+
+@dataclass(frozen=True)
+class Place:
+    filesystem: Any
+    path: str
+    scheme: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.scheme}://{self.path}" if self.scheme else self.path
+
+    def __truediv__(self, name: str) -> "Place":
+        return self.at(posixpath.join(self.path, name))
+
+    def at(self, path: str) -> "Place":
+        return Place(self.filesystem, path, self.scheme)
+
+    def info(self) -> Any:
+        with self.explained("reach"):
+            if not self.scheme:
+                return self.filesystem.get_file_info(self.path)
+            return within(ANSWER_SECONDS, lambda: self.filesystem.get_file_info(self.path), str(self))
+
+    @contextmanager
+    def explained(self, verb: str, kind: type[JobError] = DataError) -> Iterator[None]:
+        try:
+            yield
+        except JobError:
+            raise
+        except (OSError, pa.ArrowException) as error:
+            transient = self.scheme and isinstance(error, OSError) and _TRANSIENT.search(str(error))
+            raise (UnavailableError if transient else kind)(f"cannot {verb} {self}: {brief(error)}") from None
+
+    @contextmanager
+    def written_whole(self) -> Iterator[Any]:
+        """A stream whose content takes this name only if the block ends without an error."""
+        folder, name = posixpath.split(self.path)
+        partial = posixpath.join(folder, f".{name[:100]}.{uuid.uuid4().hex[:12]}.partial")
+        with self.explained("write", ConfigError):
+            if not self.scheme:
+                self.filesystem.create_dir(folder)
+            try:
+                with self.filesystem.open_output_stream(partial, compression=None) as stream:
+                    yield stream
+                if not self.scheme:
+                    with open(partial, "rb+") as file:
+                        os.fsync(file.fileno())
+                self.filesystem.move(partial, self.path)
+            except BaseException:
+                with suppress(OSError):
+                    self.filesystem.delete_file(partial)
+                raise
+
+
+def locate(location: str | os.PathLike[str]) -> Place:
+    location = os.fspath(location)
+    if not (url := _URL.fullmatch(location)):
+        return Place(fs.LocalFileSystem(), os.path.abspath(os.path.expanduser(location)).replace(os.sep, "/"))
+    if url["scheme"] == "file":
+        return locate(unquote(url["path"]))
+    try:
+        if url["scheme"] in ("s3", "s3a"):
+            return Place(_s3(url), url["path"].rstrip("/"), "s3")
+        filesystem, path = fs.FileSystem.from_uri(location)
+    except (OSError, pa.ArrowException, ImportError, TypeError, ValueError) as error:
+        kind = UnavailableError if isinstance(error, OSError) and _TRANSIENT.search(str(error)) else ConfigError
+        raise kind(f"cannot open {location}: {brief(error)}") from None
+    return Place(filesystem, path.rstrip("/"), url["scheme"])
+
+
+def _s3(url: re.Match[str]) -> Any:
+    """As pyarrow reads an S3 URL, but with short timeouts, and never asking AWS about a bucket that is elsewhere."""
+    options: dict[str, Any] = dict(parse_qsl(url["query"] or ""))
+    for flag in ("anonymous", "allow_bucket_creation", "allow_bucket_deletion", "force_virtual_addressing"):
+        options[flag] = options.get(flag, "").lower() in ("1", "true")
+    if url["user"]:
+        options |= {"access_key": unquote(url["user"]), "secret_key": unquote(url["password"])}
+    variables = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL")
+    endpoint = options.get("endpoint_override") or next(filter(None, map(os.environ.get, variables)), None)
+    region = options.get("region") or os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
+    if not region:
+        bucket = url["path"].partition("/")[0]
+        region = "us-east-1" if endpoint else within(ANSWER_SECONDS, lambda: fs.resolve_s3_region(bucket), "S3")
+    options |= {"endpoint_override": endpoint, "region": region, "connect_timeout": 4, "request_timeout": 30}
+    return fs.S3FileSystem(**options, retry_strategy=fs.AwsStandardS3RetryStrategy(max_attempts=3))
+
+
+def within(seconds: float, call: Callable[[], Result], service: str) -> Result:
+    """`call()`, unless the service takes too long: some clients would wait for minutes."""
+    future: Future[Result] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(call())
+        except BaseException as error:
+            future.set_exception(error)
+
+    thread = threading.Thread(target=run, daemon=True)
+    thread.start()
+    thread.join(seconds)
+    if not future.done():
+        raise UnavailableError(f"{service} did not answer within {seconds:g} s")
+    return future.result()

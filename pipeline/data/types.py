@@ -1,0 +1,97 @@
+"""What each Arrow type is to a model, and the one type in which a column is read from files that disagree."""
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import types
+
+SPARK_VECTOR = pa.struct(
+    [("type", pa.int8()), ("size", pa.int32()), ("indices", pa.list_(pa.int32())), ("values", pa.list_(pa.float64()))]
+)
+# Field metadata of a sparse vector whose size is only the largest index seen, as in LIBSVM text.
+GROWABLE_SIZE = b"svm-pipeline.size"
+
+
+def plain(kind: Any) -> Any:
+    """Without a dictionary or an extension around it."""
+    if isinstance(kind, pa.BaseExtensionType):
+        return plain(kind.storage_type)
+    return plain(kind.value_type) if types.is_dictionary(kind) else kind
+
+
+def is_number(kind: Any) -> bool:
+    return bool(types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind) or types.is_boolean(kind))
+
+
+def is_text(kind: Any) -> bool:
+    return bool(types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind))
+
+
+def is_bytes(kind: Any) -> bool:
+    return bool(types.is_binary(kind) or types.is_large_binary(kind) or types.is_binary_view(kind))
+
+
+def is_list(kind: Any) -> bool:
+    return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+
+
+def is_spark_vector(kind: Any) -> bool:
+    return bool(types.is_struct(kind)) and {field.name for field in kind} == set(SPARK_VECTOR.names)
+
+
+def kind_of(arrow_type: Any) -> str:
+    """One of number, category, vector, null, or unusable."""
+    kind = plain(arrow_type)
+    if types.is_null(kind) or (is_list(kind) and types.is_null(kind.value_type)):
+        return "null"
+    if is_number(kind):
+        return "number"
+    if is_text(kind) or is_bytes(kind):  # older writers store strings as bytes
+        return "category"
+    return "vector" if is_spark_vector(kind) or (is_list(kind) and is_number(kind.value_type)) else "unusable"
+
+
+def common_type(kinds: Collection[Any]) -> Any | None:
+    """A type that holds every value of these exactly, or None if they are of different kinds."""
+    kinds = {plain(kind) for kind in kinds if kind_of(kind) != "null"}
+    if len(kinds) <= 1:
+        kind = next(iter(kinds), pa.null())
+        return pa.large_string() if types.is_string_view(kind) else kind
+    if all(map(is_text, kinds)) or all(is_text(kind) or is_bytes(kind) for kind in kinds):
+        return pa.large_string() if all(map(is_text, kinds)) else pa.large_binary()
+    if all(map(is_number, kinds)):
+        if any(map(types.is_decimal, kinds)):
+            return pa.float64()
+        return pa.from_numpy_dtype(np.result_type(*(kind.to_pandas_dtype() for kind in kinds)))
+    if all(kind_of(kind) == "vector" for kind in kinds):
+        return SPARK_VECTOR if any(map(is_spark_vector, kinds)) else pa.large_list(pa.float64())
+    try:
+        return pa.unify_schemas([pa.schema([("x", kind)]) for kind in kinds], promote_options="permissive")[0].type
+    except pa.ArrowException:
+        return None
+
+
+def cast(array: Any, target: Any) -> Any:
+    """A file's array in its column's common type."""
+    if array.type == target:
+        return array
+    if isinstance(array.type, pa.BaseExtensionType):
+        return cast(array.storage, target)
+    if types.is_dictionary(array.type):
+        return cast(array.dictionary_decode(), target)
+    if kind_of(array.type) == "null":
+        return pa.nulls(len(array), target)
+    if types.is_decimal(array.type) and types.is_floating(target):
+        return array.cast(pa.string()).cast(target)  # a direct cast can be one ulp off
+    if is_spark_vector(target):
+        if is_list(array.type):
+            dense = [pa.repeat(1, len(array)), pa.nulls(len(array)), pa.nulls(len(array)), array]
+        else:
+            dense = [array.field(name) for name in target.names]
+        children = [child.cast(field.type) for child, field in zip(dense, target, strict=True)]
+        return pa.StructArray.from_arrays(children, fields=list(target), mask=array.is_null())
+    if types.is_boolean(array.type) and types.is_float16(target):
+        array = array.cast(pa.float32())
+    return array.cast(target, safe=not types.is_floating(target))

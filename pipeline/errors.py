@@ -1,0 +1,51 @@
+"""The failures that a user can act on, each with its exit code."""
+
+import signal
+from typing import Any
+
+
+class JobError(Exception):
+    exit_code = 1
+
+    def __init__(self, message: str, result: dict[str, Any] | None = None) -> None:
+        super().__init__(message)
+        self.result = result or {}  # what the job got done, for --json
+
+
+class ConfigError(JobError, ValueError):
+    exit_code = 2
+
+
+class DataError(JobError, ValueError):
+    exit_code = 3
+
+
+class NotConvergedError(JobError):
+    exit_code = 4
+
+
+class FloorError(JobError):
+    """Trained and registered, but under a promotion floor."""
+
+    exit_code = 5
+
+
+class UnavailableError(JobError, ConnectionError):
+    """Worth a retry."""
+
+    exit_code = 75
+
+
+class Stopped(BaseException):
+    """SIGINT or SIGTERM. Like KeyboardInterrupt, it passes through `except Exception`."""
+
+    def __init__(self, number: int) -> None:
+        super().__init__(f"stopped by {signal.Signals(number).name}")
+        self.exit_code = 128 + number
+        self.result: dict[str, Any] = {}
+
+
+def brief(error: BaseException) -> str:
+    """Another library's error, short enough to end one of our messages."""
+    text = " ".join(str(error).split()) or type(error).__name__
+    return text if len(text) <= 400 else text[:400] + "..."

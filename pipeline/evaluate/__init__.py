@@ -1,0 +1,1 @@
+"""Evaluate: metrics and pictures, from tallies that add up block by block."""

@@ -1,0 +1,64 @@
+"""The picture of a model with two features: its boundary, margins and support vectors."""
+
+from pathlib import Path
+
+import numpy as np
+from matplotlib.colors import ListedColormap
+
+from pipeline.evaluate.drawing import caption, colours, picture
+from svm_core.partitions.interface import Partitions
+from svm_core.partitions.partition import Partition
+from svm_core.stored.matrices import Array, to_dense
+from svm_core.stored.model import Model
+from svm_core.svm.results import PairFit, Support
+
+MOST_POINTS = 2000
+GRID = 200
+
+
+def plot_boundary(partitions: Partitions, rows: int, model: Model, fits: list[PairFit], path: Path) -> None:
+    each = {index: [fit.support.within(index) for fit in fits] for index in range(len(partitions))}
+    X, codes, support = map(
+        np.concatenate, zip(*partitions.map(_points, -(-rows // MOST_POINTS), each=each), strict=True)
+    )
+    room = 0.08 * np.where(np.ptp(X, axis=0) > 0, np.ptp(X, axis=0), 1)
+    across, up = np.meshgrid(*np.linspace(X.min(axis=0) - room, X.max(axis=0) + room, GRID).T)
+    grid, scaling, count = np.column_stack([across.ravel(), up.ravel()]), model.preprocessor.scaling, len(model.classes)
+    scores = model.classifier.score(scaling.apply(grid) if scaling else grid, partitions.threads)
+    lead = (scores.score if count == 2 else scores.leads.max(axis=1)).reshape(GRID, GRID)
+    names = [
+        spec.name + (f"[{at}]" if spec.width > 1 else "")
+        for spec in model.preprocessor.inputs
+        for at in range(spec.width)
+    ]
+
+    with picture(path, 7.4 + 1.2 * (count // 20), 5.4) as figure:
+        axes, palette = figure.subplots(), colours(count)
+        regions = scores.codes.reshape(GRID, GRID)
+        axes.pcolormesh(across, up, regions, cmap=ListedColormap(palette), vmin=-0.5, vmax=count - 0.5, alpha=0.13)
+        for code in np.unique(codes)[:40]:
+            axes.scatter(*X[codes == code].T, s=12, color=palette[code], label=caption(model.classes[code]))
+        if count == 2:
+            axes.contour(across, up, lead, [0], colors="black", linewidths=1.5)
+            axes.plot([], [], color="black", label="boundary")
+        if fits:
+            axes.contour(across, up, lead, [-1, 1], colors="0.35", linewidths=0.9, linestyles="--")
+            axes.plot([], [], "--", color="0.35", label="margin")
+            axes.scatter(
+                *X[support].T, s=60, facecolors="none", edgecolors="black", linewidths=0.7, label="support vector"
+            )
+        shown = f"{len(X):,} of {rows:,}" if len(X) < rows else f"{rows:,}"
+        axes.set(
+            xlabel=caption(names[0], 60),
+            ylabel=caption(names[1], 60),
+            title=f"Decision boundary, with {shown} training rows",
+        )
+        figure.legend(loc="outside right upper", ncols=1 + min(count, 40) // 20)
+
+
+def _points(partition: Partition, stride: int, supports: list[Support]) -> tuple[Array, Array, Array]:
+    """Unscaled, so that the axes are in the user's units."""
+    support = np.zeros(len(partition), bool)
+    for each in supports:
+        support[each.rows(partition).positions] = True
+    return to_dense(partition.store["X"][::stride]).astype(np.float64), partition.codes[::stride], support[::stride]

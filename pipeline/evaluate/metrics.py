@@ -1,0 +1,70 @@
+"""Metrics from a tally, as scikit-learn defines them.
+
+With two classes, precision, recall and F1 are those of the second; with more, the mean over the classes.
+"""
+
+import operator
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from pipeline.evaluate.tally import Sketch, Tally
+from svm_core.stored.matrices import Array
+
+
+class Curve(NamedTuple):
+    """From the strictest threshold down."""
+
+    false_rate: Array
+    recall: Array
+    precision: Array
+
+    @classmethod
+    def of(cls, ranking: Sketch) -> "Curve | None":
+        if not ranking.counts.sum(axis=0).all():
+            return None
+        wrong, right = np.cumsum(ranking.counts[::-1], axis=0).T
+        return cls(
+            np.append(0, wrong / wrong[-1]), np.append(0, right / right[-1]), np.append(1, right / (right + wrong))
+        )
+
+    @property
+    def area(self) -> float:
+        return float(np.trapezoid(self.recall, self.false_rate))
+
+    @property
+    def average_precision(self) -> float:
+        return float(np.diff(self.recall) @ self.precision[1:])
+
+
+def metrics_of(tally: Tally, with_probabilities: bool) -> dict[str, float]:
+    if not tally.rows:
+        return {"rows": 0}
+    actual, predicted, right = (
+        tally.confusion.sum(axis=1),
+        np.append(tally.confusion.sum(axis=0), 0),
+        np.append(np.diag(tally.confusion), 0),
+    )
+    recall, precision, f1 = (
+        a / np.maximum(b, 1) for a, b in ((right, actual), (right, predicted), (2 * right, actual + predicted))
+    )
+    counted = [1] if len(tally.margins) == 2 else np.flatnonzero(actual + predicted)
+    metrics = {
+        "rows": tally.rows,
+        "accuracy": float(right.sum() / tally.rows),
+        "balanced_accuracy": float(recall[actual > 0].mean()),
+        "precision": float(precision[counted].mean()),
+        "recall": float(recall[counted].mean()),
+        "f1": float(f1[counted].mean()),
+    }
+    if curves := [curve for curve in map(Curve.of, tally.rankings) if curve]:
+        metrics["roc_auc"] = float(np.mean([curve.area for curve in curves]))
+    if with_probabilities:
+        metrics["log_loss"], metrics["brier_score"] = (tally.losses / tally.rows).tolist()
+    if len((margins := reduce(operator.add, tally.margins)).values):
+        shares = {"min": 0.0, "p05": 0.05, "p25": 0.25, "median": 0.5, "p75": 0.75, "p95": 0.95}
+        metrics |= zip(
+            (f"margin_{name}" for name in shares), margins.quantiles(list(shares.values())).tolist(), strict=True
+        )
+    return metrics

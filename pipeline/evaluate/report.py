@@ -1,0 +1,44 @@
+"""The files that describe a run's model."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pipeline.evaluate import plots
+from pipeline.evaluate.tally import Tally
+from pipeline.jsonable import finite
+from svm_core.stored.model import Model
+from svm_core.svm.certificate import summarise
+from svm_core.training import Trained
+
+
+def write_json(path: Path, content: Any) -> None:
+    path.write_text(json.dumps(finite(content), indent=1, ensure_ascii=False), "utf-8")
+
+
+def write_scores(folder: Path, model: Model, tallies: Mapping[str, Tally]) -> None:
+    """`tallies` has "training", then "test" if there are test rows."""
+    name, tally = list(tallies.items())[-1]
+    table = {"rows": name, "classes": model.classes, "true_by_predicted": tally.confusion[:-1].tolist()}
+    write_json(folder / "confusion_matrix.json", table | {"unknown_label_by_predicted": tally.confusion[-1].tolist()})
+    plots.plot_margins(tallies, model.classes, model.classifier.pairwise, folder / "plots" / "margins.png")
+    plots.plot_confusion(tally, model.classes, name, folder / "plots" / "confusion_matrix.png")
+    plots.plot_curves(tally, model.classes, name, folder / "plots")
+    if model.classifier.has_probabilities:
+        plots.plot_reliability(tally, model.classes, name, folder / "plots" / "reliability.png")
+
+
+def write_certificate(folder: Path, model: Model, trained: Trained, tol: float, definite: bool) -> None:
+    pairs = [
+        {
+            "classes": [model.classes[code] for code in pair],
+            "rows": fit.certificate.sums.rows,
+            "outcome": fit.certificate.outcome.name.lower(),
+        }
+        | summarise([fit.certificate], definite)
+        for pair, fit in zip(model.classifier.pairs, trained.pairs, strict=True)
+    ]
+    converged = trained.metrics["kkt_gap"] <= tol and not trained.outcome
+    verdict = {"converged": converged, "global_optimum": converged and definite, "tol": tol}
+    write_json(folder / "certificate.json", verdict | trained.metrics | {"pairs": pairs})

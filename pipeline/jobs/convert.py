@@ -1,0 +1,56 @@
+"""`convert`: text to one Parquet file, which appears whole or not at all."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pyarrow.parquet as pq
+from pyarrow import fs
+
+from pipeline.convert.dialect import find_dialect
+from pipeline.convert.libsvm import looks_like_libsvm, read_libsvm
+from pipeline.convert.source import open_source
+from pipeline.convert.table import read_table
+from pipeline.data.storage import locate
+from pipeline.errors import ConfigError
+
+HEAD_LINES, HEAD_LETTERS = 300, 4 << 20
+
+
+def convert(
+    location: str,
+    output: str,
+    form: str | None,
+    encoding: str | None,
+    separator: str | None,
+    decimal: str | None,
+    skip_rows: int | None,
+    header: bool | None,
+    nulls: Sequence[str],
+    text_columns: Sequence[str],
+    keep_names: bool,
+    zero_based: bool,
+) -> dict[str, Any]:
+    source, target = open_source(locate(location), encoding), locate(output)
+    if output.endswith("/") or target.info().type == fs.FileType.Directory:
+        target = target / (source.place.path.rpartition("/")[2].removesuffix(".gz") + ".parquet")
+    if str(target) == str(source.place):
+        raise ConfigError(f"the output {target} would replace the input")
+    with source.lines() as text:
+        head = text.readlines(HEAD_LETTERS)[: HEAD_LINES + (skip_rows or 0)]
+    if form == "libsvm" or (form is None and separator is None and looks_like_libsvm(head)):
+        form, (schema, batches) = "libsvm", read_libsvm(source, zero_based)
+    else:
+        dialect = find_dialect(
+            str(source.place), head, separator or ("\t" if form == "tsv" else None), skip_rows, header, keep_names
+        )
+        form, (schema, batches) = (
+            "tsv" if dialect.separator == "\t" else "csv",
+            read_table(source, dialect, decimal, nulls, text_columns),
+        )
+    rows = 0
+    with target.written_whole() as stream, pq.ParquetWriter(stream, schema, compression="zstd") as writer:
+        for batch in batches:
+            writer.write_batch(batch)
+            rows += len(batch)
+    columns = {field.name: "sparse vector" if field.metadata else str(field.type) for field in schema}
+    return {"status": "converted", "format": form, "rows": rows, "output": str(target), "columns": columns}

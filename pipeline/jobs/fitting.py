@@ -1,0 +1,201 @@
+"""The middle of the training job: from checked inputs to a scored model and its report."""
+
+import logging
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+import pipeline
+from pipeline import secrets
+from pipeline.cluster.dealing import plan_layout
+from pipeline.config.loading import flat
+from pipeline.config.schema import Config
+from pipeline.errors import DataError, NotConvergedError
+from pipeline.evaluate import plots, report
+from pipeline.evaluate.boundary import plot_boundary
+from pipeline.evaluate.metrics import metrics_of
+from pipeline.evaluate.tally import Tally, tally_partition
+from pipeline.evaluate.testing import TestRows
+from pipeline.jobs.preflight import Setup
+from pipeline.jsonable import finite
+from pipeline.prepare.examples import Prepared, prepare
+from pipeline.prepare.roles import label_type
+from pipeline.track.run import Run
+from pipeline.train.checkpoints import Checkpoints
+from pipeline.train.settings import check_start_weights, core_settings, weighting_of
+from pipeline.train.supervisor import Listener, Supervisor
+from pipeline.train.support_table import write_support_table
+from svm_core.errors import UnsolvableError
+from svm_core.partitions.interface import Partitions
+from svm_core.stored.machines import KernelMachine
+from svm_core.stored.model import Model
+from svm_core.svm.problem import SvmSettings
+from svm_core.training import Trained, train
+
+# Scoring the training rows is a second kernel pass. Beyond this many multiply-adds, a sample of them is scored.
+TRAINING_SCORE_WORK = 1e11
+LEAST_SCORED_ROWS = 5000
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Fitted:
+    model: Model
+    metrics: dict[str, float]
+    test: TestRows | None
+    prepared: Prepared
+    extras: dict[str, Any]  # for the command's result
+
+
+def fit(run: Run, setup: Setup, checkpoints: Checkpoints, progress: Listener, tuned: bool) -> Fitted:
+    config, engine, began = setup.config, setup.engine, time.perf_counter()
+    prepared = prepare(engine, setup.datasets["train"], setup.roles, config)
+    examples, survey, test = prepared.training, prepared.survey, _test_rows(setup, prepared)
+    weighting_of(config.model, examples.classes, prepared.class_totals, config.seed)
+    check_start_weights(config.model, len(examples.classes), examples.preprocessor.width)
+    metrics: dict[str, float] = {"train_rows": survey.rows, "n_features": examples.preprocessor.width}
+    metrics |= {"n_classes": len(examples.classes), "null_label_rows": survey.null_labels}
+    log.info("%s training rows, %s features, %s classes", *(f"{count:,}" for count in list(metrics.values())[:3]))
+
+    with tempfile.TemporaryDirectory() as temporary:
+        folder, extras = Path(temporary), {}
+        supervisor = Supervisor(checkpoints, [run.log_event, progress], config.max_seconds)
+        if tuned:
+            from pipeline.jobs.tune import choose_settings
+
+            config, extras = choose_settings(run, setup, prepared, supervisor, folder)
+        _log_config(run, config, folder, tuned)
+        limits = (config.cascade.partitions, config.cascade.max_rows)
+        sizes = (prepared.chunk_rows, prepared.row_bytes, engine.memory)
+        layout = plan_layout(
+            examples.blocks, prepared.chunks, *sizes, examples.preprocessor.scaling, config.seed, *limits
+        )
+        with engine.partitions(layout) as partitions:
+            weighting = weighting_of(config.model, examples.classes, prepared.class_totals, config.seed)
+            settings = core_settings(config.model, partitions, layout.max_rows, config.seed)
+            resolved = {"partitions": layout.count, "max_rows": layout.max_rows}
+            resolved |= (
+                {"gamma": settings.kernel.gamma}
+                if isinstance(settings, SvmSettings) and "gamma" in config.model.used_keys
+                else {}
+            )
+            run.log_params({f"resolved.{key}": value for key, value in resolved.items()})
+            log.info(
+                "fitting on %d partition(s), kept %s",
+                layout.count,
+                "on disk" if layout.dealing.on_disk else "in memory",
+            )
+
+            metrics["prepare_seconds"], began = time.perf_counter() - began, time.perf_counter()
+            with _supervised(run, setup, supervisor, metrics):
+                trained = train(partitions, settings, weighting, config.model.probability, supervisor)
+            metrics |= {"fit_seconds": time.perf_counter() - began} | trained.metrics
+            checkpoints.flush()
+            run.log_metrics(metrics)
+
+            model = _model(config, prepared, trained)
+            plots.plot_convergence(supervisor.events, config.model.tol, folder / "plots" / "convergence.png")
+            if isinstance(settings, SvmSettings):
+                report.write_certificate(folder, model, trained, settings.tol, settings.kernel.definite)
+            if trained.outcome:
+                run.log_folder(folder)
+                run.set_tags(converged="false")
+                gap = f" (KKT gap {metrics['kkt_gap']:.3g}, tol {config.model.tol:g})" if "kkt_gap" in metrics else ""
+                raise NotConvergedError(
+                    f"not converged{gap}: {trained.outcome.advice}", {"converged": False, "metrics": metrics}
+                )
+            if isinstance(settings, SvmSettings):
+                write_support_table(
+                    partitions, trained.pairs, model, weighting, settings.C, folder / "support_vectors.parquet"
+                )
+            if model.preprocessor.width == 2:
+                plot_boundary(partitions, survey.rows, model, trained.pairs, folder / "plots" / "boundary.png")
+            tallies = {"training": _score_training(partitions, model, prepared)}
+
+        tallies |= {"test": test.score(model, checked=True)} if test else {}
+        scores = _named_metrics(tallies, model)
+        run.log_metrics(scores)
+        report.write_scores(folder, model, tallies)
+        run.log_folder(folder)
+    return Fitted(model, metrics | scores, test, prepared, extras)
+
+
+def _test_rows(setup: Setup, prepared: Prepared) -> TestRows | None:
+    examples, label = prepared.training, setup.roles.label or ""
+    if dataset := setup.datasets.get("test"):
+        test = TestRows(setup.engine, dataset, label)
+        test.check(examples.preprocessor, examples.classes)
+        return test
+    return TestRows(setup.engine, prepared.dataset, label, examples.holdout) if prepared.survey.held_out else None
+
+
+def _log_config(run: Run, config: Config, folder: Path, tuned: bool) -> None:
+    unused = {f"model.{key}" for key in type(config.model).model_fields.keys() - config.model.used_keys}
+    run.log_params(
+        {
+            key: value
+            for key, value in flat(config).items()
+            if key not in unused and (tuned or not key.startswith("tune."))
+        }
+    )
+    whole = config.model_dump(exclude={"model": {key.removeprefix("model.") for key in unused}})
+    (folder / "config.yaml").write_text(
+        yaml.safe_dump(secrets.redacted(whole), sort_keys=False, allow_unicode=True), "utf-8"
+    )
+    run.log_folder(folder)
+
+
+@contextmanager
+def _supervised(run: Run, setup: Setup, supervisor: Supervisor, metrics: dict[str, float]) -> Iterator[None]:
+    setup.engine.watchers.append(supervisor.tick)
+    try:
+        yield
+    except UnsolvableError as error:
+        raise DataError(f"{setup.datasets['train'].location}: {error}") from None
+    except NotConvergedError as error:
+        run.log_metrics(metrics)
+        run.set_tags(converged="false")
+        error.result |= {"converged": False, "metrics": metrics}
+        raise
+    finally:
+        setup.engine.watchers.remove(supervisor.tick)
+
+
+def _model(config: Config, prepared: Prepared, trained: Trained) -> Model:
+    examples, kind = prepared.training, label_type(prepared.training.roles)
+    settings = {
+        key: str(value) if value == float("inf") else value
+        for key, value in config.model
+        if key in config.model.used_keys
+    }
+    about = finite({"version": pipeline.__version__, "settings": settings, "fit": trained.metrics})
+    return Model(
+        examples.preprocessor,
+        trained.classifier,
+        examples.classes,
+        examples.roles.label or "",
+        kind,
+        examples.roles.ids,
+        about,
+    )
+
+
+def _score_training(partitions: Partitions, model: Model, prepared: Prepared) -> Tally:
+    machine, rows, stride = model.classifier.machine, prepared.survey.rows, 1
+    if isinstance(machine, KernelMachine):
+        work = rows * machine.vectors.shape[0] * (prepared.row_bytes / 8 + 12)
+        stride = max(1, min(int(work / TRAINING_SCORE_WORK), rows // LEAST_SCORED_ROWS))
+    return partitions.total(tally_partition, model.classifier, stride)
+
+
+def _named_metrics(tallies: dict[str, Tally], model: Model) -> dict[str, float]:
+    training = metrics_of(tallies["training"], False)
+    named = {f"train_{key}": value for key, value in training.items() if key == "accuracy" or key.startswith("margin")}
+    test = metrics_of(tallies["test"], model.classifier.has_probabilities) if "test" in tallies else {"rows": 0}
+    return named | {"train_scored_rows": training["rows"]} | {f"test_{key}": value for key, value in test.items()}

@@ -1,0 +1,41 @@
+"""A command's MODEL argument: a folder, or any MLflow model URI."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from pipeline.config.schema import Mlflow
+from pipeline.errors import ConfigError, DataError
+from svm_core.stored.files import ModelFileError, load_model
+from svm_core.stored.model import Model
+
+
+@contextmanager
+def model_folder(uri: str, settings: Mlflow) -> Iterator[Path]:
+    if (folder := Path(uri).expanduser()).is_dir():
+        yield folder
+    elif not re.match(r"[\w+-]{2,}:/", uri):
+        raise ConfigError(f"the model {uri} is neither a folder nor an MLflow URI such as models:/NAME@champion")
+    else:
+        from pipeline.track.registry import downloaded
+        from pipeline.track.store import Store
+
+        with downloaded(Store(settings), uri) as folder:
+            yield folder
+
+
+def read_model(folder: Path, name: str) -> Model:
+    """Only the model's data is read. The code that travels with it is not run."""
+    data = next((each for each in (folder / "data" / "model", folder) if (each / "model.json").is_file()), None)
+    if data is None:
+        raise ConfigError(f"{name} does not hold a model made by svm-pipeline")
+    try:
+        return load_model(data)
+    except ModelFileError as error:
+        raise DataError(str(error).replace(f"in {data}", name)) from None
+
+
+def open_model(uri: str, settings: Mlflow) -> Model:
+    with model_folder(uri, settings) as folder:
+        return read_model(folder, uri)

@@ -1,0 +1,14 @@
+"""Values as JSON can hold them."""
+
+import math
+from typing import Any
+
+
+def finite(value: Any) -> Any:
+    """NumPy's scalars as Python's, and infinities and NaN as null."""
+    if isinstance(value, dict):
+        return {key: finite(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [finite(each) for each in value]
+    value = value.item() if hasattr(value, "item") else value
+    return None if isinstance(value, float) and not math.isfinite(value) else value

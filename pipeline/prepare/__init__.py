@@ -1,0 +1,1 @@
+"""Prepare: choosing columns, holding out rows, and fitting the preprocessing."""

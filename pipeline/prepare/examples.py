@@ -1,0 +1,123 @@
+"""Labelled rows as features and class codes: one side of the holdout, or a whole dataset."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from pipeline.cluster.dealing import Block
+from pipeline.cluster.engine import Engine
+from pipeline.config.schema import Config
+from pipeline.data.chunks import WINDOW, Batch, Chunk, batch_rows_for, plan_chunks
+from pipeline.data.columns import columns_of
+from pipeline.data.dataset import Dataset
+from pipeline.errors import DataError
+from pipeline.prepare.holdout import Holdout
+from pipeline.prepare.labels import NULL, class_codes, read_weights, too_many_classes
+from pipeline.prepare.roles import Roles, leave_out
+from pipeline.prepare.survey import Survey, entries_per_row, fit_preprocessor, require_width, select, survey_chunk
+from svm_core.stored.matrices import Array
+from svm_core.stored.preprocessor import Column, Preprocessor
+from svm_core.weights import MOST_CLASSES
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Examples:
+    roles: Roles
+    preprocessor: Preprocessor
+    classes: tuple[Any, ...]
+    holdout: Holdout | None = None
+    held_out: bool = False  # which side
+
+    def choose(self, batch: Batch) -> tuple[Array, Array, dict[str, Column]]:
+        """The positions of this side's labelled rows, their classes, and the model's columns for the whole batch."""
+        assert self.roles.label is not None
+        codes = class_codes(batch.table, self.roles.label, self.classes)
+        columns, wanted = columns_of(batch.table, self.preprocessor.inputs), codes != NULL
+        if self.holdout:
+            shared = {
+                each.name: columns[each.name] for each in self.preprocessor.inputs if _same_reading(each, self.holdout)
+            }
+            wanted &= self.holdout.mask(batch, shared) == self.held_out
+        return (rows := np.flatnonzero(wanted)), codes[rows], columns
+
+    def blocks(self, chunk: Chunk) -> Iterator[Block]:
+        """Unscaled, as partitions store them."""
+        return (batch.apply(self._block) for batch in chunk.batches(self.roles.schema))
+
+    def _block(self, batch: Batch) -> Block:
+        rows, codes, columns = self.choose(batch)
+        block = {"X": self.preprocessor.encode(select(columns, rows)), "codes": codes, "row_ids": batch.row_ids[rows]}
+        if self.roles.weight and not self.held_out:
+            block["weights"] = read_weights(batch.table, self.roles.weight, rows)
+        if self.roles.ids:
+            block["ids"] = batch.table.select(self.roles.ids).take(rows)
+        return block
+
+
+def _same_reading(spec: Any, holdout: Holdout) -> bool:
+    """Another model may read a column as another kind than the holdout does."""
+    return bool(holdout.needs) and holdout.kinds.get(spec.name) == (spec.kind, spec.size)
+
+
+@dataclass(frozen=True)
+class Prepared:
+    dataset: Dataset
+    training: Examples
+    survey: Survey
+    chunks: list[Chunk]
+    chunk_rows: list[int]  # for training
+    row_bytes: float  # of the features, as float64
+
+    @property
+    def class_totals(self) -> Array:
+        return np.array([self.survey.class_weights[label] for label in self.training.classes], float)
+
+
+def prepare(engine: Engine, dataset: Dataset, roles: Roles, config: Config) -> Prepared:
+    require_width(roles.inputs, sparse=True)
+    holdout, chunks = Holdout(config.holdout, config.seed, roles.inputs, roles.ids), roles.chunks(dataset)
+    survey, chunk_rows = Survey(), []
+    for part in engine.stream(survey_chunk, chunks, roles, holdout, config.preprocess.missing == "error"):
+        survey.add(part)
+        chunk_rows.append(part.rows)
+        if len(survey.class_rows) > MOST_CLASSES:
+            raise DataError(f"{dataset.location}: {too_many_classes(config.data.label)}")
+    classes = _classes(survey, dataset, config.data.label)
+    if survey.null_labels:
+        log.warning("%d row(s) have a null in %r and are not used", survey.null_labels, config.data.label)
+
+    preprocessor = fit_preprocessor(
+        roles.inputs, survey.columns, survey.rows, config.preprocess, lambda *why: leave_out(*why, dataset, roles.asked)
+    )
+    roles = roles if holdout.needs else roles.with_inputs(preprocessor.inputs)
+    summaries = [survey.columns[spec.name] for spec in preprocessor.inputs]
+    row_bytes = 12 * entries_per_row(summaries, survey.rows) + 8 if preprocessor.sparse else 8.0 * preprocessor.width
+    batch_rows = batch_rows_for(max(row_bytes, roles.row_bytes))
+    chunks = [replace(chunk, batch_rows=batch_rows) for chunk in chunks]
+    return Prepared(dataset, Examples(roles, preprocessor, classes, holdout), survey, chunks, chunk_rows, row_bytes)
+
+
+def scoring_chunks(engine: Engine, dataset: Dataset, roles: Roles, preprocessor: Preprocessor) -> Sequence[Chunk]:
+    """Scoring costs more than reading, so even one row group is shared among all the workers."""
+    rows = batch_rows_for(max(roles.row_bytes, 0 if preprocessor.sparse else 8.0 * preprocessor.width))
+    share = -(-dataset.rows // (4 * engine.width * WINDOW)) * WINDOW
+    return plan_chunks(dataset, rows, int(np.clip(share, min(4 * WINDOW, rows), rows)), most_cuts=2 * engine.width)
+
+
+def _classes(survey: Survey, dataset: Dataset, label: str) -> tuple[Any, ...]:
+    classes, where = tuple(sorted(survey.class_rows)), f"{dataset.location}: column {label!r}"
+    aside = f" ({survey.held_out} row(s) are held out: see data.holdout)" if survey.held_out else ""
+    if not classes:
+        raise DataError(f"{where} has no labelled training rows{aside}")
+    if len(classes) == 1:
+        raise DataError(f"{where} has only one class, {classes[0]!r}, in the training rows; two are needed{aside}")
+    if len(classes) > max(20, survey.rows / 2):
+        raise DataError(
+            f"{where} has {len(classes)} classes in {survey.rows} rows: is it an id, or a continuous value?"
+        )
+    return classes

@@ -1,0 +1,50 @@
+"""Labels and row weights, checked."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from pipeline.data.columns import distinct, numbers
+from svm_core.stored.matrices import Array
+from svm_core.stored.preprocessor import ColumnError, category_name
+from svm_core.weights import MOST_CLASSES
+
+NULL, UNKNOWN = -1, -2
+
+
+def read_labels(table: Any, name: str) -> tuple[Array, list[Any]]:
+    """Each row's position among the distinct labels (NULL for none), and those labels."""
+    codes, values = distinct(table[name])
+    for value in values[:MOST_CLASSES]:
+        if isinstance(value, float) and not value.is_integer():
+            raise ColumnError(name, f"has the value {value:g}: a label must be a class, not a continuous value")
+    if len(values) > MOST_CLASSES:
+        raise too_many_classes(name)
+    return codes, [category_name(value) if isinstance(value, bytes) else value for value in values]
+
+
+def too_many_classes(name: str) -> ColumnError:
+    return ColumnError(
+        name, f"has more than the limit of {MOST_CLASSES:,} classes: is it an id, or a continuous value?"
+    )
+
+
+def class_codes(table: Any, name: str, classes: Sequence[Any]) -> Array:
+    """Each row's class, or NULL, or UNKNOWN. 1, 1.0, "1" and true all find the same class."""
+    codes, values = read_labels(table, name)
+    known = {category_name(label): code for code, label in enumerate(classes)} | {
+        label: code for code, label in enumerate(classes)
+    }
+    found = [known.get(value, known.get(category_name(value), UNKNOWN)) for value in values]
+    return np.asarray(np.array([*found, NULL], np.int16)[codes])
+
+
+def read_weights(table: Any, name: str, rows: Array) -> Array:
+    weights = numbers(table[name])[rows].astype(np.float64)
+    if not (valid := np.isfinite(weights) & (weights >= 0)).all():
+        value = weights[np.argmin(valid)]
+        raise ColumnError(
+            name, f"has the weight {'null' if np.isnan(value) else value}: weights are finite and not negative"
+        )
+    return weights

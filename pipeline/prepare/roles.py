@@ -1,0 +1,156 @@
+"""Which column is the label, which are features, and which are neither."""
+
+import logging
+from dataclasses import dataclass, replace
+from typing import Any, cast
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import types
+
+from pipeline.config.schema import Data
+from pipeline.data.chunks import WINDOW, Batch, Chunk, batch_rows_for, plan_chunks
+from pipeline.data.columns import vectors
+from pipeline.data.dataset import Dataset
+from pipeline.data.types import kind_of
+from pipeline.errors import DataError
+from svm_core.stored.matrices import is_sparse, size_in_bytes
+from svm_core.stored.preprocessor import Input, Kind
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Roles:
+    inputs: tuple[Input, ...]
+    label: str | None
+    weight: str | None
+    ids: tuple[str, ...]
+    schema: Any  # of all of these, as read
+    row_bytes: float  # about what a decoded row takes
+    asked: bool = False  # the user named the inputs, so none may be left out
+
+    def chunks(self, dataset: Dataset) -> list[Chunk]:
+        rows = batch_rows_for(self.row_bytes)
+        return plan_chunks(dataset, rows, rows)
+
+    def with_inputs(self, inputs: tuple[Input, ...]) -> "Roles":
+        dropped = {each.name for each in self.inputs} - {each.name for each in inputs}
+        return replace(
+            self, inputs=inputs, schema=pa.schema([each for each in self.schema if each.name not in dropped])
+        )
+
+
+def training_roles(dataset: Dataset, data: Data, labelled: bool = True) -> Roles:
+    data = _as_spelled(dataset, data)
+    named = {
+        "data.label": [data.label] * labelled,
+        "data.weight": [data.weight] if data.weight else [],
+        "data.id": data.id,
+    }
+    named |= {"data.exclude": data.exclude, "data.features": data.features or []}
+    for key, names in named.items():
+        for name in names:
+            dataset.column(name, key)
+    others = {name for key, names in named.items() if key != "data.features" for name in names}
+    inputs = []
+    for name in data.features or dataset.columns:
+        column = dataset.columns[name]
+        if name in others or (column.index and not data.features):
+            continue
+        if column.kind == "unusable":
+            leave_out(
+                name,
+                f"its type, {next(iter(column.types))}, is not a number, a category or a vector",
+                dataset,
+                bool(data.features),
+            )
+        elif column.kind == "null":
+            leave_out(name, "it has no values", dataset, bool(data.features))
+        else:
+            inputs.append(
+                Input(name, cast(Kind, column.kind), column.growable_size or 1, growable=bool(column.growable_size))
+            )
+    if not inputs:
+        raise DataError(f"{dataset.location} has no column that can be a feature")
+    roles = _roles(dataset, inputs, data.label if labelled else None, data.weight, data.id, find_sizes=True)
+    return replace(roles, asked=bool(data.features))
+
+
+def _as_spelled(dataset: Dataset, data: Data) -> Data:
+    """Names in a config may differ from the columns' in letter case and spaces."""
+    lists = {
+        key: [dataset.find(name) for name in names]
+        for key in ("features", "exclude", "id")
+        if (names := getattr(data, key))
+    }
+    return data.model_copy(
+        update=lists | {"label": dataset.find(data.label), "weight": data.weight and dataset.find(data.weight)}
+    )
+
+
+def scoring_roles(dataset: Dataset, inputs: tuple[Input, ...], label: str | None, ids: list[str]) -> Roles:
+    """The columns that a model needs, in types that it can take."""
+    for spec in inputs:
+        column = dataset.column(spec.name, "the model needs it")
+        for arrow_type, file in column.types.items():
+            if kind_of(arrow_type) not in (spec.kind, "null", "number" if spec.kind == "category" else None):
+                raise DataError(
+                    f"{file.place}: column {spec.name!r} is {arrow_type}, and the model takes a {spec.kind}"
+                )
+    label, ids = label and dataset.find(label), [dataset.find(name) for name in ids]
+    for name, key in [(label, "data.label"), *((name, "data.id") for name in ids)]:
+        if name is not None:
+            dataset.column(name, key)
+    return _roles(dataset, list(inputs), label, None, ids, find_sizes=False)
+
+
+def leave_out(name: str, reason: str, dataset: Dataset, asked: bool) -> None:
+    if asked:
+        raise DataError(f"{dataset.location}: column {name!r} in data.features cannot be a feature: {reason}")
+    log.warning("column %r is left out: %s", name, reason)
+
+
+def label_type(roles: Roles) -> str:
+    kind = roles.schema.field(roles.label).type
+    if kind_of(kind) == "category":
+        return "string"
+    return (
+        "float64"
+        if types.is_decimal(kind) or types.is_float16(kind) or types.is_null(kind)
+        else np.dtype(kind.to_pandas_dtype()).name
+    )
+
+
+def _roles(
+    dataset: Dataset, inputs: list[Input], label: str | None, weight: str | None, ids: list[str], find_sizes: bool
+) -> Roles:
+    schema = dataset.schema([*(each.name for each in inputs), *filter(None, [label, weight]), *ids])
+    for name, role, kinds in ((label, "the label", ("number", "category", "null")), (weight, "a weight", ("number",))):
+        if name and kind_of(schema.field(name).type) not in kinds:
+            raise DataError(f"{dataset.location}: column {name!r} is {schema.field(name).type}, which cannot be {role}")
+    for name in ids:
+        if types.is_nested(schema.field(name).type):
+            raise DataError(f"{dataset.location}: column {name!r} is {schema.field(name).type}, which cannot be an id")
+    row_bytes = 8.0 * len(schema) + 4 * sum(each.width for each in inputs if each.kind == "category")
+    for at, spec in enumerate(inputs):
+        if spec.kind == "vector":
+            size, own_bytes = _peek(dataset, schema.field(spec.name), spec.growable)
+            row_bytes += own_bytes
+            if find_sizes and not spec.growable:
+                inputs[at] = replace(spec, size=max(size, 1))
+    return Roles(tuple(inputs), label, weight, tuple(ids), schema, row_bytes)
+
+
+def _peek(dataset: Dataset, field: Any, growable: bool) -> tuple[int, float]:
+    """A vector column's size and bytes for each row, from its first rows that have any."""
+
+    def look(batch: Batch) -> tuple[int, float]:
+        X = vectors(batch.table[field.name].combine_chunks(), field.name, growable)
+        return X.shape[1], 2 * size_in_bytes(X) / len(batch) if is_sparse(X) else 8.0 * X.shape[1]
+
+    for chunk in plan_chunks(dataset, WINDOW, WINDOW) if kind_of(field.type) == "vector" else ():
+        for batch in chunk.batches(pa.schema([field])):
+            if (found := batch.apply(look))[0]:
+                return found
+    return 0, 0.0

@@ -1,0 +1,64 @@
+"""A model as an MLflow folder that serves without this package, and reading one back."""
+
+import hashlib
+import shutil
+import tempfile
+import warnings
+from importlib import metadata
+from pathlib import Path
+
+import mlflow.pyfunc
+from mlflow.models import Model as MlflowModel
+from mlflow.models import ModelSignature
+from mlflow.types.schema import AnyType, ColSpec, Schema
+
+import svm_core.stored
+from svm_core.stored.files import FORMAT_VERSION, save_model
+from svm_core.stored.model import Model
+
+_LABEL_TYPES = {
+    "string": "string",
+    "bool": "boolean",
+    "float32": "float",
+    "float64": "double",
+    "int64": "long",
+    "uint32": "long",
+    "uint64": "long",
+}
+
+
+def package(model: Model, folder: Path, run_id: str, model_id: str) -> None:
+    sources = sorted(Path(svm_core.stored.__file__).parent.glob("*.py"))
+    # Named by its content: two models in one process would otherwise both run the code of the first.
+    module = "svm_model_" + hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
+    libraries = ["mlflow-skinny", "numpy", "pandas"] + ["scipy"] * _needs_scipy(model)
+    with tempfile.TemporaryDirectory() as temporary, warnings.catch_warnings():
+        # An example would put the user's rows in the registry. The job tries the signature on real rows instead.
+        warnings.filterwarnings("ignore", ".*An input example was not provided")
+        (code := Path(temporary, module)).mkdir()
+        for path in sources:
+            shutil.copyfile(path, code / path.name)
+        save_model(model, Path(temporary, "model"))
+        mlflow.pyfunc.save_model(
+            str(folder),
+            loader_module=f"{module}.pyfunc",
+            data_path=str(Path(temporary, "model")),
+            code_paths=[str(code)],
+            signature=signature_of(model),
+            pip_requirements=[f"{name}=={metadata.version(name)}" for name in libraries],
+            metadata={"format_version": FORMAT_VERSION},
+            mlflow_model=MlflowModel(run_id=run_id, model_id=model_id),
+        )
+
+
+def _needs_scipy(model: Model) -> bool:
+    return model.preprocessor.sparse or any(spec.kind == "vector" for spec in model.preprocessor.inputs)
+
+
+def signature_of(model: Model) -> ModelSignature:
+    """Inputs are `any`, and the model checks them: MLflow's `double` refuses integers, its `long` nulls, and its
+    `string` the category dtype, so no typed signature accepts the frame that a model was trained from."""
+    inputs = [ColSpec(AnyType(), spec.name) for spec in model.preprocessor.inputs]
+    outputs = [ColSpec(_LABEL_TYPES.get(model.label_type, "integer"), "prediction")]
+    outputs += [ColSpec("double", name) for name in ["score", *model.probability_columns]]
+    return ModelSignature(Schema(list(inputs)), Schema(list(outputs)))

@@ -1,0 +1,137 @@
+"""Logging and registering a model, and moving the aliases."""
+
+import logging
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import mlflow.artifacts
+import mlflow.pyfunc
+from mlflow.entities import LoggedModelOutput
+from mlflow.exceptions import MlflowException
+
+from pipeline.errors import ConfigError
+from pipeline.track.claims import PREFIX
+from pipeline.track.packaging import package
+from pipeline.track.run import Run
+from pipeline.track.store import Store, is_missing, unless_missing
+from svm_core.stored.model import Model
+
+CHAMPION, CHALLENGER = "champion", "challenger"
+HISTORY_TAG, MOST_HISTORY = PREFIX + "earlier_champions", 200
+log = logging.getLogger(__name__)
+
+
+def log_model(run: Run, model: Model, verify: Callable[[Path], None]) -> str:
+    """Upload the model and have `verify` try a fresh download of it. Returns the logged model's id."""
+    store, client = run.store, run.store.client
+    model_id = store.patiently(lambda: client.create_logged_model(run.experiment_id, "model", run.id)).model_id
+    with tempfile.TemporaryDirectory() as temporary:
+        package(model, Path(temporary, "model"), run.id, model_id)
+        store.patiently(lambda: client.log_model_artifacts(model_id, str(Path(temporary, "model"))))
+    with downloaded(store, f"models:/{model_id}", patient=True) as folder:
+        verify(folder)
+    store.patiently(lambda: client.finalize_logged_model(model_id, "READY"))
+    store.patiently(lambda: client.log_outputs(run.id, [LoggedModelOutput(model_id, 0)]))
+    return str(model_id)
+
+
+@contextmanager
+def downloaded(store: Store, uri: str, patient: bool = False) -> Iterator[Path]:
+    def download() -> str:
+        try:
+            return str(mlflow.artifacts.download_artifacts(uri, dst_path=temporary))
+        except MlflowException as error:
+            if is_missing(error):
+                raise ConfigError(f"there is no model {uri} in {store.uri}: {error.message}") from None
+            raise
+
+    with tempfile.TemporaryDirectory() as temporary:
+        yield Path((store.patiently if patient else store.once)(download))
+
+
+class Registry:
+    """One registered model. Its methods may be called again after an outage without doing anything twice."""
+
+    def __init__(self, store: Store, name: str) -> None:
+        self.store, self.client, self.name = store, store.client, name
+
+    def uri(self, version: int) -> str:
+        return f"models:/{self.name}/{version}"
+
+    def register(self, run_id: str, model_id: str) -> int:
+        if self._record() is None:
+            try:
+                self.client.create_registered_model(self.name)
+            except MlflowException:
+                if self._record() is None:
+                    raise
+        made = self.client.search_model_versions(f"run_id = '{run_id}'")
+        return int(
+            (
+                made[0]
+                if made
+                else self.client.create_model_version(self.name, f"models:/{model_id}", run_id, model_id=model_id)
+            ).version
+        )
+
+    def version(self, number: int) -> Any | None:
+        return unless_missing(lambda: self.client.get_model_version(self.name, str(number)))
+
+    def alias(self, alias: str) -> int | None:
+        record = self._record()
+        return int(record.aliases[alias]) if record and alias in record.aliases else None
+
+    def record_decision(self, version: int, decision: str, reason: str) -> None:
+        for key, value in (("promotion", decision), ("promotion_reason", reason)):
+            self.client.set_model_version_tag(self.name, str(version), key, value[:5000])
+
+    def challenge(self, version: int, reason: str) -> None:
+        self.record_decision(version, "not promoted", reason)
+        self.client.set_registered_model_alias(self.name, CHALLENGER, str(version))
+
+    def promote(self, version: int, reason: str) -> int | None:
+        """Returns the champion before."""
+        if self.version(version) is None:
+            raise ConfigError(f"the registered model {self.name!r} has no version {version} in {self.store.uri}")
+        previous = self.alias(CHAMPION)
+        if previous is not None and previous != version and (history := self._history())[-1:] != [previous]:
+            self._set_history([*history, previous])
+        self._crown(version, reason)
+        return previous
+
+    def roll_back(self) -> tuple[int, int | None]:
+        """Go back to the last earlier champion that still exists. Returns it, and the champion before."""
+        if self._record() is None:
+            raise ConfigError(f"there is no registered model {self.name!r} in {self.store.uri}")
+        current, history = self.alias(CHAMPION), self._history()
+        while history:
+            if (version := history.pop()) != current and self.version(version):
+                self._crown(version, f"rolled back from version {current}")
+                self._set_history(history)
+                if current is not None:
+                    self.record_decision(current, "rolled back", f"replaced by version {version} with `rollback`")
+                return version, current
+        raise ConfigError(f"{self.name!r} has no earlier champion to roll back to")
+
+    def _crown(self, version: int, reason: str) -> None:
+        self.record_decision(version, "promoted", reason)
+        self.client.set_registered_model_alias(self.name, CHAMPION, str(version))
+        if self.alias(CHALLENGER) == version:
+            self.client.delete_registered_model_alias(self.name, CHALLENGER)
+
+    def _record(self) -> Any | None:
+        return unless_missing(lambda: self.client.get_registered_model(self.name))
+
+    def _history(self) -> list[int]:
+        record = self._record()
+        return [int(each) for each in record.tags.get(HISTORY_TAG, "").split()] if record else []
+
+    def _set_history(self, versions: list[int]) -> None:
+        self.client.set_registered_model_tag(self.name, HISTORY_TAG, " ".join(map(str, versions[-MOST_HISTORY:])))
+
+
+def load_pyfunc(folder: Path) -> Any:
+    return mlflow.pyfunc.load_model(str(folder))

@@ -1,0 +1,109 @@
+"""A job's resumable state, as one file that is replaced atomically."""
+
+import hashlib
+import io
+import json
+import logging
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+import numpy as np
+from pyarrow import fs
+
+from pipeline.data.storage import Place, locate
+from pipeline.errors import JobError, brief
+from pipeline.home import home
+from svm_core.monitor import State
+
+FORMAT_VERSION = 1
+MAGIC = b"SVMCKPT\n"
+# Every offer is written at once unless that would take over this share of the time; none waits longer than this.
+MOST_SHARE, MOST_WAIT_SECONDS = 0.02, 15.0
+log = logging.getLogger(__name__)
+
+
+def checkpoint_folder(location: str | None) -> Place:
+    return locate(location or home("checkpoints"))
+
+
+class Checkpoints:
+    """The file is MAGIC, a SHA-256 of the rest, a line of JSON, then each state's arrays in NumPy's format."""
+
+    def __init__(self, folder: Place, job: str) -> None:
+        self.place, self.job = folder / f"{job}.checkpoint", job
+        self._packed: dict[str, tuple[list[str], bytes]] = {}
+        self._pending: dict[str, Callable[[], State]] = {}
+        self._next_write = 0.0
+        self._failing = False
+        if self.place.info().type == fs.FileType.File:
+            self._load()
+        self._loaded = dict(self._packed)
+        self.resumed = bool(self._loaded)
+
+    def saved(self, name: str) -> State | None:
+        if name not in self._loaded:
+            return None
+        keys, stream = self._loaded[name][0], io.BytesIO(self._loaded[name][1])
+        return {key: np.lib.format.read_array(stream, allow_pickle=False) for key in keys}
+
+    def offer(self, name: str, state: Callable[[], State]) -> None:
+        self._pending[name] = state
+        for held in (self._pending, self._packed):  # a finished pair needs its rounds no more
+            held.pop(f"{name}.cascade", None)
+        self.tick()
+
+    def tick(self) -> None:
+        if time.monotonic() >= self._next_write:
+            self.flush()
+
+    def flush(self) -> None:
+        """A checkpoint that cannot be written is no reason to lose the fit: it is tried again later."""
+        if not self._pending and not self._failing:
+            return
+        began = time.monotonic()
+        for name, state in self._pending.items():
+            stream, arrays = io.BytesIO(), state()
+            for array in arrays.values():
+                np.lib.format.write_array(stream, np.asarray(array), allow_pickle=False)
+            self._packed[name] = (list(arrays), stream.getvalue())
+        index = [(name, keys, len(data)) for name, (keys, data) in self._packed.items()]
+        header = json.dumps({"format_version": FORMAT_VERSION, "job": self.job, "states": index}).encode()
+        body = b"".join([header, b"\n", *(data for _, data in self._packed.values())])
+        try:
+            with self.place.written_whole() as file:
+                file.write(MAGIC + hashlib.sha256(body).digest())
+                file.write(body)
+            self._failing = False
+        except JobError as error:
+            if not self._failing:
+                log.warning("the checkpoint was not saved: %s", error)
+            self._failing = True
+        self._pending.clear()
+        self._next_write = time.monotonic() + min((time.monotonic() - began) / MOST_SHARE, MOST_WAIT_SECONDS)
+
+    def remove(self) -> None:
+        """Also what a kill in the middle of a write left behind."""
+        self._pending.clear()
+        self._failing = False
+        with suppress(OSError):
+            folder = fs.FileSelector(self.place.path.rpartition("/")[0])
+            for info in self.place.filesystem.get_file_info(folder):
+                if info.base_name.lstrip(".").startswith(f"{self.job}.checkpoint"):
+                    self.place.filesystem.delete_file(info.path)
+
+    def _load(self) -> None:
+        with self.place.explained("read"), self.place.filesystem.open_input_stream(self.place.path) as file:
+            magic, digest, body = file.read(len(MAGIC)), file.read(32), file.read()
+        try:
+            if magic != MAGIC or hashlib.sha256(body).digest() != digest:
+                raise ValueError("it is damaged")
+            stream = io.BytesIO(body)
+            header = json.loads(stream.readline())
+            if header["format_version"] > FORMAT_VERSION:
+                raise ValueError("it comes from a newer release")
+            if header["job"] != self.job:
+                raise ValueError("it belongs to another job")
+            self._packed = {name: (keys, stream.read(size)) for name, keys, size in header["states"]}
+        except ValueError as error:
+            log.warning("ignoring the checkpoint %s: %s", self.place, brief(error))

@@ -1,0 +1,82 @@
+"""Dask arrays as the rows of partitions."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+from sklearn.utils import check_array
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import _check_sample_weight
+
+from pipeline.cluster.dealing import Block
+from svm_core.estimators.base import canonical
+from svm_core.stored.matrices import Array, Matrix, is_sparse, size_in_bytes, to_sparse
+from svm_core.weights import MOST_CLASSES
+
+
+def as_dask(values: Any) -> Any:
+    if hasattr(values, "to_dask_array"):
+        return values.to_dask_array(lengths=True)
+    if not isinstance(values, da.Array):
+        if hasattr(values, "tocsr"):
+            return da.from_array(to_sparse(values), (1 << 16, -1), asarray=False)
+        values = np.asarray(values)
+        return da.from_array(values, {0: 1 << 16} | dict.fromkeys(range(1, values.ndim), -1), name=False)
+    return values.copy().compute_chunk_sizes() if np.isnan(values.shape).any() else values
+
+
+def row_blocks(X: Any) -> Any:
+    """A 2-D Dask array whose chunks are whole rows."""
+    if (X := as_dask(X)).ndim != 2:
+        raise ValueError(f"expected a 2-D array of rows, and got {X.ndim} dimension(s)")
+    return X.rechunk({1: -1})
+
+
+def aligned_sources(X: Any, y: Any, weights: Any) -> tuple[list[Any], list[Any], list[int]]:
+    """For each chunk that has rows: a delayed (first row, X, y, weights), its delayed labels, and its size."""
+    columns = []
+    for name, values in (("y", y), ("sample_weight", weights)):
+        if values is not None and (values := as_dask(values)).shape != X.shape[:1]:
+            raise ValueError(f"X has {X.shape[0]} rows, and {name} has the shape {values.shape}")
+        columns.append([None] * X.numblocks[0] if values is None else values.rechunk(X.chunks[:1]).to_delayed(False))
+    heights, starts = X.chunks[0], np.cumsum([0, *X.chunks[0]]).tolist()
+    parts = list(zip(starts, X.to_delayed(False).ravel(), *columns, strict=False))
+    kept = [at for at, rows in enumerate(heights) if rows]
+    if not kept:
+        raise ValueError("X has no rows")
+    return (
+        [dask.delayed(tuple)(list(parts[at])) for at in kept],
+        [columns[0][at] for at in kept],
+        [heights[at] for at in kept],
+    )
+
+
+def distinct_labels(y: Array) -> Array:
+    if y.dtype.kind not in "biu":
+        check_classification_targets(y)
+    return np.unique(y)[: MOST_CLASSES + 1]
+
+
+def bytes_per_row(source: tuple[int, Matrix, Array, Array | None]) -> float:
+    X = canonical(source[1])
+    return size_in_bytes(X) / X.shape[0] if is_sparse(X) else 8.0 * X.shape[1]
+
+
+def checked_rows(X: Matrix) -> Matrix:
+    return canonical(check_array(X, accept_sparse="csr", dtype=[np.float64, np.float32], ensure_min_samples=0))
+
+
+def read_source(classes: Array, source: tuple[int, Matrix, Array, Array | None]) -> Iterator[Block]:
+    first, X, y, weights = source
+    block = {
+        "X": checked_rows(X),
+        "codes": np.searchsorted(classes, y).astype(np.int16),
+        "row_ids": first + np.arange(len(y)),
+    }
+    if weights is not None:
+        block["weights"] = _check_sample_weight(
+            weights, X, np.float64, ensure_non_negative=True, allow_all_zero_weights=True
+        )
+    yield block

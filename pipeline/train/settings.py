@@ -1,0 +1,66 @@
+"""The `model` section of a config as the core's own settings. No config object goes further than here."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from pipeline.config.schema import Model
+from pipeline.errors import ConfigError, DataError
+from svm_core.errors import UnsolvableError
+from svm_core.linear.lda import LdaSettings
+from svm_core.linear.logistic import LogisticSettings
+from svm_core.linear.perceptron import PerceptronSettings, Weights
+from svm_core.partitions.interface import Partitions
+from svm_core.partitions.partition import Weighting
+from svm_core.stored.kernel import Kernel
+from svm_core.stored.matrices import Array
+from svm_core.stored.preprocessor import category_name
+from svm_core.svm.problem import SvmSettings
+from svm_core.training import Settings, resolve_gamma
+from svm_core.weights import class_weights
+
+
+def core_settings(model: Model, partitions: Partitions, max_rows: int | None, seed: int) -> Settings:
+    if model.type == "lda":
+        return LdaSettings()
+    if model.type == "logistic":
+        return LogisticSettings(model.C, model.tol, model.max_iter or LogisticSettings.max_steps)
+    if model.type == "perceptron":
+        start = None if model.start_weights is None else np.array(model.start_weights)
+        return PerceptronSettings(
+            model.batch_size, model.learning_rate, model.max_epochs, model.average, model.shuffle, seed, start
+        )
+    gamma = 1.0 if model.kernel == "linear" else resolve_gamma(partitions, model.gamma, model.sigma)
+    return SvmSettings(
+        Kernel(model.kernel, gamma, model.degree, model.coef0), model.C, model.tol, max_rows, model.max_iter
+    )
+
+
+def check_start_weights(model: Model, classes: int, features: int) -> None:
+    if model.type == "perceptron" and model.start_weights is not None:
+        try:
+            Weights.initial(classes, features, np.array(model.start_weights))
+        except UnsolvableError as error:
+            raise ConfigError(f"bad value for model.start_weights: {error}") from None
+
+
+def weighting_of(model: Model, classes: Sequence[Any], totals: Array, seed: int) -> Weighting:
+    choice: Any = model.class_weight
+    if isinstance(choice, dict):
+        choice = {_class_named(name, classes): weight for name, weight in choice.items()}
+    try:
+        return Weighting(class_weights(choice, classes, totals), seed=seed)
+    except UnsolvableError as error:
+        raise DataError(f"{error} (see data.weight and model.class_weight)") from None
+
+
+def _class_named(name: str, classes: Sequence[Any]) -> Any:
+    for label in classes:
+        if (
+            name == label
+            if isinstance(label, str)
+            else name.lower().removeprefix("+").removesuffix(".0") == category_name(label)
+        ):
+            return label
+    raise ConfigError(f"model.class_weight names {name!r}, which is not among the classes {list(classes)[:20]}")

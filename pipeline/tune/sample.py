@@ -1,0 +1,85 @@
+"""A seeded, stratified sample of the training rows, with its columns still raw."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from pipeline.cluster.dealing import mix
+from pipeline.cluster.engine import Engine
+from pipeline.data.chunks import Batch, Chunk
+from pipeline.data.columns import columns_of
+from pipeline.prepare.examples import Examples, Prepared
+from pipeline.prepare.labels import read_weights
+from svm_core.stored.matrices import Array
+from svm_core.stored.preprocessor import Categories, Column, Input
+
+LEAST_CLASS_ROWS = 20  # so that a rare class is in every fold
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Indexed by rows like an array, so that dask-ml can cut it into folds."""
+
+    inputs: tuple[Input, ...]
+    classes: tuple[Any, ...]
+    columns: dict[str, Column]
+    codes: Array
+    weights: Array | None
+
+    @property
+    def shape(self) -> tuple[int]:
+        return (len(self.codes),)
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, rows: Any) -> "Sample":
+        rows = rows[0] if isinstance(rows, tuple) else rows
+        columns = {
+            name: Categories(each.codes[rows], each.names) if isinstance(each, Categories) else each[rows]
+            for name, each in self.columns.items()
+        }
+        return replace(
+            self, columns=columns, codes=self.codes[rows], weights=None if self.weights is None else self.weights[rows]
+        )
+
+    def head(self, rows: int) -> "Sample":
+        """About so many rows. They are in seeded order, so each such sample lies within every larger one."""
+        quotas = _quotas(np.bincount(self.codes, minlength=len(self.classes)), rows)
+        return self[
+            np.sort(np.concatenate([np.flatnonzero(self.codes == code)[:quota] for code, quota in enumerate(quotas)]))
+        ]
+
+
+def _quotas(counts: Array, rows: int) -> Array:
+    return np.asarray(
+        np.minimum(counts, np.maximum(np.round(counts * rows / counts.sum()), LEAST_CLASS_ROWS)).astype(int)
+    )
+
+
+def draw_sample(engine: Engine, prepared: Prepared, rows: int, seed: int) -> Sample:
+    """Rows whose hash is low for their class. The held-out rows are never among them."""
+    examples = prepared.training
+    counts = np.array([prepared.survey.class_rows[label] for label in examples.classes])
+    quotas = _quotas(counts, rows)
+    shares = (quotas + 5 * np.sqrt(quotas)) / counts  # more than enough, to be cut to size here
+    parts = [part for found in engine.stream(_draw, prepared.chunks, examples, shares, seed + 1) for part in found]
+    tables, codes, hashes = zip(*parts, strict=True)
+    order = np.argsort(np.concatenate(hashes))
+    classes = np.concatenate(codes)[order]
+    kept = np.sort(np.concatenate([np.flatnonzero(classes == code)[:quota] for code, quota in enumerate(quotas)]))
+    table, inputs = pa.concat_tables(tables).take(order[kept]), examples.preprocessor.inputs
+    weights = read_weights(table, examples.roles.weight, np.arange(len(kept))) if examples.roles.weight else None
+    return Sample(inputs, examples.classes, columns_of(table, inputs), classes[kept], weights)
+
+
+def _draw(chunk: Chunk, examples: Examples, shares: Array, seed: int) -> list[tuple[Any, Array, Array]]:
+    def draw(batch: Batch) -> tuple[Any, Array, Array]:
+        rows, codes, _ = examples.choose(batch)
+        hashes = mix(batch.row_ids[rows], seed) / 2.0**64
+        chosen = hashes <= shares[codes]
+        return batch.table.take(rows[chosen]), codes[chosen], hashes[chosen]
+
+    return [batch.apply(draw) for batch in chunk.batches(examples.roles.schema)]

@@ -1,0 +1,95 @@
+"""Successive halving: every candidate on a small sample, and the best of them on ever larger ones."""
+
+import logging
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from sklearn.model_selection import StratifiedKFold
+
+from pipeline.cluster.engine import Engine
+from pipeline.config.schema import Config
+from pipeline.errors import DataError, NotConvergedError
+from pipeline.tune.candidate import PROBLEMS, Candidate, problem_of, score_of
+from pipeline.tune.sample import Sample
+from svm_core.monitor import Event
+from svm_core.threads import single_threaded_blas
+
+FIRST_ROWS = 4000
+GROWTH = 4  # of the sample from one rung to the next; the field shrinks by as much
+LEAST_FIELD = 3
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Result:
+    rows: int
+    mean: float
+    spread: float
+    seconds: float
+
+
+@dataclass
+class Trial:
+    params: dict[str, Any]
+    results: list[Result] = field(default_factory=list)  # one for each rung that it reached
+    problem: str | None = None
+
+    @property
+    def name(self) -> str:
+        return ", ".join(
+            f"{key}={value:g}" if isinstance(value, float) else f"{key}={value}" for key, value in self.params.items()
+        )
+
+
+def search(
+    engine: Engine, config: Config, sample: Sample, trials: list[Trial], report: Callable[[Event], None]
+) -> Trial:
+    """Fills in every trial, and returns the best. Of equals, the earlier in the grid wins."""
+    folds = min(config.tune.folds, int(np.sort(np.bincount(sample.codes))[-2]))
+    if folds < 2:
+        raise DataError("tuning needs two classes with at least two training rows each")
+    sizes = [len(sample)]
+    while sizes[0] / GROWTH >= FIRST_ROWS / 2:
+        sizes.insert(0, sizes[0] // GROWTH)
+    splitter, field, done = StratifiedKFold(folds, shuffle=True, random_state=config.seed), trials, []
+    for rung, rows in enumerate(sizes, 1):
+        _cross_validate(engine, config, sample.head(rows), splitter, field)
+        if not (
+            ranked := sorted((trial for trial in field if not trial.problem), key=lambda trial: -trial.results[-1].mean)
+        ):
+            break
+        done, field = ranked, ranked[: max(LEAST_FIELD, -(-len(field) // GROWTH))]
+        report(Event("rung", rung, {"best": ranked[0].results[-1].mean}, len(sizes)))
+    for trial in trials:
+        if trial.problem:
+            log.warning("the candidate %s failed: %s", trial.name, trial.problem)
+    if best := next((trial for trial in done if not trial.problem), None):
+        return best
+    kind = NotConvergedError if any(trial.problem in PROBLEMS[1:3] for trial in trials) else DataError
+    raise kind(f"no candidate in tune.grid could be fitted: {next(trial.problem for trial in trials if trial.problem)}")
+
+
+def _cross_validate(engine: Engine, config: Config, sample: Sample, splitter: Any, trials: list[Trial]) -> None:
+    from dask_ml.model_selection import GridSearchCV  # it takes seconds to import
+
+    grid = GridSearchCV(
+        Candidate(config),
+        {"params": [trial.params for trial in trials]},
+        scoring={"score": score_of, "problem": problem_of},
+        cv=splitter,
+        refit=False,
+        iid=False,
+        return_train_score=False,
+        scheduler=engine.scheduler,
+    )
+    with warnings.catch_warnings(), single_threaded_blas():
+        warnings.filterwarnings("ignore", "The least populated class|Sending large graph|invalid value encountered")
+        found = grid.fit(sample, sample.codes).cv_results_
+    for at, trial in enumerate(trials):
+        problem = int(max(found[f"split{fold}_test_problem"][at] for fold in range(splitter.n_splits)))
+        scores = np.array([found[f"split{fold}_test_score"][at] for fold in range(splitter.n_splits)])
+        trial.problem = PROBLEMS[problem or (-1 if np.isnan(scores).any() else 0)]
+        trial.results.append(Result(len(sample), scores.mean(), scores.std(), found["mean_fit_time"][at]))
