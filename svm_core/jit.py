@@ -74,3 +74,8 @@ def compiled(function: Callable[..., Any], **options: Any) -> Any:
 def compiled_sums(function: Callable[..., Any]) -> Any:
     """Like `compiled`, but sums may be reordered, which lets dot products vectorise."""
     return compiled(function, fastmath={"reassoc", "contract"})
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """For a helper that takes vectors, which a real call would pass through memory."""
+    return compiled(function, inline="always")

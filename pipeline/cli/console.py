@@ -21,6 +21,10 @@ log = logging.getLogger("pipeline.progress")
 
 
 class _Lines(logging.Handler):
+    def filter(self, record: logging.LogRecord) -> bool:
+        """Dask, MLflow and their clients complain at length about what our own message then says in a line."""
+        return record.name.partition(".")[0] in ("pipeline", "py", "uvicorn")
+
     def emit(self, record: logging.LogRecord) -> None:
         level = "" if record.levelno < logging.WARNING else f"{record.levelname.lower()}: "
         text = "".join(letter if letter.isprintable() else " " for letter in secrets.redact(record.getMessage()))
@@ -41,9 +45,6 @@ class Console:
         logging.getLogger().addHandler(self._handler)
         logging.getLogger("pipeline").setLevel(logging.INFO)
         logging.captureWarnings(True)
-        # These retry and complain at length about what our own message then says in a line.
-        for name in ("urllib3", "mlflow", "alembic", "matplotlib", "tornado", "asyncio"):
-            logging.getLogger(name).setLevel(logging.CRITICAL)
 
     def __exit__(self, *_: object) -> None:
         if self._bars is not None:

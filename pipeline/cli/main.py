@@ -1,5 +1,6 @@
 """The commands. Each imports its job only when it runs, so that `--help` is instant."""
 
+import gc
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import click
 
 import pipeline
-from pipeline.cli.outcome import Session
+from pipeline.cli.outcome import Session, leave, stop_on_signals
 
 Result = dict[str, Any]
 json_flag = click.option("--json", is_flag=True, expose_value=False, help="Print the result as one JSON object.")
@@ -182,7 +183,6 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
-    from pipeline.cli.outcome import leave, stop_on_signals
-
+    gc.set_threshold(50_000)  # importing MLflow and Dask otherwise spends a second collecting nothing
     stop_on_signals()
     leave(run(sys.argv[1:]))

@@ -1,5 +1,6 @@
 """How a command ends: one result on standard output, one message on standard error, and an exit code."""
 
+import atexit
 import json
 import os
 import signal
@@ -95,12 +96,12 @@ def stop_on_signals() -> None:
 
 
 def leave(code: int) -> NoReturn:
-    """After a failure, threads may still be deep in compiled code; a normal exit would wait for them."""
+    """A normal exit would wait for threads that are deep in compiled code, and spend a second on tearing down."""
     with suppress(OSError):
         sys.stdout.flush()
         sys.stderr.flush()
-    if code in (4, 75) or code > 128:
-        for child in sys.modules["multiprocessing"].active_children() if "multiprocessing" in sys.modules else ():
-            child.kill()
-        os._exit(code)
-    sys.exit(code)
+    for child in sys.modules["multiprocessing"].active_children() if "multiprocessing" in sys.modules else ():
+        child.kill()
+    if code <= 128:
+        atexit._run_exitfuncs()
+    os._exit(code)

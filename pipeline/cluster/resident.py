@@ -46,11 +46,17 @@ class Resident(Partitions):
         self._homes: dict[int, str] = {}
         self._held: dict[int, Any] = {}  # the future that holds each partition, with others of its group
         self._workers: dict[str, int] = {}
-        self._surveyed = 0.0
+        self._surveyed = self._task_seconds = self._longest_seconds = 0.0
         self._settle()
+        self.total(len)  # waits for the loading, which is no part of the fit
+        self._task_seconds = self._longest_seconds = 0.0
 
     def __len__(self) -> int:
         return self.layout.count
+
+    def timings(self) -> dict[str, float]:
+        """All tasks; and the longest of each step, which is the time that the driver spent waiting for work."""
+        return {"task_seconds": self._task_seconds, "longest_task_seconds": self._longest_seconds}
 
     def release(self) -> None:
         self._held.clear()
@@ -95,7 +101,10 @@ class Resident(Partitions):
                 for batch in batches
             }
 
-        return self._complete(launch)
+        done = self._complete(launch)
+        self._task_seconds += sum(seconds for _, seconds in done.values())
+        self._longest_seconds += max((seconds for _, seconds in done.values()), default=0)
+        return {indices: result for indices, (result, _) in done.items()}
 
     def _batches(self, indices: list[int], split: bool) -> list[tuple[int, ...]]:
         """One batch for each home, or for each of its threads: a task for each partition would swamp the scheduler."""
@@ -175,11 +184,11 @@ def _build(order: Parcel, *sources: Any) -> Parcel:
 
 
 def _run_batch(common: Parcel, arguments: Parcel, summed: bool, *holders: Parcel) -> Parcel:
-    function, shared = common.value
+    (function, shared), began = common.value, time.perf_counter()
     partitions: dict[int, Partition] = {partition.index: partition for holder in holders for partition in holder.value}
     results = (function(partitions[index], *shared, *own) for index, own in arguments.value.items())
     with single_threaded_blas():
-        return Parcel(reduce(add, results) if summed else list(results))
+        return Parcel((reduce(add, results) if summed else list(results), time.perf_counter() - began))
 
 
 def _finish(order: Parcel, *parts: Parcel) -> Parcel:
@@ -187,7 +196,7 @@ def _finish(order: Parcel, *parts: Parcel) -> Parcel:
     pieces = {
         index: piece
         for batch, part in zip(batches, parts, strict=True)
-        for index, piece in zip(batch, part.value, strict=True)
+        for index, piece in zip(batch, part.value[0], strict=True)
     }
     with single_threaded_blas():
         return Parcel(finish([pieces[index] for index in indices], 1))

@@ -10,6 +10,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 from charset_normalizer import from_bytes
@@ -97,9 +98,7 @@ def _guess_encoding(source: Source, head: bytes) -> str:
         except UnicodeDecodeError:
             foreign = b"\n".join(line for line in block.splitlines() if not line.isascii())[: 1 << 16]
     # Accents among ASCII letters are most likely Windows' Western page. Runs of high bytes are another script.
-    runs = (
-        sum(a > 127 and b > 127 for a, b in zip(foreign, foreign[1:], strict=False)) > sum(a > 127 for a in foreign) / 3
-    )
+    runs = sum(a > 127 and b > 127 for a, b in pairwise(foreign)) > sum(a > 127 for a in foreign) / 3
     best = from_bytes(foreign).best() if runs else None
     guess = best.encoding if best else "latin-1" if set(foreign) & {0x81, 0x8D, 0x8F, 0x90, 0x9D} else "cp1252"
     log.warning(

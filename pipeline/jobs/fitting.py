@@ -95,7 +95,7 @@ def fit(run: Run, setup: Setup, checkpoints: Checkpoints, progress: Listener, tu
             metrics["prepare_seconds"], began = time.perf_counter() - began, time.perf_counter()
             with _supervised(run, setup, supervisor, metrics):
                 trained = train(partitions, settings, weighting, config.model.probability, supervisor)
-            metrics |= {"fit_seconds": time.perf_counter() - began} | trained.metrics
+            metrics |= {"fit_seconds": time.perf_counter() - began} | partitions.timings() | trained.metrics
             checkpoints.flush()
             run.log_metrics(metrics)
 

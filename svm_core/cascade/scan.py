@@ -22,6 +22,10 @@ from svm_core.svm.certificate import Balance, Sums, slack_of
 from svm_core.svm.problem import labels_of
 from svm_core.svm.results import Listed
 
+# The worst violators crowd into one region, where a few steps satisfy them all. So this share of the places that
+# free support vectors leave goes to rows drawn at random from all that could move.
+SPREAD = 0.6
+
 
 class Columns(NamedTuple):
     """Rows with a weight each: the coefficients, or a change in them."""
@@ -55,16 +59,16 @@ class Scan:
             variables.gradient[at] -= gram.product(found[1], np.arange(len(columns.weights)), columns.weights.copy())
 
     def report(self, quota: int) -> Report:
-        """Offer the root the free support vectors and the worst violators, `quota` at most."""
+        """Offer the root the free support vectors, the worst violators and a spread of others: `quota` at most."""
         active, extremes = self.active, self.active.extremes()
         if len(active) <= quota:
             chosen = np.arange(len(active))
         else:
-            free = np.flatnonzero(active.free())
-            room = min(3 * quota // 4, quota - 2)
-            if len(free) > room:
-                free = np.random.default_rng(self.partition.store["scan"][0][1]).choice(free, room, replace=False)
-            chosen = np.sort(active.working_set(quota, free))
+            draw = np.random.default_rng([self.partition.index, self.partition.store["scan"][0][1]])
+            free = _at_most(np.flatnonzero(active.free()), min(3 * quota // 4, quota - 2), draw)
+            pool = np.flatnonzero(active.movable(extremes) & ~active.free())
+            spread = _at_most(pool, int(SPREAD * (quota - 2 - len(free))), draw)
+            chosen = np.sort(active.working_set(quota, np.concatenate([free, spread])))
         candidates = active.take(chosen)
         rows = take_rows(self.partition, self.plan, candidates.rows)
         candidates.rows = keys_of(self.partition.index, candidates.rows)
@@ -72,6 +76,10 @@ class Scan:
         objective = np.sum(active.beta[support] * (labels_of(active.upper[support]) + active.gradient[support])) / 2
         movable = int(np.count_nonzero(active.movable(extremes)))
         return Report(extremes, len(active), movable, float(objective), candidates, rows)
+
+
+def _at_most(positions: Array, count: int, draw: np.random.Generator) -> Array:
+    return positions if len(positions) <= count else draw.choice(positions, count, replace=False, shuffle=False)
 
 
 def rows_at(partition: Partition, plan: Plan, positions: Array) -> tuple[Rows, Array]:

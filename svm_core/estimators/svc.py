@@ -32,6 +32,7 @@ class SVC(Estimator):
     - ``kernel`` may also be ``"laplacian"``, and cannot be precomputed or a callable.
     - ``C=float("inf")`` is the hard margin. Classes that overlap raise `NotSeparableError`.
     - ``sigma`` sets ``gamma = 1 / sigma**2``. ``n_jobs`` is the number of threads, all cores by default.
+    - ``cache_size`` has no effect: kernel values are recomputed in cache-sized tiles, and never stored.
     - With ``probability=True``, `predict` returns the most probable class.
     - ``converged_`` says that ``kkt_gap_``, over all rows and in float64, is at most ``tol``. ``margin_``,
       ``duality_gap_`` and ``dual_objective_`` complete the certificate.
@@ -109,7 +110,6 @@ class SVC(Estimator):
                 self._node_rows(),
                 None if self.max_iter < 0 else self.max_iter,
                 self.shrinking,
-                int(self.cache_size * 2**20),
             )
             weighting = self._weighting(partitions, self._seed() if self.probability else 0)
             trained = train(partitions, settings, weighting, self.probability, Monitor())

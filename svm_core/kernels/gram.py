@@ -12,10 +12,11 @@ import numpy as np
 
 from svm_core.jit import compiled
 from svm_core.kernels import tiles
+from svm_core.kernels.groups import regroup
 from svm_core.kernels.rows import Rows
 from svm_core.kernels.simd import VECTOR_BYTES, aligned_zeros
 from svm_core.kernels.space import Space, sample_rows
-from svm_core.kernels.tiles import Scratch
+from svm_core.kernels.tiles import Formula, Scratch
 from svm_core.stored.kernel import Kernel
 from svm_core.stored.matrices import Array, Matrix, stack
 from svm_core.threads import run_each
@@ -25,6 +26,7 @@ from svm_core.threads import run_each
 _LEAST_SHARED_WORK = 1.5e7
 _MOST_WORK_A_CALL = 2e9
 _FUNCTION_COST = 12
+_LEAST_GROUPED_ROWS = 256  # fewer do not repay the regrouping
 _local = threading.local()
 
 
@@ -54,11 +56,11 @@ class Gram:
         if self.space.kernel.name == "linear":  # through w, so that the cost is a sum and not a product
             return self.rows.times(self.columns.combine(column_index, weights), row_index)
         out = np.zeros(len(row_index))
-        formula, weights = self.space.formula, weights.astype(self.space.dtype)
+        (formula, columns), weights = self._prepared(row_index, column_index), weights.astype(self.space.dtype)
 
         def run(span: slice) -> None:
             index, scratch = row_index[span], self._scratch(row_index[span])
-            tiles.product(formula, self.rows, index, self.columns, column_index, weights, out[span], scratch)
+            tiles.product(formula, self.rows, index, columns, column_index, weights, out[span], scratch)
 
         self._spread(run, len(row_index), len(column_index))
         return out
@@ -68,25 +70,32 @@ class Gram:
         row_index, column_index = np.arange(len(self.rows.offsets)), np.arange(weights.shape[0])
         if weights.shape[1] == 1:
             return self.product(row_index, column_index, weights.toarray().ravel())[:, None]
-        out, formula = np.empty((len(row_index), weights.shape[1])), self.space.formula
+        out = np.empty((len(row_index), weights.shape[1]))
+        formula, columns = self._prepared(row_index, column_index)
         parts = (weights.data.astype(self.space.dtype), weights.indices.astype(int), weights.indptr.astype(int))
 
         def run(span: slice) -> None:
             index, scratch = row_index[span], self._scratch(row_index[span], out.shape[1])
-            tiles.products(formula, self.rows, index, self.columns, column_index, parts, out[span], scratch)
+            tiles.products(formula, self.rows, index, columns, column_index, parts, out[span], scratch)
 
         self._spread(run, len(row_index), len(column_index))
         return out
 
     def fill(self, row_index: Array, column_index: Array, out: Array) -> None:
         """out[j, i] = K[row_index[i], column_index[j]]; `out` has `padded(len(row_index))` columns."""
-        formula = self.space.formula
+        formula, columns = self._prepared(row_index, column_index)
 
         def run(span: slice) -> None:
             index, scratch = row_index[span], self._scratch(row_index[span])
-            tiles.matrix(formula, self.rows, index, self.columns, column_index, out, span.start, scratch)
+            tiles.matrix(formula, self.rows, index, columns, column_index, out, span.start, scratch)
 
         self._spread(run, len(row_index), len(column_index))
+
+    def _prepared(self, row_index: Array, column_index: Array) -> tuple[Formula, Rows]:
+        space, formula = self.space, self.space.formula
+        if space.sparse and space.grouped and formula.measure == tiles.DOT and len(row_index) >= _LEAST_GROUPED_ROWS:
+            return formula._replace(measure=tiles.GROUPED_DOT), regroup(self.columns, column_index)
+        return formula, self.columns
 
     def _spread(self, run: Callable[[slice], None], rows: int, columns: int) -> None:
         work = rows * columns * terms_per_row(self.columns)
@@ -101,7 +110,8 @@ class Gram:
         """This thread's buffers, grown when too small. Dense panels stay dirty, so sparse ones are apart."""
         rows, dtype = self.rows, self.space.dtype
         step, sparse = padded(1, dtype), len(rows.starts) > 0
-        features = min(rows.width, _most_entries(rows.starts, index, step)) if sparse else rows.width
+        wide = sparse and rows.width > 4096
+        features = min(rows.width, _most_entries(rows.starts, index, step)) if wide else rows.width
         sizes = ((features + 2) * step, tiles.BLOCK * step, outputs * step, rows.width if sparse else 0)
         held = vars(_local).get(key := f"{step}{sparse}")
         if held is None or len(held.panel) < sizes[0] or len(held.sums) < sizes[2] or len(held.slots) < sizes[3]:

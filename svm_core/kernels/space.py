@@ -8,6 +8,7 @@ import numpy as np
 from svm_core.errors import KernelOverflowError
 from svm_core.jit import compiled, compiled_sums
 from svm_core.kernels import tiles
+from svm_core.kernels.groups import worth_grouping
 from svm_core.kernels.rows import Rows
 from svm_core.kernels.simd import item
 from svm_core.kernels.tiles import Formula
@@ -39,6 +40,7 @@ class Space:
     centre: Array | None  # subtracted from dense rows
     sparse: bool
     dtype: Any = np.float64
+    grouped: bool = False  # sparse, with columns taken in groups
     direct: bool = False  # RBF from differences, where the faster norm expansion would cancel
 
     @classmethod
@@ -48,11 +50,12 @@ class Space:
         A radial kernel is always centred, which leaves it unchanged. `centred` asks the same of another.
         """
         if is_sparse(sample):
-            return cls(kernel, None, sample.nnz < SPARSE_BELOW * np.prod(sample.shape, dtype=float))
+            sparse = sample.nnz < SPARSE_BELOW * np.prod(sample.shape, dtype=float)
+            return cls(kernel, None, bool(sparse), grouped=worth_grouping(sample))
         # The median, unlike the mean, turns a column's dominant value into zeros, even after scaling.
         centre = np.sort(sample, axis=0)[len(sample) // 2].astype(np.float64) if kernel.radial or centred else None
-        density = np.mean(sample != (0 if centre is None else centre))
-        return cls(kernel, centre, bool(density < SPARSE_BELOW))
+        pattern = sample != (0 if centre is None else centre)
+        return cls(kernel, centre, bool(pattern.mean() < SPARSE_BELOW), grouped=worth_grouping(pattern))
 
     @property
     def formula(self) -> Formula:

@@ -10,15 +10,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from svm_core.jit import compiled
+from svm_core.jit import compiled, inlined
 from svm_core.kernels.rows import Rows
 from svm_core.kernels.simd import absolute, exp2, fma, item, lanes, load, maximum, minimum, splat, store
 
 Array = np.ndarray
-BLOCK = 48
+GROUP = 6  # columns whose sums stay in registers together
+BLOCK = 8 * GROUP
 
 # What is summed over the features, and the function then applied to offset + offset + sum.
-DOT, SQUARED_DISTANCE, ABSOLUTE_DISTANCE = range(3)
+DOT, SQUARED_DISTANCE, ABSOLUTE_DISTANCE, GROUPED_DOT = range(4)
 IDENTITY, EXP2, POWER, TANH = range(4)
 
 
@@ -83,13 +84,24 @@ def _term(measure: int, x: Any, z: float, total: Any) -> Any:
     return total + absolute(x - z)
 
 
+@inlined
+def _store_group(block: Array, at: int, a: Any, b: Any, c: Any, d: Any, e: Any, f: Any) -> None:
+    step = lanes(block)
+    store(block, at, a)
+    store(block, at + step, b)
+    store(block, at + 2 * step, c)
+    store(block, at + 3 * step, d)
+    store(block, at + 4 * step, e)
+    store(block, at + 5 * step, f)
+
+
 def _dense_sums(measure: int) -> Any:
     """The register-blocked loop, compiled once for each measure so that it holds no branch."""
 
     def sums(columns: Rows, index: Array, first: int, count: int, scratch: Scratch) -> None:
         panel, block, step = scratch.panel, scratch.block, lanes(scratch.panel)
         values, offsets, width, last = columns.values, columns.offsets, columns.width, first + count - 1
-        for j in range(first, first + count, 6):
+        for j in range(first, first + count, GROUP):
             a, b, c = item(index, j), item(index, min(j + 1, last)), item(index, min(j + 2, last))
             d, e, f = item(index, min(j + 3, last)), item(index, min(j + 4, last)), item(index, min(j + 5, last))
             base = load(panel, step)
@@ -103,13 +115,7 @@ def _dense_sums(measure: int) -> Any:
                 sd = _term(measure, x, item(values, d * width + k), sd)
                 se = _term(measure, x, item(values, e * width + k), se)
                 sf = _term(measure, x, item(values, f * width + k), sf)
-            at = (j - first) * step
-            store(block, at, sa)
-            store(block, at + step, sb)
-            store(block, at + 2 * step, sc)
-            store(block, at + 3 * step, sd)
-            store(block, at + 4 * step, se)
-            store(block, at + 5 * step, sf)
+            _store_group(block, (j - first) * step, sa, sb, sc, sd, se, sf)
 
     sums.__qualname__ = f"dense_sums_{measure}"
     return compiled(sums)
@@ -141,9 +147,28 @@ def _sparse_sums(measure: int, columns: Rows, index: Array, first: int, count: i
 
 
 @compiled
+def _grouped_dots(groups: Rows, first: int, count: int, scratch: Scratch) -> None:
+    """Register blocking for sparse columns: see `groups.regroup`."""
+    panel, block, slots, step = scratch.panel, scratch.block, scratch.slots, lanes(scratch.panel)
+    values, offsets = groups.values, groups.offsets
+    for j in range(first, first + count, GROUP):
+        base = load(panel, step)
+        sa, sb, sc = base + item(offsets, j), base + item(offsets, j + 1), base + item(offsets, j + 2)
+        sd, se, sf = base + item(offsets, j + 3), base + item(offsets, j + 4), base + item(offsets, j + 5)
+        for entry in range(item(groups.starts, j // GROUP), item(groups.starts, j // GROUP + 1)):
+            x, at = load(panel, item(slots, item(groups.features, entry))), entry * GROUP
+            sa, sb = fma(x, item(values, at), sa), fma(x, item(values, at + 1), sb)
+            sc, sd = fma(x, item(values, at + 2), sc), fma(x, item(values, at + 3), sd)
+            se, sf = fma(x, item(values, at + 4), se), fma(x, item(values, at + 5), sf)
+        _store_group(block, (j - first) * step, sa, sb, sc, sd, se, sf)
+
+
+@compiled
 def _fill_block(formula: Formula, columns: Rows, index: Array, first: int, count: int, scratch: Scratch) -> None:
     """scratch.block[j] = K(panel, columns[index[first + j]])"""
-    if len(columns.starts):
+    if formula.measure == GROUPED_DOT:
+        _grouped_dots(columns, first, count, scratch)
+    elif len(columns.starts):
         _sparse_sums(formula.measure, columns, index, first, count, scratch)
     elif formula.measure == DOT:
         _dense_dots(columns, index, first, count, scratch)
@@ -153,7 +178,7 @@ def _fill_block(formula: Formula, columns: Rows, index: Array, first: int, count
         _dense_absolutes(columns, index, first, count, scratch)
 
     block, step = scratch.block, lanes(scratch.block)
-    if formula.function == EXP2 and formula.measure == DOT:
+    if formula.function == EXP2 and formula.measure in (DOT, GROUPED_DOT):
         for at in range(0, count * step, step):
             store(block, at, exp2(minimum(load(block, at), 0.0)))
     elif formula.function == EXP2:

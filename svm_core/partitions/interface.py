@@ -30,6 +30,10 @@ class Partitions(ABC):
     threads: int  # that the caller may use for its own work
     width: int  # tasks that run at once
 
+    def timings(self) -> dict[str, float]:
+        """Seconds spent in tasks so far, where that is measured."""
+        return {}
+
     @abstractmethod
     def __len__(self) -> int: ...
 

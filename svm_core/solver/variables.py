@@ -97,10 +97,11 @@ def _best(sign: float, beta: Array, bound: Array, gradient: Array, taken: Array,
     if size == 0:
         return 0
     for slot in range(size):  # a min-heap of the best so far
-        keys[slot], out[slot] = -np.inf, -1
+        keys[slot], out[slot] = -1e307, -1
     for t in range(len(beta)):
-        key = sign * gradient[t]
-        if not ((key > keys[0]) & (beta[t] != bound[t]) & (not taken[t])):
+        # A variable at its bound is hidden by arithmetic, because a branch on that would be a coin toss.
+        key = sign * gradient[t] - np.float64(beta[t] == bound[t]) * 1e308
+        if not key > keys[0] or taken[t]:
             continue
         slot = 0
         while 2 * slot + 1 < size:

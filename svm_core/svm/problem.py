@@ -21,7 +21,6 @@ class SvmSettings:
     max_rows: int | None = None  # in one node of the cascade; None solves a single partition as it is
     max_steps: int | None = None
     shrinking: bool = True
-    cache_bytes: int = 200 << 20
     max_seconds: float = np.inf  # of a solve in memory
 
     @property

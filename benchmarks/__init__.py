@@ -1,0 +1,1 @@
+"""Speed and memory, measured beside the peers in one run. docs/performance.md has the current figures."""

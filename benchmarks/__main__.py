@@ -1,0 +1,39 @@
+"""python -m benchmarks SUITE DATA_FOLDER"""
+
+import argparse
+import os
+import platform
+from importlib import import_module
+from pathlib import Path
+
+SUITES = {
+    "kernel": "kernel:speed_cases",
+    "classes": "kernel:other_cases",
+    "cascade": "scale:cascade",
+    "million": "scale:million",
+    "memory": "scale:larger_than_memory",
+    "startup": "scale:startup",
+    "linear": "linear:linear_svm",
+    "perceptron": "linear:perceptron",
+    "reading": "reading:reading",
+    "tune": "extras:tuning",
+    "sparse": "extras:sparse",
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks")
+    parser.add_argument("suite", choices=SUITES)
+    parser.add_argument("data", type=Path, help="the folder of public data sets; see docs/performance.md")
+    parser.add_argument("--libsvm", action="store_true", help="also run scikit-learn's LIBSVM, which is slow")
+    parser.add_argument("--only", nargs="+", metavar="CASE", help="run these cases alone")
+    options = parser.parse_args()
+    if not options.data.is_dir() and options.suite not in ("memory", "startup", "perceptron", "reading"):
+        parser.error(f"{options.data} is not a folder")
+    print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}\n")
+    module, function = SUITES[options.suite].split(":")
+    getattr(import_module(f"benchmarks.{module}"), function)(options)
+
+
+if __name__ == "__main__":
+    main()

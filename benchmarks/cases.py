@@ -1,0 +1,52 @@
+"""The public data sets as benchmark cases."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow.parquet as pq
+
+SPEED = {
+    "a9a": {"C": 1, "gamma": 0.05},
+    "ijcnn1": {"C": 32, "gamma": 2},
+    "cod_rna": {"C": 8, "gamma": 0.5},
+    "w8a": {"C": 16, "gamma": 0.03125},
+    "skin": {"C": 10, "gamma": 1},
+    "mnist-parity": {"C": 10, "gamma": 0.02},
+    "poker-100k": {"C": 1, "gamma": 0.1},
+}
+OTHER = {
+    "letter": {"C": 16, "gamma": 4},
+    "mnist": {"C": 10, "gamma": 0.02},
+    "a9a-poly": {"kernel": "poly", "degree": 3, "C": 1, "gamma": 0.05, "coef0": 1},
+    "ijcnn1-poly": {"kernel": "poly", "degree": 3, "C": 10, "gamma": 1, "coef0": 1},
+}
+
+
+class Case(NamedTuple):
+    X: np.ndarray
+    y: np.ndarray  # class numbers
+    test: np.ndarray
+    settings: dict[str, Any]
+
+
+def read(path: Path) -> tuple[np.ndarray, np.ndarray]:
+    table = pq.read_table(path)
+    labels, table = table["label"].to_numpy(), table.drop_columns("label")
+    if table.column_names == ["pixels"]:
+        return table["pixels"].combine_chunks().flatten().to_numpy().reshape(len(labels), -1) / 255, labels
+    return np.column_stack([column.to_numpy() for column in table.columns]).astype(float), labels
+
+
+def load(data: Path, name: str) -> Case:
+    source, _, variant = name.partition("-")
+    (X, y), (test, test_labels) = (read(data / source / f"{part}.parquet") for part in ("train", "test"))
+    if source == "poker":
+        rows = int(variant.removesuffix("k")) * 1000
+        X, y, test = test[:rows], test_labels[:rows] != 0, X
+    if source in ("cod_rna", "skin", "poker"):
+        X, test = ((each - X.mean(axis=0)) / X.std(axis=0) for each in (X, test))
+    if source == "letter":
+        X, test = ((each - X.min(axis=0)) / np.ptp(X, axis=0) * 2 - 1 for each in (X, test))
+    codes = np.unique(y % 2 if variant == "parity" else y, return_inverse=True)[1]
+    return Case(X, codes, test, (SPEED | OTHER)["poker-100k" if source == "poker" else name])

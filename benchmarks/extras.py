@@ -1,0 +1,79 @@
+"""Tuning and sparse text, beside scikit-learn."""
+
+import tempfile
+import time
+from argparse import Namespace
+from pathlib import Path
+
+import numpy as np
+import pyarrow.parquet as pq
+from sklearn import svm
+from sklearn.datasets import load_svmlight_file
+from sklearn.model_selection import GridSearchCV, StratifiedKFold
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from benchmarks import cases
+from benchmarks.measuring import header, row, run_job
+
+GRID, FOLDS = {"C": [1, 8, 64], "gamma": [0.03125, 0.125, 0.5]}, 3
+
+
+def tuning(options: Namespace) -> None:
+    train, test = (options.data / "cod_rna" / f"{part}.parquet" for part in ("train", "test"))
+    header("search", "seconds", "best", "test accuracy")
+    with tempfile.TemporaryDirectory() as home:
+        run_job(Path(home), "demo")
+        job = run_job(
+            Path(home), "tune", f"data.train={train}", f"data.test={test}", f"tune.grid={GRID}", f"tune.folds={FOLDS}"
+        )
+    row(
+        "svm-pipeline tune, the whole command",
+        job.seconds,
+        job.result["best_params"],
+        f"{job.result['metrics']['test_accuracy']:.4f}",
+    )
+    grid, folds = (
+        {f"svc__{key}": values for key, values in GRID.items()},
+        StratifiedKFold(FOLDS, shuffle=True, random_state=0),
+    )
+    began = time.perf_counter()
+    search = GridSearchCV(make_pipeline(StandardScaler(), svm.SVC()), grid, cv=folds, n_jobs=2).fit(*cases.read(train))
+    seconds = time.perf_counter() - began
+    row("GridSearchCV(SVC(), n_jobs=2)", seconds, search.best_params_, f"{search.score(*cases.read(test)):.4f}")
+    print(f"\nratio: {seconds / job.seconds:.1f}x")
+
+
+def sparse(options: Namespace) -> None:
+    source = options.data / "libsvm" / "news20.gz"
+    X, y = load_svmlight_file(str(source))
+    X.indices, X.indptr = X.indices.astype(np.int32), X.indptr.astype(np.int32)
+    held = np.arange(len(y)) % 5 == 0
+    header("kernel", "our fit s", "SVC fit s", "ratio", "our accuracy", "its accuracy", "peak MiB")
+    with tempfile.TemporaryDirectory() as temporary:
+        run_job(home := Path(temporary), "convert", source, home / "all.parquet")
+        for name, rows in (("train", ~held), ("test", held)):
+            pq.write_table(pq.read_table(home / "all.parquet").filter(rows), home / f"{name}.parquet")
+        for settings in ({"kernel": "linear", "C": 0.1}, {"kernel": "rbf", "C": 10, "gamma": 0.001}):
+            command = [
+                "train",
+                f"data.train={home}/train.parquet",
+                f"data.test={home}/test.parquet",
+                "preprocess.scale=none",
+                "force=true",
+            ]
+            job = [
+                run_job(home, *command, *(f"model.{key}={value}" for key, value in settings.items())) for _ in range(2)
+            ][-1]
+            began = time.perf_counter()
+            peer = svm.SVC(**settings).fit(X[~held], y[~held])
+            seconds, metrics = time.perf_counter() - began, job.result["metrics"]
+            accuracies = (f"{value:.4f}" for value in (metrics["test_accuracy"], peer.score(X[held], y[held])))
+            row(
+                settings["kernel"],
+                metrics["fit_seconds"],
+                seconds,
+                seconds / metrics["fit_seconds"],
+                *accuracies,
+                job.driver_mib,
+            )

@@ -1,0 +1,74 @@
+"""Timers, memory gauges and tables."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import psutil
+
+
+def timed(call: Callable[[], Any], patience: float = 5.0) -> tuple[Any, float]:
+    """The best of up to five runs; no more are started once `patience` seconds have gone."""
+    times: list[float] = []
+    while not times or (len(times) < 5 and sum(times) < patience):
+        began = time.perf_counter()
+        result = call()
+        times.append(time.perf_counter() - began)
+    return result, min(times)
+
+
+def geometric_mean(values: Iterable[float]) -> float:
+    return float(np.exp(np.mean(np.log(list(values)))))
+
+
+def row(*cells: Any) -> None:
+    print(
+        "| " + " | ".join(f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells) + " |", flush=True
+    )
+
+
+def header(*names: str) -> None:
+    row(*names)
+    row(*["---"] * len(names))
+
+
+class Job(NamedTuple):
+    result: dict[str, Any]
+    seconds: float
+    driver_mib: int
+    worker_mib: int
+
+
+def run_job(home: Path, *arguments: Any) -> Job:
+    """The real command, with the peak resident memory of its process and of its largest child."""
+    command = [sys.executable, "-m", "pipeline", *map(str, arguments), "--json"]
+    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as log:
+        began, driver, worker = time.perf_counter(), 0, 0
+        process = psutil.Popen(command, stdout=output, stderr=log, env=os.environ | {"SVM_PIPELINE_HOME": str(home)})
+        while True:
+            with suppress(subprocess.TimeoutExpired, psutil.TimeoutExpired):
+                code = process.wait(0.25)
+                break
+            with suppress(psutil.Error, OSError):
+                driver, worker = max(driver, peak_bytes(process)), max([worker, *map(peak_bytes, process.children())])
+        seconds = time.perf_counter() - began
+        output.seek(0)
+        log.seek(0)
+        if code:
+            sys.exit(f"{' '.join(command)} ended with {code}:\n{log.read()[-3000:]}")
+        return Job(json.load(output), seconds, driver >> 20, worker >> 20)
+
+
+def peak_bytes(process: Any) -> int:
+    """Linux keeps the true peak. Elsewhere this is the present size."""
+    with suppress(FileNotFoundError, IndexError):
+        return int(Path(f"/proc/{process.pid}/status").read_text().split("VmHWM:")[1].split()[0]) << 10
+    return int(process.memory_info().rss)

@@ -1,0 +1,80 @@
+"""Reading and preparing a table of numbers, nulls and strings, beside dask.dataframe doing the same."""
+
+import tempfile
+import time
+from argparse import Namespace
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from benchmarks.measuring import header, peak_bytes, row
+
+FILE_ROWS, NUMBERS, STRINGS = 250_000, [f"x{at}" for at in range(20)], ["kind", "place"]
+
+
+def reading(options: Namespace) -> None:
+    header("rows", "reader", "seconds", "driver MiB")
+    with tempfile.TemporaryDirectory() as temporary:
+        for files in (4, 40):
+            folder = _write(Path(temporary, str(files)), files)
+            for reader in (ours, dask_dataframe):
+                with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+                    row(files * FILE_ROWS, reader.__name__, *pool.submit(reader, folder).result())
+
+
+def _write(folder: Path, files: int) -> Path:
+    folder.mkdir()
+    for number in range(files):
+        draw = np.random.default_rng(number)
+        columns = {
+            name: pa.array(draw.normal(size=FILE_ROWS), mask=draw.random(FILE_ROWS) < 0.02 * (name == "x0"))
+            for name in NUMBERS
+        }
+        columns |= {name: pa.array(list("abcde")).take(draw.integers(0, 5, FILE_ROWS)) for name in STRINGS}
+        pq.write_table(pa.table(columns | {"label": draw.integers(0, 2, FILE_ROWS)}), folder / f"part-{number}.parquet")
+    return folder
+
+
+def ours(folder: Path) -> tuple[float, int]:
+    """Two passes on two workers: fit the preprocessing, then encode the rows and deal them into partitions."""
+    from pipeline.cluster.connect import open_engine
+    from pipeline.cluster.dealing import plan_layout
+    from pipeline.config.loading import load_config
+    from pipeline.data.dataset import open_dataset
+    from pipeline.prepare.examples import prepare
+    from pipeline.prepare.roles import training_roles
+
+    config = load_config(["cluster.workers=2", "data.holdout=0"])
+    with open_engine(config.cluster) as engine:
+        for location in (folder / "part-0.parquet", folder):  # the first is a warm-up
+            began, dataset = time.perf_counter(), open_dataset(str(location))
+            prepared = prepare(engine, dataset, training_roles(dataset, config.data), config)
+            examples, sizes = prepared.training, (prepared.chunk_rows, prepared.row_bytes, engine.memory)
+            layout = plan_layout(examples.blocks, prepared.chunks, *sizes, examples.preprocessor.scaling, 0, None, None)
+            with engine.partitions(layout) as partitions:
+                assert partitions.total(len) == dataset.rows
+        return time.perf_counter() - began, peak_bytes(psutil.Process()) >> 20
+
+
+def dask_dataframe(folder: Path) -> tuple[float, int]:
+    """The same features, kept on the same two workers, without the dealing."""
+    import dask
+    import dask.dataframe as dd
+    from distributed import Client, wait
+
+    with Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0", silence_logs=50):
+        for location in (folder / "part-0.parquet", folder):
+            began, frame = time.perf_counter(), dd.read_parquet(location)
+            mean, spread, *values = dask.compute(
+                frame[NUMBERS].mean(), frame[NUMBERS].std(), *(frame[name].unique() for name in STRINGS)
+            )
+            frame[NUMBERS] = (frame[NUMBERS].fillna(mean.to_dict()) - mean) / spread
+            for name, known in zip(STRINGS, values, strict=True):
+                frame[name] = frame[name].astype("category").cat.set_categories(sorted(known))
+            wait(dd.get_dummies(frame, columns=STRINGS, dtype=float).to_dask_array().persist())
+        return time.perf_counter() - began, peak_bytes(psutil.Process()) >> 20
