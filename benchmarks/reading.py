@@ -8,6 +8,7 @@ from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -73,8 +74,13 @@ def dask_dataframe(folder: Path) -> tuple[float, int]:
             mean, spread, *values = dask.compute(
                 frame[NUMBERS].mean(), frame[NUMBERS].std(), *(frame[name].unique() for name in STRINGS)
             )
-            frame[NUMBERS] = (frame[NUMBERS].fillna(mean.to_dict()) - mean) / spread
-            for name, known in zip(STRINGS, values, strict=True):
-                frame[name] = frame[name].astype("category").cat.set_categories(sorted(known))
-            wait(dd.get_dummies(frame, columns=STRINGS, dtype=float).to_dask_array().persist())
+            wait(frame.map_partitions(_encode, mean.to_dict(), spread.to_dict(), [*map(sorted, values)]).persist())
         return time.perf_counter() - began, peak_bytes(psutil.Process()) >> 20
+
+
+def _encode(
+    frame: pd.DataFrame, mean: dict[str, float], spread: dict[str, float], values: list[list[str]]
+) -> np.ndarray:
+    numbers = (frame[NUMBERS].fillna(mean) - pd.Series(mean)) / pd.Series(spread)
+    kinds = {name: pd.CategoricalDtype(known) for name, known in zip(STRINGS, values, strict=True)}
+    return np.column_stack([numbers, pd.get_dummies(frame[STRINGS].astype(kinds)), frame["label"]])

@@ -10,10 +10,11 @@ from svm_core.linear.lda import LdaSettings, fit_lda
 from svm_core.linear.logistic import LogisticSettings, fit_logistic
 from svm_core.linear.perceptron import PerceptronSettings, fit_perceptron
 from svm_core.monitor import Monitor
-from svm_core.partitions.interface import Partitions
+from svm_core.partitions.interface import InMemory, Partitions
 from svm_core.partitions.partition import Partition, Weighting
 from svm_core.solver.solve import Outcome
 from svm_core.stored.classifier import Classifier
+from svm_core.stored.kernel import Kernel
 from svm_core.stored.matrices import is_sparse
 from svm_core.svm.one_vs_one import fit_svm
 from svm_core.svm.problem import SvmSettings
@@ -82,3 +83,10 @@ def _value_moments(partition: Partition, origin: float) -> tuple[int, float, flo
         piece = np.subtract(values[start : start + (1 << 16)], origin, dtype=np.float64)
         total, squares = total + piece.sum(), squares + np.einsum("i,i", piece, piece)
     return X.shape[0] * X.shape[1], total, squares
+
+
+def warm_up() -> None:
+    """Load the usual compiled code now, so that a fit does not stop for it at each new step."""
+    X, codes = np.sin(np.arange(3000.0) ** 2).reshape(-1, 2), np.arange(1500) % 2
+    settings = SvmSettings(Kernel("rbf"), tol=0.5, max_rows=1200)
+    fit_svm(InMemory.of(X, codes, None, 1, 1100), settings, Weighting(np.ones(2)), Monitor())

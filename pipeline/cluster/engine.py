@@ -48,6 +48,10 @@ class Engine(ABC):
     def scheduler(self) -> Any:
         """For `dask.compute`."""
 
+    def everywhere(self, function: Callable[[], None]) -> None:
+        """Run here and, at the same time, on the workers, without waiting for them."""
+        function()
+
     def threads_for(self, tasks: int) -> int:
         """The threads that each of so many tasks may use."""
         return 1

@@ -93,7 +93,8 @@ class Remote(Engine):
         async def get() -> Any:
             return (await self.client.gather(future, asynchronous=True)).value
 
-        return asyncio.run_coroutine_threadsafe(get(), self.client.loop.asyncio_loop)
+        loop: Any = self.client.loop
+        return asyncio.run_coroutine_threadsafe(get(), loop.asyncio_loop)
 
     def wait(self, fetches: Sequence["waiting.Future[Any]"]) -> bool:
         """Whether all have ended, after waiting a moment. The first failure is raised."""
@@ -130,6 +131,10 @@ class Remote(Engine):
         finally:
             for each in running:
                 each.cancel()
+
+    def everywhere(self, function: Callable[[], None]) -> None:
+        self._errands = [self.submit(function, worker=address) for address in self.workers()]
+        function()
 
     def on_every_worker(self, function: Callable[[], Result]) -> list[Result]:
         with self.explained():

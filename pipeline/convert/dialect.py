@@ -71,7 +71,7 @@ def _usual_width(rows: list[tuple[int, list[str]]]) -> tuple[int, float]:
 
 def _separator(name: str, lines: list[str]) -> str:
     """The one that gives most rows the same number of cells. Decimal commas lose, because a header has none."""
-    scores = {}
+    scores: dict[str, tuple[bool, float, int]] = {}
     for separator in SEPARATORS:
         if rows := split(lines, separator):
             width, share = _usual_width(rows)

@@ -132,7 +132,7 @@ class _Schemas(dict[bytes, Any]):
     """One copy of each distinct schema, however many files there are."""
 
     def shared(self, schema: Any) -> Any:
-        pandas = {}
+        pandas: dict[str, Any] = {}
         with suppress(ValueError):
             pandas = schema.pandas_metadata or {}
         indexes = [name for name in pandas.get("index_columns", []) if isinstance(name, str)]

@@ -37,7 +37,9 @@ def plot_boundary(partitions: Partitions, rows: int, model: Model, fits: list[Pa
         regions = scores.codes.reshape(GRID, GRID)
         axes.pcolormesh(across, up, regions, cmap=ListedColormap(palette), vmin=-0.5, vmax=count - 0.5, alpha=0.13)
         for code in np.unique(codes)[:40]:
-            axes.scatter(*X[codes == code].T, s=12, color=palette[code], label=caption(model.classes[code]))
+            axes.scatter(
+                X[codes == code, 0], X[codes == code, 1], s=12, color=palette[code], label=caption(model.classes[code])
+            )
         if count == 2:
             axes.contour(across, up, lead, [0], colors="black", linewidths=1.5)
             axes.plot([], [], color="black", label="boundary")
@@ -45,7 +47,13 @@ def plot_boundary(partitions: Partitions, rows: int, model: Model, fits: list[Pa
             axes.contour(across, up, lead, [-1, 1], colors="0.35", linewidths=0.9, linestyles="--")
             axes.plot([], [], "--", color="0.35", label="margin")
             axes.scatter(
-                *X[support].T, s=60, facecolors="none", edgecolors="black", linewidths=0.7, label="support vector"
+                X[support, 0],
+                X[support, 1],
+                s=60,
+                facecolors="none",
+                edgecolors="black",
+                linewidths=0.7,
+                label="support vector",
             )
         shown = f"{len(X):,} of {rows:,}" if len(X) < rows else f"{rows:,}"
         axes.set(

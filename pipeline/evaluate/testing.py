@@ -36,7 +36,8 @@ class TestRows:
         """Read every row once, so that a fault in them shows before a long fit and not after it."""
         examples = self._examples(preprocessor, classes)
         chunks = scoring_chunks(self.engine, self.dataset, examples.roles, preprocessor)
-        self._judge(*sum(self.engine.stream(_count, chunks, examples), np.zeros(2, int)), classes)
+        rows, unknown = sum(self.engine.stream(_count, chunks, examples), np.zeros(2, int))
+        self._judge(rows, unknown, classes)
 
     def score(self, model: Model, checked: bool = False) -> Tally:
         examples = self._examples(model.preprocessor, model.classes)

@@ -36,11 +36,12 @@ from svm_core.partitions.interface import Partitions
 from svm_core.stored.machines import KernelMachine
 from svm_core.stored.model import Model
 from svm_core.svm.problem import SvmSettings
-from svm_core.training import Trained, train
+from svm_core.training import Trained, train, warm_up
 
 # Scoring the training rows is a second kernel pass. Beyond this many multiply-adds, a sample of them is scored.
 TRAINING_SCORE_WORK = 1e11
 LEAST_SCORED_ROWS = 5000
+WARM_UP_ROWS = 50_000
 log = logging.getLogger(__name__)
 
 
@@ -64,7 +65,7 @@ def fit(run: Run, setup: Setup, checkpoints: Checkpoints, progress: Listener, tu
     log.info("%s training rows, %s features, %s classes", *(f"{count:,}" for count in list(metrics.values())[:3]))
 
     with tempfile.TemporaryDirectory() as temporary:
-        folder, extras = Path(temporary), {}
+        folder, extras = Path(temporary), dict[str, Any]()
         supervisor = Supervisor(checkpoints, [run.log_event, progress], config.max_seconds)
         if tuned:
             from pipeline.jobs.tune import choose_settings
@@ -76,10 +77,12 @@ def fit(run: Run, setup: Setup, checkpoints: Checkpoints, progress: Listener, tu
         layout = plan_layout(
             examples.blocks, prepared.chunks, *sizes, examples.preprocessor.scaling, config.seed, *limits
         )
+        if config.model.type == "svm" and config.model.kernel != "linear" and survey.rows > WARM_UP_ROWS:
+            engine.everywhere(warm_up)
         with engine.partitions(layout) as partitions:
             weighting = weighting_of(config.model, examples.classes, prepared.class_totals, config.seed)
             settings = core_settings(config.model, partitions, layout.max_rows, config.seed)
-            resolved = {"partitions": layout.count, "max_rows": layout.max_rows}
+            resolved: dict[str, float] = {"partitions": layout.count, "max_rows": layout.max_rows}
             resolved |= (
                 {"gamma": settings.kernel.gamma}
                 if isinstance(settings, SvmSettings) and "gamma" in config.model.used_keys

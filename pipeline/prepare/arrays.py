@@ -53,12 +53,14 @@ def read_parquet(
     token = tokenize(
         [(str(file.place), file.size, file.modified) for file in dataset.files], roles.schema.names, label, rows
     )
-    reads = {(f"read-parquet-{token}", at): (partial(_read, chunk, roles, steps),) for at, chunk in enumerate(chunks)}
+    reads: Any = {
+        (f"read-parquet-{token}", at): (partial(_read, chunk, roles, steps),) for at, chunk in enumerate(chunks)
+    }
     heights = tuple(chunk.rows for chunk in chunks)
 
     def array(part: int, tail: tuple[int, ...], meta: Any) -> Any:
         name = f"{'Xy'[part]}-{token}"
-        layer = {(name, key[1], *(0,) * len(tail)): (getitem, key, part) for key in reads}
+        layer: Any = {(name, key[1], *(0,) * len(tail)): (getitem, key, part) for key in reads}
         graph = HighLevelGraph(
             {f"read-parquet-{token}": reads, name: layer},
             {f"read-parquet-{token}": set(), name: {f"read-parquet-{token}"}},

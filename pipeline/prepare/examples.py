@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -92,7 +93,11 @@ def prepare(engine: Engine, dataset: Dataset, roles: Roles, config: Config) -> P
         log.warning("%d row(s) have a null in %r and are not used", survey.null_labels, config.data.label)
 
     preprocessor = fit_preprocessor(
-        roles.inputs, survey.columns, survey.rows, config.preprocess, lambda *why: leave_out(*why, dataset, roles.asked)
+        roles.inputs,
+        survey.columns,
+        survey.rows,
+        config.preprocess,
+        partial(leave_out, dataset=dataset, asked=roles.asked),
     )
     roles = roles if holdout.needs else roles.with_inputs(preprocessor.inputs)
     summaries = [survey.columns[spec.name] for spec in preprocessor.inputs]

@@ -29,14 +29,17 @@ class Moments:
     def of(cls, X: Matrix) -> "Moments":
         sums = np.zeros((5, X.shape[1]))
         sums[3], sums[4] = np.inf, -np.inf
+        count, mean, squares, least, most = sums
         if is_sparse(X):
             stored = np.bincount(X.indices, minlength=X.shape[1])
             _sparse_moments(read_only(X.data, np.float64), read_only(X.indices, np.int64), sums)
             zeros, nothing = X.shape[0] - stored, np.zeros(X.shape[1])
             limit = np.where(zeros > 0, 0, np.inf)
-            return cls(*sums, X.nnz, True) + cls(zeros, nothing, nothing, limit, -limit, 0, True)
+            return cls(count, mean, squares, least, most, X.nnz, True) + cls(
+                zeros, nothing, nothing, limit, -limit, 0, True
+            )
         _dense_moments(read_only(X), sums)
-        return cls(*sums, int(np.count_nonzero(X)), False)
+        return cls(count, mean, squares, least, most, int(np.count_nonzero(X)), False)
 
     def __add__(self, other: "Moments") -> "Moments":
         """Chan, Golub and LeVeque's update, which does not cancel when the mean is large."""

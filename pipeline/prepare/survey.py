@@ -55,11 +55,16 @@ def survey_chunk(chunk: Chunk, roles: Roles, holdout: Holdout, refuse_nulls: boo
         rows = np.flatnonzero(labelled & ~held)
         weights = read_weights(batch.table, roles.weight, rows) if roles.weight else None
         counts, totals = (np.bincount(codes[rows], each, len(labels)).tolist() for each in (None, weights))
-        by_class = (
+        class_rows, class_weights = (
             Counter({label: each[at] for at, label in enumerate(labels) if counts[at]}) for each in (counts, totals)
         )
         return Survey(
-            len(rows), int(np.sum(labelled & held)), int(np.sum(~labelled)), *by_class, summarise(select(columns, rows))
+            len(rows),
+            int(np.sum(labelled & held)),
+            int(np.sum(~labelled)),
+            class_rows,
+            class_weights,
+            summarise(select(columns, rows)),
         )
 
     survey = Survey()

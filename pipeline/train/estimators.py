@@ -30,7 +30,7 @@ class _OnDask(Estimator):
     def _partitions(self, X: Any, y: Any, sample_weight: Any, whole: bool) -> Iterator[Partitions]:
         if y is None:
             raise ValueError("fit requires y, but it is None")
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if hasattr(X, "columns") and all(isinstance(name, str) for name in X.columns):
             self.feature_names_in_ = np.array(X.columns, object)
         X = dask_arrays.row_blocks(X)
@@ -122,7 +122,7 @@ class CascadeSVC(_OnDask, SVC):
         partitions: int | None = None,
         max_rows: int | None = None,
     ) -> None:
-        vars(self).update({name: value for name, value in locals().items() if name in self._parameter_constraints})
+        self.__dict__.update({name: value for name, value in locals().items() if name in self._parameter_constraints})
 
     def _node_rows(self) -> int:
         return self._max_rows
@@ -153,4 +153,4 @@ class MiniBatchPerceptron(_OnDask, Perceptron):
         n_jobs: int | None = None,
         partitions: int | None = None,
     ) -> None:
-        vars(self).update({name: value for name, value in locals().items() if name in self._parameter_constraints})
+        self.__dict__.update({name: value for name, value in locals().items() if name in self._parameter_constraints})

@@ -53,10 +53,9 @@ class Scan:
     def subtract(self, variables: Variables, columns: Columns, at: Array | slice = slice(None)) -> None:
         positions = variables.rows[at]
         if len(positions) and len(columns.weights):
-            gram = Gram(
-                self.plan.space, (found := rows_at(self.partition, self.plan, positions))[0], columns.rows.writable()
-            )
-            variables.gradient[at] -= gram.product(found[1], np.arange(len(columns.weights)), columns.weights.copy())
+            rows, index = rows_at(self.partition, self.plan, positions)
+            gram = Gram(self.plan.space, rows, columns.rows.writable())
+            variables.gradient[at] -= gram.product(index, np.arange(len(columns.weights)), columns.weights.copy())
 
     def report(self, quota: int) -> Report:
         """Offer the root the free support vectors, the worst violators and a spread of others: `quota` at most."""
@@ -86,8 +85,7 @@ def rows_at(partition: Partition, plan: Plan, positions: Array) -> tuple[Rows, A
     """Prepared rows, and where in them these positions are."""
     if partition.in_memory:
         return partition.remember("rows", plan.token, lambda: plan.space.rows(partition.features())), positions
-    whole = len(positions) == len(partition)
-    return plan.space.rows(partition.features(None if whole else positions)), np.arange(len(positions))
+    return plan.space.rows(partition.features(positions)), np.arange(len(positions))
 
 
 def take_rows(partition: Partition, plan: Plan, positions: Array) -> Rows:
@@ -167,7 +165,7 @@ def check(scan: Scan, version: int, extremes: Extremes, support: Columns) -> Non
 
 def balance(partition: Partition, plan: Plan, version: int) -> Balance | None:
     scan = open_scan(partition, plan, version)
-    return scan and Balance.of(scan.active)
+    return None if scan is None else Balance.of(scan.active)
 
 
 def conclude(partition: Partition, plan: Plan, version: int, intercept: float) -> tuple[Sums, Listed] | None:

@@ -12,6 +12,7 @@ import numpy as np
 
 from svm_core.cascade.coefficients import Coefficients
 from svm_core.cascade.plan import Plan
+from svm_core.cascade.scan import take_rows
 from svm_core.kernels.gram import Gram
 from svm_core.kernels.rows import Rows
 from svm_core.monitor import Event, Monitor, State
@@ -67,7 +68,7 @@ class Tree:
         done = {index for node in self.nodes for index in node.partitions}
         remaining = [index for index in range(len(self.partitions)) if index not in done]
         for wave in self.partitions.waves(remaining, 16):
-            threads = max(1, self.partitions.threads // len(wave)) if len(self.partitions) == 1 else 1
+            threads = self.partitions.threads if len(self.partitions) == 1 else 1
             solved = self.partitions.map(_solve_leaf, self.plan, each=dict.fromkeys(wave, threads))
             self.nodes = sorted(self.nodes + solved, key=lambda node: node.partitions)
             self._offer()
@@ -134,7 +135,7 @@ def _solve_leaf(partition: Partition, plan: Plan, threads: int) -> Node:
     nodes = []
     for first in range(count):
         positions, y, lower, upper = (np.ascontiguousarray(column[first::count]) for column in terms)
-        rows = plan.space.rows(partition.features(positions))
+        rows = take_rows(partition, plan, positions)
         piece = Piece(rows, keys_of(partition.index, positions), y, lower, upper, np.zeros(len(y)))
         nodes.append(_solve_node(plan, [partition.index], [piece], threads, SLICE_SECONDS / count))
     return _union(nodes)
@@ -143,7 +144,7 @@ def _solve_leaf(partition: Partition, plan: Plan, threads: int) -> Node:
 def _support_piece(plan: Plan, partition: Partition, support: Coefficients) -> Piece:
     terms, positions = plan.pair.terms(partition), positions_of(support.keys)
     at = np.searchsorted(terms.positions, positions)
-    rows = plan.space.rows(partition.features(positions))
+    rows = take_rows(partition, plan, positions)
     return Piece(rows, support.keys, terms.y[at], terms.lower[at], terms.upper[at], support.values)
 
 

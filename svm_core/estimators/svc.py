@@ -173,7 +173,8 @@ class SVC(Estimator):
     def _set_certificate(self, trained: Trained) -> None:
         platt, metrics = trained.classifier.platt, trained.metrics
         self.intercept_ = self._sign * trained.classifier.machine.intercepts
-        self.probA_, self.probB_ = (np.empty(0), np.empty(0)) if platt is None else (-platt[:, 0], platt[:, 1].copy())
+        sigmoids: Array = np.empty((0, 2)) if platt is None else platt
+        self.probA_, self.probB_ = -sigmoids[:, 0], sigmoids[:, 1].copy()
         self.n_iter_ = np.array([fit.steps for fit in trained.pairs])
         self.converged_ = trained.outcome is Outcome.CONVERGED
         self.fit_status_ = int(not self.converged_)

@@ -38,7 +38,7 @@ class Rows(NamedTuple):
 
     def writable(self) -> "Rows":
         """Arrays that crossed a network may be read-only, a type for which everything would compile anew."""
-        return Rows(*(np.require(array, requirements="CAW") for array in self[:4]), self.width)
+        return Rows._make([*(np.require(array, requirements=["C", "A", "W"]) for array in self[:4]), self.width])
 
     def times(self, w: Array, index: Array) -> Array:
         """X[index] @ w"""

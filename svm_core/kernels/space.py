@@ -55,7 +55,10 @@ class Space:
         # The median, unlike the mean, turns a column's dominant value into zeros, even after scaling.
         centre = np.sort(sample, axis=0)[len(sample) // 2].astype(np.float64) if kernel.radial or centred else None
         pattern = sample != (0 if centre is None else centre)
-        return cls(kernel, centre, bool(pattern.mean() < SPARSE_BELOW), grouped=worth_grouping(pattern))
+        sparse = bool(pattern.mean() < SPARSE_BELOW)
+        if centre is not None and not (kernel.radial or sparse) and (np.abs(centre) <= np.ptp(sample, axis=0)).all():
+            centre = None  # near enough already, and the rows can then be used as they are
+        return cls(kernel, centre, sparse, grouped=worth_grouping(pattern))
 
     @property
     def formula(self) -> Formula:
@@ -136,6 +139,8 @@ class Space:
             values, features = np.empty(starts[-1] + 1, self.dtype), np.empty(starts[-1] + 1, np.int32)
             _compress(X, centre, self.scale, values, features)
             values, features = values[:-1], features[:-1]
+        elif self.centre is None and self.scale == 1 and X.dtype == self.dtype:
+            values = np.require(X, requirements=["C", "A", "W"]).ravel()
         else:
             values = np.empty(count * width, self.dtype)
             _rescale(_floats(X), self._centre(X), self.scale, values)

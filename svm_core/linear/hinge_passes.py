@@ -53,7 +53,7 @@ class _Block(NamedTuple):
 def _block(partition: Partition, task: Task) -> _Block:
     def build() -> _Block:
         positions, y, _, _ = task.pair.terms(partition)
-        rows = task.space.rows(partition.features(None if len(y) == len(partition) else positions))
+        rows = task.space.rows(partition.features(positions))
         return _Block(rows, positions, y, task.pair.weighting.of(partition)[positions])
 
     return partition.remember("rows", task.token, build)
@@ -62,7 +62,7 @@ def _block(partition: Partition, task: Task) -> _Block:
 def extent(partition: Partition, task: Task) -> tuple[float, int, int, int]:
     """The largest squared norm, the features, and the rows of each class."""
     positions, y, _, _ = task.pair.terms(partition)
-    X = partition.features(None if len(y) == len(partition) else positions)
+    X = partition.features(positions)
     return task.space.reach(X).max(initial=0), X.shape[1], int(np.sum(y < 0)), int(np.sum(y > 0))
 
 

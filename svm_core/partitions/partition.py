@@ -6,7 +6,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from svm_core.stored.matrices import Array, Matrix
+from svm_core.jit import compiled
+from svm_core.kernels.space import read_only
+from svm_core.stored.matrices import Array, Matrix, is_sparse
 from svm_core.stored.scaling import Scaling
 
 Value = TypeVar("Value")
@@ -37,8 +39,15 @@ class Partition:
         return len(self.codes)
 
     def features(self, positions: Array | slice | None = None) -> Matrix:
-        X = self.store["X"] if positions is None else self.store["X"][positions]
-        return self.scaling.apply(X) if self.scaling else X
+        """`positions` rise, so if there are as many as there are rows, they are all of them and need no copy."""
+        X = self.store["X"]
+        if positions is not None and (isinstance(positions, slice) or len(positions) < X.shape[0]):
+            X = X[positions]
+        if self.scaling is None or is_sparse(X):
+            return self.scaling.apply(X) if self.scaling else X
+        out = np.empty(X.shape)
+        _scale(read_only(X), read_only(self.scaling.shift), read_only(self.scaling.factor), out)
+        return out
 
     def remember(self, name: str, token: object, build: Callable[[], Value]) -> Value:
         """`build()`, kept for as long as the token stays the same. On disk, nothing is kept."""
@@ -73,6 +82,14 @@ class Weighting:
         if self.held_out is not None:
             weights[partition.folds(self.seed) == self.held_out] = 0
         return np.asarray(weights)
+
+
+@compiled
+def _scale(X: Array, shift: Array, factor: Array, out: Array) -> None:
+    """`Scaling.apply` in one pass, which a partition on disk pays each time it is read."""
+    for i in range(X.shape[0]):
+        for k in range(X.shape[1]):
+            out[i, k] = (X[i, k] - shift[k]) * factor[k]
 
 
 # A row's key is its partition's index and its position there, in one sortable integer.

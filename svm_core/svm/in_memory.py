@@ -63,7 +63,7 @@ def _kernel_pair(
 
 def _linear_pair(partition: Partition, settings: SvmSettings, threads: int, pair: Pair) -> PairFit:
     members = np.flatnonzero((partition.codes == pair.first) | (partition.codes == pair.second))
-    X = partition.features(None if len(members) == len(partition) else members)
+    X = partition.features(members)
     blocks = InMemory.of(X, partition.codes[members], pair.weighting.of(partition)[members], threads)
     fit = fit_hinge(
         blocks, replace(pair, weighting=Weighting(np.ones_like(pair.weighting.classes))), settings, Monitor()

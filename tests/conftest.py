@@ -1,0 +1,94 @@
+import json
+import os
+import uuid
+from typing import NamedTuple
+
+import pytest
+from hypothesis import settings
+
+from tests.processes import Processes
+
+os.environ.update(MLFLOW_DISABLE_TELEMETRY="true", AWS_EC2_METADATA_DISABLED="true", NO_PROXY="127.0.0.1,localhost")
+os.environ.pop("MLFLOW_TRACKING_URI", None)
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=40)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def home(tmp_path_factory):
+    """One real MLflow store for all tests, which keep apart by name."""
+    os.environ["SVM_PIPELINE_HOME"] = str(folder := tmp_path_factory.mktemp("home"))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def tracking(home):
+    from pipeline.config.schema import Mlflow
+    from pipeline.track.store import Store
+
+    return Store(Mlflow()).client
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    """One cluster of two worker processes."""
+    from distributed import LocalCluster
+
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(n_workers=2, threads_per_worker=1, silence_logs=50, **loopback) as local:
+        yield local
+
+
+class Outcome(NamedTuple):
+    result: dict
+    log: str
+
+    @property
+    def metrics(self):
+        return self.result["metrics"]
+
+    @property
+    def error(self):
+        return self.result["error"]
+
+
+@pytest.fixture
+def name():
+    return f"test-{uuid.uuid4().hex[:8]}"
+
+
+@pytest.fixture
+def cli(capfd):
+    """The command, in this process."""
+    from pipeline.cli.main import run
+
+    def call(*arguments, code=0):
+        capfd.readouterr()
+        actual = run([*map(str, arguments), "--json"])
+        out, log = capfd.readouterr()
+        assert actual == code, log
+        assert "Traceback" not in log
+        return Outcome(json.loads(out), log)
+
+    return call
+
+
+@pytest.fixture
+def train(cli, name):
+    def call(data, *settings, code=0, command="train"):
+        return cli(
+            command,
+            f"data.train={data}",
+            f"mlflow.experiment={name}",
+            f"mlflow.model_name={name}",
+            *settings,
+            code=code,
+        )
+
+    return call
+
+
+@pytest.fixture
+def processes(tmp_path):
+    with Processes(tmp_path) as started:
+        yield started

@@ -1,0 +1,116 @@
+from itertools import count
+
+import numpy as np
+import pytest
+
+from svm_core import SVC
+from svm_core.cascade import scan
+from svm_core.linear.logistic import LogisticSettings
+from svm_core.linear.perceptron import PerceptronSettings
+from svm_core.monitor import Monitor
+from svm_core.partitions.interface import InMemory
+from svm_core.partitions.partition import Weighting
+from svm_core.partitions.stores import DiskStore
+from svm_core.solver.descent import Descent
+from svm_core.stored.kernel import Kernel
+from svm_core.svm.problem import SvmSettings
+from svm_core.training import train
+from tests.samples import noisy
+
+RBF = SvmSettings(Kernel("rbf", 0.3), C=2.0, max_rows=256)
+
+
+class Recorder(Monitor):
+    def __init__(self, states=(), stop_at=None):
+        self.before, self.states, self.events, self.stop_at, self.offers = dict(states), dict(states), [], stop_at, 0
+
+    def report(self, event):
+        self.events.append(event)
+
+    def offer(self, name, state):
+        self.states[name], self.offers = state(), self.offers + 1
+        if self.offers == self.stop_at:
+            raise KeyboardInterrupt
+
+    def saved(self, name):
+        return self.before.get(name)
+
+
+def fit(X, y, settings=RBF, monitor=None, partitions=None):
+    partitions = partitions or InMemory.of(X, y, None, 2, 150)
+    return train(partitions, settings, Weighting(np.ones(y.max() + 1)), False, monitor or Monitor())
+
+
+def test_no_solve_ever_holds_more_than_max_rows(monkeypatch):
+    sizes, run = [], Descent.run
+    monkeypatch.setattr(
+        Descent, "run", lambda self, variables, tol: sizes.append(len(variables)) or run(self, variables, tol)
+    )
+    X, y = noisy(3000)
+    trained = fit(X, y, partitions=InMemory.of(X, y, None, 2, 1000))
+    assert max(sizes) <= RBF.max_rows < trained.metrics["n_support"] / 3
+
+
+def test_rounds_report_a_rising_objective_that_ends_at_the_certificate():
+    trained = fit(*noisy(3000), monitor=(recorder := Recorder()))
+    rounds = [event.values for event in recorder.events if event.stage == "round"]
+    assert (np.diff([each["objective"] for each in rounds]) > 0).all()
+    assert rounds[-1]["objective"] == pytest.approx(trained.metrics["dual_objective"], rel=1e-6)
+    assert rounds[-1]["n_support"] == trained.metrics["n_support"]
+    assert [event.step for event in recorder.events if event.stage == "level"][:2] == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("settings", "classes", "stops"),
+    [
+        (RBF, 2, (1, 2, 3, 9)),
+        (RBF, 3, (2, 20)),
+        (SvmSettings(Kernel("rbf", 0.3), max_rows=5000), 4, (2,)),
+        (SvmSettings(Kernel("linear"), max_rows=256), 2, (4,)),
+        (PerceptronSettings(), 3, (7,)),
+        (LogisticSettings(), 2, (2,)),
+    ],
+)
+def test_a_fit_resumes_from_any_checkpoint_with_less_to_do(settings, classes, stops):
+    X, y = noisy(6000 if classes == 2 else 1500, classes=classes)
+    whole = fit(X, y, settings, complete := Recorder()).classifier.decide(X)
+    for stop_at in stops:
+        with pytest.raises(KeyboardInterrupt):
+            fit(X, y, settings, first := Recorder(stop_at=stop_at))
+        resumed = fit(X, y, settings, second := Recorder(first.states))
+        np.testing.assert_allclose(resumed.classifier.decide(X), whole, atol=5e-3)
+        if isinstance(settings, SvmSettings) and settings.kernel.name == "rbf" and classes < 4:
+            assert sum(event.stage == "leaves" for event in second.events) < sum(
+                event.stage == "leaves" for event in complete.events
+            )
+        else:
+            assert second.offers < complete.offers
+
+
+def test_lost_gradients_are_rebuilt_at_any_step(monkeypatch):
+    (X, y), calls, open_scan = noisy(3000), count(), scan.open_scan
+    monkeypatch.setattr(scan, "open_scan", lambda *arguments: None if next(calls) % 97 == 50 else open_scan(*arguments))
+    assert fit(X, y).metrics["dual_objective"] == pytest.approx(SVC(C=2, gamma=0.3).fit(X, y).dual_objective_, rel=1e-6)
+
+
+@pytest.mark.parametrize("settings", [RBF, SvmSettings(Kernel("linear"), max_rows=256), PerceptronSettings()])
+def test_partitions_on_disk_give_the_same_model(settings, tmp_path):
+    X, y = noisy(1500)
+    spilled = InMemory.of(X, y, None, 2, 150)
+    for partition in spilled.partitions:
+        arrays, partition.store = partition.store, DiskStore(str(tmp_path))
+        partition.store.update(arrays)
+    np.testing.assert_array_equal(
+        fit(X, y, settings, partitions=spilled).classifier.decide(X), fit(X, y, settings).classifier.decide(X)
+    )
+    assert list(tmp_path.glob("*/*/X"))
+    del spilled, partition
+    assert not list(tmp_path.glob("*/*/X"))
+
+
+def test_a_small_pair_that_outlasts_its_time_slice_goes_on_as_a_cascade(monkeypatch):
+    monkeypatch.setattr("svm_core.svm.one_vs_one.SLICE_SECONDS", 0)
+    X, y = noisy(600, classes=3)
+    trained = fit(X, y, SvmSettings(Kernel("rbf", 0.3), max_rows=1000))
+    assert trained.metrics["feedback_rounds"] > 0
+    assert trained.metrics["dual_objective"] == pytest.approx(SVC(gamma=0.3).fit(X, y).dual_objective_, rel=1e-6)

@@ -1,0 +1,88 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse
+
+from svm_core.kernels.gram import Gram, kernel_matrix
+from svm_core.kernels.space import Space
+from svm_core.stored.kernel import KERNELS, Kernel
+from tests import reference
+
+
+@given(
+    name=st.sampled_from(KERNELS),
+    shape=st.tuples(st.integers(1, 150), st.integers(1, 110), st.integers(1, 40)),
+    density=st.sampled_from([0.0, 0.1, 1.0]),
+    as_csr=st.booleans(),
+)
+def test_tiles_and_plain_numpy_equal_the_formula(name, shape, density, as_csr):
+    draw = np.random.default_rng(shape)
+    X, Z = (draw.normal(size=(rows, shape[2])) * (draw.random((rows, shape[2])) < density) for rows in shape[:2])
+    expected, kernel = reference.kernel(X, Z, name, 0.3, 3, 0.5), Kernel(name, 0.3, 3, 0.5)
+    X, Z = (sparse.csr_array(each) if as_csr else each for each in (X, Z))
+    np.testing.assert_allclose(kernel_matrix(kernel, X, Z), expected, rtol=1e-11, atol=1e-12)
+    np.testing.assert_allclose(kernel(X, Z), expected, rtol=1e-11, atol=1e-12)
+
+
+@pytest.mark.parametrize(("dtype", "error"), [(np.float32, 2e-5), (np.float64, 1e-12)])
+@pytest.mark.parametrize("form", [{}, {"direct": True}, {"sparse": True}, {"sparse": True, "grouped": True}])
+def test_every_form_gives_the_same_product_on_any_number_of_threads(form, dtype, error):
+    draw = np.random.default_rng(0)
+    X, weights = draw.normal(size=(3000, 30)) * (draw.random((3000, 30)) < 0.3), draw.normal(size=701)
+    space = Space(Kernel("rbf", 0.05), None, **{"sparse": False, "dtype": dtype} | form)
+    rows, at, columns = space.rows(X), draw.permutation(3000)[:2500], draw.permutation(3000)[:701]
+    one, two = (Gram(space, rows, rows, threads).product(at, columns, weights) for threads in (1, 2))
+    np.testing.assert_allclose(one, reference.kernel(X[at], X[columns], gamma=0.05) @ weights, atol=error)
+    np.testing.assert_array_equal(one, two)
+
+
+@pytest.mark.parametrize("spread", [0, 1e7])
+def test_rbf_keeps_its_digits_far_from_the_origin(spread):
+    X = np.random.default_rng(0).normal(size=(60, 3)) + 1e7 + spread * (np.arange(60) % 3)[:, None]
+    for found in (kernel_matrix(Kernel("rbf"), X, X), Kernel("rbf")(X, X)):
+        np.testing.assert_allclose(found, reference.kernel(X, X), atol=1e-7)
+
+
+def test_a_product_of_more_than_two_to_the_31_values():
+    X = (np.arange(47_000) % 2.0)[:, None]
+    space = Space(Kernel("rbf"), None, False)
+    index = np.arange(len(X))
+    assert len(X) ** 2 > 2**31
+    found = Gram(space, space.rows(X), space.rows(X), 2).product(index, index, np.ones(len(X)))
+    np.testing.assert_allclose(found, len(X) / 2 * (1 + np.exp(-1)), rtol=1e-12)
+
+
+def test_millions_of_sparse_columns():
+    X = sparse.random_array((80, 3_000_000), density=1e-5, rng=0, format="csr")
+    X = sparse.vstack([X, X[:20] * 0.5], format="csr")
+    used = X[:, np.unique(X.indices)]
+    np.testing.assert_allclose(
+        kernel_matrix(Kernel("rbf", 0.1), X, X), reference.kernel(used, used, gamma=0.1), atol=1e-12
+    )
+
+
+@pytest.mark.slow
+def test_a_cpu_without_wide_vectors_and_a_home_that_cannot_be_written(tmp_path):
+    """The second process finds the first one's compiled code, in the temporary folder."""
+    script = """
+from svm_core import SVC
+from svm_core.kernels import simd, tiles
+from tests.reference import audit
+from tests.samples import noisy
+X, y = noisy(1500)
+assert simd.VECTOR_BYTES == 64 and audit(SVC().fit(X, y), X, y).gap <= 1e-3
+print(len(tiles.product.stats.cache_misses))
+"""
+    (tmp_path / "file").touch()
+    environment = {key: value for key, value in os.environ.items() if key != "NUMBA_CACHE_DIR"}
+    environment |= {"NUMBA_CPU_NAME": "generic", "TMPDIR": str(tmp_path)} | dict.fromkeys(
+        ["HOME", "XDG_CACHE_HOME"], str(tmp_path / "file")
+    )
+    misses = [int(subprocess.check_output([sys.executable, "-c", script], env=environment)) for _ in range(2)]
+    assert misses[0] > misses[1] == 0
+    assert list(tmp_path.glob("svm-pipeline-*/compiled-*/*/*.nbc"))

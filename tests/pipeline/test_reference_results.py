@@ -1,0 +1,110 @@
+"""Published and LIBSVM-reproduced results on public data. They skip where that data is absent."""
+
+import mlflow
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import svm
+from sklearn.datasets import load_svmlight_file
+
+from tests.samples import shared
+
+slow = pytest.mark.slow
+
+
+def official(name):
+    return shared(f"data/{name}/train.parquet"), f"data.test={shared(f'data/{name}/test.parquet')}"
+
+
+@pytest.mark.parametrize(
+    ("data", "scale", "C", "gamma", "objective", "accuracy"),
+    [
+        ("svmguide1", "minmax", 1, 0.25, 507.307, 96.15),
+        ("svmguide1", "minmax", 2, 2, 595.596, 96.875),
+        ("svmguide3", "minmax", 128, 0.125, 36408.79, 87.805),
+        ("ijcnn1", "none", 32, 2, 33139.94, 98.70),
+        ("w8a", "none", 16, 0.03125, 15885.84, None),
+        ("a9a", "none", 1, 0.05, 10725.85, 85.09),
+        ("cod_rna", "standard", 8, 0.5, 32767.30, 96.02),
+        ("letter", "minmax", 16, 4, None, 97.725),
+    ],
+)
+def test_reference_results(train, data, scale, C, gamma, objective, accuracy):
+    source = official(data) if accuracy else (shared(f"data/{data}"), "data.holdout=0")
+    found = train(
+        *source, f"preprocess.scale={scale}", f"model.C={C}", f"model.gamma={gamma}", "cascade.partitions=4"
+    ).metrics
+    assert found["kkt_gap"] <= 1e-3
+    if objective:
+        assert found["dual_objective"] == pytest.approx(objective, rel=1e-5)
+    if accuracy:
+        assert 100 * found["test_accuracy"] == pytest.approx(accuracy, abs=0.05)
+
+
+@pytest.mark.parametrize(("data", "floor"), [("adult", 0.85), pytest.param("nycflights13", 0.88, marks=slow)])
+def test_raw_tables_train_with_defaults_and_score_their_raw_test_files(train, cli, data, floor):
+    outcome, test = train(*official(data)), shared(f"data/{data}/test.parquet")
+    assert (
+        cli("evaluate", outcome.result["model_uri"], test).metrics["accuracy"]
+        == outcome.metrics["test_accuracy"]
+        >= floor
+    )
+    frame = pd.read_parquet(test)
+    predictions = mlflow.pyfunc.load_model(outcome.result["model_uri"]).predict(frame)["prediction"]
+    assert predictions.dtype == frame["label"].dtype
+    assert (predictions == frame["label"]).mean() == outcome.metrics["test_accuracy"]
+
+
+@slow
+@pytest.mark.parametrize(("data", "floor"), [("svmguide1", 0.968), ("letter", 0.973)])
+def test_the_default_grid_finds_a_good_setting(train, data, floor):
+    assert train(*official(data), command="tune").metrics["test_accuracy"] >= floor
+
+
+@slow
+@pytest.mark.parametrize(
+    ("data", "settings", "libsvm"),
+    [("a9a", ("none", 1, 0.05), 0.34223), ("letter", ("minmax", 16, 4), 0.09759)],
+)
+def test_log_loss_is_near_libsvms(train, data, settings, libsvm):
+    """`libsvm` is the test log loss of scikit-learn 1.9's SVC(probability=True, random_state=0), which takes minutes."""
+    keys = ("preprocess.scale", "model.C", "model.gamma")
+    outcome = train(
+        *official(data),
+        *(f"{key}={value}" for key, value in zip(keys, settings, strict=True)),
+        "model.probability=true",
+    )
+    assert outcome.metrics["test_log_loss"] <= 1.05 * libsvm
+
+
+def test_converted_libsvm_files_of_different_widths_reach_the_reference(train, cli, tmp_path):
+    for name in ("a9a", "a9a.t"):
+        cli("convert", shared(f"data/libsvm/{name}.gz"), tmp_path / f"{name}.parquet")
+    found = train(
+        tmp_path / "a9a.parquet", f"data.test={tmp_path}/a9a.t.parquet", "preprocess.scale=none", "model.gamma=0.05"
+    ).metrics
+    assert (found["dual_objective"], found["test_accuracy"]) == (
+        pytest.approx(10725.85, rel=1e-5),
+        pytest.approx(0.8509, abs=5e-4),
+    )
+
+
+@slow
+@pytest.mark.parametrize("settings", [{"kernel": "linear", "C": 0.1}, {"kernel": "rbf", "C": 10, "gamma": 0.001}])
+def test_news20_predicts_as_libsvm_does(train, cli, tmp_path, settings):
+    import pyarrow.parquet as pq
+
+    (X, y), source = load_svmlight_file(str(shared("data/libsvm/news20.gz"))), tmp_path / "all.parquet"
+    X.indices, X.indptr = X.indices.astype(np.int32), X.indptr.astype(np.int32)
+    cli("convert", shared("data/libsvm/news20.gz"), source)
+    fitted, tested = np.arange(0, len(y), 4), np.arange(1, len(y), 16)
+    pq.write_table(pq.read_table(source).take(fitted), tmp_path / "train.parquet")
+    outcome = train(
+        tmp_path / "train.parquet",
+        "data.holdout=0",
+        "preprocess.scale=none",
+        *(f"model.{key}={value}" for key, value in settings.items()),
+    )
+    served = mlflow.pyfunc.load_model(outcome.result["model_uri"]).predict(pd.read_parquet(source).iloc[tested])
+    assert outcome.metrics["n_features"] == 62_061
+    assert np.mean(served["prediction"] == svm.SVC(**settings).fit(X[fitted], y[fitted]).predict(X[tested])) > 0.995

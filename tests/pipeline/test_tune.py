@@ -1,0 +1,69 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+from sklearn import svm
+from sklearn.model_selection import StratifiedKFold, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from pipeline.config.loading import load_config
+from pipeline.tune.candidate import Candidate
+from pipeline.tune.sample import Sample
+from svm_core.stored.preprocessor import Input
+from tests.samples import frame_of, messy, noisy, write
+
+
+def children(tracking, outcome):
+    parent = tracking.get_run(outcome.result["run_id"]).info
+    return tracking.search_runs([parent.experiment_id], f"tags.`mlflow.parentRunId` = '{parent.run_id}'")
+
+
+def test_each_candidate_is_a_child_run_and_the_best_is_trained(train, tracking, cluster, tmp_path):
+    X, y = noisy(1500)
+    grid = "tune.grid={C: [0.01, 1], gamma: [0.1, 30]}"
+    outcome = train(
+        write(frame_of(X, y), tmp_path / "a"),
+        grid,
+        "data.holdout=0",
+        f"cluster.address={cluster.scheduler_address}",
+        command="tune",
+    )
+    assert outcome.result["best_params"] == {"C": 1, "gamma": 0.1}
+    assert tracking.get_run(outcome.result["run_id"]).data.params["model.gamma"] == "0.1"
+    assert len(found := children(tracking, outcome)) == 4
+    peer = cross_val_score(
+        make_pipeline(StandardScaler(), svm.SVC(gamma=0.1)), X, y, cv=StratifiedKFold(5, shuffle=True, random_state=0)
+    )
+    assert max(run.data.metrics["cv_accuracy"] for run in found) == pytest.approx(peer.mean(), abs=0.01)
+    assert Path(tracking.download_artifacts(outcome.result["run_id"], "plots/tuning_heat_map.png")).exists()
+
+
+def test_the_best_move_on_to_larger_samples_of_the_training_rows(train, tracking, tmp_path, monkeypatch):
+    monkeypatch.setattr("pipeline.tune.search.FIRST_ROWS", 200)
+    outcome = train(write(messy(), tmp_path / "a"), "model.type=logistic", "data.id=key", command="tune")
+    rows = sorted(run.data.metrics["cv_rows"] for run in children(tracking, outcome))
+    assert rows == [pytest.approx(outcome.metrics["train_rows"] / 4, abs=2)] * 3 + [outcome.metrics["train_rows"]] * 3
+
+
+def test_a_candidate_fits_its_preprocessing_on_its_own_fold():
+    sample = Sample((Input("x", "number"),), (0, 1), {"x": np.arange(20.0)[:, None]}, np.arange(20) % 2, None)
+    fold = sample[np.arange(10)]
+    assert Candidate(load_config([]), {"C": 1}).fit(fold, fold.codes).preprocessor_.scaling.shift == [4.5]
+
+
+def test_failing_candidates_are_reported_and_do_not_sink_the_search(train, tracking, tmp_path):
+    data, grid = (
+        write(frame_of(*noisy(400)), tmp_path / "a"),
+        "tune.grid={C: [1, inf], degree: [1, 900], max_iter: [1, 100000]}",
+    )
+    outcome = train(data, "model.kernel=poly", "model.gamma=2", grid, command="tune")
+    assert outcome.result["best_params"] == {"C": 1, "degree": 1, "max_iter": 100_000}
+    errors = {run.data.tags.get("svm_pipeline.error", "").split(":")[0] for run in children(tracking, outcome)}
+    assert errors == {"", "too slow", "the kernel overflows", "the classes cannot be separated with a hard margin"}
+    assert "too slow" in train(data, "tune.grid={C: [1]}", "tune.candidate_seconds=1e-9", command="tune", code=4).error
+
+
+@pytest.mark.parametrize("grid", ["{c: [1]}", "{C: [-1]}", "{C: []}", "{batch_size: [1]}", "{gamma: [1], sigma: [1]}"])
+def test_a_bad_grid_is_refused(train, grid):
+    assert "tune.grid" in train("unread", f"tune.grid={grid}", command="tune", code=2).error

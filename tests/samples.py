@@ -1,0 +1,67 @@
+"""Seeded data for the tests, and the public data sets where they are present."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+ROOT = Path(__file__).parent.parent
+SHARED = Path(os.environ.get("SVM_PIPELINE_SHARED", ROOT.parent / "shared"))
+
+
+def shared(name):
+    if not (path := SHARED / name).exists():
+        pytest.skip(f"{name} is not in {SHARED}")
+    return path
+
+
+def public(name, part="train"):
+    frame = pd.read_parquet(shared(f"data/{name}/{part}.parquet"))
+    return frame.drop(columns="label").to_numpy(float), frame["label"].to_numpy()
+
+
+def noisy(rows, features=5, classes=2, seed=0, noise=0.5):
+    """Classes with curved borders that overlap."""
+    draw = np.random.default_rng(seed)
+    X = draw.normal(size=(rows, features))
+    score = X[:, 0] + np.sin(2 * X[:, 1]) + noise * draw.normal(size=rows)
+    return X, np.searchsorted(np.quantile(score, np.arange(1, classes) / classes), score)
+
+
+def spirals(rows=400):
+    turn, y = np.linspace(0.5, 4 * np.pi, rows), np.arange(rows) % 2
+    return np.column_stack([turn * np.cos(turn + np.pi * y), turn * np.sin(turn + np.pi * y)]), y
+
+
+def frame_of(X, y):
+    return pd.DataFrame(X, columns=[f"x{at}" for at in range(X.shape[1])]).assign(label=y)
+
+
+def messy(rows=600, seed=0):
+    """A table as people have it: an id, strings, a category, nulls, integers, a boolean, a timestamp."""
+    draw = np.random.default_rng(seed)
+    size, colour = draw.normal(50, 10, rows), draw.choice(["red", "green", "blue"], rows)
+    label = np.where(size + 8 * (colour == "red") + draw.normal(0, 3, rows) > 53, ">50K", "<=50K")
+    return pd.DataFrame(
+        {
+            "key": [f"k{seed}-{at}" for at in range(rows)],
+            "size": np.where(draw.random(rows) < 0.05, np.nan, size),
+            "colour": pd.Series(colour).mask(draw.random(rows) < 0.05),
+            "shape": pd.Categorical(draw.choice(["round", "flat"], rows)),
+            "count": pd.array(draw.integers(0, 9, rows), "Int64").copy(),
+            "flag": draw.random(rows) < 0.5,
+            "seen": pd.date_range("2025-01-01", periods=rows, freq="h"),
+            "label": label,
+        }
+    )
+
+
+def write(table, path, **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    table = pa.table(table) if isinstance(table, dict) else table
+    table.to_parquet(path, **options) if isinstance(table, pd.DataFrame) else pq.write_table(table, path, **options)
+    return path
