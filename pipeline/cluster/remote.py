@@ -88,10 +88,11 @@ class Remote(Engine):
         return self.submit(_same, Parcel(value))
 
     def fetch(self, future: Any) -> "waiting.Future[Any]":
-        """Start bringing a task's parcel here. Dask's own `result` cannot be polled without ending the transfer."""
+        """Start bringing a task's result here. Dask's own `result` cannot be polled without ending the transfer."""
 
         async def get() -> Any:
-            return (await self.client.gather(future, asynchronous=True)).value
+            result = await self.client.gather(future, asynchronous=True)
+            return result.value if isinstance(result, Parcel) else result
 
         loop: Any = self.client.loop
         return asyncio.run_coroutine_threadsafe(get(), loop.asyncio_loop)
@@ -142,4 +143,16 @@ class Remote(Engine):
 
     @property
     def scheduler(self) -> Any:
-        return self.client
+        """Not the client itself: dask-ml would retry a failed task, and wait for workers, for ever."""
+
+        def get(graph: Any, keys: Any, **_: Any) -> Any:
+            with self.explained():
+                fetch = self.fetch(self.client.get(graph, keys, sync=False))
+            try:
+                while not self.wait([fetch]):
+                    self.workers()
+                return fetch.result()
+            finally:
+                fetch.cancel()
+
+        return get

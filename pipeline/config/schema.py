@@ -87,7 +87,7 @@ class Model(Section):
     probability: bool = False
     batch_size: Count = 32
     learning_rate: Positive = 1.0
-    max_epochs: Count = 20
+    max_epochs: Count | None = None
     average: bool = True
     shuffle: bool = True
     start_weights: list[list[Finite]] | None = None

@@ -87,6 +87,13 @@ def _starts_table(rows: list[tuple[int, list[str]]], at: int, width: int) -> boo
     filled, usual = sum(map(bool, cells)), max(sum(map(bool, row)) for _, row in rows)
     if cells[0].startswith("#") and len(cells) != width:
         return False
+    if (
+        len(cells) < width
+        and len(cells) <= 2
+        and any(len(row) == width for _, row in rows[at + 1 :])
+        and not _is_data(rows[at + 1][1], [row for _, row in rows[at + 2 :]])
+    ):
+        return False
     if filled >= usual - 1 and filled > min(1, usual - 1) and not (filled == 2 < usual and cells[0].endswith(":")):
         return True
     # A sparse row is a title only if a row of names follows it; otherwise it is a header with gaps.

@@ -126,7 +126,8 @@ class Profile:
         if self.numeric:
             if wrong := self.only.get("," if mark == "." else "."):
                 raise DataError(
-                    f"{where} has {wrong[1]!r} in data row {wrong[0]}, though the decimal mark is {mark!r}: correct it, or give --text {self.name}"
+                    f"{where} has {wrong[1]!r} in data row {wrong[0]}, though the decimal mark is {mark!r}: "
+                    f"correct it, or give --text {self.name}"
                 )
             if len(self.units - {""}) > 1 or {"", "%"} <= self.units:
                 raise DataError(f"{where} mixes the units {sorted(self.units)}: correct it, or give --text {self.name}")
@@ -134,7 +135,8 @@ class Profile:
         if self.stray and self.numbers >= 0.7 * self.values and not self.padded:
             row, text = self.stray
             raise DataError(
-                f"{where} holds numbers, but has {text!r} in data row {row}: correct it, or give --null {text!r} or --text {self.name}"
+                f"{where} holds numbers, but has {text!r} in data row {row}: "
+                f"correct it, or give --null {text!r} or --text {self.name}"
             )
         if self.values and self.values in (self.booleans, self.dates):
             return pa.bool_() if self.booleans else pa.timestamp("us")

@@ -80,7 +80,7 @@ class Chunk:
                     span = span._replace(start=spans.pop().start)
                 spans.append(span)
                 spare = 0 if span.stop == whole.stop else span.stop % WINDOW
-                if (rows := sum(map(len, pending)) - spare) >= self.batch_rows - WINDOW + 1:
+                if (rows := sum(map(len, pending)) - spare) > self.batch_rows - WINDOW // 2:
                     table, cut = pa.Table.from_batches(pending, schema), span.stop - spare
                     yield Batch(table.slice(0, rows), (*spans[:-1], span._replace(stop=cut)))
                     pending, spans = (table.slice(rows).to_batches(), [span._replace(start=cut)]) if spare else ([], [])
@@ -104,10 +104,10 @@ def plan_chunks(dataset: Dataset, batch_rows: int, chunk_rows: int, most_cuts: i
             cuts = min(most_cuts, max(1, size // chunk_rows))
             for cut in range(1, cuts + 1):
                 stop = min(rows, -(-(end - size + size * cut // cuts) // WINDOW) * WINDOW)
-                if stop > start and (stop == rows or held + stop - start > chunk_rows - WINDOW):
+                if stop > start and (stop == rows or held + stop - start > chunk_rows - WINDOW // 2):
                     spans.append(Span(file, start, stop))
                     start, held = stop, held + stop - start
-                    if held > chunk_rows - WINDOW or len(spans) == MOST_FILES:
+                    if held > chunk_rows - WINDOW // 2 or len(spans) == MOST_FILES:
                         chunks.append(Chunk(tuple(spans), batch_rows))
                         spans, held = [], 0
     return chunks + ([Chunk(tuple(spans), batch_rows)] if spans else [])

@@ -98,7 +98,8 @@ class Dataset:
                 first = next(kind for kind in column.types if kind_of(kind) != "null")
                 other = next((kind for kind in column.types if common_type([first, kind]) is None), first)
                 raise DataError(
-                    f"column {name!r} is {other} in {column.types[other].place}, but {first} in {column.types[first].place}"
+                    f"column {name!r} is {other} in {column.types[other].place}, "
+                    f"but {first} in {column.types[first].place}"
                 )
             fields.append((name, common))
         return pa.schema(fields)

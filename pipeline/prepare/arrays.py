@@ -47,7 +47,7 @@ def read_parquet(
     width = sum(spec.width for spec in roles.inputs)
     rows = -(-chunk_rows // WINDOW) * WINDOW if chunk_rows else max(WINDOW, int(CHUNK_BYTES // roles.row_bytes))
     chunks = plan_chunks(dataset, batch_rows_for(roles.row_bytes), rows, most_cuts=dataset.rows)
-    sparse = roles.row_bytes < 0.5 * 8 * width
+    sparse = roles.sparse_input
     steps = Preprocessor(roles.inputs, np.full(width, np.nan), None, sparse)
 
     token = tokenize(

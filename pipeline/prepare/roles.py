@@ -9,7 +9,7 @@ import pyarrow as pa
 from pyarrow import types
 
 from pipeline.config.schema import Data
-from pipeline.data.chunks import WINDOW, Batch, Chunk, batch_rows_for, plan_chunks
+from pipeline.data.chunks import WINDOW, Batch, Chunk, Span, batch_rows_for, plan_chunks
 from pipeline.data.columns import vectors
 from pipeline.data.dataset import Dataset
 from pipeline.data.types import kind_of
@@ -28,6 +28,7 @@ class Roles:
     ids: tuple[str, ...]
     schema: Any  # of all of these, as read
     row_bytes: float  # about what a decoded row takes
+    sparse_input: bool  # some vector column arrives sparse
     asked: bool = False  # the user named the inputs, so none may be left out
 
     def chunks(self, dataset: Dataset) -> list[Chunk]:
@@ -133,24 +134,25 @@ def _roles(
         if types.is_nested(schema.field(name).type):
             raise DataError(f"{dataset.location}: column {name!r} is {schema.field(name).type}, which cannot be an id")
     row_bytes = 8.0 * len(schema) + 4 * sum(each.width for each in inputs if each.kind == "category")
+    sparse = False
     for at, spec in enumerate(inputs):
         if spec.kind == "vector":
-            size, own_bytes = _peek(dataset, schema.field(spec.name), spec.growable)
-            row_bytes += own_bytes
+            size, own_bytes, thin = _peek(dataset, schema.field(spec.name), spec.growable)
+            row_bytes, sparse = row_bytes + own_bytes, sparse or thin
             if find_sizes and not spec.growable:
                 inputs[at] = replace(spec, size=max(size, 1))
-    return Roles(tuple(inputs), label, weight, tuple(ids), schema, row_bytes)
+    return Roles(tuple(inputs), label, weight, tuple(ids), schema, row_bytes, sparse)
 
 
-def _peek(dataset: Dataset, field: Any, growable: bool) -> tuple[int, float]:
-    """A vector column's size and bytes for each row, from its first rows that have any."""
+def _peek(dataset: Dataset, field: Any, growable: bool) -> tuple[int, float, bool]:
+    """A vector column's size, its bytes for each row and whether it is sparse, from its first rows that have any."""
 
-    def look(batch: Batch) -> tuple[int, float]:
+    def look(batch: Batch) -> tuple[int, float, bool]:
         X = vectors(batch.table[field.name].combine_chunks(), field.name, growable)
-        return X.shape[1], 2 * size_in_bytes(X) / len(batch) if is_sparse(X) else 8.0 * X.shape[1]
+        return X.shape[1], 2 * size_in_bytes(X) / len(batch) if is_sparse(X) else 8.0 * X.shape[1], is_sparse(X)
 
-    for chunk in plan_chunks(dataset, WINDOW, WINDOW) if kind_of(field.type) == "vector" else ():
-        for batch in chunk.batches(pa.schema([field])):
+    for file in dataset.files if kind_of(field.type) == "vector" else ():
+        for batch in Chunk((Span(file, 0, file.rows),), WINDOW).batches(pa.schema([field])):
             if (found := batch.apply(look))[0]:
                 return found
-    return 0, 0.0
+    return 0, 0.0, False

@@ -145,8 +145,8 @@ def require_width(inputs: list[Input] | tuple[Input, ...], sparse: bool) -> None
     if width > limit:
         widest = max(inputs, key=lambda spec: spec.width)
         raise DataError(
-            f"there are {width:,} features after encoding, over the limit of {limit:,} for {'sparse' if sparse else 'dense'} "
-            f"data; the widest column is {widest.name!r}, with {widest.width:,}"
+            f"there are {width:,} features after encoding, over the limit of {limit:,} "
+            f"for {'sparse' if sparse else 'dense'} data; the widest column is {widest.name!r}, with {widest.width:,}"
         )
 
 

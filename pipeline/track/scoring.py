@@ -5,10 +5,17 @@ from typing import Any
 import pandas as pd
 from mlflow.models import Model as MlflowModel
 from mlflow.pyfunc import PyFuncModel, scoring_server
+from mlflow.types import Schema
 
 from pipeline.track.packaging import signature_of
 from svm_core.stored.model import Model
 from svm_core.stored.pyfunc import ServedModel
+
+
+class _Inputs(Schema):
+    def pandas_types(self) -> list[Any]:
+        """MLflow asks for these to parse a CSV request, and fails on `any`. With none, pandas infers them."""
+        return []
 
 
 def scoring_app(model: Model) -> Any:
@@ -22,7 +29,7 @@ def scoring_app(model: Model) -> Any:
             }
         )
     )
-    description = MlflowModel(signature=signature_of(model)).add_flavor(
-        "python_function", loader_module=ServedModel.__module__
-    )
+    signature = signature_of(model)
+    signature.inputs = _Inputs(signature.inputs.inputs)
+    description = MlflowModel(signature=signature).add_flavor("python_function", loader_module=ServedModel.__module__)
     return scoring_server.init(PyFuncModel(description, served))

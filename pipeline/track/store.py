@@ -43,6 +43,17 @@ def unless_missing(call: Callable[[], Result]) -> Result | None:
         raise
 
 
+def _point_mlflow_at(uri: str) -> None:
+    """Artifact and model URIs are resolved through MLflow's globals. Its setters also write to the environment,
+    which would hand the URI's secrets to every child process."""
+    before = {name: os.environ.get(name) for name in ("MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI")}
+    mlflow.set_tracking_uri(uri)
+    mlflow.set_registry_uri(uri)
+    for name, value in before.items():
+        os.environ.pop(name, None)
+        os.environ.update({} if value is None else {name: value})
+
+
 class Store:
     def __init__(self, settings: Mlflow) -> None:
         self.settings = settings
@@ -55,10 +66,10 @@ class Store:
             self.uri = f"sqlite:///{self._database}{mark}{query}"
         elif not re.match(r"(https?|postgresql|mysql|mssql)(\+\w+)?://|databricks", self.uri):
             raise ConfigError(
-                f"mlflow.tracking_uri must be a server's or a database's URI, such as sqlite:///mlflow.db, not {self.uri!r}"
+                "mlflow.tracking_uri must be a server's or a database's URI, "
+                f"such as sqlite:///mlflow.db, not {self.uri!r}"
             )
-        mlflow.set_tracking_uri(self.uri)  # artifact and model URIs are resolved through these globals
-        mlflow.set_registry_uri(self.uri)
+        _point_mlflow_at(self.uri)
         self.client: Any = self.once(
             self._open_sqlite if self._database else lambda: within(ANSWER_SECONDS, self._open, f"MLflow at {self.uri}")
         )

@@ -8,7 +8,6 @@ import dask.array as da
 import numpy as np
 from sklearn.utils import check_array
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import _check_sample_weight
 
 from pipeline.cluster.dealing import Block
 from svm_core.estimators.base import canonical
@@ -76,7 +75,7 @@ def read_source(classes: Array, source: tuple[int, Matrix, Array, Array | None])
         "row_ids": first + np.arange(len(y)),
     }
     if weights is not None:
-        block["weights"] = _check_sample_weight(
-            weights, X, np.float64, ensure_non_negative=True, allow_all_zero_weights=True
+        block["weights"] = check_array(
+            weights, ensure_2d=False, dtype=np.float64, ensure_non_negative=True, input_name="sample_weight"
         )
     yield block

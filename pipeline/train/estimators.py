@@ -145,7 +145,7 @@ class MiniBatchPerceptron(_OnDask, Perceptron):
         *,
         batch_size: int = 32,
         learning_rate: float = 1.0,
-        max_epochs: int = 20,
+        max_epochs: int | None = None,
         average: bool = True,
         shuffle: bool = True,
         class_weight: Any = None,

@@ -40,7 +40,8 @@ class Perceptron(_Linear):
 
     ``batch_size=1`` is the online rule. With ``average``, the model is the mean of the weights after each
     batch. `fit` stops after an epoch with no mistake, and then keeps the weights that made none; otherwise
-    it runs ``max_epochs``, which is normal. More than two classes are trained one against the rest.
+    it runs ``max_epochs``, which is normal. That defaults to 20, or up to 1,000 for under 10,000 rows.
+    More than two classes are trained one against the rest.
 
     Fitted attributes: ``coef_``, ``intercept_``, ``classes_``, ``n_iter_`` (epochs), ``n_mistakes_`` (in the
     last one) and ``converged_`` (there were none).
@@ -49,7 +50,7 @@ class Perceptron(_Linear):
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "batch_size": [COUNT],
         "learning_rate": [POSITIVE],
-        "max_epochs": [COUNT],
+        "max_epochs": [None, COUNT],
         "average": ["boolean"],
         "shuffle": ["boolean"],
         "class_weight": CLASS_WEIGHT,
@@ -61,7 +62,7 @@ class Perceptron(_Linear):
         *,
         batch_size: int = 32,
         learning_rate: float = 1.0,
-        max_epochs: int = 20,
+        max_epochs: int | None = None,
         average: bool = True,
         shuffle: bool = True,
         class_weight: Any = None,

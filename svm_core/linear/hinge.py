@@ -32,6 +32,7 @@ MOST_FEATURES = 1024  # beyond this a Hessian costs more than SMO's extra passes
 STIFFEN = 5.0
 MOST_STEPS = 2000
 POLISH_STEPS = 30
+MOST_NOISE = 100.0  # beyond this the Hessian is singular in float64
 
 
 def suits_newton(settings: SvmSettings, features: int) -> bool:
@@ -61,9 +62,9 @@ def fit_hinge(partitions: Partitions, pair: Pair, settings: SvmSettings, monitor
     task = Task(pair, space, uuid.uuid4().hex)
     reaches, widths, negatives, positives = zip(*partitions.map(passes.extent, task), strict=True)
     space.exact(reach := max(reaches))
-    point, steps = Point(np.zeros(widths[0] + 1), min(pair.C, 1e3 / max(reach, 1e-300))), 0
+    point, steps = Point(zeros := np.zeros(widths[0] + 1), min(pair.C, 1e3 / max(reach, 1e-300)), zeros), 0
     if saved := monitor.saved("newton"):
-        point, steps = Point(saved["theta"], float(saved["stiffness"])), int(saved["steps"])
+        point, steps = Point(saved["theta"], float(saved["stiffness"]), saved["base"]), int(saved["steps"])
     if not (sum(negatives) and sum(positives)):  # with one class, alpha = 0 is the only feasible point
         return _certify(partitions, task, point._replace(stiffness=0.0), np.zeros(widths[0]), settings, steps)
     with single_threaded_blas():
@@ -85,17 +86,17 @@ class _Newton:
         best: PairFit | None = None
         while True:
             slope = self._minimise(limit, polish=False)
-            primal = slope.alpha - np.sum(self.point.theta[:-1] ** 2) / 2 + slope.excess
-            if self._free_slack(slope) <= tol or self.steps >= limit or self._noise() > tol / 10:
+            exhausted = self.steps >= limit or self._noise() > MOST_NOISE
+            if self._free_slack(slope) <= tol or exhausted:
                 slope = self._minimise(limit, polish=True)
                 fit = _certify(self.partitions, self.task, self.point, slope.pull[:-1], self.settings, self.steps)
-                feasible = abs(slope.pull[-1]) <= 1e-7 * slope.alpha
-                if fit.certificate.outcome is Outcome.CONVERGED and feasible:
+                floor = np.finfo(float).eps * self.radius**2 * slope.alpha / np.sqrt(max(slope.support, 1))
+                if fit.certificate.kkt_gap <= tol and floor <= tol and abs(slope.pull[-1]) <= 1e-7 * slope.alpha:
                     # The primal is what a linear model's user sees, so go on while it gains and rounding allows.
-                    if self.settings.hard or slope.excess <= tol / 100 * primal:
+                    if self.settings.hard or slope.excess <= tol / 100 * fit.certificate.primal_objective:
                         return fit
                     best = fit
-                if self.steps >= limit or self._noise() > tol / 10:
+                if exhausted or self._free_slack(slope) < tol / 1e4:
                     outcome = Outcome.OUT_OF_BUDGET if self.steps >= limit else Outcome.STALLED
                     return best or replace(fit, certificate=replace(fit.certificate, outcome=outcome))
             self._stiffen(slope)
@@ -111,18 +112,20 @@ class _Newton:
     def _minimise(self, limit: int, polish: bool) -> Slope:
         """Newton steps at one stiffness: roughly, or until the gradient is lost in rounding."""
         previous, first = np.inf, self.steps
+        if self._noise() > self.settings.tol / 1e4:
+            self.point = self.point.rebased()
         while True:
             slope = self.partitions.total(passes.slope, self.task, self.point)
             if self.settings.hard:  # the imbalance moves one hull point by at most this much
                 width = np.linalg.norm(slope.pull[:-1]) + 2 * abs(slope.pull[-1]) * self.radius
                 hard_margin.require_margin(slope.alpha, width**2, self.radius)
-            gradient = np.append(self.point.theta[:-1], 0.0) - slope.pull
+            gradient = np.append(self.point.w, 0.0) - slope.pull
             direction = self._direction(slope.curvature, gradient, self.point.stiffness)
             decrement = -float(gradient @ direction)
             residual = np.linalg.norm(gradient[:-1]) * self.radius
             if polish:
                 exact = residual <= self.settings.tol / 100 and abs(gradient[-1]) <= 1e-10 * slope.alpha
-                done = exact or self.steps - first >= POLISH_STEPS or (previous <= decrement <= 1e-18 * slope.alpha)
+                done = exact or self.steps - first >= POLISH_STEPS or (previous <= decrement <= 1e-24 * slope.alpha)
             else:
                 done = decrement <= 1e-2 * slope.free_slack**2 / max(slope.free, 1) * self.point.stiffness
             if done or decrement <= 0 or self.steps >= limit or not self._move(direction, slope):
@@ -132,7 +135,7 @@ class _Newton:
     def _stiffen(self, slope: Slope) -> None:
         """Step to where the stiffer optimum would be if the same rows stayed free."""
         stiffness = self.point.stiffness * STIFFEN
-        gradient = np.append(self.point.theta[:-1], 0.0) - slope.pull - (STIFFEN - 1) * slope.free_pull
+        gradient = np.append(self.point.w, 0.0) - slope.pull - (STIFFEN - 1) * slope.free_pull
         self.point = self.point._replace(stiffness=stiffness)
         self._move(self._direction(slope.curvature, gradient, stiffness), slope)
 
@@ -155,16 +158,16 @@ class _Newton:
         theta = self.point.theta + self._line_search(direction) * direction
         moved, self.steps = not np.array_equal(theta, self.point.theta), self.steps + 1
         self.point = self.point._replace(theta=theta)
-        state = {"theta": theta, "stiffness": np.array(self.point.stiffness), "steps": np.array(self.steps)}
+        state = {name: np.array(value) for name, value in (self.point._asdict() | {"steps": self.steps}).items()}
         self.monitor.offer("newton", lambda: state)
-        objective = slope.alpha - float(np.sum(theta[:-1] ** 2)) / 2
+        objective = slope.alpha - float(np.sum(self.point.w**2)) / 2
         values = {"objective": objective, "gap": self._free_slack(slope), "n_support": slope.support}
         self.monitor.report(Event("newton", self.steps, values))
         return moved
 
     def _line_search(self, direction: Array) -> float:
         """The zero of a rising, piecewise linear derivative, which one pass gives exactly on a whole grid."""
-        w, change = self.point.theta[:-1], direction[:-1]
+        w, change = self.point.w, direction[:-1]
         low, high = 2.0**-20, 2.0
         for attempt in range(8):
             constants, slopes = np.cumsum(

@@ -26,8 +26,22 @@ class Task:
 
 
 class Point(NamedTuple):
-    theta: Array  # w, then the intercept, for centred rows
+    """w, then the intercept, for centred rows, as `base + theta`.
+
+    Alpha is a large stiffness times a tiny slack. Once the rounding of a slack would show in it, most of the
+    weights move to `base`: their rounding is then a fixed part of the problem, and `theta` can correct for it.
+    """
+
+    theta: Array
     stiffness: float
+    base: Array
+
+    @property
+    def w(self) -> Array:
+        return np.asarray(self.base[:-1] + self.theta[:-1])
+
+    def rebased(self) -> "Point":
+        return Point(np.zeros_like(self.theta), self.stiffness, self.base + self.theta)
 
 
 class Slope(NamedTuple):
@@ -59,6 +73,15 @@ def _block(partition: Partition, task: Task) -> _Block:
     return partition.remember("rows", task.token, build)
 
 
+def _slacks(block: _Block, point: Point) -> Array:
+    """1 - y g. Every pass takes it from here, so that all round alike."""
+    slacks, index = np.ones(len(block.y)), np.arange(len(block.y))
+    for part in (point.base, point.theta):
+        if part.any():
+            slacks -= block.y * (block.rows.times(part[:-1].copy(), index) + part[-1])
+    return slacks
+
+
 def extent(partition: Partition, task: Task) -> tuple[float, int, int, int]:
     """The largest squared norm, the features, and the rows of each class."""
     positions, y, _, _ = task.pair.terms(partition)
@@ -67,9 +90,9 @@ def extent(partition: Partition, task: Task) -> tuple[float, int, int, int]:
 
 
 def slope(partition: Partition, task: Task, point: Point) -> Slope:
-    rows, _, y, weights = _block(partition, task)
+    rows, _, y, weights = block = _block(partition, task)
     pulls, totals, free = np.zeros((2, rows.width + 1)), np.zeros(5), np.empty(len(y), np.int64)
-    count = _slope(rows, y, weights, task.pair.C, point.stiffness, point.theta.copy(), pulls, totals, free)
+    count = _slope(rows, y, weights, task.pair.C, point.stiffness, _slacks(block, point), pulls, totals, free)
     return Slope(pulls[0] + pulls[1], pulls[1], second_moments(rows, free[:count], weights[free[:count]]), *totals)
 
 
@@ -91,18 +114,17 @@ def line_edges(low: float, high: float) -> Array:
 
 def line(partition: Partition, task: Task, point: Point, direction: Array, low: float, high: float) -> Array:
     """Along `direction`, the loss's derivative at `line_edges[e]` is the sum over bins up to e of [0] + [1] * t."""
-    rows, _, y, weights = _block(partition, task)
+    rows, _, y, weights = block = _block(partition, task)
     bins = np.zeros((2, LINE_BINS + 1))
-    _line(rows, y, weights, task.pair.C, point.stiffness, point.theta.copy(), direction.copy(), low, high, bins)
+    _line(rows, y, weights, task.pair.C, point.stiffness, _slacks(block, point), direction.copy(), low, high, bins)
     return bins
 
 
 def variables_at(partition: Partition, task: Task, point: Point, w: Array) -> Variables:
     """The dual variables that `point` implies, with their gradient under `w`."""
-    rows, positions, y, weights = _block(partition, task)
+    rows, positions, y, weights = block = _block(partition, task)
     index, bound = np.arange(len(y)), y * task.pair.C * weights
-    slack = 1 - y * (rows.times(point.theta[:-1].copy(), index) + point.theta[-1])
-    beta = y * np.clip(point.stiffness * slack, 0, task.pair.C) * weights
+    beta = y * np.clip(point.stiffness * _slacks(block, point), 0, task.pair.C) * weights
     return Variables(positions, beta, np.minimum(bound, 0), np.maximum(bound, 0), y - rows.times(w.copy(), index))
 
 
@@ -121,14 +143,14 @@ def _slope(
     weights: Array,
     C: float,
     stiffness: float,
-    theta: Array,
+    slacks: Array,
     pulls: Array,
     totals: Array,
     free: Array,
 ) -> int:
     count = 0
     for row in range(len(y)):
-        slack = 1 - y[row] * (dot_row(rows, row, theta) + theta[rows.width])
+        slack = slacks[row]
         if slack <= 0:
             continue
         is_free = stiffness * slack < C
@@ -153,7 +175,7 @@ def _line(
     weights: Array,
     C: float,
     stiffness: float,
-    theta: Array,
+    slacks: Array,
     direction: Array,
     low: float,
     high: float,
@@ -162,7 +184,7 @@ def _line(
     """A row's term is -alpha(t) * rate, where its slack is slack - t * rate. It has a kink at each clip."""
     width, density, constant, gain = C / stiffness, LINE_BINS / np.log(high / low), 0.0, 0.0
     for row in range(len(y)):
-        slack = 1 - y[row] * (dot_row(rows, row, theta) + theta[rows.width])
+        slack = slacks[row]
         rate = y[row] * (dot_row(rows, row, direction) + direction[rows.width])
         first, last, pull = slack - low * rate, slack - high * rate, stiffness * weights[row] * rate
         constant -= pull * (width if first >= width else slack if first > 0 else 0.0)

@@ -26,7 +26,7 @@ LOOK_AHEAD = 12  # rows fetched early, which hides the cache misses of a shuffle
 class PerceptronSettings:
     batch_size: int = 32
     learning_rate: float = 1.0
-    max_epochs: int = 20
+    max_epochs: int | None = None
     average: bool = True
     shuffle: bool = True
     seed: int = 0
@@ -74,7 +74,10 @@ def fit_perceptron(
         weights = Weights(
             saved["current"], saved["mean"], float(saved["batches"]), int(saved["epochs"]), int(saved["mistakes"])
         )
-    while weights.epochs < settings.max_epochs and weights.mistakes != 0:
+    # By default 20 epochs, and more for a small table, where 20 would be only a few updates.
+    epochs = settings.max_epochs or int(np.clip(200_000 // partitions.total(len), 20, 1000))
+    settings = replace(settings, max_epochs=epochs)
+    while weights.epochs < epochs and weights.mistakes != 0:
         weights = run_epoch(partitions, settings, weighting, weights, monitor)
     return weights
 

@@ -40,4 +40,6 @@ def audit(
 
 def rounding_floor(beta: Array, diagonal: Array | float, largest_diagonal: float) -> float:
     """The noise in a float64 gradient: no smaller gap can be certified."""
-    return float(np.finfo(np.float64).eps * np.sqrt(largest_diagonal) * np.sqrt(np.sum(beta**2 * diagonal)))
+    return float(
+        np.finfo(np.float64).eps * np.sqrt(largest_diagonal) * np.sqrt(np.einsum("i,i", beta, beta * diagonal))
+    )

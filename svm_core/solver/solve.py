@@ -32,8 +32,8 @@ class Outcome(IntEnum):
 
 
 def allowed_error(tol: float, largest_bound: float) -> float:
-    """The error in one kernel value that keeps a gradient's error near `tol`, which audits then remove."""
-    return tol / (4 * largest_bound)
+    """The error in one kernel value that keeps a gradient's error well under `tol`."""
+    return tol / (16 * largest_bound)
 
 
 class KernelRows:

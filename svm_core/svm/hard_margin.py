@@ -24,7 +24,11 @@ def radius_of(space: Space, reach: float) -> float:
 
 
 def margin_bound(alpha: float, squared_norm: float) -> float:
-    return float(np.sqrt(max(squared_norm, 0.0)) / alpha) if alpha > 0 else np.inf
+    if alpha == 0:
+        return np.inf
+    return (
+        float(np.sqrt(squared_norm) / alpha) if 0 < squared_norm < np.inf else 0.0
+    )  # else an indefinite kernel ran away
 
 
 def require_margin(alpha: float, squared_norm: float, radius: float) -> None:
@@ -38,7 +42,7 @@ def stretch(radius: float, variables: Variables) -> None:
     SMO alone makes alpha grow linearly on overlapping classes; with this it grows geometrically.
     """
     y = labels_of(variables.upper)
-    alpha, squared_norm = np.abs(variables.beta).sum(), np.sum(variables.beta * (y - variables.gradient))
+    alpha, squared_norm = np.abs(variables.beta).sum(), np.einsum("i,i", variables.beta, y - variables.gradient)
     require_margin(alpha, squared_norm, radius)
     if alpha > 1.05 * squared_norm > 0:
         variables.beta *= alpha / squared_norm

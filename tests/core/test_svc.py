@@ -129,6 +129,14 @@ def test_a_tolerance_below_rounding_stalls(kernel):
         assert not SVC(kernel=kernel, tol=1e-17).fit(*noisy(200)).converged_
 
 
+@pytest.mark.parametrize(("C", "tol"), [(1, 1e-3), (100, 1e-3), (0.1, 1e-6)])
+def test_the_linear_kernel_converges_on_unscaled_features(C, tol):
+    X, y = load_breast_cancer(return_X_y=True)
+    model = SVC(kernel="linear", C=C, tol=tol).fit(X, y)
+    assert model.converged_
+    assert reference.audit(model, X, y).gap <= tol
+
+
 def test_two_rows_with_a_huge_shared_value():
     model = SVC(kernel="poly", degree=2, gamma=0.5).fit(X := [[1, 99999], [2, 99999]], [0, 1])
     assert model.converged_
@@ -145,7 +153,9 @@ def test_a_huge_c_with_a_tiny_gamma_matches_libsvm():
     X, y = noisy(600)
     ours, theirs = SVC(C=1e5, gamma=1e-3).fit(X, y), svm.SVC(C=1e5, gamma=1e-3).fit(X, y)
     assert reference.audit(ours, X, y).gap <= 1e-3
-    assert ours.dual_objective_ == pytest.approx(reference.audit(theirs, X, y).dual, rel=1e-5)
+    # LIBSVM caches kernel values as float32, which here leaves it 3e-4 short of the optimum.
+    assert ours.dual_objective_ >= reference.audit(theirs, X, y).dual
+    assert ours.dual_objective_ == pytest.approx(reference.audit(ours, X, y).primal, rel=1e-5)
     assert ours.score(X, y) == pytest.approx(theirs.score(X, y), abs=0.005)
 
 

@@ -16,7 +16,8 @@ def from_text(tmp_path, text, *overrides, encoding="utf-8"):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_yaml_guesses_no_types_and_overrides_win(tmp_path, encoding):
-    text = "data:\r\n  label: no\r\n  exclude: [01, é]\r\nmodel: {tol: 1e-4, C: .inf, gamma: 2}\r\ncascade.max_rows: 1e4\r\ntune:\r\n"
+    text = "data:\r\n  label: no\r\n  exclude: [01, é]\r\n"
+    text += "model: {tol: 1e-4, C: .inf, gamma: 2}\r\ncascade.max_rows: 1e4\r\ntune:\r\n"
     config = from_text(
         tmp_path, text, "model.gamma=", "data.id=a, b", "tune.grid.C=1,10", "data.train=k=1/[0-9]*", encoding=encoding
     )

@@ -147,7 +147,9 @@ def test_spark_vectors_may_mix_sparse_dense_and_lists(tmp_path):
     rows = [{"type": 0, "size": 3, "indices": [2, 0], "values": [3.0, 1.0]}, {"type": 1, "values": [4.0, 5.0, 6.0]}]
     write({"v": pa.array(rows * 2, SPARK_VECTOR), "label": [0, 1] * 2}, tmp_path / "1")
     write({"v": [[7, 8, 9]], "label": [0]}, tmp_path / "2")
-    np.testing.assert_array_equal(read_parquet(tmp_path)[0].compute(), [[1, 0, 3], [4, 5, 6]] * 2 + [[7, 8, 9]])
+    np.testing.assert_array_equal(
+        read_parquet(tmp_path)[0].compute().toarray(), [[1, 0, 3], [4, 5, 6]] * 2 + [[7, 8, 9]]
+    )
 
 
 @pytest.mark.parametrize(

@@ -67,7 +67,7 @@ def test_the_default_grid_finds_a_good_setting(train, data, floor):
     [("a9a", ("none", 1, 0.05), 0.34223), ("letter", ("minmax", 16, 4), 0.09759)],
 )
 def test_log_loss_is_near_libsvms(train, data, settings, libsvm):
-    """`libsvm` is the test log loss of scikit-learn 1.9's SVC(probability=True, random_state=0), which takes minutes."""
+    """`libsvm` is the test log loss of scikit-learn 1.9's slow SVC(probability=True, random_state=0)."""
     keys = ("preprocess.scale", "model.C", "model.gamma")
     outcome = train(
         *official(data),

@@ -161,7 +161,7 @@ def test_every_model_takes_many_classes_weights_and_probabilities(train, cli, tr
         assert [
             len(tracking.get_metric_history(outcome.result["run_id"], f"epoch_{key}"))
             for key in ("mistakes", "cost", "margin")
-        ] == [20] * 3
+        ] == [outcome.metrics["epochs"]] * 3
 
 
 @pytest.mark.parametrize(
@@ -252,5 +252,6 @@ def test_the_demo_draws_bars_on_a_terminal_and_keeps_standard_output_clean(name)
 
 
 def test_help_imports_nothing_heavy():
-    script = "import sys; from pipeline.cli.main import run; run(['--help']); print({'numpy', 'mlflow', 'dask', 'pydantic'} & set(sys.modules))"
+    script = "import sys; from pipeline.cli.main import run; run(['--help']); "
+    script += "print({'numpy', 'mlflow', 'dask', 'pydantic'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).endswith("set()\n")
