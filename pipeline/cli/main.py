@@ -1,6 +1,7 @@
 """The commands. Each imports its job only when it runs, so that `--help` is instant."""
 
 import gc
+import io
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -129,6 +130,7 @@ def evaluate(session: Session, model: str, source: str, settings: Sequence[str])
     "--null", "nulls", multiple=True, metavar="TEXT", help="Text that means a missing value. May be repeated."
 )
 @click.option("--text", "text_columns", multiple=True, metavar="COLUMN", help="Keep a column as text. May be repeated.")
+@click.option("--day-first/--month-first", default=None, help="For dates such as 01/02/2025.")
 @click.option("--keep-names", is_flag=True, help="Keep letter case and inner spaces in column names.")
 @click.option("--zero-based", is_flag=True, help="LIBSVM indices start at 0.")
 def convert(session: Session, source: str, output: str, **options: Any) -> Result:
@@ -184,5 +186,7 @@ def run(arguments: Sequence[str]) -> int:
 
 def main() -> None:
     gc.set_threshold(50_000)  # importing MLflow and Dask otherwise spends a second collecting nothing
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name from the data must not fail in an ASCII locale
     stop_on_signals()
     leave(run(sys.argv[1:]))

@@ -24,20 +24,27 @@ OUT_OF_MEMORY = "workers keep dying, probably for lack of memory: give them more
 
 
 class Parcel:
-    """A value that Dask carries without looking inside: it would search tuples and lists for keys and tasks."""
+    """A value that Dask carries without looking inside: it would search tuples and lists for keys and tasks.
 
-    def __init__(self, value: Any) -> None:
-        self.value = value
+    It is unpacked only where it is used, so the scheduler passes it on as bytes.
+    """
+
+    def __init__(self, value: Any, packed: bytes | None = None) -> None:
+        self._held = (value, packed)
+
+    @property
+    def value(self) -> Any:
+        value, packed = self._held
+        if packed is not None:
+            self._held = (value := pickle.loads(packed), None)
+        return value
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpack, (cloudpickle.dumps(self.value, protocol=5),)
+        value, packed = self._held
+        return Parcel, (None, packed or cloudpickle.dumps(value, protocol=5))
 
     def __sizeof__(self) -> int:
         return 1024  # what it holds manages its own memory, and must not be spilled by Dask
-
-
-def _unpack(packed: bytes) -> Parcel:
-    return Parcel(pickle.loads(packed))
 
 
 def _same(parcel: Parcel) -> Parcel:

@@ -130,7 +130,9 @@ def _read_file(path: Path) -> dict[str, Any]:
     except UnicodeDecodeError as error:
         line = raw[: error.start].count(b"\n") + 1
         raise ConfigError(f"{path}, line {line}: not UTF-8 text; save the file as UTF-8") from None
-    document = _parse(text, str(path))
+    document = _parse(
+        re.sub(r"(?m)(?<=:)\xa0|^[ \xa0]+", lambda spaces: " " * len(spaces[0]), text), str(path)
+    )  # pasted from a web page
     if not isinstance(document, dict | None):
         raise ConfigError(f"{path} must hold a mapping of config keys")
     values: dict[str, Any] = {}

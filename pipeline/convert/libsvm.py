@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from sklearn.datasets import load_svmlight_file
 
 from pipeline.convert.source import BLOCK_BYTES, Source
 from pipeline.data.types import GROWABLE_SIZE, SPARK_VECTOR
@@ -74,6 +73,8 @@ def _blocks(source: Source) -> Iterator[tuple[Matrix, Array]]:
 
 
 def _parse(text: str) -> tuple[Matrix, Array]:
+    from sklearn.datasets import load_svmlight_file  # a second to import, which a CSV file need not wait for
+
     plain = text.replace("\N{NO-BREAK SPACE}", " ").replace("\N{MINUS SIGN}", "-").replace("\x1a", "")
     X, y = load_svmlight_file(io.BytesIO(plain.encode()), zero_based=True)
     return X, y

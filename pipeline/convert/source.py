@@ -88,7 +88,7 @@ def _guess_encoding(source: Source, head: bytes) -> str:
         if zeros.count(0) > 0.6 * len(zeros):
             return name
     if b"\0" in head:
-        raise DataError(f"{source.place} is not a text file")
+        raise DataError(f"{source.place} has NUL bytes, so it is not a text file, or is damaged")
     decoder = codecs.getincrementaldecoder("utf-8")()
     with source.raw() as raw:
         try:

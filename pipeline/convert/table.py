@@ -23,16 +23,29 @@ log = logging.getLogger(__name__)
 
 
 def read_table(
-    source: Source, dialect: Dialect, decimal: str | None, nulls: Sequence[str], text_columns: Sequence[str]
+    source: Source,
+    dialect: Dialect,
+    decimal: str | None,
+    nulls: Sequence[str],
+    text_columns: Sequence[str],
+    day_first: bool | None,
 ) -> tuple[Any, Iterator[Any]]:
     name, as_text = str(source.place), set(map(plain_name, text_columns))
     if unknown := as_text - set(map(plain_name, dialect.names)):
         raise DataError(f"{name} has no column {min(unknown)!r} (--text)")
     profiles, rows, last = [Profile(each, plain_name(each) in as_text) for each in dialect.names], 0, None
-    totals = 0
+    totals, first = 0, list[str | None]()
+    if day_first is not None:
+        for profile in profiles:
+            profile.date_forms = [
+                form
+                for form in profile.date_forms
+                if not form.startswith("%m" if day_first else ("%d/%m", "%d.%m", "%d-%m"))
+            ]
     for columns in _batches(source, dialect, nulls):
         for profile, values in zip(profiles, columns, strict=True):
             profile.see(values, rows + 1)
+        first = first or [values[0].as_py() for values in columns]
         rows, last = rows + len(columns[0]), columns[0][-1].as_py()
         totals += pc.sum(pc.match_substring_regex(columns[0], f"^(?i:{_TOTAL.pattern})$")).as_py() or 0
     if not rows:
@@ -41,6 +54,8 @@ def read_table(
         raise DataError(
             f"{name}: the last row starts with {last!r}, so it looks like a sum and not like data: remove it"
         )
+
+    _refuse_units_row(name, profiles, first)
 
     for at, profile in enumerate(profiles):  # pandas writes its index as a first column without a name
         profile.name = profile.name or ("" if not profile.filled else f"column_{at + 1}" if at else "__index_level_0__")
@@ -55,6 +70,19 @@ def read_table(
         )
 
     return schema, map(convert, _batches(source, dialect, nulls))
+
+
+def _refuse_units_row(name: str, profiles: list[Profile], first: list[str | None]) -> None:
+    numeric = [cell for profile, cell in zip(profiles, first, strict=True) if profile.numbers]
+    if (
+        len(numeric) > 1
+        and any(numeric)
+        and not any(cell and re.search(r"\d", cell) for cell in numeric)
+        and sum(map(bool, first)) <= len(numeric)
+    ):
+        raise DataError(
+            f"{name}: the row below the header has no numbers, so it looks like units and not like data: remove it"
+        )
 
 
 def _batches(source: Source, dialect: Dialect, nulls: Sequence[str]) -> Iterator[list[Any]]:

@@ -6,6 +6,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pipeline.convert import dates
 from pipeline.errors import DataError
 
 # Null in a column of numbers, booleans or dates. Among other text they are text: NA is also Namibia.
@@ -30,7 +31,6 @@ MISSING = [
 ]
 _UNITS = "$€£¥₹%"
 _GAPS = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\N{RIGHT SINGLE QUOTATION MARK}"
-_DATE = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?$"
 
 
 def _number_pattern(mark: str) -> str:
@@ -72,7 +72,7 @@ class Profile:
     filled: int = 0
     values: int = 0  # that are not a mark for a missing one
     booleans: int = 0
-    dates: int = 0
+    date_forms: list[str] = field(default_factory=lambda: dates.FORMATS)
     numbers: int = 0
     whole: bool = True
     padded: bool = False  # as codes are: 007
@@ -93,9 +93,9 @@ class Profile:
         comma = pc.match_substring_regex(bare, _number_pattern(",")) if _any(marked) else point
         number = pc.or_(point, comma)
         self.numbers += (numbers := pc.sum(number).as_py() or 0)
+        self.date_forms = [] if numbers else dates.fitting(raw, self.date_forms)
         if numbers < count:
             self.booleans += pc.sum(pc.is_in(pc.utf8_lower(raw), pa.array(["true", "false"]))).as_py()
-            self.dates += count if self._are_dates(raw) else 0
             self.stray = self.stray or _first(values, pc.invert(number), first_row)
         for mark, mask in ((".", pc.and_not(point, comma)), (",", pc.and_not(comma, point))):
             if mark not in self.only and (found := _first(values, mask, first_row)):
@@ -107,15 +107,6 @@ class Profile:
             self.units |= set(pc.unique(pc.replace_substring_regex(raw.filter(number), f"[^{_UNITS}]", "")).to_pylist())
         elif numbers:
             self.units.add("")
-
-    @staticmethod
-    def _are_dates(values: Any) -> bool:
-        try:
-            return bool(
-                pc.all(pc.match_substring_regex(values, _DATE)).as_py() and values.cast(pa.timestamp("us")) is not None
-            )
-        except pa.ArrowInvalid:
-            return False
 
     @property
     def numeric(self) -> bool:
@@ -138,8 +129,12 @@ class Profile:
                 f"{where} holds numbers, but has {text!r} in data row {row}: "
                 f"correct it, or give --null {text!r} or --text {self.name}"
             )
-        if self.values and self.values in (self.booleans, self.dates):
-            return pa.bool_() if self.booleans else pa.timestamp("us")
+        if self.values and self.values == self.booleans:
+            return pa.bool_()
+        if self.values and self.date_forms:
+            if self.stray and dates.day_is_unclear(self.date_forms):
+                raise DataError(f"{where} has dates such as {self.stray[1]!r}: give --day-first or --month-first")
+            return pa.timestamp("us")
         return pa.string() if self.values or self.as_text else pa.null()
 
     def convert(self, values: Any, kind: Any, mark: str) -> Any:
@@ -149,7 +144,7 @@ class Profile:
             return pa.nulls(len(values))
         values = _without_missing(values)
         if not self.numeric:
-            return pc.utf8_lower(values).cast(kind) if kind == pa.bool_() else values.cast(kind)
+            return pc.utf8_lower(values).cast(kind) if kind == pa.bool_() else dates.parse(values, self.date_forms[0])
         values = pc.replace_substring_regex(_bare(values), rf"^\+|[{',' if mark == '.' else '.'}{_GAPS}]", "")
         values = pc.replace_substring(values, ",", ".") if mark == "," else values
         return pc.divide(values.cast(kind), 100.0) if "%" in self.units else values.cast(kind)

@@ -53,7 +53,8 @@ def plot_margins(tallies: Mapping[str, Tally], classes: Sequence[Any], is_svm: b
     edges = np.linspace(low, high, 61)
     with picture(path, 5.5 * len(tallies) + 0.8, 4 if few else 1.8 + 0.2 * len(shown)) as figure:
         figure.suptitle(
-            "Margins by true class: left of the solid line is an error" + "; the dashed line is the margin" * is_svm,
+            "Margins by true class, with the tails in the end bins. Left of the solid line is an error"
+            + "; the dashed line is the margin" * is_svm,
             fontsize=10,
         )
         for axes, (name, tally) in zip(

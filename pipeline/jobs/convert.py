@@ -27,6 +27,7 @@ def convert(
     header: bool | None,
     nulls: Sequence[str],
     text_columns: Sequence[str],
+    day_first: bool | None,
     keep_names: bool,
     zero_based: bool,
 ) -> dict[str, Any]:
@@ -45,7 +46,7 @@ def convert(
         )
         form, (schema, batches) = (
             "tsv" if dialect.separator == "\t" else "csv",
-            read_table(source, dialect, decimal, nulls, text_columns),
+            read_table(source, dialect, decimal, nulls, text_columns, day_first),
         )
     rows = 0
     with target.written_whole() as stream, pq.ParquetWriter(stream, schema, compression="zstd") as writer:

@@ -67,7 +67,7 @@ class Descent:
                 chosen = variables.working_set(WORKING_SET, kept)
             if not self._improve(variables, chosen, extremes, tol):
                 return False
-            kept = variables.worth_keeping(chosen, WORKING_SET // 2)
+            kept = variables.worth_keeping(chosen, WORKING_SET // 2) if len(chosen) < len(variables) else kept
 
     def _run_shrunken(self, variables: Variables, movable: Array, tol: float) -> bool:
         """Solve for the movable variables alone, then bring the others up to date with the net change."""

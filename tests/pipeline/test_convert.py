@@ -1,4 +1,5 @@
 import gzip
+from datetime import datetime
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -56,6 +57,13 @@ def test_a_windows_code_page(convert):
     assert convert(PLAIN.encode("cp1250"), "--encoding", "cp1250") == TABLE
 
 
+@pytest.mark.parametrize(
+    "day", ["2025-01-13", "13/01/2025", "1/13/25", "13.01.2025", "2025/01/13", "13 Jan 2025", "2025-01-13T01:00+01:00"]
+)
+def test_dates_are_not_left_as_text(convert, day):
+    assert convert(f"day,n\n{day},1\n,2\n")["day"] == [datetime(2025, 1, 13), None]
+
+
 def test_types_come_from_every_row(convert, monkeypatch):
     monkeypatch.setattr("pipeline.convert.table.BATCH_CELLS", 8)
     found = convert("n,zip,ok,day\n" + "1,12345,TRUE,2025-01-02\n" * 9 + "1.5,01234,false,\n")
@@ -75,6 +83,8 @@ def test_types_come_from_every_row(convert, monkeypatch):
         ("a,b\n1,1\n2,1\n3,1\n#DIV/0!,1\n", "'#DIV/0!' in data row 4", ["--null", "#DIV/0!"], [1, 2, 3, None]),
         ("a,b\n1,1\n2,1\n3,1\n4b,1\n", "--text a", ["--text", "a"], ["1", "2", "3", "4b"]),
         ("5.1,red\n4.9,blue\n", "--no-header", ["--no-header"], [5.1, 4.9]),
+        ("a,b\n01/02/2025,1\n", "--day-first", ["--day-first"], [datetime(2025, 2, 1)]),
+        ("a,b\n01/02/2025,1\n", "--month-first", ["--month-first"], [datetime(2025, 1, 2)]),
         ("A,a\n1,2\n", "two columns", ["--keep-names"], [1]),
     ],
 )
@@ -91,13 +101,14 @@ def test_what_is_ambiguous_asks_for_an_option(convert, content, message, options
         ('a,b\n1,x\n2,"y\n3,z\n', "line 3: a quote"),
         ("a,b\nx,1\ny,2\nTotal,3\n", "sum"),
         ("a,b\n", "no rows"),
+        ("a,b,c\n-,-,\n1,2,x\n", "units"),
         ("", "no rows"),
         (gzip.compress(PLAIN.encode() * 50, mtime=0)[:-20], "incomplete"),
         (b"PK\x03\x04", "spreadsheet"),
         ("1 1:2\n-1 2:x\n", "line 2"),
         ("1 2:1 1:1\n", "line 1"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_broken_file_names_its_fault_and_writes_nothing(convert, content, message):
     assert message in convert(content, code=3)
