@@ -38,7 +38,7 @@ def cascade(options: Namespace) -> None:
         row(name, single, spread, spread / single)
 
     print()
-    header("workers", "fit s (best of 2)", "command s", "objective", "support vectors")
+    header("workers", "fit s (best of 2)", "of it serial s", "command s", "objective", "support vectors")
     with tempfile.TemporaryDirectory() as temporary:
         run_job(home := Path(temporary), *_poker(options.data, home, 20_000))
         command, best = _poker(options.data, home, 250_000), []
@@ -46,7 +46,14 @@ def cascade(options: Namespace) -> None:
         for workers in (1, 2):
             job = min(runs[workers - 1 :: 2], key=lambda job: job.result["metrics"]["fit_seconds"])
             best.append((metrics := job.result["metrics"])["fit_seconds"])
-            row(workers, best[-1], job.seconds, f"{metrics['dual_objective']:.4f}", metrics["n_support"])
+            row(
+                workers,
+                best[-1],
+                best[-1] - metrics["longest_task_seconds"],
+                job.seconds,
+                f"{metrics['dual_objective']:.4f}",
+                metrics["n_support"],
+            )
     print(f"\ntwo workers are {best[0] / best[1]:.2f}x as fast as one")
 
 

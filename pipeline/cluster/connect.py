@@ -40,6 +40,7 @@ def open_engine(cluster: Cluster) -> Iterator[Engine]:
         if cluster.address:
             client = _connect(cluster.address, cluster.timeout)
             stack.callback(_close, client)
+            _hurry([client.scheduler_comm])
             engine = Workers(client, cluster.timeout, usable_cores())
             check_versions(client)
             yield engine
@@ -59,6 +60,9 @@ def open_engine(cluster: Cluster) -> Iterator[Engine]:
             stack.callback(_close, local)
             client = Client(local, set_as_default=False, direct_to_workers=True)
             stack.callback(_close, client)
+            _hurry(
+                [client.scheduler_comm, *local.scheduler.client_comms.values(), *local.scheduler.stream_comms.values()]
+            )
             # The root's solve runs here while the workers wait, so it may have as many cores as they do.
             yield Workers(client, max(cluster.timeout, 60), min(cluster.workers, usable_cores()))
         else:
@@ -108,6 +112,12 @@ def _connect(address: str, timeout: float) -> Client:
         ) from None
     except (ValueError, TypeError) as error:
         raise ConfigError(f"bad value for cluster.address: {brief(error)}") from None
+
+
+def _hurry(streams: list[Any]) -> None:
+    """Dask holds messages for up to 10 ms to batch them. A round has few, and every worker waits for each."""
+    for stream in streams:
+        stream.interval = 0.0005
 
 
 def _close(resource: Any) -> None:

@@ -140,7 +140,8 @@ class Store:
         found = self.client.get_experiment_by_name(name)
         if found is None:
             try:
-                self.client.create_experiment(name, self._artifact_location(name))
+                kind = {"mlflow.experimentKind": "custom_model_development"}  # or the UI opens its GenAI view
+                self.client.create_experiment(name, self._artifact_location(name), kind)
             except MlflowException:
                 if self.client.get_experiment_by_name(name) is None:
                     raise
