@@ -52,13 +52,16 @@ def run_job(home: Path, *arguments: Any) -> Job:
     command = [sys.executable, "-m", "pipeline", *map(str, arguments), "--json"]
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as log:
         began, driver, worker = time.perf_counter(), 0, 0
-        process = psutil.Popen(command, stdout=output, stderr=log, env=os.environ | {"SVM_PIPELINE_HOME": str(home)})
+        process = subprocess.Popen(
+            command, stdout=output, stderr=log, env=os.environ | {"SVM_PIPELINE_HOME": str(home)}
+        )
         while True:
-            with suppress(subprocess.TimeoutExpired, psutil.TimeoutExpired):
-                code = process.wait(0.25)
+            with suppress(subprocess.TimeoutExpired):
+                code = process.wait(1)
                 break
             with suppress(psutil.Error, OSError):
-                driver, worker = max(driver, peak_bytes(process)), max([worker, *map(peak_bytes, process.children())])
+                own = psutil.Process(process.pid)
+                driver, worker = max(driver, peak_bytes(own)), max([worker, *map(peak_bytes, own.children())])
         seconds = time.perf_counter() - began
         output.seek(0)
         log.seek(0)

@@ -106,8 +106,8 @@ class Remote(Engine):
 
     def wait(self, fetches: Sequence["waiting.Future[Any]"]) -> bool:
         """Whether all have ended, after waiting a moment. The first failure is raised."""
-        done, pending = waiting.wait(fetches, POLL_SECONDS, waiting.FIRST_EXCEPTION)
         self.tick()
+        done, pending = waiting.wait(fetches, POLL_SECONDS, waiting.FIRST_EXCEPTION)
         with self.explained():
             for each in done:
                 each.result()

@@ -34,6 +34,7 @@ def choose_settings(
     else:
         found = _search(run, setup, prepared, supervisor, folder)
         supervisor.offer("tune", lambda: {"json": np.array(json.dumps(found))})
+        supervisor.checkpoints.flush()
     run.log_metrics({f"cv_{config.tune.metric}": found["best_score"]})
     log.info(
         "the best setting is %s, with a cross-validated %s of %.4f",

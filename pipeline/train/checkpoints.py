@@ -51,7 +51,6 @@ class Checkpoints:
         self._pending[name] = state
         for held in (self._pending, self._packed):  # a finished pair needs its rounds no more
             held.pop(f"{name}.cascade", None)
-        self.tick()
 
     def tick(self) -> None:
         if time.monotonic() >= self._next_write:

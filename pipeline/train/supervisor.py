@@ -21,7 +21,8 @@ class Supervisor(Monitor):
         self.events.append(event)
         for listener in self.listeners:
             listener(event)
-        self.tick()
+        if event.stage != "round":  # a round is saved while the workers are busy with its scan
+            self.tick()
 
     def offer(self, name: str, state: Callable[[], State]) -> None:
         self._offers += 1

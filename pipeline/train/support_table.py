@@ -34,7 +34,7 @@ def write_support_table(
 ) -> None:
     """One row for each support vector and class pair, written a few partitions at a time."""
     writer = None
-    for wave in partitions.waves(range(len(partitions)), 8):
+    for wave in partitions.waves(range(len(partitions)), 8, first=8):
         each = {index: [fit.support.within(index) for fit in fits] for index in wave}
         table = pa.concat_tables(
             partitions.map(_rows, model.classifier.pairs, label_array(model), weighting, C, each=each)

@@ -152,8 +152,8 @@ class Feedback:
         parts = self.partitions.map(_exact_rows, exact, each=by_partition(support.keys) or {0: support.keys})
         rows, reach = zip(*parts, strict=True)
         self._step(scan.check, self.extremes, Columns(Rows.join(rows), support.values))
-        diagonal = exact.space.largest_value(np.concatenate(reach))
-        return rounding_floor(support.values, diagonal, exact.space.largest_value(exact.reach))
+        diagonal = exact.space.rounding_scale(np.concatenate(reach))
+        return rounding_floor(support.values, diagonal, exact.space.rounding_scale(exact.reach))
 
     def _conclude(self, outcome: Outcome) -> PairFit:
         settings = self.plan.settings

@@ -40,7 +40,8 @@ class Predictor:
         return self.rough.rows(self.vectors)
 
     def __call__(self, X: Matrix, threads: int, signs_only: bool) -> Array:
-        height = max(256, BLOCK_VALUES * X.shape[0] // max(X.size, 1))
+        stays_sparse = self.exact.sparse and self.exact.centre is None
+        height = max(256, BLOCK_VALUES * X.shape[0] // max(X.size, 1) if stays_sparse else BLOCK_VALUES // X.shape[1])
         decide = self._signs if signs_only and self.exact.kernel.radial else self._values
         return np.concatenate([decide(X[top : top + height], threads) for top in range(0, X.shape[0], height)])
 

@@ -97,6 +97,11 @@ class Space:
                 return np.power(kernel.gamma * reach + abs(kernel.coef0), kernel.degree)
         return reach if kernel.name == "linear" else 1.0
 
+    def rounding_scale(self, reach: Any) -> Any:
+        """The size of the terms whose rounding ends up in a kernel value. Norms that cancel count in full."""
+        cancels = self.kernel.radial and (self.sparse or (self.kernel.name == "rbf" and not self.direct))
+        return 1 + self.kernel.gamma * reach if cancels else self.largest_value(reach)
+
     def exact(self, reach: float) -> "Space":
         """The float64 form for rows of at most this reach."""
         if not (reach < 1e300 and self.largest_value(reach) < 1e300):

@@ -1,6 +1,7 @@
 """The interface to a set of partitions, and its implementation in this process's memory."""
 
 import operator
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from svm_core.threads import run_each
 
 Result = TypeVar("Result")
 BLOCK_ROWS = 16384
+WAVE_SECONDS = 10.0
 
 
 @dataclass(frozen=True)
@@ -52,10 +54,16 @@ class Partitions(ABC):
     def gather(self, jobs: Sequence[Job]) -> list[Any]:
         """Each job's result, in order. Its rows do not pass through the caller."""
 
-    def waves(self, indices: Sequence[int], size: int) -> Iterator[Sequence[int]]:
-        """Batches of about `size` for each task slot, strided so that every worker has a share of each."""
-        count = -(-len(indices) // (size * self.width))
-        return (indices[wave::count] for wave in range(count))
+    def waves(self, indices: Sequence[int], most: int, first: int = 1) -> Iterator[Sequence[int]]:
+        """Batches of `first` for each task slot, growing to `most` while they are quick, so that a caller who saves
+        its state after each never goes long without. They are strided, to give every worker a share of each."""
+        stride = -(-len(indices) // self.width)
+        remaining, size = [index for start in range(stride) for index in indices[start::stride]], first
+        while remaining:
+            wave, remaining = remaining[: size * self.width], remaining[size * self.width :]
+            began = time.monotonic()
+            yield sorted(wave)
+            size = int(np.clip(size * WAVE_SECONDS / (time.monotonic() - began + 1e-6), 1, most))
 
 
 def add(a: Any, b: Any) -> Any:

@@ -108,4 +108,7 @@ def span_of(partition: int, keys: Array) -> slice:
 
 def by_partition(keys: Array) -> dict[int, Array]:
     """The positions that sorted keys name in each partition."""
-    return {int(index): positions_of(keys[span_of(int(index), keys)]) for index in np.unique(keys >> 32)}
+    owners = keys >> 32
+    return {
+        int(index): positions_of(keys[span_of(int(index), keys)]) for index in owners[np.diff(owners, prepend=-1) > 0]
+    }

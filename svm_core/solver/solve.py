@@ -94,7 +94,7 @@ def solve(
         for _ in range(AUDITS):
             moving = descent.run(variables, AIM * tol)
             _audit(data, variables, linear, reach, threads)
-            diagonal = data.exact.largest_value(reach)
+            diagonal = data.exact.rounding_scale(reach)
             if rounding_floor(variables.beta, diagonal, np.max(diagonal)) > tol:
                 return Outcome.STALLED
             if variables.extremes().gap <= tol:

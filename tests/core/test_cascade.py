@@ -79,12 +79,12 @@ def test_a_fit_resumes_from_any_checkpoint_with_less_to_do(settings, classes, st
             fit(X, y, settings, first := Recorder(stop_at=stop_at))
         resumed = fit(X, y, settings, second := Recorder(first.states))
         np.testing.assert_allclose(resumed.classifier.decide(X), whole, atol=5e-3)
-        if isinstance(settings, SvmSettings) and settings.kernel.name == "rbf" and classes < 4:
-            assert sum(event.stage == "leaves" for event in second.events) < sum(
-                event.stage == "leaves" for event in complete.events
-            )
+        if classes < 4:
+            assert [(event.scope, event.stage, event.step) for event in second.events[:1]] != [
+                (event.scope, event.stage, event.step) for event in complete.events[:1]
+            ]
         else:
-            assert second.offers < complete.offers
+            assert second.offers == complete.offers - stop_at
 
 
 def test_lost_gradients_are_rebuilt_at_any_step(monkeypatch):
