@@ -45,6 +45,7 @@ class Console:
         logging.getLogger().addHandler(self._handler)
         logging.getLogger("pipeline").setLevel(logging.INFO)
         logging.captureWarnings(True)
+        logging.getLogger("asyncio").addFilter(self._handler)  # it reports each Dask transfer that we cancel
 
     def __exit__(self, *_: object) -> None:
         if self._bars is not None:

@@ -2,6 +2,7 @@
 
 import gc
 import io
+import logging
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -188,5 +189,6 @@ def main() -> None:
     gc.set_threshold(50_000)  # importing MLflow and Dask otherwise spends a second collecting nothing
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name from the data must not fail in an ASCII locale
+    logging.lastResort = None  # or libraries would print their complaints as the process ends
     stop_on_signals()
     leave(run(sys.argv[1:]))

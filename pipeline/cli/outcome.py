@@ -82,17 +82,30 @@ class Session:
 def stop_on_signals() -> None:
     """The first signal unwinds the job, which saves its checkpoint and closes its run. A second one ends it at once."""
 
-    def stop(number: int, _: Any) -> None:
-        for each in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(each, lambda *_: os._exit(128 + number))
-        # Compiled code can swallow the exception, and a dead service can hold up the clean-up.
-        timer = threading.Timer(GRACE_SECONDS, os._exit, [128 + number])
+    def handle(handler: Callable[[int, Any], None]) -> None:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, handler)
+
+    def later(seconds: float, function: Callable[..., Any], *arguments: Any) -> None:
+        timer = threading.Timer(seconds, function, arguments)
         timer.daemon = True
         timer.start()
+
+    def stop(number: int, _: Any) -> None:
+        handle(lambda *_: os._exit(128 + number))
+        later(GRACE_SECONDS, os._exit, 128 + number)  # a dead service can hold up the clean-up
         raise Stopped(number)
 
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, stop)
+    def raise_again(lost: Any) -> None:
+        """Python drops an exception raised in a finaliser or a callback from C, where a signal may land."""
+        if isinstance(lost.exc_value, Stopped):
+            handle(stop)
+            later(0.02, os.kill, os.getpid(), lost.exc_value.exit_code - 128)
+        else:
+            sys.__unraisablehook__(lost)
+
+    sys.unraisablehook = raise_again
+    handle(stop)
 
 
 def leave(code: int) -> NoReturn:

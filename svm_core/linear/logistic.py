@@ -49,7 +49,7 @@ def fit_logistic(
     problem = _Problem(partitions, settings, weighting, present, monitor)
     theta = np.zeros((1 if len(present) == 2 else len(present), features + 1))
     if saved := monitor.saved("logistic"):
-        theta = saved["theta"]
+        theta, problem.steps = saved["theta"], int(saved["steps"])
     theta, outcome = problem.newton(theta) if theta.size <= MOST_NEWTON_UNKNOWNS else problem.quasi_newton(theta)
     full = np.zeros((classes, features + 1))
     full[:, -1] = ABSENT
@@ -81,7 +81,8 @@ class _Problem:
 
     def note(self, theta: Array, objective: float) -> None:
         self.steps += 1
-        self.monitor.offer("logistic", lambda: {"theta": theta})
+        state = {"theta": theta, "steps": np.array(self.steps)}
+        self.monitor.offer("logistic", lambda: state)
         self.monitor.report(Event("newton", self.steps, {"objective": objective}))
 
     def newton(self, theta: Array) -> tuple[Array, Outcome]:

@@ -169,9 +169,18 @@ def test_ctrl_c_ends_a_long_solve():
     """Left alone, this fit would run for many minutes."""
     X, y = noisy(400_000, 20, noise=5)
     SVC().fit(X[:2000], y[:2000])
-    threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
+    ended = threading.Event()
+
+    def press():  # again if need be, since Python drops an interrupt that lands in a finaliser
+        pause = 0.5
+        while not ended.wait(pause):
+            os.kill(os.getpid(), signal.SIGINT)
+            pause = 20
+
+    threading.Thread(target=press, daemon=True).start()
     with pytest.raises(KeyboardInterrupt):
         SVC(C=1000).fit(X, y)
+    ended.set()
 
 
 def test_many_fits_leave_nothing_behind_and_the_callers_arrays_alone():

@@ -4,8 +4,10 @@ import os
 import re
 import shutil
 import signal
+import sqlite3
 import sys
 import time
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -47,6 +49,14 @@ def start(processes, long_fit, name, tracking, tmp_path):
 
 def run_id(job):
     return re.search(r"run (\w{32}) in", job.log)[1]
+
+
+def freeze(job, database):
+    """Stop the job at a moment when it does not hold SQLite's lock."""
+    with closing(sqlite3.connect(database, timeout=60)) as connection:
+        connection.execute("BEGIN EXCLUSIVE")
+        job.popen.send_signal(signal.SIGSTOP)
+        wait_until(lambda: job.family()[0].status() == "stopped")
 
 
 def test_an_unchanged_job_is_skipped_and_any_change_is_not(train, tracking, name, small, tmp_path):
@@ -97,7 +107,7 @@ def test_a_second_copy_waits_and_a_killed_job_resumes_to_the_same_optimum(
     start, train, tracking, long_fit, tmp_path, monkeypatch
 ):
     job, settings = start(), (*LONG, f"checkpoint.location={tmp_path}/saved")
-    job.popen.send_signal(signal.SIGSTOP)
+    freeze(job, tracking.tracking_uri.removeprefix("sqlite:///"))
     assert "already running" in train(long_fit[0], *settings, code=75).error
     with monkeypatch.context() as elsewhere:  # without the file lock, the store tells
         elsewhere.setenv("SVM_PIPELINE_HOME", str(tmp_path))
@@ -143,6 +153,22 @@ def test_a_signal_marks_the_run_killed_and_leaves_a_checkpoint(start, tracking, 
     assert tracking.get_run(run_id(job)).info.status == "KILLED"
     assert list((tmp_path / "saved").glob("*.checkpoint"))
     wait_until(lambda: not any(process.is_running() and process.status() != "zombie" for process in family))
+
+
+def test_a_signal_that_lands_in_a_finaliser_is_not_lost(processes):
+    script = """
+import signal, time
+from pipeline.cli.outcome import Session, leave, stop_on_signals
+class Unlucky:
+    def __del__(self):
+        signal.raise_signal(signal.SIGTERM)
+def job():
+    Unlucky()
+    time.sleep(60)
+stop_on_signals()
+leave(Session(True, False).run([], job))
+"""
+    assert processes.start(sys.executable, "-c", script).finish(143)["error"] == "stopped by SIGTERM"
 
 
 @slow
