@@ -48,7 +48,7 @@ def sparse(options: Namespace) -> None:
     source = options.data / "libsvm" / "news20.gz"
     X, y = load_svmlight_file(str(source))
     X.indices, X.indptr = X.indices.astype(np.int32), X.indptr.astype(np.int32)
-    held = np.arange(len(y)) % 5 == 0
+    held = np.random.default_rng(0).random(len(y)) < 0.2
     header("kernel", "our fit s", "SVC fit s", "ratio", "our accuracy", "its accuracy", "peak MiB")
     with tempfile.TemporaryDirectory() as temporary:
         run_job(home := Path(temporary), "convert", source, home / "all.parquet")

@@ -97,7 +97,7 @@ def test_news20_predicts_as_libsvm_does(train, cli, tmp_path, settings):
     (X, y), source = load_svmlight_file(str(shared("data/libsvm/news20.gz"))), tmp_path / "all.parquet"
     X.indices, X.indptr = X.indices.astype(np.int32), X.indptr.astype(np.int32)
     cli("convert", shared("data/libsvm/news20.gz"), source)
-    fitted, tested = np.arange(0, len(y), 4), np.arange(1, len(y), 16)
+    fitted, tested, _ = np.split(np.random.default_rng(0).permutation(len(y)), [4000, 5000])
     pq.write_table(pq.read_table(source).take(fitted), tmp_path / "train.parquet")
     outcome = train(
         tmp_path / "train.parquet",
@@ -107,4 +107,5 @@ def test_news20_predicts_as_libsvm_does(train, cli, tmp_path, settings):
     )
     served = mlflow.pyfunc.load_model(outcome.result["model_uri"]).predict(pd.read_parquet(source).iloc[tested])
     assert outcome.metrics["n_features"] == 62_061
+    assert np.mean(served["prediction"] == y[tested]) > 0.5
     assert np.mean(served["prediction"] == svm.SVC(**settings).fit(X[fitted], y[fitted]).predict(X[tested])) > 0.995
