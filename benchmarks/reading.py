@@ -3,9 +3,13 @@
 import tempfile
 import time
 from argparse import Namespace
+from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
+from itertools import product
 from multiprocessing import get_context
 from pathlib import Path
+from statistics import median
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,16 +20,28 @@ import pyarrow.parquet as pq
 from benchmarks.measuring import header, peak_bytes, row
 
 FILE_ROWS, NUMBERS, STRINGS = 250_000, [f"x{at}" for at in range(20)], ["kind", "place"]
+FEW, MANY, TURNS = 4, 40, 5
 
 
 def reading(options: Namespace) -> None:
-    header("rows", "reader", "seconds", "driver MiB")
+    """One run can be a third off, so the cases take turns, each time in a new process, and the medians count."""
+    runs: dict[tuple[int, Any], list[tuple[float, int]]] = defaultdict(list)
     with tempfile.TemporaryDirectory() as temporary:
-        for files in (4, 40):
-            folder = _write(Path(temporary, str(files)), files)
-            for reader in (ours, dask_dataframe):
+        folders = {files: _write(Path(temporary, str(files)), files) for files in (FEW, MANY)}
+        for turn, files in product(range(TURNS), folders):
+            for reader in (ours, dask_dataframe)[:: -1 if turn % 2 else 1]:
                 with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-                    row(files * FILE_ROWS, reader.__name__, *pool.submit(reader, folder).result())
+                    runs[files, reader].append(pool.submit(reader, folders[files]).result())
+
+    header("rows", "reader", "median s", "least", "most", "driver MiB")
+    medians = {}
+    for (files, reader), results in runs.items():
+        seconds, memory = zip(*results, strict=True)
+        medians[files, reader] = median(seconds)
+        row(files * FILE_ROWS, reader.__name__, median(seconds), min(seconds), max(seconds), max(memory))
+    for reader in (ours, dask_dataframe):
+        growth = medians[MANY, reader] / medians[FEW, reader]
+        print(f"{reader.__name__}: {MANY // FEW} times the rows take {growth:.3g} times as long")
 
 
 def _write(folder: Path, files: int) -> Path:
