@@ -9,6 +9,7 @@ import urllib.error
 import urllib.request
 from contextlib import suppress
 
+import pandas as pd
 import psutil
 
 PATIENCE = 180  # only so that a hang ends; no test measures speed
@@ -44,6 +45,12 @@ def http(port, path, body=None, kind="application/json"):
             return answer.status, answer.read().decode()
     except urllib.error.HTTPError as error:
         return error.code, error.read().decode()
+
+
+def ask(port, body, kind="application/json"):
+    status, text = http(port, "/invocations", body, kind)
+    assert status == 200, text
+    return pd.DataFrame(json.loads(text)["predictions"])
 
 
 class Process:

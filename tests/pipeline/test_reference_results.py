@@ -7,6 +7,7 @@ import pytest
 from sklearn import svm
 from sklearn.datasets import load_svmlight_file
 
+from tests.processes import ask, free_port, listening, wait_until
 from tests.samples import shared
 
 slow = pytest.mark.slow
@@ -91,7 +92,7 @@ def test_converted_libsvm_files_of_different_widths_reach_the_reference(train, c
 
 @slow
 @pytest.mark.parametrize("settings", [{"kernel": "linear", "C": 0.1}, {"kernel": "rbf", "C": 10, "gamma": 0.001}])
-def test_news20_predicts_as_libsvm_does(train, cli, tmp_path, settings):
+def test_news20_predicts_as_libsvm_does(train, cli, processes, tmp_path, settings):
     import pyarrow.parquet as pq
 
     (X, y), source = load_svmlight_file(str(shared("data/libsvm/news20.gz"))), tmp_path / "all.parquet"
@@ -105,7 +106,9 @@ def test_news20_predicts_as_libsvm_does(train, cli, tmp_path, settings):
         "preprocess.scale=none",
         *(f"model.{key}={value}" for key, value in settings.items()),
     )
-    served = mlflow.pyfunc.load_model(outcome.result["model_uri"]).predict(pd.read_parquet(source).iloc[tested])
+    server = processes.job("serve", outcome.result["model_uri"], "--port", port := free_port())
+    wait_until(lambda: listening(port), server)
+    served = ask(port, {"dataframe_records": pq.read_table(source).take(tested).to_pylist()})
     assert outcome.metrics["n_features"] == 62_061
     assert np.mean(served["prediction"] == y[tested]) > 0.5
     assert np.mean(served["prediction"] == svm.SVC(**settings).fit(X[fitted], y[fitted]).predict(X[tested])) > 0.995

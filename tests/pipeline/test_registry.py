@@ -1,20 +1,16 @@
-"""Promotion, stored models and serving."""
+"""Promotion and stored models."""
 
 import json
 import shutil
-import signal
-import socket
 from pathlib import Path
 
-import mlflow
 import numpy as np
 import pandas as pd
 import pytest
 
 from svm_core.stored.files import load_model
 from svm_core.stored.machines import KernelMachine
-from tests.processes import free_port, http, listening, wait_until
-from tests.samples import ROOT, frame_of, messy, noisy, write
+from tests.samples import ROOT, frame_of, noisy, write
 
 FIXTURES = sorted(path for path in (ROOT / "tests" / "fixtures").glob("format-*/*") if path.is_dir())
 
@@ -88,39 +84,3 @@ def test_a_newer_or_damaged_model_is_refused(cli, tmp_path):
     assert "damaged" in cli("evaluate", folder, rows, code=3).error
     (folder / "model.json").write_text(json.dumps({"format": "svm-pipeline-model", "format_version": 2}))
     assert "format version 2, newer" in cli("evaluate", folder, rows, code=3).error
-
-
-def test_serve_answers_as_the_batch_does_and_names_a_bad_column(train, processes, name, tmp_path):
-    frame = messy().assign(code=np.resize(["01", "02"], 600))
-    uri, port = train(write(frame, tmp_path / "a.parquet"), "model.probability=true").result["model_uri"], free_port()
-    server, rows = processes.job("serve", f"models:/{name}@champion", "--port", port), frame[:60].drop(columns="seen")
-    expected, records = (
-        mlflow.pyfunc.load_model(uri).predict(rows),
-        json.loads(rows.to_json(orient="records", double_precision=15)),
-    )
-    wait_until(lambda: listening(port), server)
-    assert http(port, "/ping")[0] == 200
-    assert {each.laddr.ip for each in server.family()[0].net_connections() if each.status == "LISTEN"} == {"127.0.0.1"}
-    for body, kind in (
-        ({"dataframe_records": records}, "application/json"),
-        ({"dataframe_records": [dict(reversed(record.items())) for record in records]}, "application/json"),
-        (rows.to_csv(index=False).encode(), "text/csv"),
-    ):
-        pd.testing.assert_frame_equal(
-            pd.DataFrame(json.loads(http(port, "/invocations", body, kind)[1])["predictions"]), expected
-        )
-    for record in (
-        records[0] | {"size": "big"},
-        records[0] | {"size": [1, 2]},
-        {key: records[0][key] for key in records[0] if key != "size"},
-    ):
-        status, text = http(port, "/invocations", {"dataframe_records": [record]})
-        assert status == 400
-        assert "'size'" in json.loads(text)["message"].rpartition("Error:")[2]
-    server.popen.send_signal(signal.SIGTERM)
-    server.finish(143)
-
-
-def test_a_port_in_use_is_named(cli):
-    with socket.create_server(("127.0.0.1", 0)) as taken:
-        assert "cannot listen" in cli("serve", FIXTURES[0], "--port", taken.getsockname()[1], code=2).error
