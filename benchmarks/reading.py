@@ -60,7 +60,6 @@ def _write(folder: Path, files: int) -> Path:
 def ours(folder: Path) -> tuple[float, int]:
     """Two passes on two workers: fit the preprocessing, then encode the rows and deal them into partitions."""
     from pipeline.cluster.connect import open_engine
-    from pipeline.cluster.dealing import plan_layout
     from pipeline.config.loading import load_config
     from pipeline.data.dataset import open_dataset
     from pipeline.prepare.examples import prepare
@@ -71,9 +70,7 @@ def ours(folder: Path) -> tuple[float, int]:
         for location in (folder / "part-0.parquet", folder):  # the first is a warm-up
             began, dataset = time.perf_counter(), open_dataset(str(location))
             prepared = prepare(engine, dataset, training_roles(dataset, config.data), config)
-            examples, sizes = prepared.training, (prepared.chunk_rows, prepared.row_bytes, engine.memory)
-            layout = plan_layout(examples.blocks, prepared.chunks, *sizes, examples.preprocessor.scaling, 0, None, None)
-            with engine.partitions(layout) as partitions:
+            with engine.partitions(prepared.layout(engine, config)) as partitions:
                 assert partitions.total(len) == dataset.rows
         return time.perf_counter() - began, peak_bytes(psutil.Process()) >> 20
 

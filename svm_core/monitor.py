@@ -1,11 +1,15 @@
 """How a fit reports its progress and offers its state for checkpoints."""
 
-from collections.abc import Callable, Mapping
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from svm_core.stored.matrices import Array
 
 State = Mapping[str, Array]
+Item = TypeVar("Item")
+WAVE_SECONDS = 10.0
 
 
 @dataclass(frozen=True)
@@ -47,3 +51,14 @@ class Scoped(Monitor):
 
     def saved(self, name: str) -> State | None:
         return self.parent.saved(f"{self.scope}.{name}")
+
+
+def paced(items: Sequence[Item], slots: int, most: int, first: int) -> Iterator[Sequence[Item]]:
+    """Batches of `first` items for each task slot, growing to `most` while they are quick, so that a caller who
+    saves its state after each never goes long without."""
+    size = first
+    while items:
+        wave, items = items[: size * slots], items[size * slots :]
+        began = time.monotonic()
+        yield wave
+        size = int(min(max(size * WAVE_SECONDS / (time.monotonic() - began + 1e-6), 1), most))

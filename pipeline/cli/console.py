@@ -15,6 +15,7 @@ _STAGES = {
     "round": "feedback round",
     "newton": "Newton step",
     "pair": "class pairs",
+    "candidate": "candidates",
 }
 _SHOWN = ("gap", "objective", "n_support", "mistakes", "best")
 log = logging.getLogger("pipeline.progress")

@@ -13,7 +13,7 @@ import yaml
 
 import pipeline
 from pipeline import secrets
-from pipeline.cluster.dealing import plan_layout
+from pipeline.cluster.dealing import Layout
 from pipeline.config.loading import flat
 from pipeline.config.schema import Config
 from pipeline.errors import DataError, NotConvergedError
@@ -36,7 +36,7 @@ from svm_core.partitions.interface import Partitions
 from svm_core.stored.machines import KernelMachine
 from svm_core.stored.model import Model
 from svm_core.svm.problem import SvmSettings
-from svm_core.training import Trained, train, warm_up
+from svm_core.training import Settings, Trained, train, warm_up
 
 # Scoring the training rows is a second kernel pass. Beyond this many multiply-adds, a sample of them is scored.
 TRAINING_SCORE_WORK = 1e11
@@ -57,12 +57,13 @@ class Fitted:
 def fit(run: Run, setup: Setup, checkpoints: Checkpoints, progress: Listener, tuned: bool) -> Fitted:
     config, engine, began = setup.config, setup.engine, time.perf_counter()
     prepared = prepare(engine, setup.datasets["train"], setup.roles, config)
-    examples, survey, test = prepared.training, prepared.survey, _test_rows(setup, prepared)
-    weighting_of(config.model, examples.classes, prepared.class_totals, config.seed)
-    check_start_weights(config.model, len(examples.classes), examples.preprocessor.width)
-    metrics: dict[str, float] = {"train_rows": survey.rows, "n_features": examples.preprocessor.width}
-    metrics |= {"n_classes": len(examples.classes), "null_label_rows": survey.null_labels}
-    log.info("%s training rows, %s features, %s classes", *(f"{count:,}" for count in list(metrics.values())[:3]))
+    test, metrics = _test_rows(setup, prepared), _sizes(prepared)
+    classes, width = prepared.training.classes, prepared.training.preprocessor.width
+    weighting = weighting_of(config.model, classes, prepared.class_totals, config.seed)
+    check_start_weights(config.model, len(classes), width)
+    log.info(
+        "%s training rows, %s features, %s classes", *map("{:,}".format, (prepared.survey.rows, width, len(classes)))
+    )
 
     with tempfile.TemporaryDirectory() as temporary:
         folder, extras = Path(temporary), dict[str, Any]()
@@ -70,31 +71,17 @@ def fit(run: Run, setup: Setup, checkpoints: Checkpoints, progress: Listener, tu
         if tuned:
             from pipeline.jobs.tune import choose_settings
 
-            config, extras = choose_settings(run, setup, prepared, supervisor, folder)
+            with _supervised(run, setup, supervisor, metrics):
+                config, extras = choose_settings(run, setup, prepared, supervisor, folder)
+            weighting = weighting_of(config.model, classes, prepared.class_totals, config.seed)
         _log_config(run, config, folder, tuned)
-        limits = (config.cascade.partitions, config.cascade.max_rows)
-        sizes = (prepared.chunk_rows, prepared.row_bytes, engine.memory)
-        layout = plan_layout(
-            examples.blocks, prepared.chunks, *sizes, examples.preprocessor.scaling, config.seed, *limits
-        )
-        if config.model.type == "svm" and config.model.kernel != "linear" and survey.rows > WARM_UP_ROWS:
+        layout = prepared.layout(engine, config)
+        if config.model.type == "svm" and config.model.kernel != "linear" and prepared.survey.rows > WARM_UP_ROWS:
             engine.everywhere(warm_up)
-        with engine.partitions(layout) as partitions:
-            weighting = weighting_of(config.model, examples.classes, prepared.class_totals, config.seed)
-            settings = core_settings(config.model, partitions, layout.max_rows, config.seed)
-            resolved: dict[str, float] = {"partitions": layout.count, "max_rows": layout.max_rows}
-            resolved |= (
-                {"gamma": settings.kernel.gamma}
-                if isinstance(settings, SvmSettings) and "gamma" in config.model.used_keys
-                else {}
-            )
-            run.log_params({f"resolved.{key}": value for key, value in resolved.items()})
-            log.info(
-                "fitting on %d partition(s), kept %s",
-                layout.count,
-                "on disk" if layout.dealing.on_disk else "in memory",
-            )
 
+        with engine.partitions(layout) as partitions:
+            settings = core_settings(config.model, partitions, layout.max_rows, config.seed)
+            _log_resolved(run, config, layout, settings)
             metrics["prepare_seconds"], began = time.perf_counter() - began, time.perf_counter()
             with _supervised(run, setup, supervisor, metrics):
                 trained = train(partitions, settings, weighting, config.model.probability, supervisor)
@@ -106,19 +93,12 @@ def fit(run: Run, setup: Setup, checkpoints: Checkpoints, progress: Listener, tu
             plots.plot_convergence(supervisor.events, config.model.tol, folder / "plots" / "convergence.png")
             if isinstance(settings, SvmSettings):
                 report.write_certificate(folder, model, trained, settings.tol, settings.kernel.definite)
-            if trained.outcome:
-                run.log_folder(folder)
-                run.set_tags(converged="false")
-                gap = f" (KKT gap {metrics['kkt_gap']:.3g}, tol {config.model.tol:g})" if "kkt_gap" in metrics else ""
-                raise NotConvergedError(
-                    f"not converged{gap}: {trained.outcome.advice}", {"converged": False, "metrics": metrics}
-                )
+            _require_converged(run, trained, config.model.tol, metrics, folder)
             if isinstance(settings, SvmSettings):
-                write_support_table(
-                    partitions, trained.pairs, model, weighting, settings.C, folder / "support_vectors.parquet"
-                )
-            if model.preprocessor.width == 2:
-                plot_boundary(partitions, survey.rows, model, trained.pairs, folder / "plots" / "boundary.png")
+                table = folder / "support_vectors.parquet"
+                write_support_table(partitions, trained.pairs, model, weighting, settings.C, table)
+            if width == 2:
+                plot_boundary(partitions, prepared.survey.rows, model, trained.pairs, folder / "plots" / "boundary.png")
             tallies = {"training": _score_training(partitions, model, prepared)}
 
         tallies |= {"test": test.score(model, checked=True)} if test else {}
@@ -127,6 +107,34 @@ def fit(run: Run, setup: Setup, checkpoints: Checkpoints, progress: Listener, tu
         report.write_scores(folder, model, tallies)
         run.log_folder(folder)
     return Fitted(model, metrics | scores, test, prepared, extras)
+
+
+def _sizes(prepared: Prepared) -> dict[str, float]:
+    return {
+        "train_rows": prepared.survey.rows,
+        "n_features": prepared.training.preprocessor.width,
+        "n_classes": len(prepared.training.classes),
+        "null_label_rows": prepared.survey.null_labels,
+    }
+
+
+def _log_resolved(run: Run, config: Config, layout: Layout, settings: Settings) -> None:
+    resolved: dict[str, float] = {"resolved.partitions": layout.count, "resolved.max_rows": layout.max_rows}
+    if isinstance(settings, SvmSettings) and "gamma" in config.model.used_keys:
+        resolved["resolved.gamma"] = settings.kernel.gamma
+    run.log_params(resolved)
+    log.info("fitting on %d partition(s), kept %s", layout.count, "on disk" if layout.dealing.on_disk else "in memory")
+
+
+def _require_converged(run: Run, trained: Trained, tol: float, metrics: dict[str, float], folder: Path) -> None:
+    gap = f" (KKT gap {metrics['kkt_gap']:.3g}, tol {tol:g})" if "kkt_gap" in metrics else ""
+    if trained.outcome:
+        run.log_folder(folder)
+        run.set_tags(converged="false")
+        raise NotConvergedError(
+            f"not converged{gap}: {trained.outcome.advice}", {"converged": False, "metrics": metrics}
+        )
+    log.info("%s in %.1f s%s", "converged" if gap else "fitted", metrics["fit_seconds"], gap)
 
 
 def _test_rows(setup: Setup, prepared: Prepared) -> TestRows | None:

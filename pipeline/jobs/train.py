@@ -99,7 +99,7 @@ def _finished(setup: Setup, job: str) -> dict[str, Any] | None:
         result = json.loads(run.data.tags[PREFIX + "result"])
         version = registry.version(result["model_version"])
         if version is not None and version.run_id == run.info.run_id:
-            steps = ("level_", "round_", "epoch_", "newton_", "pair")
+            steps = ("level_", "round_", "epoch_", "newton_", "rung_", "pair")
             metrics = {
                 key: int(value) if value.is_integer() and _is_count(key) else value
                 for key, value in run.data.metrics.items()

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.cluster.dealing import Block
+from pipeline.cluster.dealing import Block, Layout, plan_layout
 from pipeline.cluster.engine import Engine
 from pipeline.config.schema import Config
 from pipeline.data.chunks import WINDOW, Batch, Chunk, batch_rows_for, plan_chunks
@@ -77,6 +77,11 @@ class Prepared:
     @property
     def class_totals(self) -> Array:
         return np.array([self.survey.class_weights[label] for label in self.training.classes], float)
+
+    def layout(self, engine: Engine, config: Config) -> Layout:
+        sizes, scaling = (self.chunk_rows, self.row_bytes, engine.memory), self.training.preprocessor.scaling
+        limits = (config.cascade.partitions, config.cascade.max_rows)
+        return plan_layout(self.training.blocks, self.chunks, *sizes, scaling, config.seed, *limits)
 
 
 def prepare(engine: Engine, dataset: Dataset, roles: Roles, config: Config) -> Prepared:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pipeline.evaluate.drawing import caption, picture
-from pipeline.tune.search import Trial
+from pipeline.tune.trials import Trial
 
 
 def plot_search(trials: list[Trial], best: Trial, metric: str, path: Path) -> None:

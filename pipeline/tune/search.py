@@ -2,8 +2,7 @@
 
 import logging
 import warnings
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,65 +13,51 @@ from pipeline.config.schema import Config
 from pipeline.errors import DataError, NotConvergedError
 from pipeline.tune.candidate import PROBLEMS, Candidate, problem_of, score_of
 from pipeline.tune.sample import Sample
-from svm_core.monitor import Event
+from pipeline.tune.trials import Result, Trial, Trials
+from svm_core.monitor import Event, Monitor, paced
 from svm_core.threads import single_threaded_blas
 
 FIRST_ROWS = 4000
 GROWTH = 4  # of the sample from one rung to the next; the field shrinks by as much
 LEAST_FIELD = 3
+TRIALS = "trials"  # their name in a checkpoint
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Result:
-    rows: int
-    mean: float
-    spread: float
-    seconds: float
-
-
-@dataclass
-class Trial:
-    params: dict[str, Any]
-    results: list[Result] = field(default_factory=list)  # one for each rung that it reached
-    problem: str | None = None
-
-    @property
-    def name(self) -> str:
-        return ", ".join(
-            f"{key}={value:g}" if isinstance(value, float) else f"{key}={value}" for key, value in self.params.items()
-        )
-
-
-def search(
-    engine: Engine, config: Config, sample: Sample, trials: list[Trial], report: Callable[[Event], None]
-) -> Trial:
-    """Fills in every trial, and returns the best. Of equals, the earlier in the grid wins."""
+def search(engine: Engine, config: Config, sample: Sample, trials: Trials, monitor: Monitor) -> Trial:
+    """Fills in the results that the trials lack, and returns the best. Of equals, the earlier in the grid wins."""
     folds = min(config.tune.folds, int(np.sort(np.bincount(sample.codes))[-2]))
     if folds < 2:
         raise DataError("tuning needs two classes with at least two training rows each")
     sizes = [len(sample)]
     while sizes[0] / GROWTH >= FIRST_ROWS / 2:
         sizes.insert(0, sizes[0] // GROWTH)
-    splitter, field, done = StratifiedKFold(folds, shuffle=True, random_state=config.seed), trials, []
-    for rung, rows in enumerate(sizes, 1):
-        _cross_validate(engine, config, sample.head(rows), splitter, field)
-        if not (
-            ranked := sorted((trial for trial in field if not trial.problem), key=lambda trial: -trial.results[-1].mean)
-        ):
+    splitter, field, done = StratifiedKFold(folds, shuffle=True, random_state=config.seed), trials.all, []
+    for rung, rows in enumerate(sizes):
+        part = sample.head(rows)
+        for wave in paced([trial for trial in field if len(trial.results) == rung], engine.width, most=8, first=2):
+            _cross_validate(engine, config, part, splitter, wave)
+            monitor.offer(TRIALS, trials.state)
+            monitor.report(Event("candidate", sum(len(trial.results) > rung for trial in field), total=len(field)))
+        if not (ranked := _ranked(field, rung)):
             break
         done, field = ranked, ranked[: max(LEAST_FIELD, -(-len(field) // GROWTH))]
-        report(Event("rung", rung, {"best": ranked[0].results[-1].mean}, len(sizes)))
-    for trial in trials:
-        if trial.problem:
-            log.warning("the candidate %s failed: %s", trial.name, trial.problem)
+        monitor.report(Event("rung", rung + 1, {"best": ranked[0].results[rung].mean}, len(sizes)))
+    failed = [trial for trial in trials.all if trial.problem]
+    for trial in failed:
+        log.warning("the candidate %s failed: %s", trial.name, trial.problem)
     if best := next((trial for trial in done if not trial.problem), None):
         return best
-    kind = NotConvergedError if any(trial.problem in PROBLEMS[1:3] for trial in trials) else DataError
-    raise kind(f"no candidate in tune.grid could be fitted: {next(trial.problem for trial in trials if trial.problem)}")
+    kind = NotConvergedError if any(trial.problem in PROBLEMS[1:3] for trial in failed) else DataError
+    raise kind(f"no candidate in tune.grid could be fitted: {failed[0].problem}")
 
 
-def _cross_validate(engine: Engine, config: Config, sample: Sample, splitter: Any, trials: list[Trial]) -> None:
+def _ranked(field: list[Trial], rung: int) -> list[Trial]:
+    fitted = [trial for trial in field if not trial.results[rung].problem]
+    return sorted(fitted, key=lambda trial: -trial.results[rung].mean)
+
+
+def _cross_validate(engine: Engine, config: Config, sample: Sample, splitter: Any, trials: Sequence[Trial]) -> None:
     from dask_ml.model_selection import GridSearchCV  # it takes seconds to import
 
     grid = GridSearchCV(
@@ -91,5 +76,5 @@ def _cross_validate(engine: Engine, config: Config, sample: Sample, splitter: An
     for at, trial in enumerate(trials):
         problem = int(max(found[f"split{fold}_test_problem"][at] for fold in range(splitter.n_splits)))
         scores = np.array([found[f"split{fold}_test_score"][at] for fold in range(splitter.n_splits)])
-        trial.problem = PROBLEMS[problem or (-1 if np.isnan(scores).any() else 0)]
-        trial.results.append(Result(len(sample), scores.mean(), scores.std(), found["mean_fit_time"][at]))
+        reason = PROBLEMS[problem or (-1 if np.isnan(scores).any() else 0)]
+        trial.results.append(Result(len(sample), scores.mean(), scores.std(), found["mean_fit_time"][at], reason))

@@ -1,7 +1,6 @@
 """The interface to a set of partitions, and its implementation in this process's memory."""
 
 import operator
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,13 +9,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from svm_core.monitor import paced
 from svm_core.partitions.partition import Partition
 from svm_core.stored.matrices import Array, Matrix
 from svm_core.threads import run_each
 
 Result = TypeVar("Result")
 BLOCK_ROWS = 16384
-WAVE_SECONDS = 10.0
 
 
 @dataclass(frozen=True)
@@ -55,15 +54,10 @@ class Partitions(ABC):
         """Each job's result, in order. Its rows do not pass through the caller."""
 
     def waves(self, indices: Sequence[int], most: int, first: int = 1) -> Iterator[Sequence[int]]:
-        """Batches of `first` for each task slot, growing to `most` while they are quick, so that a caller who saves
-        its state after each never goes long without. They are strided, to give every worker a share of each."""
+        """`paced` batches of partitions, strided to give every worker a share of each."""
         stride = -(-len(indices) // self.width)
-        remaining, size = [index for start in range(stride) for index in indices[start::stride]], first
-        while remaining:
-            wave, remaining = remaining[: size * self.width], remaining[size * self.width :]
-            began = time.monotonic()
-            yield sorted(wave)
-            size = int(np.clip(size * WAVE_SECONDS / (time.monotonic() - began + 1e-6), 1, most))
+        strided = [index for start in range(stride) for index in indices[start::stride]]
+        return map(sorted, paced(strided, self.width, most, first))
 
 
 def add(a: Any, b: Any) -> Any:

@@ -46,6 +46,24 @@ def test_the_best_move_on_to_larger_samples_of_the_training_rows(train, tracking
     assert rows == [pytest.approx(outcome.metrics["train_rows"] / 4, abs=2)] * 3 + [outcome.metrics["train_rows"]] * 3
 
 
+def test_a_search_that_max_seconds_keeps_stopping_ends_as_an_unbroken_one(train, tracking, tmp_path, monkeypatch):
+    def scores(outcome):
+        found = children(tracking, outcome)
+        return {run.info.run_name: (run.data.metrics["cv_accuracy"], run.data.metrics["cv_rows"]) for run in found}
+
+    monkeypatch.setattr("pipeline.tune.search.FIRST_ROWS", 200)
+    monkeypatch.setattr("pipeline.cluster.engine.usable_cores", lambda: 2)
+    job = (write(frame_of(*noisy(600)), tmp_path / "a"), "tune.grid={C: [0.1, 1, 10], gamma: [0.1, 1]}")
+    whole = train(*job, command="tune")
+    stops = [train(*job, "force=true", "max_seconds=1e-9", command="tune", code=4) for _ in range(4)]
+    assert [len(children(tracking, stop)) for stop in stops] == [4, 6, 6, 6]
+    assert "the best setting" in stops[-1].log
+    resumed = train(*job, "force=true", command="tune")
+    assert (resumed.result["resumed"], "searching" in resumed.log) == (True, False)
+    assert (resumed.result["best_params"], scores(resumed)) == (whole.result["best_params"], scores(whole))
+    assert Path(tracking.download_artifacts(resumed.result["run_id"], "plots/tuning_heat_map.png")).exists()
+
+
 def test_a_candidate_fits_its_preprocessing_on_its_own_fold():
     sample = Sample((Input("x", "number"),), (0, 1), {"x": np.arange(20.0)[:, None]}, np.arange(20) % 2, None)
     fold = sample[np.arange(10)]
