@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pipeline.data.dataset import Dataset, File
-from pipeline.data.types import cast
+from pipeline.data.types import EXACT, cast
 from pipeline.errors import DataError
 from svm_core.stored.matrices import Array
 from svm_core.stored.preprocessor import ColumnError
@@ -147,7 +147,7 @@ def _conform(records: Any, file: File, schema: Any) -> Any:
     for field in schema:
         array = pa.repeat(file.hive[field.name], len(records)) if field.name in file.hive else records[field.name]
         try:
-            arrays.append(cast(array, field.type))
+            arrays.append(cast(array, field.type, EXACT in (field.metadata or {})))
         except pa.ArrowException as error:
             raise DataError(f"{file.place}: column {field.name!r} cannot be read as {field.type}: {error}") from None
     return pa.RecordBatch.from_arrays(arrays, schema=schema)

@@ -3,7 +3,7 @@
 import difflib
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 from pipeline.data.listing import Listed, list_files, not_parquet
 from pipeline.data.storage import Place
-from pipeline.data.types import GROWABLE_SIZE, common_type, kind_of
+from pipeline.data.types import EXACT, GROWABLE_SIZE, common_type, kind_of
 from pipeline.errors import DataError
 from svm_core.threads import run_each
 
@@ -85,7 +85,7 @@ class Dataset:
             raise DataError(f"{self.location} has no column {name!r}{role and f' ({role})'}: {hint}")
         return self.columns[name]
 
-    def schema(self, names: Sequence[str]) -> Any:
+    def schema(self, names: Sequence[str], exact: Collection[str | None] = ()) -> Any:
         """The types in which these columns are read. Every file must have each, once, in a compatible type."""
         fields = []
         for name in dict.fromkeys(names):
@@ -101,7 +101,7 @@ class Dataset:
                     f"column {name!r} is {other} in {column.types[other].place}, "
                     f"but {first} in {column.types[first].place}"
                 )
-            fields.append((name, common))
+            fields.append(pa.field(name, common, metadata={EXACT: b""} if name in exact else None))
         return pa.schema(fields)
 
 

@@ -12,6 +12,8 @@ SPARK_VECTOR = pa.struct(
 )
 # Field metadata of a sparse vector whose size is only the largest index seen, as in LIBSVM text.
 GROWABLE_SIZE = b"svm-pipeline.size"
+# Field metadata of a column that names things, in which rounding a large integer would name another.
+EXACT = b"svm-pipeline.exact"
 
 
 def plain(kind: Any) -> Any:
@@ -73,14 +75,14 @@ def common_type(kinds: Collection[Any]) -> Any | None:
         return None
 
 
-def cast(array: Any, target: Any) -> Any:
+def cast(array: Any, target: Any, exact: bool = False) -> Any:
     """A file's array in its column's common type."""
     if array.type == target:
         return array
     if isinstance(array.type, pa.BaseExtensionType):
-        return cast(array.storage, target)
+        return cast(array.storage, target, exact)
     if types.is_dictionary(array.type):
-        return cast(array.dictionary_decode(), target)
+        return cast(array.dictionary_decode(), target, exact)
     if kind_of(array.type) == "null":
         return pa.nulls(len(array), target)
     if types.is_decimal(array.type) and types.is_floating(target):
@@ -94,4 +96,4 @@ def cast(array: Any, target: Any) -> Any:
         return pa.StructArray.from_arrays(children, fields=list(target), mask=array.is_null())
     if types.is_boolean(array.type) and types.is_float16(target):
         array = array.cast(pa.float32())
-    return array.cast(target, safe=not types.is_floating(target))
+    return array.cast(target, safe=exact or not types.is_floating(target))

@@ -48,16 +48,24 @@ class TestRows:
         )
         if not checked:
             self._judge(total.rows, total.confusion[-1].sum(), model.classes)
+        elif self.holdout:  # which `check` never reads
+            self._warn_of_unknown(total.confusion[-1].sum())
         return total
 
+    @property
+    def _where(self) -> str:
+        return f"{self.dataset.location}: column {self.label!r}"
+
+    def _warn_of_unknown(self, rows: int) -> None:
+        if rows:
+            log.warning("%s has %d row(s) with a label that the model lacks; they count as errors", self._where, rows)
+
     def _judge(self, rows: int, unknown: int, classes: tuple[Any, ...]) -> None:
-        where = f"{self.dataset.location}: column {self.label!r}"
         if rows == unknown:
-            raise DataError(f"{where} has no row with one of the model's classes, {list(classes)[:20]}")
-        if unknown:
-            log.warning("%s has %d row(s) with a label that the model lacks; they count as errors", where, unknown)
+            raise DataError(f"{self._where} has no row with one of the model's classes, {list(classes)[:20]}")
+        self._warn_of_unknown(unknown)
         if not self.holdout and rows < self.dataset.rows:
-            log.warning("%s has %d null(s); those rows are not scored", where, self.dataset.rows - rows)
+            log.warning("%s has %d null(s); those rows are not scored", self._where, self.dataset.rows - rows)
 
     def _examples(self, preprocessor: Preprocessor, classes: tuple[Any, ...]) -> Examples:
         roles = scoring_roles(self.dataset, preprocessor.inputs, self.label, [])

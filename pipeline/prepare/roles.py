@@ -126,7 +126,7 @@ def label_type(roles: Roles) -> str:
 def _roles(
     dataset: Dataset, inputs: list[Input], label: str | None, weight: str | None, ids: list[str], find_sizes: bool
 ) -> Roles:
-    schema = dataset.schema([*(each.name for each in inputs), *filter(None, [label, weight]), *ids])
+    schema = dataset.schema([*(each.name for each in inputs), *filter(None, [label, weight]), *ids], [label, *ids])
     for name, role, kinds in ((label, "the label", ("number", "category", "null")), (weight, "a weight", ("number",))):
         if name and kind_of(schema.field(name).type) not in kinds:
             raise DataError(f"{dataset.location}: column {name!r} is {schema.field(name).type}, which cannot be {role}")

@@ -14,10 +14,12 @@ from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from pipeline.cluster.dealing import join
 from pipeline.cluster.engine import Threads
 from pipeline.config.loading import load_config
+from pipeline.data.chunks import Batch
 from pipeline.data.dataset import open_dataset
 from pipeline.data.types import SPARK_VECTOR
 from pipeline.errors import DataError
 from pipeline.prepare.examples import prepare
+from pipeline.prepare.holdout import Holdout
 from pipeline.prepare.roles import training_roles
 from svm_core.stored.frames import columns_of
 from tests.samples import frame_of, messy, noisy, write
@@ -193,3 +195,21 @@ def test_predict_keeps_order_and_ids_and_appears_whole_or_not_at_all(train, cli,
     cli("convert", tmp_path / "rows.csv", tmp_path / "rows.parquet")
     cli("predict", uri, tmp_path / "rows.parquet", out)
     pd.testing.assert_frame_equal(pd.read_parquet(out), expected[:500])
+
+
+@pytest.mark.parametrize("role", ["id", "label"])
+def test_an_id_or_label_that_widening_would_round_is_refused(train, tmp_path, role):
+    names = {"key": np.arange(40), "label": np.arange(40) % 2}
+    column = "key" if role == "id" else "label"
+    write({"x": np.arange(40.0), **names, column: names[column] + 2**60}, tmp_path / "data" / "ints.parquet")
+    write({"x": np.arange(40.0), **names, column: names[column] * 1.0}, tmp_path / "data" / "floats.parquet")
+    assert f"ints.parquet: column '{column}'" in train(tmp_path / "data", "data.id=key", code=3).error
+
+
+def test_a_held_out_label_that_training_lacks_is_reported(train, tmp_path):
+    keys = np.arange(200)
+    held = Holdout(0.2, 0, (), ("key",)).mask(Batch(pa.table({"key": keys}), ()), {})
+    labels = np.where(keys == keys[held][0], 2, keys % 2)
+    outcome = train(write({"key": keys, "x": labels * 1.0, "label": labels}, tmp_path / "a"), "data.id=key")
+    assert "1 row(s) with a label that the model lacks" in outcome.log
+    assert outcome.metrics["test_accuracy"] == pytest.approx(1 - 1 / held.sum())
