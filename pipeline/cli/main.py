@@ -180,7 +180,7 @@ def rollback(session: Session, name: str, settings: Sequence[str]) -> Result:
 def run(arguments: Sequence[str]) -> int:
     """Run one command and return its exit code."""
     session = Session(
-        as_json="--json" in arguments, quiet_start=not arguments or bool({"-h", "--help", "--version"} & {*arguments})
+        as_json="--json" in arguments, only_help=not arguments or bool({"-h", "--help", "--version"} & {*arguments})
     )
     return session.run(arguments, lambda: cli.main(list(arguments), "svm-pipeline", standalone_mode=False, obj=session))
 

@@ -27,8 +27,8 @@ _HEADLINE = (
 
 
 class Session:
-    def __init__(self, as_json: bool, quiet_start: bool) -> None:
-        self.as_json, self._only_help = as_json, quiet_start
+    def __init__(self, as_json: bool, only_help: bool) -> None:
+        self.as_json, self._only_help = as_json, only_help
         self.progress = Console()
 
     def run(self, arguments: Sequence[str], command: Callable[[], Any]) -> int:

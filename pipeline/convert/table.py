@@ -1,7 +1,6 @@
 """CSV and TSV, in two streaming passes: one to decide the types from every row, and one to convert."""
 
 import csv
-import logging
 import re
 from collections.abc import Iterator, Sequence
 from functools import reduce
@@ -19,7 +18,6 @@ from pipeline.errors import DataError
 
 BATCH_CELLS = 400_000
 _TOTAL = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt)\s*:?", re.IGNORECASE)
-log = logging.getLogger(__name__)
 
 
 def read_table(

@@ -13,7 +13,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
 from svm_core.partitions.interface import BLOCK_ROWS, InMemory, Partitions
-from svm_core.partitions.partition import Partition, Weighting
+from svm_core.partitions.partition import Weighting
 from svm_core.stored.classifier import Classifier
 from svm_core.stored.matrices import Array, Matrix, is_sparse, to_sparse
 from svm_core.threads import thread_count
@@ -88,12 +88,8 @@ class Estimator(ClassifierMixin, BaseEstimator):
         self.classes_ = classes
 
     def _weighting(self, partitions: Partitions, seed: int = 0) -> Weighting:
-        totals = partitions.total(_class_totals, len(self.classes_))
+        totals = partitions.total(Weighting(np.ones(len(self.classes_))).class_totals)
         return Weighting(class_weights(self.class_weight, self.classes_.tolist(), totals), seed=seed)
-
-
-def _class_totals(partition: Partition, classes: int) -> Array:
-    return np.bincount(partition.codes, partition.store.get("weights"), classes)
 
 
 def canonical(X: Matrix) -> Matrix:

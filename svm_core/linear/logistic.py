@@ -33,14 +33,10 @@ class _Objective(NamedTuple):
     hessian: Array
 
 
-def class_totals(partition: Partition, weighting: Weighting) -> Array:
-    return np.bincount(partition.codes, weighting.of(partition), len(weighting.classes))
-
-
 def fit_logistic(
     partitions: Partitions, settings: LogisticSettings, weighting: Weighting, features: int, monitor: Monitor
 ) -> tuple[LinearMachine, Outcome]:
-    present = np.flatnonzero(partitions.total(class_totals, weighting))
+    present = np.flatnonzero(partitions.total(weighting.class_totals))
     classes = len(weighting.classes)
     if len(present) < 2:
         full = np.zeros((classes, features + 1))

@@ -83,6 +83,9 @@ class Weighting:
             weights[partition.folds(self.seed) == self.held_out] = 0
         return np.asarray(weights)
 
+    def class_totals(self, partition: Partition) -> Array:
+        return np.bincount(partition.codes, self.of(partition), len(self.classes))
+
 
 @compiled
 def _scale(X: Array, shift: Array, factor: Array, out: Array) -> None:
