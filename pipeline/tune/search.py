@@ -20,6 +20,8 @@ from svm_core.threads import single_threaded_blas
 FIRST_ROWS = 4000
 GROWTH = 4  # of the sample from one rung to the next; the field shrinks by as much
 LEAST_FIELD = 3
+# A small sample favours smooth models, so no candidate is dropped from a rung that would fit this many rows in all.
+FREE_ROWS = 800_000
 TRIALS = "trials"  # their name in a checkpoint
 log = logging.getLogger(__name__)
 
@@ -41,7 +43,8 @@ def search(engine: Engine, config: Config, sample: Sample, trials: Trials, monit
             monitor.report(Event("candidate", sum(len(trial.results) > rung for trial in field), total=len(field)))
         if not (ranked := _ranked(field, rung)):
             break
-        done, field = ranked, ranked[: max(LEAST_FIELD, -(-len(field) // GROWTH))]
+        affordable = FREE_ROWS // (folds * rows * GROWTH)
+        done, field = ranked, ranked[: max(LEAST_FIELD, -(-len(field) // GROWTH), affordable)]
         monitor.report(Event("rung", rung + 1, {"best": ranked[0].results[rung].mean}, len(sizes)))
     failed = [trial for trial in trials.all if trial.problem]
     for trial in failed:

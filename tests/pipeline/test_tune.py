@@ -39,11 +39,16 @@ def test_each_candidate_is_a_child_run_and_the_best_is_trained(train, tracking, 
     assert Path(tracking.download_artifacts(outcome.result["run_id"], "plots/tuning_heat_map.png")).exists()
 
 
-def test_the_best_move_on_to_larger_samples_of_the_training_rows(train, tracking, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("free_rows", "kept"), [(0, 3), (11_000, 4), (10**6, 6)])
+def test_the_best_move_on_to_larger_samples_of_the_training_rows(
+    train, tracking, tmp_path, monkeypatch, free_rows, kept
+):
+    monkeypatch.setattr("pipeline.tune.search.FREE_ROWS", free_rows)
     monkeypatch.setattr("pipeline.tune.search.FIRST_ROWS", 200)
     outcome = train(write(messy(), tmp_path / "a"), "model.type=logistic", "data.id=key", command="tune")
     rows = sorted(run.data.metrics["cv_rows"] for run in children(tracking, outcome))
-    assert rows == [pytest.approx(outcome.metrics["train_rows"] / 4, abs=2)] * 3 + [outcome.metrics["train_rows"]] * 3
+    total = outcome.metrics["train_rows"]
+    assert rows == [pytest.approx(total / 4, abs=2)] * (6 - kept) + [total] * kept
 
 
 def test_a_search_that_max_seconds_keeps_stopping_ends_as_an_unbroken_one(train, tracking, tmp_path, monkeypatch):
@@ -52,6 +57,7 @@ def test_a_search_that_max_seconds_keeps_stopping_ends_as_an_unbroken_one(train,
         return {run.info.run_name: (run.data.metrics["cv_accuracy"], run.data.metrics["cv_rows"]) for run in found}
 
     monkeypatch.setattr("pipeline.tune.search.FIRST_ROWS", 200)
+    monkeypatch.setattr("pipeline.tune.search.FREE_ROWS", 0)
     monkeypatch.setattr("pipeline.cluster.engine.usable_cores", lambda: 2)
     job = (write(frame_of(*noisy(600)), tmp_path / "a"), "tune.grid={C: [0.1, 1, 10], gamma: [0.1, 1]}")
     whole = train(*job, command="tune")
