@@ -15,7 +15,6 @@ from svm_core.stored.preprocessor import (
     Column,
     ColumnError,
     Input,
-    category_name,
     fit_width,
     sparse_vectors,
 )
@@ -28,7 +27,7 @@ def columns_of(table: Any, inputs: Sequence[Input]) -> dict[str, Column]:
 def column_of(column: Any, spec: Input) -> Column:
     if spec.kind == "category":
         codes, values = distinct(column)
-        return Categories(codes, [category_name(value) for value in values])
+        return Categories(codes, list(map(spec.spelling, values)))
     if kind_of(column.type) == "null":
         return np.full((len(column), spec.size), np.nan)
     if spec.kind == "number":

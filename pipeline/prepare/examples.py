@@ -14,13 +14,14 @@ from pipeline.config.schema import Config
 from pipeline.data.chunks import WINDOW, Batch, Chunk, batch_rows_for, plan_chunks
 from pipeline.data.columns import columns_of
 from pipeline.data.dataset import Dataset
+from pipeline.data.types import is_text
 from pipeline.errors import DataError
 from pipeline.prepare.holdout import Holdout
 from pipeline.prepare.labels import NULL, class_codes, read_weights, too_many_classes
 from pipeline.prepare.roles import Roles, leave_out
 from pipeline.prepare.survey import Survey, entries_per_row, fit_preprocessor, require_width, select, survey_chunk
 from svm_core.stored.matrices import Array
-from svm_core.stored.preprocessor import Column, Preprocessor
+from svm_core.stored.preprocessor import Column, Input, Preprocessor
 from svm_core.weights import MOST_CLASSES
 
 log = logging.getLogger(__name__)
@@ -40,9 +41,8 @@ class Examples:
         codes = class_codes(batch.table, self.roles.label, self.classes)
         columns, wanted = columns_of(batch.table, self.preprocessor.inputs), codes != NULL
         if self.holdout:
-            shared = {
-                each.name: columns[each.name] for each in self.preprocessor.inputs if _same_reading(each, self.holdout)
-            }
+            alike = (each.name for each in self.preprocessor.inputs if _same_reading(each, self.holdout, batch))
+            shared = {name: columns[name] for name in alike}
             wanted &= self.holdout.mask(batch, shared) == self.held_out
         return (rows := np.flatnonzero(wanted)), codes[rows], columns
 
@@ -60,9 +60,10 @@ class Examples:
         return block
 
 
-def _same_reading(spec: Any, holdout: Holdout) -> bool:
-    """Another model may read a column as another kind than the holdout does."""
-    return bool(holdout.needs) and holdout.kinds.get(spec.name) == (spec.kind, spec.size)
+def _same_reading(spec: Input, holdout: Holdout, batch: Batch) -> bool:
+    """Another model may read a column as another kind than the holdout does, or spell its numbers otherwise."""
+    respelled = spec.kind == "category" and not is_text(batch.table.schema.field(spec.name).type)
+    return bool(holdout.needs) and holdout.kinds.get(spec.name) == (spec.kind, spec.size) and not respelled
 
 
 @dataclass(frozen=True)

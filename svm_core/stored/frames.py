@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from .matrices import Array, Matrix, is_sparse, stack
-from .preprocessor import Categories, Column, ColumnError, Input, category_name, fit_width, sparse_vectors
+from .preprocessor import Categories, Column, ColumnError, Input, fit_width, sparse_vectors
 
 
 def columns_of(frame: Any, inputs: Sequence[Input]) -> dict[str, Column]:
@@ -38,18 +38,7 @@ def _numbers(spec: Input, series: Any) -> Array:
 
 def _categories(spec: Input, series: Any) -> Categories:
     codes, values = pd.factorize(series)
-    return Categories(codes, [_spelling(spec, value) for value in values])
-
-
-def _spelling(spec: Input, value: Any) -> str:
-    """JSON and CSV parsers turn the category "01" into 1, and "True" into a boolean: find it again."""
-    name = category_name(value)
-    if isinstance(value, str) or name in spec.categories:
-        return name
-    matches = [known for known in spec.categories if known.lower() == name or pd.to_numeric(known, "coerce") == value]
-    if len(matches) > 1:
-        raise ColumnError(spec.name, f"has the number {name}, which could be any of {matches}: send it as a string")
-    return matches[0] if matches else name
+    return Categories(codes, list(map(spec.spelling, values)))
 
 
 def _vectors(spec: Input, series: Any) -> Matrix:

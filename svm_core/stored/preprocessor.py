@@ -1,7 +1,9 @@
 """From named columns to the model's features. Training, batch scoring and serving all come through here."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -48,6 +50,26 @@ class Input:
     @property
     def width(self) -> int:
         return len(self.categories) + self.other + self.null if self.kind == "category" else self.size
+
+    def spelling(self, value: Any) -> str:
+        """Readers of text turn the category "01" into 1, and "True" into a boolean: find it again."""
+        name = category_name(value)
+        matches = [] if isinstance(value, str | bytes) else self._as_parsed.get(name, [])
+        if not matches or name in matches:
+            return name
+        if len(matches) > 1:
+            raise ColumnError(self.name, f"has the value {name}, which could be any of {matches}: give it as a string")
+        return matches[0]
+
+    @cached_property
+    def _as_parsed(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for known in self.categories:
+            name = known.lower()
+            with suppress(ValueError):
+                name = category_name(int(known) if known.lstrip("+-").isdigit() else float(known))
+            found.setdefault(name, []).append(known)
+        return found
 
     def indicators(self, column: Categories) -> Array:
         """Each row's indicator, or -1."""

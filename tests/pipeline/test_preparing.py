@@ -213,3 +213,22 @@ def test_a_held_out_label_that_training_lacks_is_reported(train, tmp_path):
     outcome = train(write({"key": keys, "x": labels * 1.0, "label": labels}, tmp_path / "a"), "data.id=key")
     assert "1 row(s) with a label that the model lacks" in outcome.log
     assert outcome.metrics["test_accuracy"] == pytest.approx(1 - 1 / held.sum())
+
+
+def test_batch_and_served_models_find_a_category_that_arrives_as_a_number(train, cli, tmp_path):
+    text = pd.DataFrame(
+        {
+            "zip": np.resize(["01234", "90210", "00501"], 120),
+            "member": np.resize(["True", "False"], 120),
+            "dose": np.resize(["1.0", "2.50", "10", "1e3", "0.1"], 120),
+            "twins": np.resize(["07", "007", "8", "8"], 120),
+        }
+    ).assign(label=np.random.default_rng(0).integers(0, 2, 120))
+    uri = train(write(text, tmp_path / "text.parquet"), "data.holdout=0").result["model_uri"]
+    model = mlflow.pyfunc.load_model(uri)
+    parsed = text.astype({"zip": int, "dose": float}).assign(member=text["member"] == "True")
+    cli("predict", uri, write(parsed, tmp_path / "parsed.parquet"), tmp_path / "out.parquet")
+    for scores in (pd.read_parquet(tmp_path / "out.parquet"), model.predict(parsed)):
+        pd.testing.assert_frame_equal(scores, model.predict(text))
+    unclear = write(parsed.astype({"twins": int}), tmp_path / "unclear.parquet")
+    assert "any of ['007', '07']" in cli("predict", uri, unclear, tmp_path / "out.parquet", code=3).error

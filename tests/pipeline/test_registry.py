@@ -2,13 +2,16 @@
 
 import json
 import shutil
+from collections import namedtuple
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
+from svm_core.kernels.predict import Predictor
 from svm_core.stored.files import load_model
+from svm_core.stored.frames import columns_of
 from svm_core.stored.machines import KernelMachine
 from tests.samples import ROOT, frame_of, noisy, write
 
@@ -76,6 +79,21 @@ def test_models_of_every_released_format_still_predict_the_same(cli, folder, tmp
     monkeypatch.setattr(KernelMachine, "_compiled", None)
     plain = load_model(folder).predict(pd.read_parquet(rows))
     pd.testing.assert_frame_equal(plain, expected[plain.columns], rtol=1e-9)
+
+
+@pytest.mark.parametrize("kind", ["laplacian", "poly-lists", "rbf-classes", "rbf-sparse", "sigmoid"])
+def test_the_code_inside_released_models_can_still_call_the_compiled_kernels(kind):
+    """That code hands over its own classes, which will never have more than these attributes."""
+    folder = ROOT / "tests" / "fixtures" / "format-1" / kind
+    model, rows = load_model(folder), pd.read_parquet(folder / "rows.parquet")
+    machine, X = model.classifier.machine, model.preprocessor.transform(columns_of(rows, model.preprocessor.inputs))
+
+    def only(value, *names):
+        return namedtuple("Released", names)(*(getattr(value, name) for name in names))
+
+    released = only(machine, "kernel", "vectors", "beta", "index", "starts", "intercepts")
+    released = released._replace(kernel=only(machine.kernel, "name", "gamma", "degree", "coef0", "radial", "definite"))
+    np.testing.assert_allclose(Predictor(released)(X, 1, False), machine.decide_with_numpy(X), atol=1e-9)
 
 
 def test_a_newer_or_damaged_model_is_refused(cli, tmp_path):
