@@ -51,13 +51,23 @@ class Batch:
         """`function(self)`, with the file named in any complaint about a column."""
         try:
             return function(self)
-        except (ColumnError, OverflowError) as error:
+        except (ColumnError, OverflowError, UnicodeDecodeError) as error:
             start = 0
             for span in self.spans if len(self.spans) > 1 else ():
                 Batch(self.table.slice(start, span.stop - span.start), (span,)).apply(function)
                 start += span.stop - span.start
             others = f" and the {len(self.spans) - 1} file(s) after it" if len(self.spans) > 1 else ""
-            raise DataError(f"{self.spans[0].file.place}{others}: {error}") from None
+            reason = self._bad_text() if isinstance(error, UnicodeDecodeError) else None
+            raise DataError(f"{self.spans[0].file.place}{others}: {reason or error}") from None
+
+    def _bad_text(self) -> ColumnError | None:
+        """Arrow does not check text as it reads it."""
+        for name in self.table.column_names:
+            try:
+                self.table[name].validate(full=True)
+            except pa.ArrowInvalid:
+                return ColumnError(name, "has text that is not UTF-8")
+        return None
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,8 @@ def columns_of(table: Any, inputs: Sequence[Input]) -> dict[str, Column]:
 
 
 def column_of(column: Any, spec: Input) -> Column:
+    if column.null_count == len(column) and kind_of(column.type) != spec.kind:
+        column = pa.nulls(len(column))
     if spec.kind == "category":
         codes, values = distinct(column)
         return Categories(codes, list(map(spec.spelling, values)))

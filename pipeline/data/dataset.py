@@ -3,6 +3,7 @@
 import difflib
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -11,7 +12,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pipeline.data.listing import Listed, list_files, not_parquet
+from pipeline.data.footers import Shape, read_footers
+from pipeline.data.listing import Listed, list_files
 from pipeline.data.storage import Place
 from pipeline.data.types import EXACT, GROWABLE_SIZE, common_type, kind_of
 from pipeline.errors import DataError
@@ -39,15 +41,27 @@ class File:
             fate = "changed while the job was running" if info.is_file else "is gone, or cannot be seen from a worker"
             raise DataError(f"{self.place} {fate}")
 
+    def is_blank(self, name: str) -> bool:
+        """Whether the column is null in every row. One that cannot be read is reported only if it is needed."""
+        if name in self.hive:
+            return not self.hive[name].is_valid
+        place = self.place
+        with suppress(DataError), place.explained("read"), place.filesystem.open_input_file(place.path) as source:
+            parquet = pq.ParquetFile(source, buffer_size=1 << 18, pre_buffer=False)
+            return all(each[name].null_count == len(each) for each in parquet.iter_batches(8192, columns=[name]))
+        return False
+
 
 @dataclass
 class Column:
     name: str
     types: dict[Any, File] = field(default_factory=dict)  # each type, and the first file that has it
+    holders: list[tuple[Any, list[File]]] = field(default_factory=list)  # all the files, by type
     absent: File | None = None  # the first file that lacks the column
     repeated: File | None = None
     index: bool = False  # of a pandas frame
     categorical: bool = False  # in pandas, whatever the type of its values
+    period: bool = False  # in pandas: a time, stored as an integer
     growable_size: int = 0
 
     @property
@@ -55,6 +69,11 @@ class Column:
         kinds = [kind for kind in map(kind_of, self.types) if kind != "null"]
         kind = next((kind for kind in kinds if kind != "unusable"), "unusable") if kinds else "null"
         return "category" if kind == "number" and self.categorical else kind
+
+    def first_filled(self, kind: Any) -> File | None:
+        """The first file with a value of this type. A blank column's type is only its writer's guess."""
+        files = (file for own, alike in self.holders if own == kind for file in alike)
+        return next((file for file in files if not file.is_blank(self.name)), None)
 
 
 @dataclass(frozen=True)
@@ -110,79 +129,44 @@ def plain_name(name: str) -> str:
 
 
 def open_dataset(location: str, allow_empty: bool = False) -> Dataset:
-    listed, schemas = list_files(location), _Schemas()
-    footers = run_each(lambda each: _footer(each, schemas), listed, threads=8 if listed[0].place.scheme else 1)
-    kept = [(each, *footer) for each, footer in zip(listed, footers, strict=True) if sum(footer[1])]
+    footers = read_footers(listed := list_files(location))
+    kept = [(each, *footer) for each, footer in zip(listed, footers, strict=True) if sum(footer.row_groups)]
     if not kept and not allow_empty:
         raise DataError(f"{location} has no rows")
     kept = kept or [(listed[0], *footers[0])]
     hive_types = _hive_types([each for each, *_ in kept])
 
     files: list[File] = []
-    layouts: dict[tuple[int, tuple[str, ...]], tuple[Any, File]] = {}
+    layouts: dict[tuple[Shape, tuple[str, ...]], list[File]] = defaultdict(list)
     rows = 0
-    for each, schema, row_groups in kept:
-        hive = {key: _hive_value(text, hive_types[key]) for key, text in each.hive.items() if key not in schema.names}
+    for each, shape, row_groups in kept:
+        hive = {key: _hive_value(text, hive_types[key]) for key, text in each.hive.items() if key not in shape.names}
         files.append(File(each.place, each.size, each.modified, hive, row_groups, rows))
-        layouts.setdefault((id(schema), tuple(hive)), (schema, files[-1]))
+        layouts[shape, tuple(hive)].append(files[-1])
         rows += sum(row_groups)
-    return Dataset(location, files, _columns(list(layouts.values()), hive_types), rows)
+    return Dataset(location, files, _columns([(shape, alike) for (shape, _), alike in layouts.items()]), rows)
 
 
-class _Schemas(dict[bytes, Any]):
-    """One copy of each distinct schema, however many files there are."""
-
-    def shared(self, schema: Any) -> Any:
-        pandas: dict[str, Any] = {}
-        with suppress(ValueError):
-            pandas = schema.pandas_metadata or {}
-        indexes = [name for name in pandas.get("index_columns", []) if isinstance(name, str)]
-        categorical = [
-            each.get("field_name") for each in pandas.get("columns", []) if each.get("pandas_type") == "categorical"
-        ]
-        notes = dict.fromkeys(filter(None, categorical), "categorical") | dict.fromkeys(indexes, "index")
-        schema = schema.with_metadata(notes)
-        return self.setdefault(schema.serialize().to_pybytes(), schema)
-
-
-def _footer(listed: Listed, schemas: _Schemas) -> tuple[Any, tuple[int, ...]]:
-    place = listed.place
-    with place.explained("read the Parquet file"), place.filesystem.open_input_file(place.path) as file:
-        try:
-            parquet = pq.ParquetFile(file)
-        except pa.ArrowInvalid:
-            if _is_text(file.read_at(min(listed.size, 512), 0)):
-                raise not_parquet(place) from None
-            raise
-        sizes = tuple(parquet.metadata.row_group(at).num_rows for at in range(parquet.num_row_groups))
-        return schemas.shared(parquet.schema_arrow), sizes
-
-
-def _is_text(head: bytes) -> bool:
-    packed_or_wide = head.startswith((b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\xff\xfe", b"\xfe\xff"))
-    return packed_or_wide or (bool(head) and not head.startswith(b"PAR") and not re.search(rb"[\x00-\x08]", head))
-
-
-def _columns(layouts: list[tuple[Any, File]], hive_types: dict[str, Any]) -> dict[str, Column]:
+def _columns(layouts: list[tuple[Shape, list[File]]]) -> dict[str, Column]:
     columns: dict[str, Column] = {}
     present: list[set[str]] = []
-    for schema, file in layouts:
+    for shape, files in layouts:
         present.append(names := set())
-        for each in [*schema, *(pa.field(key, hive_types[key]) for key in file.hive)]:
-            column, note = (
-                columns.setdefault(each.name, Column(each.name)),
-                (schema.metadata or {}).get(each.name.encode()),
-            )
-            column.types.setdefault(each.type, file)
-            column.repeated = column.repeated or (file if each.name in names else None)
-            column.index |= note == b"index" or bool(_INDEX.fullmatch(each.name))
-            column.categorical |= note == b"categorical"
+        for each in [*shape.schema, *(pa.field(key, value.type) for key, value in files[0].hive.items())]:
+            column, note = columns.setdefault(each.name, Column(each.name)), shape.notes.get(each.name)
+            column.types.setdefault(each.type, files[0])
+            column.holders.append((each.type, files))
+            column.repeated = column.repeated or (files[0] if each.name in names else None)
+            column.index |= note == "index" or bool(_INDEX.fullmatch(each.name))
+            column.categorical |= note == "categorical"
+            column.period |= note == "period"
             column.growable_size = max(column.growable_size, int((each.metadata or {}).get(GROWABLE_SIZE, 0)))
             names.add(each.name)
     for column in columns.values():
-        column.absent = next(
-            (file for (_, file), names in zip(layouts, present, strict=True) if column.name not in names), None
-        )
+        lacking = (files[0] for (_, files), names in zip(layouts, present, strict=True) if column.name not in names)
+        column.absent = next(lacking, None)
+        if common_type(column.types) is None and not column.repeated:
+            column.types = {kind: file for kind in column.types if (file := column.first_filled(kind))}
     return columns
 
 

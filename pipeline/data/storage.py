@@ -54,7 +54,7 @@ class Place:
             yield
         except JobError:
             raise
-        except (OSError, pa.ArrowException) as error:
+        except (OSError, pa.ArrowException, UnicodeDecodeError) as error:
             transient = self.scheme and isinstance(error, OSError) and _TRANSIENT.search(str(error))
             raise (UnavailableError if transient else kind)(f"cannot {verb} {self}: {brief(error)}") from None
 

@@ -83,7 +83,7 @@ def cast(array: Any, target: Any, exact: bool = False) -> Any:
         return cast(array.storage, target, exact)
     if types.is_dictionary(array.type):
         return cast(array.dictionary_decode(), target, exact)
-    if kind_of(array.type) == "null":
+    if kind_of(array.type) == "null" or array.null_count == len(array):
         return pa.nulls(len(array), target)
     if types.is_decimal(array.type) and types.is_floating(target):
         return array.cast(pa.string()).cast(target)  # a direct cast can be one ulp off

@@ -59,13 +59,9 @@ def training_roles(dataset: Dataset, data: Data, labelled: bool = True) -> Roles
         column = dataset.columns[name]
         if name in others or (column.index and not data.features):
             continue
-        if column.kind == "unusable":
-            leave_out(
-                name,
-                f"its type, {next(iter(column.types))}, is not a number, a category or a vector",
-                dataset,
-                bool(data.features),
-            )
+        if column.kind == "unusable" or (column.period and not data.features):
+            kind = "period" if column.period else next(iter(column.types))
+            leave_out(name, f"its type, {kind}, is not a number, a category or a vector", dataset, bool(data.features))
         elif column.kind == "null":
             leave_out(name, "it has no values", dataset, bool(data.features))
         else:
@@ -94,8 +90,9 @@ def scoring_roles(dataset: Dataset, inputs: tuple[Input, ...], label: str | None
     """The columns that a model needs, in types that it can take."""
     for spec in inputs:
         column = dataset.column(spec.name, "the model needs it")
-        for arrow_type, file in column.types.items():
-            if kind_of(arrow_type) not in (spec.kind, "null", "number" if spec.kind == "category" else None):
+        fitting = (spec.kind, "null", "number" if spec.kind == "category" else None)
+        for arrow_type in column.types:
+            if kind_of(arrow_type) not in fitting and (file := column.repeated or column.first_filled(arrow_type)):
                 raise DataError(
                     f"{file.place}: column {spec.name!r} is {arrow_type}, and the model takes a {spec.kind}"
                 )

@@ -31,6 +31,8 @@ def columns_of(frame: Any, inputs: Sequence[Input]) -> dict[str, Column]:
 def _numbers(spec: Input, series: Any) -> Array:
     if series.dtype.kind in "mMc":
         raise TypeError(f"it holds {series.dtype}")
+    if isinstance(series.dtype, pd.PeriodDtype):  # as Parquet stores it
+        series = series.astype("int64").where(series.notna())
     if series.dtype.kind not in "biuf":
         series = series.astype(object).where(series.notna(), np.nan)
     return np.asarray(series.to_numpy(np.float64, na_value=np.nan)).reshape(len(series), 1)

@@ -232,3 +232,29 @@ def test_batch_and_served_models_find_a_category_that_arrives_as_a_number(train,
         pd.testing.assert_frame_equal(scores, model.predict(text))
     unclear = write(parsed.astype({"twins": int}), tmp_path / "unclear.parquet")
     assert "any of ['007', '07']" in cli("predict", uri, unclear, tmp_path / "out.parquet", code=3).error
+
+
+def test_a_blank_column_may_have_any_type(train, cli, tmp_path):
+    day, blanks = messy(100, seed=1), {"colour": pa.float64(), "size": pa.string(), "seen": pa.int32()}
+    clean = pa.Table.from_pandas(pd.concat([messy(), day.assign(**dict.fromkeys(blanks))], ignore_index=True))
+    odd = pa.table({name: pa.nulls(100, blanks[name]) if name in blanks else day[name] for name in day})
+    write(messy(), tmp_path / "days" / "1")
+    write(odd, tmp_path / "days" / "2", row_group_size=30)
+    expected, found = (train(data, "data.id=key") for data in (write(clean, tmp_path / "clean"), tmp_path / "days"))
+    assert found.metrics["dual_objective"] == pytest.approx(expected.metrics["dual_objective"], rel=1e-9)
+    cli("predict", found.result["model_uri"], tmp_path / "days" / "2", tmp_path / "odd.out")
+    cli("predict", found.result["model_uri"], write(clean[600:], tmp_path / "day"), tmp_path / "clean.out")
+    pd.testing.assert_frame_equal(*(pd.read_parquet(tmp_path / f"{name}.out") for name in ("odd", "clean")))
+
+    one_value = odd.set_column(odd.column_names.index("size"), "size", pa.array([None] * 99 + ["big"]))
+    write(one_value, tmp_path / "days" / "3", row_group_size=30)
+    assert "column 'size' is string" in train(tmp_path / "days", code=3).error
+
+
+def test_a_pandas_period_is_a_feature_only_if_asked_for(train, cli, tmp_path):
+    frame = messy().assign(day=lambda frame: frame["seen"].dt.to_period("D"))
+    data = write(frame, tmp_path / "a")
+    assert "column 'day' is left out: its type, period" in train(data, "model.type=lda").log
+    uri = train(data, "model.type=lda", "data.features=day,size").result["model_uri"]
+    cli("predict", uri, data, tmp_path / "out")
+    pd.testing.assert_frame_equal(mlflow.pyfunc.load_model(uri).predict(frame), pd.read_parquet(tmp_path / "out"))

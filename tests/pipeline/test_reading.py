@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from pyarrow.parquet import encryption
 from sklearn.datasets import load_breast_cancer
 
 from pipeline import read_parquet
@@ -21,7 +22,7 @@ from pipeline.data.dataset import open_dataset
 from pipeline.data.types import SPARK_VECTOR, kind_of
 from pipeline.errors import DataError
 from svm_core import SVC
-from tests.samples import SHARED, frame_of, noisy, shared, write
+from tests.samples import SHARED, frame_of, messy, noisy, shared, write
 
 MAKER = SHARED / "parquet-forms" / "make_forms.py"
 FORMS = runpy.run_path(str(MAKER)) if MAKER.exists() else {"FORMS": {}}
@@ -208,3 +209,32 @@ def test_training_on_text_prints_the_convert_command(train, tmp_path):
             f"svm-pipeline convert '{tmp_path}/my rows.csv' '{tmp_path}/my rows.parquet'"
             in train(location, code=3).error
         )
+
+
+def test_a_column_name_that_is_not_utf_8_names_its_file(train, tmp_path):
+    path = write({"caf_": [1.0, 2.0], "label": [0, 1]}, tmp_path / "old.parquet", store_schema=False)
+    path.write_bytes(path.read_bytes().replace(b"caf_", b"caf\xe9"))
+    assert "old.parquet: 'utf-8'" in train(path, code=3).error
+
+
+def test_an_encrypted_column_is_an_error_only_if_it_is_needed(train, tmp_path):
+    class Keys(encryption.KmsClient):
+        def wrap_key(self, key, name):
+            return key.hex()
+
+    settings = encryption.EncryptionConfiguration("footer", column_keys={"own": ["key"]}, plaintext_footer=True)
+    keys = encryption.CryptoFactory(lambda _: Keys()).file_encryption_properties(
+        encryption.KmsConnectionConfig(), settings
+    )
+    write(pa.Table.from_pandas(messy()), tmp_path / "locked", encryption_properties=keys)
+    write(messy(seed=1).assign(key=1.5), tmp_path / "open")
+    assert train(tmp_path, "data.exclude=key", "data.holdout=0", "model.type=lda").metrics["train_rows"] == 1200
+    assert "locked" in train(tmp_path / "locked", code=3).error
+
+
+@pytest.mark.parametrize("column", ["town", "label", "key"])
+def test_text_that_is_not_utf_8_names_its_file_and_column(train, tmp_path, column):
+    good = {"town": ["a", "b"] * 20, "label": ["x", "y"] * 20, "key": list(map(str, range(40)))}
+    write(good, tmp_path / "1")
+    write(good | {column: pa.array([b"caf\xe9", b"tea"] * 20).view(pa.string())}, tmp_path / "2")
+    assert f"/2: column '{column}' has text that is not UTF-8" in train(tmp_path, "data.id=key", code=3).error
