@@ -1,0 +1,80 @@
+"""The manual's examples, run as they are written."""
+
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.processes import ask, free_port, listening, wait_until
+from tests.samples import ROOT, frame_of, noisy, write
+
+pytestmark = pytest.mark.slow
+
+
+def blocks(page, language):
+    found = re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    assert found
+    return found
+
+
+def customers(rows, seed):
+    draw = np.random.default_rng(seed)
+    age, plan = draw.integers(18, 80, rows), draw.choice(["basic", "pro"], rows)
+    churned = np.where(age + 15 * (plan == "pro") + draw.normal(0, 3, rows) > 55, "yes", "no")
+    spend, ids = draw.gamma(3, 10, rows).round(2), [f"c{seed}-{at}" for at in range(rows)]
+    return pd.DataFrame({"customer_id": ids, "age": age, "plan": plan, "monthly_spend": spend, "churned": churned})
+
+
+def test_getting_started(processes, tmp_path):
+    page, environment = "docs/getting-started.md", os.environ | {"SVM_PIPELINE_HOME": str(tmp_path / "home")}
+    customers(500, 0).to_csv(tmp_path / "customers.csv", index=False)
+    write(later := customers(200, 1), tmp_path / "next_month.parquet")
+    (tmp_path / "conf").symlink_to(ROOT / "conf")
+    script = "".join(blocks(page, "sh"))
+    *jobs, serve = (shlex.split(line, comments=True) for line in re.findall(r"(?m)^svm-pipeline (.*)", script))
+    results = {job[0]: processes.job(*job, env=environment).finish() for job in jobs}
+    assert list(results) == ["demo", "convert", "train", "tune", "evaluate", "predict"]
+    scores = pd.read_parquet(tmp_path / "scores.parquet")
+    assert (scores["prediction"] == later["churned"]).mean() == results["evaluate"]["metrics"]["accuracy"] > 0.85
+
+    server = processes.job(*serve, "--port", port := free_port(), env=environment)
+    wait_until(lambda: listening(port), server)
+    assert ask(port, re.search(r"-d '(.*)'", script)[1].encode())["prediction"].tolist() == ["no"]
+
+    environment["MLFLOW_TRACKING_URI"] = f"sqlite:///{tmp_path}/home/mlflow.db"
+    service = [sys.executable, "-c", *blocks(page, "python")]
+    assert "[200 rows x 2 columns]" in subprocess.check_output(service, cwd=tmp_path, env=environment, text=True)
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+def test_the_python_examples_converge(page, tmp_path, monkeypatch):
+    write(frame_of(*noisy(300)), tmp_path / "data" / "part-0.parquet")
+    monkeypatch.chdir(tmp_path)
+    for block in blocks(page, "python"):
+        exec(block, names := {})
+        assert names["model"].converged_
+
+
+def test_the_cron_entry_speaks_only_when_something_is_wrong(tmp_path):
+    (entry,) = blocks("docs/operations.md", "crontab")
+    entry = entry.replace("/opt/svm-pipeline/.venv/bin", str(Path(sys.executable).parent))
+    setting, line = re.sub(r"/(srv|var)/", rf"{tmp_path}/\1/", entry).splitlines()
+    assert "%" not in line  # cron would end the command there
+    folder, environment = tmp_path / "srv" / "churn", dict([setting.split("=")], PATH=os.defpath)
+    write(customers(200, 0), folder / "rows.parquet")
+
+    def mail(label):
+        (folder / "churn.yaml").write_text(f"data: {{train: rows.parquet, label: {label}}}\nmodel: {{type: lda}}")
+        command = line.split(maxsplit=5)[-1]
+        return subprocess.check_output(command, shell=True, env=environment, stderr=subprocess.STDOUT, text=True)
+
+    assert [mail("churned"), mail("churned"), mail("left")] == ["", "", "churn training ended with 3\n"]
+    results = map(json.loads, (folder / "results.jsonl").read_text().splitlines())
+    assert [result["status"] for result in results] == ["trained", "skipped", "failed"]
