@@ -105,6 +105,10 @@ def prepare(engine: Engine, dataset: Dataset, roles: Roles, config: Config) -> P
         config.preprocess,
         partial(leave_out, dataset=dataset, asked=roles.asked),
     )
+    if preprocessor.sparse and "scale" not in config.preprocess.model_fields_set:
+        log.warning(
+            "the rows are sparse, and standard scaling inflates rare features: for text, set preprocess.scale=none"
+        )
     roles = roles if holdout.needs else roles.with_inputs(preprocessor.inputs)
     summaries = [survey.columns[spec.name] for spec in preprocessor.inputs]
     row_bytes = 12 * entries_per_row(summaries, survey.rows) + 8 if preprocessor.sparse else 8.0 * preprocessor.width

@@ -7,10 +7,12 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
+from svm_core.cascade.plan import sample_of
 from svm_core.estimators.base import CLASS_WEIGHT, COUNT, N_JOBS, POSITIVE, Estimator
 from svm_core.linear.lda import LdaSettings
 from svm_core.linear.logistic import LogisticSettings
 from svm_core.linear.perceptron import PerceptronSettings, Weights, fit_perceptron, run_epoch
+from svm_core.linear.used_columns import UsedColumns
 from svm_core.monitor import Monitor
 from svm_core.partitions.interface import InMemory
 from svm_core.partitions.partition import Weighting
@@ -80,7 +82,8 @@ class Perceptron(_Linear):
         self._validate_params()
         with self._partitions(X, y, sample_weight, whole=True) as partitions:
             settings = self._settings(self._start(coef_init, intercept_init))
-            weights = fit_perceptron(partitions, settings, self._weighting(partitions), self.n_features_in_, Monitor())
+            used = UsedColumns.of(partitions, sample_of(partitions))
+            weights = fit_perceptron(partitions, settings, self._weighting(partitions), used, Monitor())
         return self._adopt(weights, finished=True)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
@@ -101,7 +104,8 @@ class Perceptron(_Linear):
             raise ValueError(f"y has labels that are not in classes: {np.setdiff1d(y, self.classes_)[:10]}")
         partitions = InMemory.of(X, np.searchsorted(self.classes_, y), row_weights, 1, len(y))
         weighting = Weighting(class_weights(self.class_weight, self.classes_.tolist(), np.ones(len(self.classes_))))
-        return self._adopt(run_epoch(partitions, self._settings(), weighting, self._weights, Monitor()), finished=False)
+        weights = run_epoch(partitions, self._settings(), weighting, UsedColumns(X.shape[1]), self._weights, Monitor())
+        return self._adopt(weights, finished=False)
 
     def _settings(self, start: Array | None = None) -> PerceptronSettings:
         rule = (int(self.batch_size), float(self.learning_rate), self.max_epochs, self.average, self.shuffle)

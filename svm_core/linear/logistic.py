@@ -8,6 +8,7 @@ from scipy.linalg import lstsq
 from scipy.optimize import minimize
 from scipy.special import logsumexp
 
+from svm_core.linear.used_columns import UsedColumns
 from svm_core.monitor import Event, Monitor
 from svm_core.partitions.interface import Partitions
 from svm_core.partitions.partition import Partition, Weighting
@@ -34,23 +35,23 @@ class _Objective(NamedTuple):
 
 
 def fit_logistic(
-    partitions: Partitions, settings: LogisticSettings, weighting: Weighting, features: int, monitor: Monitor
+    partitions: Partitions, settings: LogisticSettings, weighting: Weighting, used: UsedColumns, monitor: Monitor
 ) -> tuple[LinearMachine, Outcome]:
     present = np.flatnonzero(partitions.total(weighting.class_totals))
     classes = len(weighting.classes)
     if len(present) < 2:
-        full = np.zeros((classes, features + 1))
+        full = np.zeros((classes, used.width + 1))
         full[:, -1] = np.where(np.isin(np.arange(classes), present), 0, ABSENT)
         return _machine(full), Outcome.CONVERGED
-    problem = _Problem(partitions, settings, weighting, present, monitor)
-    theta = np.zeros((1 if len(present) == 2 else len(present), features + 1))
+    problem = _Problem(partitions, settings, weighting, used, present, monitor)
+    theta = np.zeros((1 if len(present) == 2 else len(present), used.count + 1))
     if saved := monitor.saved("logistic"):
-        theta, problem.steps = saved["theta"], int(saved["steps"])
+        theta, problem.steps = used.narrow(saved["theta"]), int(saved["steps"])
     theta, outcome = problem.newton(theta) if theta.size <= MOST_NEWTON_UNKNOWNS else problem.quasi_newton(theta)
-    full = np.zeros((classes, features + 1))
+    full = np.zeros((classes, used.count + 1))
     full[:, -1] = ABSENT
     full[present] = np.vstack([-theta, theta]) / 2 if len(theta) == 1 else theta
-    return _machine(full), outcome
+    return _machine(used.widen(full)), outcome
 
 
 def _machine(by_class: Array) -> LinearMachine:
@@ -63,12 +64,13 @@ class _Problem:
     partitions: Partitions
     settings: LogisticSettings
     weighting: Weighting
+    used: UsedColumns
     present: Array
     monitor: Monitor
     steps: int = 0
 
     def evaluate(self, theta: Array, with_hessian: bool) -> _Objective:
-        loss = self.partitions.total(_loss, self.weighting, self.present, theta, with_hessian)
+        loss = self.partitions.total(_loss, self.weighting, self.used, self.present, theta, with_hessian)
         penalised, C = np.broadcast_to(np.arange(theta.shape[1]) < theta.shape[1] - 1, theta.shape), self.settings.C
         hessian = C * loss.hessian + np.diag(penalised.ravel()) if with_hessian else loss.hessian
         return _Objective(
@@ -102,7 +104,7 @@ class _Problem:
         return theta, Outcome.OUT_OF_BUDGET
 
     def quasi_newton(self, theta: Array) -> tuple[Array, Outcome]:
-        scale = (1 + self.settings.C / 4 * self.partitions.total(_squares, self.weighting)) ** -0.5
+        scale = (1 + self.settings.C / 4 * self.partitions.total(_squares, self.weighting, self.used)) ** -0.5
 
         def evaluate(scaled: Array) -> tuple[float, Array]:
             value, gradient, _ = self.evaluate(scaled.reshape(theta.shape) * scale, False)
@@ -120,13 +122,16 @@ class _Problem:
         return theta, Outcome(result.status)
 
 
-def _squares(partition: Partition, weighting: Weighting) -> Array:
-    X, weights = partition.features(), weighting.of(partition)
+def _squares(partition: Partition, weighting: Weighting, used: UsedColumns) -> Array:
+    X, weights = used.features(partition), weighting.of(partition)
     return np.append(weights @ (X.multiply(X) if is_sparse(X) else X * X), weights.sum())
 
 
-def _loss(partition: Partition, weighting: Weighting, present: Array, theta: Array, with_hessian: bool) -> _Objective:
-    X, weights = partition.remember("rows", "features", partition.features), weighting.of(partition)
+def _loss(
+    partition: Partition, weighting: Weighting, used: UsedColumns, present: Array, theta: Array, with_hessian: bool
+) -> _Objective:
+    X = partition.remember("rows", ("features", used.count), lambda: used.features(partition))
+    weights = weighting.of(partition)
     logits = X @ theta[:, :-1].T + theta[:, -1]
     if len(theta) == 1:
         logits = np.hstack([np.zeros_like(logits), logits])

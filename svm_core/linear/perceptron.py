@@ -13,6 +13,7 @@ from svm_core.jit import compiled
 from svm_core.kernels.rows import Rows, add_row, dot_row
 from svm_core.kernels.simd import item, prefetch
 from svm_core.kernels.space import read_only
+from svm_core.linear.used_columns import UsedColumns
 from svm_core.monitor import Event, Monitor
 from svm_core.partitions.interface import Partitions
 from svm_core.partitions.partition import Partition, Weighting
@@ -67,26 +68,31 @@ class _Least(float):
 
 
 def fit_perceptron(
-    partitions: Partitions, settings: PerceptronSettings, weighting: Weighting, features: int, monitor: Monitor
+    partitions: Partitions, settings: PerceptronSettings, weighting: Weighting, used: UsedColumns, monitor: Monitor
 ) -> Weights:
-    weights = Weights.initial(len(weighting.classes), features, settings.start)
+    used = used if settings.start is None else UsedColumns(used.width)
+    weights = Weights.initial(len(weighting.classes), used.count, settings.start)
     if saved := monitor.saved("perceptron"):
-        weights = Weights(
-            saved["current"], saved["mean"], float(saved["batches"]), int(saved["epochs"]), int(saved["mistakes"])
-        )
+        current, mean = used.narrow(saved["current"]), used.narrow(saved["mean"])
+        weights = Weights(current, mean, float(saved["batches"]), int(saved["epochs"]), int(saved["mistakes"]))
     # By default 20 epochs, and more for a small table, where 20 would be only a few updates.
     epochs = settings.max_epochs or int(np.clip(200_000 // partitions.total(len), 20, 1000))
     settings = replace(settings, max_epochs=epochs)
     while weights.epochs < epochs and weights.mistakes != 0:
-        weights = run_epoch(partitions, settings, weighting, weights, monitor)
-    return weights
+        weights = run_epoch(partitions, settings, weighting, used, weights, monitor)
+    return weights._replace(current=used.widen(weights.current), mean=used.widen(weights.mean))
 
 
 def run_epoch(
-    partitions: Partitions, settings: PerceptronSettings, weighting: Weighting, weights: Weights, monitor: Monitor
+    partitions: Partitions,
+    settings: PerceptronSettings,
+    weighting: Weighting,
+    used: UsedColumns,
+    weights: Weights,
+    monitor: Monitor,
 ) -> Weights:
     """Every partition starts from the same weights; their changes are mixed in proportion to their batches."""
-    shared = (replace(settings, start=None), weighting, weights.current, weights.epochs)
+    shared = (replace(settings, start=None), weighting, used, weights.current, weights.epochs)
     change, mean_change, batches, mistakes, cost, margin = partitions.total(_epoch, *shared)
     seen, batches = weights.batches + batches, max(batches, 1)
     mean = weights.mean + (weights.current + mean_change / batches - weights.mean) * (batches / max(seen, 1))
@@ -108,9 +114,14 @@ def plain_rows(X: Matrix) -> Rows:
 
 
 def _epoch(
-    partition: Partition, settings: PerceptronSettings, weighting: Weighting, start: Array, epoch: int
+    partition: Partition,
+    settings: PerceptronSettings,
+    weighting: Weighting,
+    used: UsedColumns,
+    start: Array,
+    epoch: int,
 ) -> tuple[Array, Array, int, int, float, _Least]:
-    rows = partition.remember("rows", "plain", lambda: plain_rows(partition.features()))
+    rows = partition.remember("rows", ("plain", used.count), lambda: plain_rows(used.features(partition)))
     codes, rates = partition.codes, weighting.of(partition)
     order = np.flatnonzero(rates)
     if settings.shuffle:

@@ -6,6 +6,12 @@ from sklearn import discriminant_analysis, linear_model
 from sklearn.datasets import load_digits, load_wine
 
 from svm_core import LinearDiscriminantAnalysis, LogisticRegression, Perceptron
+from svm_core.linear.logistic import LogisticSettings
+from svm_core.linear.perceptron import PerceptronSettings
+from svm_core.monitor import Monitor
+from svm_core.partitions.interface import InMemory
+from svm_core.partitions.partition import Weighting
+from svm_core.training import train
 from tests import reference
 from tests.samples import noisy
 
@@ -108,3 +114,45 @@ def test_logistic_with_many_sparse_features():
     np.testing.assert_allclose(
         LogisticRegression().fit(X, y).decision_function(X), theirs.decision_function(X), atol=1e-4
     )
+
+
+class Recorder(Monitor):
+    """Keeps the first state on offer, and resumes from the one given."""
+
+    def __init__(self, state=None):
+        self.state, self.first, self.steps = state, None, []
+
+    def report(self, event):
+        self.steps.append(event.step)
+
+    def offer(self, name, state):
+        self.first = self.first or state()
+
+    def saved(self, name):
+        return self.state
+
+
+@pytest.mark.parametrize(
+    "settings", [PerceptronSettings(max_epochs=4), LogisticSettings()], ids=["perceptron", "logistic"]
+)
+def test_empty_columns_cost_nothing_and_change_nothing(settings):
+    (X, y), apart = noisy(600, classes=3), 20_000
+    rows = sparse.csr_array(X)
+    wide = sparse.csr_array((rows.data, rows.indices * apart, rows.indptr), (600, 5 * apart))
+
+    def fit(X, monitor):
+        partitions = InMemory.of(X, y, None, 1, 200)
+        return train(partitions, settings, Weighting(np.ones(3)), False, monitor).classifier.machine.weights
+
+    def spread(weights):
+        whole = np.zeros((3, 5 * apart + 1))
+        whole[:, ::apart] = weights
+        return whole
+
+    expected, found = spread(np.c_[fit(X, Monitor()), np.zeros(3)])[:, :-1], fit(wide, whole := Recorder())
+    np.testing.assert_allclose(found, expected, atol=1e-9)
+    assert max(value.size for value in whole.first.values()) == 3 * 6
+    at_full_width = {name: spread(value) if value.ndim else value for name, value in whole.first.items()}
+    for state in (whole.first, at_full_width):
+        np.testing.assert_allclose(fit(wide, resumed := Recorder(state)), expected, atol=1e-9)
+        assert resumed.steps == whole.steps[1:]

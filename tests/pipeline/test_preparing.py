@@ -134,6 +134,7 @@ def test_sparse_vectors_stay_sparse_from_file_to_served_model(train, tmp_path):
         write(frame_of(X.toarray(), y), tmp_path / "b.parquet"), "data.holdout=0", "model.gamma=0.02", "model.tol=1e-7"
     )
     assert thin.metrics["dual_objective"] == pytest.approx(full.metrics["dual_objective"], rel=1e-9)
+    assert ["preprocess.scale=none" in each.log for each in (thin, full)] == [True, False]
     models = [mlflow.pyfunc.load_model(each.result["model_uri"]) for each in (thin, full)]
     assert sparse.issparse(models[0].get_raw_model().classifier.machine.vectors)
     scores = [
