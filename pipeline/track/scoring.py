@@ -1,5 +1,6 @@
 """A model behind MLflow's scoring protocol."""
 
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -16,6 +17,8 @@ from pipeline.track.packaging import signature_of
 from svm_core.stored.model import Model
 from svm_core.stored.preprocessor import ColumnError, Input
 from svm_core.stored.pyfunc import ServedModel
+
+_NULLS = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "None")
 
 
 def scoring_app(model: Model) -> Any:
@@ -52,12 +55,16 @@ def _read_csv(inputs: tuple[Input, ...], csv_input: Any, schema: Any = None) -> 
     return pd.DataFrame(columns, dtype=object)
 
 
-def _category(known: frozenset[str], text: str) -> str | None:
-    """pandas writes the category `true` as `True`, and `3` as `3.0` beside a null."""
-    if not text:
+def _category(known: frozenset[str], text: str) -> Any:
+    """Text that is no category may be a null as R writes it, or a category written as a number or a boolean."""
+    if text and text in known:
+        return text
+    if text in _NULLS:
         return None
-    written = {"True": "true", "False": "false"}.get(text, text.removesuffix(".0"))
-    return written if text not in known and written in known else text
+    for parse in (int, float):
+        with suppress(ValueError):
+            return parse(text)
+    return {"true": True, "false": False}.get(text.lower(), text)
 
 
 def _number(text: str) -> Any:

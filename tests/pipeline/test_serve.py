@@ -42,6 +42,10 @@ def test_serve_answers_as_the_batch_does_and_names_a_bad_column(train, processes
     ):
         pd.testing.assert_frame_equal(ask(port, body, kind), expected)
 
+    as_r_writes = rows.assign(colour=rows["colour"].fillna("NA"), code=rows["code"].replace("02", "2"))
+    assert rows["colour"].isna().any()
+    pd.testing.assert_frame_equal(ask(port, as_r_writes.to_csv().encode(), "text/csv"), expected)
+
     without = {key: value for key, value in records[0].items() if key != "size"}
     for record in (without, without | {"size": "big"}, without | {"size": [1, 2]}):
         assert "'size'" in refusal(port, {"dataframe_records": [record]})
