@@ -61,6 +61,14 @@ class Setup:
     def job_id(self, fingerprints: dict[str, str], tuned: bool) -> str:
         ignored = NOT_IDENTITY if tuned else (*NOT_IDENTITY, "tune.")
         settings = {key: value for key, value in flat(self.config).items() if not key.startswith(ignored)}
+        # Other builds of this version take a period as a feature, and their checkpoints are of another problem.
+        data, dataset = self.config.data, self.datasets["train"]
+        named = set(map(dataset.find, [*data.exclude, *data.id, data.label]))
+        periods = [
+            name for name, each in dataset.columns.items() if each.period and not each.index and name not in named
+        ]
+        if periods and not data.features:
+            settings["periods left out"] = periods
         return hashlib.sha256(
             json.dumps([pipeline.__version__, fingerprints, settings, tuned], sort_keys=True).encode()
         ).hexdigest()[:24]
