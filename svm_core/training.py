@@ -9,7 +9,6 @@ from svm_core.cascade.plan import sample_of
 from svm_core.linear.lda import LdaSettings, fit_lda
 from svm_core.linear.logistic import LogisticSettings, fit_logistic
 from svm_core.linear.perceptron import PerceptronSettings, fit_perceptron
-from svm_core.linear.used_columns import UsedColumns
 from svm_core.monitor import Monitor
 from svm_core.partitions.interface import InMemory, Partitions
 from svm_core.partitions.partition import Partition, Weighting
@@ -54,11 +53,10 @@ def _fit(partitions: Partitions, settings: Settings, weighting: Weighting, monit
     sample = sample_of(partitions)
     if isinstance(settings, LdaSettings):
         return Trained(Classifier(fit_lda(partitions, weighting, sample), classes, pairwise=False))
-    used = UsedColumns.of(partitions, sample)
     if isinstance(settings, LogisticSettings):
-        machine, outcome = fit_logistic(partitions, settings, weighting, used, monitor)
+        machine, outcome = fit_logistic(partitions, settings, weighting, sample, monitor)
         return Trained(Classifier(machine, classes, pairwise=False), outcome)
-    weights = fit_perceptron(partitions, settings, weighting, used, monitor)
+    weights = fit_perceptron(partitions, settings, weighting, sample, monitor)
     metrics = {"epochs": float(weights.epochs), "mistakes": weights.mistakes}
     return Trained(Classifier(weights.machine(settings.average), classes, pairwise=False), metrics=metrics)
 

@@ -82,8 +82,9 @@ class Perceptron(_Linear):
         self._validate_params()
         with self._partitions(X, y, sample_weight, whole=True) as partitions:
             settings = self._settings(self._start(coef_init, intercept_init))
-            used = UsedColumns.of(partitions, sample_of(partitions))
-            weights = fit_perceptron(partitions, settings, self._weighting(partitions), used, Monitor())
+            weights = fit_perceptron(
+                partitions, settings, self._weighting(partitions), sample_of(partitions), Monitor()
+            )
         return self._adopt(weights, finished=True)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
@@ -111,7 +112,9 @@ class Perceptron(_Linear):
         rule = (int(self.batch_size), float(self.learning_rate), self.max_epochs, self.average, self.shuffle)
         return PerceptronSettings(*rule, self._seed(), start)
 
-    def _start(self, coef: Any, intercept: Any) -> Array:
+    def _start(self, coef: Any, intercept: Any) -> Array | None:
+        if coef is None and intercept is None:
+            return None
         start = Weights.initial(len(self.classes_), self.n_features_in_, None).current
         for name, given, target in (("coef_init", coef, start[:, :-1]), ("intercept_init", intercept, start[:, -1])):
             if given is not None:

@@ -14,7 +14,7 @@ from svm_core.partitions.interface import Partitions
 from svm_core.partitions.partition import Partition, Weighting
 from svm_core.solver.solve import Outcome
 from svm_core.stored.machines import LinearMachine
-from svm_core.stored.matrices import Array, is_sparse, to_dense
+from svm_core.stored.matrices import Array, Matrix, is_sparse, to_dense
 
 MOST_NEWTON_UNKNOWNS = 800  # more are left to L-BFGS, which needs no Hessian
 BLOCK_VALUES = 1 << 20
@@ -35,10 +35,10 @@ class _Objective(NamedTuple):
 
 
 def fit_logistic(
-    partitions: Partitions, settings: LogisticSettings, weighting: Weighting, used: UsedColumns, monitor: Monitor
+    partitions: Partitions, settings: LogisticSettings, weighting: Weighting, sample: Matrix, monitor: Monitor
 ) -> tuple[LinearMachine, Outcome]:
     present = np.flatnonzero(partitions.total(weighting.class_totals))
-    classes = len(weighting.classes)
+    classes, used = len(weighting.classes), UsedColumns.of(partitions, sample)
     if len(present) < 2:
         full = np.zeros((classes, used.width + 1))
         full[:, -1] = np.where(np.isin(np.arange(classes), present), 0, ABSENT)

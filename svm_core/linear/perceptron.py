@@ -68,9 +68,9 @@ class _Least(float):
 
 
 def fit_perceptron(
-    partitions: Partitions, settings: PerceptronSettings, weighting: Weighting, used: UsedColumns, monitor: Monitor
+    partitions: Partitions, settings: PerceptronSettings, weighting: Weighting, sample: Matrix, monitor: Monitor
 ) -> Weights:
-    used = used if settings.start is None else UsedColumns(used.width)
+    used = UsedColumns.of(partitions, sample) if settings.start is None else UsedColumns(sample.shape[1])
     weights = Weights.initial(len(weighting.classes), used.count, settings.start)
     if saved := monitor.saved("perceptron"):
         current, mean = used.narrow(saved["current"]), used.narrow(saved["mean"])
