@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 import pyarrow as pa
@@ -55,8 +56,7 @@ class File:
 @dataclass
 class Column:
     name: str
-    types: dict[Any, File] = field(default_factory=dict)  # each type, and the first file that has it
-    holders: list[tuple[Any, list[File]]] = field(default_factory=list)  # all the files, by type
+    types: dict[Any, list[list[File]]] = field(default_factory=dict)  # each type's files, in lists that columns share
     absent: File | None = None  # the first file that lacks the column
     repeated: File | None = None
     index: bool = False  # of a pandas frame
@@ -72,8 +72,8 @@ class Column:
 
     def first_filled(self, kind: Any) -> File | None:
         """The first file with a value of this type. A blank column's type is only its writer's guess."""
-        files = (file for own, alike in self.holders if own == kind for file in alike)
-        return next((file for file in files if not file.is_blank(self.name)), None)
+        files = chain.from_iterable(self.types[kind])
+        return next((file for file in files if self.repeated or not file.is_blank(self.name)), None)
 
 
 @dataclass(frozen=True)
@@ -116,10 +116,8 @@ class Dataset:
             if (common := common_type(column.types)) is None:
                 first = next(kind for kind in column.types if kind_of(kind) != "null")
                 other = next((kind for kind in column.types if common_type([first, kind]) is None), first)
-                raise DataError(
-                    f"column {name!r} is {other} in {column.types[other].place}, "
-                    f"but {first} in {column.types[first].place}"
-                )
+                here, there = (file and file.place for file in map(column.first_filled, (other, first)))
+                raise DataError(f"column {name!r} is {other} in {here}, but {first} in {there}")
             fields.append(pa.field(name, common, metadata={EXACT: b""} if name in exact else None))
         return pa.schema(fields)
 
@@ -154,8 +152,7 @@ def _columns(layouts: list[tuple[Shape, list[File]]]) -> dict[str, Column]:
         present.append(names := set())
         for each in [*shape.schema, *(pa.field(key, value.type) for key, value in files[0].hive.items())]:
             column, note = columns.setdefault(each.name, Column(each.name)), shape.notes.get(each.name)
-            column.types.setdefault(each.type, files[0])
-            column.holders.append((each.type, files))
+            column.types.setdefault(each.type, []).append(files)
             column.repeated = column.repeated or (files[0] if each.name in names else None)
             column.index |= note == "index" or bool(_INDEX.fullmatch(each.name))
             column.categorical |= note == "categorical"
@@ -165,8 +162,8 @@ def _columns(layouts: list[tuple[Shape, list[File]]]) -> dict[str, Column]:
     for column in columns.values():
         lacking = (files[0] for (_, files), names in zip(layouts, present, strict=True) if column.name not in names)
         column.absent = next(lacking, None)
-        if common_type(column.types) is None and not column.repeated:
-            column.types = {kind: file for kind in column.types if (file := column.first_filled(kind))}
+        if common_type(column.types) is None:
+            column.types = {kind: files for kind, files in column.types.items() if column.first_filled(kind)}
     return columns
 
 

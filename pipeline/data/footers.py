@@ -17,7 +17,7 @@ class Shape:
     """One schema, shared by all the files that have it."""
 
     schema: Any
-    names: list[str]
+    names: list[str]  # decoded with the footer, so that a bad one is blamed on its file
     notes: dict[str, str]  # what pandas adds of a column: "index", "categorical" or "period"
 
 

@@ -92,7 +92,7 @@ def scoring_roles(dataset: Dataset, inputs: tuple[Input, ...], label: str | None
         column = dataset.column(spec.name, "the model needs it")
         fitting = (spec.kind, "null", "number" if spec.kind == "category" else None)
         for arrow_type in column.types:
-            if kind_of(arrow_type) not in fitting and (file := column.repeated or column.first_filled(arrow_type)):
+            if kind_of(arrow_type) not in fitting and (file := column.first_filled(arrow_type)):
                 raise DataError(
                     f"{file.place}: column {spec.name!r} is {arrow_type}, and the model takes a {spec.kind}"
                 )
