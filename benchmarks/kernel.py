@@ -1,18 +1,16 @@
 """`SVC` beside scikit-learn-intelex and LIBSVM. Each measurement has a process of its own."""
 
 from argparse import Namespace
-from concurrent.futures import ProcessPoolExecutor
 from importlib.util import find_spec
-from multiprocessing import get_context
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import psutil
 from threadpoolctl import threadpool_limits
 
 from benchmarks import cases
-from benchmarks.measuring import geometric_mean, header, peak_bytes, row, timed
+from benchmarks.measuring import geometric_mean, header, isolated, peak_bytes, row, timed
 from svm_core.threads import run_each, usable_cores
 
 
@@ -40,7 +38,7 @@ def _compare(options: Namespace, names: list[str]) -> None:
         case = cases.load(options.data, name)
         for solver in ["ours", *peers]:
             runs = [
-                _isolated(options.data, name, solver, cache)
+                isolated(_measure, options.data, name, solver, cache)
                 for cache in ((200, 2000) if solver == "intelex" else (200,))
             ]
             best = min(runs, key=lambda run: run.fit)._replace(predict=min(run.predict for run in runs))
@@ -68,11 +66,6 @@ def _compare(options: Namespace, names: list[str]) -> None:
                 end="",
             )
     print()
-
-
-def _isolated(*arguments: Any) -> Measurement:
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(_measure, *arguments).result()
 
 
 def _measure(data: Path, name: str, solver: str, cache: int) -> Measurement:

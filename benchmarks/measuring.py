@@ -7,7 +7,9 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterable
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
+from multiprocessing import get_context
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,6 +25,12 @@ def timed(call: Callable[[], Any], patience: float = 5.0) -> tuple[Any, float]:
         result = call()
         times.append(time.perf_counter() - began)
     return result, min(times)
+
+
+def isolated(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Its result, from a new process."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
 
 
 def geometric_mean(values: Iterable[float]) -> float:

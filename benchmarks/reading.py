@@ -4,9 +4,7 @@ import tempfile
 import time
 from argparse import Namespace
 from collections import defaultdict
-from concurrent.futures import ProcessPoolExecutor
 from itertools import product
-from multiprocessing import get_context
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -17,7 +15,7 @@ import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from benchmarks.measuring import header, peak_bytes, row
+from benchmarks.measuring import header, isolated, peak_bytes, row
 
 FILE_ROWS, NUMBERS, STRINGS = 250_000, [f"x{at}" for at in range(20)], ["kind", "place"]
 FEW, MANY, TURNS = 4, 40, 5
@@ -30,8 +28,7 @@ def reading(options: Namespace) -> None:
         folders = {files: _write(Path(temporary, str(files)), files) for files in (FEW, MANY)}
         for turn, files in product(range(TURNS), folders):
             for reader in (ours, dask_dataframe)[:: -1 if turn % 2 else 1]:
-                with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-                    runs[files, reader].append(pool.submit(reader, folders[files]).result())
+                runs[files, reader].append(isolated(reader, folders[files]))
 
     header("rows", "reader", "median s", "least", "most", "driver MiB")
     medians = {}
