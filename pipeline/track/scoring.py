@@ -18,6 +18,7 @@ from svm_core.stored.model import Model
 from svm_core.stored.preprocessor import ColumnError, Input
 from svm_core.stored.pyfunc import ServedModel
 
+# Fewer than among numbers, since "?" or "missing" may be a rare category.
 _NULLS = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "None")
 
 
