@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from pipeline.train.estimators import CascadeSVC, MiniBatchPerceptron
     from pipeline.train.lazy_gram import gram
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _HOMES = {
     "read_parquet": "prepare.arrays",

@@ -1,7 +1,5 @@
 """The quick checks that come before any training, and the `check` command that stops after them."""
 
-import hashlib
-import json
 import tempfile
 import uuid
 from collections.abc import Iterator
@@ -14,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 import pipeline
 from pipeline.cluster.connect import open_engine
 from pipeline.cluster.engine import Engine
-from pipeline.config.loading import flat
 from pipeline.config.schema import Config
 from pipeline.data import fingerprint
 from pipeline.data.chunks import WINDOW, plan_chunks
@@ -27,18 +24,6 @@ from pipeline.train.checkpoints import checkpoint_folder
 
 if TYPE_CHECKING:
     from pipeline.track.store import Store
-
-# These say where and how long a job runs, not what it computes. The data counts by its fingerprint.
-NOT_IDENTITY = (
-    "cluster.",
-    "checkpoint.",
-    "data.train",
-    "data.test",
-    "mlflow.tracking_uri",
-    "mlflow.timeout",
-    "max_seconds",
-    "force",
-)
 
 
 @dataclass(frozen=True)
@@ -57,21 +42,6 @@ class Setup:
             role: fingerprint.combine(self.engine.stream(fingerprint.digest_ranges, each))
             for role, each in ranges.items()
         }
-
-    def job_id(self, fingerprints: dict[str, str], tuned: bool) -> str:
-        ignored = NOT_IDENTITY if tuned else (*NOT_IDENTITY, "tune.")
-        settings = {key: value for key, value in flat(self.config).items() if not key.startswith(ignored)}
-        # Other builds of this version take a period as a feature, and their checkpoints are of another problem.
-        data, dataset = self.config.data, self.datasets["train"]
-        named = set(map(dataset.find, [*data.exclude, *data.id, data.label]))
-        periods = [
-            name for name, each in dataset.columns.items() if each.period and not each.index and name not in named
-        ]
-        if periods and not data.features:
-            settings["periods left out"] = periods
-        return hashlib.sha256(
-            json.dumps([pipeline.__version__, fingerprints, settings, tuned], sort_keys=True).encode()
-        ).hexdigest()[:24]
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from pipeline.config.schema import Config
 from pipeline.data.storage import ANSWER_SECONDS, within
 from pipeline.errors import FloorError
+from pipeline.jobs.identity import job_id
 from pipeline.jobs.preflight import Setup, preflight
 from pipeline.jsonable import finite
 from pipeline.train.checkpoints import Checkpoints
@@ -26,7 +27,7 @@ def train(config: Config, progress: Listener, tuned: bool = False) -> dict[str, 
         from pipeline.track.run import open_run
 
         store, experiment_id, fingerprints = setup.store, setup.experiment.experiment_id, setup.fingerprints()
-        job = setup.job_id(fingerprints, tuned)
+        job = job_id(config, setup.datasets["train"], fingerprints, tuned)
         with local_claim(job):
             store.once(lambda: settle_runs(store, experiment_id, job))
             if not config.force and (earlier := store.once(lambda: _finished(setup, job))):
