@@ -9,7 +9,6 @@ from typing import Any
 import dask
 from distributed import Client, LocalCluster, get_client
 
-import pipeline
 from pipeline.cluster.engine import Engine, Threads
 from pipeline.cluster.resident import Workers
 from pipeline.config.schema import Cluster
@@ -17,7 +16,7 @@ from pipeline.errors import ConfigError, UnavailableError, brief
 from svm_core.threads import thread_count, usable_cores
 
 # Rows, arrays and compiled results cross between these, so they must match.
-SAME_VERSION = ("svm-pipeline", "distributed", "numpy", "pyarrow")
+SAME_VERSION = ("distributed", "numpy", "pyarrow")
 _LOCAL_SETTINGS = {
     # Partitions go to disk by themselves. A paused worker would wait for ever for memory that Dask cannot free.
     "distributed.worker.memory.target": False,
@@ -91,15 +90,18 @@ def ambient_engine(n_jobs: int | None) -> Iterator[Engine]:
 
 def check_versions(client: Any) -> None:
     def versions() -> dict[str, str | None]:
-        """Sent by value, since the other side may not have this package at all."""
-        found: dict[str, str | None] = dict.fromkeys(names)
-        for name in names:
-            with suppress(ImportError, AttributeError):
-                found[name] = import_module("pipeline").__version__ if name == names[0] else metadata.version(name)
+        """Sent by value, since the other side may have another release of this package, or none."""
+        found: dict[str, str | None] = dict.fromkeys(("svm-pipeline", *libraries))
+        with suppress(ImportError, AttributeError):
+            found["svm-pipeline"] = release = import_module("pipeline").__version__
+            found["svm-pipeline"] = f"{release} (build {import_module('pipeline.cluster.build').source_digest()})"
+        for name in libraries:
+            with suppress(ImportError):
+                found[name] = metadata.version(name)
         return found
 
-    names, ours = SAME_VERSION, {name: metadata.version(name) for name in SAME_VERSION[1:]}
-    ours[names[0]] = pipeline.__version__
+    libraries = SAME_VERSION
+    ours = versions()
     everywhere = {"the scheduler": client.run_on_scheduler(versions)}
     everywhere |= {f"worker {address}": found for address, found in client.run(versions).items()}
     for where, theirs in everywhere.items():
