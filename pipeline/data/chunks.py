@@ -12,8 +12,8 @@ import pyarrow.parquet as pq
 from pipeline.data.dataset import Dataset, File
 from pipeline.data.types import EXACT, cast
 from pipeline.errors import DataError
+from svm_core.stored.columns import ColumnError
 from svm_core.stored.matrices import Array
-from svm_core.stored.preprocessor import ColumnError
 
 Result = TypeVar("Result")
 # Chunks and batches are cut at multiples of this many rows of a file. The holdout depends on it: never change it.

@@ -1,6 +1,5 @@
-"""Arrow columns as the arrays that the preprocessor takes."""
+"""Arrow columns as NumPy and SciPy arrays."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,33 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
-from pipeline.data.types import cast, is_spark_vector, kind_of
+from pipeline.data.types import cast, is_spark_vector
+from svm_core.stored.columns import ColumnError, sparse_vectors
 from svm_core.stored.matrices import Array, Matrix, stack, to_sparse
-from svm_core.stored.preprocessor import (
-    Categories,
-    Column,
-    ColumnError,
-    Input,
-    fit_width,
-    sparse_vectors,
-)
-
-
-def columns_of(table: Any, inputs: Sequence[Input]) -> dict[str, Column]:
-    return {spec.name: column_of(table[spec.name], spec) for spec in inputs}
-
-
-def column_of(column: Any, spec: Input) -> Column:
-    if column.null_count == len(column) and kind_of(column.type) != spec.kind:
-        column = pa.nulls(len(column))
-    if spec.kind == "category":
-        codes, values = distinct(column)
-        return Categories(codes, list(map(spec.spelling, values)))
-    if kind_of(column.type) == "null":
-        return np.full((len(column), spec.size), np.nan)
-    if spec.kind == "number":
-        return numbers(column)[:, None]
-    return fit_width(spec, vectors(_whole(column), spec.name, spec.growable))
 
 
 def numbers(column: Any) -> Array:
@@ -59,7 +34,7 @@ def distinct(column: Any) -> tuple[Array, list[Any]]:
 
 def vectors(array: Any, name: str, growable: bool = False) -> Matrix:
     """A null row is NaN if the others are dense, and has no entries if they are sparse."""
-    if not is_spark_vector(array.type):
+    if not is_spark_vector((array := _whole(array)).type):
         return _dense(array, name)
     kind, size, indices, values = (pc.struct_field(array, field) for field in ("type", "size", "indices", "values"))
     sparse = pc.equal(kind, 0).fill_null(False).to_numpy(zero_copy_only=False)

@@ -26,11 +26,7 @@ def plot_boundary(partitions: Partitions, rows: int, model: Model, fits: list[Pa
     grid, scaling, count = np.column_stack([across.ravel(), up.ravel()]), model.preprocessor.scaling, len(model.classes)
     scores = model.classifier.score(scaling.apply(grid) if scaling else grid, partitions.threads)
     lead = (scores.score if count == 2 else scores.leads.max(axis=1)).reshape(GRID, GRID)
-    names = [
-        spec.name + (f"[{at}]" if spec.width > 1 else "")
-        for spec in model.preprocessor.inputs
-        for at in range(spec.width)
-    ]
+    names = [spec.feature_name(at) for spec in model.preprocessor.inputs for at in range(spec.width)]
 
     with picture(path, 7.4 + 1.2 * (count // 20), 5.4) as figure:
         axes, palette = figure.subplots(), colours(count)

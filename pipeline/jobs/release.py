@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from pipeline.config.schema import Promotion
-from pipeline.data.columns import columns_of
 from pipeline.errors import ConfigError, DataError, JobError
 from pipeline.evaluate.metrics import metrics_of
 from pipeline.jobs.fitting import Fitted
 from pipeline.jobs.models import read_model
 from pipeline.jobs.preflight import Setup
+from pipeline.prepare.encoders import columns_of
 from pipeline.track.registry import CHAMPION, Registry, downloaded, load_pyfunc, log_model
 from pipeline.track.run import Run
 

@@ -10,13 +10,13 @@ from pyarrow import fs
 from pipeline.cluster.connect import open_engine
 from pipeline.config.schema import Config
 from pipeline.data.chunks import Batch, Chunk
-from pipeline.data.columns import columns_of
 from pipeline.data.dataset import open_dataset
 from pipeline.data.storage import locate
 from pipeline.errors import ConfigError
 from pipeline.evaluate.metrics import metrics_of
 from pipeline.evaluate.testing import TestRows
 from pipeline.jobs.models import open_model
+from pipeline.prepare.encoders import columns_of
 from pipeline.prepare.examples import scoring_chunks
 from pipeline.prepare.roles import Roles, scoring_roles
 from pipeline.train.supervisor import Listener

@@ -13,12 +13,15 @@ from dask.highlevelgraph import HighLevelGraph
 
 from pipeline.config.schema import Data
 from pipeline.data.chunks import WINDOW, Batch, Chunk, batch_rows_for, plan_chunks
-from pipeline.data.columns import columns_of, distinct
+from pipeline.data.columns import distinct
 from pipeline.data.dataset import open_dataset
 from pipeline.errors import DataError
+from pipeline.prepare.encoders import columns_of
 from pipeline.prepare.roles import Roles, label_type, training_roles
+from svm_core.stored.columns import ColumnError, category_name
+from svm_core.stored.inputs import Category
 from svm_core.stored.matrices import Array, is_sparse, stack, to_sparse
-from svm_core.stored.preprocessor import ColumnError, Preprocessor, category_name
+from svm_core.stored.preprocessor import Preprocessor
 
 CHUNK_BYTES = 64 << 20
 
@@ -40,7 +43,7 @@ def read_parquet(
     dataset = open_dataset(os.fspath(path))
     data = Data.model_validate({"label": label or "\0", "features": features, "exclude": exclude})
     roles = training_roles(dataset, data, labelled=label is not None)
-    if text := [spec.name for spec in roles.inputs if spec.kind == "category"]:
+    if text := [spec.name for spec in roles.inputs if isinstance(spec, Category)]:
         raise DataError(
             f"{path}: the columns {text} are not numbers: exclude them, or use `svm-pipeline train`, which encodes them"
         )

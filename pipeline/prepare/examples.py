@@ -12,16 +12,16 @@ from pipeline.cluster.dealing import Block, Layout, plan_layout
 from pipeline.cluster.engine import Engine
 from pipeline.config.schema import Config
 from pipeline.data.chunks import WINDOW, Batch, Chunk, batch_rows_for, plan_chunks
-from pipeline.data.columns import columns_of
 from pipeline.data.dataset import Dataset
-from pipeline.data.types import is_text
 from pipeline.errors import DataError
+from pipeline.prepare.encoders import columns_of
 from pipeline.prepare.holdout import Holdout
 from pipeline.prepare.labels import NULL, class_codes, read_weights, too_many_classes
 from pipeline.prepare.roles import Roles, leave_out
 from pipeline.prepare.survey import Survey, entries_per_row, fit_preprocessor, require_width, select, survey_chunk
+from svm_core.stored.columns import Column
 from svm_core.stored.matrices import Array
-from svm_core.stored.preprocessor import Column, Input, Preprocessor
+from svm_core.stored.preprocessor import Preprocessor
 from svm_core.weights import MOST_CLASSES
 
 log = logging.getLogger(__name__)
@@ -41,9 +41,7 @@ class Examples:
         codes = class_codes(batch.table, self.roles.label, self.classes)
         columns, wanted = columns_of(batch.table, self.preprocessor.inputs), codes != NULL
         if self.holdout:
-            alike = (each.name for each in self.preprocessor.inputs if _same_reading(each, self.holdout, batch))
-            shared = {name: columns[name] for name in alike}
-            wanted &= self.holdout.mask(batch, shared) == self.held_out
+            wanted &= self.holdout.mask(batch, self.preprocessor.inputs, columns) == self.held_out
         return (rows := np.flatnonzero(wanted)), codes[rows], columns
 
     def blocks(self, chunk: Chunk) -> Iterator[Block]:
@@ -58,12 +56,6 @@ class Examples:
         if self.roles.ids:
             block["ids"] = batch.table.select(self.roles.ids).take(rows)
         return block
-
-
-def _same_reading(spec: Input, holdout: Holdout, batch: Batch) -> bool:
-    """Another model may read a column as another kind than the holdout does, or spell its numbers otherwise."""
-    respelled = spec.kind == "category" and not is_text(batch.table.schema.field(spec.name).type)
-    return bool(holdout.needs) and holdout.kinds.get(spec.name) == (spec.kind, spec.size) and not respelled
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,6 @@ Successive models are compared on these rows, so a row's side must be the same i
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,10 +15,12 @@ from pyarrow import types
 
 from pipeline.cluster.dealing import mix
 from pipeline.data.chunks import Batch
-from pipeline.data.columns import column_of, distinct
+from pipeline.data.columns import distinct
 from pipeline.data.types import is_text
+from pipeline.prepare.encoders import column_of
+from svm_core.stored.columns import Categories, Column, ColumnError, category_name
+from svm_core.stored.inputs import Category, Input
 from svm_core.stored.matrices import Array, is_sparse
-from svm_core.stored.preprocessor import Categories, Column, ColumnError, Input, category_name
 
 _BLOCK_VALUES = 1 << 16
 
@@ -35,26 +36,30 @@ class Holdout:
     def needs(self) -> tuple[Input, ...]:
         return self.inputs if self.share and not self.ids else ()
 
-    @cached_property
-    def kinds(self) -> dict[str, tuple[str, int]]:
-        return {spec.name: (spec.kind, spec.size) for spec in self.inputs}
-
-    def mask(self, batch: Batch, columns: Mapping[str, Column]) -> Array:
+    def mask(self, batch: Batch, inputs: Sequence[Input], columns: Mapping[str, Column]) -> Array:
+        """`columns` are the `inputs` as read from the batch. They are hashed as they are, where that is the same."""
         if not self.share:
             return np.zeros(len(batch), bool)
-        hashes = _id_hashes(batch.table, self.ids) if self.ids else self._content_hashes(batch, columns)
+        hashes = _id_hashes(batch.table, self.ids) if self.ids else self._content_hashes(batch, inputs, columns)
         return np.asarray(mix(hashes, self.seed) < np.uint64(self.share * 2.0**64))
 
-    def _content_hashes(self, batch: Batch, columns: Mapping[str, Column]) -> Array:
-        total = np.zeros(len(batch), np.uint64)
+    def _content_hashes(self, batch: Batch, inputs: Sequence[Input], columns: Mapping[str, Column]) -> Array:
+        total, read = np.zeros(len(batch), np.uint64), {spec.name: (spec, columns[spec.name]) for spec in inputs}
         for spec in self.inputs:
-            column = columns[spec.name] if spec.name in columns else column_of(batch.table[spec.name], spec)
+            known = spec.name in read and _same_reading(read[spec.name][0], spec, batch)
+            column = read[spec.name][1] if known else column_of(batch.table[spec.name], spec)
             total += _column_hashes(column, _text_hash(spec.name))
         # Equal rows near each other are numbered, or a table of few distinct rows would lose whole patterns.
         codes = pd.factorize(total + mix(batch.windows))[0]
         if codes.max() + 1 == len(codes):
             return total
         return np.asarray(total + pd.Series(codes).groupby(codes).cumcount().to_numpy().astype(np.uint64))
+
+
+def _same_reading(theirs: Input, ours: Input, batch: Batch) -> bool:
+    """A model may read a column as another kind than the holdout does, or spell its numbers otherwise."""
+    both_text = isinstance(theirs, Category) and isinstance(ours, Category) and is_text(batch.table[ours.name].type)
+    return both_text or theirs == ours
 
 
 def _text_hash(text: str) -> int:

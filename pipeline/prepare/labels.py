@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from pipeline.data.columns import distinct, numbers
+from svm_core.stored.columns import ColumnError, category_name
 from svm_core.stored.matrices import Array
-from svm_core.stored.preprocessor import ColumnError, category_name
 from svm_core.weights import MOST_CLASSES
 
 NULL, UNKNOWN = -1, -2

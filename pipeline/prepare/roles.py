@@ -2,7 +2,7 @@
 
 import logging
 from dataclasses import dataclass, replace
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,8 +14,9 @@ from pipeline.data.columns import vectors
 from pipeline.data.dataset import Dataset
 from pipeline.data.types import kind_of
 from pipeline.errors import DataError
+from pipeline.prepare.encoders import ENCODERS
+from svm_core.stored.inputs import Category, Input, Vector
 from svm_core.stored.matrices import is_sparse, size_in_bytes
-from svm_core.stored.preprocessor import Input, Kind
 
 log = logging.getLogger(__name__)
 
@@ -65,9 +66,7 @@ def training_roles(dataset: Dataset, data: Data, labelled: bool = True) -> Roles
         elif column.kind == "null":
             leave_out(name, "it has no values", dataset, bool(data.features))
         else:
-            inputs.append(
-                Input(name, cast(Kind, column.kind), column.growable_size or 1, growable=bool(column.growable_size))
-            )
+            inputs.append(ENCODERS[column.kind].propose(column))
     if not inputs:
         raise DataError(f"{dataset.location} has no column that can be a feature")
     roles = _roles(dataset, inputs, data.label if labelled else None, data.weight, data.id, find_sizes=True)
@@ -90,11 +89,11 @@ def scoring_roles(dataset: Dataset, inputs: tuple[Input, ...], label: str | None
     """The columns that a model needs, in types that it can take."""
     for spec in inputs:
         column = dataset.column(spec.name, "the model needs it")
-        fitting = (spec.kind, "null", "number" if spec.kind == "category" else None)
         for arrow_type in column.types:
-            if kind_of(arrow_type) not in fitting and (file := column.first_filled(arrow_type)):
+            fits = kind_of(arrow_type) == "null" or ENCODERS[spec.kind].accepts(arrow_type)
+            if not fits and (file := column.first_filled(arrow_type)):
                 raise DataError(
-                    f"{file.place}: column {spec.name!r} is {arrow_type}, and the model takes a {spec.kind}"
+                    f"{file.place}: column {spec.name!r} is {arrow_type}, and the model takes a {spec.noun}"
                 )
     label, ids = label and dataset.find(label), [dataset.find(name) for name in ids]
     for name, key in [(label, "data.label"), *((name, "data.id") for name in ids)]:
@@ -130,10 +129,10 @@ def _roles(
     for name in ids:
         if types.is_nested(schema.field(name).type):
             raise DataError(f"{dataset.location}: column {name!r} is {schema.field(name).type}, which cannot be an id")
-    row_bytes = 8.0 * len(schema) + 4 * sum(each.width for each in inputs if each.kind == "category")
+    row_bytes = 8.0 * len(schema) + 4 * sum(each.width for each in inputs if isinstance(each, Category))
     sparse = False
     for at, spec in enumerate(inputs):
-        if spec.kind == "vector":
+        if isinstance(spec, Vector):
             size, own_bytes, thin = _peek(dataset, schema.field(spec.name), spec.growable)
             row_bytes, sparse = row_bytes + own_bytes, sparse or thin
             if find_sizes and not spec.growable:
@@ -145,7 +144,7 @@ def _peek(dataset: Dataset, field: Any, growable: bool) -> tuple[int, float, boo
     """A vector column's size, its bytes for each row and whether it is sparse, from its first rows that have any."""
 
     def look(batch: Batch) -> tuple[int, float, bool]:
-        X = vectors(batch.table[field.name].combine_chunks(), field.name, growable)
+        X = vectors(batch.table[field.name], field.name, growable)
         return X.shape[1], 2 * size_in_bytes(X) / len(batch) if is_sparse(X) else 8.0 * X.shape[1], is_sparse(X)
 
     for file in dataset.files if kind_of(field.type) == "vector" else ():

@@ -7,8 +7,8 @@ import numpy as np
 
 from svm_core.jit import compiled
 from svm_core.kernels.space import read_only
+from svm_core.stored.columns import Categories
 from svm_core.stored.matrices import Array, Matrix, is_sparse
-from svm_core.stored.preprocessor import Categories
 
 MOST_TRACKED = 20_000  # distinct values of a category; beyond that only the commonest are counted
 

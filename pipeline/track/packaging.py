@@ -14,6 +14,7 @@ from mlflow.types.schema import AnyType, ColSpec, Schema
 
 import svm_core.stored
 from svm_core.stored.files import FORMAT_VERSION, save_model
+from svm_core.stored.inputs import Vector
 from svm_core.stored.model import Model
 
 _LABEL_TYPES = {
@@ -52,7 +53,7 @@ def package(model: Model, folder: Path, run_id: str, model_id: str) -> None:
 
 
 def _needs_scipy(model: Model) -> bool:
-    return model.preprocessor.sparse or any(spec.kind == "vector" for spec in model.preprocessor.inputs)
+    return model.preprocessor.sparse or any(isinstance(spec, Vector) for spec in model.preprocessor.inputs)
 
 
 def signature_of(model: Model) -> ModelSignature:

@@ -14,8 +14,9 @@ from pyarrow import csv
 from pipeline.convert.values import MISSING
 from pipeline.errors import brief
 from pipeline.track.packaging import signature_of
+from svm_core.stored.columns import ColumnError
+from svm_core.stored.inputs import Category, Input
 from svm_core.stored.model import Model
-from svm_core.stored.preprocessor import ColumnError, Input
 from svm_core.stored.pyfunc import ServedModel
 
 # Fewer than among numbers, since "?" or "missing" may be a rare category.
@@ -25,16 +26,12 @@ _NULLS = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "None")
 def scoring_app(model: Model) -> Any:
     """It predicts once first, so that no request waits for code to compile."""
     served, inputs = ServedModel(model), model.preprocessor.inputs
-    served.predict(pd.DataFrame({spec.name: [_blank(spec)] for spec in inputs}))
+    served.predict(pd.DataFrame({spec.name: [spec.example] for spec in inputs}))
     # MLflow's own reader fails on a signature of `any`, and it offers no hook. This process serves no other model.
     scoring_server.parse_csv_input = partial(_read_csv, inputs)
     description = MlflowModel(signature=signature_of(model))
     description.add_flavor("python_function", loader_module=ServedModel.__module__)
     return scoring_server.init(PyFuncModel(description, served))
-
-
-def _blank(spec: Input) -> Any:
-    return {"number": 0, "category": "", "vector": [0.0] * spec.size}[spec.kind]
 
 
 def _read_csv(inputs: tuple[Input, ...], csv_input: Any, schema: Any = None) -> Any:
@@ -51,7 +48,7 @@ def _read_csv(inputs: tuple[Input, ...], csv_input: Any, schema: Any = None) -> 
         if (count := table.column_names.count(spec.name)) != 1:
             problem = ColumnError(spec.name, "appears more than once" if count else "is missing")
             raise MlflowException.invalid_parameter_value(str(problem))
-        read = partial(_category, frozenset(spec.categories)) if spec.kind == "category" else _number
+        read = partial(_category, frozenset(spec.categories)) if isinstance(spec, Category) else _number
         columns[spec.name] = list(map(read, table[spec.name].to_pylist()))
     return pd.DataFrame(columns, dtype=object)
 

@@ -9,7 +9,8 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from pipeline.errors import JobError
 from pipeline.evaluate.metrics import metrics_of
 from pipeline.evaluate.tally import tally
-from pipeline.prepare.survey import fit_preprocessor, summarise
+from pipeline.prepare.encoders import summarise
+from pipeline.prepare.survey import fit_preprocessor
 from pipeline.train.settings import core_settings, weighting_of
 from pipeline.tune.grid import with_params
 from pipeline.tune.sample import Sample
@@ -42,7 +43,7 @@ class Candidate(ClassifierMixin, BaseEstimator):
         model, self.problem_ = with_params(config.model, self.params), 0
         try:
             self.preprocessor_ = fit_preprocessor(
-                fold.inputs, summarise(fold.columns), len(y), config.preprocess, lambda *_: None
+                fold.inputs, summarise(fold.columns, fold.inputs), len(y), config.preprocess, lambda *_: None
             )
             partitions = InMemory.of(self.preprocessor_.transform(fold.columns), y, fold.weights, 1, len(y))
             weighting = weighting_of(model, fold.classes, np.bincount(y, fold.weights, len(fold.classes)), config.seed)

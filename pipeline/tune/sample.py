@@ -9,11 +9,12 @@ import pyarrow as pa
 from pipeline.cluster.dealing import mix
 from pipeline.cluster.engine import Engine
 from pipeline.data.chunks import Batch, Chunk
-from pipeline.data.columns import columns_of
+from pipeline.prepare.encoders import columns_of
 from pipeline.prepare.examples import Examples, Prepared
 from pipeline.prepare.labels import read_weights
+from svm_core.stored.columns import Categories, Column
+from svm_core.stored.inputs import Input
 from svm_core.stored.matrices import Array
-from svm_core.stored.preprocessor import Categories, Column, Input
 
 LEAST_CLASS_ROWS = 20  # so that a rare class is in every fold
 

@@ -3,22 +3,24 @@
 import json
 import zipfile
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from .classifier import Classifier
+from .inputs import KINDS, Input
 from .kernel import Kernel
 from .machines import KernelMachine, LinearMachine
 from .matrices import Array, Matrix, is_sparse, to_sparse
 from .model import Model
-from .preprocessor import Input, Preprocessor
+from .preprocessor import Preprocessor
 from .scaling import Scaling
 
 FORMAT = "svm-pipeline-model"
 FORMAT_VERSION = 1
+_INPUT_KEYS = {"size": 1, "categories": (), "other": False, "null": False, "growable": False}  # of every kind
 
 
 class ModelFileError(ValueError):
@@ -43,7 +45,7 @@ def save_model(model: Model, folder: Path) -> None:
         "format_version": FORMAT_VERSION,
         "label": {"name": model.label, "type": model.label_type, "classes": model.classes},
         "ids": model.ids,
-        "inputs": [asdict(each) for each in steps.inputs],
+        "inputs": [{"name": each.name, "kind": each.kind} | _INPUT_KEYS | asdict(each) for each in steps.inputs],
         "sparse": steps.sparse,
         "kernel": asdict(machine.kernel) if isinstance(machine, KernelMachine) else None,
         "pairwise": classifier.pairwise,
@@ -77,7 +79,7 @@ def load_model(folder: Path) -> Model:
 
 
 def _build(description: dict[str, Any], arrays: Mapping[str, Array]) -> Model:
-    inputs = tuple(Input(**each | {"categories": tuple(each["categories"])}) for each in description["inputs"])
+    inputs = tuple(map(_input, description["inputs"]))
     scaling = Scaling(arrays["shift"], arrays["factor"]) if "shift" in arrays else None
     steps = Preprocessor(inputs, arrays.get("fill"), scaling, description["sparse"])
     machine: KernelMachine | LinearMachine
@@ -97,6 +99,12 @@ def _build(description: dict[str, Any], arrays: Mapping[str, Array]) -> Model:
     )
     ids = tuple(description["ids"])
     return Model(steps, classifier, tuple(label["classes"]), label["name"], label["type"], ids, description["about"])
+
+
+def _input(description: dict[str, Any]) -> Input:
+    kind = KINDS[description["kind"]]
+    values: dict[str, Any] = description | {"categories": tuple(description["categories"])}
+    return kind(**{each.name: values[each.name] for each in fields(kind)})
 
 
 def _pack(name: str, matrix: Matrix) -> dict[str, Array]:

@@ -5,9 +5,9 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from .columns import ColumnError
 from .files import load_model
 from .model import Model
-from .preprocessor import ColumnError
 
 
 class ServedModel:

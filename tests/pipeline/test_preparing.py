@@ -209,7 +209,7 @@ def test_an_id_or_label_that_widening_would_round_is_refused(train, tmp_path, ro
 
 def test_a_held_out_label_that_training_lacks_is_reported(train, tmp_path):
     keys = np.arange(200)
-    held = Holdout(0.2, 0, (), ("key",)).mask(Batch(pa.table({"key": keys}), ()), {})
+    held = Holdout(0.2, 0, (), ("key",)).mask(Batch(pa.table({"key": keys}), ()), (), {})
     labels = np.where(keys == keys[held][0], 2, keys % 2)
     outcome = train(write({"key": keys, "x": labels * 1.0, "label": labels}, tmp_path / "a"), "data.id=key")
     assert "1 row(s) with a label that the model lacks" in outcome.log

@@ -1,0 +1,181 @@
+"""One encoder for each kind of column: how it is read from Arrow, and fitted on the training rows.
+
+What an encoder fits is an `Input`, which travels with the model. A new kind of column is one of each.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pipeline.config.schema import Preprocess
+from pipeline.data import dataset
+from pipeline.data.columns import distinct, numbers, vectors
+from pipeline.data.types import kind_of
+from pipeline.errors import DataError
+from pipeline.prepare.statistics import Counts, Moments
+from svm_core.stored.columns import Categories, Column, ColumnError
+from svm_core.stored.inputs import NULL_REFUSED, Category, Input, Number, Vector
+from svm_core.stored.matrices import Array, is_sparse
+
+FREE_TEXT_LETTERS = 50
+NO_VALUES = "it has no values in the training rows"
+
+
+class Encoding(NamedTuple):
+    """A fitted input, and for each of its features what fills a null and how it is scaled."""
+
+    spec: Input
+    fill: Array
+    shift: Array
+    factor: Array
+
+
+class Encoder(ABC):
+    @abstractmethod
+    def propose(self, column: dataset.Column) -> Input:
+        """The input as far as the files' footers tell."""
+
+    @abstractmethod
+    def accepts(self, arrow_type: Any) -> bool:
+        """Whether a model with such an input can score a column of this type."""
+
+    @abstractmethod
+    def read(self, array: Any, spec: Any) -> Column: ...
+
+    @abstractmethod
+    def nulls(self, rows: int, spec: Input) -> Column: ...
+
+    @abstractmethod
+    def check(self, spec: Input, column: Column, labelled: Array, refuse_nulls: bool) -> None:
+        """Refuse a value that no fit can take."""
+
+    @abstractmethod
+    def summarise(self, column: Column) -> Any:
+        """What `fit` needs of these rows. Summaries add up."""
+
+    @abstractmethod
+    def unusable(self, summary: Any, settings: Preprocess) -> str | None:
+        """Why the column cannot be a feature, if it cannot."""
+
+    @abstractmethod
+    def fit(self, spec: Any, summary: Any, rows: int, settings: Preprocess) -> Encoding: ...
+
+
+class NumberEncoder(Encoder):
+    def propose(self, column: dataset.Column) -> Input:
+        return Number(column.name)
+
+    def accepts(self, arrow_type: Any) -> bool:
+        return kind_of(arrow_type) == "number"
+
+    def read(self, array: Any, spec: Any) -> Column:
+        return numbers(array)[:, None]
+
+    def nulls(self, rows: int, spec: Input) -> Column:
+        return np.full((rows, spec.width), np.nan)
+
+    def check(self, spec: Input, column: Column, labelled: Array, refuse_nulls: bool) -> None:
+        if np.isfinite(column.data if is_sparse(column) else column).all():
+            return
+        values = column[labelled].data if is_sparse(column) else column[labelled]
+        if np.isinf(values).any():
+            raise ColumnError(spec.name, "has an infinite value")
+        if refuse_nulls and np.isnan(values).any():
+            raise ColumnError(spec.name, NULL_REFUSED)
+
+    def summarise(self, column: Column) -> Any:
+        return Moments.of(column)
+
+    def unusable(self, summary: Any, settings: Preprocess) -> str | None:
+        return None if summary.count.any() else NO_VALUES
+
+    def fit(self, spec: Any, summary: Any, rows: int, settings: Preprocess) -> Encoding:
+        varies = summary.most > summary.least
+        least, most = (np.where(summary.count > 0, limit, 0.0) for limit in (summary.least, summary.most))
+        fill = np.where(varies, summary.mean, least)
+        if settings.scale == "minmax":
+            shift, spread = least / 2 + most / 2, most / 2 - least / 2
+        else:
+            shift, spread = fill, np.sqrt(summary.squares / rows)
+        with np.errstate(divide="ignore", over="ignore"):
+            factor = np.where(varies, 1 / spread, 0.0)  # a constant says nothing, so a new value there changes nothing
+        if settings.scale != "none" and not (np.isfinite(factor) & np.isfinite(shift) & np.isfinite(spread)).all():
+            raise DataError(f"column {spec.name!r} has values too large or too small to be scaled in float64")
+        return Encoding(spec, fill, shift, factor)
+
+
+class VectorEncoder(NumberEncoder):
+    def propose(self, column: dataset.Column) -> Input:
+        return Vector(column.name, column.growable_size or 1, growable=bool(column.growable_size))
+
+    def accepts(self, arrow_type: Any) -> bool:
+        return kind_of(arrow_type) == "vector"
+
+    def read(self, array: Any, spec: Vector) -> Column:
+        return spec.resized(vectors(array, spec.name, spec.growable))
+
+
+class CategoryEncoder(Encoder):
+    def propose(self, column: dataset.Column) -> Input:
+        return Category(column.name)
+
+    def accepts(self, arrow_type: Any) -> bool:
+        return kind_of(arrow_type) in ("category", "number")
+
+    def read(self, array: Any, spec: Category) -> Column:
+        codes, values = distinct(array)
+        return Categories(codes, list(map(spec.spelling, values)))
+
+    def nulls(self, rows: int, spec: Input) -> Column:
+        return Categories(np.full(rows, -1), [])
+
+    def check(self, spec: Input, column: Categories, labelled: Array, refuse_nulls: bool) -> None:
+        if refuse_nulls and (column.codes[labelled] < 0).any():
+            raise ColumnError(spec.name, NULL_REFUSED)
+
+    def summarise(self, column: Categories) -> Counts:
+        return Counts.of(column)
+
+    def unusable(self, summary: Counts, settings: Preprocess) -> str | None:
+        if not summary.rows:
+            return NO_VALUES
+        count = summary.rows - summary.repeats
+        numeric = count > settings.max_categories and all(map(_is_number, list(summary.values)[:200]))
+        hint = "; if these are numbers stored as text, store them as numbers" if numeric else ""
+        if count > max(20, summary.rows / 2) or count == summary.rows > 4:
+            return f"most rows have a string of their own, as in an id or free text{hint}"
+        if count > settings.max_categories and summary.letters > FREE_TEXT_LETTERS * summary.rows:
+            return "it looks like free text"
+        return None
+
+    def fit(self, spec: Category, summary: Counts, rows: int, settings: Preprocess) -> Encoding:
+        """Indicators stay 0 and 1: scaling would blow rare values up."""
+        ranked = sorted(summary.values, key=lambda name: (-summary.values[name], name))
+        kept = ranked[: settings.max_categories]
+        spec = replace(spec, categories=tuple(sorted(kept)), other=len(kept) < len(ranked), null=summary.rows < rows)
+        return Encoding(spec, np.zeros(spec.width), np.zeros(spec.width), np.ones(spec.width))
+
+
+ENCODERS: dict[str, Encoder] = {"number": NumberEncoder(), "category": CategoryEncoder(), "vector": VectorEncoder()}
+
+
+def columns_of(table: Any, inputs: Sequence[Input]) -> dict[str, Column]:
+    return {spec.name: column_of(table[spec.name], spec) for spec in inputs}
+
+
+def column_of(array: Any, spec: Input) -> Column:
+    """A blank column's type is only its writer's guess."""
+    encoder = ENCODERS[spec.kind]
+    blank = array.null_count == len(array) and kind_of(array.type) != spec.kind
+    return encoder.nulls(len(array), spec) if blank or kind_of(array.type) == "null" else encoder.read(array, spec)
+
+
+def summarise(columns: Mapping[str, Column], inputs: Sequence[Input]) -> dict[str, Any]:
+    return {spec.name: ENCODERS[spec.kind].summarise(columns[spec.name]) for spec in inputs}
+
+
+def _is_number(text: str) -> bool:
+    return text.lstrip("+-").replace(".", "", 1).isdigit()

@@ -1,0 +1,178 @@
+"""One class for each kind of column: how it is read from a frame, and which features it becomes."""
+
+from abc import ABC, abstractmethod
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+
+from .columns import Categories, Column, ColumnError, category_name, sparse_vectors
+from .matrices import Array, Matrix, is_sparse, stack, to_sparse
+
+NULL_REFUSED = "has a missing value, and preprocess.missing is 'error'"
+
+
+@dataclass(frozen=True)
+class Input(ABC):
+    name: str
+
+    kind: ClassVar[str]  # as stored
+    noun: ClassVar[str]  # what each row must hold
+    format_version: ClassVar[int] = 1  # the first that has this kind
+
+    @property
+    @abstractmethod
+    def width(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def example(self) -> Any:
+        """Some value that the column may hold."""
+
+    @abstractmethod
+    def read(self, series: Any) -> Column:
+        """From a pandas series."""
+
+    def feature_name(self, at: int) -> str:
+        return self.name if self.width == 1 else f"{self.name}[{at}]"
+
+    def encode(self, column: Column, fill: Array | None) -> Matrix:
+        """Unscaled features. `fill` stands in for nulls; None refuses them."""
+        values = column.data if is_sparse(column) else column
+        if np.isfinite(values).all():
+            return column
+        if np.isinf(values).any():
+            raise ColumnError(self.name, "has an infinite value")
+        if fill is None:
+            raise ColumnError(self.name, NULL_REFUSED)
+        if not is_sparse(column):
+            return np.where(np.isnan(values), fill, values)
+        values = np.where(np.isnan(values), fill[column.indices], values)
+        return to_sparse((values, column.indices, column.indptr), column.shape)
+
+
+@dataclass(frozen=True)
+class Number(Input):
+    kind = noun = "number"
+    width = 1
+    example = 0
+
+    def read(self, series: Any) -> Array:
+        if series.dtype.kind in "mMc":
+            raise TypeError(f"it holds {series.dtype}")
+        if series.dtype.name.startswith("period["):  # as Parquet stores it
+            series = series.astype("int64").where(series.notna())
+        if series.dtype.kind not in "biuf":
+            series = series.astype(object).where(series.notna(), np.nan)
+        return np.asarray(series.to_numpy(np.float64, na_value=np.nan)).reshape(len(series), 1)
+
+
+@dataclass(frozen=True)
+class Category(Input):
+    """An indicator for each of `categories`, then one for all other values if `other`, then one for null if `null`.
+
+    A value with no indicator is all zeros.
+    """
+
+    categories: tuple[str, ...] = ()
+    other: bool = False
+    null: bool = False
+
+    kind = noun = "category"
+    example = ""
+
+    @property
+    def width(self) -> int:
+        return len(self.categories) + self.other + self.null
+
+    def read(self, series: Any) -> Categories:
+        codes, values = series.factorize()
+        return Categories(codes, list(map(self.spelling, values)))
+
+    def feature_name(self, at: int) -> str:
+        return f"{self.name} = {[*self.categories, *['(other)'] * self.other, '(null)'][at]}"
+
+    def encode(self, column: Categories, fill: Array | None) -> Matrix:
+        if fill is None and (column.codes < 0).any():
+            raise ColumnError(self.name, NULL_REFUSED)
+        known = {name: at for at, name in enumerate(self.categories)}
+        unknown = len(known) if self.other else -1
+        table = [*(known.get(name, unknown) for name in column.names), self.width - 1 if self.null else -1]
+        return (np.array(table)[column.codes][:, None] == np.arange(self.width)).astype(np.float32)
+
+    def spelling(self, value: Any) -> str:
+        """Readers of text turn the category "01" into 1, and "True" into a boolean: find it again."""
+        name = category_name(value)
+        matches = [] if isinstance(value, str | bytes) else self._as_parsed.get(name, [])
+        if not matches or name in matches:
+            return name
+        if len(matches) > 1:
+            raise ColumnError(self.name, f"has the value {name}, which could be any of {matches}: give it as a string")
+        return matches[0]
+
+    @cached_property
+    def _as_parsed(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for known in self.categories:
+            name = known.lower()
+            with suppress(ValueError):
+                name = category_name(int(known) if known.lstrip("+-").isdigit() else float(known))
+            found.setdefault(name, []).append(known)
+        return found
+
+
+@dataclass(frozen=True)
+class Vector(Input):
+    size: int = 1
+    growable: bool = False  # sparse, and its positions past `size` are features that training never saw
+
+    kind = noun = "vector"
+
+    @property
+    def width(self) -> int:
+        return self.size
+
+    @property
+    def example(self) -> list[float]:
+        return [0.0] * self.size
+
+    def read(self, series: Any) -> Matrix:
+        rows = [self.resized(self._row(*each)) for each in zip(series, series.isna(), strict=True)]
+        return stack(rows) if rows else np.zeros((0, self.size))
+
+    def resized(self, column: Matrix) -> Matrix:
+        """The column at the model's width, or an error."""
+        rows, width = column.shape
+        if width == self.size:
+            return column
+        if width == 0 and not is_sparse(column):  # every row is null, so no row told the width
+            return np.full((rows, self.size), np.nan)
+        if not (self.growable and is_sparse(column)):
+            raise ColumnError(self.name, f"has {width} values in a row, where {self.size} are expected")
+        column = column.copy()
+        column.resize((rows, self.size))
+        return column
+
+    def _row(self, value: Any, null: bool) -> Matrix:
+        """From a list, a SciPy row, or Spark's {type, size, indices, values}."""
+        if null:
+            return np.full((1, self.size), np.nan)
+        if is_sparse(value):
+            value = {"size": value.shape[-1], "indices": (row := value.tocsr()).indices, "values": row.data}
+        if isinstance(value, dict):
+            values = np.asarray(value["values"], np.float64)
+            if value.get("type") == 1 or value.get("indices") is None:
+                return values.reshape(1, len(values))
+            indices = np.asarray(value["indices"])
+            if indices.shape != values.shape or values.ndim != 1 or (indices % 1).any():
+                raise ValueError("a sparse vector needs one whole index for each value")
+            size = int(value.get("size") or self.size)
+            return sparse_vectors(self.name, values, indices.astype(np.int64), np.array([0, len(values)]), size)
+        if np.ndim(value) != 1 or not len(value):
+            raise ValueError("expected a list of numbers")
+        return np.asarray(value, np.float64)[None, :]
+
+
+KINDS: dict[str, type[Input]] = {each.kind: each for each in (Number, Category, Vector)}
