@@ -1,84 +1,114 @@
 """Platt scaling, fitted on the decision values of rows that the fit did not see."""
 
-from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import expit
+from scipy.special import expit, logit
 
-from svm_core.monitor import Event, Monitor, Scoped
+from svm_core.folds import Fold
 from svm_core.partitions.interface import Partitions
 from svm_core.partitions.partition import FOLDS, Partition, Weighting
 from svm_core.stored.classifier import Classifier
 from svm_core.stored.matrices import Array
 
-# Two parameters need no more rows of a class than this, so large data stops after its first fold.
-ENOUGH_ROWS = 2000
 MOST_ROWS = 10_000  # of a class, from one fold
+FLAT_SLOPE = 1e-3  # in log-odds for a typical decision value
 
 
-def calibrate(
-    partitions: Partitions, fit: Callable[[Weighting, Monitor], Classifier], weighting: Weighting, monitor: Monitor
-) -> Array:
-    """(outputs, 2): a and b of P(positive) = sigmoid(a * g + b)."""
-    classes = len(weighting.classes)
-    gathered: list[list[tuple[Array, Array]]] = [[] for _ in range(classes)]
-    for fold in range(FOLDS):
-        held_out = replace(weighting, held_out=fold)
-        classifier = fit(held_out, Scoped(monitor, f"fold{fold}"))
-        for shares in partitions.map(_unseen, classifier, held_out, max(16, MOST_ROWS // len(partitions))):
-            for rows, share in zip(gathered, shares, strict=True):
-                rows.append(share)
-        monitor.report(Event("fold", fold + 1, total=FOLDS))
-        if min(sum(len(weights) for _, weights in rows) for rows in gathered) >= ENOUGH_ROWS:
-            break
-    values, weights = ([np.concatenate([share[at] for share in rows]) for rows in gathered] for at in (0, 1))
-    if classifier.pairwise or classes == 2:  # a class's columns are its pairs, in the order of its rivals
-        sides = [((values[a][:, b - 1], weights[a]), (values[b][:, a], weights[b])) for a, b in classifier.pairs]
-    else:
-        sides = [
-            (
-                (
-                    np.concatenate([v[:, c] for v in values[:c] + values[c + 1 :]]),
-                    np.concatenate(weights[:c] + weights[c + 1 :]),
-                ),
-                (values[c][:, c], weights[c]),
-            )
-            for c in range(classes)
-        ]
-    return np.array([fit_sigmoid(*negative, *positive) for negative, positive in sides])
+class Side(NamedTuple):
+    """Decision values of some rows, and what each row counts for."""
+
+    values: Array
+    weights: Array
+
+    @classmethod
+    def join(cls, sides: "list[Side]") -> "Side":
+        return cls(*map(np.concatenate, zip(*sides, strict=True)))
+
+    def output(self, at: int) -> "Side":
+        return Side(self.values[:, at], self.weights)
 
 
-def _unseen(partition: Partition, classifier: Classifier, weighting: Weighting, most: int) -> list[tuple[Array, Array]]:
-    """For each class: its held-out rows' values on the outputs that concern it, and their weights."""
+class Calibration:
+    """Class weights take no part, so the probabilities follow the true frequencies."""
+
+    def __init__(self, partitions: Partitions) -> None:
+        self.partitions = partitions
+        self._gathered: list[list[Side]] = []
+
+    def add(self, fold: Fold) -> None:
+        self._gathered += self._gather(fold)
+
+    def sigmoids(self, classifier: Classifier, weighting: Weighting) -> Array:
+        """(outputs, 2): a > 0 and b of P(positive) = sigmoid(a * g + b), for the model of all rows."""
+        sides = _sides(self._gathered, classifier)
+        found = [fit_sigmoid(*each) for each in sides]
+        # Without one of its few rows a class is gone, or is another class: its folds say nothing of the model.
+        fewest = [min(len(side.weights) for side in each) for each in sides]
+        doubtful = [at for at, rows in enumerate(fewest) if rows == 1 or (0 < rows < FOLDS and found[at][0] <= 0)]
+        if doubtful:
+            sides = _sides(self._gather(Fold(classifier, weighting)), classifier)
+            for at in doubtful:
+                found[at] = fit_sigmoid(*sides[at])
+        return np.array([each if each[0] > 0 else flat_sigmoid(*sides[at]) for at, each in enumerate(found)])
+
+    def _gather(self, fold: Fold) -> list[list[Side]]:
+        return self.partitions.map(_by_class, *fold, max(16, MOST_ROWS // len(self.partitions)))
+
+
+def _by_class(partition: Partition, classifier: Classifier, weighting: Weighting, most: int) -> list[Side]:
+    """Each class's held-out rows, or all its rows if none is held out, on the outputs that concern it."""
     weights = replace(weighting, classes=1.0 * (weighting.classes > 0), held_out=None).of(partition)
-    unseen = (partition.folds(weighting.seed) == weighting.held_out) & (weights > 0)
-    shares = []
+    counted = (weights > 0) & (weighting.held_out is None or weighting.unseen(partition))
+    sides = []
     for code in range(classifier.n_classes):
-        members = np.flatnonzero(unseen & (partition.codes == code))
+        members = np.flatnonzero(counted & (partition.codes == code))
         chosen = members[:: max(1, -(-len(members) // most))]
         values = classifier.decide(partition.features(chosen))
         if classifier.pairwise:
             values = values[:, (classifier.pairs == code).any(axis=1)]
-        shares.append((values, weights[chosen] * len(members) / max(len(chosen), 1)))
-    return shares
+        sides.append(Side(values, weights[chosen] * len(members) / max(len(chosen), 1)))
+    return sides
 
 
-def fit_sigmoid(negatives: Array, negative_weights: Array, positives: Array, positive_weights: Array) -> Array:
-    """Maximum likelihood on Platt's softened targets, which keep the slope finite on separable values."""
-    values, weights = np.append(negatives, positives), np.append(negative_weights, positive_weights)
-    if not len(values):
-        return np.zeros(2)
-    weights = weights / min(weights.mean(), 1)
-    minus, plus = weights[: len(negatives)].sum(), weights[len(negatives) :].sum()
-    targets = np.repeat([1 / (minus + 2), (plus + 1) / (plus + 2)], [len(negatives), len(positives)])
-    scale = np.sqrt(np.mean(values**2)) or 1.0
-    design, weights = np.column_stack([values / scale, np.ones(len(values))]), weights / weights.sum()
+def _sides(gathered: list[list[Side]], classifier: Classifier) -> list[tuple[Side, Side]]:
+    """The negative and the positive rows of each output."""
+    classes = [Side.join(list(parts)) for parts in zip(*gathered, strict=True)]
+    if classifier.pairwise or len(classes) == 2:  # a class's columns are its pairs, in the order of its rivals
+        return [(classes[a].output(b - 1), classes[b].output(a)) for a, b in classifier.pairs]
+    return [
+        (Side.join([other.output(code) for other in classes if other is not own]), own.output(code))
+        for code, own in enumerate(classes)
+    ]
+
+
+def fit_sigmoid(negative: Side, positive: Side) -> Array:
+    """Maximum likelihood, whatever the sign of its slope."""
+    values, targets, weights, scale = _softened(negative, positive)
+    design = np.column_stack([values / scale, np.ones(len(values))])
 
     def loss(theta: Array) -> tuple[float, Array]:
         logits = design @ theta
         return weights @ (np.logaddexp(0, logits) - targets * logits), (weights * (expit(logits) - targets)) @ design
 
-    start = [0.0, np.log((plus + 1) / (minus + 1))]
+    start = [0.0, logit(weights @ targets)] if len(values) else np.zeros(2)
     return np.asarray(minimize(loss, start, jac=True, method="BFGS", options={"gtol": 1e-8}).x / [scale, 1])
+
+
+def flat_sigmoid(negative: Side, positive: Side) -> Array:
+    """For values that tell nothing: the classes' shares, with just enough slope to keep the model's order."""
+    values, targets, weights, scale = _softened(negative, positive)
+    return np.array([FLAT_SLOPE / scale, logit(weights @ targets) if len(values) else 0.0])
+
+
+def _softened(negative: Side, positive: Side) -> tuple[Array, Array, Array, float]:
+    """Values, Platt's targets (which keep the slope finite on separable values), weights that sum to 1, and a scale."""
+    values, weights = Side.join([negative, positive])
+    if not len(values):
+        return values, values, weights, 1.0
+    weights, count = weights / min(weights.mean(), 1), len(negative.values)
+    minus, plus = weights[:count].sum(), weights[count:].sum()
+    targets = np.repeat([1 / (minus + 2), (plus + 1) / (plus + 2)], [count, len(positive.values)])
+    return values, targets, weights / weights.sum(), float(np.sqrt(np.mean(values**2))) or 1.0

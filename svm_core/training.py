@@ -1,11 +1,13 @@
 """One way in to every model: partitions and settings in, a classifier out."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from svm_core.calibration import calibrate
+from svm_core.calibration import Calibration
 from svm_core.cascade.plan import sample_of
+from svm_core.folds import Fold, cross_fit
 from svm_core.linear.lda import LdaSettings, fit_lda
 from svm_core.linear.logistic import LogisticSettings, fit_logistic
 from svm_core.linear.perceptron import PerceptronSettings, fit_perceptron
@@ -33,16 +35,30 @@ class Trained:
 
 
 def train(
-    partitions: Partitions, settings: Settings, weighting: Weighting, probability: bool, monitor: Monitor
+    partitions: Partitions,
+    settings: Settings,
+    weighting: Weighting,
+    probability: bool,
+    monitor: Monitor,
+    on_fold: Callable[[Fold], None] | None = None,
 ) -> Trained:
+    """`on_fold` is shown the models of a cross-validation, which it shares with the calibration."""
+    softmax = probability and isinstance(settings, LogisticSettings | LdaSettings)
+    calibration = Calibration(partitions) if probability and not softmax else None
+    listeners = [each for each in (calibration and calibration.add, on_fold) if each]
+
+    def fit_fold(held_out: Weighting, scoped: Monitor) -> Classifier:
+        return _fit(partitions, settings, held_out, scoped).classifier
+
     with single_threaded_blas():
         trained = _fit(partitions, settings, weighting, monitor)
-        if not probability:
-            return trained
-        if isinstance(settings, LogisticSettings | LdaSettings):
-            return replace(trained, classifier=replace(trained.classifier, softmax=True))
-        platt = calibrate(partitions, lambda *fold: _fit(partitions, settings, *fold).classifier, weighting, monitor)
-        return replace(trained, classifier=replace(trained.classifier, platt=platt))
+        for fold in cross_fit(partitions, fit_fold, weighting, monitor) if listeners else ():
+            for listener in listeners:
+                listener(fold)
+        platt = calibration.sigmoids(trained.classifier, weighting) if calibration else None
+    class_weights = weighting.classes if probability and np.ptp(weighting.classes) else None
+    classifier = replace(trained.classifier, softmax=softmax, platt=platt, class_weights=class_weights)
+    return replace(trained, classifier=classifier)
 
 
 def _fit(partitions: Partitions, settings: Settings, weighting: Weighting, monitor: Monitor) -> Trained:

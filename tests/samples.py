@@ -32,6 +32,13 @@ def noisy(rows, features=5, classes=2, seed=0, noise=0.5):
     return X, np.searchsorted(np.quantile(score, np.arange(1, classes) / classes), score)
 
 
+def rare(rows, seed=0, share=0.04):
+    """Few positives, shifted along x0 and less so along x1, among negatives that outnumber them nearly everywhere."""
+    draw = np.random.default_rng(seed)
+    y = (draw.random(rows) < share).astype(int)
+    return draw.normal(size=(rows, 3)) + y[:, None] * [1.5, 0.7, 0], y
+
+
 def spirals(rows=400):
     turn, y = np.linspace(0.5, 4 * np.pi, rows), np.arange(rows) % 2
     return np.column_stack([turn * np.cos(turn + np.pi * y), turn * np.sin(turn + np.pi * y)]), y

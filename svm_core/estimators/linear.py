@@ -1,6 +1,7 @@
 """The perceptron and the two linear baselines."""
 
 import warnings
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -133,8 +134,8 @@ class Perceptron(_Linear):
 class _Baseline(_Linear):
     def _fit(self, X: Any, y: Any, sample_weight: Any, settings: LogisticSettings | LdaSettings) -> Outcome:
         with self._partitions(X, y, sample_weight, whole=False) as partitions:
-            trained = train(partitions, settings, self._weighting(partitions), True, Monitor())
-        self._classifier = trained.classifier
+            trained = train(partitions, settings, self._weighting(partitions), False, Monitor())
+        self._classifier = replace(trained.classifier, softmax=True)  # of the decision values, as in scikit-learn
         return trained.outcome
 
     def predict_proba(self, X: Any) -> Array:

@@ -33,7 +33,7 @@ class SVC(Estimator):
     - ``C=float("inf")`` is the hard margin. Classes that overlap raise `NotSeparableError`.
     - ``sigma`` sets ``gamma = 1 / sigma**2``. ``n_jobs`` is the number of threads, all cores by default.
     - ``cache_size`` has no effect: kernel values are recomputed in cache-sized tiles, and never stored.
-    - With ``probability=True``, `predict` returns the most probable class.
+    - With ``probability=True``, `predict` returns the class with the greatest class weight times probability.
     - ``converged_`` says that ``kkt_gap_``, over all rows and in float64, is at most ``tol``. ``margin_``,
       ``duality_gap_`` and ``dual_objective_`` complete the certificate.
     """

@@ -20,7 +20,7 @@ class Partition:
     """The rows never change. Anything else in `store` is a cache, which its user must be able to rebuild.
 
     `store` starts with "X" (unscaled, in any exact dtype) and "codes" (class numbers), and may have "weights",
-    "row_ids" (each row's number in the input) and "ids" (the user's own).
+    "row_ids" (each row's number in the input), "ids" (the user's own) and "groups" (a hash of those).
     """
 
     index: int
@@ -76,12 +76,17 @@ class Weighting:
     classes: Array
     held_out: int | None = None
     seed: int = 0
+    grouped: bool = False  # the rows of a group share a fold
 
     def of(self, partition: Partition) -> Array:
         weights = self.classes[partition.codes] * partition.store.get("weights", 1.0)
         if self.held_out is not None:
-            weights[partition.folds(self.seed) == self.held_out] = 0
+            weights[self.unseen(partition)] = 0
         return np.asarray(weights)
+
+    def unseen(self, partition: Partition) -> Array:
+        folds = partition.store["groups"] % FOLDS if self.grouped else partition.folds(self.seed)
+        return np.asarray(folds == self.held_out)
 
     def class_totals(self, partition: Partition) -> Array:
         return np.bincount(partition.codes, self.of(partition), len(self.classes))

@@ -34,6 +34,7 @@ class Classifier:
     pairwise: bool
     softmax: bool = False  # the outputs are log-odds
     platt: Array | None = None  # (outputs, 2): P(positive) = sigmoid(a * g + b)
+    class_weights: Array | None = None  # of the fit. With probabilities, the greatest weight * probability wins
 
     @property
     def has_probabilities(self) -> bool:
@@ -94,7 +95,7 @@ class Classifier:
             leads = decisions - np.where(decisions == best, second, best)
         probabilities = self._probabilities(decisions)
         if probabilities is not None:
-            codes = probabilities.argmax(axis=1)
+            codes = (probabilities if self.class_weights is None else probabilities * self.class_weights).argmax(1)
         score = decisions[:, 0] if self.n_classes == 2 else leads[np.arange(len(codes)), codes]
         return Scores(codes, score, by_class, leads, probabilities)
 
@@ -102,6 +103,9 @@ class Classifier:
         if not self.has_probabilities:
             return None
         logits = decisions if self.platt is None else decisions * self.platt[:, 0] + self.platt[:, 1]
+        if self.softmax and self.class_weights is not None:  # the fit took the weights for the classes' frequencies
+            tilt = np.log(np.where(self.class_weights > 0, self.class_weights, 1))
+            logits = logits - (np.diff(tilt) if self.n_classes == 2 else tilt)
         if self.n_classes == 2:
             return _sigmoid(np.hstack([-logits, logits]))
         if self.pairwise:

@@ -19,7 +19,7 @@ from .preprocessor import Preprocessor
 from .scaling import Scaling
 
 FORMAT = "svm-pipeline-model"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _INPUT_KEYS = {"size": 1, "categories": (), "other": False, "null": False, "growable": False}  # of every kind
 
 
@@ -27,9 +27,16 @@ class ModelFileError(ValueError):
     """The folder does not hold a model that this code can read."""
 
 
+def format_version_of(model: Model) -> int:
+    """The oldest format that holds this model, so that an older release opens all that it would read rightly."""
+    plain = model.classifier.class_weights is None
+    return max(1 if plain else 2, *(each.format_version for each in model.preprocessor.inputs))
+
+
 def save_model(model: Model, folder: Path) -> None:
     steps, classifier, machine = model.preprocessor, model.classifier, model.classifier.machine
     arrays = {"intercepts": machine.intercepts, "fill": steps.fill, "platt": classifier.platt}
+    arrays["class_weights"] = classifier.class_weights
     if steps.scaling:
         arrays |= vars(steps.scaling)
     if isinstance(machine, KernelMachine):
@@ -42,7 +49,7 @@ def save_model(model: Model, folder: Path) -> None:
         arrays |= _pack("weights", machine.weights)
     description = {
         "format": FORMAT,
-        "format_version": FORMAT_VERSION,
+        "format_version": format_version_of(model),
         "label": {"name": model.label, "type": model.label_type, "classes": model.classes},
         "ids": model.ids,
         "inputs": [{"name": each.name, "kind": each.kind} | _INPUT_KEYS | asdict(each) for each in steps.inputs],
@@ -95,7 +102,12 @@ def _build(description: dict[str, Any], arrays: Mapping[str, Array]) -> Model:
         machine = LinearMachine(_unpack("weights", arrays, steps.width), arrays["intercepts"])
     label = description["label"]
     classifier = Classifier(
-        machine, len(label["classes"]), description["pairwise"], description["softmax"], arrays.get("platt")
+        machine,
+        len(label["classes"]),
+        description["pairwise"],
+        description["softmax"],
+        arrays.get("platt"),
+        arrays.get("class_weights"),
     )
     ids = tuple(description["ids"])
     return Model(steps, classifier, tuple(label["classes"]), label["name"], label["type"], ids, description["about"])

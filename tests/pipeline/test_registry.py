@@ -100,5 +100,5 @@ def test_a_newer_or_damaged_model_is_refused(cli, tmp_path):
     folder, rows = Path(shutil.copytree(FIXTURES[0], tmp_path / "model")), FIXTURES[0] / "rows.parquet"
     (folder / "arrays.npz").write_bytes((folder / "arrays.npz").read_bytes()[:-40])
     assert "damaged" in cli("evaluate", folder, rows, code=3).error
-    (folder / "model.json").write_text(json.dumps({"format": "svm-pipeline-model", "format_version": 2}))
-    assert "format version 2, newer" in cli("evaluate", folder, rows, code=3).error
+    (folder / "model.json").write_text(json.dumps({"format": "svm-pipeline-model", "format_version": 99}))
+    assert "format version 99, newer" in cli("evaluate", folder, rows, code=3).error

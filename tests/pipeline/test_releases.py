@@ -56,8 +56,9 @@ def identity(line):
 
 
 @pytest.mark.parametrize(("line", "then"), released("jobs").items())
-def test_a_job_keeps_its_identity(line, then):
-    assert identity(line) == then
+def test_a_job_keeps_its_identity_unless_it_had_class_weights_with_probabilities(line, then):
+    corrected = "probability" in line and ("class_weight" in line or line.startswith("tune model.type=lda"))
+    assert (identity(line) != then) == corrected
 
 
 def test_its_checkpoint_is_resumed(cli, tmp_path):
