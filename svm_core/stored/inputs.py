@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import date, datetime
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -175,4 +176,41 @@ class Vector(Input):
         return np.asarray(value, np.float64)[None, :]
 
 
-KINDS: dict[str, type[Input]] = {each.kind: each for each in (Number, Category, Vector)}
+@dataclass(frozen=True)
+class Calendar(Input):
+    """Hour, weekday and month, each as a point on a circle, so that 23:00 lies beside midnight."""
+
+    zone: str | None = None  # whose clocks count. None takes each time as its own clock shows it
+
+    kind, noun = "calendar", "time"
+    format_version = 2
+    width = 6
+    example = "2000-01-01"
+
+    def feature_name(self, at: int) -> str:
+        return f"{self.name}: {('sine', 'cosine')[at % 2]} of the {('hour', 'weekday', 'month')[at // 2]}"
+
+    def read(self, series: Any) -> Array:
+        if series.dtype.kind == "M":
+            clock = (series.dt.tz_convert(self.zone) if self.zone and series.dt.tz else series).dt
+            parts = [
+                each.to_numpy(np.float64, na_value=np.nan) for each in (clock.hour, clock.day_of_week, clock.month)
+            ]
+            places = np.column_stack(parts)
+        else:
+            codes, values = series.factorize()
+            places = np.array([*map(self._place, values), (np.nan,) * 3])[codes]
+        angles = 2 * np.pi * (places - [0, 0, 1]) / [24, 7, 12]
+        return np.stack([np.sin(angles), np.cos(angles)], axis=2).reshape(len(series), self.width)
+
+    def _place(self, value: Any) -> tuple[int, int, int]:
+        import pandas as pd
+
+        if not isinstance(value, str | date):
+            raise TypeError(f"{value!r} is neither a timestamp nor ISO text such as 2025-12-31T23:00")
+        moment = pd.Timestamp(datetime.fromisoformat(value) if isinstance(value, str) else value)
+        moment = moment.tz_convert(self.zone) if self.zone and moment.tz else moment
+        return moment.hour, moment.weekday(), moment.month
+
+
+KINDS: dict[str, type[Input]] = {each.kind: each for each in (Number, Category, Vector, Calendar)}
