@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -33,29 +33,44 @@ class Span(NamedTuple):
 class Batch:
     table: Any
     spans: tuple[Span, ...]
+    kept: Array | None = None  # the positions among the spans' rows that the table holds, unless it holds them all
 
     def __len__(self) -> int:
-        return sum(span.stop - span.start for span in self.spans)
+        return len(self.table)
 
     @property
     def row_ids(self) -> Array:
         """Each row's number in the whole dataset."""
-        return np.concatenate([span.file.first_row + np.arange(span.start, span.stop) for span in self.spans])
+        return self._of_kept([span.file.first_row + np.arange(span.start, span.stop) for span in self.spans])
 
     @property
     def windows(self) -> Array:
         """The row id at which each row's window starts."""
-        return np.concatenate([s.file.first_row + np.arange(s.start, s.stop) // WINDOW * WINDOW for s in self.spans])
+        return self._of_kept([s.file.first_row + np.arange(s.start, s.stop) // WINDOW * WINDOW for s in self.spans])
+
+    def where(self, mask: Array) -> "Batch":
+        if mask.all():
+            return self
+        return Batch(
+            self.table.filter(mask), self.spans, np.flatnonzero(mask) if self.kept is None else self.kept[mask]
+        )
+
+    def _of_kept(self, values: list[Array]) -> Array:
+        return np.concatenate(values) if self.kept is None else np.concatenate(values)[self.kept]
+
+    def _by_file(self) -> Iterator["Batch"]:
+        edges = np.cumsum([0, *(span.stop - span.start for span in self.spans)])
+        kept = np.arange(edges[-1]) if self.kept is None else self.kept
+        for span, edge, (start, stop) in zip(self.spans, edges, pairwise(np.searchsorted(kept, edges)), strict=False):
+            yield Batch(self.table.slice(start, stop - start), (span,), kept[start:stop] - edge)
 
     def apply(self, function: Callable[["Batch"], Result]) -> Result:
         """`function(self)`, with the file named in any complaint about a column."""
         try:
             return function(self)
         except (ColumnError, OverflowError, UnicodeDecodeError) as error:
-            start = 0
-            for span in self.spans if len(self.spans) > 1 else ():
-                Batch(self.table.slice(start, span.stop - span.start), (span,)).apply(function)
-                start += span.stop - span.start
+            for part in self._by_file() if len(self.spans) > 1 else ():
+                part.apply(function)
             others = f" and the {len(self.spans) - 1} file(s) after it" if len(self.spans) > 1 else ""
             reason = self._bad_text() if isinstance(error, UnicodeDecodeError) else None
             raise DataError(f"{self.spans[0].file.place}{others}: {reason or error}") from None

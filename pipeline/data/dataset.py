@@ -14,9 +14,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pipeline.data.footers import Shape, read_footers
+from pipeline.data.hive import hive_types, hive_value
 from pipeline.data.listing import Listed, list_files
 from pipeline.data.storage import Place
-from pipeline.data.types import EXACT, GROWABLE_SIZE, common_type, kind_of
+from pipeline.data.types import EXACT, GROWABLE_SIZE, common_type, is_time, kind_of
 from pipeline.errors import DataError
 from svm_core.threads import run_each
 
@@ -70,6 +71,10 @@ class Column:
         kind = next((kind for kind in kinds if kind != "unusable"), "unusable") if kinds else "null"
         return "category" if kind == "number" and self.categorical else kind
 
+    @property
+    def holds_times(self) -> bool:
+        return self.kind != "null" and all(is_time(kind) or kind_of(kind) == "null" for kind in self.types)
+
     def first_filled(self, kind: Any) -> File | None:
         """The first file with a value of this type. A blank column's type is only its writer's guess."""
         files = chain.from_iterable(self.types[kind])
@@ -87,13 +92,7 @@ class Dataset:
         run_each(File.require_unchanged, self.files, threads=8 if self.files[0].place.scheme else 1)
 
     def find(self, name: str) -> str:
-        """The one column that this name means, give or take letter case and spaces; else the name as it is."""
-        alike = (
-            [name]
-            if name in self.columns
-            else [known for known in self.columns if plain_name(known) == plain_name(name)]
-        )
-        return alike[0] if len(alike) == 1 else name
+        return spelled_as(name, self.columns)
 
     def column(self, name: str, role: str = "") -> Column:
         if name not in self.columns:
@@ -126,19 +125,32 @@ def plain_name(name: str) -> str:
     return "_".join(unicodedata.normalize("NFC", name).lower().split())
 
 
+def spelled_as(name: str, known: Collection[str]) -> str:
+    """The one known name that this one means, give or take letter case and spaces; else the name as it is."""
+    alike = [name] if name in known else [each for each in known if plain_name(each) == plain_name(name)]
+    return alike[0] if len(alike) == 1 else name
+
+
 def open_dataset(location: str, allow_empty: bool = False) -> Dataset:
-    footers = read_footers(listed := list_files(location))
+    return dataset_of(location, list_files(location), allow_empty=allow_empty)
+
+
+def dataset_of(
+    location: str, listed: list[Listed], ruled_out: Sequence[Listed] = (), allow_empty: bool = False
+) -> Dataset:
+    """Files that are `ruled_out` are not opened. Their names still count in the types of the partition keys."""
+    footers = read_footers(listed)
     kept = [(each, *footer) for each, footer in zip(listed, footers, strict=True) if sum(footer.row_groups)]
     if not kept and not allow_empty:
         raise DataError(f"{location} has no rows")
     kept = kept or [(listed[0], *footers[0])]
-    hive_types = _hive_types([each for each, *_ in kept])
+    key_types = hive_types([*(each for each, *_ in kept), *ruled_out])
 
     files: list[File] = []
     layouts: dict[tuple[Shape, tuple[str, ...]], list[File]] = defaultdict(list)
     rows = 0
     for each, shape, row_groups in kept:
-        hive = {key: _hive_value(text, hive_types[key]) for key, text in each.hive.items() if key not in shape.names}
+        hive = {key: hive_value(text, key_types[key]) for key, text in each.hive.items() if key not in shape.names}
         files.append(File(each.place, each.size, each.modified, hive, row_groups, rows))
         layouts[shape, tuple(hive)].append(files[-1])
         rows += sum(row_groups)
@@ -165,33 +177,3 @@ def _columns(layouts: list[tuple[Shape, list[File]]]) -> dict[str, Column]:
         if common_type(column.types) is None:
             column.types = {kind: files for kind, files in column.types.items() if column.first_filled(kind)}
     return columns
-
-
-def _hive_types(listed: list[Listed]) -> dict[str, Any]:
-    """A folder's value is a number only if that loses nothing: `01` and `1` stay two strings."""
-    values: dict[str, set[str]] = {}
-    for each in listed:
-        for key, text in each.hive.items():
-            values.setdefault(key, set()).update([] if text is None else [text])
-    patterns = {
-        r"0|-?[1-9][0-9]{0,17}": pa.int64(),
-        r"-?(0|[1-9][0-9]*)\.(0|[0-9]*[1-9])": pa.float64(),
-        r"true|false": pa.bool_(),
-        r"True|False": pa.bool_(),
-        r"[0-9]{4}-(0[1-9]|1[0-2])-(0[1-9]|[12][0-9]|3[01])": pa.date32(),
-        r"[0-9]{4}-[0-9]{2}-[0-9]{2}[ T][0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]{1,9})?": pa.timestamp("ns"),
-    }
-
-    def fits(texts: set[str], pattern: str) -> bool:
-        with suppress(pa.ArrowInvalid):
-            return all(re.fullmatch(pattern, text) and _hive_value(text, patterns[pattern]).is_valid for text in texts)
-        return False
-
-    return {
-        key: next((patterns[each] for each in patterns if fits(texts, each)), pa.string())
-        for key, texts in values.items()
-    }
-
-
-def _hive_value(text: str | None, kind: Any) -> Any:
-    return pa.scalar(text, pa.string()).cast(kind)

@@ -35,6 +35,10 @@ def is_bytes(kind: Any) -> bool:
     return bool(types.is_binary(kind) or types.is_large_binary(kind) or types.is_binary_view(kind))
 
 
+def is_time(kind: Any) -> bool:
+    return bool(types.is_timestamp(plain(kind)) or types.is_date(plain(kind)))
+
+
 def is_list(kind: Any) -> bool:
     return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
 

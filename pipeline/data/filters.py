@@ -1,0 +1,100 @@
+"""One condition of `data.filters`, on a column of any type. Nulls behave as in pyarrow's filters."""
+
+import math
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import types
+
+from pipeline.data.columns import distinct, numbers
+from pipeline.data.dataset import Dataset
+from pipeline.data.times import instant_of, instants, zone_of
+from pipeline.data.types import is_time, kind_of
+from pipeline.errors import ConfigError
+from svm_core.stored.columns import ColumnError, category_name
+from svm_core.stored.matrices import Array
+
+_ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+
+
+@dataclass(frozen=True)
+class Condition:
+    column: str
+    operator: str
+    value: Any  # text or None; a list of those for `in` and `not in`
+
+    def holds(self, array: Any) -> Array:
+        given = self.value if isinstance(self.value, list) else [self.value]
+        texts = [text for text in given if text is not None]
+        try:
+            matches, null = self._matches(array, texts)
+        except ValueError as error:
+            problem = f"is {array.type}, and data.filters cannot compare it with {self.value!r:.100}: {error}"
+            raise ColumnError(self.column, problem) from None
+        matches = np.where(null, None in given, matches)
+        return ~matches if self.operator == "not in" else ~matches & ~null if self.operator == "!=" else matches
+
+    def _matches(self, array: Any, texts: list[str]) -> tuple[Array, Array]:
+        """Which rows equal one of the values, or are in the order asked for; and which are null."""
+        kind = array.type
+        if kind_of(kind) == "category":
+            codes, names = distinct(array)
+            return np.append(self._match_text(list(map(category_name, names)), texts), False)[codes], codes < 0
+        null = array.is_null(nan_is_null=True).to_numpy(zero_copy_only=False)
+        if is_time(kind):
+            return self._compare(instants(array), [instant_of(text, zone_of(kind)) for text in texts]), null
+        if types.is_boolean(kind):
+            return self._compare(numbers(array), list(map(_truth, texts))), null
+        if types.is_integer(kind):
+            return self._compare(array.fill_null(0).to_numpy(), list(map(_number, texts))), null
+        if kind_of(kind) == "number":
+            with np.errstate(over="ignore"):  # 0.1 means float32's own 0.1 in such a column
+                values = numbers(array)
+                return self._compare(values, [values.dtype.type(_number(text)) for text in texts]), null
+        if texts and kind_of(kind) != "null":
+            raise ValueError("such a column can only be compared with null")
+        return np.zeros(len(array), bool), null
+
+    def _match_text(self, names: list[str], texts: list[str]) -> Array:
+        """Text is put in order with a number as a number: by the alphabet, 10 would come before 6."""
+        if self.operator in _ORDERS and texts[0].lstrip("+-").replace(".", "", 1).isdigit():
+            return self._compare(np.array(list(map(_number, names))), [_number(texts[0])])
+        if self.operator in _ORDERS:
+            return np.array([_ORDERS[self.operator](name, texts[0]) for name in names], bool)
+        return np.array(list(map(set(texts).__contains__, names)), bool)
+
+    def _compare(self, values: Array, wanted: list[Any]) -> Array:
+        if self.operator in _ORDERS:
+            return np.asarray(_ORDERS[self.operator](values, wanted[0]))
+        return np.isin(values, wanted)
+
+
+def conditions_on(dataset: Dataset, filters: Sequence[tuple[str, str, Any]]) -> tuple[Condition, ...]:
+    """The filters under this dataset's spelling of their columns, checked against those columns' types."""
+    found = tuple(Condition(dataset.column(dataset.find(name), "data.filters").name, *rest) for name, *rest in filters)
+    for each in found:
+        try:
+            each.holds(pa.nulls(0, dataset.schema([each.column]).field(0).type))
+        except ColumnError as error:
+            raise ConfigError(f"{dataset.location}: {error}") from None
+    return found
+
+
+def _number(text: str) -> float:
+    try:
+        value = float(text)
+    except ValueError:
+        value = math.nan
+    if math.isnan(value):
+        raise ValueError(f"{text!r:.100} is not a number")
+    return int(text) if text.lstrip("+-").isdigit() and abs(value) < 2**65 else value
+
+
+def _truth(text: str) -> bool:
+    if text.lower() not in ("true", "false", "1", "0"):
+        raise ValueError(f"{text!r:.100} is neither true nor false")
+    return text.lower() in ("true", "1")

@@ -1,0 +1,64 @@
+"""Times as whole microseconds since 1970 in UTC, which every type of time column can be compared in."""
+
+import re
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from pipeline.data.columns import distinct
+from pipeline.data.types import is_time
+from svm_core.stored.columns import category_name
+from svm_core.stored.matrices import Array
+
+NO_TIME = np.iinfo(np.int64).min
+_HOURS = {"h": 1, "d": 24, "w": 7 * 24}
+
+
+def zone_of(arrow_type: Any) -> str | None:
+    return getattr(arrow_type, "tz", None)
+
+
+def instants(array: Any) -> Array:
+    """NO_TIME for null. Anything but timestamps and dates is read as ISO text, or raises ValueError."""
+    if is_time(array.type):
+        whole = array.cast(pa.timestamp("us", zone_of(array.type)), safe=False).cast(pa.int64())
+        return np.asarray(whole.fill_null(NO_TIME).to_numpy())
+    codes, values = distinct(array)
+    return np.asarray(np.array([*(instant_of(category_name(value)) for value in values), NO_TIME], np.int64)[codes])
+
+
+def instant_of(text: str, zone: str | None = None) -> int:
+    """A year or a month is its first moment. A time without an offset is on the clocks of `zone`."""
+    missing = "-01-01" if re.fullmatch(r"[0-9]{4}", text) else "-01" if re.fullmatch(r"[0-9]{4}-[0-9]{2}", text) else ""
+    try:
+        moment = pd.Timestamp(datetime.fromisoformat(text + missing))
+    except ValueError:
+        raise ValueError(f"{text!r} is not a time in ISO form, such as 2013-12-31") from None
+    return _instant(moment, zone)
+
+
+def earlier(instant: int, span: str, zone: str | None) -> int:
+    """Months are those of the calendar in `zone`. A day is 24 hours."""
+    count, unit = int(span.rstrip("hdwmo")), span.lstrip("0123456789")
+    if unit != "mo":
+        return instant - count * _HOURS[unit] * 3_600_000_000
+    local = _moment(instant, zone).tz_localize(None)
+    return _instant(local - pd.DateOffset(months=min(count, 12 * (local.year - 2))), zone)
+
+
+def time_text(instant: int, zone: str | None) -> str:
+    moment = _moment(instant, zone)
+    return str(moment.date() if moment == moment.normalize() else moment.replace(microsecond=0))
+
+
+def _moment(instant: int, zone: str | None) -> Any:
+    return pd.Timestamp(instant, unit="us", tz=zone)
+
+
+def _instant(moment: Any, zone: str | None) -> int:
+    if zone and moment.tz is None:
+        moment = moment.tz_localize(zone, ambiguous=True, nonexistent="shift_forward")
+    return int(moment.as_unit("us").asm8.astype(np.int64))
