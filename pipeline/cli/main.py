@@ -84,11 +84,11 @@ def tune(session: Session, settings: Sequence[str]) -> Result:
 def check(session: Session, settings: Sequence[str]) -> Result:
     """Check config, data, cluster and MLflow, without training."""
     config = _config(settings)
-    from pipeline.jobs import preflight
+    from pipeline.jobs import check as job
     from pipeline.tune.grid import check_grid
 
     check_grid(config)
-    return preflight.check(config)
+    return job.check(config)
 
 
 @command

@@ -173,7 +173,8 @@ def _parse(text: str, source: str) -> Any:
         raise ConfigError(f"{source} is nested too deeply") from None
     except yaml.MarkedYAMLError as error:  # without its snippet of the file, which may cut through a secret
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise ConfigError(f"{source}, line {line}: not valid YAML: {error.problem}") from None
+        hint = "; put an operator such as '>=' in quotes" if "'>'" in str(error.problem) else ""
+        raise ConfigError(f"{source}, line {line}: not valid YAML: {error.problem}{hint}") from None
     except yaml.YAMLError as error:
         raise ConfigError(f"{source} is not valid YAML: {brief(error)}") from None
     documents = [document for document in documents if document is not None]

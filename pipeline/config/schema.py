@@ -6,6 +6,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
+from pipeline.config.rows import read_filters, read_span
+
 MOST_CANDIDATES = 1000
 
 
@@ -37,6 +39,7 @@ Whole = Annotated[int, BeforeValidator(_whole)]
 Count = Annotated[Whole, Field(ge=1, le=10**12)]
 Text = Annotated[str, Field(min_length=1)]
 Names = Annotated[list[Text], BeforeValidator(_listed), AfterValidator(_distinct)]
+Span = Annotated[str, BeforeValidator(read_span)]
 AnyCase = BeforeValidator(_folded)
 Metric = Annotated[Literal["accuracy", "balanced_accuracy", "precision", "recall", "f1", "roc_auc"], AnyCase]
 
@@ -54,6 +57,18 @@ class Data(Section):
     exclude: Names = []
     id: Names = []
     weight: Text | None = None
+    filters: Annotated[list[tuple[str, str, Any]], BeforeValidator(read_filters)] = []
+    time: Text | None = None
+    test_last: Span | None = None
+    train_last: Span | None = None
+
+    @model_validator(mode="after")
+    def _windows_have_a_time(self) -> Self:
+        if (self.test_last or self.train_last) and not self.time:
+            raise ValueError(f"data.{'test' if self.test_last else 'train'}_last needs data.time, the column of times")
+        if self.test_last and self.test:
+            raise ValueError("give data.test or data.test_last, not both")
+        return self
 
     @model_validator(mode="after")
     def _one_role_each(self) -> Self:
@@ -71,6 +86,7 @@ class Preprocess(Section):
     scale: Annotated[Literal["standard", "minmax", "none"], AnyCase] = "standard"
     missing: Annotated[Literal["impute", "error"], AnyCase] = "impute"
     max_categories: Annotated[Count, Field(le=10_000)] = 100
+    timestamps: Annotated[Literal["ignore", "calendar"], AnyCase] = "ignore"
 
 
 class Model(Section):
@@ -218,7 +234,11 @@ class Config(Section):
 
     @property
     def holdout(self) -> float:
-        return 0.0 if self.data.test else self.data.holdout
+        return 0.0 if self.data.test or self.data.test_last else self.data.holdout
+
+    @property
+    def has_test_rows(self) -> bool:
+        return bool(self.data.test or self.data.test_last or self.data.holdout)
 
 
 def all_keys() -> list[str]:

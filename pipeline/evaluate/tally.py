@@ -106,7 +106,7 @@ def tally_chunk(chunk: Chunk, examples: Examples, classifier: Classifier, thread
         rows, codes, columns = examples.choose(batch)
         return tally(classifier, examples.preprocessor.transform(select(columns, rows)), codes, threads)
 
-    return reduce(operator.add, (batch.apply(tally_batch) for batch in chunk.batches(examples.roles.schema)))
+    return reduce(operator.add, (batch.apply(tally_batch) for batch in examples.batches(chunk)))
 
 
 def tally_partition(partition: Partition, classifier: Classifier, stride: int) -> Tally:

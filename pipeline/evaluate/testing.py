@@ -2,7 +2,7 @@
 
 import logging
 import operator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
@@ -14,9 +14,9 @@ from pipeline.data.dataset import Dataset
 from pipeline.errors import DataError
 from pipeline.evaluate.tally import Tally, tally_chunk
 from pipeline.prepare.examples import Examples, scoring_chunks
-from pipeline.prepare.holdout import Holdout
 from pipeline.prepare.labels import UNKNOWN
 from pipeline.prepare.roles import scoring_roles
+from pipeline.prepare.split import Split, no_rows_meet_the_filters
 from pipeline.prepare.survey import select
 from svm_core.stored.matrices import Array
 from svm_core.stored.model import Model
@@ -30,7 +30,7 @@ class TestRows:
     engine: Engine
     dataset: Dataset
     label: str
-    holdout: Holdout | None = None  # None: the whole dataset
+    split: Split
 
     def check(self, preprocessor: Preprocessor, classes: tuple[Any, ...]) -> None:
         """Read every row once, so that a fault in them shows before a long fit and not after it."""
@@ -48,7 +48,7 @@ class TestRows:
         )
         if not checked:
             self._judge(total.rows, total.confusion[-1].sum(), model.classes)
-        elif self.holdout:  # which `check` never reads
+        elif not self.split.all_test:  # which `check` never reads
             self._warn_of_unknown(total.confusion[-1].sum())
         return total
 
@@ -61,18 +61,17 @@ class TestRows:
             log.warning("%s has %d row(s) with a label that the model lacks; they count as errors", self._where, rows)
 
     def _judge(self, rows: int, unknown: int, classes: tuple[Any, ...]) -> None:
+        if not rows and self.split.conditions:
+            raise no_rows_meet_the_filters(self.dataset.location)
         if rows == unknown:
             raise DataError(f"{self._where} has no row with one of the model's classes, {list(classes)[:20]}")
         self._warn_of_unknown(unknown)
-        if not self.holdout and rows < self.dataset.rows:
+        if self.split.all_test and not self.split.conditions and rows < self.dataset.rows:
             log.warning("%s has %d null(s); those rows are not scored", self._where, self.dataset.rows - rows)
 
     def _examples(self, preprocessor: Preprocessor, classes: tuple[Any, ...]) -> Examples:
         roles = scoring_roles(self.dataset, preprocessor.inputs, self.label, [])
-        if self.holdout:
-            names = [*roles.schema.names, *(spec.name for spec in self.holdout.needs), *self.holdout.ids]
-            roles = replace(roles, schema=self.dataset.schema(names))
-        return Examples(roles, preprocessor, classes, self.holdout, held_out=True)
+        return Examples(roles, preprocessor, classes, self.split, testing=True)
 
 
 def _count(chunk: Chunk, examples: Examples) -> Array:
@@ -81,4 +80,4 @@ def _count(chunk: Chunk, examples: Examples) -> Array:
         examples.preprocessor.encode(select(columns, rows))
         return np.array([len(rows), np.sum(codes == UNKNOWN)])
 
-    return sum((batch.apply(count) for batch in chunk.batches(examples.roles.schema)), np.zeros(2, int))
+    return sum((batch.apply(count) for batch in examples.batches(chunk)), np.zeros(2, int))

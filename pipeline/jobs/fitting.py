@@ -23,12 +23,13 @@ from pipeline.evaluate.metrics import metrics_of
 from pipeline.evaluate.tally import Tally, tally_partition
 from pipeline.evaluate.testing import TestRows
 from pipeline.jobs.preflight import Setup
+from pipeline.jobs.readiness import get_ready
 from pipeline.jsonable import finite
-from pipeline.prepare.examples import Prepared, prepare
+from pipeline.prepare.examples import Prepared
 from pipeline.prepare.roles import label_type
 from pipeline.track.run import Run
 from pipeline.train.checkpoints import Checkpoints
-from pipeline.train.settings import check_start_weights, core_settings, weighting_of
+from pipeline.train.settings import core_settings, weighting_of
 from pipeline.train.supervisor import Listener, Supervisor
 from pipeline.train.support_table import write_support_table
 from svm_core.errors import UnsolvableError
@@ -56,11 +57,10 @@ class Fitted:
 
 def fit(run: Run, setup: Setup, checkpoints: Checkpoints, progress: Listener, tuned: bool) -> Fitted:
     config, engine, began = setup.config, setup.engine, time.perf_counter()
-    prepared = prepare(engine, setup.datasets["train"], setup.roles, config)
-    test, metrics = _test_rows(setup, prepared), _sizes(prepared)
+    ready = get_ready(setup)
+    prepared, test, metrics = ready.prepared, ready.test, _sizes(ready.prepared)
     classes, width = prepared.training.classes, prepared.training.preprocessor.width
     weighting = weighting_of(config.model, classes, prepared.class_totals, config.seed)
-    check_start_weights(config.model, len(classes), width)
     log.info(
         "%s training rows, %s features, %s classes", *map("{:,}".format, (prepared.survey.rows, width, len(classes)))
     )
@@ -135,15 +135,6 @@ def _require_converged(run: Run, trained: Trained, tol: float, metrics: dict[str
             f"not converged{gap}: {trained.outcome.advice}", {"converged": False, "metrics": metrics}
         )
     log.info("%s in %.1f s%s", "converged" if gap else "fitted", metrics["fit_seconds"], gap)
-
-
-def _test_rows(setup: Setup, prepared: Prepared) -> TestRows | None:
-    examples, label = prepared.training, setup.roles.label or ""
-    if dataset := setup.datasets.get("test"):
-        test = TestRows(setup.engine, dataset, label)
-        test.check(examples.preprocessor, examples.classes)
-        return test
-    return TestRows(setup.engine, prepared.dataset, label, examples.holdout) if prepared.survey.held_out else None
 
 
 def _log_config(run: Run, config: Config, folder: Path, tuned: bool) -> None:

@@ -46,7 +46,7 @@ def release(run: Run, setup: Setup, fitted: Fitted) -> dict[str, Any]:
 def _verify(fitted: Fitted, folder: Path) -> None:
     """The downloaded model, given a raw frame as a service would, must repeat this process's predictions."""
     model, examples = fitted.model, fitted.prepared.training
-    for batch in (batch for chunk in fitted.prepared.chunks for batch in chunk.batches(examples.roles.schema)):
+    for batch in (batch for chunk in fitted.prepared.chunks for batch in examples.batches(chunk)):
         if len(rows := examples.choose(batch)[0]):
             break
     table = batch.table.select([spec.name for spec in model.preprocessor.inputs]).take(

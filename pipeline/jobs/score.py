@@ -10,7 +10,7 @@ from pyarrow import fs
 from pipeline.cluster.connect import open_engine
 from pipeline.config.schema import Config
 from pipeline.data.chunks import Batch, Chunk
-from pipeline.data.dataset import open_dataset
+from pipeline.data.listing import list_files
 from pipeline.data.storage import locate
 from pipeline.errors import ConfigError
 from pipeline.evaluate.metrics import metrics_of
@@ -19,6 +19,8 @@ from pipeline.jobs.models import open_model
 from pipeline.prepare.encoders import columns_of
 from pipeline.prepare.examples import scoring_chunks
 from pipeline.prepare.roles import Roles, scoring_roles
+from pipeline.prepare.sources import open_for_scoring
+from pipeline.prepare.split import Split
 from pipeline.train.supervisor import Listener
 from pipeline.train.support_table import label_array, with_ids
 from svm_core.monitor import Event
@@ -28,17 +30,18 @@ log = logging.getLogger(__name__)
 
 
 def predict(model_uri: str, source: str, output: str, config: Config, progress: Listener) -> dict[str, Any]:
-    dataset, target = open_dataset(source, allow_empty=True), locate(output)
+    dataset, target = open_for_scoring(source, config.data, allow_empty=True), locate(output)
     if output.endswith("/") or target.info().type == fs.FileType.Directory:
         target = target / "predictions.parquet"
     inside = f"{target}".startswith(f"{locate(source)}/") and not target.path.rpartition("/")[2].startswith(("_", "."))
-    if inside or str(target) in {str(file.place) for file in dataset.files}:
+    if inside or str(target) in {str(file.place) for file in list_files(source)}:
         raise ConfigError(f"the output {target} would {'become part of' if inside else 'replace'} the input")
     model = open_model(model_uri, config.mlflow)
     ids = config.data.id or [name for name in model.ids if dataset.find(name) in dataset.columns]
     if len(ids) < len(model.ids) and not config.data.id:
         log.warning("%s lacks some of the model's id columns, %s", source, list(model.ids))
     roles = scoring_roles(dataset, model.preprocessor.inputs, None, ids)
+    split, rows = Split.for_scoring(dataset, config.data), 0
     empty = _predictions(model, roles, 1, Batch(roles.schema.empty_table(), ()))
 
     with (
@@ -48,18 +51,19 @@ def predict(model_uri: str, source: str, output: str, config: Config, progress: 
     ):
         chunks = scoring_chunks(engine, dataset, roles, model.preprocessor)
         for done, table in enumerate(
-            engine.stream(_predict_chunk, chunks, model, roles, engine.threads_for(len(chunks))), 1
+            engine.stream(_predict_chunk, chunks, split, model, roles, engine.threads_for(len(chunks))), 1
         ):
             writer.write_table(table)
+            rows += len(table)
             progress(Event("chunk", done, total=len(chunks)))
-    return {"status": "predicted", "rows": dataset.rows, "output": str(target), "columns": empty.column_names}
+    return {"status": "predicted", "rows": rows, "output": str(target), "columns": empty.column_names}
 
 
 def evaluate(model_uri: str, source: str, config: Config) -> dict[str, Any]:
-    dataset, model = open_dataset(source), open_model(model_uri, config.mlflow)
+    dataset, model = open_for_scoring(source, config.data), open_model(model_uri, config.mlflow)
     label = config.data.label if "label" in config.data.model_fields_set else model.label
     with open_engine(config.cluster) as engine:
-        tally = TestRows(engine, dataset, label).score(model)
+        tally = TestRows(engine, dataset, label, Split.for_scoring(dataset, config.data)).score(model)
     metrics = metrics_of(tally, model.classifier.has_probabilities)
     return {
         "status": "evaluated",
@@ -69,9 +73,10 @@ def evaluate(model_uri: str, source: str, config: Config) -> dict[str, Any]:
     }
 
 
-def _predict_chunk(chunk: Chunk, model: Model, roles: Roles, threads: int) -> Any:
+def _predict_chunk(chunk: Chunk, split: Split, model: Model, roles: Roles, threads: int) -> Any:
     return pa.concat_tables(
-        batch.apply(lambda part: _predictions(model, roles, threads, part)) for batch in chunk.batches(roles.schema)
+        batch.apply(lambda part: _predictions(model, roles, threads, part))
+        for batch in split.batches(chunk, roles.schema)
     )
 
 

@@ -13,11 +13,13 @@ import numpy as np
 from pipeline.config.schema import Preprocess
 from pipeline.data import dataset
 from pipeline.data.columns import distinct, numbers, vectors
-from pipeline.data.types import kind_of
+from pipeline.data.times import zone_of
+from pipeline.data.types import common_type, is_text, is_time, kind_of, plain
 from pipeline.errors import DataError
 from pipeline.prepare.statistics import Counts, Moments
+from svm_core.stored import frames
 from svm_core.stored.columns import Categories, Column, ColumnError
-from svm_core.stored.inputs import NULL_REFUSED, Category, Input, Number, Vector
+from svm_core.stored.inputs import NULL_REFUSED, Calendar, Category, Input, Number, Vector
 from svm_core.stored.matrices import Array, is_sparse
 
 FREE_TEXT_LETTERS = 50
@@ -118,6 +120,23 @@ class VectorEncoder(NumberEncoder):
         return spec.resized(vectors(array, spec.name, spec.growable))
 
 
+class CalendarEncoder(NumberEncoder):
+    def propose(self, column: dataset.Column) -> Input:
+        return Calendar(column.name, zone_of(common_type(column.types)))
+
+    def accepts(self, arrow_type: Any) -> bool:
+        return is_time(arrow_type) or is_text(plain(arrow_type))
+
+    def read(self, array: Any, spec: Calendar) -> Column:
+        series = array.to_pandas(date_as_object=False)
+        return frames.columns_of(series.to_frame(spec.name), [spec])[spec.name]
+
+    def fit(self, spec: Any, summary: Any, rows: int, settings: Preprocess) -> Encoding:
+        """The circles stay round. One on which training never moved is switched off, as a constant is."""
+        moves = np.repeat((summary.most > summary.least).reshape(-1, 2).any(axis=1), 2)
+        return Encoding(spec, summary.mean, np.zeros(spec.width), 1.0 * moves)
+
+
 class CategoryEncoder(Encoder):
     def propose(self, column: dataset.Column) -> Input:
         return Category(column.name)
@@ -159,7 +178,12 @@ class CategoryEncoder(Encoder):
         return Encoding(spec, np.zeros(spec.width), np.zeros(spec.width), np.ones(spec.width))
 
 
-ENCODERS: dict[str, Encoder] = {"number": NumberEncoder(), "category": CategoryEncoder(), "vector": VectorEncoder()}
+ENCODERS: dict[str, Encoder] = {
+    "number": NumberEncoder(),
+    "category": CategoryEncoder(),
+    "vector": VectorEncoder(),
+    "calendar": CalendarEncoder(),
+}
 
 
 def columns_of(table: Any, inputs: Sequence[Input]) -> dict[str, Column]:

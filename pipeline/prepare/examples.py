@@ -1,4 +1,4 @@
-"""Labelled rows as features and class codes: one side of the holdout, or a whole dataset."""
+"""Labelled rows as features and class codes: one side of a split."""
 
 import logging
 from collections.abc import Iterator, Sequence
@@ -8,16 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.cluster.dealing import Block, Layout, plan_layout
+from pipeline.cluster.dealing import Block, Layout, mix, plan_layout
 from pipeline.cluster.engine import Engine
-from pipeline.config.schema import Config
+from pipeline.config.schema import Config, Data
 from pipeline.data.chunks import WINDOW, Batch, Chunk, batch_rows_for, plan_chunks
 from pipeline.data.dataset import Dataset
 from pipeline.errors import DataError
 from pipeline.prepare.encoders import columns_of
-from pipeline.prepare.holdout import Holdout
+from pipeline.prepare.holdout import id_hashes
 from pipeline.prepare.labels import NULL, class_codes, read_weights, too_many_classes
 from pipeline.prepare.roles import Roles, leave_out
+from pipeline.prepare.split import Split, no_rows_meet_the_filters
 from pipeline.prepare.survey import Survey, entries_per_row, fit_preprocessor, require_width, select, survey_chunk
 from svm_core.stored.columns import Column
 from svm_core.stored.matrices import Array
@@ -32,29 +33,38 @@ class Examples:
     roles: Roles
     preprocessor: Preprocessor
     classes: tuple[Any, ...]
-    holdout: Holdout | None = None
-    held_out: bool = False  # which side
+    split: Split
+    testing: bool = False  # which side
+    grouped: bool = False  # blocks say which rows share an id
+
+    def batches(self, chunk: Chunk) -> Iterator[Batch]:
+        return self.split.batches(chunk, self.roles.schema)
 
     def choose(self, batch: Batch) -> tuple[Array, Array, dict[str, Column]]:
         """The positions of this side's labelled rows, their classes, and the model's columns for the whole batch."""
         assert self.roles.label is not None
         codes = class_codes(batch.table, self.roles.label, self.classes)
-        columns, wanted = columns_of(batch.table, self.preprocessor.inputs), codes != NULL
-        if self.holdout:
-            wanted &= self.holdout.mask(batch, self.preprocessor.inputs, columns) == self.held_out
+        columns = columns_of(batch.table, self.preprocessor.inputs)
+        wanted = (codes != NULL) & (self.split.tests(batch, self.preprocessor.inputs, columns) == self.testing)
         return (rows := np.flatnonzero(wanted)), codes[rows], columns
 
     def blocks(self, chunk: Chunk) -> Iterator[Block]:
         """Unscaled, as partitions store them."""
-        return (batch.apply(self._block) for batch in chunk.batches(self.roles.schema))
+        return (batch.apply(self._block) for batch in self.batches(chunk))
+
+    def groups(self, table: Any) -> Array:
+        """Mixed anew, so that they are independent of the holdout."""
+        return mix(id_hashes(table, self.roles.ids, refuse_nulls=False), 2**32)
 
     def _block(self, batch: Batch) -> Block:
         rows, codes, columns = self.choose(batch)
         block = {"X": self.preprocessor.encode(select(columns, rows)), "codes": codes, "row_ids": batch.row_ids[rows]}
-        if self.roles.weight and not self.held_out:
+        if self.roles.weight and not self.testing:
             block["weights"] = read_weights(batch.table, self.roles.weight, rows)
         if self.roles.ids:
             block["ids"] = batch.table.select(self.roles.ids).take(rows)
+        if self.grouped:
+            block["groups"] = self.groups(block["ids"])
         return block
 
 
@@ -74,19 +84,20 @@ class Prepared:
     def layout(self, engine: Engine, config: Config) -> Layout:
         sizes, scaling = (self.chunk_rows, self.row_bytes, engine.memory), self.training.preprocessor.scaling
         limits = (config.cascade.partitions, config.cascade.max_rows)
-        return plan_layout(self.training.blocks, self.chunks, *sizes, scaling, config.seed, *limits)
+        examples = replace(self.training, grouped=bool(config.data.id and config.model.probability))
+        return plan_layout(examples.blocks, self.chunks, *sizes, scaling, config.seed, *limits)
 
 
 def prepare(engine: Engine, dataset: Dataset, roles: Roles, config: Config) -> Prepared:
     require_width(roles.inputs, sparse=True)
-    holdout, chunks = Holdout(config.holdout, config.seed, roles.inputs, roles.ids), roles.chunks(dataset)
+    split, chunks = Split.for_training(engine, dataset, roles, config), roles.chunks(dataset)
     survey, chunk_rows = Survey(), []
-    for part in engine.stream(survey_chunk, chunks, roles, holdout, config.preprocess.missing == "error"):
+    for part in engine.stream(survey_chunk, chunks, roles, split, config.preprocess.missing == "error"):
         survey.add(part)
         chunk_rows.append(part.rows)
         if len(survey.class_rows) > MOST_CLASSES:
             raise DataError(f"{dataset.location}: {too_many_classes(config.data.label)}")
-    classes = _classes(survey, dataset, config.data.label)
+    classes = _classes(survey, dataset, split, config.data)
     if survey.null_labels:
         log.warning("%d row(s) have a null in %r and are not used", survey.null_labels, config.data.label)
 
@@ -101,12 +112,14 @@ def prepare(engine: Engine, dataset: Dataset, roles: Roles, config: Config) -> P
         log.warning(
             "the rows are sparse, and standard scaling inflates rare features: for text, set preprocess.scale=none"
         )
-    roles = roles if holdout.needs else roles.with_inputs(preprocessor.inputs)
     summaries = [survey.columns[spec.name] for spec in preprocessor.inputs]
     row_bytes = 12 * entries_per_row(summaries, survey.rows) + 8 if preprocessor.sparse else 8.0 * preprocessor.width
     batch_rows = batch_rows_for(max(row_bytes, roles.row_bytes))
-    chunks = [replace(chunk, batch_rows=batch_rows) for chunk in chunks]
-    return Prepared(dataset, Examples(roles, preprocessor, classes, holdout), survey, chunks, chunk_rows, row_bytes)
+    # Dropping a chunk deals the others differently, which the checkpoint of a job with neither key would not survive.
+    used = [at for at, rows in enumerate(chunk_rows) if rows or not (split.conditions or split.window)]
+    chunks, chunk_rows = [replace(chunks[at], batch_rows=batch_rows) for at in used], [chunk_rows[at] for at in used]
+    examples = Examples(roles.with_inputs(preprocessor.inputs), preprocessor, classes, split)
+    return Prepared(dataset, examples, survey, chunks, chunk_rows, row_bytes)
 
 
 def scoring_chunks(engine: Engine, dataset: Dataset, roles: Roles, preprocessor: Preprocessor) -> Sequence[Chunk]:
@@ -116,13 +129,23 @@ def scoring_chunks(engine: Engine, dataset: Dataset, roles: Roles, preprocessor:
     return plan_chunks(dataset, rows, int(np.clip(share, min(4 * WINDOW, rows), rows)), most_cuts=2 * engine.width)
 
 
-def _classes(survey: Survey, dataset: Dataset, label: str) -> tuple[Any, ...]:
-    classes, where = tuple(sorted(survey.class_rows)), f"{dataset.location}: column {label!r}"
-    aside = f" ({survey.held_out} row(s) are held out: see data.holdout)" if survey.held_out else ""
+def _classes(survey: Survey, dataset: Dataset, split: Split, data: Data) -> tuple[Any, ...]:
+    classes, where = tuple(sorted(survey.class_rows)), f"{dataset.location}: column {data.label!r}"
+    if data.filters and not (classes or survey.test_rows or survey.null_labels):
+        raise no_rows_meet_the_filters(dataset.location)
+    keys = [f"data.{key}" for key in ("filters", "train_last", "test_last") if getattr(data, key)]
+    notes = [split.window.training_text] if split.window else []
+    notes += [f"chosen by {', '.join(keys)}"] if keys else []
+    if split.holdout and survey.test_rows:
+        notes.append(f"{survey.test_rows.total()} row(s) are held out: see data.holdout")
+    aside = f" ({'; '.join(notes)})" if notes else ""
     if not classes:
         raise DataError(f"{where} has no labelled training rows{aside}")
     if len(classes) == 1:
         raise DataError(f"{where} has only one class, {classes[0]!r}, in the training rows; two are needed{aside}")
+    if split.window and data.test_last and len(survey.test_rows) < 2:
+        found = f"only one class, {next(iter(survey.test_rows))!r}," if survey.test_rows else "no label"
+        raise DataError(f"{where} has {found} in the test rows ({split.window.test_text}): widen data.test_last")
     if len(classes) > max(20, survey.rows / 2):
         raise DataError(
             f"{where} has {len(classes)} classes in {survey.rows} rows: is it an id, or a continuous value?"

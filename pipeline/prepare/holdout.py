@@ -32,15 +32,20 @@ class Holdout:
     inputs: tuple[Input, ...]  # what is hashed without ids
     ids: tuple[str, ...]
 
+    @classmethod
+    def of(cls, share: float, seed: int, candidates: tuple[Input, ...], ids: tuple[str, ...]) -> "Holdout":
+        """A kind of column that a later release added is hashed only if there is no other, or sides would change."""
+        return cls(share, seed, tuple(each for each in candidates if each.format_version == 1) or candidates, ids)
+
     @property
-    def needs(self) -> tuple[Input, ...]:
-        return self.inputs if self.share and not self.ids else ()
+    def columns(self) -> Sequence[str]:
+        return self.ids or [spec.name for spec in self.inputs]
 
     def mask(self, batch: Batch, inputs: Sequence[Input], columns: Mapping[str, Column]) -> Array:
         """`columns` are the `inputs` as read from the batch. They are hashed as they are, where that is the same."""
-        if not self.share:
-            return np.zeros(len(batch), bool)
-        hashes = _id_hashes(batch.table, self.ids) if self.ids else self._content_hashes(batch, inputs, columns)
+        if not len(batch):
+            return np.zeros(0, bool)
+        hashes = id_hashes(batch.table, self.ids) if self.ids else self._content_hashes(batch, inputs, columns)
         return np.asarray(mix(hashes, self.seed) < np.uint64(self.share * 2.0**64))
 
     def _content_hashes(self, batch: Batch, inputs: Sequence[Input], columns: Mapping[str, Column]) -> Array:
@@ -84,7 +89,7 @@ def _column_hashes(column: Column, salt: int) -> Array:
     )
 
 
-def _id_hashes(table: Any, names: Sequence[str]) -> Array:
+def id_hashes(table: Any, names: Sequence[str], refuse_nulls: bool = True) -> Array:
     total = np.zeros(len(table), np.uint64)
     for name in names:
         column = table[name]
@@ -94,10 +99,10 @@ def _id_hashes(table: Any, names: Sequence[str]) -> Array:
             total = mix(total + column.to_numpy().astype(np.uint64))
             continue
         codes, values = distinct(column) if not types.is_decimal(column.type) else distinct(column.cast(pa.string()))
-        if (codes < 0).any():
+        if refuse_nulls and (codes < 0).any():
             raise ColumnError(name, "has a null, so it cannot be data.id")
         spelled = values if is_text(column.type) else map(category_name, values)
-        total = mix(total + np.array([_id_hash(text) for text in spelled], np.uint64)[codes])
+        total = mix(total + np.array([*map(_id_hash, spelled), 0], np.uint64)[codes])
     return total
 
 

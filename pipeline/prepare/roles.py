@@ -43,7 +43,7 @@ class Roles:
         )
 
 
-def training_roles(dataset: Dataset, data: Data, labelled: bool = True) -> Roles:
+def training_roles(dataset: Dataset, data: Data, labelled: bool = True, calendar: bool = False) -> Roles:
     data = _as_spelled(dataset, data)
     named = {
         "data.label": [data.label] * labelled,
@@ -51,18 +51,24 @@ def training_roles(dataset: Dataset, data: Data, labelled: bool = True) -> Roles
         "data.id": data.id,
     }
     named |= {"data.exclude": data.exclude, "data.features": data.features or []}
+    named["data.time"] = [data.time] if data.time else []
     for key, names in named.items():
         for name in names:
             dataset.column(name, key)
     others = {name for key, names in named.items() if key != "data.features" for name in names}
+    others -= {data.time} & set(data.features or ())
     inputs = []
     for name in data.features or dataset.columns:
         column = dataset.columns[name]
         if name in others or (column.index and not data.features):
             continue
-        if column.kind == "unusable" or (column.period and not data.features):
+        if column.holds_times and calendar:
+            inputs.append(ENCODERS["calendar"].propose(column))
+        elif column.kind == "unusable" or (column.period and not data.features):
             kind = "period" if column.period else next(iter(column.types))
-            leave_out(name, f"its type, {kind}, is not a number, a category or a vector", dataset, bool(data.features))
+            hint = "; see preprocess.timestamps and data.time" if column.holds_times else ""
+            reason = f"its type, {kind}, is not a number, a category or a vector{hint}"
+            leave_out(name, reason, dataset, bool(data.features))
         elif column.kind == "null":
             leave_out(name, "it has no values", dataset, bool(data.features))
         else:
@@ -80,9 +86,8 @@ def _as_spelled(dataset: Dataset, data: Data) -> Data:
         for key in ("features", "exclude", "id")
         if (names := getattr(data, key))
     }
-    return data.model_copy(
-        update=lists | {"label": dataset.find(data.label), "weight": data.weight and dataset.find(data.weight)}
-    )
+    single = {key: dataset.find(name) for key in ("label", "weight", "time") if (name := getattr(data, key))}
+    return data.model_copy(update=lists | single)
 
 
 def scoring_roles(dataset: Dataset, inputs: tuple[Input, ...], label: str | None, ids: list[str]) -> Roles:

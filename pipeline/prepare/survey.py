@@ -11,9 +11,9 @@ from pipeline.config.schema import Preprocess
 from pipeline.data.chunks import Batch, Chunk
 from pipeline.errors import DataError
 from pipeline.prepare.encoders import ENCODERS, columns_of, summarise
-from pipeline.prepare.holdout import Holdout
 from pipeline.prepare.labels import NULL, read_labels, read_weights
 from pipeline.prepare.roles import Roles
+from pipeline.prepare.split import Split
 from svm_core.kernels.space import SPARSE_BELOW
 from svm_core.stored.columns import Categories, Column
 from svm_core.stored.inputs import Input
@@ -28,7 +28,7 @@ MOST_SPARSE_FEATURES = 50_000_000
 @dataclass
 class Survey:
     rows: int = 0  # for training
-    held_out: int = 0
+    test_rows: Counter[Any] = field(default_factory=Counter)  # by class
     null_labels: int = 0
     class_rows: Counter[Any] = field(default_factory=Counter)
     class_weights: Counter[Any] = field(default_factory=Counter)
@@ -36,7 +36,7 @@ class Survey:
 
     def add(self, other: "Survey") -> None:
         self.rows += other.rows
-        self.held_out += other.held_out
+        self.test_rows.update(other.test_rows)
         self.null_labels += other.null_labels
         self.class_rows.update(other.class_rows)
         self.class_weights.update(other.class_weights)
@@ -44,12 +44,12 @@ class Survey:
             self.columns[name] = self.columns[name] + summary if name in self.columns else summary
 
 
-def survey_chunk(chunk: Chunk, roles: Roles, holdout: Holdout, refuse_nulls: bool) -> Survey:
+def survey_chunk(chunk: Chunk, roles: Roles, split: Split, refuse_nulls: bool) -> Survey:
     def survey_batch(batch: Batch) -> Survey:
         assert roles.label is not None
         codes, labels = read_labels(batch.table, roles.label)
         columns = columns_of(batch.table, roles.inputs)
-        labelled, held = codes != NULL, holdout.mask(batch, roles.inputs, columns)
+        labelled, held = codes != NULL, split.tests(batch, roles.inputs, columns)
         for spec in roles.inputs:
             ENCODERS[spec.kind].check(spec, columns[spec.name], labelled, refuse_nulls)
         rows = np.flatnonzero(labelled & ~held)
@@ -60,7 +60,9 @@ def survey_chunk(chunk: Chunk, roles: Roles, holdout: Holdout, refuse_nulls: boo
         )
         return Survey(
             len(rows),
-            int(np.sum(labelled & held)),
+            +Counter(
+                dict(zip(labels, np.bincount(codes[labelled & held], minlength=len(labels)).tolist(), strict=True))
+            ),
             int(np.sum(~labelled)),
             class_rows,
             class_weights,
@@ -68,7 +70,7 @@ def survey_chunk(chunk: Chunk, roles: Roles, holdout: Holdout, refuse_nulls: boo
         )
 
     survey = Survey()
-    for batch in chunk.batches(roles.schema):
+    for batch in split.batches(chunk, roles.schema):
         survey.add(batch.apply(survey_batch))
     return survey
 

@@ -83,4 +83,4 @@ def _draw(chunk: Chunk, examples: Examples, shares: Array, seed: int) -> list[tu
         chosen = hashes <= shares[codes]
         return batch.table.take(rows[chosen]), codes[chosen], hashes[chosen]
 
-    return [batch.apply(draw) for batch in chunk.batches(examples.roles.schema)]
+    return [batch.apply(draw) for batch in examples.batches(chunk)]

@@ -1,0 +1,39 @@
+"""`check`: a training job as far as its fit, without a run."""
+
+import tempfile
+import uuid
+from pathlib import Path
+from typing import Any
+
+import pipeline
+from pipeline.config.schema import Config
+from pipeline.data.storage import ANSWER_SECONDS, within
+from pipeline.jobs.preflight import Setup, preflight
+from pipeline.jobs.readiness import get_ready
+
+
+def check(config: Config) -> dict[str, Any]:
+    with preflight(config) as setup:
+        setup.store.once(lambda: _try_logging(setup))
+        get_ready(setup)
+        return {
+            "status": "ok",
+            "data": {role: {"files": len(each.files), "rows": each.rows} for role, each in setup.datasets.items()},
+            "columns": len(setup.roles.inputs),
+            "cluster": setup.engine.description,
+            "tracking_uri": setup.store.uri,
+        }
+
+
+def _try_logging(setup: Setup) -> None:
+    """Write to the store and to its artifacts, without leaving a run. A training job's own run does both at once."""
+    from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+
+    setup.store.client.set_experiment_tag(
+        setup.experiment.experiment_id, "svm_pipeline.checked_with", pipeline.__version__
+    )
+    artifacts, name = get_artifact_repository(setup.experiment.artifact_location), f"probe-{uuid.uuid4().hex}"
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, name).write_text("")
+        within(ANSWER_SECONDS, lambda: artifacts.log_artifact(str(Path(folder, name))), "MLflow's artifact store")
+    artifacts.delete_artifacts(name)

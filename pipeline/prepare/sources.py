@@ -1,0 +1,118 @@
+"""Which files a job opens: not those that their partition keys rule out, and none for both training and testing."""
+
+import hashlib
+import logging
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import compress
+
+import numpy as np
+import pyarrow as pa
+
+from pipeline.config.schema import Data
+from pipeline.data.chunks import WINDOW, plan_chunks
+from pipeline.data.dataset import Dataset, File, dataset_of, spelled_as
+from pipeline.data.filters import Condition
+from pipeline.data.hive import key_values
+from pipeline.data.listing import Listed, list_files
+from pipeline.data.times import NO_TIME, instants
+from pipeline.errors import DataError
+from pipeline.prepare.split import Split, no_rows_meet_the_filters
+from pipeline.prepare.windows import Window
+from svm_core.stored.columns import ColumnError
+from svm_core.stored.matrices import Array
+
+TAIL_BYTES = 1 << 16
+log = logging.getLogger(__name__)
+
+
+def open_for_scoring(location: str, data: Data, allow_empty: bool = False) -> Dataset:
+    listed = list_files(location)
+    kept = _pass_filters(listed, data)
+    kept[-1] |= allow_empty and not kept.any()  # for its columns
+    return _open(location, listed, kept, allow_empty)
+
+
+def open_for_training(location: str, data: Data) -> dict[str, Dataset]:
+    """The datasets "train" and, with `data.test`, "test"."""
+    listed = list_files(location)
+    kept = _pass_filters(listed, data)
+    datasets = {"train": _open(location, listed, kept := kept & _in_window(location, listed, kept, data))}
+    if data.test:
+        datasets["test"] = open_for_scoring(data.test, data)
+        shared = _also_in(datasets["train"].files, datasets["test"].files)
+        names = ", ".join(shared[:3]) + (f" and {len(shared) - 3} more" if len(shared) > 3 else "")
+        if len(shared) == len(datasets["train"].files):
+            log.warning(
+                "every file of data.train is also in data.test, so the test metrics flatter the model: %s", names
+            )
+        elif shared:
+            log.warning("files of data.test also lie in data.train, and are not trained on: %s", names)
+            datasets["train"] = _open(location, listed, kept & ~np.isin([str(each.place) for each in listed], shared))
+    return datasets
+
+
+def _open(location: str, listed: list[Listed], kept: Array, allow_empty: bool = False) -> Dataset:
+    if not kept.any():
+        raise no_rows_meet_the_filters(location)
+    return dataset_of(location, list(compress(listed, kept)), list(compress(listed, ~kept)), allow_empty)
+
+
+def _pass_filters(listed: list[Listed], data: Data) -> Array:
+    kept = np.ones(len(listed), bool)
+    for name, *test in data.filters:
+        if (values := key_values(listed, name := spelled_as(name, listed[0].hive))) is not None:
+            with suppress(ColumnError):  # reported when the dataset is open, and the column's type is certain
+                kept &= Condition(name, *test).holds(values)
+    return kept
+
+
+def _in_window(location: str, listed: list[Listed], kept: Array, data: Data) -> Array | bool:
+    """The newest folder may be empty, or have no row that meets the filters: then the one before it counts."""
+    name = spelled_as(data.time or "", listed[0].hive)
+    if not data.train_last or (values := key_values(listed, name)) is None:
+        return True
+    try:
+        times = instants(values)
+    except ValueError as error:
+        raise DataError(f"{location}: the partition key {name!r} cannot be data.time: {error}") from None
+    for newest in np.unique(times[kept & (times != NO_TIME)])[::-1].tolist():
+        if _has_a_row(_open(location, listed, kept & (times == newest), allow_empty=True), data):
+            return np.asarray((times > Window.of(data, name, None, newest, newest).start) | (times == NO_TIME))
+    return True
+
+
+def _has_a_row(dataset: Dataset, data: Data) -> bool:
+    if not dataset.rows or not data.filters:
+        return dataset.rows > 0
+    split, chunks = Split.for_scoring(dataset, data), plan_chunks(dataset, 8 * WINDOW, dataset.rows)
+    return any(len(batch) for chunk in chunks for batch in split.batches(chunk, pa.schema([])))
+
+
+def _also_in(files: Sequence[File], others: Sequence[File]) -> list[str]:
+    """The files that are among the others, under any name or as a copy. Each test is dearer than the one before."""
+    paths = set(map(_real_path, others))
+    same = {str(file.place) for file in files if _real_path(file) in paths}
+    suspects = [file for file in files if str(file.place) not in same]
+    for mark in (lambda file: (file.size, file.row_groups), lambda file: _digest(file, TAIL_BYTES), _digest):
+        ours, theirs = (list(map(mark, each)) if suspects else [] for each in (suspects, others))
+        common = set(ours) & set(theirs)
+        suspects, others = (
+            [file for file, own in zip(each, marks, strict=False) if own in common]
+            for each, marks in ((suspects, ours), (others, theirs))
+        )
+    return sorted(same | {str(file.place) for file in suspects})
+
+
+def _real_path(file: File) -> str:
+    return str(file.place) if file.place.scheme else os.path.realpath(file.place.path)
+
+
+def _digest(file: File, last_bytes: float = np.inf) -> bytes:
+    digest = hashlib.sha256()
+    with file.place.explained("read"), file.place.filesystem.open_input_file(file.place.path) as source:
+        source.seek(int(max(0, file.size - last_bytes)))
+        while piece := source.read(8 << 20):
+            digest.update(piece)
+    return digest.digest()
