@@ -15,7 +15,7 @@ LEAST_PROBABILITY = 1e-7  # of one pair, as in LIBSVM
 
 class Scores(NamedTuple):
     codes: Array  # the predicted class
-    score: Array  # two classes: g(x). More: the predicted class's lead
+    score: Array  # two classes: g(x), signed for the positive class. More: the predicted class's lead
     by_class: Array  # (rows, classes); larger means more likely
     leads: Array  # (rows, classes): y * g(x) against the class's closest rival, were it the true one
     probabilities: Array | None
@@ -35,6 +35,8 @@ class Classifier:
     softmax: bool = False  # the outputs are log-odds
     platt: Array | None = None  # (outputs, 2): P(positive) = sigmoid(a * g + b)
     class_weights: Array | None = None  # of the fit. With probabilities, the greatest weight * probability wins
+    positive: int = 1  # of two classes, the one that `score` speaks for
+    threshold: float | None = None  # the positive class is predicted where `score` is above it, whatever else holds
 
     @property
     def has_probabilities(self) -> bool:
@@ -43,6 +45,14 @@ class Classifier:
     @property
     def pairs(self) -> Array:
         return np.array(list(combinations(range(self.n_classes), 2)))
+
+    @property
+    def cut(self) -> float:
+        """With two classes, the score at which the prediction changes."""
+        if self.threshold is not None or self.platt is None:
+            return self.threshold or 0.0
+        (slope, offset), odds = self.platt[0], 1 if self.class_weights is None else np.divide(*self.class_weights)
+        return float((1 if self.positive else -1) * (np.log(odds) - offset) / slope)
 
     def blocks(self, X: Matrix) -> list[Matrix]:
         """Slices short enough that many classes do not need much memory."""
@@ -56,7 +66,7 @@ class Classifier:
         return decisions
 
     def predict(self, X: Matrix, threads: int = 1) -> Array:
-        if self.platt is not None or not self.pairwise:
+        if self.platt is not None or self.threshold is not None or not self.pairwise:
             return self.score(X, threads).codes
         return np.concatenate([self._votes(self.decide(part, threads, True)).argmax(1) for part in self.blocks(X)])
 
@@ -96,7 +106,9 @@ class Classifier:
         probabilities = self._probabilities(decisions)
         if probabilities is not None:
             codes = (probabilities if self.class_weights is None else probabilities * self.class_weights).argmax(1)
-        score = decisions[:, 0] if self.n_classes == 2 else leads[np.arange(len(codes)), codes]
+        score = leads[:, self.positive] if self.n_classes == 2 else leads[np.arange(len(codes)), codes]
+        if self.threshold is not None:
+            codes = np.where(score > self.threshold, self.positive, 1 - self.positive)
         return Scores(codes, score, by_class, leads, probabilities)
 
     def _probabilities(self, decisions: Array) -> Array | None:

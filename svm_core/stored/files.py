@@ -3,7 +3,7 @@
 import json
 import zipfile
 from collections.abc import Mapping
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +29,8 @@ class ModelFileError(ValueError):
 
 def format_version_of(model: Model) -> int:
     """The oldest format that holds this model, so that an older release opens all that it would read rightly."""
-    plain = model.classifier.class_weights is None
+    rule = model.classifier
+    plain = rule.class_weights is None and rule.positive == 1 and rule.threshold is None
     return max(1 if plain else 2, *(each.format_version for each in model.preprocessor.inputs))
 
 
@@ -57,12 +58,16 @@ def save_model(model: Model, folder: Path) -> None:
         "kernel": asdict(machine.kernel) if isinstance(machine, KernelMachine) else None,
         "pairwise": classifier.pairwise,
         "softmax": classifier.softmax,
+        "positive": classifier.positive,
+        "threshold": classifier.threshold,
         "about": model.about,
     }
     folder.mkdir(parents=True, exist_ok=True)
     present: dict[str, Any] = {name: array for name, array in arrays.items() if array is not None}
     np.savez(folder / "arrays.npz", allow_pickle=False, **present)
     (folder / "model.json").write_text(json.dumps(description, indent=1, allow_nan=False), "utf-8")
+    if model.profile:
+        (folder / "profile.json").write_text(json.dumps(model.profile), "utf-8")
 
 
 def load_model(folder: Path) -> Model:
@@ -76,7 +81,9 @@ def load_model(folder: Path) -> Model:
                 f"{FORMAT_VERSION} that this release reads: upgrade svm-pipeline"
             )
         with open(folder / "arrays.npz", "rb") as file, np.load(file, allow_pickle=False) as archive:
-            return _build(description, dict(archive))
+            model = _build(description, dict(archive))
+        profile = folder / "profile.json"
+        return replace(model, profile=json.loads(profile.read_text("utf-8"))) if profile.exists() else model
     except ModelFileError:
         raise
     except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
@@ -108,6 +115,8 @@ def _build(description: dict[str, Any], arrays: Mapping[str, Array]) -> Model:
         description["softmax"],
         arrays.get("platt"),
         arrays.get("class_weights"),
+        description.get("positive", 1),
+        description.get("threshold"),
     )
     ids = tuple(description["ids"])
     return Model(steps, classifier, tuple(label["classes"]), label["name"], label["type"], ids, description["about"])

@@ -19,6 +19,7 @@ class Model:
     label_type: str  # "string", or a NumPy dtype's name
     ids: tuple[str, ...] = ()  # columns that name a row
     about: dict[str, Any] = field(default_factory=dict)  # its settings and certificate; prediction reads none of it
+    profile: dict[str, Any] | None = None  # of the training rows, for noticing drift; prediction reads none of it
 
     def outputs(self, scores: Scores) -> dict[str, Array]:
         labels = np.array(self.classes, object if self.label_type == "string" else self.label_type)
@@ -26,6 +27,10 @@ class Model:
         if scores.probabilities is not None:
             columns |= dict(zip(self.probability_columns, scores.probabilities.T, strict=True))
         return columns
+
+    @property
+    def positive(self) -> Any | None:
+        return self.classes[self.classifier.positive] if len(self.classes) == 2 else None
 
     @property
     def probability_columns(self) -> list[str]:
