@@ -41,7 +41,9 @@ Text = Annotated[str, Field(min_length=1)]
 Names = Annotated[list[Text], BeforeValidator(_listed), AfterValidator(_distinct)]
 Span = Annotated[str, BeforeValidator(read_span)]
 AnyCase = BeforeValidator(_folded)
-Metric = Annotated[Literal["accuracy", "balanced_accuracy", "precision", "recall", "f1", "roc_auc"], AnyCase]
+Metric = Annotated[
+    Literal["accuracy", "balanced_accuracy", "precision", "recall", "f1", "roc_auc", "average_precision"], AnyCase
+]
 
 
 class Section(BaseModel):
@@ -58,6 +60,7 @@ class Data(Section):
     id: Names = []
     weight: Text | None = None
     filters: Annotated[list[tuple[str, str, Any]], BeforeValidator(read_filters)] = []
+    positive: Text | None = None
     time: Text | None = None
     test_last: Span | None = None
     train_last: Span | None = None
@@ -141,6 +144,28 @@ class Model(Section):
         )
 
 
+class Threshold(Section):
+    value: Finite | None = None
+    maximize: Annotated[Literal["f1", "balanced_accuracy"], AnyCase] | None = None
+    min_recall: Annotated[Share, Field(gt=0)] | None = None
+    min_precision: Annotated[Share, Field(gt=0)] | None = None
+
+    @model_validator(mode="after")
+    def _one_rule(self) -> Self:
+        if len(given := [f"threshold.{key}" for key, value in self if value is not None]) > 1:
+            raise ValueError(f"give only one of {' and '.join(given)}")
+        return self
+
+    @property
+    def rule(self) -> str | None:
+        """The key that is set, with its value."""
+        return next((f"threshold.{key}={value}" for key, value in self if value is not None), None)
+
+    @property
+    def has_goal(self) -> bool:
+        return self.rule is not None and self.value is None
+
+
 class Cascade(Section):
     partitions: Annotated[Count, Field(le=1_000_000)] | None = None
     max_rows: Annotated[Count, Field(ge=4)] | None = None
@@ -197,10 +222,19 @@ class Promotion(Section):
     min_recall: Share | None = None
     min_f1: Share | None = None
     min_roc_auc: Share | None = None
+    min_average_precision: Share | None = None
 
     @property
     def floors(self) -> dict[str, float]:
         return {key.removeprefix("min_"): value for key, value in self if key.startswith("min_") and value is not None}
+
+
+class Evaluate(Section):
+    by: Annotated[Names, Field(max_length=20)] = []
+
+
+class Predict(Section):
+    reasons: Annotated[Whole, Field(ge=0, le=1000)] = 0
 
 
 class Tune(Section):
@@ -222,11 +256,14 @@ class Config(Section):
     data: Data = Data()
     preprocess: Preprocess = Preprocess()
     model: Model = Model()
+    threshold: Threshold = Threshold()
     cascade: Cascade = Cascade()
     cluster: Cluster = Cluster()
     mlflow: Mlflow = Mlflow()
     checkpoint: Checkpoint = Checkpoint()
     promotion: Promotion = Promotion()
+    evaluate: Evaluate = Evaluate()
+    predict: Predict = Predict()
     tune: Tune = Tune()
     seed: Annotated[Whole, Field(ge=0, lt=2**32)] = 0
     max_seconds: Positive | None = None

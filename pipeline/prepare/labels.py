@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from pipeline.data.columns import distinct, numbers
+from pipeline.errors import ConfigError
 from svm_core.stored.columns import ColumnError, category_name
 from svm_core.stored.matrices import Array
 from svm_core.weights import MOST_CLASSES
@@ -38,6 +39,25 @@ def class_codes(table: Any, name: str, classes: Sequence[Any]) -> Array:
     }
     found = [known.get(value, known.get(category_name(value), UNKNOWN)) for value in values]
     return np.asarray(np.array([*found, NULL], np.int16)[codes])
+
+
+def class_named(name: str, classes: Sequence[Any], key: str) -> Any:
+    """The class that a config means by this text."""
+    for label in classes:
+        if (
+            name == label
+            if isinstance(label, str)
+            else name.lower().removeprefix("+").removesuffix(".0") == category_name(label)
+        ):
+            return label
+    raise ConfigError(f"{key} names {name!r}, which is not among the classes {list(classes)[:20]}")
+
+
+def positive_code(name: str | None, classes: Sequence[Any]) -> int:
+    """Where `data.positive` stands among the classes."""
+    if name is not None and len(classes) != 2:
+        raise ConfigError(f"data.positive needs two classes, and there are {len(classes)}")
+    return 1 if name is None else classes.index(class_named(name, classes, "data.positive"))
 
 
 def read_weights(table: Any, name: str, rows: Array) -> Array:

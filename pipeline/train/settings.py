@@ -7,13 +7,13 @@ import numpy as np
 
 from pipeline.config.schema import Model
 from pipeline.errors import ConfigError, DataError
+from pipeline.prepare.labels import class_named
 from svm_core.errors import UnsolvableError
 from svm_core.linear.lda import LdaSettings
 from svm_core.linear.logistic import LogisticSettings
 from svm_core.linear.perceptron import PerceptronSettings, Weights
 from svm_core.partitions.interface import Partitions
 from svm_core.partitions.partition import Weighting
-from svm_core.stored.columns import category_name
 from svm_core.stored.kernel import Kernel
 from svm_core.stored.matrices import Array
 from svm_core.svm.problem import SvmSettings
@@ -48,19 +48,8 @@ def check_start_weights(model: Model, classes: int, features: int) -> None:
 def weighting_of(model: Model, classes: Sequence[Any], totals: Array, seed: int) -> Weighting:
     choice: Any = model.class_weight
     if isinstance(choice, dict):
-        choice = {_class_named(name, classes): weight for name, weight in choice.items()}
+        choice = {class_named(name, classes, "model.class_weight"): weight for name, weight in choice.items()}
     try:
         return Weighting(class_weights(choice, classes, totals), seed=seed)
     except UnsolvableError as error:
         raise DataError(f"{error} (see data.weight and model.class_weight)") from None
-
-
-def _class_named(name: str, classes: Sequence[Any]) -> Any:
-    for label in classes:
-        if (
-            name == label
-            if isinstance(label, str)
-            else name.lower().removeprefix("+").removesuffix(".0") == category_name(label)
-        ):
-            return label
-    raise ConfigError(f"model.class_weight names {name!r}, which is not among the classes {list(classes)[:20]}")
