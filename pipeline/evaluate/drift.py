@@ -1,0 +1,171 @@
+"""A small profile of the rows that a model knows, and what has moved in rows that it meets later.
+
+A share has moved if it is both far from the profile's and beyond what chance would do with so many rows.
+docs/operations.md gives the limits, and docs/format.md the profile's form.
+"""
+
+import logging
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import rel_entr
+
+from pipeline.prepare.sampling import RowSample
+from pipeline.prepare.statistics import Counts
+from svm_core.stored.columns import Categories, Column
+from svm_core.stored.inputs import Calendar, Category, Input, Number
+from svm_core.stored.matrices import Array, squared_norms
+from svm_core.stored.model import Model
+
+FAR = 0.15
+FAR_FOR_NULLS = 0.05
+FAR_FOR_NEW_VALUES = 0.02
+BEYOND_CHANCE = 20.0  # of the G-test, for one column: about once in 100,000 tests
+LEAST_TEST_ROWS = 50
+MOST_WARNINGS = 10
+Drift = list[dict[str, str]]
+log = logging.getLogger(__name__)
+
+
+def profile_of(
+    model: Model, sample: RowSample, summaries: Mapping[str, Any], training: Array, test: Array | None
+) -> dict[str, Any]:
+    """`training` and `test` count rows by predicted class. A model treats unseen rows otherwise, so those are best."""
+    columns = {}
+    for spec in model.preprocessor.inputs:
+        column, summary = sample.columns[spec.name], summaries[spec.name]
+        columns[spec.name] = {"nulls": float(_nulls(column).mean())}
+        if isinstance(spec, Category):
+            columns[spec.name] |= _category_profile(spec, summary)
+        elif not isinstance(spec, Calendar):  # the calendar always moves
+            columns[spec.name] |= _number_profile(_gauge(spec, column))
+        if isinstance(spec, Number):
+            columns[spec.name]["mean"] = float(summary.mean[0])
+    unseen = test is not None and bool(test.sum() >= LEAST_TEST_ROWS)
+    predicted = test if test is not None and unseen else training
+    return {"rows": len(sample), "columns": columns, "predicted": predicted.tolist(), "predicted_unseen": unseen}
+
+
+def drift_of(model: Model, sample: RowSample, predicted: Array | None = None) -> Drift:
+    """Of the model's columns that the sample has, and of its predictions if those are counted."""
+    if model.profile is None or not len(sample):
+        return []
+    inputs, found = model.preprocessor.inputs, []
+    judge = _Judge(BEYOND_CHANCE + 2 * np.log(len(inputs)))
+    for spec in (spec for spec in inputs if spec.name in sample.columns):
+        then, column = model.profile["columns"][spec.name], sample.columns[spec.name]
+        if reasons := list(_changes(judge, spec, then, model.profile["rows"], column)):
+            found.append({"column": spec.name, "reason": "; ".join(reasons)})
+    if predicted is not None and (reason := _moved_predictions(judge, model, predicted)):
+        found.append({"column": "prediction", "reason": reason})
+    return found
+
+
+def warn_of(drift: Drift) -> None:
+    for each in drift[:MOST_WARNINGS]:
+        log.warning("drift in %r: %s", each["column"], each["reason"])
+    if len(drift) > MOST_WARNINGS:
+        log.warning("drift in %d more columns, which --json lists", len(drift) - MOST_WARNINGS)
+
+
+class _Judge(NamedTuple):
+    limit: float
+
+    def moved(self, then: Any, rows_then: float, now: Any, rows_now: float, far: Any) -> int | None:
+        """Which of these shares moved most, if any did."""
+        then, now = np.atleast_1d(then), np.atleast_1d(now)
+        pooled = np.clip((then * rows_then + now * rows_now) / max(rows_then + rows_now, 1), 1e-15, 1 - 1e-15)
+        surprise = 2 * sum(
+            rows * (rel_entr(share, pooled) + rel_entr(1 - share, 1 - pooled))
+            for share, rows in ((then, rows_then), (now, rows_now))
+        )
+        distance = np.abs(now - then) * ((np.abs(now - then) > far) & (surprise > self.limit))
+        return int(distance.argmax()) if distance.any() else None
+
+
+def _changes(judge: _Judge, spec: Input, then: dict[str, Any], rows_then: int, column: Column) -> Iterator[str]:
+    nulls = _nulls(column)
+    if judge.moved(then["nulls"], rows_then, nulls.mean(), len(nulls), FAR_FOR_NULLS) is not None:
+        yield f"its nulls went from {then['nulls']:.1%} to {nulls.mean():.1%}"
+    if nulls.all() or isinstance(spec, Calendar):
+        return
+    if isinstance(spec, Category):
+        yield from _category_changes(judge, spec, then, column)
+    else:
+        yield from _number_changes(
+            judge, "values" if isinstance(spec, Number) else "lengths", then, _gauge(spec, column)
+        )
+
+
+def _nulls(column: Column) -> Array:
+    return np.asarray(column.codes < 0 if isinstance(column, Categories) else np.isnan(squared_norms(column)))
+
+
+def _gauge(spec: Input, column: Column) -> Array:
+    """One number for each row that is not null, rounded so that float32 and float64 files agree."""
+    values = column[:, 0] if isinstance(spec, Number) else np.sqrt(squared_norms(column.astype(np.float64)))
+    fraction, exponent = np.frexp(values[~np.isnan(values)].astype(np.float64))
+    return np.sort(np.ldexp(fraction.astype(np.float32).astype(np.float64), exponent))
+
+
+def _number_profile(values: Array) -> dict[str, Any]:
+    """Zeros are counted apart: in a column that is mostly zero, a new unit shows only in the rest."""
+    others = values[values != 0]
+    cuts = np.unique(others[(np.arange(1, 10) * len(others)) // 10]) if len(others) else others
+    return {"rows": len(values), "nonzero": len(others), "cuts": cuts.tolist(), "ranks": _ranks(others, cuts).tolist()}
+
+
+def _ranks(values: Array, cuts: Array) -> Array:
+    """How many values lie under each cut, then how many do not lie over it."""
+    return np.append(np.searchsorted(values, cuts, "left"), np.searchsorted(values, cuts, "right"))
+
+
+def _number_changes(judge: _Judge, noun: str, then: dict[str, Any], values: Array) -> Iterator[str]:
+    others, cuts = values[values != 0], np.array(then["cuts"])
+    zeros = (1 - then["nonzero"] / max(then["rows"], 1), 1 - len(others) / len(values))
+    if judge.moved(zeros[0], then["rows"], zeros[1], len(values), FAR) is not None:
+        yield f"its zeros went from {zeros[0]:.1%} to {zeros[1]:.1%}"
+    if len(others) and len(cuts):
+        shares = (np.array(then["ranks"]) / then["nonzero"], _ranks(others, cuts) / len(others))
+        if judge.moved(shares[0], then["nonzero"], shares[1], len(others), FAR) is not None:
+            low, high = others[[len(others) // 10, 9 * len(others) // 10]]
+            yield (
+                f"most of its {noun} lay between {cuts[0]:.6g} and {cuts[-1]:.6g}, "
+                f"and now lie between {low:.6g} and {high:.6g}: is it in another unit?"
+            )
+
+
+def _category_profile(spec: Category, counts: Counts) -> dict[str, Any]:
+    """Fresh rows bring new values about as often as training met a value just once (Good and Turing)."""
+    kept = [counts.values[name] for name in spec.categories]
+    return {
+        "rows": counts.rows,
+        "counts": kept,
+        "expected_new": (counts.rows - sum(kept) + kept.count(1)) / counts.rows,
+    }
+
+
+def _category_changes(judge: _Judge, spec: Category, then: dict[str, Any], column: Categories) -> Iterator[str]:
+    now, expected = Counts.of(column), then["expected_new"]
+    known = np.array([now.values[name] for name in spec.categories])
+    new, far = 1 - known.sum() / now.rows, FAR_FOR_NEW_VALUES + FAR * expected
+    shares = (np.array(then["counts"]) / then["rows"], known / now.rows)
+    if new > expected and judge.moved(expected, then["rows"], new, now.rows, far) is not None:
+        familiar = set(spec.categories)
+        names = [f"{name!r:.40}" for name, _ in now.values.most_common() if name not in familiar]
+        yield f"{new:.1%} of its values are new to the model, such as {', '.join(names[:3])}"
+    elif (at := judge.moved(shares[0], then["rows"], shares[1], now.rows, FAR)) is not None:
+        yield f"the share of {spec.categories[at]!r:.40} went from {shares[0][at]:.1%} to {shares[1][at]:.1%}"
+
+
+def _moved_predictions(judge: _Judge, model: Model, predicted: Array) -> str | None:
+    """For a rare class, doubling or halving is far."""
+    assert model.profile is not None
+    counts = np.array(model.profile["predicted"])
+    then, now = counts / counts.sum(), predicted / predicted.sum()
+    far = np.clip(np.minimum(then, now), 0.005, FAR) if model.profile["predicted_unseen"] else 2 * FAR
+    if (at := judge.moved(then, counts.sum(), now, predicted.sum(), far)) is None:
+        return None
+    at = model.classifier.positive if len(then) == 2 else at
+    return f"the share of rows predicted as {model.classes[at]!r:.40} went from {then[at]:.1%} to {now[at]:.1%}"
