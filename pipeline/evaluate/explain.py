@@ -1,0 +1,106 @@
+"""Which raw columns move a model's score: for one row, and over a sample of rows."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+
+from pipeline.prepare.sampling import RowSample
+from svm_core.stored.classifier import Scores
+from svm_core.stored.inputs import Category, Number
+from svm_core.stored.machines import KernelMachine
+from svm_core.stored.matrices import Array, Matrix, is_sparse, size_in_bytes, to_dense, to_sparse
+from svm_core.stored.model import Model
+
+# The importance may score this share of the training rows' number, or do this many multiply-adds if that is more.
+SHARE_OF_TRAINING, FREE_WORK = 0.04, 2e9
+LEAST_ROWS, MOST_ROWS, LEAST_COLUMNS = 100, 500, 10
+REASONS = pa.list_(pa.struct([("column", pa.string()), ("effect", pa.float64())]))
+
+
+def row_work(model: Model, X: Matrix) -> float:
+    """About the multiply-adds of scoring one row like these."""
+    machine, values = model.classifier.machine, size_in_bytes(X) / 8 / max(X.shape[0], 1)
+    vectors = machine.vectors.shape[0] if isinstance(machine, KernelMachine) else len(machine.intercepts)
+    return float((vectors + 100) * (values + 12) + 100 * len(model.classes) ** 2)
+
+
+def importance(model: Model, sample: RowSample, training_rows: int, threads: int) -> list[dict[str, Any]]:
+    """How far the score moves, on average, when a column's values are dealt to other rows; the greatest first.
+
+    Where there are too many columns to try, those that go least with the score get None.
+    """
+    inputs, X = model.preprocessor.inputs, model.preprocessor.transform(sample.columns)
+    budget = max(SHARE_OF_TRAINING * training_rows, FREE_WORK / row_work(model, X))
+    count = int(np.clip(budget / len(inputs), LEAST_ROWS, MOST_ROWS))
+    X = X[: max(count, int(budget / 4))]
+    first = model.classifier.score(X, threads)
+    tried = _most_associated(model, X, first.score)[: max(LEAST_COLUMNS, int(budget / count))]
+    rows = _spread_over(first.score, count)
+    X, codes, donors = X[rows], first.codes[rows], np.random.default_rng(0).permutation(len(rows))
+    before, found = _followed(model, first, first.codes)[rows], {}
+    for at in tried:
+        span = model.preprocessor.spans[at]
+        after = model.classifier.score(_with_features(X, span, X[:, span][donors]), threads)
+        found[at] = float(np.abs(before - _followed(model, after, codes)).mean())
+    order = sorted(range(len(inputs)), key=lambda at: -found.get(at, -1))
+    return [{"column": inputs[at].name, "importance": found.get(at)} for at in order]
+
+
+def reasons(model: Model, X: Matrix, scores: Scores, count: int, threads: int) -> Any:
+    """For each row, the columns with the largest effect: its score, less that with the column at its training mean."""
+    inputs, typical, before = model.preprocessor.inputs, _typical_row(model), scores.score
+    effects = np.empty((X.shape[0], len(inputs)))
+    for at, span in enumerate(model.preprocessor.spans):
+        after = model.classifier.score(_with_features(X, span, typical[:, span][np.zeros(X.shape[0], int)]), threads)
+        effects[:, at] = before - _followed(model, after, scores.codes)
+    top = np.argsort(-np.abs(effects), axis=1, kind="stable")[:, :count]
+    names = pa.array([spec.name for spec in inputs]).take(top.ravel())
+    pairs = pa.StructArray.from_arrays([names, np.take_along_axis(effects, top, 1).ravel()], ["column", "effect"])
+    return pa.ListArray.from_arrays(np.arange(len(top) + 1) * top.shape[1], pairs, REASONS)
+
+
+def _followed(model: Model, scores: Scores, codes: Array) -> Array:
+    """The score; beyond two classes, that of the class first predicted."""
+    return scores.score if len(model.classes) == 2 else scores.leads[np.arange(len(codes)), codes]
+
+
+def _spread_over(scores: Array, count: int) -> Array:
+    """Rows from the whole range of scores, or a rare class would hardly be among them."""
+    order = np.argsort(scores, kind="stable")
+    by_rank = order[np.linspace(0, len(order) - 1, count // 2).astype(int)]
+    by_value = np.searchsorted(scores[order], np.linspace(scores.min(), scores.max(), count // 2))
+    return np.union1d(by_rank, order[np.minimum(by_value, len(order) - 1)]) if len(order) > count else order
+
+
+def _most_associated(model: Model, X: Matrix, scores: Array) -> list[int]:
+    covariance = np.abs(X.T @ (scores - scores.mean()))
+    return list(np.argsort([-covariance[span].max() for span in model.preprocessor.spans], kind="stable"))
+
+
+def _with_features(X: Matrix, span: slice, values: Matrix) -> Matrix:
+    if is_sparse(X):
+        return sparse.hstack([X[:, : span.start], to_sparse(values), X[:, span.stop :]], format="csr")
+    changed = X.copy()
+    changed[:, span] = to_dense(values)
+    return changed
+
+
+def _typical_row(model: Model) -> Matrix:
+    """The training rows' mean, prepared; a sparse vector's is empty. Without a profile, a category's is no value."""
+    steps = model.preprocessor
+    row = np.array(
+        steps.fill if steps.fill is not None else steps.scaling.shift if steps.scaling else np.zeros(steps.width)
+    )
+    for spec, span in zip(steps.inputs, steps.spans, strict=True):
+        known = model.profile["columns"][spec.name] if model.profile else None
+        if known and isinstance(spec, Category):
+            counts = [*known["counts"], *[known["rows"] - sum(known["counts"])] * spec.other]
+            row[span] = [*np.divide(counts, known["rows"]) * (1 - known["nulls"]), *[known["nulls"]] * spec.null]
+        elif known and isinstance(spec, Number):
+            row[span] = known["mean"]
+        elif steps.sparse and spec.width > 1:
+            row[span] = 0
+    X = to_sparse(row[None]) if steps.sparse else row[None]
+    return steps.scaling.apply(X) if steps.scaling else X
