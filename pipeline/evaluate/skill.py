@@ -1,0 +1,39 @@
+"""Whether a model does better than one that gives every row the same class."""
+
+from enum import IntEnum
+
+import numpy as np
+
+from pipeline.evaluate.tally import Tally
+
+CLEAR_ERRORS = 2  # standard errors above a constant's balanced accuracy
+
+
+class Skill(IntEnum):
+    ONE_CLASS = 0
+    NONE = 1
+    DOUBTFUL = 2
+    CLEAR = 3
+
+    @classmethod
+    def of(cls, tally: Tally) -> "Skill | None":
+        """None if the rows hold one class, on which a constant is perfect."""
+        actual = tally.confusion[:-1].sum(axis=1)
+        if (present := actual > 0).sum() < 2:
+            return None
+        if np.count_nonzero(tally.predicted) < 2:
+            return cls.ONE_CLASS
+        # A model that ignores its rows has, for each class, a recall of the share of rows that it gives that class.
+        shares = (tally.predicted / tally.rows)[present]
+        lead = np.sum(np.diag(tally.confusion)[present] / actual[present]) - 1
+        error = np.sqrt(np.sum(shares * (1 - shares) / actual[present]))
+        return cls.NONE if lead <= 1e-12 else cls.DOUBTFUL if lead < CLEAR_ERRORS * error else cls.CLEAR
+
+    @property
+    def words(self) -> str:
+        return (
+            "predicts one class for every row",
+            "does no better than a constant in balanced accuracy",
+            "does no better than a constant in balanced accuracy, as far as so few rows can tell",
+            "does better than a constant",
+        )[self]
