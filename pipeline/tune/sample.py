@@ -28,6 +28,7 @@ class Sample:
     columns: dict[str, Column]
     codes: Array
     weights: Array | None
+    groups: Array | None = None  # equal for the rows of one id
 
     @property
     def shape(self) -> tuple[int]:
@@ -42,9 +43,8 @@ class Sample:
             name: Categories(each.codes[rows], each.names) if isinstance(each, Categories) else each[rows]
             for name, each in self.columns.items()
         }
-        return replace(
-            self, columns=columns, codes=self.codes[rows], weights=None if self.weights is None else self.weights[rows]
-        )
+        weights, groups = (None if each is None else each[rows] for each in (self.weights, self.groups))
+        return replace(self, columns=columns, codes=self.codes[rows], weights=weights, groups=groups)
 
     def head(self, rows: int) -> "Sample":
         """About so many rows. They are in seeded order, so each such sample lies within every larger one."""
@@ -73,7 +73,8 @@ def draw_sample(engine: Engine, prepared: Prepared, rows: int, seed: int) -> Sam
     kept = np.sort(np.concatenate([np.flatnonzero(classes == code)[:quota] for code, quota in enumerate(quotas)]))
     table, inputs = pa.concat_tables(tables).take(order[kept]), examples.preprocessor.inputs
     weights = read_weights(table, examples.roles.weight, np.arange(len(kept))) if examples.roles.weight else None
-    return Sample(inputs, examples.classes, columns_of(table, inputs), classes[kept], weights)
+    groups = examples.groups(table) if examples.roles.ids else None
+    return Sample(inputs, examples.classes, columns_of(table, inputs), classes[kept], weights, groups)
 
 
 def _draw(chunk: Chunk, examples: Examples, shares: Array, seed: int) -> list[tuple[Any, Array, Array]]:

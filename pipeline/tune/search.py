@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from sklearn.model_selection import StratifiedKFold
 
 from pipeline.cluster.engine import Engine
 from pipeline.config.schema import Config
 from pipeline.errors import DataError, NotConvergedError
 from pipeline.tune.candidate import PROBLEMS, Candidate, problem_of, score_of
+from pipeline.tune.folds import splitter_for
 from pipeline.tune.sample import Sample
 from pipeline.tune.trials import Result, Trial, Trials
 from svm_core.monitor import Event, Monitor, paced
@@ -28,22 +28,19 @@ log = logging.getLogger(__name__)
 
 def search(engine: Engine, config: Config, sample: Sample, trials: Trials, monitor: Monitor) -> Trial:
     """Fills in the results that the trials lack, and returns the best. Of equals, the earlier in the grid wins."""
-    folds = min(config.tune.folds, int(np.sort(np.bincount(sample.codes))[-2]))
-    if folds < 2:
-        raise DataError("tuning needs two classes with at least two training rows each")
     sizes = [len(sample)]
     while sizes[0] / GROWTH >= FIRST_ROWS / 2:
         sizes.insert(0, sizes[0] // GROWTH)
-    splitter, field, done = StratifiedKFold(folds, shuffle=True, random_state=config.seed), trials.all, []
+    field, done = trials.all, []
     for rung, rows in enumerate(sizes):
-        part = sample.head(rows)
+        splitter = splitter_for(part := sample.head(rows), config.tune.folds, config.seed)
         for wave in paced([trial for trial in field if len(trial.results) == rung], engine.width, most=8, first=2):
             _cross_validate(engine, config, part, splitter, wave)
             monitor.offer(TRIALS, trials.state)
             monitor.report(Event("candidate", sum(len(trial.results) > rung for trial in field), total=len(field)))
         if not (ranked := _ranked(field, rung)):
             break
-        affordable = FREE_ROWS // (folds * rows * GROWTH)
+        affordable = FREE_ROWS // (splitter.get_n_splits() * rows * GROWTH)
         done, field = ranked, ranked[: max(LEAST_FIELD, -(-len(field) // GROWTH), affordable)]
         monitor.report(Event("rung", rung + 1, {"best": ranked[0].results[rung].mean}, len(sizes)))
     failed = [trial for trial in trials.all if trial.problem]
@@ -77,7 +74,7 @@ def _cross_validate(engine: Engine, config: Config, sample: Sample, splitter: An
         warnings.filterwarnings("ignore", "The least populated class|Sending large graph|invalid value encountered")
         found = grid.fit(sample, sample.codes).cv_results_
     for at, trial in enumerate(trials):
-        problem = int(max(found[f"split{fold}_test_problem"][at] for fold in range(splitter.n_splits)))
-        scores = np.array([found[f"split{fold}_test_score"][at] for fold in range(splitter.n_splits)])
+        problem = int(max(found[f"split{fold}_test_problem"][at] for fold in range(splitter.get_n_splits())))
+        scores = np.array([found[f"split{fold}_test_score"][at] for fold in range(splitter.get_n_splits())])
         reason = PROBLEMS[problem or (-1 if np.isnan(scores).any() else 0)]
         trial.results.append(Result(len(sample), scores.mean(), scores.std(), found["mean_fit_time"][at], reason))
