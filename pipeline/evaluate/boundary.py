@@ -32,12 +32,12 @@ def plot_boundary(partitions: Partitions, rows: int, model: Model, fits: list[Pa
         axes, palette = figure.subplots(), colours(count)
         regions = scores.codes.reshape(GRID, GRID)
         axes.pcolormesh(across, up, regions, cmap=ListedColormap(palette), vmin=-0.5, vmax=count - 0.5, alpha=0.13)
-        for code in np.unique(codes)[:40]:
+        for code in sorted(np.unique(codes)[:40], key=lambda code: -np.sum(codes == code)):  # a rare class on top
             axes.scatter(
                 X[codes == code, 0], X[codes == code, 1], s=12, color=palette[code], label=caption(model.classes[code])
             )
         if count == 2:
-            axes.contour(across, up, lead, [0], colors="black", linewidths=1.5)
+            axes.contour(across, up, lead, [model.classifier.cut], colors="black", linewidths=1.5, linestyles="-")
             axes.plot([], [], color="black", label="boundary")
         if fits:
             axes.contour(across, up, lead, [-1, 1], colors="0.35", linewidths=0.9, linestyles="--")

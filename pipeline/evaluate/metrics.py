@@ -1,6 +1,7 @@
 """Metrics from a tally, as scikit-learn defines them.
 
-With two classes, precision, recall and F1 are those of the second; with more, the mean over the classes.
+With two classes, precision, recall, F1 and average precision are those of the positive one; with more, the mean over
+the classes.
 """
 
 import operator
@@ -38,7 +39,7 @@ class Curve(NamedTuple):
         return float(np.diff(self.recall) @ self.precision[1:])
 
 
-def metrics_of(tally: Tally, with_probabilities: bool) -> dict[str, float]:
+def metrics_of(tally: Tally, with_probabilities: bool, margins: bool = True) -> dict[str, float]:
     if not tally.rows:
         return {"rows": 0}
     actual, predicted, right = (
@@ -49,10 +50,11 @@ def metrics_of(tally: Tally, with_probabilities: bool) -> dict[str, float]:
     recall, precision, f1 = (
         a / np.maximum(b, 1) for a, b in ((right, actual), (right, predicted), (2 * right, actual + predicted))
     )
-    counted = [1] if len(tally.margins) == 2 else np.flatnonzero(actual + predicted)
+    counted = [tally.positive] if len(tally.margins) == 2 else np.flatnonzero(actual + predicted)
     metrics = {
         "rows": tally.rows,
         "accuracy": float(right.sum() / tally.rows),
+        "baseline_accuracy": float(actual[:-1].max() / tally.rows),
         "balanced_accuracy": float(recall[actual > 0].mean()),
         "precision": float(precision[counted].mean()),
         "recall": float(recall[counted].mean()),
@@ -60,11 +62,12 @@ def metrics_of(tally: Tally, with_probabilities: bool) -> dict[str, float]:
     }
     if curves := [curve for curve in map(Curve.of, tally.rankings) if curve]:
         metrics["roc_auc"] = float(np.mean([curve.area for curve in curves]))
+        metrics["average_precision"] = float(np.mean([curve.average_precision for curve in curves]))
     if with_probabilities:
         metrics["log_loss"], metrics["brier_score"] = (tally.losses / tally.rows).tolist()
-    if len((margins := reduce(operator.add, tally.margins)).values):
+    if margins and len((leads := reduce(operator.add, tally.margins)).values):
         shares = {"min": 0.0, "p05": 0.05, "p25": 0.25, "median": 0.5, "p75": 0.75, "p95": 0.95}
         metrics |= zip(
-            (f"margin_{name}" for name in shares), margins.quantiles(list(shares.values())).tolist(), strict=True
+            (f"margin_{name}" for name in shares), leads.quantiles(list(shares.values())).tolist(), strict=True
         )
     return metrics

@@ -11,8 +11,10 @@ from pipeline.evaluate.drawing import caption, colours, log_scale, picture
 from pipeline.evaluate.metrics import Curve
 from pipeline.evaluate.tally import Tally
 from svm_core.monitor import Event
+from svm_core.stored.model import Model
 
 MOST_CLASSES_DRAWN = 40
+MOST_COLUMNS_DRAWN = 15
 _STEPS = {"round": "feedback round", "newton": "Newton step", "epoch": "epoch", "pair": "class pair, as finished"}
 _SERIES = {
     "gap": "KKT gap",
@@ -45,43 +47,75 @@ def plot_convergence(events: Sequence[Event], tol: float, path: Path) -> None:
                 log_scale(axes)
 
 
-def plot_margins(tallies: Mapping[str, Tally], classes: Sequence[Any], is_svm: bool, path: Path) -> None:
-    """A few classes share one histogram. Many get a strip each, shaded by the share of the class's rows."""
+def plot_margins(tallies: Mapping[str, Tally], model: Model, path: Path) -> None:
+    """Each class is drawn as shares of its own rows, so that a rare one shows. Two classes share the score's axis;
+    a few share one histogram; many get a strip each."""
+    classes, is_svm, binary = model.classes, model.classifier.pairwise, len(model.classes) == 2
     shown, few = _commonest(next(iter(tallies.values()))), len(classes) <= 5
-    limits = [each.quantiles([0.002, 0.99]) for tally in tallies.values() for each in tally.margins if len(each.values)]
-    low, high = min(np.min(limits), -0.2), max(np.max(limits), 1.2 if is_svm else 0.2)
-    edges = np.linspace(low, high, 61)
-    with picture(path, 5.5 * len(tallies) + 0.8, 4 if few else 1.8 + 0.2 * len(shown)) as figure:
+    signs = [-1 if binary and code != model.classifier.positive else 1 for code in range(len(classes))]
+    cut, margins = model.classifier.cut if binary else 0.0, ([-1, 1] if binary else [1]) * is_svm
+    limits = [
+        sign * each.quantiles([0.005, 0.995])
+        for tally in tallies.values()
+        for sign, each in zip(signs, tally.margins, strict=True)
+        if len(each.values)
+    ]
+    low, high = min(np.min(limits), *np.add([0, *margins], -0.2)), max(np.max(limits), *np.add([0, *margins], 0.2))
+    edges = np.linspace(low, high, 51)
+    meaning = (
+        f"Right of the solid line is predicted {caption(model.positive)}"
+        if binary
+        else "Left of the solid line, a rival leads"
+    )
+    with picture(path, 5.5 * len(tallies) + 1.8, 4 if few else 1.8 + 0.2 * len(shown)) as figure:
         figure.suptitle(
-            "Margins by true class, with the tails in the end bins. Left of the solid line is an error"
-            + "; the dashed line is the margin" * is_svm,
+            f"Margins by true class, with the tails in the end bins\n{meaning}" + "; dashed is the margin" * is_svm,
             fontsize=10,
         )
         for axes, (name, tally) in zip(
             figure.subplots(1, len(tallies), squeeze=False)[0], tallies.items(), strict=True
         ):
-            sketches = [tally.margins[code] for code in shown]
+            values = [np.clip(signs[code] * tally.margins[code].values, low, high) for code in shown]
             counts = np.array(
-                [np.histogram(np.clip(s.values, low, high), edges, weights=s.counts[:, 0])[0] for s in sketches]
+                [
+                    np.histogram(own, edges, weights=tally.margins[code].counts[:, 0])[0]
+                    for code, own in zip(shown, values, strict=True)
+                ]
             )
+            shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
             if few:
-                for code, row, colour in zip(shown, counts, colours(len(shown)), strict=True):
-                    axes.stairs(row, edges, fill=True, alpha=0.45, color=colour, label=caption(classes[code]))
-                axes.set_ylabel("rows")
-                axes.legend(title="class")
+                for code, row, total, colour in zip(
+                    shown, shares, counts.sum(axis=1), colours(len(shown)), strict=True
+                ):
+                    axes.stairs(
+                        row, edges, fill=True, alpha=0.45, color=colour, label=f"{caption(classes[code])} ({total:,})"
+                    )
+                axes.set_ylabel("share of the class's rows")
+                axes.legend(title="class (rows)")
             else:
-                shares = np.ma.masked_equal(counts, 0) / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-                mesh = axes.pcolormesh(edges, np.arange(len(shown) + 1) - 0.5, shares, cmap="viridis_r", vmin=0)
+                mesh = axes.pcolormesh(
+                    edges, np.arange(len(shown) + 1) - 0.5, np.ma.masked_equal(shares, 0), cmap="viridis_r", vmin=0
+                )
                 axes.set_yticks(range(len(shown)), [caption(classes[code]) for code in shown])
                 axes.set(ylabel="true class", ylim=(len(shown) - 0.5, -0.5))
                 figure.colorbar(mesh, label="share of the class's rows")
-            axes.axvline(0, color="black")
-            if is_svm:
-                axes.axvline(1, color="black", linestyle="--")
+            axes.axvline(np.clip(cut, 1.01 * low, 1.01 * high), color="black")
+            for margin in margins:
+                axes.axvline(margin, color="0.4", linestyle="--", linewidth=1)
             axes.set(
-                title=f"{name}: {tally.rows:,} rows",
-                xlabel="y g(x)" + ", against the closest rival" * (len(classes) > 2),
+                title=f"{name}: {tally.rows:,} rows", xlabel="score" if binary else "y g(x), against the closest rival"
             )
+
+
+def plot_importance(columns: Sequence[Mapping[str, Any]], path: Path) -> None:
+    shown = [each for each in columns[:MOST_COLUMNS_DRAWN] if each["importance"] is not None]
+    with picture(path, 6.4, 1.3 + 0.26 * len(shown)) as figure:
+        axes = figure.subplots()
+        axes.barh(range(len(shown)), [each["importance"] for each in shown])
+        axes.set_yticks(range(len(shown)), [caption(each["column"], 30) for each in shown])
+        part = f" (the first {len(shown)} of {len(columns):,})" if len(shown) < len(columns) else ""
+        axes.set(title=f"Which columns matter{part}", ylim=(len(shown) - 0.5, -0.5))
+        axes.set_xlabel("mean change of the score when the column is shuffled")
 
 
 def plot_confusion(tally: Tally, classes: Sequence[Any], rows_name: str, path: Path) -> None:
@@ -110,7 +144,11 @@ def plot_confusion(tally: Tally, classes: Sequence[Any], rows_name: str, path: P
 
 
 def plot_curves(tally: Tally, classes: Sequence[Any], rows_name: str, folder: Path) -> None:
-    ranked = {1: tally.rankings[0]} if len(classes) == 2 else {code: tally.rankings[code] for code in _commonest(tally)}
+    ranked = (
+        {tally.positive: tally.rankings[0]}
+        if len(classes) == 2
+        else {code: tally.rankings[code] for code in _commonest(tally)}
+    )
     curves = {code: curve for code, ranking in ranked.items() if (curve := Curve.of(ranking))}
     for name, title, x, y in (
         (
@@ -131,6 +169,7 @@ def plot_curves(tally: Tally, classes: Sequence[Any], rows_name: str, folder: Pa
                 )
             if name == "roc":
                 axes.plot([0, 1], [0, 1], color="0.8", linewidth=1)
+            _mark_operating_points(axes, tally, list(curves), name == "roc")
             axes.set(xlabel=x, ylabel=y, ylim=(0, 1.02), title=f"{title} on {rows_name} rows")
             figure.legend(
                 loc="outside right upper",
@@ -138,6 +177,21 @@ def plot_curves(tally: Tally, classes: Sequence[Any], rows_name: str, folder: Pa
                 fontsize=9,
                 title="class: " + ("AUC" if name == "roc" else "average precision"),
             )
+
+
+def _mark_operating_points(axes: Any, tally: Tally, codes: list[int], roc: bool) -> None:
+    """Where the model's own predictions lie. A class that it never predicts has no precision, and is drawn at 0."""
+    right, actual, predicted = (
+        np.diag(tally.confusion)[codes],
+        tally.confusion.sum(axis=1)[codes],
+        tally.predicted[codes],
+    )
+    recall, precision = right / actual, right / np.maximum(predicted, 1)
+    label = f"the model:\nrecall {recall[0]:.3f}\nprecision {precision[0]:.3f}" if len(codes) == 1 else "the model"
+    points = ((predicted - right) / (tally.rows - actual), recall) if roc else (recall, precision)
+    axes.scatter(*points, color=colours(len(codes)), edgecolors="black", zorder=3, clip_on=False, label=label)
+    if len(codes) == 1 and not roc:
+        axes.axhline(actual[0] / tally.rows, color="0.7", linestyle=":", label="by chance")
 
 
 def plot_reliability(tally: Tally, classes: Sequence[Any], rows_name: str, path: Path) -> None:
@@ -151,7 +205,8 @@ def plot_reliability(tally: Tally, classes: Sequence[Any], rows_name: str, path:
         bars.stairs(tally.reliability[:, 0], np.linspace(0, 1, len(tally.reliability) + 1), fill=True)
         bars.set(
             ylabel="rows",
-            xlabel="probability of " + (caption(classes[1]) if len(classes) == 2 else "the predicted class"),
+            xlabel="probability of "
+            + (caption(classes[tally.positive]) if len(classes) == 2 else "the predicted class"),
         )
 
 

@@ -22,11 +22,16 @@ def write_scores(folder: Path, model: Model, tallies: Mapping[str, Tally]) -> No
     name, tally = list(tallies.items())[-1]
     table = {"rows": name, "classes": model.classes, "true_by_predicted": tally.confusion[:-1].tolist()}
     write_json(folder / "confusion_matrix.json", table | {"unknown_label_by_predicted": tally.confusion[-1].tolist()})
-    plots.plot_margins(tallies, model.classes, model.classifier.pairwise, folder / "plots" / "margins.png")
+    plots.plot_margins(tallies, model, folder / "plots" / "margins.png")
     plots.plot_confusion(tally, model.classes, name, folder / "plots" / "confusion_matrix.png")
     plots.plot_curves(tally, model.classes, name, folder / "plots")
     if model.classifier.has_probabilities:
         plots.plot_reliability(tally, model.classes, name, folder / "plots" / "reliability.png")
+
+
+def write_importance(folder: Path, columns: list[dict[str, Any]]) -> None:
+    write_json(folder / "importance.json", columns)
+    plots.plot_importance(columns, folder / "plots" / "importance.png")
 
 
 def write_certificate(folder: Path, model: Model, trained: Trained, tol: float, definite: bool) -> None:

@@ -2,16 +2,12 @@
 
 import operator
 from dataclasses import dataclass
-from functools import reduce
 
 import numpy as np
 
-from pipeline.data.chunks import Batch, Chunk
-from pipeline.prepare.examples import Examples
-from pipeline.prepare.survey import select
 from svm_core.partitions.partition import Partition
-from svm_core.stored.classifier import Classifier
-from svm_core.stored.matrices import Array, Matrix
+from svm_core.stored.classifier import Classifier, Scores
+from svm_core.stored.matrices import Array
 
 SKETCH_VALUES = 200_000  # over all classes
 RELIABILITY_BINS = 10
@@ -48,14 +44,20 @@ class Sketch:
 @dataclass(frozen=True)
 class Tally:
     confusion: Array  # (classes + 1, classes): true by predicted; the last row is labels that the model lacks
-    rankings: list[Sketch]  # for each class against the rest (two classes: the second only): others, members
+    rankings: list[Sketch]  # for each class against the rest (two classes: the positive one only): others, members
     margins: list[Sketch]  # of y * g(x), for each true class
     losses: Array  # sums of the log loss and the Brier score
     reliability: Array  # (bins, 3): rows, claimed probability, hits
+    positive: int  # of two classes, the one that the metrics are about
 
     @property
     def rows(self) -> int:
         return int(self.confusion.sum())
+
+    @property
+    def predicted(self) -> Array:
+        """Rows by predicted class."""
+        return np.asarray(self.confusion.sum(axis=0))
 
     def __add__(self, other: "Tally") -> "Tally":
         rankings, margins = (
@@ -68,20 +70,20 @@ class Tally:
             margins,
             self.losses + other.losses,
             self.reliability + other.reliability,
+            self.positive,
         )
 
 
-def tally(classifier: Classifier, X: Matrix, codes: Array, threads: int = 1) -> Tally:
+def tally(scores: Scores, codes: Array, positive: int, values: int = SKETCH_VALUES) -> Tally:
     """`codes` is negative for a label that the model does not know, which counts as an error."""
-    classes, scores = classifier.n_classes, classifier.score(X, threads)
-    truth, size = (
-        np.where(codes < 0, classes, codes).astype(np.int64),
-        max(500, SKETCH_VALUES // (1 if classes == 2 else classes)),
-    )
+    classes = scores.by_class.shape[1]
+    truth = np.where(codes < 0, classes, codes).astype(np.int64)
+    size = max(500, values // (1 if classes == 2 else classes))
     confusion = np.bincount(truth * classes + scores.codes, minlength=(classes + 1) * classes).reshape(-1, classes)
     ranked = scores.by_class if scores.probabilities is None or classes == 2 else scores.probabilities
     rankings = [
-        Sketch.of(ranked[:, c], np.column_stack([truth != c, truth == c]), size) for c in range(classes == 2, classes)
+        Sketch.of(ranked[:, c], np.column_stack([truth != c, truth == c]), size)
+        for c in ([positive] if classes == 2 else range(classes))
     ]
     margins = [
         Sketch.of(own := scores.leads[truth == c, c], np.ones((len(own), 1)), size // 10) for c in range(classes)
@@ -92,23 +94,17 @@ def tally(classifier: Classifier, X: Matrix, codes: Array, threads: int = 1) -> 
         losses[0] = -np.log(np.maximum(np.sum(probabilities * hits, axis=1), np.finfo(float).eps)).sum()
         losses[1] = np.sum((probabilities - hits) ** 2) / (2 if classes == 2 else 1)  # as scikit-learn
         claimed, right = (
-            (probabilities[:, 1], hits[:, 1]) if classes == 2 else (probabilities.max(axis=1), truth == scores.codes)
+            (probabilities[:, positive], hits[:, positive])
+            if classes == 2
+            else (probabilities[np.arange(len(truth)), scores.codes], truth == scores.codes)
         )
         bins = np.minimum((claimed * RELIABILITY_BINS).astype(int), RELIABILITY_BINS - 1)
         reliability = np.column_stack(
             [np.bincount(bins, each, RELIABILITY_BINS) for each in (None, claimed, right)]
         ).astype(float)
-    return Tally(confusion, rankings, margins, losses, reliability)
-
-
-def tally_chunk(chunk: Chunk, examples: Examples, classifier: Classifier, threads: int) -> Tally:
-    def tally_batch(batch: Batch) -> Tally:
-        rows, codes, columns = examples.choose(batch)
-        return tally(classifier, examples.preprocessor.transform(select(columns, rows)), codes, threads)
-
-    return reduce(operator.add, (batch.apply(tally_batch) for batch in examples.batches(chunk)))
+    return Tally(confusion, rankings, margins, losses, reliability, positive)
 
 
 def tally_partition(partition: Partition, classifier: Classifier, stride: int) -> Tally:
     rows = slice(None, None, stride)
-    return tally(classifier, partition.features(rows), partition.codes[rows])
+    return tally(classifier.score(partition.features(rows)), partition.codes[rows], classifier.positive)

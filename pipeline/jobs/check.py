@@ -15,7 +15,7 @@ from pipeline.jobs.readiness import get_ready
 def check(config: Config) -> dict[str, Any]:
     with preflight(config) as setup:
         setup.store.once(lambda: _try_logging(setup))
-        get_ready(setup)
+        get_ready(setup, tuned=bool(config.tune.model_fields_set))
         return {
             "status": "ok",
             "data": {role: {"files": len(each.files), "rows": each.rows} for role, each in setup.datasets.items()},

@@ -1,11 +1,10 @@
-"""The middle of the training job: from checked inputs to a scored model and its report."""
+"""The middle of the training job: from checked inputs to a certified model."""
 
 import logging
-import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,18 +18,16 @@ from pipeline.config.schema import Config
 from pipeline.errors import DataError, NotConvergedError
 from pipeline.evaluate import plots, report
 from pipeline.evaluate.boundary import plot_boundary
-from pipeline.evaluate.metrics import metrics_of
 from pipeline.evaluate.tally import Tally, tally_partition
-from pipeline.evaluate.testing import TestRows
+from pipeline.evaluate.thresholds import ThresholdSearch
 from pipeline.jobs.preflight import Setup
-from pipeline.jobs.readiness import get_ready
+from pipeline.jobs.readiness import Ready
 from pipeline.jsonable import finite
 from pipeline.prepare.examples import Prepared
 from pipeline.prepare.roles import label_type
 from pipeline.track.run import Run
-from pipeline.train.checkpoints import Checkpoints
 from pipeline.train.settings import core_settings, weighting_of
-from pipeline.train.supervisor import Listener, Supervisor
+from pipeline.train.supervisor import Supervisor
 from pipeline.train.support_table import write_support_table
 from svm_core.errors import UnsolvableError
 from svm_core.partitions.interface import Partitions
@@ -48,65 +45,57 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Fitted:
+    config: Config  # with the winner of a search in it
     model: Model
     metrics: dict[str, float]
-    test: TestRows | None
-    prepared: Prepared
+    training: Tally
+    shortfall: str  # why the threshold's goal is not met
     extras: dict[str, Any]  # for the command's result
 
 
-def fit(run: Run, setup: Setup, checkpoints: Checkpoints, progress: Listener, tuned: bool) -> Fitted:
-    config, engine, began = setup.config, setup.engine, time.perf_counter()
-    ready = get_ready(setup)
-    prepared, test, metrics = ready.prepared, ready.test, _sizes(ready.prepared)
-    classes, width = prepared.training.classes, prepared.training.preprocessor.width
-    weighting = weighting_of(config.model, classes, prepared.class_totals, config.seed)
-    log.info(
-        "%s training rows, %s features, %s classes", *map("{:,}".format, (prepared.survey.rows, width, len(classes)))
-    )
+def fit(run: Run, setup: Setup, ready: Ready, supervisor: Supervisor, folder: Path, tuned: bool) -> Fitted:
+    """The run's files go into `folder`."""
+    config, engine, prepared = setup.config, setup.engine, ready.prepared
+    metrics, extras = _sizes(prepared), dict[str, Any]()
+    sizes = (metrics[key] for key in ("train_rows", "n_features", "n_classes"))
+    log.info("%s training rows, %s features, %s classes", *map("{:,}".format, sizes))
+    if tuned:
+        from pipeline.jobs.tune import choose_settings
 
-    with tempfile.TemporaryDirectory() as temporary:
-        folder, extras = Path(temporary), dict[str, Any]()
-        supervisor = Supervisor(checkpoints, [run.log_event, progress], config.max_seconds)
-        if tuned:
-            from pipeline.jobs.tune import choose_settings
+        with _supervised(run, setup, supervisor, metrics):
+            config, extras = choose_settings(run, setup, prepared, supervisor, folder)
+    weighting = weighting_of(config.model, prepared.training.classes, prepared.class_totals, config.seed)
+    _log_config(run, config, folder, tuned)
+    layout = prepared.layout(engine, config)
+    if config.model.type == "svm" and config.model.kernel != "linear" and prepared.survey.rows > WARM_UP_ROWS:
+        engine.everywhere(warm_up)
 
-            with _supervised(run, setup, supervisor, metrics):
-                config, extras = choose_settings(run, setup, prepared, supervisor, folder)
-            weighting = weighting_of(config.model, classes, prepared.class_totals, config.seed)
-        _log_config(run, config, folder, tuned)
-        layout = prepared.layout(engine, config)
-        if config.model.type == "svm" and config.model.kernel != "linear" and prepared.survey.rows > WARM_UP_ROWS:
-            engine.everywhere(warm_up)
+    with engine.partitions(layout) as partitions:
+        settings = core_settings(config.model, partitions, layout.max_rows, config.seed)
+        _log_resolved(run, config, layout, settings)
+        metrics["prepare_seconds"] = (began := time.perf_counter()) - ready.began
+        search = ThresholdSearch(partitions, config.threshold, ready.positive)
+        with _supervised(run, setup, supervisor, metrics):
+            on_fold = search.add if config.threshold.has_goal else None
+            trained = train(partitions, settings, weighting, config.model.probability, supervisor, on_fold)
+        threshold, shortfall = search.choice()
+        metrics |= {"fit_seconds": time.perf_counter() - began} | partitions.timings() | trained.metrics
+        metrics |= {} if threshold is None else {"threshold": threshold}
+        supervisor.checkpoints.flush()
+        run.log_metrics(metrics)
 
-        with engine.partitions(layout) as partitions:
-            settings = core_settings(config.model, partitions, layout.max_rows, config.seed)
-            _log_resolved(run, config, layout, settings)
-            metrics["prepare_seconds"], began = time.perf_counter() - began, time.perf_counter()
-            with _supervised(run, setup, supervisor, metrics):
-                trained = train(partitions, settings, weighting, config.model.probability, supervisor)
-            metrics |= {"fit_seconds": time.perf_counter() - began} | partitions.timings() | trained.metrics
-            checkpoints.flush()
-            run.log_metrics(metrics)
-
-            model = _model(config, prepared, trained)
-            plots.plot_convergence(supervisor.events, config.model.tol, folder / "plots" / "convergence.png")
-            if isinstance(settings, SvmSettings):
-                report.write_certificate(folder, model, trained, settings.tol, settings.kernel.definite)
-            _require_converged(run, trained, config.model.tol, metrics, folder)
-            if isinstance(settings, SvmSettings):
-                table = folder / "support_vectors.parquet"
-                write_support_table(partitions, trained.pairs, model, weighting, settings.C, table)
-            if width == 2:
-                plot_boundary(partitions, prepared.survey.rows, model, trained.pairs, folder / "plots" / "boundary.png")
-            tallies = {"training": _score_training(partitions, model, prepared)}
-
-        tallies |= {"test": test.score(model, checked=True)} if test else {}
-        scores = _named_metrics(tallies, model)
-        run.log_metrics(scores)
-        report.write_scores(folder, model, tallies)
-        run.log_folder(folder)
-    return Fitted(model, metrics | scores, test, prepared, extras)
+        classifier = replace(trained.classifier, positive=ready.positive, threshold=threshold)
+        model = _model(config, prepared, replace(trained, classifier=classifier))
+        plots.plot_convergence(supervisor.events, config.model.tol, folder / "plots" / "convergence.png")
+        if isinstance(settings, SvmSettings):
+            report.write_certificate(folder, model, trained, settings.tol, settings.kernel.definite)
+        _require_converged(run, trained, config.model.tol, metrics, folder)
+        if isinstance(settings, SvmSettings):
+            table = folder / "support_vectors.parquet"
+            write_support_table(partitions, trained.pairs, model, weighting, settings.C, table)
+        if model.preprocessor.width == 2:
+            plot_boundary(partitions, prepared.survey.rows, model, trained.pairs, folder / "plots" / "boundary.png")
+        return Fitted(config, model, metrics, _score_training(partitions, model, prepared), shortfall, extras)
 
 
 def _sizes(prepared: Prepared) -> dict[str, float]:
@@ -177,6 +166,7 @@ def _model(config: Config, prepared: Prepared, trained: Trained) -> Model:
         if key in config.model.used_keys
     }
     about = finite({"version": pipeline.__version__, "settings": settings, "fit": trained.metrics})
+    about |= {"threshold": config.threshold.rule} if config.threshold.rule else {}
     return Model(
         examples.preprocessor,
         trained.classifier,
@@ -194,10 +184,3 @@ def _score_training(partitions: Partitions, model: Model, prepared: Prepared) ->
         work = rows * machine.vectors.shape[0] * (prepared.row_bytes / 8 + 12)
         stride = max(1, min(int(work / TRAINING_SCORE_WORK), rows // LEAST_SCORED_ROWS))
     return partitions.total(tally_partition, model.classifier, stride)
-
-
-def _named_metrics(tallies: dict[str, Tally], model: Model) -> dict[str, float]:
-    training = metrics_of(tallies["training"], False)
-    named = {f"train_{key}": value for key, value in training.items() if key == "accuracy" or key.startswith("margin")}
-    test = metrics_of(tallies["test"], model.classifier.has_probabilities) if "test" in tallies else {"rows": 0}
-    return named | {"train_scored_rows": training["rows"]} | {f"test_{key}": value for key, value in test.items()}

@@ -48,10 +48,12 @@ def preflight(config: Config) -> Iterator[Setup]:
     """Cheapest first: the config, the footers, storage, MLflow, then the cluster."""
     if not config.data.train:
         raise ConfigError("data.train is not set: give a Parquet file, folder, glob or URL")
-    if config.promotion.floors and not config.has_test_rows:
-        raise ConfigError(
-            f"promotion.min_{next(iter(config.promotion.floors))} needs test rows: set data.test or data.holdout"
-        )
+    judged = [
+        *(f"promotion.min_{name}" for name in config.promotion.floors),
+        *["evaluate.by"] * bool(config.evaluate.by),
+    ]
+    if judged and not config.has_test_rows:
+        raise ConfigError(f"{judged[0]} needs test rows: set data.test, data.test_last or data.holdout")
     datasets = open_for_training(config.data.train, config.data)
     roles = training_roles(datasets["train"], config.data, calendar=config.preprocess.timestamps == "calendar")
     assert roles.label is not None

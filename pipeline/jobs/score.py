@@ -1,29 +1,38 @@
 """`predict` and `evaluate`: a stored model on new data."""
 
 import logging
-from typing import Any
+import operator
+from dataclasses import dataclass
+from functools import partial, reduce
+from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pyarrow import fs
 
 from pipeline.cluster.connect import open_engine
 from pipeline.config.schema import Config
-from pipeline.data.chunks import Batch, Chunk
+from pipeline.data.chunks import Batch, Chunk, Span
 from pipeline.data.listing import list_files
 from pipeline.data.storage import locate
 from pipeline.errors import ConfigError
+from pipeline.evaluate.drift import drift_of, warn_of
+from pipeline.evaluate.explain import reasons
 from pipeline.evaluate.metrics import metrics_of
 from pipeline.evaluate.testing import TestRows
 from pipeline.jobs.models import open_model
 from pipeline.prepare.encoders import columns_of
 from pipeline.prepare.examples import scoring_chunks
+from pipeline.prepare.labels import positive_code
 from pipeline.prepare.roles import Roles, scoring_roles
+from pipeline.prepare.sampling import RowSample
 from pipeline.prepare.sources import open_for_scoring
 from pipeline.prepare.split import Split
 from pipeline.train.supervisor import Listener
 from pipeline.train.support_table import label_array, with_ids
 from svm_core.monitor import Event
+from svm_core.stored.matrices import Array
 from svm_core.stored.model import Model
 
 log = logging.getLogger(__name__)
@@ -36,13 +45,13 @@ def predict(model_uri: str, source: str, output: str, config: Config, progress: 
     inside = f"{target}".startswith(f"{locate(source)}/") and not target.path.rpartition("/")[2].startswith(("_", "."))
     if inside or str(target) in {str(file.place) for file in list_files(source)}:
         raise ConfigError(f"the output {target} would {'become part of' if inside else 'replace'} the input")
-    model = open_model(model_uri, config.mlflow)
+    model = _open_model(model_uri, config)
     ids = config.data.id or [name for name in model.ids if dataset.find(name) in dataset.columns]
     if len(ids) < len(model.ids) and not config.data.id:
         log.warning("%s lacks some of the model's id columns, %s", source, list(model.ids))
     roles = scoring_roles(dataset, model.preprocessor.inputs, None, ids)
-    split, rows = Split.for_scoring(dataset, config.data), 0
-    empty = _predictions(model, roles, 1, Batch(roles.schema.empty_table(), ()))
+    scorer = _Scorer(model, roles, Split.for_scoring(dataset, config.data), config.predict.reasons)
+    empty, sample, predicted = scorer.batch(1, Batch(roles.schema.empty_table(), (Span(dataset.files[0], 0, 0),)))
 
     with (
         open_engine(config.cluster) as engine,
@@ -50,37 +59,78 @@ def predict(model_uri: str, source: str, output: str, config: Config, progress: 
         pq.ParquetWriter(stream, empty.schema) as writer,
     ):
         chunks = scoring_chunks(engine, dataset, roles, model.preprocessor)
-        for done, table in enumerate(
-            engine.stream(_predict_chunk, chunks, split, model, roles, engine.threads_for(len(chunks))), 1
-        ):
-            writer.write_table(table)
-            rows += len(table)
+        for done, part in enumerate(engine.stream(_predict_chunk, chunks, scorer, engine.threads_for(len(chunks))), 1):
+            writer.write_table(part.table)
+            sample, predicted = sample + part.sample, predicted + part.predicted
             progress(Event("chunk", done, total=len(chunks)))
-    return {"status": "predicted", "rows": rows, "output": str(target), "columns": empty.column_names}
-
-
-def evaluate(model_uri: str, source: str, config: Config) -> dict[str, Any]:
-    dataset, model = open_for_scoring(source, config.data), open_model(model_uri, config.mlflow)
-    label = config.data.label if "label" in config.data.model_fields_set else model.label
-    with open_engine(config.cluster) as engine:
-        tally = TestRows(engine, dataset, label, Split.for_scoring(dataset, config.data)).score(model)
-    metrics = metrics_of(tally, model.classifier.has_probabilities)
+    warn_of(drift := drift_of(model, sample, predicted))
     return {
-        "status": "evaluated",
-        "metrics": metrics,
-        "classes": model.classes,
-        "confusion_matrix": tally.confusion[:-1].tolist(),
+        "status": "predicted",
+        "rows": int(predicted.sum()),
+        "output": str(target),
+        "columns": empty.column_names,
+        "drift": drift,
     }
 
 
-def _predict_chunk(chunk: Chunk, split: Split, model: Model, roles: Roles, threads: int) -> Any:
-    return pa.concat_tables(
-        batch.apply(lambda part: _predictions(model, roles, threads, part))
-        for batch in split.batches(chunk, roles.schema)
-    )
+def evaluate(model_uri: str, source: str, config: Config) -> dict[str, Any]:
+    dataset, model = open_for_scoring(source, config.data), _open_model(model_uri, config)
+    label = config.data.label if "label" in config.data.model_fields_set else model.label
+    positive = positive_code(config.data.positive, model.classes) if config.data.positive else model.classifier.positive
+    with open_engine(config.cluster) as engine:
+        rows = TestRows(engine, dataset, label, Split.for_scoring(dataset, config.data), config.evaluate.by)
+        scored = rows.score(model, positive)
+    warn_of(drift := drift_of(model, scored.sample, scored.tally.predicted))
+    threshold, with_probabilities = model.classifier.threshold, model.classifier.has_probabilities
+    return {
+        "status": "evaluated",
+        "metrics": metrics_of(scored.tally, with_probabilities)
+        | ({} if threshold is None else {"threshold": threshold}),
+        "classes": model.classes,
+        **({"positive": model.classes[positive]} if len(model.classes) == 2 else {}),
+        "confusion_matrix": scored.tally.confusion[:-1].tolist(),
+        "drift": drift,
+        **({"slices": scored.slice_metrics(with_probabilities)} if config.evaluate.by else {}),
+    }
 
 
-def _predictions(model: Model, roles: Roles, threads: int, batch: Batch) -> Any:
-    scores = model.classifier.score(model.preprocessor.transform(columns_of(batch.table, roles.inputs)), threads)
-    table = pa.table(model.outputs(scores) | {"prediction": label_array(model).take(scores.codes)})
-    return with_ids(table, batch.table.select(roles.ids))
+def _open_model(uri: str, config: Config) -> Model:
+    model = open_model(uri, config.mlflow)
+    if config.threshold.rule not in (None, model.about.get("threshold")):
+        log.warning(
+            "%s has no effect here: a model keeps the threshold that it was trained with", config.threshold.rule
+        )
+    if model.profile is None:
+        log.info("the model has no profile of its training rows, so drift is not looked for")
+    return model
+
+
+class _Predictions(NamedTuple):
+    table: Any
+    sample: RowSample
+    predicted: Array  # rows by class
+
+
+@dataclass(frozen=True)
+class _Scorer:
+    model: Model
+    roles: Roles
+    split: Split
+    reasons: int
+
+    def batch(self, threads: int, batch: Batch) -> _Predictions:
+        model, columns = self.model, columns_of(batch.table, self.roles.inputs)
+        scores = model.classifier.score(X := model.preprocessor.transform(columns), threads)
+        outputs = model.outputs(scores) | {"prediction": label_array(model).take(scores.codes)}
+        outputs |= {"reasons": reasons(model, X, scores, self.reasons, threads)} if self.reasons else {}
+        return _Predictions(
+            with_ids(pa.table(outputs), batch.table.select(self.roles.ids)),
+            RowSample.of(batch, np.arange(len(batch)), columns, self.roles.row_bytes),
+            np.bincount(scores.codes, minlength=len(model.classes)),
+        )
+
+
+def _predict_chunk(chunk: Chunk, scorer: _Scorer, threads: int) -> _Predictions:
+    batches = scorer.split.batches(chunk, scorer.roles.schema)
+    tables, samples, counts = zip(*(batch.apply(partial(scorer.batch, threads)) for batch in batches), strict=True)
+    return _Predictions(pa.concat_tables(tables), reduce(operator.add, samples), np.sum(counts, axis=0))

@@ -11,9 +11,9 @@ from pipeline.data.storage import ANSWER_SECONDS, within
 from pipeline.errors import FloorError
 from pipeline.jobs.identity import job_id
 from pipeline.jobs.preflight import Setup, preflight
-from pipeline.jsonable import finite
+from pipeline.jobs.readiness import get_ready
 from pipeline.train.checkpoints import Checkpoints
-from pipeline.train.supervisor import Listener
+from pipeline.train.supervisor import Listener, Supervisor
 
 if TYPE_CHECKING:
     from pipeline.track.run import Run
@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 
 def train(config: Config, progress: Listener, tuned: bool = False) -> dict[str, Any]:
     with preflight(config) as setup:
+        from pipeline.jobs import describing, finished
         from pipeline.track.claims import local_claim, settle_runs
         from pipeline.track.run import open_run
 
@@ -30,15 +31,15 @@ def train(config: Config, progress: Listener, tuned: bool = False) -> dict[str, 
         job = job_id(config, setup.datasets["train"], fingerprints, tuned)
         with local_claim(job):
             store.once(lambda: settle_runs(store, experiment_id, job))
-            if not config.force and (earlier := store.once(lambda: _finished(setup, job))):
+            if not config.force and (earlier := store.once(lambda: finished.recall(setup, job))):
                 log.info("nothing has changed since the run %s; force=true trains again", earlier["run_id"])
                 return earlier
             checkpoints = Checkpoints(setup.checkpoints, job)
-            with open_run(store, experiment_id, job, f"{config.model.type}-{job[:8]}") as run:
+            with open_run(store, experiment_id, job, describing.run_name(config)) as run:
                 _introduce(run, setup, job, fingerprints)
-                result = _train(run, setup, checkpoints, progress, tuned)
+                result, failed = _train(run, setup, checkpoints, progress, tuned)
             checkpoints.remove()
-    if failed := result.pop("failed_floors"):
+    if failed:
         raise FloorError(f"{result['model_uri']} is registered but not promoted: {failed}", result)
     return result
 
@@ -66,50 +67,37 @@ def _introduce(run: "Run", setup: Setup, job: str, fingerprints: dict[str, str])
     log.info("run %s in %s, on %s", run.id, store.uri, setup.engine.description)
 
 
-def _train(run: "Run", setup: Setup, checkpoints: Checkpoints, progress: Listener, tuned: bool) -> dict[str, Any]:
-    from pipeline.jobs.fitting import fit
-    from pipeline.jobs.release import release
+def _train(
+    run: "Run", setup: Setup, checkpoints: Checkpoints, progress: Listener, tuned: bool
+) -> tuple[dict[str, Any], str]:
+    """The result, and which of the user's conditions the model does not meet."""
+    from pipeline.jobs import assessing, describing, finished, fitting, gate, release
 
     if checkpoints.resumed:
         log.info("resuming from %s", checkpoints.place)
-    try:
-        fitted = fit(run, setup, checkpoints, progress, tuned)
-    finally:
-        checkpoints.flush()
+    ready = get_ready(setup, tuned)
+    with tempfile.TemporaryDirectory() as temporary:
+        supervisor = Supervisor(checkpoints, [run.log_event, progress], setup.config.max_seconds)
+        try:
+            fitted = fitting.fit(run, setup, ready, supervisor, Path(temporary), tuned)
+        finally:
+            checkpoints.flush()
+        assessed = assessing.assess(ready, fitted, Path(temporary))
+        run.log_metrics(assessed.metrics)
+        run.log_folder(Path(temporary))
     for dataset in setup.datasets.values():
         dataset.require_unchanged()
-    result = {"status": "trained", "run_id": run.id, **release(run, setup, fitted)}
+
+    metrics = fitted.metrics | assessed.metrics
+    description = describing.description(setup, fitted.config, ready, assessed, metrics)
+    run.describe(describing.run_name(fitted.config, ready), description)
+    failed = "; ".join(filter(None, [fitted.shortfall, *gate.failed_floors(setup.config.promotion, metrics)]))
+    result = {
+        "status": "trained",
+        "run_id": run.id,
+        **release.release(run, setup, ready, assessed, failed, description),
+    }
     result |= {"converged": True, "resumed": checkpoints.resumed} | fitted.extras
-    run.store.patiently(run.flush)
-    run.set_tags(
-        converged="true", result=json.dumps(finite({key: result[key] for key in result if key != "failed_floors"}))
-    )
-    return result | {"metrics": fitted.metrics}
-
-
-def _finished(setup: Setup, job: str) -> dict[str, Any] | None:
-    """The result of this job's last complete run, if its model is still registered."""
-    from pipeline.track.claims import PREFIX
-    from pipeline.track.registry import CHAMPION, Registry
-
-    registry, query = (
-        Registry(setup.store, setup.config.mlflow.model_name),
-        f"tags.`{PREFIX}job` = '{job}' and tags.`{PREFIX}result` != ''",
-    )
-    for run in setup.store.client.search_runs([setup.experiment.experiment_id], query, max_results=1):
-        result = json.loads(run.data.tags[PREFIX + "result"])
-        version = registry.version(result["model_version"])
-        if version is not None and version.run_id == run.info.run_id:
-            steps = ("level_", "round_", "epoch_", "newton_", "rung_", "pair")
-            metrics = {
-                key: int(value) if value.is_integer() and _is_count(key) else value
-                for key, value in run.data.metrics.items()
-                if not key.startswith(steps)
-            }
-            promoted = registry.alias(CHAMPION) == result["model_version"]
-            return dict(result, status="skipped", resumed=False, promoted=promoted, metrics=metrics)
-    return None
-
-
-def _is_count(key: str) -> bool:
-    return key.startswith("n_") or key.endswith(("rows", "rounds", "epochs", "mistakes"))
+    result |= {} if assessed.model.positive is None else {"positive": assessed.model.positive}
+    result |= {"slices": assessed.slices} if setup.config.evaluate.by else {}
+    return finished.record(run, result) | {"metrics": metrics}, failed

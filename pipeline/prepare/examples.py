@@ -18,8 +18,9 @@ from pipeline.prepare.encoders import columns_of
 from pipeline.prepare.holdout import id_hashes
 from pipeline.prepare.labels import NULL, class_codes, read_weights, too_many_classes
 from pipeline.prepare.roles import Roles, leave_out
+from pipeline.prepare.sampling import select
 from pipeline.prepare.split import Split, no_rows_meet_the_filters
-from pipeline.prepare.survey import Survey, entries_per_row, fit_preprocessor, require_width, select, survey_chunk
+from pipeline.prepare.survey import Survey, entries_per_row, fit_preprocessor, require_width, survey_chunk
 from svm_core.stored.columns import Column
 from svm_core.stored.matrices import Array
 from svm_core.stored.preprocessor import Preprocessor
@@ -84,7 +85,8 @@ class Prepared:
     def layout(self, engine: Engine, config: Config) -> Layout:
         sizes, scaling = (self.chunk_rows, self.row_bytes, engine.memory), self.training.preprocessor.scaling
         limits = (config.cascade.partitions, config.cascade.max_rows)
-        examples = replace(self.training, grouped=bool(config.data.id and config.model.probability))
+        has_folds = config.model.probability or config.threshold.has_goal
+        examples = replace(self.training, grouped=has_folds and bool(config.data.id))
         return plan_layout(examples.blocks, self.chunks, *sizes, scaling, config.seed, *limits)
 
 

@@ -13,11 +13,10 @@ from pipeline.errors import DataError
 from pipeline.prepare.encoders import ENCODERS, columns_of, summarise
 from pipeline.prepare.labels import NULL, read_labels, read_weights
 from pipeline.prepare.roles import Roles
+from pipeline.prepare.sampling import RowSample, select
 from pipeline.prepare.split import Split
 from svm_core.kernels.space import SPARSE_BELOW
-from svm_core.stored.columns import Categories, Column
 from svm_core.stored.inputs import Input
-from svm_core.stored.matrices import Array, is_sparse
 from svm_core.stored.preprocessor import Preprocessor
 from svm_core.stored.scaling import Scaling
 
@@ -33,6 +32,7 @@ class Survey:
     class_rows: Counter[Any] = field(default_factory=Counter)
     class_weights: Counter[Any] = field(default_factory=Counter)
     columns: dict[str, Any] = field(default_factory=dict)  # Moments or Counts
+    sample: RowSample | None = None
 
     def add(self, other: "Survey") -> None:
         self.rows += other.rows
@@ -40,6 +40,7 @@ class Survey:
         self.null_labels += other.null_labels
         self.class_rows.update(other.class_rows)
         self.class_weights.update(other.class_weights)
+        self.sample = self.sample + other.sample if self.sample and other.sample else self.sample or other.sample
         for name, summary in other.columns.items():
             self.columns[name] = self.columns[name] + summary if name in self.columns else summary
 
@@ -66,27 +67,14 @@ def survey_chunk(chunk: Chunk, roles: Roles, split: Split, refuse_nulls: bool) -
             int(np.sum(~labelled)),
             class_rows,
             class_weights,
-            summarise(select(columns, rows), roles.inputs),
+            summarise(columns := select(columns, rows), roles.inputs),
+            RowSample.of(batch, rows, columns, roles.row_bytes),
         )
 
     survey = Survey()
     for batch in split.batches(chunk, roles.schema):
         survey.add(batch.apply(survey_batch))
     return survey
-
-
-def select(columns: Mapping[str, Column], rows: Array) -> dict[str, Column]:
-    """`rows` is sorted and unique, so if there are as many as in a column they are all of them."""
-
-    def pick(values: Any) -> Any:
-        return (
-            values if values.shape[0] == len(rows) else values[rows] if is_sparse(values) else values.take(rows, axis=0)
-        )
-
-    return {
-        name: Categories(pick(each.codes), each.names) if isinstance(each, Categories) else pick(each)
-        for name, each in columns.items()
-    }
 
 
 def fit_preprocessor(

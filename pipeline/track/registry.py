@@ -61,7 +61,7 @@ class Registry:
     def uri(self, version: int) -> str:
         return f"models:/{self.name}/{version}"
 
-    def register(self, run_id: str, model_id: str) -> int:
+    def register(self, run_id: str, model_id: str, description: str) -> int:
         if self._record() is None:
             try:
                 self.client.create_registered_model(self.name)
@@ -73,7 +73,9 @@ class Registry:
             (
                 made[0]
                 if made
-                else self.client.create_model_version(self.name, f"models:/{model_id}", run_id, model_id=model_id)
+                else self.client.create_model_version(
+                    self.name, f"models:/{model_id}", run_id, description=description, model_id=model_id
+                )
             ).version
         )
 

@@ -31,6 +31,7 @@ log = logging.getLogger(__name__)
 class Run:
     def __init__(self, store: Store, info: Any) -> None:
         self.store, self.id, self.experiment_id = store, info.run_id, info.experiment_id
+        self.artifact_uri: str = info.artifact_uri
         self._queue: deque[Metric] = deque()
         self._sending = threading.Lock()
         self._closed = threading.Event()
@@ -57,6 +58,10 @@ class Run:
     def set_tags(self, **tags: Any) -> None:
         entries = [RunTag(PREFIX + key, secrets.redact(str(value))[:5000]) for key, value in tags.items()]
         self.store.patiently(lambda: self.store.client.log_batch(self.id, tags=entries))
+
+    def describe(self, name: str, description: str) -> None:
+        self.store.patiently(lambda: self.store.client.update_run(self.id, name=name))
+        self.store.patiently(lambda: self.store.client.set_tag(self.id, "mlflow.note.content", description))
 
     def log_dataset(self, role: str, location: str, fingerprint: str, rows: int) -> None:
         source = json.dumps({"uri": secrets.redact(location)})

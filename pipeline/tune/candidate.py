@@ -9,7 +9,9 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from pipeline.errors import JobError
 from pipeline.evaluate.metrics import metrics_of
 from pipeline.evaluate.tally import tally
+from pipeline.evaluate.thresholds import choose
 from pipeline.prepare.encoders import summarise
+from pipeline.prepare.labels import positive_code
 from pipeline.prepare.survey import fit_preprocessor
 from pipeline.train.settings import core_settings, weighting_of
 from pipeline.tune.grid import with_params
@@ -62,10 +64,15 @@ def score_of(candidate: Candidate, X: Sample, y: Array) -> float:
     if candidate.problem_:
         return np.nan
     try:
-        scored = tally(candidate.classifier_, candidate.preprocessor_.transform(X.columns), y)
+        scores = candidate.classifier_.score(candidate.preprocessor_.transform(X.columns))
     except OverflowError:
         return np.nan
-    return metrics_of(scored, False).get(candidate.config.tune.metric, np.nan)
+    config, positive = candidate.config, positive_code(candidate.config.data.positive, X.classes)
+    scored = tally(scores, y, positive)
+    if config.threshold.rule:  # chosen on this fold itself, which flatters every candidate alike
+        flagged = scores.by_class[:, positive] > choose(scored.rankings[0], config.threshold).value
+        scored = tally(scores._replace(codes=np.where(flagged, positive, 1 - positive)), y, positive)
+    return metrics_of(scored, False).get(config.tune.metric, np.nan)
 
 
 def problem_of(candidate: Candidate, X: Sample, y: Array) -> int:

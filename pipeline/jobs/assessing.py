@@ -1,0 +1,58 @@
+"""After the fit: the model on the test rows, its profile, and the files that describe it."""
+
+import logging
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from pipeline.evaluate import report
+from pipeline.evaluate.drift import profile_of
+from pipeline.evaluate.explain import importance
+from pipeline.evaluate.metrics import metrics_of
+from pipeline.evaluate.skill import Skill
+from pipeline.evaluate.tally import Tally
+from pipeline.jobs.fitting import Fitted
+from pipeline.jobs.readiness import Ready
+from svm_core.stored.model import Model
+from svm_core.threads import usable_cores
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Assessed:
+    model: Model  # with its profile
+    metrics: dict[str, float]
+    skill: Skill | None  # on the test rows
+    slices: list[dict[str, Any]]
+
+
+def assess(ready: Ready, fitted: Fitted, folder: Path) -> Assessed:
+    model, survey = fitted.model, ready.prepared.survey
+    assert survey.sample is not None
+    test = ready.test.score(model, ready.positive, checked=True) if ready.test else None
+    tallies = {"training": fitted.training} | ({"test": test.tally} if test else {})
+    report.write_scores(folder, model, tallies)
+    sample = test.sample if test and 2 * len(test.sample) > min(len(survey.sample), 200) else survey.sample
+    report.write_importance(folder, importance(model, sample, survey.rows, usable_cores()))
+
+    skill = Skill.of(test.tally) if test else None
+    if skill is not None and skill <= Skill.NONE:
+        log.warning(
+            "on the test rows the model %s: try model.class_weight=balanced, a threshold, or `tune`", skill.words
+        )
+    profile = profile_of(
+        model, survey.sample, survey.columns, fitted.training.predicted, test.tally.predicted if test else None
+    )
+    model = replace(
+        model, profile=profile, about=model.about | {"skill": None if skill is None else skill.name.lower()}
+    )
+    slices = test.slice_metrics(model.classifier.has_probabilities) if test else []
+    return Assessed(model, _named_metrics(tallies, model), skill, slices)
+
+
+def _named_metrics(tallies: dict[str, Tally], model: Model) -> dict[str, float]:
+    training = metrics_of(tallies["training"], False)
+    named = {f"train_{key}": value for key, value in training.items() if key == "accuracy" or key.startswith("margin")}
+    test = metrics_of(tallies["test"], model.classifier.has_probabilities) if "test" in tallies else {"rows": 0}
+    return named | {"train_scored_rows": training["rows"]} | {f"test_{key}": value for key, value in test.items()}
