@@ -36,19 +36,13 @@ def command(function: Callable[..., Result | None]) -> click.Command:
     return cli.command()(json_flag(click.pass_obj(function)))
 
 
-def _config(settings: Sequence[str], defaults: Result | None = None) -> Any:
-    from pipeline.config.loading import load_config
-
-    return load_config(settings, defaults)
-
-
 @command
 @overrides
 def demo(session: Session, settings: Sequence[str]) -> Result:
     """Train on scikit-learn's bundled digits."""
     from pipeline.jobs.demo import demo_defaults
 
-    config = _config(settings, demo_defaults())
+    config = session.config(settings, demo_defaults())
     from pipeline.jobs import train as job
 
     return job.train(config, session.progress)
@@ -61,7 +55,7 @@ def train(session: Session, settings: Sequence[str]) -> Result:
 
     For example: svm-pipeline train data.train=rows.parquet data.label=churned model.C=10
     """
-    config = _config(settings)
+    config = session.config(settings)
     from pipeline.jobs import train as job
 
     return job.train(config, session.progress)
@@ -71,7 +65,7 @@ def train(session: Session, settings: Sequence[str]) -> Result:
 @config_and_overrides
 def tune(session: Session, settings: Sequence[str]) -> Result:
     """Search tune.grid, then train the best setting."""
-    config = _config(settings)
+    config = session.config(settings)
     from pipeline.jobs import train as job
     from pipeline.tune.grid import check_grid
 
@@ -83,7 +77,7 @@ def tune(session: Session, settings: Sequence[str]) -> Result:
 @config_and_overrides
 def check(session: Session, settings: Sequence[str]) -> Result:
     """Check config, data, cluster and MLflow, without training."""
-    config = _config(settings)
+    config = session.config(settings)
     from pipeline.jobs import check as job
     from pipeline.tune.grid import check_grid
 
@@ -98,7 +92,7 @@ def check(session: Session, settings: Sequence[str]) -> Result:
 @overrides
 def predict(session: Session, model: str, source: str, output: str, settings: Sequence[str]) -> Result:
     """Score Parquet to one Parquet file, in input order."""
-    config = _config(settings)
+    config = session.config(settings)
     from pipeline.jobs import score
 
     return score.predict(model, source, output, config, session.progress)
@@ -110,7 +104,7 @@ def predict(session: Session, model: str, source: str, output: str, settings: Se
 @overrides
 def evaluate(session: Session, model: str, source: str, settings: Sequence[str]) -> Result:
     """Measure a stored model on labelled data."""
-    config = _config(settings)
+    config = session.config(settings)
     from pipeline.jobs import score
 
     return score.evaluate(model, source, config)
@@ -148,7 +142,7 @@ def convert(session: Session, source: str, output: str, **options: Any) -> Resul
 @overrides
 def serve(session: Session, model: str, host: str, port: int, settings: Sequence[str]) -> None:
     """Serve MLflow's scoring protocol: /invocations and /ping."""
-    config = _config(settings)
+    config = session.config(settings)
     from pipeline.jobs import serve as job
 
     job.serve(model, host, port, config)
@@ -160,7 +154,7 @@ def serve(session: Session, model: str, host: str, port: int, settings: Sequence
 @overrides
 def promote(session: Session, name: str, version: int, settings: Sequence[str]) -> Result:
     """Make a version the champion."""
-    config = _config(settings)
+    config = session.config(settings)
     from pipeline.jobs import aliases
 
     return aliases.promote(name, version, config)
@@ -171,7 +165,7 @@ def promote(session: Session, name: str, version: int, settings: Sequence[str]) 
 @overrides
 def rollback(session: Session, name: str, settings: Sequence[str]) -> Result:
     """Go back to the champion before this one."""
-    config = _config(settings)
+    config = session.config(settings)
     from pipeline.jobs import aliases
 
     return aliases.rollback(name, config)

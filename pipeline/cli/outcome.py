@@ -15,21 +15,26 @@ import click
 
 from pipeline import secrets
 from pipeline.cli.console import Console
+from pipeline.cli.summary import summary
 from pipeline.errors import JobError, Stopped
 from pipeline.jsonable import finite
 
 GRACE_SECONDS = 10
-_HEADLINE = (
-    *("train_rows", "n_features", "n_support", "margin", "kkt_gap", "duality_gap", "epochs", "fit_seconds"),
-    *("test_accuracy", "test_roc_auc", "test_log_loss"),
-    *("rows", "accuracy", "balanced_accuracy", "precision", "recall", "f1", "roc_auc", "log_loss", "brier_score"),
-)
 
 
 class Session:
     def __init__(self, as_json: bool, only_help: bool) -> None:
         self.as_json, self._only_help = as_json, only_help
         self.progress = Console()
+        self._carried: list[str] = []
+
+    def config(self, settings: Sequence[str], defaults: dict[str, Any] | None = None) -> Any:
+        from pipeline.config.loading import load_config
+
+        config = load_config(settings, defaults)
+        if uri := config.mlflow.tracking_uri:
+            self._carried = [f"mlflow.tracking_uri={secrets.redact(uri)}"]
+        return config
 
     def run(self, arguments: Sequence[str], command: Callable[[], Any]) -> int:
         for argument in arguments:
@@ -63,20 +68,7 @@ class Session:
 
     def _print(self, result: dict[str, Any]) -> None:
         result = secrets.redacted(finite(result))
-        if self.as_json:
-            print(json.dumps(result))
-            return
-        metrics = result.pop("metrics", {})
-        lines = {
-            key: value
-            for key, value in result.items()
-            if key not in ("confusion_matrix", "classes", "error", "exit_code")
-        }
-        for key, value in (lines | {key: metrics[key] for key in _HEADLINE if key in metrics}).items():
-            text = (
-                f"{value:.6g}" if isinstance(value, float) else value if isinstance(value, str) else json.dumps(value)
-            )
-            print(f"{key:<18} {text if len(text) <= 300 else text[:300] + '...'}")
+        print(json.dumps(result) if self.as_json else "\n".join(summary(result, self._carried)))
 
 
 def stop_on_signals() -> None:
