@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.config.schema import Threshold
-from pipeline.evaluate.tally import SKETCH_VALUES, Sketch
+from pipeline.evaluate.tally import SKETCH_VALUES, Sketch, Tally
 from svm_core.folds import Fold
 from svm_core.partitions.interface import Partitions
 from svm_core.partitions.partition import Partition
@@ -63,3 +63,18 @@ def choose(ranking: Sketch, rule: Threshold) -> Choice:
     best = int(np.argmax(merit))
     below = values[best + 1] if best + 1 < len(values) else values[best] - 1
     return Choice(float(values[best] / 2 + below / 2), shortfall)
+
+
+def missed_goal(test: Tally, rule: Threshold) -> str | None:
+    """A warning, if the test rows fall short of the goal by more than three standard errors."""
+    goal, name = (rule.min_recall, "recall") if rule.min_recall else (rule.min_precision, "precision")
+    if goal is None:
+        return None
+    at = test.positive
+    right, rows = test.confusion[at, at], test.confusion[at].sum() if rule.min_recall else test.predicted[at]
+    if right >= goal * rows - 3 * np.sqrt(goal * (1 - goal) * rows):
+        return None
+    return (
+        f"the test rows' {name} is {right / rows:.3g}, well under {rule.rule}: "
+        f"promotion.min_{name} would keep such a model out of service"
+    )

@@ -11,6 +11,7 @@ from pipeline.evaluate.explain import importance
 from pipeline.evaluate.metrics import metrics_of
 from pipeline.evaluate.skill import Skill
 from pipeline.evaluate.tally import Tally
+from pipeline.evaluate.thresholds import missed_goal
 from pipeline.jobs.fitting import Fitted
 from pipeline.jobs.readiness import Ready
 from svm_core.stored.model import Model
@@ -41,6 +42,8 @@ def assess(ready: Ready, fitted: Fitted, folder: Path) -> Assessed:
         log.warning(
             "on the test rows the model %s: try model.class_weight=balanced, a threshold, or `tune`", skill.words
         )
+    if test and not fitted.shortfall and (missed := missed_goal(test.tally, fitted.config.threshold)):
+        log.warning("%s", missed)
     profile = profile_of(
         model, survey.sample, survey.columns, fitted.training.predicted, test.tally.predicted if test else None
     )
