@@ -76,3 +76,13 @@ def test_its_pickled_estimators_predict_the_same():
     for name, (model, X, answers) in pickle.loads((RELEASE / "estimators.pickle").read_bytes()).items():
         for method, then in answers.items():
             np.testing.assert_allclose(getattr(model, method)(X), then, 1e-9, 1e-9, err_msg=f"{name}.{method}")
+
+
+def test_a_new_key_counts_only_where_it_is_set():
+    keys = ["train_last=9d", "train_last=8d", "test_last=9d", "test_last=8d"]
+    lines = [f"train data.time=seen data.{key}" for key in keys] + [
+        "train threshold.value=0",
+        "train data.positive=>50K",
+    ]
+    assert len({identity("train"), *map(identity, lines)}) == 1 + len(lines)
+    assert identity("train preprocess.timestamps=ignore predict.reasons=3") == identity("train")
