@@ -72,3 +72,18 @@ def write(table, path, **options):
     table = pa.table(table) if isinstance(table, dict) else table
     table.to_parquet(path, **options) if isinstance(table, pd.DataFrame) else pq.write_table(table, path, **options)
     return path
+
+
+def payments_table(rows=6000, seed=0):
+    """A hundred days of payments, 4% of them fraud: larger ones, from younger accounts."""
+    X, y = rare(rows, seed)
+    return pd.DataFrame(
+        {
+            "payment_id": [f"p{seed}-{at}" for at in range(rows)],
+            "paid_at": pd.date_range("2025-01-01", "2025-04-10", periods=rows).floor("s"),
+            "amount": (60 + 12 * (X[:, 0] + y)).round(2),
+            "account_days": (500 - 100 * X[:, 1]).round(),
+            "channel": np.where(X[:, 2] > 0, "web", "shop"),
+            "outcome": np.where(y, "fraud", "ok"),
+        }
+    )

@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 
 from tests.processes import ask, free_port, listening, wait_until
-from tests.samples import ROOT, frame_of, noisy, write
+from tests.samples import ROOT, frame_of, noisy, payments_table, write
 
 pytestmark = pytest.mark.slow
 
@@ -37,7 +37,7 @@ def test_getting_started(processes, tmp_path):
     customers(500, 0).to_csv(tmp_path / "customers.csv", index=False)
     write(later := customers(200, 1), tmp_path / "next_month.parquet")
     (tmp_path / "conf").symlink_to(ROOT / "conf")
-    script = "".join(blocks(page, "sh"))
+    script = "".join(blocks(page, "sh")[:-1])
     *jobs, serve = (shlex.split(line, comments=True) for line in re.findall(r"(?m)^svm-pipeline (.*)", script))
     results = {job[0]: processes.job(*job, env=environment).finish() for job in jobs}
     assert list(results) == ["demo", "convert", "train", "tune", "evaluate", "predict"]
@@ -51,6 +51,20 @@ def test_getting_started(processes, tmp_path):
     environment["MLFLOW_TRACKING_URI"] = f"sqlite:///{tmp_path}/home/mlflow.db"
     service = [sys.executable, "-c", *blocks(page, "python")]
     assert "[200 rows x 2 columns]" in subprocess.check_output(service, cwd=tmp_path, env=environment, text=True)
+
+
+def test_the_guarded_nightly_job(processes, tmp_path):
+    page, environment = "docs/getting-started.md", os.environ | {"SVM_PIPELINE_HOME": str(tmp_path / "home")}
+    payments_table().to_csv(tmp_path / "payments.csv", index=False)
+    write(today := payments_table(3000, seed=1), tmp_path / "today.parquet")
+    (tmp_path / "fraud.yaml").write_text(*blocks(page, "yaml"))
+    jobs = [shlex.split(line)[1:] for line in blocks(page, "sh")[-1].splitlines()]
+    results = {job[0]: processes.job(*job, env=environment).finish() for job in jobs}
+    assert results["train"]["promoted"]
+    assert results["predict"]["drift"] == []
+    flags = pd.read_parquet(tmp_path / "flags.parquet")[today["outcome"] == "fraud"]
+    assert (flags["prediction"] == "fraud").mean() == pytest.approx(0.8, abs=0.1)
+    assert flags["reasons"].map(lambda reasons: reasons[0]["column"]).mode()[0] == "amount"
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/python.md"])

@@ -1,0 +1,20 @@
+# Rare positives, on a moving window: safe to run unchanged every night.
+data:
+  train: data/payments.parquet
+  label: outcome
+  positive: fraud
+  id: payment_id
+  time: paid_at
+  train_last: 12w
+  test_last: 2w
+model:
+  class_weight: balanced
+threshold:
+  min_recall: 0.8
+evaluate:
+  by: channel
+promotion:
+  metric: average_precision
+  min_recall: 0.6
+mlflow:
+  model_name: fraud
