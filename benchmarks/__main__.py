@@ -16,6 +16,7 @@ SUITES = {
     "linear": "linear:linear_svm",
     "perceptron": "linear:perceptron",
     "reading": "reading:reading",
+    "release": "release:against_release",
     "tune": "extras:tuning",
     "sparse": "extras:sparse",
 }
@@ -27,6 +28,7 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="the folder of public data sets; see docs/performance.md")
     parser.add_argument("--libsvm", action="store_true", help="also run scikit-learn's LIBSVM, which is slow")
     parser.add_argument("--only", nargs="+", metavar="CASE", help="run these cases alone")
+    parser.add_argument("--against", default="09ae274", metavar="COMMIT", help="for the suite `release`: 0.1.0")
     options = parser.parse_args()
     if not options.data.is_dir() and options.suite not in ("memory", "startup", "perceptron", "reading"):
         parser.error(f"{options.data} is not a folder")

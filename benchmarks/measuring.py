@@ -55,13 +55,16 @@ class Job(NamedTuple):
     worker_mib: int
 
 
-def run_job(home: Path, *arguments: Any) -> Job:
-    """The real command, with the peak resident memory of its process and of its largest child."""
+def run_job(home: Path, *arguments: Any, source: Path | None = None) -> Job:
+    """The real command, with the peak resident memory of its process and of its largest child.
+
+    `source` is a folder with another build of the packages.
+    """
     command = [sys.executable, "-m", "pipeline", *map(str, arguments), "--json"]
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as log:
         began, driver, worker = time.perf_counter(), 0, 0
         process = subprocess.Popen(
-            command, stdout=output, stderr=log, env=os.environ | {"SVM_PIPELINE_HOME": str(home)}
+            command, stdout=output, stderr=log, cwd=source, env=os.environ | {"SVM_PIPELINE_HOME": str(home)}
         )
         while True:
             with suppress(subprocess.TimeoutExpired):
