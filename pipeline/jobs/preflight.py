@@ -34,6 +34,7 @@ class Setup:
     store: "Store"
     experiment: Any
     checkpoints: Place
+    tests_training_rows: bool
 
     def fingerprints(self) -> dict[str, str]:
         ranges = {role: list(fingerprint.byte_ranges(dataset)) for role, dataset in self.datasets.items()}
@@ -54,7 +55,7 @@ def preflight(config: Config) -> Iterator[Setup]:
     ]
     if judged and not config.has_test_rows:
         raise ConfigError(f"{judged[0]} needs test rows: set data.test, data.test_last or data.holdout")
-    datasets = open_for_training(config.data.train, config.data)
+    datasets, tests_training_rows = open_for_training(config.data.train, config.data)
     roles = training_roles(datasets["train"], config.data, calendar=config.preprocess.timestamps == "calendar")
     assert roles.label is not None
     for dataset in datasets.values():
@@ -71,7 +72,7 @@ def preflight(config: Config) -> Iterator[Setup]:
     experiment = store.once(store.experiment)
     with open_engine(config.cluster) as engine:
         engine.on_every_worker(partial(_see, [dataset.files[at] for dataset in datasets.values() for at in (0, -1)]))
-        yield Setup(config, datasets, roles, engine, store, experiment, checkpoints)
+        yield Setup(config, datasets, roles, engine, store, experiment, checkpoints, tests_training_rows)
 
 
 def _try_labels(label: str, batch: Batch) -> None:

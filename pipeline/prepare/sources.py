@@ -34,23 +34,30 @@ def open_for_scoring(location: str, data: Data, allow_empty: bool = False) -> Da
     return _open(location, listed, kept, allow_empty)
 
 
-def open_for_training(location: str, data: Data) -> dict[str, Dataset]:
-    """The datasets "train" and, with `data.test`, "test"."""
+def open_for_training(location: str, data: Data) -> tuple[dict[str, Dataset], bool]:
+    """The datasets "train" and, with `data.test`, "test"; and whether all that trains is also tested."""
     listed = list_files(location)
     kept = _pass_filters(listed, data)
-    datasets = {"train": _open(location, listed, kept := kept & _in_window(location, listed, kept, data))}
-    if data.test:
-        datasets["test"] = open_for_scoring(data.test, data)
-        shared = _also_in(datasets["train"].files, datasets["test"].files)
-        names = ", ".join(shared[:3]) + (f" and {len(shared) - 3} more" if len(shared) > 3 else "")
-        if len(shared) == len(datasets["train"].files):
+    training = _open(location, listed, kept & _in_window(location, listed, kept, data))
+    if not data.test:
+        return {"train": training}, False
+    test, rest, shared = open_for_scoring(data.test, data), training, list[str]()
+    while found := _also_in(rest.files, test.files):  # without them the window moves, and may meet more
+        shared += found
+        if not (kept := kept & ~np.isin([str(each.place) for each in listed], found)).any():
             log.warning(
-                "every file of data.train is also in data.test, so the test metrics flatter the model: %s", names
+                "every file of data.train is also in data.test, so the test metrics flatter the model: %s",
+                _some(shared),
             )
-        elif shared:
-            log.warning("files of data.test also lie in data.train, and are not trained on: %s", names)
-            datasets["train"] = _open(location, listed, kept & ~np.isin([str(each.place) for each in listed], shared))
-    return datasets
+            return {"train": training, "test": test}, True
+        rest = _open(location, listed, kept & _in_window(location, listed, kept, data))
+    if shared:
+        log.warning("files of data.test also lie in data.train, and are not trained on: %s", _some(shared))
+    return {"train": rest, "test": test}, False
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
 
 
 def _open(location: str, listed: list[Listed], kept: Array, allow_empty: bool = False) -> Dataset:

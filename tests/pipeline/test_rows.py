@@ -24,7 +24,7 @@ from tests.samples import frame_of, messy, noisy, write
 def sides(location, *settings):
     """The keys of the training rows and of the test rows."""
     config = load_config(["data.id=key", *settings])
-    dataset = open_for_training(str(location), config.data)["train"]
+    dataset = open_for_training(str(location), config.data)[0]["train"]
     roles = training_roles(dataset, config.data, calendar=config.preprocess.timestamps == "calendar")
     with closing(Threads()) as engine:
         found = prepare(engine, dataset, roles, config).training
@@ -178,9 +178,19 @@ def test_a_test_file_among_the_training_files_is_named_and_left_out(train, tmp_p
     assert f"not trained on: {tmp_path}/all/b.parquet" in outcome.log
 
 
-def test_testing_on_the_training_file_is_not_silent(train, tmp_path):
-    path = write(keyed(100), tmp_path / "a.parquet")
-    assert f"flatter the model: {path}" in train(path, f"data.test={path}", command="check").log
+def test_the_window_is_counted_without_the_test_files(train, tmp_path):
+    for day in range(1, 6):
+        test = write(frame_of(*noisy(50 + day, seed=day)), tmp_path / f"day=2025-01-0{day}" / "a.parquet")
+    for span, rows in (("1d", 54), ("3d", 52 + 53 + 54)):
+        job = (f"data.test={test}", "data.time=day", f"data.train_last={span}")
+        assert train(tmp_path, *job, command="check").result["train_rows"] == rows
+
+
+def test_a_model_tested_on_its_training_file_is_named_and_replaces_no_champion(train, tmp_path):
+    train(path := write(frame_of(*noisy(100)), tmp_path / "a.parquet"), "model.type=lda")
+    outcome = train(path, f"data.test={path}", "model.gamma=1000")
+    assert f"flatter the model: {path}" in outcome.log
+    assert (outcome.metrics["test_accuracy"], outcome.result["promoted"]) == (1, False)
 
 
 def test_check_fails_on_a_partition_key_that_the_test_side_lacks(train, tmp_path):
