@@ -20,6 +20,7 @@ from svm_core.stored.model import Model
 
 FAR = 0.15
 FAR_FOR_NULLS = 0.05
+FAR_FOR_TAILS = 0.025  # so that one day in a new unit shows among a month of others
 FAR_FOR_NEW_VALUES = 0.02
 BEYOND_CHANCE = 20.0  # of the G-test, for one column: about once in 100,000 tests
 LEAST_TEST_ROWS = 50
@@ -113,7 +114,18 @@ def _number_profile(values: Array) -> dict[str, Any]:
     """Zeros are counted apart: in a column that is mostly zero, a new unit shows only in the rest."""
     others = values[values != 0]
     cuts = np.unique(others[(np.arange(1, 10) * len(others)) // 10]) if len(others) else others
-    return {"rows": len(values), "nonzero": len(others), "cuts": cuts.tolist(), "ranks": _ranks(others, cuts).tolist()}
+    profile = {
+        "rows": len(values),
+        "nonzero": len(others),
+        "cuts": cuts.tolist(),
+        "ranks": _ranks(others, cuts).tolist(),
+    }
+    ends = others[[len(others) // 200, -1 - len(others) // 200]].tolist() if len(others) else []
+    return profile | {"ends": ends, "beyond": _beyond(others, ends).tolist() if ends else []}
+
+
+def _beyond(values: Array, ends: list[float]) -> Array:
+    return np.array([np.sum(values < ends[0]), np.sum(values > ends[1])])
 
 
 def _ranks(values: Array, cuts: Array) -> Array:
@@ -133,6 +145,13 @@ def _number_changes(judge: _Judge, noun: str, then: dict[str, Any], values: Arra
             yield (
                 f"most of its {noun} lay between {cuts[0]:.6g} and {cuts[-1]:.6g}, "
                 f"and now lie between {low:.6g} and {high:.6g}: is it in another unit?"
+            )
+            return
+        tails = (np.array(then["beyond"]) / then["nonzero"], _beyond(others, then["ends"]) / len(others))
+        if (at := judge.moved(tails[0], then["nonzero"], np.maximum(*tails), len(others), FAR_FOR_TAILS)) is not None:
+            yield (
+                f"the share of its {noun} {('under', 'over')[at]} {then['ends'][at]:.6g} went from "
+                f"{tails[0][at]:.1%} to {tails[1][at]:.1%}: are some in another unit?"
             )
 
 

@@ -56,6 +56,8 @@ def test_fresh_rows_of_the_same_kind_raise_no_drift(cli, model, tmp_path, rows):
     [
         ("amount", lambda values: values / 100, "another unit"),
         ("amount", lambda values: values * 2.2, "another unit"),
+        ("amount", lambda values: values.mask(values.index % 14 == 0, values * 100), "some in another unit"),
+        ("celsius", lambda values: values.mask(values.index % 28 == 0, values + 273), "some in another unit"),
         ("change", lambda values: values * 100, "another unit"),
         ("refund", lambda values: values * 100, "another unit"),
         ("refund", lambda values: values + 1, "zeros went"),
