@@ -29,7 +29,7 @@ def cross_fit(
     for number in range(FOLDS):
         held_out = replace(weighting, held_out=number, grouped=grouped)
         # Folds by group hold other rows, so their saved states go by another name.
-        yield Fold(fit(held_out, Scoped(monitor, f"fold{number}{'g' * grouped}")), held_out)
+        yield Fold(fit(held_out, Scoped(monitor, f"fold{number}{'-by-id' * grouped}")), held_out)
         monitor.report(Event("fold", number + 1, total=FOLDS))
         counts += partitions.total(_unseen_counts, held_out)
         if counts.min() >= ENOUGH_ROWS:

@@ -15,10 +15,17 @@ from pipeline.jobs.readiness import get_ready
 def check(config: Config) -> dict[str, Any]:
     with preflight(config) as setup:
         setup.store.once(lambda: _try_logging(setup))
-        get_ready(setup, tuned=bool(config.tune.model_fields_set))
+        prepared = get_ready(setup, tuned := bool(config.tune.model_fields_set)).prepared
+        if tuned:
+            from pipeline.jobs.tune import check_search
+
+            check_search(setup, prepared)
+        window = prepared.training.split.window
         return {
             "status": "ok",
             "data": {role: {"files": len(each.files), "rows": each.rows} for role, each in setup.datasets.items()},
+            "train_rows": prepared.survey.rows,
+            **({"window": window.training_text} if window else {}),
             "columns": len(setup.roles.inputs),
             "cluster": setup.engine.description,
             "tracking_uri": setup.store.uri,

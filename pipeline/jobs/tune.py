@@ -13,10 +13,11 @@ from pipeline.jobs.preflight import Setup
 from pipeline.prepare.examples import Prepared
 from pipeline.track.run import Run
 from pipeline.train.supervisor import Supervisor
+from pipeline.tune.folds import splitter_for
 from pipeline.tune.grid import candidates, with_params
 from pipeline.tune.heat_map import plot_search
-from pipeline.tune.sample import draw_sample
-from pipeline.tune.search import TRIALS, search
+from pipeline.tune.sample import Sample, draw_sample
+from pipeline.tune.search import TRIALS, rung_sizes, search
 from pipeline.tune.trials import Trial, Trials
 from svm_core.partitions.interface import InMemory
 from svm_core.training import resolve_gamma
@@ -50,19 +51,30 @@ def choose_settings(
     return config.model_copy(update={"model": with_params(config.model, found["best_params"])}), found
 
 
-def _search(
-    run: Run, setup: Setup, prepared: Prepared, supervisor: Supervisor, earlier: Trials | None
-) -> tuple[Trials, dict[str, Any]]:
+def check_search(setup: Setup, prepared: Prepared) -> None:
+    """Fail where a search would before its first fit."""
+    sample = _sample(setup, prepared)
+    splitter_for(sample.head(rung_sizes(len(sample))[0]), setup.config.tune.folds, setup.config.seed)
+
+
+def _sample(setup: Setup, prepared: Prepared) -> Sample:
     config, engine = setup.config, setup.engine
     room = min(MOST_SAMPLE_BYTES, SAMPLE_SHARE * engine.memory / engine.width)
     rows = min(config.tune.max_rows, max(1000, int(room / prepared.row_bytes)))
-    sample = draw_sample(engine, prepared, rows, config.seed)
-    if earlier and earlier.rows == len(sample):
+    return draw_sample(engine, prepared, rows, config.seed)
+
+
+def _search(
+    run: Run, setup: Setup, prepared: Prepared, supervisor: Supervisor, earlier: Trials | None
+) -> tuple[Trials, dict[str, Any]]:
+    config, engine, sample = setup.config, setup.engine, _sample(setup, prepared)
+    if earlier and (earlier.rows, earlier.grouped) == (len(sample), sample.ids_repeat):
         trials = earlier
     else:
         first = sample.head(2000)
         scaled = InMemory.of(prepared.training.preprocessor.transform(first.columns), first.codes, None, 1)
-        trials = Trials(len(sample), list(map(Trial, candidates(config, resolve_gamma(scaled, "scale", None)))))
+        settings = candidates(config, resolve_gamma(scaled, "scale", None))
+        trials = Trials(len(sample), list(map(Trial, settings)), sample.ids_repeat)
     log.info("searching %d candidate(s) on up to %s rows", len(trials.all), f"{len(sample):,}")
     try:
         best = search(engine, config, sample, trials, supervisor)

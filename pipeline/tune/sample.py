@@ -34,6 +34,10 @@ class Sample:
     def shape(self) -> tuple[int]:
         return (len(self.codes),)
 
+    @property
+    def ids_repeat(self) -> bool:
+        return self.groups is not None and len(np.unique(self.groups)) < len(self)
+
     def __len__(self) -> int:
         return len(self.codes)
 

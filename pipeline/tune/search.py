@@ -26,12 +26,16 @@ TRIALS = "trials"  # their name in a checkpoint
 log = logging.getLogger(__name__)
 
 
-def search(engine: Engine, config: Config, sample: Sample, trials: Trials, monitor: Monitor) -> Trial:
-    """Fills in the results that the trials lack, and returns the best. Of equals, the earlier in the grid wins."""
-    sizes = [len(sample)]
+def rung_sizes(rows: int) -> list[int]:
+    sizes = [rows]
     while sizes[0] / GROWTH >= FIRST_ROWS / 2:
         sizes.insert(0, sizes[0] // GROWTH)
-    field, done = trials.all, []
+    return sizes
+
+
+def search(engine: Engine, config: Config, sample: Sample, trials: Trials, monitor: Monitor) -> Trial:
+    """Fills in the results that the trials lack, and returns the best. Of equals, the earlier in the grid wins."""
+    sizes, field, done = rung_sizes(len(sample)), trials.all, []
     for rung, rows in enumerate(sizes):
         splitter = splitter_for(part := sample.head(rows), config.tune.folds, config.seed)
         for wave in paced([trial for trial in field if len(trial.results) == rung], engine.width, most=8, first=2):

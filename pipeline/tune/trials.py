@@ -38,6 +38,7 @@ class Trial:
 class Trials:
     rows: int  # of the whole sample; results on a sample of another size do not compare
     all: list[Trial]
+    grouped: bool = False  # nor do folds of rows compare with folds of ids
 
     def state(self) -> State:
         return {"json": np.array(json.dumps(asdict(self)))}
@@ -46,4 +47,4 @@ class Trials:
     def from_state(cls, state: State) -> "Trials":
         saved = json.loads(state["json"].item())
         trials = [Trial(each["params"], [Result(**result) for result in each["results"]]) for each in saved["all"]]
-        return cls(saved["rows"], trials)
+        return cls(saved["rows"], trials, saved.get("grouped", False))
