@@ -16,5 +16,6 @@ evaluate:
 promotion:
   metric: average_precision
   min_recall: 0.6
+  min_roc_auc: 0.7
 mlflow:
   model_name: fraud

@@ -22,7 +22,7 @@ _SCORES = (
     *("rows", "accuracy", "baseline_accuracy", "balanced_accuracy", "precision", "recall", "f1"),
     *("average_precision", "roc_auc", "log_loss", "brier_score"),
 )
-_BY_SLICE = ("rows", "accuracy", "precision", "recall", "f1")
+_BY_SLICE = ("rows", "positive_rows", "accuracy", "precision", "recall", "f1")
 
 
 def summary(result: dict[str, Any], carried: Sequence[str]) -> Iterator[str]:

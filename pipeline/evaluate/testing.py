@@ -44,7 +44,11 @@ class Scored:
         return Scored(self.tally + other.tally, slices, self.sample + other.sample)
 
     def slice_metrics(self, with_probabilities: bool) -> list[dict[str, Any]]:
-        return listed({key: metrics_of(each, with_probabilities, margins=False) for key, each in self.slices.items()})
+        def of(part: Tally) -> dict[str, float]:
+            positives = {"positive_rows": int(part.confusion[part.positive].sum())} if len(part.margins) == 2 else {}
+            return metrics_of(part, with_probabilities, margins=False) | positives
+
+        return listed({key: of(each) for key, each in self.slices.items()})
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,8 @@ class ThresholdSearch:
         self._ranking = Sketch.of(np.zeros(0), np.zeros((0, 2)), SKETCH_VALUES)
 
     def add(self, fold: Fold) -> None:
-        self._ranking += self.partitions.total(_rank_unseen, fold, self.positive)
+        if self.partitions.total(fold.weighting.class_totals).all():  # a fit that lacks a class says nothing of it
+            self._ranking += self.partitions.total(_rank_unseen, fold, self.positive)
 
     def choice(self) -> Choice:
         return choose(self._ranking, self.rule)
@@ -45,6 +46,9 @@ def choose(ranking: Sketch, rule: Threshold) -> Choice:
     """The threshold lies halfway between the last score that it flags and the next."""
     if not rule.has_goal:
         return Choice(rule.value)
+    if not ranking.counts.sum(axis=0).all():
+        cause = "a class has too few rows, or too few values of data.id, to be cross-validated"
+        return Choice(0.0, f"{rule.rule} cannot be met: {cause}")
     values = ranking.values[::-1]
     wrong, right = np.cumsum(ranking.counts[::-1], axis=0).T
     recall, precision, shortfall = right / max(right[-1], 1), right / (right + wrong), ""

@@ -38,10 +38,10 @@ def assess(ready: Ready, fitted: Fitted, folder: Path) -> Assessed:
     report.write_importance(folder, importance(model, sample, survey.rows, usable_cores()))
 
     skill = Skill.of(test.tally) if test else None
-    if skill is not None and skill <= Skill.NONE:
-        log.warning(
-            "on the test rows the model %s: try model.class_weight=balanced, a threshold, or `tune`", skill.words
-        )
+    if skill is not None and skill < Skill.CLEAR:
+        untried = not (fitted.config.model.class_weight or fitted.config.threshold.rule)
+        advice = "try model.class_weight=balanced, a threshold, or `tune`" if untried else "check the labels, or `tune`"
+        log.warning("on the test rows the model %s: %s", skill.words, advice)
     if test and not fitted.shortfall and (missed := missed_goal(test.tally, fitted.config.threshold)):
         log.warning("%s", missed)
     profile = profile_of(

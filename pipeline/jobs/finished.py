@@ -31,7 +31,7 @@ def record(run: Run, result: dict[str, Any]) -> dict[str, Any]:
     return result | {"plots": _plots(run.artifact_uri)}
 
 
-def recall(setup: Setup, job: str) -> dict[str, Any] | None:
+def earlier_result(setup: Setup, job: str) -> dict[str, Any] | None:
     """The result of this job's last complete run, if its model is still registered."""
     client, registry = setup.store.client, Registry(setup.store, setup.config.mlflow.model_name)
     query = f"tags.`{PREFIX}job` = '{job}' and tags.`{PREFIX}result` != ''"

@@ -167,6 +167,7 @@ def _model(config: Config, prepared: Prepared, trained: Trained) -> Model:
     }
     about = finite({"version": pipeline.__version__, "settings": settings, "fit": trained.metrics})
     about |= {"threshold": config.threshold.rule} if config.threshold.rule else {}
+    about |= {"trained_up_to": examples.split.window.cut} if examples.split.window else {}
     return Model(
         examples.preprocessor,
         trained.classifier,

@@ -1,5 +1,6 @@
-"""Whether a new model goes into service, and what has moved since the champion was trained."""
+"""Whether a new model goes into service."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
@@ -8,14 +9,18 @@ import numpy as np
 
 from pipeline.config.schema import Promotion
 from pipeline.errors import ConfigError, DataError
-from pipeline.evaluate.drift import Drift, drift_of
+from pipeline.evaluate.drift import Drift
 from pipeline.evaluate.metrics import metrics_of
 from pipeline.evaluate.skill import Skill
 from pipeline.evaluate.tally import Tally
 from pipeline.jobs.assessing import Assessed
+from pipeline.jobs.champion_drift import merged, test_drift, training_drift
 from pipeline.jobs.preflight import Setup
 from pipeline.jobs.readiness import Ready
+from svm_core.stored.columns import category_name
 from svm_core.stored.model import Model
+
+log = logging.getLogger(__name__)
 
 
 class Verdict(NamedTuple):
@@ -38,54 +43,57 @@ def challenge(setup: Setup, ready: Ready, ours: Assessed, champion: int, load: C
     metric, drift = setup.config.promotion.metric, Drift()
     try:
         rival = load()
-        drift = _training_drift(setup, ready, rival)
+        drift = training_drift(setup, ready, rival)
         if ready.test is None:
             return Verdict(
                 False, f"there are no test rows on which to compare its {metric} with that of version {champion}", drift
             )
-        positive = ready.positive if rival.classes == ours.model.classes else rival.classifier.positive
+        if setup.tests_training_rows:
+            return Verdict(False, f"its test rows are its training rows, so version {champion} stays", drift)
+        spelled, own = (list(map(category_name, each.classes)) for each in (rival, ours.model))
+        alike = set(spelled) == set(own)
+        positive = spelled.index(own[ready.positive]) if alike else rival.classifier.positive
+        metric = metric if alike or metric == "accuracy" else "balanced_accuracy"  # the others depend on the classes
         theirs = replace(ready.test, by=()).score(rival, positive)
     except (DataError, ConfigError) as error:
         reason = f"version {champion} cannot be scored on the current test rows ({error}); `promote` overrides"
         return Verdict(False, reason, drift)
-    drift = _merged(drift, _in("test", drift_of(rival, theirs.sample, theirs.tally.predicted)))
-    return Verdict(*_compare(ours, metric, f"version {champion}", rival, theirs.tally), drift)
+    drift = merged(drift, test_drift(rival, theirs.sample, theirs.tally.predicted))
+    promoted, reason = _compare(ours, metric, f"version {champion}", rival, theirs.tally)
+    if not promoted:
+        reason += _doubts(setup, ready, rival, metrics_of(theirs.tally, False))
+    return Verdict(promoted, reason, drift)
+
+
+def _doubts(setup: Setup, ready: Ready, rival: Model, metrics: dict[str, float]) -> str:
+    """What may make the champion's win a false one."""
+    doubts, window = "", ready.prepared.training.split.window
+    if window and window.has_test_rows and rival.about.get("trained_up_to", window.cut) > window.cut:
+        doubts += "; the champion was trained on some of these test rows"
+    if failed := failed_floors(setup.config.promotion, {f"test_{name}": value for name, value in metrics.items()}):
+        log.warning("the champion stays, though its own %s: is promotion.metric the one that matters?", failed[0])
+    return doubts
 
 
 def _compare(ours: Assessed, metric: str, name: str, rival: Model, tally: Tally) -> tuple[bool, str]:
     if ours.skill is None:
         return False, f"the test rows hold one class, so they cannot tell it from a constant; {name} stays"
-    # Test rows that are broken make any champion look useless, so what it once showed counts too.
-    now, once = Skill.of(tally) or Skill.ONE_CLASS, Skill[(rival.about.get("skill") or "one_class").upper()]
-    if ours.skill < max(now, once):
-        past = "" if now >= once else "on its own test rows, "
-        return False, f"on the test rows it {ours.skill.words}; {past}{name} {max(now, once).words}"
     own, theirs = ours.metrics.get(f"test_{metric}", np.nan), metrics_of(tally, False).get(metric, np.nan)
     verdict = "no worse than" if own >= theirs else "worse than"
     reason = f"its {metric} of {own:.6g} is {verdict} {name}'s {theirs:.6g} on the same test rows"
+    now = Skill.of(tally) or Skill.ONE_CLASS
+    if better := _more_skilled(ours.skill, now, rival.about.get("skill"), name):
+        return False, f"on the test rows it {ours.skill.words}; {better}" + f"; {reason}" * (own < theirs)
     if own < theirs and now <= Skill.NONE < ours.skill:
         reason += f", though {name} {now.words}: promotion.metric=balanced_accuracy would tell them apart"
     return own >= theirs, reason
 
 
-def _training_drift(setup: Setup, ready: Ready, rival: Model) -> Drift:
-    """A column that the config now leaves out has not drifted. One that is gone, or of another kind, has."""
-    sample, ours, changed = ready.prepared.survey.sample, {each.name: each for each in setup.roles.inputs}, Drift()
-    assert sample is not None
-    for spec in rival.preprocessor.inputs:
-        column = setup.datasets["train"].columns.get(spec.name)
-        if column is None or column.kind == "null":
-            changed.append({"column": spec.name, "reason": "it is gone" if column is None else "it has only nulls"})
-        elif spec.name in ours and ours[spec.name].kind != spec.kind:
-            changed.append({"column": spec.name, "reason": f"it was a {spec.noun}, and is a {ours[spec.name].noun}"})
-    alike = {name: column for name, column in sample.columns.items() if all(each["column"] != name for each in changed)}
-    return _in("training", changed + drift_of(rival, replace(sample, columns=alike)))
-
-
-def _in(side: str, drift: Drift) -> Drift:
-    return [each | {"reason": f"in the {side} rows, {each['reason']}"} for each in drift]
-
-
-def _merged(training: Drift, test: Drift) -> Drift:
-    """One entry for each column. The test rows are the newer."""
-    return list({each["column"]: each for each in (*training, *test)}.values())
+def _more_skilled(ours: Skill, now: Skill, recorded: str | None, name: str) -> str | None:
+    """Test rows that are broken make any champion look useless, so what it once showed counts too."""
+    if ours < now:
+        return f"{name} {now.words}"
+    if recorded is None:
+        return f"{name} may once have done better" if ours <= Skill.NONE else None
+    once = Skill[recorded.upper()]
+    return f"on its own test rows, {name} {once.words}" if ours < once else None

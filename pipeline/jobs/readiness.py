@@ -48,6 +48,11 @@ def _positive(config: Config, prepared: Prepared, tuned: bool) -> int:
             classes[1],
             classes[0],
         )
+    if config.threshold.has_goal and "metric" not in config.promotion.model_fields_set:
+        log.warning(
+            "%s gives up accuracy, by which models are compared: set promotion.metric, such as average_precision",
+            config.threshold.rule,
+        )
     return positive_code(config.data.positive, classes)
 
 

@@ -31,7 +31,7 @@ def train(config: Config, progress: Listener, tuned: bool = False) -> dict[str, 
         job = job_id(config, setup.datasets["train"], fingerprints, tuned)
         with local_claim(job):
             store.once(lambda: settle_runs(store, experiment_id, job))
-            if not config.force and (earlier := store.once(lambda: finished.recall(setup, job))):
+            if not config.force and (earlier := store.once(lambda: finished.earlier_result(setup, job))):
                 log.info("nothing has changed since the run %s; force=true trains again", earlier["run_id"])
                 return earlier
             checkpoints = Checkpoints(setup.checkpoints, job)

@@ -66,7 +66,7 @@ def training_roles(dataset: Dataset, data: Data, labelled: bool = True, calendar
             inputs.append(ENCODERS["calendar"].propose(column))
         elif column.kind == "unusable" or (column.period and not data.features):
             kind = "period" if column.period else next(iter(column.types))
-            hint = "; see preprocess.timestamps and data.time" if column.holds_times else ""
+            hint = "; see preprocess.timestamps and data.time, or data.exclude" if column.holds_times else ""
             reason = f"its type, {kind}, is not a number, a category or a vector{hint}"
             leave_out(name, reason, dataset, bool(data.features))
         elif column.kind == "null":

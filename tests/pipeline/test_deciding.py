@@ -234,3 +234,24 @@ def test_probabilities_never_invert_a_model_of_two_rows(train, cli, tmp_path):
     rows = write({"x": [0.0, 1.0], "label": [0, 1]}, tmp_path / "a.parquet")
     scores, truth = predictions(cli, train(rows, "data.holdout=0", "model.probability=true"), rows, tmp_path)
     assert scores["prediction"].tolist() == truth.tolist()
+
+
+def test_a_constant_does_not_replace_a_champion_that_was_never_tested(train, job, tmp_path):
+    train(job[0], "model.type=lda", "data.holdout=0")
+    frame = payments(2000, 3)
+    broken = write(frame.assign(label=frame["label"].to_numpy()[::-1], x0=frame["x0"] - 100), tmp_path / "a.parquet")
+    assert "version 1 may once have done better" in train(broken, "model.type=lda").result["promotion_reason"]
+
+
+def test_a_champion_that_wins_by_accuracy_and_fails_the_floor_is_named(train, job):
+    train(*job, "model.type=lda")
+    log = train(*job, "model.type=lda", "threshold.min_recall=0.8", "promotion.min_recall=0.7").log
+    assert "set promotion.metric" in log
+    assert "the champion stays, though its own test_recall" in log
+
+
+def test_positives_of_one_id_cannot_be_cross_validated(train, job, tmp_path):
+    frame = payments(1000, 0).assign(who=lambda frame: np.where(frame["label"] == "fraud", -1, frame.index))
+    job = (write(frame, tmp_path / "a.parquet"), *job[1:], "data.id=who", "model.type=lda")
+    assert "too few values of data.id" in train(*job, "threshold.min_recall=0.8", code=5).error
+    assert "two values of data.id" in train(*job, "tune.folds=3", command="check", code=3).error
