@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import numba
+import numpy as np
 import platformdirs
 
 
@@ -79,3 +80,10 @@ def compiled_sums(function: Callable[..., Any]) -> Any:
 def inlined(function: Callable[..., Any]) -> Any:
     """For a helper that takes vectors, which a real call would pass through memory."""
     return compiled(function, inline="always")
+
+
+def read_only(array: Any, dtype: Any = None) -> np.ndarray:
+    """A contiguous, read-only view: the one array type for which input code has to be compiled."""
+    view = np.ascontiguousarray(array, dtype).view()
+    view.flags.writeable = False
+    return view

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from svm_core.calibration import Calibration
-from svm_core.cascade.plan import sample_of
 from svm_core.folds import Fold, cross_fit
 from svm_core.linear.lda import LdaSettings, fit_lda
 from svm_core.linear.logistic import LogisticSettings, fit_logistic
@@ -14,6 +13,7 @@ from svm_core.linear.perceptron import PerceptronSettings, fit_perceptron
 from svm_core.monitor import Monitor
 from svm_core.partitions.interface import InMemory, Partitions
 from svm_core.partitions.partition import Partition, Weighting
+from svm_core.partitions.sample import sample_of
 from svm_core.solver.solve import Outcome
 from svm_core.stored.classifier import Classifier
 from svm_core.stored.kernel import Kernel

@@ -10,7 +10,7 @@ import dask
 from distributed import Client, LocalCluster, get_client
 
 from pipeline.cluster.engine import Engine, Threads
-from pipeline.cluster.resident import Workers
+from pipeline.cluster.workers import Workers
 from pipeline.config.schema import Cluster
 from pipeline.errors import ConfigError, UnavailableError, brief
 from svm_core.threads import thread_count, usable_cores

@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 
 from pipeline.data.footers import Shape, read_footers
 from pipeline.data.hive import hive_types, hive_value
-from pipeline.data.listing import Listed, list_files
+from pipeline.data.listing import FileEntry, list_files
 from pipeline.data.storage import Place
 from pipeline.data.types import EXACT, GROWABLE_SIZE, common_type, is_time, kind_of
 from pipeline.errors import DataError
@@ -136,7 +136,7 @@ def open_dataset(location: str, allow_empty: bool = False) -> Dataset:
 
 
 def dataset_of(
-    location: str, listed: list[Listed], ruled_out: Sequence[Listed] = (), allow_empty: bool = False
+    location: str, listed: list[FileEntry], ruled_out: Sequence[FileEntry] = (), allow_empty: bool = False
 ) -> Dataset:
     """Files that are `ruled_out` are not opened. Their names still count in the types of the partition keys."""
     footers = read_footers(listed)

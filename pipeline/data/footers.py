@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pipeline.data.listing import Listed, not_parquet
+from pipeline.data.listing import FileEntry, not_parquet
 from svm_core.threads import run_each
 
 
@@ -26,12 +26,12 @@ class Footer(NamedTuple):
     row_groups: tuple[int, ...]  # their rows
 
 
-def read_footers(listed: list[Listed]) -> list[Footer]:
+def read_footers(listed: list[FileEntry]) -> list[Footer]:
     shapes: dict[Any, Shape] = {}
     return run_each(lambda each: _footer(each, shapes), listed, threads=8 if listed[0].place.scheme else 1)
 
 
-def _footer(listed: Listed, shapes: dict[Any, Shape]) -> Footer:
+def _footer(listed: FileEntry, shapes: dict[Any, Shape]) -> Footer:
     place = listed.place
     with place.explained("read the Parquet file"), place.filesystem.open_input_file(place.path) as file:
         try:

@@ -7,10 +7,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from pipeline.data.listing import Listed
+from pipeline.data.listing import FileEntry
 
 
-def hive_types(listed: Sequence[Listed]) -> dict[str, Any]:
+def hive_types(listed: Sequence[FileEntry]) -> dict[str, Any]:
     """A folder's value is a number only if that loses nothing: `01` and `1` stay two strings."""
     values: dict[str, set[str]] = {}
     for each in listed:
@@ -40,7 +40,7 @@ def hive_value(text: str | None, kind: Any) -> Any:
     return pa.scalar(text, pa.string()).cast(kind)
 
 
-def key_values(listed: Sequence[Listed], name: str) -> Any | None:
+def key_values(listed: Sequence[FileEntry], name: str) -> Any | None:
     """Each file's value of a partition key, if every file has that key."""
     if not all(name in each.hive for each in listed):
         return None

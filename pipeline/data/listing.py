@@ -21,20 +21,20 @@ _NOT_DATA = re.compile(
 log = logging.getLogger(__name__)
 
 
-class Listed(NamedTuple):
+class FileEntry(NamedTuple):
     place: Place
     size: int
     modified: int | None
     hive: dict[str, str | None]  # from folders named key=value
 
 
-def list_files(location: str) -> list[Listed]:
+def list_files(location: str) -> list[FileEntry]:
     place = locate(location)
     parts = place.path.split("/")
     magic = next((at for at, part in enumerate(parts) if re.search(r"[*?\[]", part)), len(parts))
     pattern: list[str] = []
     if (info := place.info()).type == fs.FileType.File:
-        return [Listed(place, info.size, info.mtime_ns, {})]
+        return [FileEntry(place, info.size, info.mtime_ns, {})]
     if info.type == fs.FileType.NotFound:
         place, pattern = place.at("/".join(parts[:magic]) or "/"), parts[magic:]
         if not pattern or place.info().type != fs.FileType.Directory:
@@ -63,7 +63,7 @@ def not_parquet(place: Place) -> DataError:
     )
 
 
-def _walk(root: Place, pattern: Sequence[str]) -> list[Listed]:
+def _walk(root: Place, pattern: Sequence[str]) -> list[FileEntry]:
     """Go down one level at a time while the pattern narrows the search, so that a glob lists no more than it must."""
 
     def entries(folder: str, recursive: bool) -> list[Any]:
@@ -86,7 +86,7 @@ def _walk(root: Place, pattern: Sequence[str]) -> list[Listed]:
             if info.is_file and not hidden and _matches(names, pattern):
                 pairs = (map(unquote, name.split("=", 1)) for name in names[:-1] if "=" in name)
                 hive = {key: None if value == "__HIVE_DEFAULT_PARTITION__" else value for key, value in pairs}
-                files.append(Listed(root.at(info.path), info.size, info.mtime_ns, hive))
+                files.append(FileEntry(root.at(info.path), info.size, info.mtime_ns, hive))
     return files
 
 

@@ -1,1 +1,1 @@
-"""Evaluate: metrics and pictures, from tallies that add up block by block."""
+"""Evaluate: metrics and pictures, from summaries that add up block by block."""

@@ -1,4 +1,4 @@
-"""Metrics from a tally, as scikit-learn defines them.
+"""Metrics from a summary, as scikit-learn defines them.
 
 With two classes, precision, recall, F1 and average precision are those of the positive one; with more, the mean over
 the classes.
@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.evaluate.tally import Sketch, Tally
+from pipeline.evaluate.class_summary import ClassSummary, Sketch
 from svm_core.stored.matrices import Array
 
 
@@ -39,33 +39,33 @@ class Curve(NamedTuple):
         return float(np.diff(self.recall) @ self.precision[1:])
 
 
-def metrics_of(tally: Tally, with_probabilities: bool, margins: bool = True) -> dict[str, float]:
-    if not tally.rows:
+def metrics_of(summary: ClassSummary, with_probabilities: bool, margins: bool = True) -> dict[str, float]:
+    if not summary.rows:
         return {"rows": 0}
     actual, predicted, right = (
-        tally.confusion.sum(axis=1),
-        np.append(tally.confusion.sum(axis=0), 0),
-        np.append(np.diag(tally.confusion), 0),
+        summary.confusion.sum(axis=1),
+        np.append(summary.confusion.sum(axis=0), 0),
+        np.append(np.diag(summary.confusion), 0),
     )
     recall, precision, f1 = (
         a / np.maximum(b, 1) for a, b in ((right, actual), (right, predicted), (2 * right, actual + predicted))
     )
-    counted = [tally.positive] if len(tally.margins) == 2 else np.flatnonzero(actual + predicted)
+    counted = [summary.positive] if len(summary.margins) == 2 else np.flatnonzero(actual + predicted)
     metrics = {
-        "rows": tally.rows,
-        "accuracy": float(right.sum() / tally.rows),
-        "baseline_accuracy": float(actual[:-1].max() / tally.rows),
+        "rows": summary.rows,
+        "accuracy": float(right.sum() / summary.rows),
+        "baseline_accuracy": float(actual[:-1].max() / summary.rows),
         "balanced_accuracy": float(recall[actual > 0].mean()),
         "precision": float(precision[counted].mean()),
         "recall": float(recall[counted].mean()),
         "f1": float(f1[counted].mean()),
     }
-    if curves := [curve for curve in map(Curve.of, tally.rankings) if curve]:
+    if curves := [curve for curve in map(Curve.of, summary.rankings) if curve]:
         metrics["roc_auc"] = float(np.mean([curve.area for curve in curves]))
         metrics["average_precision"] = float(np.mean([curve.average_precision for curve in curves]))
     if with_probabilities:
-        metrics["log_loss"], metrics["brier_score"] = (tally.losses / tally.rows).tolist()
-    if margins and len((leads := reduce(operator.add, tally.margins)).values):
+        metrics["log_loss"], metrics["brier_score"] = (summary.losses / summary.rows).tolist()
+    if margins and len((leads := reduce(operator.add, summary.margins)).values):
         shares = {"min": 0.0, "p05": 0.05, "p25": 0.25, "median": 0.5, "p75": 0.75, "p95": 0.95}
         metrics |= zip(
             (f"margin_{name}" for name in shares), leads.quantiles(list(shares.values())).tolist(), strict=True

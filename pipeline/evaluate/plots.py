@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
+from pipeline.evaluate.class_summary import ClassSummary
 from pipeline.evaluate.drawing import caption, colours, log_scale, picture
 from pipeline.evaluate.metrics import Curve
-from pipeline.evaluate.tally import Tally
 from svm_core.monitor import Event
 from svm_core.stored.model import Model
 
@@ -47,17 +47,17 @@ def plot_convergence(events: Sequence[Event], tol: float, path: Path) -> None:
                 log_scale(axes)
 
 
-def plot_margins(tallies: Mapping[str, Tally], model: Model, path: Path) -> None:
+def plot_margins(summaries: Mapping[str, ClassSummary], model: Model, path: Path) -> None:
     """Each class is drawn as shares of its own rows, so that a rare one shows. Two classes share the score's axis;
     a few share one histogram; many get a strip each."""
     classes, is_svm, binary = model.classes, model.classifier.pairwise, len(model.classes) == 2
-    shown, few = _commonest(next(iter(tallies.values()))), len(classes) <= 5
+    shown, few = _commonest(next(iter(summaries.values()))), len(classes) <= 5
     signs = [-1 if binary and code != model.classifier.positive else 1 for code in range(len(classes))]
     cut, margins = model.classifier.cut if binary else 0.0, ([-1, 1] if binary else [1]) * is_svm
     limits = [
         sign * each.quantiles([0.005, 0.995])
-        for tally in tallies.values()
-        for sign, each in zip(signs, tally.margins, strict=True)
+        for summary in summaries.values()
+        for sign, each in zip(signs, summary.margins, strict=True)
         if len(each.values)
     ]
     low, high = min(np.min(limits), *np.add([0, *margins], -0.2)), max(np.max(limits), *np.add([0, *margins], 0.2))
@@ -67,18 +67,18 @@ def plot_margins(tallies: Mapping[str, Tally], model: Model, path: Path) -> None
         if binary
         else "Left of the solid line, a rival leads"
     )
-    with picture(path, 5.5 * len(tallies) + 1.8, 4 if few else 1.8 + 0.2 * len(shown)) as figure:
+    with picture(path, 5.5 * len(summaries) + 1.8, 4 if few else 1.8 + 0.2 * len(shown)) as figure:
         figure.suptitle(
             f"Margins by true class, with the tails in the end bins\n{meaning}" + "; dashed is the margin" * is_svm,
             fontsize=10,
         )
-        for axes, (name, tally) in zip(
-            figure.subplots(1, len(tallies), squeeze=False)[0], tallies.items(), strict=True
+        for axes, (name, summary) in zip(
+            figure.subplots(1, len(summaries), squeeze=False)[0], summaries.items(), strict=True
         ):
-            values = [np.clip(signs[code] * tally.margins[code].values, low, high) for code in shown]
+            values = [np.clip(signs[code] * summary.margins[code].values, low, high) for code in shown]
             counts = np.array(
                 [
-                    np.histogram(own, edges, weights=tally.margins[code].counts[:, 0])[0]
+                    np.histogram(own, edges, weights=summary.margins[code].counts[:, 0])[0]
                     for code, own in zip(shown, values, strict=True)
                 ]
             )
@@ -103,7 +103,8 @@ def plot_margins(tallies: Mapping[str, Tally], model: Model, path: Path) -> None
             for margin in margins:
                 axes.axvline(margin, color="0.4", linestyle="--", linewidth=1)
             axes.set(
-                title=f"{name}: {tally.rows:,} rows", xlabel="score" if binary else "y g(x), against the closest rival"
+                title=f"{name}: {summary.rows:,} rows",
+                xlabel="score" if binary else "y g(x), against the closest rival",
             )
 
 
@@ -118,11 +119,11 @@ def plot_importance(columns: Sequence[Mapping[str, Any]], path: Path) -> None:
         axes.set_xlabel("mean change of the score when the column is shuffled")
 
 
-def plot_confusion(tally: Tally, classes: Sequence[Any], rows_name: str, path: Path) -> None:
-    shown = _commonest(tally)
-    counts, names = tally.confusion[np.ix_(shown, shown)], [caption(classes[code]) for code in shown]
+def plot_confusion(summary: ClassSummary, classes: Sequence[Any], rows_name: str, path: Path) -> None:
+    shown = _commonest(summary)
+    counts, names = summary.confusion[np.ix_(shown, shown)], [caption(classes[code]) for code in shown]
     shares, side = (
-        counts / np.maximum(tally.confusion[shown].sum(axis=1, keepdims=True), 1),
+        counts / np.maximum(summary.confusion[shown].sum(axis=1, keepdims=True), 1),
         max(4.0, 1.5 + 0.3 * len(shown)),
     )
     room = 0.07 * max(map(len, names))
@@ -143,11 +144,11 @@ def plot_confusion(tally: Tally, classes: Sequence[Any], rows_name: str, path: P
         axes.set(xlabel="predicted", ylabel="true", title=f"Confusion on {rows_name} rows{part}")
 
 
-def plot_curves(tally: Tally, classes: Sequence[Any], rows_name: str, folder: Path) -> None:
+def plot_curves(summary: ClassSummary, classes: Sequence[Any], rows_name: str, folder: Path) -> None:
     ranked = (
-        {tally.positive: tally.rankings[0]}
+        {summary.positive: summary.rankings[0]}
         if len(classes) == 2
-        else {code: tally.rankings[code] for code in _commonest(tally)}
+        else {code: summary.rankings[code] for code in _commonest(summary)}
     )
     curves = {code: curve for code, ranking in ranked.items() if (curve := Curve.of(ranking))}
     for name, title, x, y in (
@@ -169,7 +170,7 @@ def plot_curves(tally: Tally, classes: Sequence[Any], rows_name: str, folder: Pa
                 )
             if name == "roc":
                 axes.plot([0, 1], [0, 1], color="0.8", linewidth=1)
-            _mark_operating_points(axes, tally, list(curves), name == "roc")
+            _mark_operating_points(axes, summary, list(curves), name == "roc")
             axes.set(xlabel=x, ylabel=y, ylim=(0, 1.02), title=f"{title} on {rows_name} rows")
             figure.legend(
                 loc="outside right upper",
@@ -179,36 +180,36 @@ def plot_curves(tally: Tally, classes: Sequence[Any], rows_name: str, folder: Pa
             )
 
 
-def _mark_operating_points(axes: Any, tally: Tally, codes: list[int], roc: bool) -> None:
+def _mark_operating_points(axes: Any, summary: ClassSummary, codes: list[int], roc: bool) -> None:
     """Where the model's own predictions lie. A class that it never predicts has no precision, and is drawn at 0."""
     right, actual, predicted = (
-        np.diag(tally.confusion)[codes],
-        tally.confusion.sum(axis=1)[codes],
-        tally.predicted[codes],
+        np.diag(summary.confusion)[codes],
+        summary.confusion.sum(axis=1)[codes],
+        summary.predicted[codes],
     )
     recall, precision = right / actual, right / np.maximum(predicted, 1)
     label = f"the model:\nrecall {recall[0]:.3f}\nprecision {precision[0]:.3f}" if len(codes) == 1 else "the model"
-    points = ((predicted - right) / (tally.rows - actual), recall) if roc else (recall, precision)
+    points = ((predicted - right) / (summary.rows - actual), recall) if roc else (recall, precision)
     axes.scatter(*points, color=colours(len(codes)), edgecolors="black", zorder=3, clip_on=False, label=label)
     if len(codes) == 1 and not roc:
-        axes.axhline(actual[0] / tally.rows, color="0.7", linestyle=":", label="by chance")
+        axes.axhline(actual[0] / summary.rows, color="0.7", linestyle=":", label="by chance")
 
 
-def plot_reliability(tally: Tally, classes: Sequence[Any], rows_name: str, path: Path) -> None:
-    rows, claimed, hits = tally.reliability[tally.reliability[:, 0] > 0].T
+def plot_reliability(summary: ClassSummary, classes: Sequence[Any], rows_name: str, path: Path) -> None:
+    rows, claimed, hits = summary.reliability[summary.reliability[:, 0] > 0].T
     with picture(path, 5.2, 5.6) as figure:
         curve, bars = figure.subplots(2, sharex=True, height_ratios=[3, 1])
         curve.plot([0, 1], [0, 1], "--", color="0.5", label="perfect")
         curve.plot(claimed / rows, hits / rows, "o-", label="model")
         curve.set(ylabel="observed share", title=f"Reliability on {rows_name} rows")
         curve.legend()
-        bars.stairs(tally.reliability[:, 0], np.linspace(0, 1, len(tally.reliability) + 1), fill=True)
+        bars.stairs(summary.reliability[:, 0], np.linspace(0, 1, len(summary.reliability) + 1), fill=True)
         bars.set(
             ylabel="rows",
             xlabel="probability of "
-            + (caption(classes[tally.positive]) if len(classes) == 2 else "the predicted class"),
+            + (caption(classes[summary.positive]) if len(classes) == 2 else "the predicted class"),
         )
 
 
-def _commonest(tally: Tally) -> list[int]:
-    return sorted(np.argsort(-tally.confusion[:-1].sum(axis=1), kind="stable")[:MOST_CLASSES_DRAWN].tolist())
+def _commonest(summary: ClassSummary) -> list[int]:
+    return sorted(np.argsort(-summary.confusion[:-1].sum(axis=1), kind="stable")[:MOST_CLASSES_DRAWN].tolist())

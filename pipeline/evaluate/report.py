@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.evaluate import plots
-from pipeline.evaluate.tally import Tally
+from pipeline.evaluate.class_summary import ClassSummary
 from pipeline.jsonable import finite
 from svm_core.stored.model import Model
 from svm_core.svm.certificate import summarise
@@ -17,16 +17,16 @@ def write_json(path: Path, content: Any) -> None:
     path.write_text(json.dumps(finite(content), indent=1, ensure_ascii=False), "utf-8")
 
 
-def write_scores(folder: Path, model: Model, tallies: Mapping[str, Tally]) -> None:
-    """`tallies` has "training", then "test" if there are test rows."""
-    name, tally = list(tallies.items())[-1]
-    table = {"rows": name, "classes": model.classes, "true_by_predicted": tally.confusion[:-1].tolist()}
-    write_json(folder / "confusion_matrix.json", table | {"unknown_label_by_predicted": tally.confusion[-1].tolist()})
-    plots.plot_margins(tallies, model, folder / "plots" / "margins.png")
-    plots.plot_confusion(tally, model.classes, name, folder / "plots" / "confusion_matrix.png")
-    plots.plot_curves(tally, model.classes, name, folder / "plots")
+def write_scores(folder: Path, model: Model, summaries: Mapping[str, ClassSummary]) -> None:
+    """`summaries` has "training", then "test" if there are test rows."""
+    name, summary = list(summaries.items())[-1]
+    table = {"rows": name, "classes": model.classes, "true_by_predicted": summary.confusion[:-1].tolist()}
+    write_json(folder / "confusion_matrix.json", table | {"unknown_label_by_predicted": summary.confusion[-1].tolist()})
+    plots.plot_margins(summaries, model, folder / "plots" / "margins.png")
+    plots.plot_confusion(summary, model.classes, name, folder / "plots" / "confusion_matrix.png")
+    plots.plot_curves(summary, model.classes, name, folder / "plots")
     if model.classifier.has_probabilities:
-        plots.plot_reliability(tally, model.classes, name, folder / "plots" / "reliability.png")
+        plots.plot_reliability(summary, model.classes, name, folder / "plots" / "reliability.png")
 
 
 def write_importance(folder: Path, columns: list[dict[str, Any]]) -> None:

@@ -4,7 +4,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from pipeline.evaluate.tally import Tally
+from pipeline.evaluate.class_summary import ClassSummary
 
 CLEAR_ERRORS = 2  # standard errors above a constant's balanced accuracy
 
@@ -16,16 +16,16 @@ class Skill(IntEnum):
     CLEAR = 3
 
     @classmethod
-    def of(cls, tally: Tally) -> "Skill | None":
+    def of(cls, summary: ClassSummary) -> "Skill | None":
         """None if the rows hold one class, on which a constant is perfect."""
-        actual = tally.confusion[:-1].sum(axis=1)
+        actual = summary.confusion[:-1].sum(axis=1)
         if (present := actual > 0).sum() < 2:
             return None
-        if np.count_nonzero(tally.predicted) < 2:
+        if np.count_nonzero(summary.predicted) < 2:
             return cls.ONE_CLASS
         # A model that ignores its rows has, for each class, a recall of the share of rows that it gives that class.
-        shares = (tally.predicted / tally.rows)[present]
-        lead = np.sum(np.diag(tally.confusion)[present] / actual[present]) - 1
+        shares = (summary.predicted / summary.rows)[present]
+        lead = np.sum(np.diag(summary.confusion)[present] / actual[present]) - 1
         error = np.sqrt(np.sum(shares * (1 - shares) / actual[present]))
         return cls.NONE if lead <= 1e-12 else cls.DOUBTFUL if lead < CLEAR_ERRORS * error else cls.CLEAR
 

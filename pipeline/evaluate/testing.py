@@ -14,9 +14,9 @@ from pipeline.cluster.engine import Engine
 from pipeline.data.chunks import Batch, Chunk
 from pipeline.data.dataset import Dataset
 from pipeline.errors import DataError
+from pipeline.evaluate.class_summary import ClassSummary, summarise_classes
 from pipeline.evaluate.metrics import metrics_of
 from pipeline.evaluate.slices import Slice, listed, require_few, slice_columns, slices_of
-from pipeline.evaluate.tally import Tally, tally
 from pipeline.prepare.examples import Examples, scoring_chunks
 from pipeline.prepare.labels import UNKNOWN
 from pipeline.prepare.roles import scoring_roles
@@ -34,17 +34,17 @@ log = logging.getLogger(__name__)
 class Scored:
     """What one pass over the test rows finds."""
 
-    tally: Tally
-    slices: dict[Slice, Tally]
+    summary: ClassSummary
+    slices: dict[Slice, ClassSummary]
     sample: RowSample
 
     def __add__(self, other: "Scored") -> "Scored":
         both = {key: own + other.slices[key] for key, own in self.slices.items() if key in other.slices}
         require_few(slices := self.slices | other.slices | both)
-        return Scored(self.tally + other.tally, slices, self.sample + other.sample)
+        return Scored(self.summary + other.summary, slices, self.sample + other.sample)
 
     def slice_metrics(self, with_probabilities: bool) -> list[dict[str, Any]]:
-        def of(part: Tally) -> dict[str, float]:
+        def of(part: ClassSummary) -> dict[str, float]:
             positives = {"positive_rows": int(part.confusion[part.positive].sum())} if len(part.margins) == 2 else {}
             return metrics_of(part, with_probabilities, margins=False) | positives
 
@@ -77,9 +77,9 @@ class TestRows:
         shared = (examples, model.classifier, positive, by, self.engine.threads_for(len(chunks)))
         total: Scored = reduce(operator.add, self.engine.stream(_score_chunk, chunks, *shared))
         if not checked:
-            self._judge(total.tally.rows, total.tally.confusion[-1].sum(), model.classes)
+            self._judge(total.summary.rows, total.summary.confusion[-1].sum(), model.classes)
         elif not self.split.all_test:  # which `check` does not judge
-            self._warn_of_unknown(total.tally.confusion[-1].sum())
+            self._warn_of_unknown(total.summary.confusion[-1].sum())
         return total
 
     @property
@@ -125,13 +125,15 @@ def _score_chunk(
         rows, codes, columns = examples.choose(batch)
         scores = classifier.score(examples.preprocessor.transform(columns := select(columns, rows)), threads)
         slices = {
-            key: tally(
+            key: summarise_classes(
                 Scores._make(None if each is None else each[at] for each in scores), codes[at], positive, SLICE_VALUES
             )
             for key, at in slices_of(batch.table, by, rows)
         }
         return Scored(
-            tally(scores, codes, positive), slices, RowSample.of(batch, rows, columns, examples.roles.row_bytes)
+            summarise_classes(scores, codes, positive),
+            slices,
+            RowSample.of(batch, rows, columns, examples.roles.row_bytes),
         )
 
     return reduce(operator.add, (batch.apply(score) for batch in examples.batches(chunk)))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.config.schema import Threshold
-from pipeline.evaluate.tally import SKETCH_VALUES, Sketch, Tally
+from pipeline.evaluate.class_summary import SKETCH_VALUES, ClassSummary, Sketch
 from svm_core.folds import Fold
 from svm_core.partitions.interface import Partitions
 from svm_core.partitions.partition import Partition
@@ -69,7 +69,7 @@ def choose(ranking: Sketch, rule: Threshold) -> Choice:
     return Choice(float(values[best] / 2 + below / 2), shortfall)
 
 
-def missed_goal(test: Tally, rule: Threshold) -> str | None:
+def missed_goal(test: ClassSummary, rule: Threshold) -> str | None:
     """A warning, if the test rows fall short of the goal by more than three standard errors."""
     goal, name = (rule.min_recall, "recall") if rule.min_recall else (rule.min_precision, "precision")
     if goal is None:

@@ -16,7 +16,7 @@ def test_drift(rival: Model, sample: RowSample, predicted: Array) -> Drift:
 
 def training_drift(setup: Setup, ready: Ready, rival: Model) -> Drift:
     """A column that the config now leaves out has not drifted. One that is gone, or of another kind, has."""
-    sample, ours, changed = ready.prepared.survey.sample, {each.name: each for each in setup.roles.inputs}, Drift()
+    sample, ours, changed = ready.prepared.statistics.sample, {each.name: each for each in setup.roles.inputs}, Drift()
     assert sample is not None
     for spec in rival.preprocessor.inputs:
         column = setup.datasets["train"].columns.get(spec.name)

@@ -24,7 +24,7 @@ def check(config: Config) -> dict[str, Any]:
         return {
             "status": "ok",
             "data": {role: {"files": len(each.files), "rows": each.rows} for role, each in setup.datasets.items()},
-            "train_rows": prepared.survey.rows,
+            "train_rows": prepared.statistics.rows,
             **({"window": window.training_text} if window else {}),
             "columns": len(setup.roles.inputs),
             "cluster": setup.engine.description,

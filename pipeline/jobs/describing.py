@@ -72,7 +72,7 @@ def _limits(config: Config, ready: Ready, assessed: Assessed) -> list[str]:
         limits.append(f"it predicts {_code(model.positive)} where `score` is above {model.classifier.threshold:.6g}")
     if not model.classifier.has_probabilities:
         limits.append("`score` is not a probability")
-    if (counts := ready.prepared.survey.test_rows) and min(counts.values()) < 30:
+    if (counts := ready.prepared.statistics.test_rows) and min(counts.values()) < 30:
         limits.append(f"its rarest class has only {min(counts.values())} test row(s), so the metrics are rough")
     if config.holdout and not config.data.id:
         limits.append("without `data.id`, rows of one entity can be on both sides of the holdout")

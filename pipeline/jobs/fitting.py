@@ -12,13 +12,13 @@ import yaml
 
 import pipeline
 from pipeline import secrets
-from pipeline.cluster.dealing import Layout
+from pipeline.cluster.partitioning import Layout
 from pipeline.config.loading import flat
 from pipeline.config.schema import Config
 from pipeline.errors import DataError, NotConvergedError
 from pipeline.evaluate import plots, report
 from pipeline.evaluate.boundary import plot_boundary
-from pipeline.evaluate.tally import Tally, tally_partition
+from pipeline.evaluate.class_summary import ClassSummary, summarise_partition
 from pipeline.evaluate.thresholds import ThresholdSearch
 from pipeline.jobs.preflight import Setup
 from pipeline.jobs.readiness import Ready
@@ -48,7 +48,7 @@ class Fitted:
     config: Config  # with the winner of a search in it
     model: Model
     metrics: dict[str, float]
-    training: Tally
+    training: ClassSummary
     shortfall: str  # why the threshold's goal is not met
     extras: dict[str, Any]  # for the command's result
 
@@ -67,7 +67,7 @@ def fit(run: Run, setup: Setup, ready: Ready, supervisor: Supervisor, folder: Pa
     weighting = weighting_of(config.model, prepared.training.classes, prepared.class_totals, config.seed)
     _log_config(run, config, folder, tuned)
     layout = prepared.layout(engine, config)
-    if config.model.type == "svm" and config.model.kernel != "linear" and prepared.survey.rows > WARM_UP_ROWS:
+    if config.model.type == "svm" and config.model.kernel != "linear" and prepared.statistics.rows > WARM_UP_ROWS:
         engine.everywhere(warm_up)
 
     with engine.partitions(layout) as partitions:
@@ -94,16 +94,16 @@ def fit(run: Run, setup: Setup, ready: Ready, supervisor: Supervisor, folder: Pa
             table = folder / "support_vectors.parquet"
             write_support_table(partitions, trained.pairs, model, weighting, settings.C, table)
         if model.preprocessor.width == 2:
-            plot_boundary(partitions, prepared.survey.rows, model, trained.pairs, folder / "plots" / "boundary.png")
+            plot_boundary(partitions, prepared.statistics.rows, model, trained.pairs, folder / "plots" / "boundary.png")
         return Fitted(config, model, metrics, _score_training(partitions, model, prepared), shortfall, extras)
 
 
 def _sizes(prepared: Prepared) -> dict[str, float]:
     return {
-        "train_rows": prepared.survey.rows,
+        "train_rows": prepared.statistics.rows,
         "n_features": prepared.training.preprocessor.width,
         "n_classes": len(prepared.training.classes),
-        "null_label_rows": prepared.survey.null_labels,
+        "null_label_rows": prepared.statistics.null_labels,
     }
 
 
@@ -112,7 +112,7 @@ def _log_resolved(run: Run, config: Config, layout: Layout, settings: Settings) 
     if isinstance(settings, SvmSettings) and "gamma" in config.model.used_keys:
         resolved["resolved.gamma"] = settings.kernel.gamma
     run.log_params(resolved)
-    log.info("fitting on %d partition(s), kept %s", layout.count, "on disk" if layout.dealing.on_disk else "in memory")
+    log.info("fitting on %d partition(s), kept %s", layout.count, "on disk" if layout.recipe.on_disk else "in memory")
 
 
 def _require_converged(run: Run, trained: Trained, tol: float, metrics: dict[str, float], folder: Path) -> None:
@@ -179,9 +179,9 @@ def _model(config: Config, prepared: Prepared, trained: Trained) -> Model:
     )
 
 
-def _score_training(partitions: Partitions, model: Model, prepared: Prepared) -> Tally:
-    machine, rows, stride = model.classifier.machine, prepared.survey.rows, 1
+def _score_training(partitions: Partitions, model: Model, prepared: Prepared) -> ClassSummary:
+    machine, rows, stride = model.classifier.machine, prepared.statistics.rows, 1
     if isinstance(machine, KernelMachine):
         work = rows * machine.vectors.shape[0] * (prepared.row_bytes / 8 + 12)
         stride = max(1, min(int(work / TRAINING_SCORE_WORK), rows // LEAST_SCORED_ROWS))
-    return partitions.total(tally_partition, model.classifier, stride)
+    return partitions.total(summarise_partition, model.classifier, stride)

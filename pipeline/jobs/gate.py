@@ -9,10 +9,10 @@ import numpy as np
 
 from pipeline.config.schema import Promotion
 from pipeline.errors import ConfigError, DataError
+from pipeline.evaluate.class_summary import ClassSummary
 from pipeline.evaluate.drift import Drift
 from pipeline.evaluate.metrics import metrics_of
 from pipeline.evaluate.skill import Skill
-from pipeline.evaluate.tally import Tally
 from pipeline.jobs.assessing import Assessed
 from pipeline.jobs.champion_drift import merged, test_drift, training_drift
 from pipeline.jobs.preflight import Setup
@@ -58,10 +58,10 @@ def challenge(setup: Setup, ready: Ready, ours: Assessed, champion: int, load: C
     except (DataError, ConfigError) as error:
         reason = f"version {champion} cannot be scored on the current test rows ({error}); `promote` overrides"
         return Verdict(False, reason, drift)
-    drift = merged(drift, test_drift(rival, theirs.sample, theirs.tally.predicted))
-    promoted, reason = _compare(ours, metric, f"version {champion}", rival, theirs.tally)
+    drift = merged(drift, test_drift(rival, theirs.sample, theirs.summary.predicted))
+    promoted, reason = _compare(ours, metric, f"version {champion}", rival, theirs.summary)
     if not promoted:
-        reason += _doubts(setup, ready, rival, metrics_of(theirs.tally, False))
+        reason += _doubts(setup, ready, rival, metrics_of(theirs.summary, False))
     return Verdict(promoted, reason, drift)
 
 
@@ -75,13 +75,13 @@ def _doubts(setup: Setup, ready: Ready, rival: Model, metrics: dict[str, float])
     return doubts
 
 
-def _compare(ours: Assessed, metric: str, name: str, rival: Model, tally: Tally) -> tuple[bool, str]:
+def _compare(ours: Assessed, metric: str, name: str, rival: Model, summary: ClassSummary) -> tuple[bool, str]:
     if ours.skill is None:
         return False, f"the test rows hold one class, so they cannot tell it from a constant; {name} stays"
-    own, theirs = ours.metrics.get(f"test_{metric}", np.nan), metrics_of(tally, False).get(metric, np.nan)
+    own, theirs = ours.metrics.get(f"test_{metric}", np.nan), metrics_of(summary, False).get(metric, np.nan)
     verdict = "no worse than" if own >= theirs else "worse than"
     reason = f"its {metric} of {own:.6g} is {verdict} {name}'s {theirs:.6g} on the same test rows"
-    now = Skill.of(tally) or Skill.ONE_CLASS
+    now = Skill.of(summary) or Skill.ONE_CLASS
     if better := _more_skilled(ours.skill, now, rival.about.get("skill"), name):
         return False, f"on the test rows it {ours.skill.words}; {better}" + f"; {reason}" * (own < theirs)
     if own < theirs and now <= Skill.NONE < ours.skill:

@@ -35,7 +35,7 @@ def get_ready(setup: Setup, tuned: bool = False) -> Ready:
 
 
 def _positive(config: Config, prepared: Prepared, tuned: bool) -> int:
-    classes, rows = prepared.training.classes, prepared.survey.class_rows
+    classes, rows = prepared.training.classes, prepared.statistics.class_rows
     if config.threshold.rule and len(classes) != 2:
         raise ConfigError(f"{config.threshold.rule} needs two classes, and there are {len(classes)}")
     metrics = {f"promotion.min_{name}": name for name in config.promotion.floors}
@@ -61,10 +61,10 @@ def _test_rows(setup: Setup, prepared: Prepared) -> TestRows | None:
     data, by = setup.config.data, setup.config.evaluate.by
     if dataset := setup.datasets.get("test"):
         test = TestRows(setup.engine, dataset, label, Split.for_scoring(dataset, data), by)
-    elif prepared.survey.test_rows:
+    elif prepared.statistics.test_rows:
         test = TestRows(setup.engine, prepared.dataset, label, examples.split, by)
     else:
         return None
-    if dataset or by:  # else the survey has seen all that could be wrong with them
+    if dataset or by:  # else the first pass has seen all that could be wrong with them
         test.check(examples.preprocessor, examples.classes)
     return test

@@ -80,15 +80,15 @@ def evaluate(model_uri: str, source: str, config: Config) -> dict[str, Any]:
     with open_engine(config.cluster) as engine:
         rows = TestRows(engine, dataset, label, Split.for_scoring(dataset, config.data), config.evaluate.by)
         scored = rows.score(model, positive)
-    warn_of(drift := drift_of(model, scored.sample, scored.tally.predicted))
+    warn_of(drift := drift_of(model, scored.sample, scored.summary.predicted))
     threshold, with_probabilities = model.classifier.threshold, model.classifier.has_probabilities
     return {
         "status": "evaluated",
-        "metrics": metrics_of(scored.tally, with_probabilities)
+        "metrics": metrics_of(scored.summary, with_probabilities)
         | ({} if threshold is None else {"threshold": threshold}),
         "classes": model.classes,
         **({"positive": model.classes[positive]} if len(model.classes) == 2 else {}),
-        "confusion_matrix": scored.tally.confusion[:-1].tolist(),
+        "confusion_matrix": scored.summary.confusion[:-1].tolist(),
         "drift": drift,
         **({"slices": scored.slice_metrics(with_probabilities)} if config.evaluate.by else {}),
     }

@@ -8,19 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.cluster.dealing import Block, Layout, mix, plan_layout
 from pipeline.cluster.engine import Engine
+from pipeline.cluster.partitioning import Block, Layout, mix, plan_layout
 from pipeline.config.schema import Config, Data
 from pipeline.data.chunks import WINDOW, Batch, Chunk, batch_rows_for, plan_chunks
 from pipeline.data.dataset import Dataset
 from pipeline.errors import DataError
 from pipeline.prepare.encoders import columns_of
+from pipeline.prepare.first_pass import RowStatistics, entries_per_row, fit_preprocessor, require_width, statistics_of
 from pipeline.prepare.holdout import id_hashes
 from pipeline.prepare.labels import NULL, class_codes, read_weights, too_many_classes
 from pipeline.prepare.roles import Roles, leave_out
 from pipeline.prepare.sampling import select
 from pipeline.prepare.split import Split, no_rows_meet_the_filters
-from pipeline.prepare.survey import Survey, entries_per_row, fit_preprocessor, require_width, survey_chunk
 from svm_core.stored.columns import Column
 from svm_core.stored.matrices import Array
 from svm_core.stored.preprocessor import Preprocessor
@@ -73,14 +73,14 @@ class Examples:
 class Prepared:
     dataset: Dataset
     training: Examples
-    survey: Survey
+    statistics: RowStatistics
     chunks: list[Chunk]
     chunk_rows: list[int]  # for training
     row_bytes: float  # of the features, as float64
 
     @property
     def class_totals(self) -> Array:
-        return np.array([self.survey.class_weights[label] for label in self.training.classes], float)
+        return np.array([self.statistics.class_weights[label] for label in self.training.classes], float)
 
     def layout(self, engine: Engine, config: Config) -> Layout:
         sizes, scaling = (self.chunk_rows, self.row_bytes, engine.memory), self.training.preprocessor.scaling
@@ -93,20 +93,20 @@ class Prepared:
 def prepare(engine: Engine, dataset: Dataset, roles: Roles, config: Config) -> Prepared:
     require_width(roles.inputs, sparse=True)
     split, chunks = Split.for_training(engine, dataset, roles, config), roles.chunks(dataset)
-    survey, chunk_rows = Survey(), []
-    for part in engine.stream(survey_chunk, chunks, roles, split, config.preprocess.missing == "error"):
-        survey.add(part)
+    statistics, chunk_rows = RowStatistics(), []
+    for part in engine.stream(statistics_of, chunks, roles, split, config.preprocess.missing == "error"):
+        statistics.add(part)
         chunk_rows.append(part.rows)
-        if len(survey.class_rows) > MOST_CLASSES:
+        if len(statistics.class_rows) > MOST_CLASSES:
             raise DataError(f"{dataset.location}: {too_many_classes(config.data.label)}")
-    classes = _classes(survey, dataset, split, config.data)
-    if survey.null_labels:
-        log.warning("%d row(s) have a null in %r and are not used", survey.null_labels, config.data.label)
+    classes = _classes(statistics, dataset, split, config.data)
+    if statistics.null_labels:
+        log.warning("%d row(s) have a null in %r and are not used", statistics.null_labels, config.data.label)
 
     preprocessor = fit_preprocessor(
         roles.inputs,
-        survey.columns,
-        survey.rows,
+        statistics.columns,
+        statistics.rows,
         config.preprocess,
         partial(leave_out, dataset=dataset, asked=roles.asked),
     )
@@ -114,14 +114,16 @@ def prepare(engine: Engine, dataset: Dataset, roles: Roles, config: Config) -> P
         log.warning(
             "the rows are sparse, and standard scaling inflates rare features: for text, set preprocess.scale=none"
         )
-    summaries = [survey.columns[spec.name] for spec in preprocessor.inputs]
-    row_bytes = 12 * entries_per_row(summaries, survey.rows) + 8 if preprocessor.sparse else 8.0 * preprocessor.width
+    summaries = [statistics.columns[spec.name] for spec in preprocessor.inputs]
+    row_bytes = (
+        12 * entries_per_row(summaries, statistics.rows) + 8 if preprocessor.sparse else 8.0 * preprocessor.width
+    )
     batch_rows = batch_rows_for(max(row_bytes, roles.row_bytes))
     # Dropping a chunk deals the others differently, which the checkpoint of a job with neither key would not survive.
     used = [at for at, rows in enumerate(chunk_rows) if rows or not (split.conditions or split.window)]
     chunks, chunk_rows = [replace(chunks[at], batch_rows=batch_rows) for at in used], [chunk_rows[at] for at in used]
     examples = Examples(roles.with_inputs(preprocessor.inputs), preprocessor, classes, split)
-    return Prepared(dataset, examples, survey, chunks, chunk_rows, row_bytes)
+    return Prepared(dataset, examples, statistics, chunks, chunk_rows, row_bytes)
 
 
 def scoring_chunks(engine: Engine, dataset: Dataset, roles: Roles, preprocessor: Preprocessor) -> Sequence[Chunk]:
@@ -131,25 +133,25 @@ def scoring_chunks(engine: Engine, dataset: Dataset, roles: Roles, preprocessor:
     return plan_chunks(dataset, rows, int(np.clip(share, min(4 * WINDOW, rows), rows)), most_cuts=2 * engine.width)
 
 
-def _classes(survey: Survey, dataset: Dataset, split: Split, data: Data) -> tuple[Any, ...]:
-    classes, where = tuple(sorted(survey.class_rows)), f"{dataset.location}: column {data.label!r}"
-    if data.filters and not (classes or survey.test_rows or survey.null_labels):
+def _classes(statistics: RowStatistics, dataset: Dataset, split: Split, data: Data) -> tuple[Any, ...]:
+    classes, where = tuple(sorted(statistics.class_rows)), f"{dataset.location}: column {data.label!r}"
+    if data.filters and not (classes or statistics.test_rows or statistics.null_labels):
         raise no_rows_meet_the_filters(dataset.location)
     keys = [f"data.{key}" for key in ("filters", "train_last", "test_last") if getattr(data, key)]
     notes = [split.window.training_text] if split.window else []
     notes += [f"chosen by {', '.join(keys)}"] if keys else []
-    if split.holdout and survey.test_rows:
-        notes.append(f"{survey.test_rows.total()} row(s) are held out: see data.holdout")
+    if split.holdout and statistics.test_rows:
+        notes.append(f"{statistics.test_rows.total()} row(s) are held out: see data.holdout")
     aside = f" ({'; '.join(notes)})" if notes else ""
     if not classes:
         raise DataError(f"{where} has no labelled training rows{aside}")
     if len(classes) == 1:
         raise DataError(f"{where} has only one class, {classes[0]!r}, in the training rows; two are needed{aside}")
-    if split.window and data.test_last and len(survey.test_rows) < 2:
-        found = f"only one class, {next(iter(survey.test_rows))!r}," if survey.test_rows else "no label"
+    if split.window and data.test_last and len(statistics.test_rows) < 2:
+        found = f"only one class, {next(iter(statistics.test_rows))!r}," if statistics.test_rows else "no label"
         raise DataError(f"{where} has {found} in the test rows ({split.window.test_text}): widen data.test_last")
-    if len(classes) > max(20, survey.rows / 2):
+    if len(classes) > max(20, statistics.rows / 2):
         raise DataError(
-            f"{where} has {len(classes)} classes in {survey.rows} rows: is it an id, or a continuous value?"
+            f"{where} has {len(classes)} classes in {statistics.rows} rows: is it an id, or a continuous value?"
         )
     return classes

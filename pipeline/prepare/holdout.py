@@ -13,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import types
 
-from pipeline.cluster.dealing import mix
+from pipeline.cluster.partitioning import mix
 from pipeline.data.chunks import Batch
 from pipeline.data.columns import distinct
 from pipeline.data.types import is_text

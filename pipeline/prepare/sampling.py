@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.cluster.dealing import mix
+from pipeline.cluster.partitioning import mix
 from pipeline.data.chunks import Batch
 from svm_core.stored.columns import Categories, Column
 from svm_core.stored.matrices import Array, is_sparse, stack

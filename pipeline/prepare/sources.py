@@ -15,7 +15,7 @@ from pipeline.data.chunks import WINDOW, plan_chunks
 from pipeline.data.dataset import Dataset, File, dataset_of, spelled_as
 from pipeline.data.filters import Condition
 from pipeline.data.hive import key_values
-from pipeline.data.listing import Listed, list_files
+from pipeline.data.listing import FileEntry, list_files
 from pipeline.data.times import NO_TIME, instants
 from pipeline.errors import DataError
 from pipeline.prepare.split import Split, no_rows_meet_the_filters
@@ -60,13 +60,13 @@ def _some(names: list[str]) -> str:
     return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
 
 
-def _open(location: str, listed: list[Listed], kept: Array, allow_empty: bool = False) -> Dataset:
+def _open(location: str, listed: list[FileEntry], kept: Array, allow_empty: bool = False) -> Dataset:
     if not kept.any():
         raise no_rows_meet_the_filters(location)
     return dataset_of(location, list(compress(listed, kept)), list(compress(listed, ~kept)), allow_empty)
 
 
-def _pass_filters(listed: list[Listed], data: Data) -> Array:
+def _pass_filters(listed: list[FileEntry], data: Data) -> Array:
     kept = np.ones(len(listed), bool)
     for name, *test in data.filters:
         if (values := key_values(listed, name := spelled_as(name, listed[0].hive))) is not None:
@@ -75,7 +75,7 @@ def _pass_filters(listed: list[Listed], data: Data) -> Array:
     return kept
 
 
-def _in_window(location: str, listed: list[Listed], kept: Array, data: Data) -> Array | bool:
+def _in_window(location: str, listed: list[FileEntry], kept: Array, data: Data) -> Array | bool:
     """The newest folder may be empty, or have no row that meets the filters: then the one before it counts."""
     name = spelled_as(data.time or "", listed[0].hive)
     if not data.train_last or (values := key_values(listed, name)) is None:

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from svm_core.jit import compiled
-from svm_core.kernels.space import read_only
+from svm_core.jit import compiled, read_only
 from svm_core.stored.columns import Categories
 from svm_core.stored.matrices import Array, Matrix, is_sparse
 

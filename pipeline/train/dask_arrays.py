@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.utils import check_array
 from sklearn.utils.multiclass import check_classification_targets
 
-from pipeline.cluster.dealing import Block
+from pipeline.cluster.partitioning import Block
 from svm_core.estimators.base import canonical
 from svm_core.stored.matrices import Array, Matrix, is_sparse, size_in_bytes, to_sparse
 from svm_core.weights import MOST_CLASSES

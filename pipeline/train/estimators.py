@@ -14,7 +14,7 @@ from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted
 
 from pipeline.cluster.connect import ambient_engine
-from pipeline.cluster.dealing import plan_layout
+from pipeline.cluster.partitioning import plan_layout
 from pipeline.train import dask_arrays
 from svm_core.estimators.base import COUNT, N_JOBS, Estimator
 from svm_core.estimators.linear import Perceptron
@@ -37,11 +37,11 @@ class _OnDask(Estimator):
         sources, labels, rows = dask_arrays.aligned_sources(X, y, sample_weight)
         self.n_features_in_ = X.shape[1]
         with ambient_engine(self.n_jobs) as engine:
-            surveys = [
+            looks = [
                 dask.delayed(dask_arrays.bytes_per_row)(sources[0]),
                 *map(dask.delayed(dask_arrays.distinct_labels), labels),
             ]
-            row_bytes, *found = dask.compute(*surveys, scheduler=engine.scheduler)
+            row_bytes, *found = dask.compute(*looks, scheduler=engine.scheduler)
             self._set_classes(np.unique(np.concatenate(found)))
             read, limits = (
                 partial(dask_arrays.read_source, self.classes_),

@@ -7,12 +7,12 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 
 from pipeline.errors import JobError
+from pipeline.evaluate.class_summary import summarise_classes
 from pipeline.evaluate.metrics import metrics_of
-from pipeline.evaluate.tally import tally
 from pipeline.evaluate.thresholds import choose
 from pipeline.prepare.encoders import summarise
+from pipeline.prepare.first_pass import fit_preprocessor
 from pipeline.prepare.labels import positive_code
-from pipeline.prepare.survey import fit_preprocessor
 from pipeline.train.settings import core_settings, weighting_of
 from pipeline.tune.grid import with_params
 from pipeline.tune.sample import Sample
@@ -68,10 +68,10 @@ def score_of(candidate: Candidate, X: Sample, y: Array) -> float:
     except OverflowError:
         return np.nan
     config, positive = candidate.config, positive_code(candidate.config.data.positive, X.classes)
-    scored = tally(scores, y, positive)
+    scored = summarise_classes(scores, y, positive)
     if config.threshold.rule:  # chosen on this fold itself, which flatters every candidate alike
         flagged = scores.by_class[:, positive] > choose(scored.rankings[0], config.threshold).value
-        scored = tally(scores._replace(codes=np.where(flagged, positive, 1 - positive)), y, positive)
+        scored = summarise_classes(scores._replace(codes=np.where(flagged, positive, 1 - positive)), y, positive)
     return metrics_of(scored, False).get(config.tune.metric, np.nan)
 
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from pipeline.cluster.dealing import mix
 from pipeline.cluster.engine import Engine
+from pipeline.cluster.partitioning import mix
 from pipeline.data.chunks import Batch, Chunk
 from pipeline.prepare.encoders import columns_of
 from pipeline.prepare.examples import Examples, Prepared
@@ -67,7 +67,7 @@ def _quotas(counts: Array, rows: int) -> Array:
 def draw_sample(engine: Engine, prepared: Prepared, rows: int, seed: int) -> Sample:
     """Rows whose hash is low for their class. The held-out rows are never among them."""
     examples = prepared.training
-    counts = np.array([prepared.survey.class_rows[label] for label in examples.classes])
+    counts = np.array([prepared.statistics.class_rows[label] for label in examples.classes])
     quotas = _quotas(counts, rows)
     shares = (quotas + 5 * np.sqrt(quotas)) / counts  # more than enough, to be cut to size here
     parts = [part for found in engine.stream(_draw, prepared.chunks, examples, shares, seed + 1) for part in found]

@@ -103,7 +103,7 @@ class Feedback:
         budget = Budget(steps := min(self.budget.steps, 300.0 * len(root)), time.monotonic() + SLICE_SECONDS)
         whole = self.plan.settings.hard and np.count_nonzero(root.beta) == self.n_support
         stretch = partial(hard_margin.stretch, self.plan.radius) if whole else None
-        Descent(Gram(self.plan.space, rows, rows, self.partitions.threads), budget, before_step=stretch).run(
+        Descent(Gram(self.plan.form, rows, rows, self.partitions.threads), budget, before_step=stretch).run(
             root, target
         )
         self.budget.steps -= steps - budget.steps + len(root)  # a round has a price even if it takes few steps
@@ -152,8 +152,8 @@ class Feedback:
         parts = self.partitions.map(_exact_rows, exact, each=by_partition(support.keys) or {0: support.keys})
         rows, reach = zip(*parts, strict=True)
         self._step(scan.check, self.extremes, Columns(Rows.join(rows), support.values))
-        diagonal = exact.space.rounding_scale(np.concatenate(reach))
-        return rounding_floor(support.values, diagonal, exact.space.rounding_scale(exact.reach))
+        diagonal = exact.form.rounding_scale(np.concatenate(reach))
+        return rounding_floor(support.values, diagonal, exact.form.rounding_scale(exact.reach))
 
     def _conclude(self, outcome: Outcome) -> PairFit:
         settings = self.plan.settings
@@ -217,7 +217,7 @@ class Feedback:
 
 def _exact_rows(partition: Partition, plan: Plan, positions: Array) -> tuple[Rows, Array]:
     X = partition.features(positions)
-    return plan.space.rows(X), plan.space.reach(X)
+    return plan.form.rows(X), plan.form.norms(X)
 
 
 def _size(*arrays: Array) -> int:

@@ -54,7 +54,7 @@ class Scan:
         positions = variables.rows[at]
         if len(positions) and len(columns.weights):
             rows, index = rows_at(self.partition, self.plan, positions)
-            gram = Gram(self.plan.space, rows, columns.rows.writable())
+            gram = Gram(self.plan.form, rows, columns.rows.writable())
             variables.gradient[at] -= gram.product(index, np.arange(len(columns.weights)), columns.weights.copy())
 
     def report(self, quota: int) -> Report:
@@ -84,8 +84,8 @@ def _at_most(positions: Array, count: int, draw: np.random.Generator) -> Array:
 def rows_at(partition: Partition, plan: Plan, positions: Array) -> tuple[Rows, Array]:
     """Prepared rows, and where in them these positions are."""
     if partition.in_memory:
-        return partition.remember("rows", plan.token, lambda: plan.space.rows(partition.features())), positions
-    return plan.space.rows(partition.features(positions)), np.arange(len(positions))
+        return partition.remember("rows", plan.token, lambda: plan.form.rows(partition.features())), positions
+    return plan.form.rows(partition.features(positions)), np.arange(len(positions))
 
 
 def take_rows(partition: Partition, plan: Plan, positions: Array) -> Rows:
@@ -152,15 +152,15 @@ def widen(scan: Scan, version: int, layer: int, net_change: Columns) -> None:
 
 
 def check(scan: Scan, version: int, extremes: Extremes, support: Columns) -> None:
-    """The float64 audit of this partition's rows. `support` is prepared for the exact space."""
-    space, active = scan.plan.in_float64().space, scan.active
+    """The float64 audit of this partition's rows. `support` is prepared for the exact form."""
+    form, active = scan.plan.in_float64().form, scan.active
     X, columns, weights = scan.partition.features(active.rows), support.rows.writable(), support.weights.copy()
 
     def exact(at: Array) -> Array:
-        gram = Gram(space, space.rows(X[at]), columns)
+        gram = Gram(form, form.rows(X[at]), columns)
         return labels_of(active.upper[at]) - gram.product(np.arange(len(at)), np.arange(len(weights)), weights)
 
-    audit(active, extremes, exact, space.reach(X), sample=64)
+    audit(active, extremes, exact, form.norms(X), sample=64)
 
 
 def balance(partition: Partition, plan: Plan, version: int) -> Balance | None:

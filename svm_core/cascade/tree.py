@@ -153,7 +153,7 @@ def _solve_node(
 ) -> Node:
     rows = Rows.join([piece.rows for piece in pieces])
     keys, y, lower, upper, beta = (np.concatenate([piece[field] for piece in pieces]) for field in range(1, 6))
-    gram = Gram(plan.space, rows, rows, threads)
+    gram = Gram(plan.form, rows, rows, threads)
     variables = start(gram, np.arange(len(y)), y, lower, upper, beta)
     stretch = partial(hard_margin.stretch, plan.radius) if plan.settings.hard else None
     budget = Budget(min(STEPS_PER_ROW * len(y), plan.settings.step_limit(len(y))), time.monotonic() + seconds)

@@ -8,7 +8,6 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from svm_core.cascade.plan import sample_of
 from svm_core.estimators.base import CLASS_WEIGHT, COUNT, N_JOBS, POSITIVE, Estimator
 from svm_core.linear.lda import LdaSettings
 from svm_core.linear.logistic import LogisticSettings
@@ -17,6 +16,7 @@ from svm_core.linear.used_columns import UsedColumns
 from svm_core.monitor import Monitor
 from svm_core.partitions.interface import InMemory
 from svm_core.partitions.partition import Weighting
+from svm_core.partitions.sample import sample_of
 from svm_core.solver.solve import Outcome
 from svm_core.stored.classifier import Classifier
 from svm_core.stored.machines import LinearMachine

@@ -12,11 +12,12 @@ import numpy as np
 
 from svm_core.jit import compiled
 from svm_core.kernels import tiles
+from svm_core.kernels.form import KernelForm
 from svm_core.kernels.groups import regroup
 from svm_core.kernels.rows import Rows
 from svm_core.kernels.simd import VECTOR_BYTES, aligned_zeros
-from svm_core.kernels.space import Space, sample_rows
 from svm_core.kernels.tiles import Formula, Scratch
+from svm_core.partitions.sample import sample_rows
 from svm_core.stored.kernel import Kernel
 from svm_core.stored.matrices import Array, Matrix, stack
 from svm_core.threads import run_each
@@ -46,17 +47,17 @@ def terms_per_row(rows: Rows) -> float:
 class Gram:
     """K(rows, columns). Methods take int64 indices into both, so that no subset is ever copied."""
 
-    space: Space
+    form: KernelForm
     rows: Rows
     columns: Rows
     threads: int = 1
 
     def product(self, row_index: Array, column_index: Array, weights: Array) -> Array:
         """K[row_index, column_index] @ weights, in float64."""
-        if self.space.kernel.name == "linear":  # through w, so that the cost is a sum and not a product
+        if self.form.kernel.name == "linear":  # through w, so that the cost is a sum and not a product
             return self.rows.times(self.columns.combine(column_index, weights), row_index)
         out = np.zeros(len(row_index))
-        (formula, columns), weights = self._prepared(row_index, column_index), weights.astype(self.space.dtype)
+        (formula, columns), weights = self._prepared(row_index, column_index), weights.astype(self.form.dtype)
 
         def run(span: slice) -> None:
             index, scratch = row_index[span], self._scratch(row_index[span])
@@ -72,7 +73,7 @@ class Gram:
             return self.product(row_index, column_index, weights.toarray().ravel())[:, None]
         out = np.empty((len(row_index), weights.shape[1]))
         formula, columns = self._prepared(row_index, column_index)
-        parts = (weights.data.astype(self.space.dtype), weights.indices.astype(int), weights.indptr.astype(int))
+        parts = (weights.data.astype(self.form.dtype), weights.indices.astype(int), weights.indptr.astype(int))
 
         def run(span: slice) -> None:
             index, scratch = row_index[span], self._scratch(row_index[span], out.shape[1])
@@ -92,8 +93,8 @@ class Gram:
         self._spread(run, len(row_index), len(column_index))
 
     def _prepared(self, row_index: Array, column_index: Array) -> tuple[Formula, Rows]:
-        space, formula = self.space, self.space.formula
-        if space.sparse and space.grouped and formula.measure == tiles.DOT and len(row_index) >= _LEAST_GROUPED_ROWS:
+        form, formula = self.form, self.form.formula
+        if form.sparse and form.grouped and formula.measure == tiles.DOT and len(row_index) >= _LEAST_GROUPED_ROWS:
             return formula._replace(measure=tiles.GROUPED_DOT), regroup(self.columns, column_index)
         return formula, self.columns
 
@@ -103,12 +104,12 @@ class Gram:
             return
         shared = self.threads > 1 and work > _LEAST_SHARED_WORK
         pieces = max(work / _MOST_WORK_A_CALL, min(work / _LEAST_SHARED_WORK * 2, 4 * self.threads) if shared else 1)
-        size = padded(int(np.ceil(rows / pieces)), self.space.dtype)
+        size = padded(int(np.ceil(rows / pieces)), self.form.dtype)
         run_each(run, [slice(top, top + size) for top in range(0, rows, size)], self.threads if shared else 1)
 
     def _scratch(self, index: Array, outputs: int = 1) -> Scratch:
         """This thread's buffers, grown when too small. Dense panels stay dirty, so sparse ones are apart."""
-        rows, dtype = self.rows, self.space.dtype
+        rows, dtype = self.rows, self.form.dtype
         step, sparse = padded(1, dtype), len(rows.starts) > 0
         wide = sparse and rows.width > 4096
         features = min(rows.width, _most_entries(rows.starts, index, step)) if wide else rows.width
@@ -125,10 +126,10 @@ def kernel_matrix(kernel: Kernel, X: Matrix, Z: Matrix, threads: int = 1) -> Arr
     """K(X, Z) in float64: one chunk of a Gram matrix."""
     if not X.shape[0] or not Z.shape[0]:
         return np.zeros((X.shape[0], Z.shape[0]))
-    space = Space.of(kernel, stack([sample_rows(X), sample_rows(Z)]))
-    space = space.exact(max(space.reach(X).max(), space.reach(Z).max()))
+    form = KernelForm.of(kernel, stack([sample_rows(X), sample_rows(Z)]))
+    form = form.exact(max(form.norms(X).max(), form.norms(Z).max()))
     out = np.empty((X.shape[0], padded(Z.shape[0], np.float64)))
-    Gram(space, space.rows(Z), space.rows(X), threads).fill(np.arange(Z.shape[0]), np.arange(X.shape[0]), out)
+    Gram(form, form.rows(Z), form.rows(X), threads).fill(np.arange(Z.shape[0]), np.arange(X.shape[0]), out)
     return out[:, : Z.shape[0]]
 
 

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csc_array
 
+from svm_core.kernels.form import KernelForm
 from svm_core.kernels.gram import Gram
 from svm_core.kernels.rows import Rows
-from svm_core.kernels.space import Space, sample_rows
+from svm_core.partitions.sample import sample_rows
 from svm_core.stored.matrices import Array, Matrix
 
 BLOCK_VALUES = 4 << 20  # of the input, converted at a time
@@ -26,9 +27,9 @@ class Predictor:
         shape = (self.vectors.shape[0], len(self.intercepts))
         self.weights = csc_array((machine.beta, machine.index, machine.starts), shape=shape).tocsr()
         self.norms = np.sqrt(self.weights.multiply(self.weights).sum(axis=0))
-        space = Space.of(machine.kernel, sample_rows(self.vectors))
-        self.reach = float(space.reach(self.vectors).max())
-        self.exact = space.exact(self.reach)
+        form = KernelForm.of(machine.kernel, sample_rows(self.vectors))
+        self.largest_norm = float(form.norms(self.vectors).max())
+        self.exact = form.exact(self.largest_norm)
         self.rough = replace(self.exact, dtype=np.float32)
 
     @cached_property
@@ -51,7 +52,7 @@ class Predictor:
 
     def _signs(self, X: Matrix, threads: int) -> Array:
         """In float32, then again in float64 for the rows whose sign that leaves in doubt."""
-        error = SAFETY * np.finfo(np.float32).epsneg * (1 + self.exact.kernel.gamma * self.reach) * self.norms
+        error = SAFETY * np.finfo(np.float32).epsneg * (1 + self.exact.kernel.gamma * self.largest_norm) * self.norms
         if error.max() > 0.05 / len(error) ** 0.5:
             return self._values(X, threads)
         with np.errstate(over="ignore", invalid="ignore"):

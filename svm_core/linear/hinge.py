@@ -12,13 +12,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.linalg import LinAlgError, cho_factor, cho_solve
 
-from svm_core.cascade.plan import sample_of
-from svm_core.kernels.space import Space
+from svm_core.kernels.form import KernelForm
 from svm_core.linear import hinge_passes as passes
 from svm_core.linear.hinge_passes import Point, Slope, Task
 from svm_core.monitor import Event, Monitor
 from svm_core.partitions.interface import Partitions
 from svm_core.partitions.partition import Partition
+from svm_core.partitions.sample import sample_of
 from svm_core.solver.solve import Outcome
 from svm_core.solver.variables import Extremes
 from svm_core.stored.matrices import Array
@@ -58,10 +58,10 @@ class Implied:
 
 
 def fit_hinge(partitions: Partitions, pair: Pair, settings: SvmSettings, monitor: Monitor) -> PairFit:
-    space = Space.of(settings.kernel, sample_of(partitions), centred=True)
-    task = Task(pair, space, uuid.uuid4().hex)
+    form = KernelForm.of(settings.kernel, sample_of(partitions), centred=True)
+    task = Task(pair, form, uuid.uuid4().hex)
     reaches, widths, negatives, positives = zip(*partitions.map(passes.extent, task), strict=True)
-    space.exact(reach := max(reaches))
+    form.exact(reach := max(reaches))
     point, steps = Point(zeros := np.zeros(widths[0] + 1), min(pair.C, 1e3 / max(reach, 1e-300)), zeros), 0
     if saved := monitor.saved("newton"):
         point, steps = Point(saved["theta"], float(saved["stiffness"]), saved["base"]), int(saved["steps"])
@@ -198,5 +198,5 @@ def _certify(partitions: Partitions, task: Task, point: Point, w: Array, setting
     intercept, gap = intercept_of(balances), Extremes.over([each.extremes for each in balances]).gap
     sums = Sums.over(partitions.map(passes.sums, task, point, w, intercept, settings.tol))
     certificate = Certificate(Outcome.CONVERGED if gap <= settings.tol else Outcome.STALLED, gap, sums, settings.hard)
-    shift = 0.0 if task.space.centre is None else float(w @ task.space.centre)
+    shift = 0.0 if task.form.centre is None else float(w @ task.form.centre)
     return PairFit(Implied(task, point, w, intercept), intercept - shift, certificate, steps=steps, w=w)

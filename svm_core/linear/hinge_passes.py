@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from svm_core.jit import compiled
+from svm_core.kernels.form import KernelForm
 from svm_core.kernels.rows import Rows, add_row, dot_row
 from svm_core.kernels.simd import item
-from svm_core.kernels.space import Space
 from svm_core.partitions.partition import Partition
 from svm_core.solver.variables import Variables
 from svm_core.stored.matrices import Array
@@ -21,7 +21,7 @@ LINE_BINS = 256
 @dataclass(frozen=True)
 class Task:
     pair: Pair
-    space: Space
+    form: KernelForm
     token: str
 
 
@@ -67,7 +67,7 @@ class _Block(NamedTuple):
 def _block(partition: Partition, task: Task) -> _Block:
     def build() -> _Block:
         positions, y, _, _ = task.pair.terms(partition)
-        rows = task.space.rows(partition.features(positions))
+        rows = task.form.rows(partition.features(positions))
         return _Block(rows, positions, y, task.pair.weighting.of(partition)[positions])
 
     return partition.remember("rows", task.token, build)
@@ -86,7 +86,7 @@ def extent(partition: Partition, task: Task) -> tuple[float, int, int, int]:
     """The largest squared norm, the features, and the rows of each class."""
     positions, y, _, _ = task.pair.terms(partition)
     X = partition.features(positions)
-    return task.space.reach(X).max(initial=0), X.shape[1], int(np.sum(y < 0)), int(np.sum(y > 0))
+    return task.form.norms(X).max(initial=0), X.shape[1], int(np.sum(y < 0)), int(np.sum(y > 0))
 
 
 def slope(partition: Partition, task: Task, point: Point) -> Slope:

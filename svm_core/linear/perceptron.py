@@ -9,10 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from svm_core.errors import UnsolvableError
-from svm_core.jit import compiled
+from svm_core.jit import compiled, read_only
 from svm_core.kernels.rows import Rows, add_row, dot_row
 from svm_core.kernels.simd import item, prefetch
-from svm_core.kernels.space import read_only
 from svm_core.linear.used_columns import UsedColumns
 from svm_core.monitor import Event, Monitor
 from svm_core.partitions.interface import Partitions

@@ -6,8 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from svm_core.jit import compiled
-from svm_core.kernels.space import read_only
+from svm_core.jit import compiled, read_only
 from svm_core.stored.matrices import Array, Matrix, is_sparse
 from svm_core.stored.scaling import Scaling
 

@@ -42,7 +42,7 @@ class Descent:
         before_step: Callable[[Variables], None] | None = None,
     ) -> None:
         self.gram, self.budget, self.shrinking, self.before_step = gram, budget, shrinking, before_step
-        self._memory = np.zeros(0, gram.space.dtype)
+        self._memory = np.zeros(0, gram.form.dtype)
         self._tile_rows = np.zeros(0, np.int64)
 
     def run(self, variables: Variables, tol: float) -> bool:

@@ -6,9 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
+from svm_core.kernels.form import KernelForm
 from svm_core.kernels.gram import Gram
 from svm_core.kernels.rows import Rows
-from svm_core.kernels.space import Space, sample_rows
+from svm_core.partitions.sample import sample_rows
 from svm_core.solver.audit import audit, rounding_floor
 from svm_core.solver.descent import Budget, Descent
 from svm_core.solver.variables import Variables
@@ -40,10 +41,10 @@ class KernelRows:
     """Rows, ready to give kernel values both quickly and exactly."""
 
     def __init__(self, kernel: Kernel, X: Matrix, allowed: float) -> None:
-        space = Space.of(kernel, sample_rows(X))
-        self.X, self.reach = X, space.reach(X)
-        self.exact = space.exact(self.reach.max())
-        self.fast = space.fastest(self.reach.max(), allowed)
+        form = KernelForm.of(kernel, sample_rows(X))
+        self.X, self.reach = X, form.norms(X)
+        self.exact = form.exact(self.reach.max())
+        self.fast = form.fastest(self.reach.max(), allowed)
         self._fast_rows = self.fast.rows(X)
 
     @cached_property

@@ -7,7 +7,7 @@ bounds the margin from above, and it falls toward zero when the hulls overlap.
 import numpy as np
 
 from svm_core.errors import NotSeparableError
-from svm_core.kernels.space import Space
+from svm_core.kernels.form import KernelForm
 from svm_core.solver.variables import Variables
 from svm_core.svm.problem import labels_of
 
@@ -16,11 +16,11 @@ THINNEST_MARGIN = 1e-6
 SEPARATED_GAP = 2.0  # under this KKT gap, every row is on its own side
 
 
-def radius_of(space: Space, reach: float) -> float:
+def radius_of(form: KernelForm, reach: float) -> float:
     """About how far the rows extend in the kernel's feature space."""
-    if space.kernel.radial:
-        return float(np.sqrt(min(1.0, 2 * space.kernel.gamma * reach)))
-    return float(np.sqrt(space.largest_value(reach)))
+    if form.kernel.radial:
+        return float(np.sqrt(min(1.0, 2 * form.kernel.gamma * reach)))
+    return float(np.sqrt(form.largest_value(reach)))
 
 
 def margin_bound(alpha: float, squared_norm: float) -> float:

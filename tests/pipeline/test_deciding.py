@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from sklearn import linear_model, metrics, model_selection
 
 from pipeline.config.schema import Threshold
-from pipeline.evaluate.tally import Sketch
+from pipeline.evaluate.class_summary import Sketch
 from pipeline.evaluate.thresholds import LEAST_FLAGGED, choose
 from tests.processes import ask, free_port, listening, wait_until
 from tests.samples import frame_of, noisy, rare, shared, write

@@ -11,8 +11,8 @@ import pytest
 from scipy import sparse
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
-from pipeline.cluster.dealing import join
 from pipeline.cluster.engine import Threads
+from pipeline.cluster.partitioning import join
 from pipeline.config.loading import load_config
 from pipeline.data.chunks import Batch
 from pipeline.data.dataset import open_dataset

@@ -15,7 +15,7 @@ import dask
 from dask.delayed import Delayed
 from distributed import get_worker
 
-from pipeline.cluster.dealing import Layout, build_partitions
+from pipeline.cluster.partitioning import Layout, build_partitions
 from pipeline.cluster.remote import OUT_OF_MEMORY, POLL_SECONDS, Parcel, Remote
 from pipeline.errors import UnavailableError
 from svm_core.partitions.interface import Job, Partitions, add
@@ -24,7 +24,7 @@ from svm_core.threads import single_threaded_blas
 
 Result = TypeVar("Result")
 MOST_LOSSES = 4  # in one call
-SURVEY_SECONDS = 2.0
+ROLL_CALL_SECONDS = 2.0
 INLINE_WORKERS = 4  # up to this many, sending shared arguments with each task is quicker than a task of their own
 
 Launched = dict[Any, tuple[Any, set[str]]]  # by name: a task, and the workers that it cannot do without
@@ -33,20 +33,20 @@ Launched = dict[Any, tuple[Any, set[str]]]  # by name: a task, and the workers t
 class Workers(Remote):
     @contextmanager
     def partitions(self, layout: Layout) -> Iterator[Partitions]:
-        resident = Resident(self, layout)
+        partitions = WorkerPartitions(self, layout)
         try:
-            yield resident
+            yield partitions
         finally:
-            resident.release()
+            partitions.release()
 
 
-class Resident(Partitions):
+class WorkerPartitions(Partitions):
     def __init__(self, engine: Remote, layout: Layout) -> None:
         self.engine, self.layout, self.threads = engine, layout, engine.driver_threads
         self._homes: dict[int, str] = {}
         self._held: dict[int, Any] = {}  # the future that holds each partition, with others of its group
         self._workers: dict[str, int] = {}
-        self._surveyed = self._task_seconds = self._longest_seconds = 0.0
+        self._counted = self._task_seconds = self._longest_seconds = 0.0
         self._settle()
         self.total(len)  # waits for the loading, which is no part of the fit
         self._task_seconds = self._longest_seconds = 0.0
@@ -123,7 +123,7 @@ class Resident(Partitions):
         """Run tasks to their end. Those that lose a worker are launched again; the others keep their results."""
         done: dict[Any, Any] = {}
         for _ in range(MOST_LOSSES):
-            if time.monotonic() > self._surveyed + SURVEY_SECONDS:
+            if time.monotonic() > self._counted + ROLL_CALL_SECONDS:
                 self._settle()
             launched = launch(done)
             fetches = {name: self.engine.fetch(task) for name, (task, _) in launched.items()}
@@ -146,7 +146,7 @@ class Resident(Partitions):
 
     def _settle(self) -> None:
         """Give every partition a living home, and a new worker its share."""
-        workers, self._surveyed = self.engine.workers(), time.monotonic()
+        workers, self._counted = self.engine.workers(), time.monotonic()
         if workers == self._workers:
             return
         self._workers, self.width = workers, sum(workers.values())
@@ -168,7 +168,7 @@ class Resident(Partitions):
                 self._held |= dict.fromkeys(wanted, self._load(group.sources, group.partitions, list(wanted)))
 
     def _load(self, sources: list[Any], group: range, wanted: list[int]) -> Any:
-        order, home = Parcel((self.layout.dealing, group, wanted)), self._homes[wanted[0]]
+        order, home = Parcel((self.layout.recipe, group, wanted)), self._homes[wanted[0]]
         if not isinstance(sources[0], Delayed):
             return self.engine.submit(_build, order, *map(Parcel, sources), worker=home)
         with self.engine.explained():
@@ -179,8 +179,8 @@ class Resident(Partitions):
 def _build(order: Parcel, *sources: Any) -> Parcel:
     folder = dask.config.get("temporary-directory", None) or get_worker().local_directory
     values = (source.value if isinstance(source, Parcel) else source for source in sources)
-    dealing, group, wanted = order.value
-    return Parcel(build_partitions(dealing, group, wanted, str(folder), 1, *values))
+    recipe, group, wanted = order.value
+    return Parcel(build_partitions(recipe, group, wanted, str(folder), 1, *values))
 
 
 def _run_batch(common: Parcel, arguments: Parcel, summed: bool, *holders: Parcel) -> Parcel:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from svm_core.errors import KernelOverflowError
-from svm_core.jit import compiled, compiled_sums
+from svm_core.jit import compiled, compiled_sums, read_only
 from svm_core.kernels import tiles
 from svm_core.kernels.groups import worth_grouping
 from svm_core.kernels.rows import Rows
@@ -15,7 +15,6 @@ from svm_core.kernels.tiles import Formula
 from svm_core.stored.kernel import EXPANSION_LIMIT, Kernel
 from svm_core.stored.matrices import Array, Matrix, is_sparse, to_dense
 
-SAMPLE_ROWS = 128
 # A sparse term costs about three dense ones, because it cannot reuse a loaded register.
 SPARSE_BELOW = 0.3
 _LOG2_E = 1 / np.log(2)
@@ -23,19 +22,8 @@ _FUNCTIONS = {"linear": tiles.IDENTITY, "poly": tiles.POWER, "sigmoid": tiles.TA
 _NO_FEATURES, _NO_STARTS = np.zeros(0, np.int32), np.zeros(0, np.int64)
 
 
-def sample_rows(X: Matrix, count: int = SAMPLE_ROWS) -> Matrix:
-    return X[:: max(1, X.shape[0] // count)]
-
-
-def read_only(array: Any, dtype: Any = None) -> Array:
-    """A contiguous, read-only view: the one array type for which input code has to be compiled."""
-    view = np.ascontiguousarray(array, dtype).view()
-    view.flags.writeable = False
-    return view
-
-
 @dataclass(frozen=True)
-class Space:
+class KernelForm:
     kernel: Kernel
     centre: Array | None  # subtracted from dense rows
     sparse: bool
@@ -44,7 +32,7 @@ class Space:
     direct: bool = False  # RBF from differences, where the faster norm expansion would cancel
 
     @classmethod
-    def of(cls, kernel: Kernel, sample: Matrix, centred: bool = False) -> "Space":
+    def of(cls, kernel: Kernel, sample: Matrix, centred: bool = False) -> "KernelForm":
         """Choose the form from a sample of the rows.
 
         A radial kernel is always centred, which leaves it unchanged. `centred` asks the same of another.
@@ -77,7 +65,7 @@ class Space:
             return float(np.sqrt(gamma * _LOG2_E * (1 if self.direct else 2)))
         return 1.0 if name == "linear" else float(np.sqrt(gamma))
 
-    def reach(self, X: Matrix) -> Array:
+    def norms(self, X: Matrix) -> Array:
         """Each row's distance from the centre: L1 for the Laplacian kernel, else squared L2."""
         absolute = self.kernel.name == "laplacian"
         out = np.empty(X.shape[0])
@@ -89,38 +77,38 @@ class Space:
             _dense_norms(_floats(X), self._centre(X), absolute, out)
         return out
 
-    def largest_value(self, reach: Any) -> Any:
-        """A bound on |K| between rows of at most this reach."""
+    def largest_value(self, norm: Any) -> Any:
+        """A bound on |K| between rows of at most this norm."""
         kernel = self.kernel
         if kernel.name == "poly":
             with np.errstate(over="ignore"):
-                return np.power(kernel.gamma * reach + abs(kernel.coef0), kernel.degree)
-        return reach if kernel.name == "linear" else 1.0
+                return np.power(kernel.gamma * norm + abs(kernel.coef0), kernel.degree)
+        return norm if kernel.name == "linear" else 1.0
 
-    def rounding_scale(self, reach: Any) -> Any:
+    def rounding_scale(self, norm: Any) -> Any:
         """The size of the terms whose rounding ends up in a kernel value. Norms that cancel count in full."""
         cancels = self.kernel.radial and (self.sparse or (self.kernel.name == "rbf" and not self.direct))
-        return 1 + self.kernel.gamma * reach if cancels else self.largest_value(reach)
+        return 1 + self.kernel.gamma * norm if cancels else self.largest_value(norm)
 
-    def exact(self, reach: float) -> "Space":
-        """The float64 form for rows of at most this reach."""
-        if not (reach < 1e300 and self.largest_value(reach) < 1e300):
+    def exact(self, norm: float) -> "KernelForm":
+        """The float64 form for rows of at most this norm."""
+        if not (norm < 1e300 and self.largest_value(norm) < 1e300):
             degree = f" of degree {self.kernel.degree}" if self.kernel.name == "poly" else ""
             raise KernelOverflowError(
                 f"the {self.kernel.name} kernel{degree} overflows float64 on these rows: "
                 f"scale the features, or lower gamma{' or the degree' if degree else ''}"
             )
-        cancels = self.kernel.name == "rbf" and self.kernel.gamma * reach > EXPANSION_LIMIT
+        cancels = self.kernel.name == "rbf" and self.kernel.gamma * norm > EXPANSION_LIMIT
         if cancels and (self.centre is not None or not self.sparse):
             return replace(self, dtype=np.float64, direct=True, sparse=False)
         return replace(self, dtype=np.float64, direct=False)
 
-    def fastest(self, reach: float, allowed_error: float) -> "Space":
+    def fastest(self, norm: float, allowed_error: float) -> "KernelForm":
         """The quickest form whose kernel values are within about `allowed_error` of the true ones."""
-        exact, kernel = self.exact(reach), self.kernel
-        unit, size = float(np.finfo(np.float32).epsneg), kernel.gamma * reach
+        exact, kernel = self.exact(norm), self.kernel
+        unit, size = float(np.finfo(np.float32).epsneg), kernel.gamma * norm
         if kernel.name in ("poly", "linear"):
-            largest = self.largest_value(reach)
+            largest = self.largest_value(norm)
             error = unit * largest * (kernel.degree if kernel.name == "poly" else 1)
             return replace(exact, dtype=np.float32) if error <= allowed_error and 1e-9 < largest < 1e9 else exact
         if unit * (1 + size + abs(kernel.coef0)) <= allowed_error:

@@ -42,7 +42,7 @@ class Sketch:
 
 
 @dataclass(frozen=True)
-class Tally:
+class ClassSummary:
     confusion: Array  # (classes + 1, classes): true by predicted; the last row is labels that the model lacks
     rankings: list[Sketch]  # for each class against the rest (two classes: the positive one only): others, members
     margins: list[Sketch]  # of y * g(x), for each true class
@@ -59,12 +59,12 @@ class Tally:
         """Rows by predicted class."""
         return np.asarray(self.confusion.sum(axis=0))
 
-    def __add__(self, other: "Tally") -> "Tally":
+    def __add__(self, other: "ClassSummary") -> "ClassSummary":
         rankings, margins = (
             list(map(operator.add, self.rankings, other.rankings)),
             list(map(operator.add, self.margins, other.margins)),
         )
-        return Tally(
+        return ClassSummary(
             self.confusion + other.confusion,
             rankings,
             margins,
@@ -74,7 +74,7 @@ class Tally:
         )
 
 
-def tally(scores: Scores, codes: Array, positive: int, values: int = SKETCH_VALUES) -> Tally:
+def summarise_classes(scores: Scores, codes: Array, positive: int, values: int = SKETCH_VALUES) -> ClassSummary:
     """`codes` is negative for a label that the model does not know, which counts as an error."""
     classes = scores.by_class.shape[1]
     truth = np.where(codes < 0, classes, codes).astype(np.int64)
@@ -102,9 +102,9 @@ def tally(scores: Scores, codes: Array, positive: int, values: int = SKETCH_VALU
         reliability = np.column_stack(
             [np.bincount(bins, each, RELIABILITY_BINS) for each in (None, claimed, right)]
         ).astype(float)
-    return Tally(confusion, rankings, margins, losses, reliability, positive)
+    return ClassSummary(confusion, rankings, margins, losses, reliability, positive)
 
 
-def tally_partition(partition: Partition, classifier: Classifier, stride: int) -> Tally:
+def summarise_partition(partition: Partition, classifier: Classifier, stride: int) -> ClassSummary:
     rows = slice(None, None, stride)
-    return tally(classifier.score(partition.features(rows)), partition.codes[rows], classifier.positive)
+    return summarise_classes(classifier.score(partition.features(rows)), partition.codes[rows], classifier.positive)

@@ -15,7 +15,7 @@ from pipeline.prepare.labels import NULL, read_labels, read_weights
 from pipeline.prepare.roles import Roles
 from pipeline.prepare.sampling import RowSample, select
 from pipeline.prepare.split import Split
-from svm_core.kernels.space import SPARSE_BELOW
+from svm_core.kernels.form import SPARSE_BELOW
 from svm_core.stored.inputs import Input
 from svm_core.stored.preprocessor import Preprocessor
 from svm_core.stored.scaling import Scaling
@@ -25,7 +25,7 @@ MOST_SPARSE_FEATURES = 50_000_000
 
 
 @dataclass
-class Survey:
+class RowStatistics:
     rows: int = 0  # for training
     test_rows: Counter[Any] = field(default_factory=Counter)  # by class
     null_labels: int = 0
@@ -34,7 +34,7 @@ class Survey:
     columns: dict[str, Any] = field(default_factory=dict)  # Moments or Counts
     sample: RowSample | None = None
 
-    def add(self, other: "Survey") -> None:
+    def add(self, other: "RowStatistics") -> None:
         self.rows += other.rows
         self.test_rows.update(other.test_rows)
         self.null_labels += other.null_labels
@@ -45,8 +45,8 @@ class Survey:
             self.columns[name] = self.columns[name] + summary if name in self.columns else summary
 
 
-def survey_chunk(chunk: Chunk, roles: Roles, split: Split, refuse_nulls: bool) -> Survey:
-    def survey_batch(batch: Batch) -> Survey:
+def statistics_of(chunk: Chunk, roles: Roles, split: Split, refuse_nulls: bool) -> RowStatistics:
+    def of_batch(batch: Batch) -> RowStatistics:
         assert roles.label is not None
         codes, labels = read_labels(batch.table, roles.label)
         columns = columns_of(batch.table, roles.inputs)
@@ -59,7 +59,7 @@ def survey_chunk(chunk: Chunk, roles: Roles, split: Split, refuse_nulls: bool) -
         class_rows, class_weights = (
             Counter({label: each[at] for at, label in enumerate(labels) if counts[at]}) for each in (counts, totals)
         )
-        return Survey(
+        return RowStatistics(
             len(rows),
             +Counter(
                 dict(zip(labels, np.bincount(codes[labelled & held], minlength=len(labels)).tolist(), strict=True))
@@ -71,10 +71,10 @@ def survey_chunk(chunk: Chunk, roles: Roles, split: Split, refuse_nulls: bool) -
             RowSample.of(batch, rows, columns, roles.row_bytes),
         )
 
-    survey = Survey()
+    statistics = RowStatistics()
     for batch in split.batches(chunk, roles.schema):
-        survey.add(batch.apply(survey_batch))
-    return survey
+        statistics.add(batch.apply(of_batch))
+    return statistics
 
 
 def fit_preprocessor(
