@@ -17,7 +17,7 @@ PUBLIC = {
     "mnist": ["model.C=10", "preprocess.scale=none"],
 }
 GENERATED_GIB = {"lda-0.5M": 0.125, "lda-4M": 1}
-TURNS = 3
+TURNS = 5
 
 
 def against_release(options: Namespace) -> None:
