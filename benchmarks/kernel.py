@@ -119,7 +119,7 @@ def _audit(case: cases.Case, solution: Measurement) -> tuple[str, str]:
 
 def one_pass(case: cases.Case, support: np.ndarray) -> float:
     """Every row against every support vector, in float32 on all cores: the least that any certificate costs."""
-    from svm_core.solver.solve import KernelRows
+    from svm_core.solver.converge import KernelRows
     from svm_core.stored.kernel import Kernel
 
     shape = {key: value for key, value in case.settings.items() if key not in ("C", "kernel")}

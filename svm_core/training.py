@@ -10,17 +10,17 @@ from svm_core.folds import Fold, cross_fit
 from svm_core.linear.lda import LdaSettings, fit_lda
 from svm_core.linear.logistic import LogisticSettings, fit_logistic
 from svm_core.linear.perceptron import PerceptronSettings, fit_perceptron
+from svm_core.methods.settings import SvmSettings
+from svm_core.methods.solutions import PairFit
 from svm_core.monitor import Monitor
+from svm_core.multiclass import fit_svm
 from svm_core.partitions.interface import InMemory, Partitions
 from svm_core.partitions.partition import Partition, Weighting
 from svm_core.partitions.sample import sample_of
-from svm_core.solver.solve import Outcome
+from svm_core.solver.converge import Outcome
 from svm_core.stored.classifier import Classifier
 from svm_core.stored.kernel import Kernel
 from svm_core.stored.matrices import is_sparse
-from svm_core.svm.one_vs_one import fit_svm
-from svm_core.svm.problem import SvmSettings
-from svm_core.svm.results import PairFit
 from svm_core.threads import single_threaded_blas
 
 Settings = SvmSettings | PerceptronSettings | LogisticSettings | LdaSettings

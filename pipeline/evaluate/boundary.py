@@ -6,11 +6,11 @@ import numpy as np
 from matplotlib.colors import ListedColormap
 
 from pipeline.evaluate.drawing import caption, colours, picture
+from svm_core.methods.solutions import PairFit, Support
 from svm_core.partitions.interface import Partitions
 from svm_core.partitions.partition import Partition
 from svm_core.stored.matrices import Array, to_dense
 from svm_core.stored.model import Model
-from svm_core.svm.results import PairFit, Support
 
 MOST_POINTS = 2000
 GRID = 200

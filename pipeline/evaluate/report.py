@@ -8,8 +8,8 @@ from typing import Any
 from pipeline.evaluate import plots
 from pipeline.evaluate.class_summary import ClassSummary
 from pipeline.jsonable import finite
+from svm_core.problems.certificate import summarise
 from svm_core.stored.model import Model
-from svm_core.svm.certificate import summarise
 from svm_core.training import Trained
 
 

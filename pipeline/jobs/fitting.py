@@ -30,10 +30,10 @@ from pipeline.train.settings import core_settings, weighting_of
 from pipeline.train.supervisor import Supervisor
 from pipeline.train.support_table import write_support_table
 from svm_core.errors import UnsolvableError
+from svm_core.methods.settings import SvmSettings
 from svm_core.partitions.interface import Partitions
 from svm_core.stored.machines import KernelMachine
 from svm_core.stored.model import Model
-from svm_core.svm.problem import SvmSettings
 from svm_core.training import Settings, Trained, train, warm_up
 
 # Scoring the training rows is a second kernel pass. Beyond this many multiply-adds, a sample of them is scored.

@@ -10,7 +10,7 @@ from dask.utils import parse_bytes
 
 from pipeline.train.dask_arrays import row_blocks
 from svm_core.estimators.base import canonical
-from svm_core.kernels.gram import kernel_matrix
+from svm_core.kernels.cpu import kernel_matrix
 from svm_core.stored.kernel import KERNELS, Kernel
 from svm_core.stored.matrices import Array, Matrix, is_sparse
 

@@ -7,11 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from svm_core.methods.solutions import PairFit, Support
 from svm_core.partitions.interface import Partitions
 from svm_core.partitions.partition import Partition, Weighting
 from svm_core.stored.matrices import Array
 from svm_core.stored.model import Model
-from svm_core.svm.results import PairFit, Support
 
 
 def label_array(model: Model) -> Any:

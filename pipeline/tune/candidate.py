@@ -17,11 +17,11 @@ from pipeline.train.settings import core_settings, weighting_of
 from pipeline.tune.grid import with_params
 from pipeline.tune.sample import Sample
 from svm_core.errors import KernelOverflowError, NotSeparableError, UnsolvableError
+from svm_core.methods.settings import SvmSettings
 from svm_core.monitor import Monitor
 from svm_core.partitions.interface import InMemory
-from svm_core.solver.solve import Outcome
+from svm_core.solver.converge import Outcome
 from svm_core.stored.matrices import Array
-from svm_core.svm.problem import SvmSettings
 from svm_core.training import train
 
 # dask-ml brings back only numbers, so a failure travels as its place in this list.

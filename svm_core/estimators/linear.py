@@ -17,7 +17,7 @@ from svm_core.monitor import Monitor
 from svm_core.partitions.interface import InMemory
 from svm_core.partitions.partition import Weighting
 from svm_core.partitions.sample import sample_of
-from svm_core.solver.solve import Outcome
+from svm_core.solver.converge import Outcome
 from svm_core.stored.classifier import Classifier
 from svm_core.stored.machines import LinearMachine
 from svm_core.stored.matrices import Array

@@ -12,15 +12,15 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from svm_core.estimators.base import CLASS_WEIGHT, N_JOBS, POSITIVE, Estimator
+from svm_core.methods.settings import SvmSettings
+from svm_core.methods.solutions import Support
 from svm_core.monitor import Monitor
 from svm_core.partitions.interface import Partitions
 from svm_core.partitions.partition import Partition
-from svm_core.solver.solve import Outcome
+from svm_core.solver.converge import Outcome
 from svm_core.stored.kernel import KERNELS, Kernel
 from svm_core.stored.machines import LinearMachine
 from svm_core.stored.matrices import Array, Matrix, is_sparse, stack, to_sparse
-from svm_core.svm.problem import SvmSettings
-from svm_core.svm.results import Support
 from svm_core.training import Trained, resolve_gamma, train
 
 

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csc_array
 
+from svm_core.kernels.cpu import Gram
 from svm_core.kernels.form import KernelForm
-from svm_core.kernels.gram import Gram
 from svm_core.kernels.rows import Rows
 from svm_core.partitions.sample import sample_rows
 from svm_core.stored.matrices import Array, Matrix

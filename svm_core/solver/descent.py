@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from svm_core.kernels.gram import Gram, padded
+from svm_core.kernels.cpu import Gram, padded
 from svm_core.kernels.simd import aligned_zeros
 from svm_core.solver.smo import WORK_ROWS, solve_tile
 from svm_core.solver.variables import Extremes, Variables

@@ -4,16 +4,16 @@ import numpy as np
 import pytest
 
 from svm_core import SVC
-from svm_core.cascade import scan
 from svm_core.linear.logistic import LogisticSettings
 from svm_core.linear.perceptron import PerceptronSettings
+from svm_core.methods.cascade import scan
+from svm_core.methods.settings import SvmSettings
 from svm_core.monitor import Monitor
 from svm_core.partitions.interface import InMemory
 from svm_core.partitions.partition import Weighting
 from svm_core.partitions.stores import DiskStore
 from svm_core.solver.descent import Descent
 from svm_core.stored.kernel import Kernel
-from svm_core.svm.problem import SvmSettings
 from svm_core.training import train
 from tests.samples import noisy
 
@@ -109,7 +109,7 @@ def test_partitions_on_disk_give_the_same_model(settings, tmp_path):
 
 
 def test_a_small_pair_that_outlasts_its_time_slice_goes_on_as_a_cascade(monkeypatch):
-    monkeypatch.setattr("svm_core.svm.one_vs_one.SLICE_SECONDS", 0)
+    monkeypatch.setattr("svm_core.multiclass.SLICE_SECONDS", 0)
     X, y = noisy(600, classes=3)
     trained = fit(X, y, SvmSettings(Kernel("rbf", 0.3), max_rows=1000))
     assert trained.metrics["feedback_rounds"] > 0

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
+from svm_core.kernels.cpu import Gram, kernel_matrix
 from svm_core.kernels.form import KernelForm
-from svm_core.kernels.gram import Gram, kernel_matrix
 from svm_core.stored.kernel import KERNELS, Kernel
 from tests import reference
 

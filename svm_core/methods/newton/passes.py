@@ -9,11 +9,11 @@ from svm_core.jit import compiled
 from svm_core.kernels.form import KernelForm
 from svm_core.kernels.rows import Rows, add_row, dot_row
 from svm_core.kernels.simd import item
+from svm_core.methods.settings import Pair
 from svm_core.partitions.partition import Partition
+from svm_core.problems.certificate import Balance, Sums
 from svm_core.solver.variables import Variables
 from svm_core.stored.matrices import Array
-from svm_core.svm.certificate import Balance, Sums
-from svm_core.svm.problem import Pair
 
 LINE_BINS = 256
 

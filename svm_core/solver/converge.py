@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
+from svm_core.kernels.cpu import Gram
 from svm_core.kernels.form import KernelForm
-from svm_core.kernels.gram import Gram
 from svm_core.kernels.rows import Rows
 from svm_core.partitions.sample import sample_rows
 from svm_core.solver.audit import audit, rounding_floor

@@ -8,16 +8,16 @@ from functools import partial
 import numpy as np
 
 from svm_core.errors import NotSeparableError
-from svm_core.linear.hinge import fit_hinge, suits_newton
+from svm_core.methods.newton.newton import fit_hinge, suits_newton
+from svm_core.methods.settings import Pair, SvmSettings
+from svm_core.methods.solutions import Listed, PairFit
 from svm_core.monitor import Monitor
 from svm_core.partitions.interface import InMemory
 from svm_core.partitions.partition import Partition, Weighting
+from svm_core.problems import hard_margin
+from svm_core.problems.certificate import Balance, Certificate, Sums, intercept_of, slack_of
+from svm_core.solver.converge import KernelRows, Outcome, allowed_error, solve, start
 from svm_core.solver.descent import Budget
-from svm_core.solver.solve import KernelRows, Outcome, allowed_error, solve, start
-from svm_core.svm import hard_margin
-from svm_core.svm.certificate import Balance, Certificate, Sums, intercept_of, slack_of
-from svm_core.svm.problem import Pair, SvmSettings
-from svm_core.svm.results import Listed, PairFit
 from svm_core.threads import run_each
 
 # Pairs under this many rows are too short for threads to help within one, so they run side by side.

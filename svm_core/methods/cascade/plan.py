@@ -4,12 +4,12 @@ import uuid
 from dataclasses import dataclass, field, replace
 
 from svm_core.kernels.form import KernelForm
+from svm_core.methods.settings import Pair, SvmSettings
 from svm_core.partitions.interface import Partitions
 from svm_core.partitions.partition import Partition
 from svm_core.partitions.sample import sample_of
-from svm_core.solver.solve import allowed_error
-from svm_core.svm import hard_margin
-from svm_core.svm.problem import Pair, SvmSettings
+from svm_core.problems import hard_margin
+from svm_core.solver.converge import allowed_error
 
 
 @dataclass(frozen=True)

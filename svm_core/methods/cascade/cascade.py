@@ -1,13 +1,13 @@
 """Leaves, merges, feedback."""
 
-from svm_core.cascade.coefficients import Coefficients
-from svm_core.cascade.feedback import Feedback
-from svm_core.cascade.plan import make_plan
-from svm_core.cascade.tree import Tree
+from svm_core.methods.cascade.coefficients import Coefficients
+from svm_core.methods.cascade.feedback import Feedback
+from svm_core.methods.cascade.plan import make_plan
+from svm_core.methods.cascade.tree import Tree
+from svm_core.methods.settings import Pair, SvmSettings
+from svm_core.methods.solutions import PairFit
 from svm_core.monitor import Monitor
 from svm_core.partitions.interface import Partitions
-from svm_core.svm.problem import Pair, SvmSettings
-from svm_core.svm.results import PairFit
 
 
 def fit_cascade(

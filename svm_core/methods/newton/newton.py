@@ -13,19 +13,19 @@ import numpy as np
 from scipy.linalg import LinAlgError, cho_factor, cho_solve
 
 from svm_core.kernels.form import KernelForm
-from svm_core.linear import hinge_passes as passes
-from svm_core.linear.hinge_passes import Point, Slope, Task
+from svm_core.methods.newton import passes
+from svm_core.methods.newton.passes import Point, Slope, Task
+from svm_core.methods.settings import Pair, SvmSettings
+from svm_core.methods.solutions import PairFit, SupportRows
 from svm_core.monitor import Event, Monitor
 from svm_core.partitions.interface import Partitions
 from svm_core.partitions.partition import Partition
 from svm_core.partitions.sample import sample_of
-from svm_core.solver.solve import Outcome
+from svm_core.problems import hard_margin
+from svm_core.problems.certificate import Certificate, Sums, intercept_of, slack_of
+from svm_core.solver.converge import Outcome
 from svm_core.solver.variables import Extremes
 from svm_core.stored.matrices import Array
-from svm_core.svm import hard_margin
-from svm_core.svm.certificate import Certificate, Sums, intercept_of, slack_of
-from svm_core.svm.problem import Pair, SvmSettings
-from svm_core.svm.results import PairFit, SupportRows
 from svm_core.threads import single_threaded_blas
 
 MOST_FEATURES = 1024  # beyond this a Hessian costs more than SMO's extra passes

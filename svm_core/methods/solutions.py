@@ -7,9 +7,9 @@ import numpy as np
 
 from svm_core.monitor import State
 from svm_core.partitions.partition import Partition, positions_of, span_of
-from svm_core.solver.solve import Outcome
+from svm_core.problems.certificate import Certificate, Sums
+from svm_core.solver.converge import Outcome
 from svm_core.stored.matrices import Array
-from svm_core.svm.certificate import Certificate, Sums
 
 
 class SupportRows(NamedTuple):

@@ -8,19 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from svm_core.cascade.cascade import fit_cascade
-from svm_core.cascade.coefficients import Coefficients
-from svm_core.linear.hinge import fit_hinge, suits_newton
+from svm_core.methods.cascade.cascade import fit_cascade
+from svm_core.methods.cascade.coefficients import Coefficients
+from svm_core.methods.in_memory import solve_pairs
+from svm_core.methods.newton.newton import fit_hinge, suits_newton
+from svm_core.methods.settings import SLICE_SECONDS, Pair, SvmSettings
+from svm_core.methods.solutions import Listed, PairFit, Support
 from svm_core.monitor import Event, Monitor, Scoped
 from svm_core.partitions.interface import Job, Partitions
 from svm_core.partitions.partition import Partition, Weighting, by_partition, keys_of
-from svm_core.solver.solve import Outcome
+from svm_core.problems.certificate import summarise
+from svm_core.solver.converge import Outcome
 from svm_core.stored.machines import KernelMachine, LinearMachine
 from svm_core.stored.matrices import Array, Matrix, is_sparse, stack, to_sparse
-from svm_core.svm.certificate import summarise
-from svm_core.svm.in_memory import solve_pairs
-from svm_core.svm.problem import SLICE_SECONDS, Pair, SvmSettings
-from svm_core.svm.results import Listed, PairFit, Support
 
 
 @dataclass(frozen=True)

@@ -10,17 +10,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from svm_core.cascade.coefficients import Coefficients
-from svm_core.cascade.plan import Plan
-from svm_core.kernels.gram import Gram
+from svm_core.kernels.cpu import Gram
 from svm_core.kernels.rows import Rows
+from svm_core.methods.cascade.coefficients import Coefficients
+from svm_core.methods.cascade.plan import Plan
+from svm_core.methods.settings import labels_of
+from svm_core.methods.solutions import Listed
 from svm_core.partitions.partition import Partition, keys_of, positions_of
+from svm_core.problems.certificate import Balance, Sums, slack_of
 from svm_core.solver.audit import audit
 from svm_core.solver.variables import Extremes, Variables
 from svm_core.stored.matrices import Array
-from svm_core.svm.certificate import Balance, Sums, slack_of
-from svm_core.svm.problem import labels_of
-from svm_core.svm.results import Listed
 
 # The worst violators crowd into one region, where a few steps satisfy them all. So this share of the places that
 # free support vectors leave goes to rows drawn at random from all that could move.

@@ -10,19 +10,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svm_core.cascade.coefficients import Coefficients
-from svm_core.cascade.plan import Plan
-from svm_core.cascade.scan import take_rows
-from svm_core.kernels.gram import Gram
+from svm_core.kernels.cpu import Gram
 from svm_core.kernels.rows import Rows
+from svm_core.methods.cascade.coefficients import Coefficients
+from svm_core.methods.cascade.plan import Plan
+from svm_core.methods.cascade.scan import take_rows
+from svm_core.methods.settings import SLICE_SECONDS
 from svm_core.monitor import Event, Monitor, State
 from svm_core.partitions.interface import Job, Partitions
 from svm_core.partitions.partition import Partition, keys_of, positions_of
+from svm_core.problems import hard_margin
+from svm_core.solver.converge import start
 from svm_core.solver.descent import Budget, Descent
-from svm_core.solver.solve import start
 from svm_core.stored.matrices import Array
-from svm_core.svm import hard_margin
-from svm_core.svm.problem import SLICE_SECONDS
 
 LOOSE_GAP = 0.1
 FAN_IN = 4

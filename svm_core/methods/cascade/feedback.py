@@ -12,25 +12,25 @@ from typing import Any
 
 import numpy as np
 
-from svm_core.cascade import scan
-from svm_core.cascade.coefficients import Coefficients
-from svm_core.cascade.plan import Plan
-from svm_core.cascade.scan import Columns, Report
 from svm_core.errors import NotSeparableError
-from svm_core.kernels.gram import Gram
+from svm_core.kernels.cpu import Gram
 from svm_core.kernels.rows import Rows
+from svm_core.methods.cascade import scan
+from svm_core.methods.cascade.coefficients import Coefficients
+from svm_core.methods.cascade.plan import Plan
+from svm_core.methods.cascade.scan import Columns, Report
+from svm_core.methods.settings import SLICE_SECONDS
+from svm_core.methods.solutions import Listed, PairFit
 from svm_core.monitor import Event, Monitor, State
 from svm_core.partitions.interface import Partitions
 from svm_core.partitions.partition import Partition, by_partition
+from svm_core.problems import hard_margin
+from svm_core.problems.certificate import Certificate, Sums, intercept_of
 from svm_core.solver.audit import rounding_floor
+from svm_core.solver.converge import AIM, AUDITS, Outcome
 from svm_core.solver.descent import Budget, Descent
-from svm_core.solver.solve import AIM, AUDITS, Outcome
 from svm_core.solver.variables import Extremes, Variables
 from svm_core.stored.matrices import Array
-from svm_core.svm import hard_margin
-from svm_core.svm.certificate import Certificate, Sums, intercept_of
-from svm_core.svm.problem import SLICE_SECONDS
-from svm_core.svm.results import Listed, PairFit
 
 ROOT_REDUCTION = 0.1
 NARROW_BELOW = 0.6

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svm_core.solver.solve import Outcome
+from svm_core.methods.settings import labels_of
+from svm_core.solver.converge import Outcome
 from svm_core.solver.variables import Extremes, Variables
 from svm_core.stored.matrices import Array
-from svm_core.svm.problem import labels_of
 
 
 class Balance(NamedTuple):

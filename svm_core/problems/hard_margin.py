@@ -8,8 +8,8 @@ import numpy as np
 
 from svm_core.errors import NotSeparableError
 from svm_core.kernels.form import KernelForm
+from svm_core.methods.settings import labels_of
 from svm_core.solver.variables import Variables
-from svm_core.svm.problem import labels_of
 
 # Alpha grows as 1 / margin^2. Below this share of the data's radius, float64 cannot resolve the gradient.
 THINNEST_MARGIN = 1e-6

@@ -1,0 +1,1 @@
+"""Ways to solve a problem: whole in memory, by the cascade, or for a linear kernel by Newton's method."""

@@ -1,0 +1,1 @@
+"""The linear SVM in the primal, in passes over the rows."""

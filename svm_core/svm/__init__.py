@@ -1,1 +1,0 @@
-"""Classification as an adapter over the solver: one two-class problem for each pair of classes."""
