@@ -119,11 +119,11 @@ def _audit(case: cases.Case, solution: Measurement) -> tuple[str, str]:
 
 def one_pass(case: cases.Case, support: np.ndarray) -> float:
     """Every row against every support vector, in float32 on all cores: the least that any certificate costs."""
-    from svm_core.solver.converge import KernelRows
+    from svm_core.kernels.sources import source_of
     from svm_core.stored.kernel import Kernel
 
     shape = {key: value for key, value in case.settings.items() if key not in ("C", "kernel")}
-    gram = KernelRows(Kernel(case.settings.get("kernel", "rbf"), **shape), case.X, np.inf).gram(False, usable_cores())
+    gram = source_of(Kernel(case.settings.get("kernel", "rbf"), **shape), case.X, np.inf).gram(False, usable_cores())
     rows, weights = np.arange(len(case.y)), np.ones(len(support))
     gram.product(rows[:1000], support[:100].astype(np.int64), weights[:100])
     return timed(lambda: gram.product(rows, support.astype(np.int64), weights), patience=2)[1]

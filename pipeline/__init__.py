@@ -8,19 +8,21 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from pipeline.prepare.arrays import read_parquet
-    from pipeline.train.estimators import CascadeSVC, MiniBatchPerceptron
-    from pipeline.train.lazy_gram import gram
+    from pipeline.arrays.estimators import CascadeOneClassSVM, CascadeSVC, CascadeSVR, MiniBatchPerceptron
+    from pipeline.arrays.gram import gram
+    from pipeline.arrays.parquet import read_parquet
 
 __version__ = "0.2.0"
 
 _HOMES = {
-    "read_parquet": "prepare.arrays",
-    "gram": "train.lazy_gram",
-    "CascadeSVC": "train.estimators",
-    "MiniBatchPerceptron": "train.estimators",
+    "read_parquet": "arrays.parquet",
+    "gram": "arrays.gram",
+    "CascadeSVC": "arrays.estimators",
+    "CascadeSVR": "arrays.estimators",
+    "CascadeOneClassSVM": "arrays.estimators",
+    "MiniBatchPerceptron": "arrays.estimators",
 }
-__all__ = ["CascadeSVC", "MiniBatchPerceptron", "gram", "read_parquet"]
+__all__ = ["CascadeOneClassSVM", "CascadeSVC", "CascadeSVR", "MiniBatchPerceptron", "gram", "read_parquet"]
 
 
 def __getattr__(name: str) -> Any:

@@ -10,16 +10,32 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from svm_core.errors import NotSeparableError
     from svm_core.estimators.linear import LinearDiscriminantAnalysis, LogisticRegression, Perceptron
-    from svm_core.estimators.svc import SVC
+    from svm_core.estimators.one_class import OneClassSVM
+    from svm_core.estimators.svc import SVC, NuSVC
+    from svm_core.estimators.svr import SVR, NuSVR
 
 _HOMES = {
     "SVC": "estimators.svc",
+    "NuSVC": "estimators.svc",
+    "SVR": "estimators.svr",
+    "NuSVR": "estimators.svr",
+    "OneClassSVM": "estimators.one_class",
     "Perceptron": "estimators.linear",
     "LogisticRegression": "estimators.linear",
     "LinearDiscriminantAnalysis": "estimators.linear",
     "NotSeparableError": "errors",
 }
-__all__ = ["SVC", "LinearDiscriminantAnalysis", "LogisticRegression", "NotSeparableError", "Perceptron"]
+__all__ = [
+    "SVC",
+    "SVR",
+    "LinearDiscriminantAnalysis",
+    "LogisticRegression",
+    "NotSeparableError",
+    "NuSVC",
+    "NuSVR",
+    "OneClassSVM",
+    "Perceptron",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -19,5 +19,19 @@ class NotSeparableError(UnsolvableError):
         )
 
 
+class InfeasibleNuError(UnsolvableError):
+    """Each class of a pair must supply nu / 2 of the weight."""
+
+    def __init__(self, nu: float, most: float) -> None:
+        super().__init__(nu, most)
+        self.nu, self.most = nu, most
+
+    def __str__(self) -> str:
+        return (
+            f"the specified nu is infeasible: nu={self.nu:g} is over {self.most:.4g}, which is twice the share of "
+            "the rarer class in a pair. Lower nu, or set class_weight to balanced"
+        )
+
+
 class KernelOverflowError(UnsolvableError):
     """Kernel values do not fit in a float64."""

@@ -1,7 +1,8 @@
-"""One way in to every model: partitions and settings in, a classifier out."""
+"""One way in to every model: `fit` for its machine, and `train` for a classifier with all its parts."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,29 +10,54 @@ from svm_core.calibration import Calibration
 from svm_core.folds import Fold, cross_fit
 from svm_core.linear.lda import LdaSettings, fit_lda
 from svm_core.linear.logistic import LogisticSettings, fit_logistic
-from svm_core.linear.perceptron import PerceptronSettings, fit_perceptron
+from svm_core.linear.perceptron import PerceptronSettings, Weights, fit_perceptron
 from svm_core.methods.settings import SvmSettings
-from svm_core.methods.solutions import PairFit
+from svm_core.methods.solutions import Solutions
 from svm_core.monitor import Monitor
-from svm_core.multiclass import fit_svm
 from svm_core.partitions.interface import InMemory, Partitions
 from svm_core.partitions.partition import Partition, Weighting
 from svm_core.partitions.sample import sample_of
-from svm_core.solver.converge import Outcome
+from svm_core.solver.outcome import Outcome
 from svm_core.stored.classifier import Classifier
 from svm_core.stored.kernel import Kernel
+from svm_core.stored.machines import KernelMachine, LinearMachine
 from svm_core.stored.matrices import is_sparse
+from svm_core.svm import fit_svm
 from svm_core.threads import single_threaded_blas
 
 Settings = SvmSettings | PerceptronSettings | LogisticSettings | LdaSettings
 
 
 @dataclass(frozen=True)
-class Trained:
-    classifier: Classifier
+class Fit:
+    machine: KernelMachine | LinearMachine
     outcome: Outcome = Outcome.CONVERGED  # a perceptron that ends on max_epochs has done what was asked
     metrics: dict[str, float] = field(default_factory=dict)
-    pairs: list[PairFit] = field(default_factory=list)  # of an SVM
+    solutions: Solutions | None = None  # of an SVM
+    weights: Weights | None = None  # of a perceptron, from which it can go on
+
+    def failure(self, tol: float) -> str:
+        return self.solutions.certificate.failure(tol) if self.solutions else self.outcome.advice
+
+
+class Trained(NamedTuple):
+    classifier: Classifier
+    fit: Fit
+
+
+def fit(partitions: Partitions, settings: Settings, weighting: Weighting, monitor: Monitor) -> Fit:
+    with single_threaded_blas():
+        if isinstance(settings, SvmSettings):
+            machine, solutions, metrics = fit_svm(partitions, settings, weighting, monitor)
+            return Fit(machine, solutions.certificate.worst_outcome, metrics, solutions)
+        sample = sample_of(partitions)
+        if isinstance(settings, LdaSettings):
+            return Fit(fit_lda(partitions, weighting, sample))
+        if isinstance(settings, LogisticSettings):
+            return Fit(*fit_logistic(partitions, settings, weighting, sample, monitor))
+        weights = fit_perceptron(partitions, settings, weighting, sample, monitor)
+        metrics = {"epochs": float(weights.epochs), "mistakes": weights.mistakes}
+        return Fit(weights.machine(settings.average), metrics=metrics, weights=weights)
 
 
 def train(
@@ -42,39 +68,24 @@ def train(
     monitor: Monitor,
     on_fold: Callable[[Fold], None] | None = None,
 ) -> Trained:
-    """`on_fold` is shown the models of a cross-validation, which it shares with the calibration."""
+    """A classifier. `on_fold` is shown the models of a cross-validation, which it shares with the calibration."""
     softmax = probability and isinstance(settings, LogisticSettings | LdaSettings)
     calibration = Calibration(partitions) if probability and not softmax else None
     listeners = [each for each in (calibration and calibration.add, on_fold) if each]
 
-    def fit_fold(held_out: Weighting, scoped: Monitor) -> Classifier:
-        return _fit(partitions, settings, held_out, scoped).classifier
+    def fit_classifier(rows: Weighting, scoped: Monitor) -> Trained:
+        found = fit(partitions, settings, rows, scoped)
+        return Trained(Classifier(found.machine, len(rows.classes), pairwise=isinstance(settings, SvmSettings)), found)
 
     with single_threaded_blas():
-        trained = _fit(partitions, settings, weighting, monitor)
-        for fold in cross_fit(partitions, fit_fold, weighting, monitor) if listeners else ():
+        classifier, found = fit_classifier(weighting, monitor)
+        folds = cross_fit(partitions, lambda *fold: fit_classifier(*fold).classifier, weighting, monitor)
+        for fold in folds if listeners else ():
             for listener in listeners:
                 listener(fold)
-        platt = calibration.sigmoids(trained.classifier, weighting) if calibration else None
+        platt = calibration.sigmoids(classifier, weighting) if calibration else None
     class_weights = weighting.classes if probability and np.ptp(weighting.classes) else None
-    classifier = replace(trained.classifier, softmax=softmax, platt=platt, class_weights=class_weights)
-    return replace(trained, classifier=classifier)
-
-
-def _fit(partitions: Partitions, settings: Settings, weighting: Weighting, monitor: Monitor) -> Trained:
-    classes = len(weighting.classes)
-    if isinstance(settings, SvmSettings):
-        fit = fit_svm(partitions, settings, weighting, monitor)
-        return Trained(Classifier(fit.machine, classes, pairwise=True), fit.outcome, fit.metrics, fit.pairs)
-    sample = sample_of(partitions)
-    if isinstance(settings, LdaSettings):
-        return Trained(Classifier(fit_lda(partitions, weighting, sample), classes, pairwise=False))
-    if isinstance(settings, LogisticSettings):
-        machine, outcome = fit_logistic(partitions, settings, weighting, sample, monitor)
-        return Trained(Classifier(machine, classes, pairwise=False), outcome)
-    weights = fit_perceptron(partitions, settings, weighting, sample, monitor)
-    metrics = {"epochs": float(weights.epochs), "mistakes": weights.mistakes}
-    return Trained(Classifier(weights.machine(settings.average), classes, pairwise=False), metrics=metrics)
+    return Trained(replace(classifier, softmax=softmax, platt=platt, class_weights=class_weights), found)
 
 
 def resolve_gamma(partitions: Partitions, gamma: float | str, sigma: float | None) -> float:

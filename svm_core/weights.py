@@ -11,8 +11,14 @@ from svm_core.stored.matrices import Array
 MOST_CLASSES = 1000
 
 
+def require_weight(totals: Array) -> None:
+    if not totals.any():  # in the words that programs written for scikit-learn look for
+        raise UnsolvableError("Invalid input - all samples have zero or negative weights: no row is left to fit")
+
+
 def class_weights(choice: Mapping[Any, float] | str | None, classes: Sequence[Any], totals: Array) -> Array:
     """`totals` is each class's sum of row weights. "balanced" makes them all count the same."""
+    require_weight(totals)
     if choice == "balanced":
         weights = np.divide(
             totals.sum() / np.count_nonzero(totals), totals, out=np.zeros(len(totals)), where=totals > 0

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.colors import ListedColormap
 
 from pipeline.evaluate.drawing import caption, colours, picture
-from svm_core.methods.solutions import PairFit, Support
+from svm_core.methods.solutions import Support
 from svm_core.partitions.interface import Partitions
 from svm_core.partitions.partition import Partition
 from svm_core.stored.matrices import Array, to_dense
@@ -16,8 +16,8 @@ MOST_POINTS = 2000
 GRID = 200
 
 
-def plot_boundary(partitions: Partitions, rows: int, model: Model, fits: list[PairFit], path: Path) -> None:
-    each = {index: [fit.support.within(index) for fit in fits] for index in range(len(partitions))}
+def plot_boundary(partitions: Partitions, rows: int, model: Model, vectors: Support | None, path: Path) -> None:
+    each = {index: vectors and vectors.within(index) for index in range(len(partitions))}
     X, codes, support = map(
         np.concatenate, zip(*partitions.map(_points, -(-rows // MOST_POINTS), each=each), strict=True)
     )
@@ -39,7 +39,7 @@ def plot_boundary(partitions: Partitions, rows: int, model: Model, fits: list[Pa
         if count == 2:
             axes.contour(across, up, lead, [model.classifier.cut], colors="black", linewidths=1.5, linestyles="-")
             axes.plot([], [], color="black", label="boundary")
-        if fits:
+        if vectors:
             axes.contour(across, up, lead, [-1, 1], colors="0.35", linewidths=0.9, linestyles="--")
             axes.plot([], [], "--", color="0.35", label="margin")
             axes.scatter(
@@ -60,9 +60,9 @@ def plot_boundary(partitions: Partitions, rows: int, model: Model, fits: list[Pa
         figure.legend(loc="outside right upper", ncols=1 + min(count, 40) // 20)
 
 
-def _points(partition: Partition, stride: int, supports: list[Support]) -> tuple[Array, Array, Array]:
+def _points(partition: Partition, stride: int, vectors: Support | None) -> tuple[Array, Array, Array]:
     """Unscaled, so that the axes are in the user's units."""
     support = np.zeros(len(partition), bool)
-    for each in supports:
-        support[each.rows(partition).positions] = True
+    if vectors:
+        support[vectors.of(partition).positions] = True
     return to_dense(partition.store["X"][::stride]).astype(np.float64), partition.codes[::stride], support[::stride]

@@ -8,9 +8,10 @@ from typing import Any
 from pipeline.evaluate import plots
 from pipeline.evaluate.class_summary import ClassSummary
 from pipeline.jsonable import finite
-from svm_core.problems.certificate import summarise
+from svm_core.methods.settings import SvmSettings
+from svm_core.solver.outcome import Outcome
 from svm_core.stored.model import Model
-from svm_core.training import Trained
+from svm_core.training import Fit
 
 
 def write_json(path: Path, content: Any) -> None:
@@ -34,16 +35,18 @@ def write_importance(folder: Path, columns: list[dict[str, Any]]) -> None:
     plots.plot_importance(columns, folder / "plots" / "importance.png")
 
 
-def write_certificate(folder: Path, model: Model, trained: Trained, tol: float, definite: bool) -> None:
+def write_certificate(folder: Path, model: Model, fit: Fit, settings: SvmSettings) -> None:
+    assert fit.solutions is not None
+    proof, definite = fit.solutions.certificate, settings.kernel.definite
     pairs = [
         {
             "classes": [model.classes[code] for code in pair],
-            "rows": fit.certificate.sums.rows,
-            "outcome": fit.certificate.outcome.name.lower(),
+            "rows": int(proof.rows[at]),
+            "outcome": Outcome(int(proof.outcome[at])).name.lower(),
         }
-        | summarise([fit.certificate], definite)
-        for pair, fit in zip(model.classifier.pairs, trained.pairs, strict=True)
+        | proof.take([at]).summary(settings.problem, definite)
+        for at, pair in enumerate(model.classifier.pairs)
     ]
-    converged = trained.metrics["kkt_gap"] <= tol and not trained.outcome
-    verdict = {"converged": converged, "global_optimum": converged and definite, "tol": tol}
-    write_json(folder / "certificate.json", verdict | trained.metrics | {"pairs": pairs})
+    converged = fit.metrics["kkt_gap"] <= settings.tol and not fit.outcome
+    verdict = {"converged": converged, "global_optimum": converged and definite, "tol": settings.tol}
+    write_json(folder / "certificate.json", verdict | fit.metrics | {"pairs": pairs})

@@ -34,7 +34,7 @@ from svm_core.methods.settings import SvmSettings
 from svm_core.partitions.interface import Partitions
 from svm_core.stored.machines import KernelMachine
 from svm_core.stored.model import Model
-from svm_core.training import Settings, Trained, train, warm_up
+from svm_core.training import Fit, Settings, Trained, train, warm_up
 
 # Scoring the training rows is a second kernel pass. Beyond this many multiply-adds, a sample of them is scored.
 TRAINING_SCORE_WORK = 1e11
@@ -79,22 +79,28 @@ def fit(run: Run, setup: Setup, ready: Ready, supervisor: Supervisor, folder: Pa
             on_fold = search.add if config.threshold.has_goal else None
             trained = train(partitions, settings, weighting, config.model.probability, supervisor, on_fold)
         threshold, shortfall = search.choice()
-        metrics |= {"fit_seconds": time.perf_counter() - began} | partitions.timings() | trained.metrics
+        metrics |= {"fit_seconds": time.perf_counter() - began} | partitions.timings() | trained.fit.metrics
         metrics |= {} if threshold is None else {"threshold": threshold}
         supervisor.checkpoints.flush()
         run.log_metrics(metrics)
 
         classifier = replace(trained.classifier, positive=ready.positive, threshold=threshold)
-        model = _model(config, prepared, replace(trained, classifier=classifier))
+        model = _model(config, prepared, trained._replace(classifier=classifier))
         plots.plot_convergence(supervisor.events, config.model.tol, folder / "plots" / "convergence.png")
         if isinstance(settings, SvmSettings):
-            report.write_certificate(folder, model, trained, settings.tol, settings.kernel.definite)
-        _require_converged(run, trained, config.model.tol, metrics, folder)
-        if isinstance(settings, SvmSettings):
+            report.write_certificate(folder, model, trained.fit, settings)
+        _require_converged(run, trained.fit, config.model.tol, metrics, folder)
+        if isinstance(settings, SvmSettings) and trained.fit.solutions:
             table = folder / "support_vectors.parquet"
-            write_support_table(partitions, trained.pairs, model, weighting, settings.C, table)
+            write_support_table(partitions, trained.fit.solutions, model, weighting, settings.problem.C, table)
         if model.preprocessor.width == 2:
-            plot_boundary(partitions, prepared.statistics.rows, model, trained.pairs, folder / "plots" / "boundary.png")
+            plot_boundary(
+                partitions,
+                prepared.statistics.rows,
+                model,
+                trained.fit.solutions.support if trained.fit.solutions else None,
+                folder / "plots" / "boundary.png",
+            )
         return Fitted(config, model, metrics, _score_training(partitions, model, prepared), shortfall, extras)
 
 
@@ -115,14 +121,12 @@ def _log_resolved(run: Run, config: Config, layout: Layout, settings: Settings) 
     log.info("fitting on %d partition(s), kept %s", layout.count, "on disk" if layout.recipe.on_disk else "in memory")
 
 
-def _require_converged(run: Run, trained: Trained, tol: float, metrics: dict[str, float], folder: Path) -> None:
+def _require_converged(run: Run, trained: Fit, tol: float, metrics: dict[str, float], folder: Path) -> None:
     gap = f" (KKT gap {metrics['kkt_gap']:.3g}, tol {tol:g})" if "kkt_gap" in metrics else ""
     if trained.outcome:
         run.log_folder(folder)
         run.set_tags(converged="false")
-        raise NotConvergedError(
-            f"not converged{gap}: {trained.outcome.advice}", {"converged": False, "metrics": metrics}
-        )
+        raise NotConvergedError(f"not converged: {trained.failure(tol)}", {"converged": False, "metrics": metrics})
     log.info("%s in %.1f s%s", "converged" if gap else "fitted", metrics["fit_seconds"], gap)
 
 
@@ -165,7 +169,7 @@ def _model(config: Config, prepared: Prepared, trained: Trained) -> Model:
         for key, value in config.model
         if key in config.model.used_keys
     }
-    about = finite({"version": pipeline.__version__, "settings": settings, "fit": trained.metrics})
+    about = finite({"version": pipeline.__version__, "settings": settings, "fit": trained.fit.metrics})
     about |= {"threshold": config.threshold.rule} if config.threshold.rule else {}
     about |= {"trained_up_to": examples.split.window.cut} if examples.split.window else {}
     return Model(

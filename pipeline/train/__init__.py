@@ -1,1 +1,1 @@
-"""Train: from a config to the core's settings, with checkpoints; and the estimators on Dask arrays."""
+"""Train: from a config to the core's settings, with checkpoints."""

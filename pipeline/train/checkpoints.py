@@ -16,7 +16,7 @@ from pipeline.errors import JobError, brief
 from pipeline.home import home
 from svm_core.monitor import State
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAGIC = b"SVMCKPT\n"
 # Every offer is written at once unless that would take over this share of the time; none waits longer than this.
 MOST_SHARE, MOST_WAIT_SECONDS = 0.02, 15.0

@@ -15,6 +15,7 @@ from svm_core.linear.perceptron import PerceptronSettings, Weights
 from svm_core.methods.settings import SvmSettings
 from svm_core.partitions.interface import Partitions
 from svm_core.partitions.partition import Weighting
+from svm_core.problems.kinds import classification
 from svm_core.stored.kernel import Kernel
 from svm_core.stored.matrices import Array
 from svm_core.training import Settings, resolve_gamma
@@ -33,7 +34,11 @@ def core_settings(model: Model, partitions: Partitions, max_rows: int | None, se
         )
     gamma = 1.0 if model.kernel == "linear" else resolve_gamma(partitions, model.gamma, model.sigma)
     return SvmSettings(
-        Kernel(model.kernel, gamma, model.degree, model.coef0), model.C, model.tol, max_rows, model.max_iter
+        Kernel(model.kernel, gamma, model.degree, model.coef0),
+        classification(model.C),
+        model.tol,
+        max_rows,
+        model.max_iter,
     )
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from svm_core.methods.solutions import PairFit, Support
+from svm_core.methods.solutions import Solutions, Support
 from svm_core.partitions.interface import Partitions
 from svm_core.partitions.partition import Partition, Weighting
 from svm_core.stored.matrices import Array
@@ -30,14 +30,14 @@ def with_ids(table: Any, ids: Any) -> Any:
 
 
 def write_support_table(
-    partitions: Partitions, fits: list[PairFit], model: Model, weighting: Weighting, C: float, path: Path
+    partitions: Partitions, solutions: Solutions, model: Model, weighting: Weighting, C: float, path: Path
 ) -> None:
     """One row for each support vector and class pair, written a few partitions at a time."""
     writer = None
     for wave in partitions.waves(range(len(partitions)), 8, first=8):
-        each = {index: [fit.support.within(index) for fit in fits] for index in wave}
+        each, bounds = solutions.support.by_partition(wave), C * solutions.certificate.scale
         table = pa.concat_tables(
-            partitions.map(_rows, model.classifier.pairs, label_array(model), weighting, C, each=each)
+            partitions.map(_rows, model.classifier.pairs, label_array(model), weighting, bounds, each=each)
         )
         writer = writer or pq.ParquetWriter(path, table.schema)
         writer.write_table(table.sort_by("row_id"))
@@ -46,18 +46,18 @@ def write_support_table(
 
 
 def _rows(
-    partition: Partition, pairs: Array, labels: Any, weighting: Weighting, C: float, supports: list[Support]
+    partition: Partition, pairs: Array, labels: Any, weighting: Weighting, bounds: Array, support: Support
 ) -> Any:
-    found = [support.rows(partition) for support in supports]
-    positions, beta, slack = map(np.concatenate, zip(*found, strict=True))
-    rivals = np.concatenate([np.where(rows.beta > 0, *pair) for rows, pair in zip(found, pairs, strict=True)])
+    found = support.of(partition)
+    positions, beta, slack = found.positions, found.beta, found.slack
+    rivals = np.where(beta > 0, *pairs[found.outputs].T)
     columns = {
         "row_id": partition.store["row_ids"][positions],
         "label": labels.take(partition.codes[positions]),
         "rival": labels.take(rivals),
         "alpha": np.abs(beta),
         "slack": slack,
-        "bounded": np.abs(beta) >= C * weighting.of(partition)[positions],
+        "bounded": np.abs(beta) >= bounds[found.outputs] * weighting.of(partition)[positions] * (1 - 1e-14),
     }
     return (
         with_ids(pa.table(columns), partition.store["ids"].take(positions))

@@ -20,7 +20,7 @@ from svm_core.errors import KernelOverflowError, NotSeparableError, UnsolvableEr
 from svm_core.methods.settings import SvmSettings
 from svm_core.monitor import Monitor
 from svm_core.partitions.interface import InMemory
-from svm_core.solver.converge import Outcome
+from svm_core.solver.outcome import Outcome
 from svm_core.stored.matrices import Array
 from svm_core.training import train
 
@@ -54,7 +54,9 @@ class Candidate(ClassifierMixin, BaseEstimator):
                 settings = replace(settings, max_seconds=config.tune.candidate_seconds / config.tune.folds)
             trained = train(partitions, settings, weighting, False, Monitor())
             self.classifier_ = trained.classifier
-            self.problem_ = {Outcome.CONVERGED: 0, Outcome.OUT_OF_BUDGET: 1, Outcome.STALLED: 2}[trained.outcome]
+            self.problem_ = {Outcome.CONVERGED: 0, Outcome.OUT_OF_BUDGET: 1, Outcome.OUT_OF_TIME: 1}.get(
+                trained.fit.outcome, 2
+            )
         except (UnsolvableError, JobError, np.linalg.LinAlgError) as error:
             self.problem_ = {NotSeparableError: 3, KernelOverflowError: 4}.get(type(error), 5)
         return self

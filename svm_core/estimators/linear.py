@@ -1,6 +1,7 @@
 """The perceptron and the two linear baselines."""
 
 import warnings
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
@@ -8,24 +9,24 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from svm_core.estimators.base import CLASS_WEIGHT, COUNT, N_JOBS, POSITIVE, Estimator
+from svm_core import rules
+from svm_core.estimators.base import Classifying
 from svm_core.linear.lda import LdaSettings
 from svm_core.linear.logistic import LogisticSettings
-from svm_core.linear.perceptron import PerceptronSettings, Weights, fit_perceptron, run_epoch
+from svm_core.linear.perceptron import PerceptronSettings, Weights, run_epoch
 from svm_core.linear.used_columns import UsedColumns
 from svm_core.monitor import Monitor
 from svm_core.partitions.interface import InMemory
 from svm_core.partitions.partition import Weighting
-from svm_core.partitions.sample import sample_of
-from svm_core.solver.converge import Outcome
+from svm_core.solver.outcome import Outcome
 from svm_core.stored.classifier import Classifier
 from svm_core.stored.machines import LinearMachine
 from svm_core.stored.matrices import Array
-from svm_core.training import train
+from svm_core.training import fit, train
 from svm_core.weights import class_weights
 
 
-class _Linear(Estimator):
+class _Linear(Classifying):
     @property
     def coef_(self) -> Array:
         check_is_fitted(self)
@@ -50,16 +51,6 @@ class Perceptron(_Linear):
     last one) and ``converged_`` (there were none).
     """
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        "batch_size": [COUNT],
-        "learning_rate": [POSITIVE],
-        "max_epochs": [None, COUNT],
-        "average": ["boolean"],
-        "shuffle": ["boolean"],
-        "class_weight": CLASS_WEIGHT,
-        "random_state": ["random_state"],
-    }
-
     def __init__(
         self,
         *,
@@ -71,26 +62,19 @@ class Perceptron(_Linear):
         class_weight: Any = None,
         random_state: Any = 0,
     ) -> None:
-        self.batch_size = batch_size
-        self.learning_rate = learning_rate
-        self.max_epochs = max_epochs
-        self.average = average
-        self.shuffle = shuffle
-        self.class_weight = class_weight
-        self.random_state = random_state
+        self._keep(locals())
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, coef_init: Any = None, intercept_init: Any = None) -> Self:
-        self._validate_params()
+        self._check_parameters()
         with self._partitions(X, y, sample_weight, whole=True) as partitions:
             settings = self._settings(self._start(coef_init, intercept_init))
-            weights = fit_perceptron(
-                partitions, settings, self._weighting(partitions), sample_of(partitions), Monitor()
-            )
+            weights = fit(partitions, settings, self._weighting(partitions), Monitor()).weights
+        assert weights is not None
         return self._adopt(weights, finished=True)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """One epoch over these rows. The first call needs `classes`: every label that will ever come."""
-        self._validate_params()
+        self._check_parameters()
         if self.class_weight == "balanced":
             raise ValueError("class_weight='balanced' needs all the rows at once; give partial_fit a dict")
         first = not hasattr(self, "_weights")
@@ -136,7 +120,7 @@ class _Baseline(_Linear):
         with self._partitions(X, y, sample_weight, whole=False) as partitions:
             trained = train(partitions, settings, self._weighting(partitions), False, Monitor())
         self._classifier = replace(trained.classifier, softmax=True)  # of the decision values, as in scikit-learn
-        return trained.outcome
+        return trained.fit.outcome
 
     def predict_proba(self, X: Any) -> Array:
         return self._probabilities(X)
@@ -145,23 +129,15 @@ class _Baseline(_Linear):
 class LogisticRegression(_Baseline):
     """L2-penalised logistic regression with scikit-learn's objective; multinomial beyond two classes."""
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        "C": [POSITIVE],
-        "tol": [POSITIVE],
-        "class_weight": CLASS_WEIGHT,
-        "n_jobs": N_JOBS,
-    }
+    _rules: ClassVar[Mapping[str, rules.Rule]] = rules.RULES | {"C": rules.POSITIVE}
 
     def __init__(
         self, *, C: float = 1.0, tol: float = 1e-3, class_weight: Any = None, n_jobs: int | None = None
     ) -> None:
-        self.C = C
-        self.tol = tol
-        self.class_weight = class_weight
-        self.n_jobs = n_jobs
+        self._keep(locals())
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        self._validate_params()
+        self._check_parameters()
         outcome = self._fit(X, y, sample_weight, LogisticSettings(self.C, self.tol))
         self.converged_ = outcome is Outcome.CONVERGED
         if not self.converged_:
@@ -172,13 +148,10 @@ class LogisticRegression(_Baseline):
 class LinearDiscriminantAnalysis(_Baseline):
     """LDA by regression on the class codes. Decision values are log-odds under the classes' own priors."""
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = {"class_weight": CLASS_WEIGHT, "n_jobs": N_JOBS}
-
     def __init__(self, *, class_weight: Any = None, n_jobs: int | None = None) -> None:
-        self.class_weight = class_weight
-        self.n_jobs = n_jobs
+        self._keep(locals())
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        self._validate_params()
+        self._check_parameters()
         self._fit(X, y, sample_weight, LdaSettings())
         return self

@@ -1,25 +1,22 @@
-"""The Gram matrix between two sets of rows, as products and as tiles, split over threads.
+"""Kernel values from the compiled tiles, split over threads.
 
 A product never holds more than one block of kernel values for each thread.
 """
 
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from svm_core.jit import compiled
 from svm_core.kernels import tiles
 from svm_core.kernels.form import KernelForm
+from svm_core.kernels.gram import Gram, padded
 from svm_core.kernels.groups import regroup
 from svm_core.kernels.rows import Rows
-from svm_core.kernels.simd import VECTOR_BYTES, aligned_zeros
+from svm_core.kernels.simd import aligned_zeros
 from svm_core.kernels.tiles import Formula, Scratch
-from svm_core.partitions.sample import sample_rows
-from svm_core.stored.kernel import Kernel
-from svm_core.stored.matrices import Array, Matrix, stack
+from svm_core.stored.matrices import Array, Matrix
 from svm_core.threads import run_each
 
 # Work is counted in multiply-adds. Under the first figure a second thread costs more than it saves; the
@@ -31,29 +28,18 @@ _LEAST_GROUPED_ROWS = 256  # fewer do not repay the regrouping
 _local = threading.local()
 
 
-def padded(count: int, dtype: Any) -> int:
-    """`count`, rounded up to whole vectors."""
-    step = VECTOR_BYTES // np.dtype(dtype).itemsize
-    return -(-count // step) * step
-
-
 def terms_per_row(rows: Rows) -> float:
     """The cost of one kernel value, in dense multiply-adds."""
     sparse_terms = 3 * len(rows.values) / max(1, len(rows.offsets))
     return (sparse_terms if len(rows.starts) else rows.width) + _FUNCTION_COST
 
 
-@dataclass(frozen=True)
-class Gram:
-    """K(rows, columns). Methods take int64 indices into both, so that no subset is ever copied."""
+class CpuGram(Gram):
+    def __init__(self, form: KernelForm, rows: Rows, columns: Rows, threads: int) -> None:
+        super().__init__(form.dtype)
+        self.form, self.rows, self.columns, self.threads = form, rows, columns, threads
 
-    form: KernelForm
-    rows: Rows
-    columns: Rows
-    threads: int = 1
-
-    def product(self, row_index: Array, column_index: Array, weights: Array) -> Array:
-        """K[row_index, column_index] @ weights, in float64."""
+    def distinct_product(self, row_index: Array, column_index: Array, weights: Array) -> Array:
         if self.form.kernel.name == "linear":  # through w, so that the cost is a sum and not a product
             return self.rows.times(self.columns.combine(column_index, weights), row_index)
         out = np.zeros(len(row_index))
@@ -66,9 +52,9 @@ class Gram:
         self._spread(run, len(row_index), len(column_index))
         return out
 
-    def products(self, weights: Matrix) -> Array:
-        """K @ weights over all rows and columns, for CSR weights of shape (columns, outputs)."""
-        row_index, column_index = np.arange(len(self.rows.offsets)), np.arange(weights.shape[0])
+    def products(self, count: int, weights: Matrix) -> Array:
+        """Each kernel value serves all the outputs."""
+        row_index, column_index = np.arange(count), np.arange(weights.shape[0])
         if weights.shape[1] == 1:
             return self.product(row_index, column_index, weights.toarray().ravel())[:, None]
         out = np.empty((len(row_index), weights.shape[1]))
@@ -83,7 +69,6 @@ class Gram:
         return out
 
     def fill(self, row_index: Array, column_index: Array, out: Array) -> None:
-        """out[j, i] = K[row_index[i], column_index[j]]; `out` has `padded(len(row_index))` columns."""
         formula, columns = self._prepared(row_index, column_index)
 
         def run(span: slice) -> None:
@@ -120,17 +105,6 @@ class Gram:
             held = Scratch(panel, block, sums, np.zeros(sizes[3], np.int32))
             vars(_local)[key] = held
         return held
-
-
-def kernel_matrix(kernel: Kernel, X: Matrix, Z: Matrix, threads: int = 1) -> Array:
-    """K(X, Z) in float64: one chunk of a Gram matrix."""
-    if not X.shape[0] or not Z.shape[0]:
-        return np.zeros((X.shape[0], Z.shape[0]))
-    form = KernelForm.of(kernel, stack([sample_rows(X), sample_rows(Z)]))
-    form = form.exact(max(form.norms(X).max(), form.norms(Z).max()))
-    out = np.empty((X.shape[0], padded(Z.shape[0], np.float64)))
-    Gram(form, form.rows(Z), form.rows(X), threads).fill(np.arange(Z.shape[0]), np.arange(X.shape[0]), out)
-    return out[:, : Z.shape[0]]
 
 
 @compiled

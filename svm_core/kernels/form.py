@@ -90,6 +90,12 @@ class KernelForm:
         cancels = self.kernel.radial and (self.sparse or (self.kernel.name == "rbf" and not self.direct))
         return 1 + self.kernel.gamma * norm if cancels else self.largest_value(norm)
 
+    def radius(self, norm: float) -> float:
+        """About how far rows of at most this norm extend in the kernel's feature space."""
+        if self.kernel.radial:
+            return float(np.sqrt(min(1.0, 2 * self.kernel.gamma * norm)))
+        return float(np.sqrt(self.largest_value(norm)))
+
     def exact(self, norm: float) -> "KernelForm":
         """The float64 form for rows of at most this norm."""
         if not (norm < 1e300 and self.largest_value(norm) < 1e300):

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csc_array
 
-from svm_core.kernels.cpu import Gram
 from svm_core.kernels.form import KernelForm
 from svm_core.kernels.rows import Rows
+from svm_core.kernels.sources import gram_between
 from svm_core.partitions.sample import sample_rows
 from svm_core.stored.matrices import Array, Matrix
 
@@ -47,8 +47,8 @@ class Predictor:
         return np.concatenate([decide(X[top : top + height], threads) for top in range(0, X.shape[0], height)])
 
     def _values(self, X: Matrix, threads: int) -> Array:
-        gram = Gram(self.exact, self.exact.rows(X), self._exact_rows, threads)
-        return np.asarray(gram.products(self.weights) + self.intercepts)
+        gram = gram_between(self.exact, self.exact.rows(X), self._exact_rows, threads)
+        return np.asarray(gram.products(X.shape[0], self.weights) + self.intercepts)
 
     def _signs(self, X: Matrix, threads: int) -> Array:
         """In float32, then again in float64 for the rows whose sign that leaves in doubt."""
@@ -57,7 +57,8 @@ class Predictor:
             return self._values(X, threads)
         with np.errstate(over="ignore", invalid="ignore"):
             rows = self.rough.rows(X)
-        values = Gram(self.rough, rows, self._rough_rows, threads).products(self.weights) + self.intercepts
+        gram = gram_between(self.rough, rows, self._rough_rows, threads)
+        values = gram.products(X.shape[0], self.weights) + self.intercepts
         doubtful = np.flatnonzero(~(np.abs(values) > error).all(axis=1) | ~np.isfinite(rows.offsets))
         if len(doubtful):
             values[doubtful] = self._values(X[doubtful], threads)

@@ -19,6 +19,10 @@ class Rows(NamedTuple):
     offsets: Array  # one for each row: its own term in the kernel's argument
     width: int
 
+    @property
+    def arrays(self) -> tuple[Array, ...]:
+        return self.values, self.features, self.starts, self.offsets
+
     def take(self, index: Array) -> "Rows":
         if not len(self.starts):
             values = self.values.reshape(-1, self.width).take(index, axis=0).ravel()
@@ -33,12 +37,16 @@ class Rows(NamedTuple):
         starts = parts[0].starts
         if len(starts):
             starts = np.concatenate([[0], *(np.diff(part.starts) for part in parts)]).cumsum()
-        values, features, offsets = (np.concatenate([part[field] for part in parts]) for field in (0, 1, 3))
+        values, features = (
+            np.concatenate([part.values for part in parts]),
+            np.concatenate([part.features for part in parts]),
+        )
+        offsets = np.concatenate([part.offsets for part in parts])
         return Rows(values, features, starts, offsets, parts[0].width)
 
     def writable(self) -> "Rows":
         """Arrays that crossed a network may be read-only, a type for which everything would compile anew."""
-        return Rows._make([*(np.require(array, requirements=["C", "A", "W"]) for array in self[:4]), self.width])
+        return Rows._make([*(np.require(array, requirements=["C", "A", "W"]) for array in self.arrays), self.width])
 
     def times(self, w: Array, index: Array) -> Array:
         """X[index] @ w"""

@@ -12,7 +12,7 @@ from svm_core.linear.used_columns import UsedColumns
 from svm_core.monitor import Event, Monitor
 from svm_core.partitions.interface import Partitions
 from svm_core.partitions.partition import Partition, Weighting
-from svm_core.solver.converge import Outcome
+from svm_core.solver.outcome import Outcome
 from svm_core.stored.machines import LinearMachine
 from svm_core.stored.matrices import Array, Matrix, is_sparse, to_dense
 

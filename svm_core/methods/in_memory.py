@@ -1,76 +1,126 @@
-"""Pairs of classes whose rows fit in one place, each solved whole."""
+"""Problems whose rows fit in one place, each solved whole."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
-from svm_core.errors import NotSeparableError
-from svm_core.methods.newton.newton import fit_hinge, suits_newton
-from svm_core.methods.settings import Pair, SvmSettings
-from svm_core.methods.solutions import Listed, PairFit
+from svm_core.kernels.sources import Source, source_of
+from svm_core.methods.conclusion import Share, conclude
+from svm_core.methods.newton.newton import smo_trial_steps, solve_by_newton, suits_newton
+from svm_core.methods.problem_set import ProblemSet
+from svm_core.methods.settings import SvmSettings
+from svm_core.methods.solutions import Solutions, Support, Vectors
 from svm_core.monitor import Monitor
 from svm_core.partitions.interface import InMemory
 from svm_core.partitions.partition import Partition, Weighting
-from svm_core.problems import hard_margin
-from svm_core.problems.certificate import Balance, Certificate, Sums, intercept_of, slack_of
-from svm_core.solver.converge import KernelRows, Outcome, allowed_error, solve, start
-from svm_core.solver.descent import Budget
+from svm_core.problems.problem import Problem
+from svm_core.solver.audit import audit, rounding_floor
+from svm_core.solver.converge import Findings, allowed_error, converge
+from svm_core.solver.descent import Budget, Descent
+from svm_core.solver.outcome import Outcome
+from svm_core.solver.rounding import Demand
+from svm_core.solver.variables import Variables
+from svm_core.stored.matrices import Array
 from svm_core.threads import run_each
 
-# Pairs under this many rows are too short for threads to help within one, so they run side by side.
+# Problems under this many rows are too short for threads to help within one, so they run side by side.
 SIDE_BY_SIDE_ROWS = 20_000
+FLOAT64_ROWS = 256  # for no more rows, float32 saves nothing
 
 
-def solve_pairs(partition: Partition, settings: SvmSettings, pairs: Sequence[Pair], threads: int) -> list[PairFit]:
-    """The keys of the support vectors are positions in `partition`."""
-    X, deadline = partition.features(), time.monotonic() + settings.max_seconds
-    sizes = np.bincount(partition.codes, minlength=len(pairs[0].weighting.classes))
-    largest = max(sizes[pair.first] + sizes[pair.second] for pair in pairs)
-    outer = threads if len(pairs) >= 2 * threads and largest <= SIDE_BY_SIDE_ROWS else 1
-    if suits_newton(settings, X.shape[1]):
-        return run_each(partial(_linear_pair, partition, settings, threads // outer), pairs, outer)
-    largest_bound = settings.C * max(pairs[0].weighting.of(partition).max(), 1e-300)
-    data = KernelRows(settings.kernel, X, allowed_error(settings.tol, largest_bound))
-    return run_each(partial(_kernel_pair, partition, data, settings, deadline, threads // outer), pairs, outer)
+def solve_in_memory(partition: Partition, settings: SvmSettings, problems: ProblemSet, threads: int) -> Solutions:
+    """`partition` has the index 0, so the keys of the support vectors are positions in it."""
+    deadline = time.monotonic() + settings.max_seconds
+    largest = problems.sizes(np.bincount(partition.codes, minlength=len(problems.totals))).max()
+    outer = threads if len(problems) >= 2 * threads and largest <= SIDE_BY_SIDE_ROWS else 1
+    source = cache(partial(_source, partition, settings, problems.weighting))
+    by_smo = partial(_by_smo, partition, source, deadline, threads // outer)
+    if not suits_newton(settings, partition.width):
+        source()
+        return Solutions.join(run_each(partial(by_smo, settings), list(problems), outer))
+
+    def solve_linear(problem: Problem) -> Solutions:
+        members, weights = problem.members(partition)
+        if steps := smo_trial_steps(len(members) * problem.per_row, partition.width):
+            trial = by_smo(replace(settings, max_steps=min(steps, settings.max_steps or steps)), problem)
+            if trial.certificate.worst_outcome is Outcome.CONVERGED:
+                return trial
+        return _by_newton(partition, settings, threads // outer, problem, members, weights)
+
+    return Solutions.join(run_each(solve_linear, list(problems), outer))
 
 
-def _kernel_pair(
-    partition: Partition, data: KernelRows, settings: SvmSettings, deadline: float, threads: int, pair: Pair
-) -> PairFit:
-    positions, y, lower, upper = pair.terms(partition)
-    limit = settings.step_limit(len(y))
-    budget, outcome = Budget(limit, deadline), Outcome.CONVERGED
-    variables = start(data.gram(False, threads), positions, y, lower, upper)
-    if len(y):
-        radius = hard_margin.radius_of(data.exact, data.reach[positions].max())
-        stretch = partial(hard_margin.stretch, radius) if settings.hard else None
-        outcome = solve(data, variables, y, settings.tol, budget, threads, settings.shrinking, stretch)
-
-    balance = Balance.of(variables)
-    intercept = intercept_of([balance])
-    sums = Sums.of(variables, intercept, settings.tol)
-    gave_up = outcome is not Outcome.CONVERGED and settings.max_steps is None and time.monotonic() < deadline
-    if settings.hard and gave_up and balance.extremes.gap >= hard_margin.SEPARATED_GAP:
-        raise NotSeparableError(hard_margin.margin_bound(sums.alpha, sums.squared_norm))
-    support = variables.take(np.flatnonzero(variables.beta))
-    listed = Listed(support.rows, support.beta, slack_of(support, intercept))
-    certificate = Certificate(outcome, balance.extremes.gap, sums, settings.hard)
-    return PairFit(listed, intercept, certificate, steps=int(limit - budget.steps))
+def _source(partition: Partition, settings: SvmSettings, weighting: Weighting) -> Source:
+    allowed = allowed_error(settings.tol, settings.problem.C * max(weighting.of(partition).max(), 1e-300))
+    return source_of(settings.kernel, partition.features(), allowed if len(partition) > FLOAT64_ROWS else 0.0)
 
 
-def _linear_pair(partition: Partition, settings: SvmSettings, threads: int, pair: Pair) -> PairFit:
-    members = np.flatnonzero((partition.codes == pair.first) | (partition.codes == pair.second))
-    X = partition.features(members)
-    blocks = InMemory.of(X, partition.codes[members], pair.weighting.of(partition)[members], threads)
-    fit = fit_hinge(
-        blocks, replace(pair, weighting=Weighting(np.ones_like(pair.weighting.classes))), settings, Monitor()
-    )
+class Whole:
+    """An `Optimiser` that holds all of a problem's variables."""
 
-    def listed(block: Partition) -> Listed:
-        positions, beta, slack = fit.support.rows(block)
-        return Listed(members[block.store["row_ids"][positions]], beta, slack)
+    def __init__(
+        self,
+        source: Source,
+        problem: Problem,
+        variables: Variables,
+        settings: SvmSettings,
+        budget: Budget,
+        threads: int,
+    ) -> None:
+        self.source, self.variables, self.budget, self.threads = source, variables, budget, threads
+        self.norms, self.rows = source.norms[variables.kernel_rows], len(variables) // problem.per_row
+        before_step = problem.before_step(source.radius(self.norms.max(initial=0)))
+        self.descent = Descent(source.gram(False, threads), budget, settings.shrinking, before_step)
+        variables.refresh(self.descent.gram)
 
-    return replace(fit, support=Listed.join(blocks.map(listed)))
+    def descend(self, tol: float) -> bool:
+        return self.descent.run(self.variables, tol)
+
+    def audit(self) -> Findings:
+        variables, support = self.variables, self.variables.support()
+        product = self.source.exact_product(support.kernel_rows, support.beta, self.threads)
+        demand = Demand.of(support.objective, len(support), self.rows)
+        rounding = audit(
+            variables, variables.extremes(), lambda at: product(variables.kernel_rows[at]), self.norms, demand
+        )
+        own, largest = map(
+            self.source.rounding_scale, (self.source.norms[support.kernel_rows], self.norms.max(initial=0))
+        )
+        return Findings(variables.extremes(), rounding, rounding_floor(support.beta, own, float(largest)))
+
+    def use_float64(self) -> None:
+        self.descent.gram = self.source.gram(True, self.threads)
+        self.variables.refresh(self.descent.gram)
+
+
+def _by_smo(
+    partition: Partition,
+    source: Callable[[], Source],
+    deadline: float,
+    threads: int,
+    settings: SvmSettings,
+    problem: Problem,
+) -> Solutions:
+    problem.start(variables := problem.variables(partition))
+    budget = Budget(limit := settings.step_limit(len(variables)), deadline)
+    outcome, findings = converge(Whole(source(), problem, variables, settings, budget, threads), settings.tol)
+    share = Share.of(problem, variables, findings.extremes.offsets, settings.tol)
+    return conclude(problem, settings, outcome, findings, [share], limit - budget.steps)
+
+
+def _by_newton(
+    partition: Partition, settings: SvmSettings, threads: int, problem: Problem, members: Array, weights: Array
+) -> Solutions:
+    targets = partition.store["targets"][members] if "targets" in partition.store else None
+    blocks = InMemory.of(partition.features(members), partition.codes[members], weights, threads, targets=targets)
+    plain = replace(problem, weighting=Weighting(np.ones_like(problem.weighting.classes)))
+    solution = solve_by_newton(blocks, plain, settings, Monitor())
+
+    def listed(block: Partition) -> Vectors:
+        vectors = solution.support.of(block)
+        return vectors._replace(keys=members[block.store["row_ids"][vectors.positions]])
+
+    return replace(solution, support=Support(Vectors.join(blocks.map(listed))))

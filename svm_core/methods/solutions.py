@@ -1,72 +1,95 @@
-"""The solution for one pair of classes."""
+"""What the methods return: support vectors and certificates, for one output of a model or for many."""
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from svm_core.monitor import State
 from svm_core.partitions.partition import Partition, positions_of, span_of
-from svm_core.problems.certificate import Certificate, Sums
-from svm_core.solver.converge import Outcome
+from svm_core.problems.certificate import Certificate
 from svm_core.stored.matrices import Array
 
 
-class SupportRows(NamedTuple):
-    """Support vectors in one partition."""
+class Vectors(NamedTuple):
+    """Support vectors, once for each output that uses them."""
 
-    positions: Array
+    keys: Array  # of their rows
+    outputs: Array
     beta: Array
     slack: Array
 
+    @classmethod
+    def join(cls, parts: "Sequence[Vectors]") -> "Vectors":
+        """In the order of the keys."""
+        nothing = cls(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0), np.zeros(0))
+        joined = cls._make(map(np.concatenate, zip(nothing, *parts, strict=True)))
+        return joined.take(np.argsort(joined.keys, kind="stable"))
 
-class Support(Protocol):
+    def take(self, positions: Array | slice) -> "Vectors":
+        return Vectors._make(column[positions] for column in self)
+
+    @property
+    def positions(self) -> Array:
+        return positions_of(self.keys)
+
+
+@dataclass(frozen=True)
+class Support:
+    listed: Vectors  # in the order of the keys
+    implied: tuple[Callable[[Partition], Vectors], ...] = ()  # those that each partition works out for itself
+
     def within(self, index: int) -> "Support":
         """No more than one partition needs to be sent."""
+        return replace(self, listed=self.listed.take(span_of(index, self.listed.keys)))
 
-    def rows(self, partition: Partition) -> SupportRows: ...
+    def by_partition(self, indices: Sequence[int]) -> dict[int, "Support"]:
+        return {index: self.within(index) for index in indices}
+
+    def of(self, partition: Partition) -> Vectors:
+        listed = self.within(partition.index).listed
+        return Vectors.join([listed, *(find(partition) for find in self.implied)]) if self.implied else listed
 
 
 @dataclass(frozen=True)
-class Listed:
-    """Support vectors by sorted key."""
-
-    keys: Array
-    beta: Array
-    slack: Array
-
-    def within(self, index: int) -> "Listed":
-        span = span_of(index, self.keys)
-        return Listed(self.keys[span], self.beta[span], self.slack[span])
-
-    def rows(self, partition: Partition) -> SupportRows:
-        own = self.within(partition.index)
-        return SupportRows(positions_of(own.keys), own.beta, own.slack)
+class Solutions:
+    outputs: Array  # rising
+    certificate: Certificate
+    support: Support
+    w: dict[int, Array] = field(default_factory=dict)  # by output, where the method yields it
 
     @classmethod
-    def join(cls, parts: "list[Listed]") -> "Listed":
-        return cls(*(np.concatenate(arrays) for arrays in zip(*(vars(part).values() for part in parts), strict=True)))
+    def join(cls, parts: "Sequence[Solutions]") -> "Solutions":
+        if len(parts) == 1:
+            return parts[0]
+        order = np.argsort(outputs := np.concatenate([part.outputs for part in parts]))
+        certificate = Certificate(*np.hstack([part.certificate for part in parts])[:, order])
+        listed = Vectors.join([part.support.listed for part in parts])
+        support = Support(listed, tuple(find for part in parts for find in part.support.implied))
+        return cls(outputs[order], certificate, support, {at: w for part in parts for at, w in part.w.items()})
 
+    def only(self, kept: Array) -> "Solutions":
+        """`kept` is a mask over the outputs, whose support vectors are all listed."""
+        outputs, listed = self.outputs[kept], self.support.listed
+        w = {output: self.w[output] for output in outputs.tolist() if output in self.w}
+        return Solutions(
+            outputs, self.certificate.take(kept), Support(listed.take(np.isin(listed.outputs, outputs))), w
+        )
 
-@dataclass(frozen=True)
-class PairFit:
-    support: Any  # a Support
-    intercept: float
-    certificate: Certificate
-    rounds: int = 0
-    steps: int = 0
-    w: Array | None = None  # of a linear kernel, where the method yields it
+    def rekeyed(self, keys: Array) -> "Solutions":
+        """From positions among some rows to those rows' keys, which rise."""
+        listed = self.support.listed
+        return replace(self, support=Support(listed._replace(keys=keys[listed.keys])))
 
     def to_state(self) -> State:
-        """For a checkpoint. Only listed support vectors need one: the linear method saves its own."""
-        proof = self.certificate
-        numbers = [self.intercept, self.rounds, self.steps, proof.outcome, proof.kkt_gap, proof.hard, *proof.sums]
-        return vars(self.support) | {"numbers": np.array(numbers, float)} | ({} if self.w is None else {"w": self.w})
+        """For a checkpoint. Only listed support vectors need one: Newton's method saves its own."""
+        w = {"w_outputs": np.array(list(self.w), np.int64), "w": np.array(list(self.w.values()))}
+        proof = {f"certificate_{name}": column for name, column in self.certificate._asdict().items()}
+        return self.support.listed._asdict() | {"solved": self.outputs} | proof | w
 
     @classmethod
-    def from_state(cls, state: State) -> "PairFit":
-        intercept, rounds, steps, outcome, gap, hard, *sums = state["numbers"].tolist()
-        typed = Sums._make(kind(value) for kind, value in zip(Sums.__annotations__.values(), sums, strict=True))
-        support = Listed(state["keys"], state["beta"], state["slack"])
-        proof = Certificate(Outcome(int(outcome)), gap, typed, bool(hard))
-        return cls(support, intercept, proof, int(rounds), int(steps), state.get("w"))
+    def from_state(cls, state: State) -> "Solutions":
+        certificate = Certificate._make(state[f"certificate_{name}"] for name in Certificate._fields)
+        w = dict(zip(state["w_outputs"].tolist(), state["w"], strict=True))
+        return cls(state["solved"], certificate, Support(Vectors._make(map(state.__getitem__, Vectors._fields))), w)

@@ -74,17 +74,22 @@ class InMemory(Partitions):
 
     @classmethod
     def of(
-        cls, X: Matrix, codes: Array, weights: Array | None, threads: int, block_rows: int = BLOCK_ROWS
+        cls,
+        X: Matrix,
+        codes: Array,
+        weights: Array | None,
+        threads: int,
+        block_rows: int = BLOCK_ROWS,
+        targets: Array | None = None,
     ) -> "InMemory":
         """Consecutive blocks of equal size, as views."""
-        count = len(codes)
-        edges = np.linspace(0, count, -(-count // block_rows) + 1).astype(int)
-        spans = list(map(slice, edges[:-1], edges[1:]))
-        stores = [{"X": X[span] if len(spans) > 1 else X, "codes": codes[span]} for span in spans]
-        for store, span in zip(stores, spans, strict=True):
-            store["row_ids"] = np.arange(span.start, span.stop)
-            if weights is not None:
-                store["weights"] = weights[span]
+        count, blocks = len(codes), max(1, -(-len(codes) // block_rows))
+        whole = {"X": X, "codes": codes, "row_ids": np.arange(count), "weights": weights, "targets": targets}
+        whole = {name: values for name, values in whole.items() if values is not None}
+        if blocks == 1:
+            return cls([Partition(0, whole)], threads)
+        spans = [slice(count * at // blocks, count * (at + 1) // blocks) for at in range(blocks)]
+        stores = [{name: values[span] for name, values in whole.items()} for span in spans]
         return cls([Partition(index, store) for index, store in enumerate(stores)], threads)
 
     def __len__(self) -> int:

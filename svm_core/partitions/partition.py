@@ -18,8 +18,9 @@ FOLDS = 5
 class Partition:
     """The rows never change. Anything else in `store` is a cache, which its user must be able to rebuild.
 
-    `store` starts with "X" (unscaled, in any exact dtype) and "codes" (class numbers), and may have "weights",
-    "row_ids" (each row's number in the input), "ids" (the user's own) and "groups" (a hash of those).
+    `store` starts with "X" (unscaled, in any exact dtype) and "codes" (class numbers, all 0 where there are no
+    classes). It may have "targets" (of a regression), "weights", "row_ids" (each row's number in the input), "ids"
+    (the user's own) and "groups" (a hash of those).
     """
 
     index: int
@@ -34,13 +35,16 @@ class Partition:
     def in_memory(self) -> bool:
         return isinstance(self.store, dict)
 
+    @property
+    def width(self) -> int:
+        return int(self.store["X"].shape[1])
+
     def __len__(self) -> int:
         return len(self.codes)
 
     def features(self, positions: Array | slice | None = None) -> Matrix:
-        """`positions` rise, so if there are as many as there are rows, they are all of them and need no copy."""
         X = self.store["X"]
-        if positions is not None and (isinstance(positions, slice) or len(positions) < X.shape[0]):
+        if positions is not None and not _all_in_order(positions, X.shape[0]):
             X = X[positions]
         if self.scaling is None or is_sparse(X):
             return self.scaling.apply(X) if self.scaling else X
@@ -89,6 +93,10 @@ class Weighting:
 
     def class_totals(self, partition: Partition) -> Array:
         return np.bincount(partition.codes, self.of(partition), len(self.classes))
+
+
+def _all_in_order(positions: Array | slice, count: int) -> bool:
+    return not isinstance(positions, slice) and len(positions) == count and bool((positions[1:] > positions[:-1]).all())
 
 
 @compiled

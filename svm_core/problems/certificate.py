@@ -1,71 +1,42 @@
 """The proof of optimality, from sums that each block of rows computes for itself."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from svm_core.methods.settings import labels_of
-from svm_core.solver.converge import Outcome
-from svm_core.solver.variables import Extremes, Variables
+from svm_core.jit import compiled
+from svm_core.problems.problem import Placement, Problem
+from svm_core.solver.outcome import Outcome
+from svm_core.solver.rounding import STANDARD_ERRORS, Rounding
+from svm_core.solver.variables import Variables
 from svm_core.stored.matrices import Array
 
-
-class Balance(NamedTuple):
-    """What the intercept depends on."""
-
-    extremes: Extremes
-    free_gradient: float
-    free: int
-
-    @classmethod
-    def of(cls, variables: Variables) -> "Balance":
-        free = variables.gradient[variables.free()]
-        return cls(variables.extremes(), float(free.sum()), len(free))
-
-
-def intercept_of(parts: Sequence[Balance]) -> float:
-    """As LIBSVM: the mean over the free support vectors, else the middle of the optimal range."""
-    if free := sum(part.free for part in parts):
-        return sum(part.free_gradient for part in parts) / free
-    limits = [limit for limit in Extremes.over([part.extremes for part in parts]) if np.isfinite(limit)]
-    return float(np.mean(limits)) if limits else 0.0
-
-
-def slack_of(variables: Variables, intercept: float) -> Array:
-    """max(0, 1 - y g), where g = y - G + intercept."""
-    return np.asarray(np.maximum(labels_of(variables.upper) * (variables.gradient - intercept), 0))
+SUMMING_ERROR = 1e-11  # of the terms of an objective, in float64
 
 
 class Sums(NamedTuple):
-    rows: int
-    alpha: float
-    squared_norm: float  # of w
-    penalty: float  # the sum of C * slack
-    slack: float
-    largest_slack: float
-    free: int
-    bounded: int
-    inside: int  # rows inside the margin by more than tol
-    misclassified: int
+    """Over variables. A field is a number, or has one for each of several problems."""
+
+    variables: Any
+    size: Any  # |beta|
+    linear: Any  # p'beta
+    squared_norm: Any  # of w
+    fixed: Any  # each group's sum times its offset
+    penalty: Any  # bound * slack
+    slack: Any
+    largest_slack: Any
+    free: Any
+    bounded: Any
+    inside: Any  # with a slack over tol
+    misclassified: Any  # with a slack over 1, in the model's own scale
 
     @classmethod
-    def of(cls, variables: Variables, intercept: float, tol: float) -> "Sums":
-        beta, slack, bounds = variables.beta, slack_of(variables, intercept), variables.upper - variables.lower
-        free = int(np.count_nonzero(variables.free()))
-        return cls(
-            len(beta),
-            float(np.abs(beta).sum()),
-            float(np.sum(beta * (labels_of(variables.upper) - variables.gradient))),
-            float(np.sum(np.where(np.isfinite(bounds), bounds, 0) * slack)),
-            float(slack.sum()),
-            float(slack.max(initial=0)),
-            free,
-            int(np.count_nonzero(beta)) - free,
-            int(np.count_nonzero(slack > tol)),
-            int(np.count_nonzero(slack > 1)),
-        )
+    def of(cls, variables: Variables, offsets: Array, scale: float, tol: float) -> "Sums":
+        out = np.zeros(len(cls._fields))
+        state = (variables.linear, variables.lower, variables.upper, variables.beta, variables.gradient)
+        add_up(variables.groups, *state, offsets.copy(), scale, tol, out)
+        return cls(*out.tolist())
 
     @classmethod
     def over(cls, parts: Sequence["Sums"]) -> "Sums":
@@ -73,52 +44,117 @@ class Sums(NamedTuple):
         return total._replace(largest_slack=max(part.largest_slack for part in parts))
 
 
-@dataclass(frozen=True)
-class Certificate:
-    outcome: Outcome
-    kkt_gap: float
-    sums: Sums
-    hard: bool = False
+@compiled
+def add_up(
+    groups: Array,
+    linear: Array,
+    lower: Array,
+    upper: Array,
+    beta: Array,
+    gradient: Array,
+    offsets: Array,
+    scale: float,
+    tol: float,
+    out: Array,
+) -> None:
+    """Fill `out` with the fields of `Sums`."""
+    size = gain = squared_norm = fixed = penalty = total_slack = largest = 0.0
+    free = bounded = inside = misclassified = 0
+    for t in range(len(beta)):
+        offset, width = offsets[np.uint64(groups[t])], upper[t] - lower[t]
+        slack = max((gradient[t] - offset) * (1.0 if upper[t] > 0 else -1.0), 0.0)
+        size, gain, fixed = size + abs(beta[t]), gain + beta[t] * linear[t], fixed + beta[t] * offset
+        squared_norm += beta[t] * (linear[t] - gradient[t])
+        penalty += width * slack if width < np.inf else 0.0
+        total_slack, largest = total_slack + slack, max(largest, slack)
+        free, bounded = free + (0 < abs(beta[t]) < width), bounded + (abs(beta[t]) == width)
+        inside, misclassified = inside + (slack > tol), misclassified + (slack * scale > 1)
+    out[0], out[1], out[2], out[3], out[4], out[5] = len(beta), size, gain, squared_norm, fixed, penalty
+    out[6], out[7], out[8], out[9], out[10], out[11] = total_slack, largest, free, bounded, inside, misclassified
+
+
+class Ending(NamedTuple):
+    """How a method finished with a problem, or with each of several."""
+
+    outcome: Any
+    kkt_gap: Any
+    noise: Any  # in the float64 gradient
+    steps: Any
+    rounds: Any = 0
+
+
+class Certificate(NamedTuple):
+    """Each field has one float for each output of the model. The optimum lies between `dual` and `primal`."""
+
+    outcome: Array
+    kkt_gap: Array
+    noise: Array
+    steps: Array
+    rounds: Array
+    intercept: Array
+    scale: Array
+    tube: Array
+    dual: Array
+    primal: Array
+    squared_norm: Array  # this and the slacks are the model's, after `scale`
+    slack: Array
+    largest_slack: Array
+    rows: Array
+    free: Array
+    bounded: Array
+    inside: Array
+    misclassified: Array
+
+    @classmethod
+    def of(
+        cls, problem: Problem, ending: Ending, placement: Placement, sums: Sums, rounding: Rounding
+    ) -> "Certificate":
+        doubt = SUMMING_ERROR * (abs(sums.linear) + abs(sums.squared_norm)) + ending.noise * sums.size
+        dual = sums.linear - sums.squared_norm / 2 + rounding.dual - STANDARD_ERRORS * rounding.dual_variance**0.5
+        primal = problem.primal(sums) + rounding.primal + STANDARD_ERRORS * rounding.primal_variance**0.5
+        scale, rows = placement.scale, sums.variables / problem.per_row
+        model = ((sums.squared_norm - 2 * rounding.dual) * scale**2, sums.slack * scale, sums.largest_slack * scale)
+        counts = (rows, sums.free, sums.bounded, sums.inside, sums.misclassified)
+        table = np.empty((len(cls._fields), np.size(dual)))
+        for at, values in enumerate((*ending, *placement, dual - doubt, primal + doubt, *model, *counts)):
+            table[at] = values
+        return cls(*table)
+
+    def take(self, outputs: Any) -> "Certificate":
+        return Certificate._make(column[outputs] for column in self)
 
     @property
-    def dual_objective(self) -> float:
-        return self.sums.alpha - self.sums.squared_norm / 2
+    def duality_gap(self) -> Array:
+        with np.errstate(invalid="ignore", divide="ignore"):
+            gap = (self.primal - self.dual) / np.abs(self.primal)
+        return np.where(self.primal == np.inf, 1.0, np.where(gap > 0, gap, 0.0))
 
     @property
-    def primal_objective(self) -> float:
-        if not self.hard:
-            return self.sums.squared_norm / 2 + self.sums.penalty
-        least = 1 - self.sums.largest_slack  # w / least meets every constraint
-        return self.sums.squared_norm / 2 / least**2 if least > 0 else np.inf
+    def margin(self) -> Array:
+        with np.errstate(divide="ignore"):
+            return np.asarray(np.maximum(self.squared_norm, 0) ** -0.5)
 
     @property
-    def duality_gap(self) -> float:
-        primal = self.primal_objective
-        return max(1 - self.dual_objective / primal, 0.0) if primal > 0 else 0.0
+    def worst_outcome(self) -> Outcome:
+        return Outcome(int(self.outcome.max()))
 
-    @property
-    def margin(self) -> float:
-        return self.sums.squared_norm**-0.5 if self.sums.squared_norm > 0 else np.inf
+    def failure(self, tol: float) -> str:
+        worst = np.lexsort((self.kkt_gap, self.outcome))[-1]
+        return self.worst_outcome.failure(self.kkt_gap[worst], self.noise[worst], tol)
 
-
-def summarise(certificates: Sequence[Certificate], definite: bool) -> dict[str, float]:
-    """Over the class pairs: objectives and counts add up, gaps are the worst, the margin is the least."""
-    sums = Sums.over([each.sums for each in certificates])
-    summary = {
-        "kkt_gap": max(each.kkt_gap for each in certificates),
-        "dual_objective": sum(each.dual_objective for each in certificates),
-        "n_free_support": sums.free,
-        "n_bounded_support": sums.bounded,
-        "slack_sum": sums.slack,
-        "slack_mean": sums.slack / max(sums.rows, 1),
-        "slack_max": sums.largest_slack,
-        "n_margin_violations": sums.inside,
-        "n_misclassified": sums.misclassified,
-    }
-    if not definite:  # there is no w, so no margin, and no primal to bound the optimum
-        return summary
-    return summary | {
-        "primal_objective": sum(each.primal_objective for each in certificates),
-        "duality_gap": max(each.duality_gap for each in certificates),
-        "margin": min(each.margin for each in certificates),
-    }
+    def summary(self, problem: Problem, definite: bool) -> dict[str, float]:
+        """Over the outputs: objectives and counts add up, gaps are the worst, the margin is the least."""
+        summary = {
+            "kkt_gap": float(self.kkt_gap.max()),
+            "dual_objective": float(self.dual.sum()),
+            "primal_objective": float(self.primal.sum()),
+            "duality_gap": float(self.duality_gap.max()),
+            "n_free_support": int(self.free.sum()),
+            "n_bounded_support": int(self.bounded.sum()),
+            "slack_sum": float(self.slack.sum()),
+            "slack_mean": float(self.slack.sum() / max(self.rows.sum(), 1)),
+            "slack_max": float(self.largest_slack.max()),
+            "n_margin_violations": int(self.inside.sum()),
+        } | problem.figures(self)
+        needing_w = () if definite else ("primal_objective", "duality_gap", "margin")
+        return {name: value for name, value in summary.items() if name not in needing_w}

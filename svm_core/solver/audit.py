@@ -9,33 +9,50 @@ from collections.abc import Callable
 
 import numpy as np
 
+from svm_core.solver.rounding import Demand, Rounding, measure_rounding
 from svm_core.solver.variables import Extremes, Variables
 from svm_core.stored.matrices import Array
 
 SAFETY = 8  # no unchecked error is taken to exceed this many times the largest one seen
+SAMPLE, LEAST_SAMPLE = 256, 64  # over all blocks of variables, and in each
 
 
 def audit(
-    variables: Variables, extremes: Extremes, exact_gradient: Callable[[Array], Array], reach: Array, sample: int
-) -> float:
-    """Replace the deciding gradients by exact ones, and return the largest error found."""
-    count, gradient = len(variables), variables.gradient
-    unchecked, error = np.ones(count, bool), 0.0
-    positions = np.arange(count)
-    if count > 2 * sample:
-        free = np.flatnonzero(variables.free())
-        farthest = np.argpartition(reach, -sample // 4)[-sample // 4 :]
-        spread = (positions[:: 2 * count // sample], free[:: max(1, 4 * len(free) // sample)])
-        positions = np.unique(np.concatenate([farthest, *spread]))
+    variables: Variables, extremes: Extremes, exact_product: Callable[[Array], Array], norms: Array, demand: Demand
+) -> Rounding:
+    """Replace the deciding gradients by exact ones, and measure what the others do to the objectives.
+
+    `exact_product` gives Kb at some positions among the variables, and `norms` has one entry for each variable.
+    """
+
+    def exact_gradient(positions: Array) -> Array:
+        return np.asarray(variables.linear[positions] - exact_product(positions))
+
+    gradient, unchecked, error = variables.gradient, np.ones(len(variables), bool), 0.0
+    positions = _probes(variables, norms, max(LEAST_SAMPLE, 0 if demand.whole else int(SAMPLE * demand.share)))
+    if demand.whole:  # they are needed anyway, and stand in for most of the sample
+        positions = np.union1d(positions, np.flatnonzero(variables.beta))
     while len(positions):
         exact = exact_gradient(positions)
         error = max(error, float(np.abs(exact - gradient[positions]).max()))
         gradient[positions], unchecked[positions] = exact, False
         band = 2 * SAFETY * error  # one error on the extreme itself, and one on its rival
-        rising = (variables.beta < variables.upper) & (gradient >= extremes.top - band)
-        falling = (variables.beta > variables.lower) & (gradient <= extremes.bottom + band)
+        rising = (variables.beta < variables.upper) & (gradient >= (extremes.top - band)[variables.groups])
+        falling = (variables.beta > variables.lower) & (gradient <= (extremes.bottom + band)[variables.groups])
         positions = np.flatnonzero(unchecked & (rising | falling))
-    return error
+    if not unchecked.any():
+        return Rounding()
+    counting = (variables.beta != 0) | (variables.excess(offsets := extremes.offsets) > -2 * SAFETY * error)
+    return measure_rounding(variables, np.flatnonzero(unchecked & counting), offsets, exact_gradient, demand)
+
+
+def _probes(variables: Variables, norms: Array, sample: int) -> Array:
+    if (count := len(variables)) <= 2 * sample:
+        return np.arange(count)
+    free = np.flatnonzero(variables.free())
+    farthest = np.argpartition(norms, -sample // 4)[-sample // 4 :]
+    spread = (np.arange(0, count, 2 * count // sample), free[:: max(1, 4 * len(free) // sample)])
+    return np.unique(np.concatenate([farthest, *spread]))
 
 
 def rounding_floor(beta: Array, diagonal: Array | float, largest_diagonal: float) -> float:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from svm_core.kernels.cpu import Gram, padded
+from svm_core.kernels.gram import Gram
 from svm_core.kernels.simd import aligned_zeros
-from svm_core.solver.smo import WORK_ROWS, solve_tile
+from svm_core.solver.smo import solve_tile, work_rows
 from svm_core.solver.variables import Extremes, Variables
 from svm_core.stored.matrices import Array
 
@@ -42,8 +42,6 @@ class Descent:
         before_step: Callable[[Variables], None] | None = None,
     ) -> None:
         self.gram, self.budget, self.shrinking, self.before_step = gram, budget, shrinking, before_step
-        self._memory = np.zeros(0, gram.form.dtype)
-        self._tile_rows = np.zeros(0, np.int64)
 
     def run(self, variables: Variables, tol: float) -> bool:
         """Reach a gap of `tol`, or return False: the budget is spent, or rounding stops all movement."""
@@ -76,34 +74,25 @@ class Descent:
         solved = self.run(inner, tol)
         change = inner.beta - variables.beta[positions]
         moved = np.flatnonzero(change)
-        variables.gradient[others] -= self.gram.product(variables.rows[others], inner.rows[moved], change[moved])
+        rows, columns = variables.kernel_rows[others], inner.kernel_rows[moved]
+        variables.gradient[others] -= self.gram.product(rows, columns, change[moved])
         variables.put(positions, inner)
         return solved
 
     def _improve(self, variables: Variables, chosen: Array, extremes: Extremes, tol: float) -> bool:
         part = variables.take(chosen)
-        tile, work = self._tile(part.rows)
-        centred = part.gradient - (extremes.top + extremes.bottom) / 2
+        tile = self.gram.tile(part.kernel_rows)
+        work = aligned_zeros(work_rows(part.n_groups) * tile.shape[1], tile.dtype).reshape(-1, tile.shape[1])
+        centred = part.gradient - extremes.offsets[part.groups]
         reduction = TILE_REDUCTION if len(part) < len(variables) else 1e-3
-        target, steps = max(reduction * extremes.gap, 0.9 * tol), int(min(TILE_STEPS, self.budget.steps))
-        self.budget.steps -= max(1, solve_tile(tile, centred, part.beta, part.lower, part.upper, target, steps, work))
+        target, most = max(reduction * extremes.gap, 0.9 * tol), int(min(TILE_STEPS, self.budget.steps))
+        steps = solve_tile(tile, part.groups, centred, part.beta, part.lower, part.upper, target, most, work)
+        self.budget.steps -= max(1, steps)
         change = part.beta - variables.beta[chosen]
         moved = np.flatnonzero(change)
         variables.beta[chosen] = part.beta
-        variables.gradient -= self.gram.product(variables.rows, part.rows[moved], change[moved])
+        variables.gradient -= self.gram.product(variables.kernel_rows, part.kernel_rows[moved], change[moved])
         return len(moved) > 0
-
-    def _tile(self, rows: Array) -> tuple[Array, Array]:
-        """The Gram tile of these rows, and working memory beside it."""
-        count, width = len(rows), padded(len(rows), self._memory.dtype)
-        size = (count + WORK_ROWS) * width
-        if len(self._memory) < size:
-            self._memory = aligned_zeros(size, self._memory.dtype)
-        memory = self._memory[:size].reshape(-1, width)
-        if not np.array_equal(rows, self._tile_rows):
-            self.gram.fill(rows, rows, memory[:count])
-            self._tile_rows = rows
-        return memory[:count], memory[count:]
 
 
 def _few(movable: Array) -> bool:

@@ -1,66 +1,122 @@
 """A set of the programme's variables with their gradient: what can move, and what should move next."""
 
+import operator
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from svm_core.jit import compiled
+from svm_core.kernels.gram import Gram
 from svm_core.stored.matrices import Array
 
 
 class Extremes(NamedTuple):
-    top: float  # the largest G among variables that can rise
-    bottom: float  # the smallest G among variables that can fall
+    """What decides optimality. Each field has one entry for each group."""
+
+    top: Array  # the largest G among variables that can rise
+    bottom: Array  # the smallest G among variables that can fall
+    free_gradient: Array  # the sum of G over variables that can do both
+    free: Array  # their number
 
     @property
     def gap(self) -> float:
-        return max(self.top - self.bottom, 0.0)
+        return float(max(0.0, *map(operator.sub, self.top.tolist(), self.bottom.tolist())))
+
+    @property
+    def offsets(self) -> Array:
+        """The multipliers of the fixed sums."""
+        return np.array([offset_of(*group) for group in zip(*self, strict=True)])
 
     @classmethod
     def over(cls, parts: "Sequence[Extremes]") -> "Extremes":
-        return cls(max(part.top for part in parts), min(part.bottom for part in parts))
+        top, bottom, free_gradient, free = np.transpose(parts, (1, 0, 2))
+        return cls(top.max(axis=0), bottom.min(axis=0), free_gradient.sum(axis=0), free.sum(axis=0))
 
 
 @dataclass
 class Variables:
-    rows: Array  # int64: the kernel row of each variable
-    beta: Array
+    keys: Array  # int64: what names each variable among all of its problem's
+    kernel_rows: Array  # int64: its row and column in the Gram matrix at hand. Two variables may share one
+    groups: Array  # int8
+    linear: Array  # p
     lower: Array
     upper: Array
+    beta: Array
     gradient: Array
+    n_groups: int
 
     def __len__(self) -> int:
-        return len(self.rows)
+        return len(self.keys)
+
+    @property
+    def arrays(self) -> tuple[Array, ...]:
+        return self.keys, self.kernel_rows, self.groups, self.linear, self.lower, self.upper, self.beta, self.gradient
+
+    @staticmethod
+    def _of(arrays: Sequence[Array], n_groups: int) -> "Variables":
+        keys, kernel_rows, groups, linear, lower, upper, beta, gradient = arrays
+        return Variables(keys, kernel_rows, groups, linear, lower, upper, beta, gradient, n_groups)
+
+    @staticmethod
+    def join(parts: "Sequence[Variables]") -> "Variables":
+        columns = zip(*(part.arrays for part in parts), strict=True)
+        return Variables._of(list(map(np.concatenate, columns)), parts[0].n_groups)
 
     def take(self, positions: Array) -> "Variables":
-        return Variables(*(values[positions] for values in vars(self).values()))
+        return Variables._of([array.take(positions) for array in self.arrays], self.n_groups)
 
     def put(self, positions: Array, subset: "Variables") -> None:
         self.beta[positions], self.gradient[positions] = subset.beta, subset.gradient
 
+    def copy(self) -> "Variables":
+        return replace(self, beta=self.beta.copy(), gradient=self.gradient.copy())
+
+    def support(self) -> "Variables":
+        return self.take(np.flatnonzero(self.beta))
+
+    def refresh(self, gram: Gram) -> None:
+        """Compute the gradient anew. Every variable that is not zero must be among these."""
+        support = np.flatnonzero(self.beta)
+        self.gradient = self.linear - gram.product(self.kernel_rows, self.kernel_rows[support], self.beta[support])
+
+    @property
+    def objective(self) -> float:
+        """These variables' share of it."""
+        return float(np.einsum("i,i", self.beta, self.linear + self.gradient) / 2)
+
+    @property
+    def linear_sum(self) -> float:
+        """Their share of p'b."""
+        return float(np.einsum("i,i", self.beta, self.linear))
+
     def free(self) -> Array:
         return np.asarray((self.beta > self.lower) & (self.beta < self.upper))
 
+    def excess(self, offsets: Array) -> Array:
+        """How hard each variable is pulled away from zero. Where that is positive, it is the slack of its row."""
+        return np.asarray(np.where(self.upper > 0, 1.0, -1.0) * (self.gradient - offsets[self.groups]))
+
     def extremes(self) -> Extremes:
-        return Extremes(*_extremes(self.beta, self.lower, self.upper, self.gradient))
+        shared = (self.groups, self.beta, self.lower, self.upper, self.gradient)
+        return Extremes(*np.array([extremes_of(group, *shared) for group in range(self.n_groups)]).T.copy())
 
     def movable(self, extremes: Extremes) -> Array:
-        """Which variables are free, or would violate the KKT conditions for some intercept in this range."""
-        mask = np.empty(len(self), bool)
-        _movable(self.beta, self.lower, self.upper, self.gradient, extremes.top, extremes.bottom, mask)
+        """Which variables are free, or would violate the KKT conditions for some offset in this range."""
+        mask, ends = np.empty(len(self), bool), (extremes.top.copy(), extremes.bottom.copy())
+        _movable(self.groups, self.beta, self.lower, self.upper, self.gradient, *ends, mask)
         return mask
 
     def working_set(self, size: int, kept: Array) -> Array:
-        """Positions: those in `kept`, then the worst violators from both ends, `size` in all at most."""
-        chosen, taken = np.empty(size, np.int64), np.zeros(len(self), bool)
-        count = len(kept)
+        """Positions: those in `kept`, then the worst violators from both ends of each group, `size` in all at most."""
+        chosen, taken, heap = np.empty(size, np.int64), np.zeros(len(self), bool), np.empty(size)
+        count, ends = len(kept), 2 * self.n_groups
         chosen[:count], taken[kept] = kept, True
-        keys = np.empty(size)
-        for sign, bound in ((1.0, self.upper), (-1.0, self.lower)):
-            room = (size - count + 1) // 2 if sign > 0 else size - count
-            count += _best(sign, self.beta, bound, self.gradient, taken, keys, chosen[count : count + room])
+        for end in range(ends):
+            sign, bound = (-1.0, self.lower) if end % 2 else (1.0, self.upper)
+            out = chosen[count : count + -(-(size - count) // (ends - end))]
+            count += _best(sign, end // 2, self.groups, self.beta, bound, self.gradient, taken, heap, out)
         return chosen[:count]
 
     def worth_keeping(self, chosen: Array, count: int) -> Array:
@@ -71,47 +127,74 @@ class Variables:
 
 
 @compiled
-def _extremes(beta: Array, lower: Array, upper: Array, gradient: Array) -> tuple[float, float]:
-    top, bottom = -np.inf, np.inf
+def extremes_of(
+    group: int, groups: Array, beta: Array, lower: Array, upper: Array, gradient: Array
+) -> tuple[float, float, float, float]:
+    top, bottom, free_gradient, free = -np.inf, np.inf, 0.0, 0.0
     for t in range(len(beta)):
-        rising = gradient[t] + (0.0 if beta[t] < upper[t] else -np.inf)
-        falling = gradient[t] + (0.0 if beta[t] > lower[t] else np.inf)
+        rises, falls = (groups[t] == group) & (beta[t] < upper[t]), (groups[t] == group) & (beta[t] > lower[t])
+        rising = gradient[t] + (0.0 if rises else -np.inf)
+        falling = gradient[t] + (0.0 if falls else np.inf)
         if not rising <= top:  # written so that a NaN is caught, and counts as an infinite violation
             top = rising if rising == rising else np.inf
         if not falling >= bottom:
             bottom = falling if falling == falling else -np.inf
-    return top, bottom
+        if rises & falls:
+            free_gradient, free = free_gradient + gradient[t], free + 1
+    return top, bottom, free_gradient, free
 
 
 @compiled
-def _movable(beta: Array, lower: Array, upper: Array, gradient: Array, top: float, bottom: float, out: Array) -> None:
+def offset_of(top: float, bottom: float, free_gradient: float, free: float) -> float:
+    """As LIBSVM: the mean G of the free variables, else the middle of the optimal range, or its one finite end."""
+    if free:
+        return free_gradient / free
+    if np.isfinite(top) and np.isfinite(bottom):
+        return (top + bottom) / 2
+    return top if np.isfinite(top) else bottom if np.isfinite(bottom) else 0.0
+
+
+@compiled
+def _movable(
+    groups: Array, beta: Array, lower: Array, upper: Array, gradient: Array, top: Array, bottom: Array, out: Array
+) -> None:
     for t in range(len(beta)):
-        rises, falls = beta[t] < upper[t], beta[t] > lower[t]
-        out[t] = (rises & falls) | (rises & (gradient[t] >= bottom)) | (falls & (gradient[t] <= top))
+        rises, falls, group = beta[t] < upper[t], beta[t] > lower[t], np.uint64(groups[t])
+        out[t] = (rises & falls) | (rises & (gradient[t] >= bottom[group])) | (falls & (gradient[t] <= top[group]))
 
 
 @compiled
-def _best(sign: float, beta: Array, bound: Array, gradient: Array, taken: Array, keys: Array, out: Array) -> int:
-    """Fill `out` with the positions of largest sign * G that are off their bound and not yet taken."""
+def _best(
+    sign: float,
+    group: int,
+    groups: Array,
+    beta: Array,
+    bound: Array,
+    gradient: Array,
+    taken: Array,
+    heap: Array,
+    out: Array,
+) -> int:
+    """Fill `out` with the group's positions of largest sign * G that are off their bound and not yet taken."""
     size = len(out)
     if size == 0:
         return 0
     for slot in range(size):  # a min-heap of the best so far
-        keys[slot], out[slot] = -1e307, -1
+        heap[slot], out[slot] = -1e307, -1
     for t in range(len(beta)):
         # A variable at its bound is hidden by arithmetic, because a branch on that would be a coin toss.
-        key = sign * gradient[t] - np.float64(beta[t] == bound[t]) * 1e308
-        if not key > keys[0] or taken[t]:
+        merit = sign * gradient[t] - np.float64((beta[t] == bound[t]) | (groups[t] != group)) * 1e308
+        if not merit > heap[0] or taken[t]:
             continue
         slot = 0
         while 2 * slot + 1 < size:
             child = 2 * slot + 1
             if child + 1 < size:
-                child += keys[child + 1] < keys[child]
-            if keys[child] >= key:
+                child += heap[child + 1] < heap[child]
+            if heap[child] >= merit:
                 break
-            keys[slot], out[slot], slot = keys[child], out[child], child
-        keys[slot], out[slot] = key, t
+            heap[slot], out[slot], slot = heap[child], out[child], child
+        heap[slot], out[slot] = merit, t
     count = 0
     for slot in range(size):
         if out[slot] >= 0:

@@ -1,7 +1,6 @@
 """From decision values to classes, scores and probabilities."""
 
 from dataclasses import dataclass
-from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -37,6 +36,7 @@ class Classifier:
     class_weights: Array | None = None  # of the fit. With probabilities, the greatest weight * probability wins
     positive: int = 1  # of two classes, the one that `score` speaks for
     threshold: float | None = None  # the positive class is predicted where `score` is above it, whatever else holds
+    zero_votes_second: bool = False  # as in LIBSVM; for the estimators, and not stored
 
     @property
     def has_probabilities(self) -> bool:
@@ -44,7 +44,7 @@ class Classifier:
 
     @property
     def pairs(self) -> Array:
-        return np.array(list(combinations(range(self.n_classes), 2)))
+        return np.column_stack(np.triu_indices(self.n_classes, 1))
 
     @property
     def cut(self) -> float:
@@ -60,26 +60,25 @@ class Classifier:
         return [X] if X.shape[0] <= height else [X[top : top + height] for top in range(0, X.shape[0], height)]
 
     def decide(self, X: Matrix, threads: int = 1, signs_only: bool = False) -> Array:
-        decisions = self.machine.decide(X, threads, signs_only)
-        if not np.isfinite(decisions).all():
-            raise OverflowError("a decision value overflows: a row is far outside the range of the training data")
-        return decisions
+        return self.machine.decide_finitely(X, threads, signs_only)
 
     def predict(self, X: Matrix, threads: int = 1) -> Array:
         if self.platt is not None or self.threshold is not None or not self.pairwise:
             return self.score(X, threads).codes
-        return np.concatenate([self._votes(self.decide(part, threads, True)).argmax(1) for part in self.blocks(X)])
+        votes = (self._votes(self.decide(part, threads, True), self.zero_votes_second) for part in self.blocks(X))
+        return np.concatenate([each.argmax(1) for each in votes])
 
     def score(self, X: Matrix, threads: int = 1) -> Scores:
         parts = zip(*(self._score(self.decide(block, threads)) for block in self.blocks(X)), strict=True)
         return Scores._make(None if part[0] is None else np.concatenate(part) for part in parts)
 
-    def _votes(self, decisions: Array) -> Array:
+    def _votes(self, decisions: Array, as_libsvm: bool = False) -> Array:
+        second = decisions >= 0 if as_libsvm else decisions > 0
         if self.n_classes == 2:
-            return np.hstack([decisions <= 0, decisions > 0])
+            return np.hstack([~second, second])
         votes, start = np.zeros((len(decisions), self.n_classes), int), 0
         for first in range(self.n_classes - 1):
-            wins = decisions[:, start : (start := start + self.n_classes - 1 - first)] > 0
+            wins = second[:, start : (start := start + self.n_classes - 1 - first)]
             votes[:, first + 1 :] += wins
             votes[:, first] += wins.shape[1] - wins.sum(axis=1)
         return votes

@@ -1,5 +1,6 @@
 """From prepared rows to decision values: a sum of kernels, or a hyperplane."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
 from importlib import import_module
@@ -13,8 +14,20 @@ from .matrices import Array, Matrix, to_dense
 TILE_BYTES = 32 << 20
 
 
+class _Machine(ABC):
+    @abstractmethod
+    def decide(self, X: Matrix, threads: int = 1, signs_only: bool = False) -> Array:
+        """(rows, outputs). With `signs_only`, values far from zero may have only float32's precision."""
+
+    def decide_finitely(self, X: Matrix, threads: int = 1, signs_only: bool = False) -> Array:
+        decisions = self.decide(X, threads, signs_only)
+        if not np.isfinite(decisions).all():
+            raise OverflowError("a decision value overflows: a row is far outside the range of the training data")
+        return decisions
+
+
 @dataclass(frozen=True)
-class LinearMachine:
+class LinearMachine(_Machine):
     weights: Matrix  # (outputs, features)
     intercepts: Array
 
@@ -23,7 +36,7 @@ class LinearMachine:
 
 
 @dataclass(frozen=True)
-class KernelMachine:
+class KernelMachine(_Machine):
     """Output t has the coefficients `beta[starts[t]:starts[t + 1]]` on those rows of `index` in `vectors`."""
 
     kernel: Kernel
@@ -34,7 +47,6 @@ class KernelMachine:
     intercepts: Array
 
     def decide(self, X: Matrix, threads: int = 1, signs_only: bool = False) -> Array:
-        """(rows, outputs). With `signs_only`, values far from zero may have only float32's precision."""
         if not X.shape[0] or not len(self.beta):
             return np.tile(self.intercepts, (X.shape[0], 1))
         if self._compiled is not None:

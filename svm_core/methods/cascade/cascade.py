@@ -4,17 +4,20 @@ from svm_core.methods.cascade.coefficients import Coefficients
 from svm_core.methods.cascade.feedback import Feedback
 from svm_core.methods.cascade.plan import make_plan
 from svm_core.methods.cascade.tree import Tree
-from svm_core.methods.settings import Pair, SvmSettings
-from svm_core.methods.solutions import PairFit
+from svm_core.methods.conclusion import conclude
+from svm_core.methods.settings import SvmSettings
+from svm_core.methods.solutions import Solutions
 from svm_core.monitor import Monitor
 from svm_core.partitions.interface import Partitions
+from svm_core.problems.problem import Problem
+from svm_core.solver.converge import converge
 
 
-def fit_cascade(
-    partitions: Partitions, pair: Pair, settings: SvmSettings, monitor: Monitor, start: Coefficients | None = None
-) -> PairFit:
+def solve_by_cascade(
+    partitions: Partitions, problem: Problem, settings: SvmSettings, monitor: Monitor, start: Coefficients | None = None
+) -> Solutions:
     """The tree only finds a good feasible start. The feedback rounds make the result exact."""
-    plan, saved, rounds = make_plan(partitions, pair, settings), monitor.saved("cascade"), 0
+    plan, saved, rounds = make_plan(partitions, problem, settings), monitor.saved("cascade"), 0
     if saved and "rounds" in saved:
         start, rounds = Coefficients(saved["keys"], saved["values"]), int(saved["rounds"])
     if start is None:
@@ -23,4 +26,8 @@ def fit_cascade(
         while tree.merge():
             pass
         start = tree.coefficients()
-    return Feedback(partitions, plan, monitor, start, rounds).run()
+    feedback, shares = Feedback(partitions, plan, monitor, start, rounds), None
+    while shares is None:  # a partition that is lost after the audit needs another
+        outcome, findings = converge(feedback, settings.tol)
+        shares = feedback.shares(findings)
+    return conclude(problem, settings, outcome, findings, shares, feedback.steps, feedback.progress.rounds)

@@ -1,4 +1,4 @@
-"""The cascade's whole state: y * alpha for every support vector, by row key."""
+"""The cascade's whole state: every variable that is not zero, by its key."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -1,28 +1,23 @@
 """The cascade's tree: loose solves of each partition, then of ever larger unions of their support vectors.
 
-Siblings share no rows and each has sum(beta) = 0, so the union of their solutions is a feasible start.
+Siblings share no rows and each keeps its share of the fixed sums, so the union of their solutions is a feasible start.
 """
 
 import time
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
-from svm_core.kernels.cpu import Gram
-from svm_core.kernels.rows import Rows
+from svm_core.kernels.sources import gram_between
 from svm_core.methods.cascade.coefficients import Coefficients
+from svm_core.methods.cascade.pieces import Piece
 from svm_core.methods.cascade.plan import Plan
-from svm_core.methods.cascade.scan import take_rows
 from svm_core.methods.settings import SLICE_SECONDS
 from svm_core.monitor import Event, Monitor, State
 from svm_core.partitions.interface import Job, Partitions
-from svm_core.partitions.partition import Partition, keys_of, positions_of
-from svm_core.problems import hard_margin
-from svm_core.solver.converge import start
+from svm_core.partitions.partition import Partition
 from svm_core.solver.descent import Budget, Descent
-from svm_core.stored.matrices import Array
 
 LOOSE_GAP = 0.1
 FAN_IN = 4
@@ -36,17 +31,6 @@ class Node:
     objective: float = 0.0
     gap: float = 0.0
     rows: int = 0
-
-
-class Piece(NamedTuple):
-    """One partition's share of a node."""
-
-    rows: Rows
-    keys: Array
-    y: Array
-    lower: Array
-    upper: Array
-    beta: Array
 
 
 class Tree:
@@ -130,36 +114,32 @@ def _union(nodes: list[Node]) -> Node:
 
 def _solve_leaf(partition: Partition, plan: Plan, threads: int) -> Node:
     """A partition larger than a node is solved in interleaved slices."""
-    terms = plan.pair.terms(partition)
-    count = max(1, -(-len(terms.y) // plan.max_rows))
-    nodes = []
+    variables = plan.problem.variables(partition)
+    rows = np.arange(len(variables)).reshape(-1, plan.problem.per_row)
+    count, nodes = max(1, -(-len(rows) // plan.max_rows)), []
     for first in range(count):
-        positions, y, lower, upper = (np.ascontiguousarray(column[first::count]) for column in terms)
-        rows = take_rows(partition, plan, positions)
-        piece = Piece(rows, keys_of(partition.index, positions), y, lower, upper, np.zeros(len(y)))
+        plan.problem.start(own := variables.take(rows[first::count].ravel()))
+        piece = Piece.of(partition, plan, own)
         nodes.append(_solve_node(plan, [partition.index], [piece], threads, SLICE_SECONDS / count))
     return _union(nodes)
 
 
 def _support_piece(plan: Plan, partition: Partition, support: Coefficients) -> Piece:
-    terms, positions = plan.pair.terms(partition), positions_of(support.keys)
-    at = np.searchsorted(terms.positions, positions)
-    rows = take_rows(partition, plan, positions)
-    return Piece(rows, support.keys, terms.y[at], terms.lower[at], terms.upper[at], support.values)
+    variables = plan.problem.variables(partition)
+    own = variables.take(np.searchsorted(variables.keys, support.keys))
+    own.beta[:] = support.values
+    return Piece.of(partition, plan, own)
 
 
 def _solve_node(
     plan: Plan, partitions: list[int], pieces: list[Piece], threads: int, seconds: float = SLICE_SECONDS
 ) -> Node:
-    rows = Rows.join([piece.rows for piece in pieces])
-    keys, y, lower, upper, beta = (np.concatenate([piece[field] for piece in pieces]) for field in range(1, 6))
-    gram = Gram(plan.form, rows, rows, threads)
-    variables = start(gram, np.arange(len(y)), y, lower, upper, beta)
-    stretch = partial(hard_margin.stretch, plan.radius) if plan.settings.hard else None
-    budget = Budget(min(STEPS_PER_ROW * len(y), plan.settings.step_limit(len(y))), time.monotonic() + seconds)
-    Descent(gram, budget, before_step=stretch).run(variables, max(LOOSE_GAP, plan.settings.tol))
-    support = np.flatnonzero(variables.beta)
-    objective = float(np.sum(variables.beta * (y + variables.gradient)) / 2)
-    return Node(
-        partitions, Coefficients(keys[support], variables.beta[support]), objective, variables.extremes().gap, len(y)
+    (variables, rows), settings = Piece.join(pieces), plan.settings
+    variables.refresh(gram := gram_between(plan.form, rows, rows, threads))
+    budget = Budget(
+        min(STEPS_PER_ROW * len(variables), settings.step_limit(len(variables))), time.monotonic() + seconds
     )
+    Descent(gram, budget, settings.shrinking, plan.before_step).run(variables, max(LOOSE_GAP, settings.tol))
+    support = variables.support()
+    coefficients = Coefficients(support.keys, support.beta)
+    return Node(partitions, coefficients, support.objective, variables.extremes().gap, len(rows.offsets))

@@ -1,13 +1,14 @@
 """The linear SVM by Newton's method on a smoothed hinge (after Madsen and Nielsen's finite smoothing).
 
-Each row gets alpha = clip(stiffness * weight * (1 - y g), 0, C * weight), which makes the primal piecewise
+Each variable gets alpha = clip(stiffness * weight * slack, 0, C * weight), which makes the primal piecewise
 quadratic. At its minimum w = sum(alpha y x) and sum(alpha y) = 0, so these alphas are feasible in the dual,
 and their KKT gap is the largest slack of a free one. Stiffening therefore ends at the same certified optimum
 as SMO, while no alpha is ever stored: w, the intercept and the stiffness determine them all.
 """
 
 import uuid
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.linalg import LinAlgError, cho_factor, cho_solve
@@ -15,15 +16,15 @@ from scipy.linalg import LinAlgError, cho_factor, cho_solve
 from svm_core.kernels.form import KernelForm
 from svm_core.methods.newton import passes
 from svm_core.methods.newton.passes import Point, Slope, Task
-from svm_core.methods.settings import Pair, SvmSettings
-from svm_core.methods.solutions import PairFit, SupportRows
+from svm_core.methods.settings import SvmSettings
+from svm_core.methods.solutions import Solutions, Support, Vectors
 from svm_core.monitor import Event, Monitor
 from svm_core.partitions.interface import Partitions
-from svm_core.partitions.partition import Partition
 from svm_core.partitions.sample import sample_of
-from svm_core.problems import hard_margin
-from svm_core.problems.certificate import Certificate, Sums, intercept_of, slack_of
-from svm_core.solver.converge import Outcome
+from svm_core.problems.certificate import Certificate, Ending, Sums
+from svm_core.problems.problem import Problem
+from svm_core.solver.outcome import Outcome
+from svm_core.solver.rounding import Rounding
 from svm_core.solver.variables import Extremes
 from svm_core.stored.matrices import Array
 from svm_core.threads import single_threaded_blas
@@ -36,39 +37,35 @@ MOST_NOISE = 100.0  # beyond this the Hessian is singular in float64
 
 
 def suits_newton(settings: SvmSettings, features: int) -> bool:
-    return settings.kernel.name == "linear" and features <= MOST_FEATURES
+    """The intercept's derivative is the one fixed sum that it can hold, and only at zero."""
+    return settings.kernel.name == "linear" and features <= MOST_FEATURES and settings.problem.fills == (0.0,)
 
 
-@dataclass(frozen=True)
-class Implied:
-    """Support vectors that each partition works out from the smoothed solution."""
+def smo_trial_steps(variables: int, features: int) -> int:
+    """The steps of SMO that cost about as much as Newton's method would, or 0 where SMO is not worth a try.
 
-    task: Task
-    point: Point
-    w: Array
-    intercept: float
-
-    def within(self, index: int) -> "Implied":
-        return self
-
-    def rows(self, partition: Partition) -> SupportRows:
-        variables = passes.variables_at(partition, self.task, self.point, self.w)
-        support = variables.take(np.flatnonzero(variables.beta))
-        return SupportRows(support.rows, support.beta, slack_of(support, self.intercept))
+    SMO wins on few rows, or on few for each feature, unless the problem is ill-conditioned. Only a try tells.
+    """
+    if variables > max(2048, 8 * features):
+        return 0
+    newton_step = 2e5 + 2 * variables * features + min(variables, 2 * features) * features**2 / 20 + features**3 / 40
+    return int(30 * newton_step / (50 + 0.7 * variables))  # both in nanoseconds
 
 
-def fit_hinge(partitions: Partitions, pair: Pair, settings: SvmSettings, monitor: Monitor) -> PairFit:
+def solve_by_newton(partitions: Partitions, problem: Problem, settings: SvmSettings, monitor: Monitor) -> Solutions:
     form = KernelForm.of(settings.kernel, sample_of(partitions), centred=True)
-    task = Task(pair, form, uuid.uuid4().hex)
-    reaches, widths, negatives, positives = zip(*partitions.map(passes.extent, task), strict=True)
-    form.exact(reach := max(reaches))
-    point, steps = Point(zeros := np.zeros(widths[0] + 1), min(pair.C, 1e3 / max(reach, 1e-300)), zeros), 0
+    task = Task(problem, form, uuid.uuid4().hex)
+    norms, widths, sides = zip(*partitions.map(passes.extent, task), strict=True)
+    form.exact(norm := max(norms))
+    point, steps = Point(zeros := np.zeros(widths[0] + 1), min(problem.C, 1e3 / max(norm, 1e-300)), zeros), 0
     if saved := monitor.saved("newton"):
         point, steps = Point(saved["theta"], float(saved["stiffness"]), saved["base"]), int(saved["steps"])
-    if not (sum(negatives) and sum(positives)):  # with one class, alpha = 0 is the only feasible point
-        return _certify(partitions, task, point._replace(stiffness=0.0), np.zeros(widths[0]), settings, steps)
+    newton = _Newton(partitions, task, settings, monitor, np.sqrt(norm), point, steps)
+    if not np.sum(sides, axis=0).all():  # with one class, alpha = 0 is the only feasible point
+        newton.point = point._replace(stiffness=0.0)
+        return newton.certify(partitions.total(passes.slope, task, newton.point), Outcome.STALLED)
     with single_threaded_blas():
-        return _Newton(partitions, task, settings, monitor, np.sqrt(reach), point, steps).run()
+        return newton.run()
 
 
 @dataclass
@@ -81,25 +78,44 @@ class _Newton:
     point: Point
     steps: int
 
-    def run(self) -> PairFit:
+    def run(self) -> Solutions:
         tol, limit = self.settings.tol, self.settings.max_steps or MOST_STEPS
-        best: PairFit | None = None
+        best: Solutions | None = None
         while True:
             slope = self._minimise(limit, polish=False)
             exhausted = self.steps >= limit or self._noise() > MOST_NOISE
             if self._free_slack(slope) <= tol or exhausted:
                 slope = self._minimise(limit, polish=True)
-                fit = _certify(self.partitions, self.task, self.point, slope.pull[:-1], self.settings, self.steps)
-                floor = np.finfo(float).eps * self.radius**2 * slope.alpha / np.sqrt(max(slope.support, 1))
-                if fit.certificate.kkt_gap <= tol and floor <= tol and abs(slope.pull[-1]) <= 1e-7 * slope.alpha:
+                solution = self.certify(slope, Outcome.OUT_OF_BUDGET if self.steps >= limit else Outcome.STALLED)
+                if solution.certificate.worst_outcome is Outcome.CONVERGED:
                     # The primal is what a linear model's user sees, so go on while it gains and rounding allows.
-                    if self.settings.hard or slope.excess <= tol / 100 * fit.certificate.primal_objective:
-                        return fit
-                    best = fit
+                    if slope.excess <= tol / 100 * solution.certificate.primal[0]:
+                        return solution
+                    best = solution
                 if exhausted or self._free_slack(slope) < tol / 1e4:
-                    outcome = Outcome.OUT_OF_BUDGET if self.steps >= limit else Outcome.STALLED
-                    return best or replace(fit, certificate=replace(fit.certificate, outcome=outcome))
+                    return best or solution
             self._stiffen(slope)
+
+    def certify(self, slope: Slope, if_over_tol: Outcome) -> Solutions:
+        """Judge the alphas that the point implies by their own w, exactly as SMO's would be judged."""
+        problem, tol, w, imbalance = self.task.problem, self.settings.tol, slope.pull[:-1], abs(slope.pull[-1])
+        extremes = Extremes.over(self.partitions.map(passes.extremes, self.task, self.point, w))
+        state = (self.task, self.point, w, extremes.offsets)
+        sums = Sums.over(self.partitions.map(passes.sums, *state, tol))
+        noise = np.finfo(float).eps * self.radius**2 * slope.alpha / np.sqrt(max(slope.support, 1))
+        failures = {
+            if_over_tol: extremes.gap > tol,
+            Outcome.ROUNDING: noise > tol,
+            Outcome.UNBALANCED: imbalance > 1e-7 * slope.alpha,
+        }
+        outcome = next((each for each, failed in failures.items() if failed), Outcome.CONVERGED)
+        placement, centre = problem.place(extremes.offsets), self.task.form.centre
+        placement = placement._replace(intercept=placement.intercept - (0.0 if centre is None else w @ centre))
+        doubt = 2 * imbalance * max(abs(extremes.offsets[0]), abs(placement.intercept))  # the sum is not quite zero
+        ending, rounding = Ending(outcome, extremes.gap, noise, self.steps), Rounding(-doubt, doubt)
+        certificate = Certificate.of(problem, ending, placement, sums, rounding)
+        support = Support(Vectors.join([]), (partial(passes.vectors, *state),))
+        return Solutions(np.array([problem.output]), certificate, support, {problem.output: w})
 
     def _free_slack(self, slope: Slope) -> float:
         """Twice the mean slack of the free rows: about their largest."""
@@ -116,9 +132,8 @@ class _Newton:
             self.point = self.point.rebased()
         while True:
             slope = self.partitions.total(passes.slope, self.task, self.point)
-            if self.settings.hard:  # the imbalance moves one hull point by at most this much
-                width = np.linalg.norm(slope.pull[:-1]) + 2 * abs(slope.pull[-1]) * self.radius
-                hard_margin.require_margin(slope.alpha, width**2, self.radius)
+            norm = np.linalg.norm(slope.pull[:-1]) + 2 * abs(slope.pull[-1]) * self.radius  # with the imbalance mended
+            self.task.problem.require_bounded(slope.linear, norm**2, self.radius)
             gradient = np.append(self.point.w, 0.0) - slope.pull
             direction = self._direction(slope.curvature, gradient, self.point.stiffness)
             decrement = -float(gradient @ direction)
@@ -160,7 +175,7 @@ class _Newton:
         self.point = self.point._replace(theta=theta)
         state = {name: np.array(value) for name, value in (self.point._asdict() | {"steps": self.steps}).items()}
         self.monitor.offer("newton", lambda: state)
-        objective = slope.alpha - float(np.sum(self.point.w**2)) / 2
+        objective = slope.linear - float(np.sum(self.point.w**2)) / 2
         values = {"objective": objective, "gap": self._free_slack(slope), "n_support": slope.support}
         self.monitor.report(Event("newton", self.steps, values))
         return moved
@@ -190,13 +205,3 @@ class _Newton:
             if attempt >= 2 or max(secant, slopes[at]) <= 1.2 * slopes[at - 1]:
                 return float(low - derivatives[at - 1] / secant)
         return low
-
-
-def _certify(partitions: Partitions, task: Task, point: Point, w: Array, settings: SvmSettings, steps: int) -> PairFit:
-    """Judge the alphas that `point` implies by their own w, exactly as SMO's would be judged."""
-    balances = partitions.map(passes.balance, task, point, w)
-    intercept, gap = intercept_of(balances), Extremes.over([each.extremes for each in balances]).gap
-    sums = Sums.over(partitions.map(passes.sums, task, point, w, intercept, settings.tol))
-    certificate = Certificate(Outcome.CONVERGED if gap <= settings.tol else Outcome.STALLED, gap, sums, settings.hard)
-    shift = 0.0 if task.form.centre is None else float(w @ task.form.centre)
-    return PairFit(Implied(task, point, w, intercept), intercept - shift, certificate, steps=steps, w=w)

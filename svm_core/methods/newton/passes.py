@@ -9,10 +9,12 @@ from svm_core.jit import compiled
 from svm_core.kernels.form import KernelForm
 from svm_core.kernels.rows import Rows, add_row, dot_row
 from svm_core.kernels.simd import item
-from svm_core.methods.settings import Pair
+from svm_core.methods.conclusion import vectors_of
+from svm_core.methods.solutions import Vectors
 from svm_core.partitions.partition import Partition
-from svm_core.problems.certificate import Balance, Sums
-from svm_core.solver.variables import Variables
+from svm_core.problems.certificate import Sums
+from svm_core.problems.problem import Problem
+from svm_core.solver.variables import Extremes, Variables
 from svm_core.stored.matrices import Array
 
 LINE_BINS = 256
@@ -20,7 +22,7 @@ LINE_BINS = 256
 
 @dataclass(frozen=True)
 class Task:
-    pair: Pair
+    problem: Problem
     form: KernelForm
     token: str
 
@@ -55,44 +57,47 @@ class Slope(NamedTuple):
     free_slack: float  # weighted
     excess: float  # (C - alpha) * slack over the free rows: the duality gap that smoothing leaves
     support: float
+    linear: float  # p'beta
 
 
 class _Block(NamedTuple):
+    """One entry for each variable. Its slack is y * (p - g), with y the sign of its box."""
+
     rows: Rows
-    positions: Array
     y: Array
+    linear: Array
     weights: Array
 
 
 def _block(partition: Partition, task: Task) -> _Block:
     def build() -> _Block:
-        positions, y, _, _ = task.pair.terms(partition)
-        rows = task.form.rows(partition.features(positions))
-        return _Block(rows, positions, y, task.pair.weighting.of(partition)[positions])
+        terms = task.problem.terms(partition)
+        rows = task.form.rows(partition.features(terms.positions))
+        return _Block(rows, 1.0 - 2 * terms.sides, terms.linear, terms.weights)
 
     return partition.remember("rows", task.token, build)
 
 
 def _slacks(block: _Block, point: Point) -> Array:
-    """1 - y g. Every pass takes it from here, so that all round alike."""
-    slacks, index = np.ones(len(block.y)), np.arange(len(block.y))
+    """Every pass takes them from here, so that all round alike."""
+    residuals, index = block.linear, np.arange(len(block.y))
     for part in (point.base, point.theta):
         if part.any():
-            slacks -= block.y * (block.rows.times(part[:-1].copy(), index) + part[-1])
-    return slacks
+            residuals = residuals - (block.rows.times(part[:-1].copy(), index) + part[-1])
+    return np.asarray(block.y * residuals)
 
 
-def extent(partition: Partition, task: Task) -> tuple[float, int, int, int]:
-    """The largest squared norm, the features, and the rows of each class."""
-    positions, y, _, _ = task.pair.terms(partition)
-    X = partition.features(positions)
-    return task.form.norms(X).max(initial=0), X.shape[1], int(np.sum(y < 0)), int(np.sum(y > 0))
+def extent(partition: Partition, task: Task) -> tuple[float, int, Array]:
+    """The largest squared norm, the features, and the variables on each side."""
+    terms = task.problem.terms(partition)
+    norms = task.form.norms(partition.features(terms.positions))
+    return norms.max(initial=0), partition.width, np.bincount(terms.sides, minlength=2)
 
 
 def slope(partition: Partition, task: Task, point: Point) -> Slope:
-    rows, _, y, weights = block = _block(partition, task)
-    pulls, totals, free = np.zeros((2, rows.width + 1)), np.zeros(5), np.empty(len(y), np.int64)
-    count = _slope(rows, y, weights, task.pair.C, point.stiffness, _slacks(block, point), pulls, totals, free)
+    rows, y, _, weights = block = _block(partition, task)
+    pulls, totals, free = np.zeros((2, rows.width + 1)), np.zeros(6), np.empty(len(y), np.int64)
+    count = _slope(block, task.problem.C, point.stiffness, _slacks(block, point), pulls, totals, free)
     return Slope(pulls[0] + pulls[1], pulls[1], second_moments(rows, free[:count], weights[free[:count]]), *totals)
 
 
@@ -114,40 +119,34 @@ def line_edges(low: float, high: float) -> Array:
 
 def line(partition: Partition, task: Task, point: Point, direction: Array, low: float, high: float) -> Array:
     """Along `direction`, the loss's derivative at `line_edges[e]` is the sum over bins up to e of [0] + [1] * t."""
-    rows, _, y, weights = block = _block(partition, task)
-    bins = np.zeros((2, LINE_BINS + 1))
-    _line(rows, y, weights, task.pair.C, point.stiffness, _slacks(block, point), direction.copy(), low, high, bins)
+    block, bins = _block(partition, task), np.zeros((2, LINE_BINS + 1))
+    _line(block, task.problem.C, point.stiffness, _slacks(block, point), direction.copy(), low, high, bins)
     return bins
 
 
 def variables_at(partition: Partition, task: Task, point: Point, w: Array) -> Variables:
     """The dual variables that `point` implies, with their gradient under `w`."""
-    rows, positions, y, weights = block = _block(partition, task)
-    index, bound = np.arange(len(y)), y * task.pair.C * weights
-    beta = y * np.clip(point.stiffness * _slacks(block, point), 0, task.pair.C) * weights
-    return Variables(positions, beta, np.minimum(bound, 0), np.maximum(bound, 0), y - rows.times(w.copy(), index))
+    block, variables = _block(partition, task), task.problem.variables(partition)
+    variables.beta = block.y * np.clip(point.stiffness * _slacks(block, point), 0, task.problem.C) * block.weights
+    variables.gradient -= block.rows.times(w.copy(), np.arange(len(variables)))
+    return variables
 
 
-def balance(partition: Partition, task: Task, point: Point, w: Array) -> Balance:
-    return Balance.of(variables_at(partition, task, point, w))
+def extremes(partition: Partition, task: Task, point: Point, w: Array) -> Extremes:
+    return variables_at(partition, task, point, w).extremes()
 
 
-def sums(partition: Partition, task: Task, point: Point, w: Array, intercept: float, tol: float) -> Sums:
-    return Sums.of(variables_at(partition, task, point, w), intercept, tol)
+def sums(partition: Partition, task: Task, point: Point, w: Array, offsets: Array, tol: float) -> Sums:
+    return Sums.of(variables_at(partition, task, point, w), offsets, 1.0, tol)
+
+
+def vectors(task: Task, point: Point, w: Array, offsets: Array, partition: Partition) -> Vectors:
+    return vectors_of(task.problem, variables_at(partition, task, point, w), offsets)
 
 
 @compiled
-def _slope(
-    rows: Rows,
-    y: Array,
-    weights: Array,
-    C: float,
-    stiffness: float,
-    slacks: Array,
-    pulls: Array,
-    totals: Array,
-    free: Array,
-) -> int:
+def _slope(block: _Block, C: float, stiffness: float, slacks: Array, pulls: Array, totals: Array, free: Array) -> int:
+    rows, y, weights = block.rows, block.y, block.weights
     count = 0
     for row in range(len(y)):
         slack = slacks[row]
@@ -159,6 +158,7 @@ def _slope(
         pulls[int(is_free), rows.width] += alpha * y[row]
         totals[0] += alpha
         totals[4] += 1
+        totals[5] += alpha * y[row] * block.linear[row]
         if is_free:
             free[count] = row
             count += 1
@@ -170,18 +170,10 @@ def _slope(
 
 @compiled
 def _line(
-    rows: Rows,
-    y: Array,
-    weights: Array,
-    C: float,
-    stiffness: float,
-    slacks: Array,
-    direction: Array,
-    low: float,
-    high: float,
-    bins: Array,
+    block: _Block, C: float, stiffness: float, slacks: Array, direction: Array, low: float, high: float, bins: Array
 ) -> None:
     """A row's term is -alpha(t) * rate, where its slack is slack - t * rate. It has a kink at each clip."""
+    rows, y, weights = block.rows, block.y, block.weights
     width, density, constant, gain = C / stiffness, LINE_BINS / np.log(high / low), 0.0, 0.0
     for row in range(len(y)):
         slack = slacks[row]

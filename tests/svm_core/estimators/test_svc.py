@@ -146,7 +146,7 @@ def test_two_rows_with_a_huge_shared_value():
 def test_sparse_rows_too_far_from_the_origin_to_certify_are_not_called_converged():
     X, y = noisy(60, 2)
     with pytest.warns(ConvergenceWarning, match="rounding"):
-        SVC(gamma=1).fit(sparse.csr_array(np.hstack([X + 1e7, np.zeros((60, 20))])), y)
+        SVC(gamma=1).fit(sparse.csr_array(np.hstack([X + 1e7, np.zeros((60, 5000))])), y)
 
 
 def test_an_overflow_is_named():

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from svm_core.kernels.cpu import Gram, kernel_matrix
 from svm_core.kernels.form import KernelForm
+from svm_core.kernels.sources import gram_between, kernel_matrix
 from svm_core.stored.kernel import KERNELS, Kernel
 from tests import reference
 
@@ -36,7 +36,7 @@ def test_every_form_gives_the_same_product_on_any_number_of_threads(form, dtype,
     X, weights = draw.normal(size=(3000, 30)) * (draw.random((3000, 30)) < 0.3), draw.normal(size=701)
     form = KernelForm(Kernel("rbf", 0.05), None, **{"sparse": False, "dtype": dtype} | form)
     rows, at, columns = form.rows(X), draw.permutation(3000)[:2500], draw.permutation(3000)[:701]
-    one, two = (Gram(form, rows, rows, threads).product(at, columns, weights) for threads in (1, 2))
+    one, two = (gram_between(form, rows, rows, threads).product(at, columns, weights) for threads in (1, 2))
     np.testing.assert_allclose(one, reference.kernel(X[at], X[columns], gamma=0.05) @ weights, atol=error)
     np.testing.assert_array_equal(one, two)
 
@@ -53,7 +53,7 @@ def test_a_product_of_more_than_two_to_the_31_values():
     form = KernelForm(Kernel("rbf"), None, False)
     index = np.arange(len(X))
     assert len(X) ** 2 > 2**31
-    found = Gram(form, form.rows(X), form.rows(X), 2).product(index, index, np.ones(len(X)))
+    found = gram_between(form, form.rows(X), form.rows(X), 2).product(index, index, np.ones(len(X)))
     np.testing.assert_allclose(found, len(X) / 2 * (1 + np.exp(-1)), rtol=1e-12)
 
 

@@ -7,10 +7,10 @@ import dask
 import dask.array as da
 import numpy as np
 from sklearn.utils import check_array
-from sklearn.utils.multiclass import check_classification_targets
 
 from pipeline.cluster.partitioning import Block
-from svm_core.estimators.base import canonical
+from svm_core.estimators.base import checked_target
+from svm_core.estimators.inputs import canonical, row_weights
 from svm_core.stored.matrices import Array, Matrix, is_sparse, size_in_bytes, to_sparse
 from svm_core.weights import MOST_CLASSES
 
@@ -53,9 +53,7 @@ def aligned_sources(X: Any, y: Any, weights: Any) -> tuple[list[Any], list[Any],
 
 
 def distinct_labels(y: Array) -> Array:
-    if y.dtype.kind not in "biu":
-        check_classification_targets(y)
-    return np.unique(y)[: MOST_CLASSES + 1]
+    return np.unique(checked_target(y, "classes"))[: MOST_CLASSES + 1]
 
 
 def bytes_per_row(source: tuple[int, Matrix, Array, Array | None]) -> float:
@@ -67,15 +65,13 @@ def checked_rows(X: Matrix) -> Matrix:
     return canonical(check_array(X, accept_sparse="csr", dtype=[np.float64, np.float32], ensure_min_samples=0))
 
 
-def read_source(classes: Array, source: tuple[int, Matrix, Array, Array | None]) -> Iterator[Block]:
+def read_source(classes: Array | None, source: tuple[int, Matrix, Array | None, Array | None]) -> Iterator[Block]:
+    """Without `classes`, a y is a regression's."""
     first, X, y, weights = source
-    block = {
-        "X": checked_rows(X),
-        "codes": np.searchsorted(classes, y).astype(np.int16),
-        "row_ids": first + np.arange(len(y)),
-    }
-    if weights is not None:
-        block["weights"] = check_array(
-            weights, ensure_2d=False, dtype=np.float64, ensure_non_negative=True, input_name="sample_weight"
-        )
-    yield block
+    rows = X.shape[0]
+    block = {"X": checked_rows(X), "codes": np.zeros(rows, np.int16), "row_ids": first + np.arange(rows)}
+    if y is not None and classes is not None:
+        block["codes"] = np.searchsorted(classes, y).astype(np.int16)
+    elif y is not None:
+        block["targets"] = checked_target(y, "values")
+    yield block if weights is None else block | {"weights": row_weights(weights, rows)}

@@ -8,10 +8,11 @@ import dask.array as da
 import numpy as np
 from dask.utils import parse_bytes
 
-from pipeline.train.dask_arrays import row_blocks
-from svm_core.estimators.base import canonical
-from svm_core.kernels.cpu import kernel_matrix
-from svm_core.stored.kernel import KERNELS, Kernel
+from pipeline.arrays.blocks import row_blocks
+from svm_core import rules
+from svm_core.estimators.inputs import canonical
+from svm_core.kernels.sources import kernel_matrix
+from svm_core.stored.kernel import Kernel
 from svm_core.stored.matrices import Array, Matrix, is_sparse
 
 
@@ -30,15 +31,11 @@ def gram(
 
     ``gamma`` defaults to 1 / features; ``sigma`` sets it to 1 / sigma**2.
     """
-    if kernel not in KERNELS:
-        raise ValueError(f"kernel must be one of {KERNELS}, not {kernel!r}")
-    if gamma is not None and sigma is not None:
-        raise ValueError("give sigma or gamma, not both")
-    for name, value in (("gamma", gamma), ("sigma", sigma)):
-        if value is not None and (isinstance(value, str) or not 0 < value < math.inf):
-            raise ValueError(f"{name} must be a positive number, not {value!r}")
-    if degree < 0 or degree != int(degree):
-        raise ValueError(f"degree must be a whole number that is not negative, not {degree!r}")
+    whole = int(degree) if isinstance(degree, float) and degree % 1 == 0 else degree
+    shape = {"kernel": kernel, "sigma": sigma, "degree": whole, "coef0": coef0} | (
+        {} if gamma is None else {"gamma": gamma}
+    )
+    rules.check(shape, "gram", rules.RULES | {"gamma": rules.POSITIVE})
     side = max(1, math.isqrt(parse_bytes(chunk_bytes) // 8))
     X = _cut(row_blocks(X), side)
     Y = X if Y is None else _cut(row_blocks(Y), side)

@@ -12,12 +12,13 @@ from svm_core.monitor import Monitor
 from svm_core.partitions.interface import InMemory
 from svm_core.partitions.partition import Weighting
 from svm_core.partitions.stores import DiskStore
+from svm_core.problems.classification import Classification
 from svm_core.solver.descent import Descent
 from svm_core.stored.kernel import Kernel
 from svm_core.training import train
 from tests.samples import noisy
 
-RBF = SvmSettings(Kernel("rbf", 0.3), C=2.0, max_rows=256)
+RBF = SvmSettings(Kernel("rbf", 0.3), Classification(C=2.0), max_rows=256)
 
 
 class Recorder(Monitor):
@@ -48,15 +49,15 @@ def test_no_solve_ever_holds_more_than_max_rows(monkeypatch):
     )
     X, y = noisy(3000)
     trained = fit(X, y, partitions=InMemory.of(X, y, None, 2, 1000))
-    assert max(sizes) <= RBF.max_rows < trained.metrics["n_support"] / 3
+    assert max(sizes) <= RBF.max_rows < trained.fit.metrics["n_support"] / 3
 
 
 def test_rounds_report_a_rising_objective_that_ends_at_the_certificate():
     trained = fit(*noisy(3000), monitor=(recorder := Recorder()))
     rounds = [event.values for event in recorder.events if event.stage == "round"]
     assert (np.diff([each["objective"] for each in rounds]) > 0).all()
-    assert rounds[-1]["objective"] == pytest.approx(trained.metrics["dual_objective"], rel=1e-6)
-    assert rounds[-1]["n_support"] == trained.metrics["n_support"]
+    assert rounds[-1]["objective"] == pytest.approx(trained.fit.metrics["dual_objective"], rel=1e-6)
+    assert rounds[-1]["n_support"] == trained.fit.metrics["n_support"]
     assert [event.step for event in recorder.events if event.stage == "level"][:2] == [0, 1]
 
 
@@ -90,7 +91,9 @@ def test_a_fit_resumes_from_any_checkpoint_with_less_to_do(settings, classes, st
 def test_lost_gradients_are_rebuilt_at_any_step(monkeypatch):
     (X, y), calls, open_scan = noisy(3000), count(), scan.open_scan
     monkeypatch.setattr(scan, "open_scan", lambda *arguments: None if next(calls) % 97 == 50 else open_scan(*arguments))
-    assert fit(X, y).metrics["dual_objective"] == pytest.approx(SVC(C=2, gamma=0.3).fit(X, y).dual_objective_, rel=1e-6)
+    assert fit(X, y).fit.metrics["dual_objective"] == pytest.approx(
+        SVC(C=2, gamma=0.3).fit(X, y).dual_objective_, rel=1e-6
+    )
 
 
 @pytest.mark.parametrize("settings", [RBF, SvmSettings(Kernel("linear"), max_rows=256), PerceptronSettings()])
@@ -112,5 +115,5 @@ def test_a_small_pair_that_outlasts_its_time_slice_goes_on_as_a_cascade(monkeypa
     monkeypatch.setattr("svm_core.multiclass.SLICE_SECONDS", 0)
     X, y = noisy(600, classes=3)
     trained = fit(X, y, SvmSettings(Kernel("rbf", 0.3), max_rows=1000))
-    assert trained.metrics["feedback_rounds"] > 0
-    assert trained.metrics["dual_objective"] == pytest.approx(SVC(gamma=0.3).fit(X, y).dual_objective_, rel=1e-6)
+    assert trained.fit.metrics["feedback_rounds"] > 0
+    assert trained.fit.metrics["dual_objective"] == pytest.approx(SVC(gamma=0.3).fit(X, y).dual_objective_, rel=1e-6)

@@ -1,0 +1,1 @@
+"""The Python interface on Dask arrays: reading Parquet, the Gram matrix, and the estimators."""

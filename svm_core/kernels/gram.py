@@ -1,0 +1,82 @@
+"""The one interface to kernel values. `sources` chooses what stands behind it."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from svm_core.jit import compiled
+from svm_core.kernels.simd import VECTOR_BYTES, aligned_zeros
+from svm_core.stored.matrices import Array, Matrix
+
+
+def padded(count: int, dtype: Any) -> int:
+    """`count`, rounded up to whole vectors."""
+    step = VECTOR_BYTES // np.dtype(dtype).itemsize
+    return -(-count // step) * step
+
+
+class Gram(ABC):
+    """K(rows, columns). Methods take int64 indices into both, so that no subset is ever copied.
+
+    One solve at a time may use it.
+    """
+
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        self._tile_memory = np.zeros(0, dtype)
+        self._tile_rows = np.zeros(0, np.int64)
+
+    def product(self, rows: Array, columns: Array, weights: Array) -> Array:
+        """K[rows, columns] @ weights, in float64. An index that follows its equal is computed once."""
+        if _repeats(columns):
+            starts = run_starts(columns)
+            totals = np.add.reduceat(weights, starts)
+            columns, weights = columns[starts[totals != 0]], totals[totals != 0]
+        if not len(rows) or not len(columns):
+            return np.zeros(len(rows))
+        if not _repeats(rows):
+            return self.distinct_product(rows, columns, weights)
+        starts = run_starts(rows)
+        return np.repeat(self.distinct_product(rows[starts], columns, weights), np.diff(starts, append=len(rows)))
+
+    def tile(self, rows: Array) -> Array:
+        """K[rows, rows], with `padded` columns. It is valid until the next call."""
+        shape = (len(rows), padded(len(rows), self.dtype))
+        if len(self._tile_memory) < shape[0] * shape[1]:
+            self._tile_memory = aligned_zeros(shape[0] * shape[1], self.dtype)
+        tile = self._tile_memory[: shape[0] * shape[1]].reshape(shape)
+        if not np.array_equal(rows, self._tile_rows):
+            self.fill(rows, rows, tile)
+            self._tile_rows = rows
+        return tile
+
+    @abstractmethod
+    def distinct_product(self, rows: Array, columns: Array, weights: Array) -> Array:
+        """`product`, for rows and columns that are not empty."""
+
+    @abstractmethod
+    def fill(self, rows: Array, columns: Array, out: Array) -> None:
+        """out[j, i] = K[rows[i], columns[j]]; `out` has `padded(len(rows))` columns."""
+
+    def products(self, count: int, weights: Matrix) -> Array:
+        """K[:count] @ weights, for CSR weights of shape (columns, outputs)."""
+        rows, outputs = np.arange(count), weights.T.tocsr()
+        return np.column_stack([self.product(rows, each.indices.astype(int), each.data) for each in _lines(outputs)])
+
+
+def _lines(matrix: Matrix) -> list[Matrix]:
+    return [matrix[at : at + 1] for at in range(matrix.shape[0])]
+
+
+def run_starts(index: Array) -> Array:
+    """Where each run of equal indices begins."""
+    return np.flatnonzero(np.diff(index, prepend=-1))
+
+
+@compiled
+def _repeats(index: Array) -> bool:
+    found = False
+    for at in range(len(index) - 1):
+        found |= index[at] == index[at + 1]
+    return found

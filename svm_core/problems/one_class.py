@@ -1,0 +1,27 @@
+"""The one-class SVM (Schölkopf, Platt, Shawe-Taylor, Smola and Williamson, 2001), scaled as in LIBSVM.
+
+primal:  minimise |w|^2 / 2 - nu sum(weight) rho + sum(weight slack)  subject to  w'x >= rho - slack
+dual:    0 <= beta <= weight,  p = 0,  sum(beta) = nu sum(weight)
+
+The model is g(x) = w'x - rho, which is negative for an outlier.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from svm_core.partitions.partition import Partition
+from svm_core.problems.problem import Problem, Terms
+
+
+@dataclass(frozen=True, kw_only=True)
+class OneClass(Problem):
+    nu: float
+
+    def terms(self, partition: Partition) -> Terms:
+        positions, weights = self.members(partition)
+        return Terms(positions, np.zeros(len(positions), np.int8), np.zeros(len(positions)), weights)
+
+    @property
+    def fills(self) -> tuple[float, ...]:
+        return (self.nu,)
