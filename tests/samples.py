@@ -87,3 +87,10 @@ def payments_table(rows=6000, seed=0):
             "outcome": np.where(y, "fraud", "ok"),
         }
     )
+
+
+def curved(rows, features=5, seed=0, noise=0.3):
+    """A smooth target with noise."""
+    draw = np.random.default_rng(seed)
+    X = draw.normal(size=(rows, features))
+    return X, X[:, 0] + np.sin(2 * X[:, 1]) + noise * draw.normal(size=rows)
