@@ -51,7 +51,10 @@ def conclude(
     sums, gap = Sums.over([share.sums for share in shares]), findings.extremes.gap
     if outcome not in (Outcome.CONVERGED, Outcome.OUT_OF_TIME) and settings.max_steps is None:
         problem.explain_stop(gap, sums)
-    ending, placement = Ending(outcome, gap, findings.noise, steps, rounds), problem.place(findings.extremes.offsets)
+    ending, placement = (
+        Ending(outcome, gap, findings.noise, steps, rounds),
+        problem.place(problem.offsets(findings.extremes)),
+    )
     certificate = Certificate.of(problem, ending, placement, sums, findings.rounding)
     vectors = shares[0].vectors if len(shares) == 1 else Vectors.join([share.vectors for share in shares])
     return Solutions(np.array([problem.output]), certificate, Support(vectors))

@@ -107,7 +107,7 @@ def _by_smo(
     problem.start(variables := problem.variables(partition))
     budget = Budget(limit := settings.step_limit(len(variables)), deadline)
     outcome, findings = converge(Whole(source(), problem, variables, settings, budget, threads), settings.tol)
-    share = Share.of(problem, variables, findings.extremes.offsets, settings.tol)
+    share = Share.of(problem, variables, problem.offsets(findings.extremes), settings.tol)
     return conclude(problem, settings, outcome, findings, [share], limit - budget.steps)
 
 

@@ -12,6 +12,8 @@ import numpy as np
 
 from svm_core.partitions.partition import Partition
 from svm_core.problems.problem import Problem, Terms
+from svm_core.solver.variables import Extremes
+from svm_core.stored.matrices import Array
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,3 +27,7 @@ class OneClass(Problem):
     @property
     def fills(self) -> tuple[float, ...]:
         return (self.nu,)
+
+    def offsets(self, extremes: Extremes) -> Array:
+        """Rows on the frontier go inside it. Left to rounding, a row with many copies there could far exceed nu."""
+        return np.asarray(np.maximum(extremes.offsets, extremes.top * (1 + 1e-10 * np.sign(extremes.top)) + 1e-12))

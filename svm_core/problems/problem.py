@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 import numpy as np
 
 from svm_core.partitions.partition import Partition, Weighting, keys_of, positions_of
-from svm_core.solver.variables import Variables
+from svm_core.solver.variables import Extremes, Variables
 from svm_core.stored.matrices import Array
 from svm_core.weights import require_weight
 
@@ -58,8 +58,11 @@ class Problem(ABC):
         """The fixed sums, each as a share of its group's bounds. With two, a variable's group is its side."""
         return (0.0,)
 
+    def offsets(self, extremes: Extremes) -> Array:
+        """The multipliers of the fixed sums. Within the KKT gap, they are a choice."""
+        return extremes.offsets
+
     def place(self, offsets: Array) -> Placement:
-        """From the multipliers of the fixed sums."""
         return Placement(offsets[0])
 
     def primal(self, sums: "Sums") -> Any:

@@ -49,7 +49,7 @@ class Feedback:
         self._scan_all(self.scans.plan.in_float64())
 
     def shares(self, findings: Findings) -> list[Share] | None:
-        return self.scans.shares(findings.extremes.offsets)
+        return self.scans.shares(self.scans.plan.problem.offsets(findings.extremes))
 
     def _round(self, tol: float) -> bool:
         scans, progress, plan = self.scans, self.progress, self.scans.plan

@@ -39,7 +39,7 @@ def test_estimator_conventions(estimator, check):
     check(estimator)
 
 
-@pytest.mark.parametrize("kind", [SVC, NuSVC, SVR, NuSVR])  # one-class labels on the frontier are a matter of rounding
+@pytest.mark.parametrize("kind", SVMS)
 @pytest.mark.parametrize("name", WEIGHTS_AS_REPEATS)
 def test_with_a_fixed_gamma_and_a_tight_tol_weights_are_repeats(kind, name):
     from sklearn.utils import estimator_checks

@@ -1,9 +1,10 @@
+from dataclasses import replace
 from itertools import count
 
 import numpy as np
 import pytest
 
-from svm_core import SVC
+from svm_core import SVC, training
 from svm_core.linear.logistic import LogisticSettings
 from svm_core.linear.perceptron import PerceptronSettings
 from svm_core.methods.cascade import scan
@@ -13,10 +14,13 @@ from svm_core.partitions.interface import InMemory
 from svm_core.partitions.partition import Weighting
 from svm_core.partitions.stores import DiskStore
 from svm_core.problems.classification import Classification
+from svm_core.problems.nu_regression import NuRegression
+from svm_core.problems.one_class import OneClass
+from svm_core.problems.regression import Regression
 from svm_core.solver.descent import Descent
 from svm_core.stored.kernel import Kernel
 from svm_core.training import train
-from tests.samples import noisy
+from tests.samples import curved, noisy
 
 RBF = SvmSettings(Kernel("rbf", 0.3), Classification(C=2.0), max_rows=256)
 
@@ -50,6 +54,31 @@ def test_no_solve_ever_holds_more_than_max_rows(monkeypatch):
     X, y = noisy(3000)
     trained = fit(X, y, partitions=InMemory.of(X, y, None, 2, 1000))
     assert max(sizes) <= RBF.max_rows < trained.fit.metrics["n_support"] / 3
+
+
+@pytest.mark.parametrize("shrinking", [True, False])
+def test_rounds_set_rows_aside_only_with_shrinking(shrinking):
+    fit(*noisy(3000), replace(RBF, shrinking=shrinking), recorder := Recorder())
+    assert (min(event.values.get("active_rows", 3000) for event in recorder.events) < 3000) == shrinking
+
+
+@pytest.mark.parametrize("problem", [Regression(epsilon=0.1), NuRegression(nu=0.5), OneClass(nu=0.3)])
+def test_the_other_formulations_resume_and_spill(problem, tmp_path):
+    (X, y), settings = curved(1500), replace(RBF, problem=problem)
+
+    def solve(monitor, on_disk=False):
+        partitions = InMemory.of(X, np.zeros(1500, int), None, 2, 300, y)
+        for partition in partitions.partitions if on_disk else ():
+            arrays, partition.store = partition.store, DiskStore(str(tmp_path))
+            partition.store.update(arrays)
+        return training.fit(partitions, settings, Weighting(np.ones(1)), monitor).machine.decide(X)
+
+    whole = solve(Monitor())
+    np.testing.assert_array_equal(solve(Monitor(), on_disk=True), whole)
+    for stop_at in (1, 6):
+        with pytest.raises(KeyboardInterrupt):
+            solve(first := Recorder(stop_at=stop_at))
+        np.testing.assert_allclose(solve(Recorder(first.states)), whole, atol=5e-3)
 
 
 def test_rounds_report_a_rising_objective_that_ends_at_the_certificate():

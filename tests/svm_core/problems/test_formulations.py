@@ -132,6 +132,13 @@ def test_nu_lies_between_the_shares_of_bounded_vectors_and_of_all(kind, nu):
     assert np.sum(alpha >= alpha.max() * (1 - 1e-12)) <= nu * 1500 + 1e-9 <= len(alpha) + 2e-9
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_copies_of_a_row_on_the_frontier_are_not_outliers(seed):
+    X = np.abs(curved(600, 2, seed)[0])
+    X = np.vstack([X, np.full((300, 2), -0.3)])
+    assert 0.03 < np.mean(svm_core.OneClassSVM(nu=0.05, gamma=0.1).fit_predict(X) == -1) <= 0.05
+
+
 def test_nu_with_many_classes_probabilities_and_the_cascade():
     X, y = noisy(600, classes=3)
     peer = svm.NuSVC(tol=1e-7, decision_function_shape="ovo").fit(X, y).decision_function(X)
