@@ -5,7 +5,7 @@ SUITE ?= kernel
 BIN := $(VENV)/bin
 INSTALL = $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: install demo test test-slow test-stack lint bench
+.PHONY: install demo test test-slow test-stack coverage lint bench
 
 install: $(VENV)/.installed
 
@@ -28,6 +28,9 @@ test: $(VENV)/.installed-dev
 
 test-slow: $(VENV)/.installed-dev
 	$(BIN)/python -m pytest -n 2 --dist worksteal -m slow $(ARGS)
+
+coverage: $(VENV)/.installed-dev
+	$(BIN)/python -m pytest -n 2 --dist worksteal --cov --cov-report=term:skip-covered $(ARGS)
 
 test-stack: $(VENV)/.installed-dev $(VENV)/.installed-server .stack/bin/weed
 	STACK_BIN=$(CURDIR)/.stack/bin $(BIN)/python -m pytest -m stack $(ARGS)
