@@ -61,12 +61,13 @@ def ours(folder: Path) -> tuple[float, int]:
     from pipeline.data.dataset import open_dataset
     from pipeline.prepare.examples import prepare
     from pipeline.prepare.roles import training_roles
+    from pipeline.prepare.targets import Classes
 
     config = load_config(["cluster.workers=2", "data.holdout=0"])
     with open_engine(config.cluster) as engine:
         for location in (folder / "part-0.parquet", folder):  # the first is a warm-up
             began, dataset = time.perf_counter(), open_dataset(str(location))
-            prepared = prepare(engine, dataset, training_roles(dataset, config.data), config)
+            prepared = prepare(engine, dataset, training_roles(dataset, config.data), Classes("label"), config)
             with engine.partitions(prepared.layout(engine, config)) as partitions:
                 assert partitions.total(len) == dataset.rows
         return time.perf_counter() - began, peak_bytes(psutil.Process()) >> 20

@@ -68,12 +68,13 @@ def test_the_guarded_nightly_job(processes, tmp_path):
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
-def test_the_python_examples_converge(page, tmp_path, monkeypatch):
+def test_the_python_examples_converge(page, tmp_path):
     write(frame_of(*noisy(300)), tmp_path / "data" / "part-0.parquet")
-    monkeypatch.chdir(tmp_path)
+    environment = os.environ | {"MLFLOW_TRACKING_URI": f"sqlite:///{tmp_path}/mlflow.db"}
     for block in blocks(page, "python"):
-        exec(block, names := {})
-        assert names["model"].converged_
+        subprocess.run(
+            [sys.executable, "-c", f"{block}assert model.converged_"], cwd=tmp_path, env=environment, check=True
+        )
 
 
 def test_the_cron_entry_speaks_only_when_something_is_wrong(tmp_path):

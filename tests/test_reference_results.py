@@ -1,5 +1,7 @@
 """Published and LIBSVM-reproduced results on public data. They skip where that data is absent."""
 
+import re
+
 import mlflow
 import numpy as np
 import pandas as pd
@@ -11,6 +13,7 @@ from tests.processes import ask, free_port, listening, wait_until
 from tests.samples import shared
 
 slow = pytest.mark.slow
+SVR = ("model.type=svr", "model.C=10", "model.gamma=0.2")
 
 
 def official(name):
@@ -40,6 +43,28 @@ def test_reference_results(train, data, scale, C, gamma, objective, accuracy):
         assert found["dual_objective"] == pytest.approx(objective, rel=1e-5)
     if accuracy:
         assert 100 * found["test_accuracy"] == pytest.approx(accuracy, abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("data", "settings", "objective", "metric", "value"),
+    [
+        pytest.param("california", SVR, 31481.07, "r2", 0.7921, marks=slow),
+        pytest.param("bike", SVR, 26809.89, "r2", 0.7157, marks=slow),
+        ("abalone", SVR, 10790.90, "r2", 0.5251),
+        ("mammography", ("model.type=one_class", "model.gamma=0.1"), -10429.08, "roc_auc", 0.7082),
+    ],
+)
+def test_regression_and_one_class_with_a_root_smaller_than_the_model(train, data, settings, objective, metric, value):
+    most = 400 if data == "mammography" else 2000
+    found = train(*official(data), *settings, "cascade.partitions=4", f"cascade.max_rows={most}").metrics
+    assert found["n_support"] > most
+    assert found["dual_objective"] == pytest.approx(objective, rel=1e-5)
+    assert found[f"test_{metric}"] == pytest.approx(value, abs=0.001)
+
+
+def test_a_gap_that_rounding_makes_meaningless_is_explained(train):
+    outcome = train(*official("adult"), "model.kernel=linear", "preprocess.scale=none", "model.C=0.1", code=4)
+    assert re.search(r"uncertain by .* over tol=0.001: .* scale the features", outcome.error)
 
 
 @pytest.mark.parametrize(("data", "floor"), [("adult", 0.85), pytest.param("nycflights13", 0.88, marks=slow)])

@@ -12,6 +12,7 @@ _FIT = (
     "n_features",
     "n_support",
     "margin",
+    "epsilon",
     "kkt_gap",
     "duality_gap",
     "epochs",
@@ -20,9 +21,10 @@ _FIT = (
 )
 _SCORES = (
     *("rows", "accuracy", "baseline_accuracy", "balanced_accuracy", "precision", "recall", "f1"),
-    *("average_precision", "roc_auc", "log_loss", "brier_score"),
+    *("average_precision", "roc_auc", "log_loss", "brier_score", "outlier_share"),
+    *("r2", "rmse", "baseline_rmse", "mae"),
 )
-_BY_SLICE = ("rows", "positive_rows", "accuracy", "precision", "recall", "f1")
+_BY_SLICE = ("rows", "positive_rows", "accuracy", "precision", "recall", "f1", "outlier_share", "r2", "rmse", "mae")
 
 
 def summary(result: dict[str, Any], carried: Sequence[str]) -> Iterator[str]:

@@ -51,7 +51,7 @@ def load_config(arguments: Sequence[str], defaults: Mapping[str, Any] | None = N
                 values[name] = value
     config = validate(values)
     for key in sorted(config.model.model_fields_set - config.model.used_keys):
-        kind = f"the {config.model.kernel} SVM" if config.model.type == "svm" else config.model.type
+        kind = f"the {config.model.name.replace('svm', 'SVM')}" if config.model.has_kernel else config.model.type
         log.warning("model.%s has no effect on %s", key, kind)
     return config
 

@@ -2,11 +2,12 @@
 
 import math
 import re
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from pipeline.config.rows import read_filters, read_span
+from svm_core.rules import RULES
 
 MOST_CANDIDATES = 1000
 
@@ -32,6 +33,17 @@ def _folded(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
 
 
+def _ruled(name: str) -> AfterValidator:
+    """The estimators' own rule for a parameter."""
+
+    def check(value: Any) -> Any:
+        if not RULES[name].holds(value):
+            raise ValueError(f"must be {RULES[name].words.removesuffix(', or None')}")
+        return value
+
+    return AfterValidator(check)
+
+
 Finite = Annotated[float, Field(allow_inf_nan=False)]
 Positive = Annotated[Finite, Field(gt=0)]
 Share = Annotated[Finite, Field(ge=0, le=1)]
@@ -42,8 +54,21 @@ Names = Annotated[list[Text], BeforeValidator(_listed), AfterValidator(_distinct
 Span = Annotated[str, BeforeValidator(read_span)]
 AnyCase = BeforeValidator(_folded)
 Metric = Annotated[
-    Literal["accuracy", "balanced_accuracy", "precision", "recall", "f1", "roc_auc", "average_precision"], AnyCase
+    Literal[
+        "accuracy",
+        "balanced_accuracy",
+        "precision",
+        "recall",
+        "f1",
+        "roc_auc",
+        "average_precision",
+        "r2",
+        "rmse",
+        "mae",
+    ],
+    AnyCase,
 ]
+KERNEL_TYPES = ("svm", "svr", "one_class")
 
 
 class Section(BaseModel):
@@ -93,19 +118,21 @@ class Preprocess(Section):
 
 
 class Model(Section):
-    type: Annotated[Literal["svm", "perceptron", "logistic", "lda"], AnyCase] = "svm"
-    kernel: Annotated[Literal["rbf", "linear", "poly", "sigmoid", "laplacian"], AnyCase] = "rbf"
-    C: Annotated[float, BeforeValidator(_infinity), Field(gt=0)] = 1.0
+    type: Annotated[Literal["svm", "svr", "one_class", "perceptron", "logistic", "lda"], AnyCase] = "svm"
+    kernel: Annotated[str, AnyCase, _ruled("kernel")] = "rbf"
+    C: Annotated[float, BeforeValidator(_infinity), _ruled("C")] = 1.0
+    nu: Annotated[float, _ruled("nu")] | None = None
+    epsilon: Annotated[float, _ruled("epsilon")] = 0.1
     gamma: Positive | Annotated[Literal["scale", "auto"], AnyCase] = "scale"
-    sigma: Annotated[Finite, Field(gt=1e-150, lt=1e150)] | None = None
-    degree: Annotated[Count, Field(le=1000)] = 3
-    coef0: Finite = 0.0
-    tol: Positive = 1e-3
+    sigma: Annotated[float, _ruled("sigma")] | None = None
+    degree: Annotated[Count, _ruled("degree")] = 3
+    coef0: Annotated[float, _ruled("coef0")] = 0.0
+    tol: Annotated[float, _ruled("tol")] = 1e-3
     max_iter: Count | None = None
     class_weight: Annotated[Literal["balanced"], AnyCase] | dict[str, Annotated[Finite, Field(ge=0)]] | None = None
     probability: bool = False
     batch_size: Count = 32
-    learning_rate: Positive = 1.0
+    learning_rate: Annotated[float, _ruled("learning_rate")] = 1.0
     max_epochs: Count | None = None
     average: bool = True
     shuffle: bool = True
@@ -123,25 +150,35 @@ class Model(Section):
     def _consistent(self) -> Self:
         if self.sigma is not None and self.gamma != "scale":
             raise ValueError("give model.sigma or model.gamma, not both")
-        if math.inf == self.C and self.type == "logistic":
-            raise ValueError("model.C=inf is the SVM's hard margin; logistic needs a finite model.C")
+        if math.inf == self.C and self.type in ("logistic", "svr"):
+            raise ValueError(f"model.C=inf is the SVM's hard margin; {self.type} needs a finite model.C")
         return self
 
     @property
     def used_keys(self) -> set[str]:
         """The keys that have an effect on this type of model."""
-        keys = {"type", "class_weight", "probability"}
-        if self.type == "perceptron":
-            return keys | {"batch_size", "learning_rate", "max_epochs", "average", "shuffle", "start_weights"}
-        if self.type != "svm":
-            return keys | ({"C", "tol", "max_iter"} if self.type == "logistic" else set())
-        shape = {"linear": set(), "poly": {"degree", "coef0"}, "sigmoid": {"coef0"}}.get(self.kernel, set())
-        return (
-            keys
-            | {"kernel", "C", "tol", "max_iter"}
-            | shape
-            | ({"gamma", "sigma"} if self.kernel != "linear" else set())
-        )
+        keys = {"type"} | (set() if self.type in ("svr", "one_class") else {"class_weight", "probability"})
+        keys |= {
+            "svm": {"nu"} if self.nu else {"nu", "C"},
+            "svr": {"nu", "C"} if self.nu else {"nu", "C", "epsilon"},
+            "one_class": {"nu"},
+            "perceptron": {"batch_size", "learning_rate", "max_epochs", "average", "shuffle", "start_weights"},
+            "logistic": {"C", "tol", "max_iter"},
+        }.get(self.type, set())
+        if not self.has_kernel:
+            return keys
+        keys |= {"kernel", "tol", "max_iter"} | ({"gamma", "sigma"} if self.kernel != "linear" else set())
+        return keys | {"poly": {"degree", "coef0"}, "sigmoid": {"coef0"}}.get(self.kernel, set())
+
+    @property
+    def has_kernel(self) -> bool:
+        return self.type in KERNEL_TYPES
+
+    @property
+    def name(self) -> str:
+        """Such as "rbf svm"."""
+        nu = "nu-" if self.nu and self.type != "one_class" else ""
+        return f"{self.kernel} {nu}{self.type}" if self.has_kernel else self.type
 
 
 class Threshold(Section):
@@ -168,7 +205,7 @@ class Threshold(Section):
 
 class Cascade(Section):
     partitions: Annotated[Count, Field(le=1_000_000)] | None = None
-    max_rows: Annotated[Count, Field(ge=4)] | None = None
+    max_rows: Annotated[Count, _ruled("max_rows")] | None = None
 
 
 class Cluster(Section):
@@ -214,6 +251,21 @@ class Checkpoint(Section):
     location: Text | None = None
 
 
+class Floor(NamedTuple):
+    key: str  # such as min_recall or max_rmse
+    limit: float
+
+    @property
+    def metric(self) -> str:
+        return self.key.partition("_")[2]
+
+    def failure(self, value: float) -> str | None:
+        least = self.key.startswith("min_")
+        if value >= self.limit if least else value <= self.limit:
+            return None
+        return f"test_{self.metric} is {value:.6g}, {'under' if least else 'over'} promotion.{self.key}={self.limit:g}"
+
+
 class Promotion(Section):
     metric: Metric = "accuracy"
     min_accuracy: Share | None = None
@@ -223,10 +275,13 @@ class Promotion(Section):
     min_f1: Share | None = None
     min_roc_auc: Share | None = None
     min_average_precision: Share | None = None
+    min_r2: Annotated[Finite, Field(le=1)] | None = None
+    max_rmse: Annotated[Finite, Field(ge=0)] | None = None
+    max_mae: Annotated[Finite, Field(ge=0)] | None = None
 
     @property
-    def floors(self) -> dict[str, float]:
-        return {key.removeprefix("min_"): value for key, value in self if key.startswith("min_") and value is not None}
+    def floors(self) -> list[Floor]:
+        return [Floor(key, value) for key, value in self if key != "metric" and value is not None]
 
 
 class Evaluate(Section):

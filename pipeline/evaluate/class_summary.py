@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from svm_core.partitions.partition import Partition
-from svm_core.stored.classifier import Classifier, Scores
+from svm_core.stored.classifier import Scores
 from svm_core.stored.matrices import Array
 
 SKETCH_VALUES = 200_000  # over all classes
@@ -103,8 +102,3 @@ def summarise_classes(scores: Scores, codes: Array, positive: int, values: int =
             [np.bincount(bins, each, RELIABILITY_BINS) for each in (None, claimed, right)]
         ).astype(float)
     return ClassSummary(confusion, rankings, margins, losses, reliability, positive)
-
-
-def summarise_partition(partition: Partition, classifier: Classifier, stride: int) -> ClassSummary:
-    rows = slice(None, None, stride)
-    return summarise_classes(classifier.score(partition.features(rows)), partition.codes[rows], classifier.positive)

@@ -13,6 +13,7 @@ from scipy.special import rel_entr
 
 from pipeline.prepare.sampling import RowSample
 from pipeline.prepare.statistics import Counts
+from svm_core.stored.class_model import ClassModel
 from svm_core.stored.columns import Categories, Column
 from svm_core.stored.inputs import Calendar, Category, Input, Number
 from svm_core.stored.matrices import Array, squared_norms
@@ -29,10 +30,8 @@ Drift = list[dict[str, str]]
 log = logging.getLogger(__name__)
 
 
-def profile_of(
-    model: Model, sample: RowSample, summaries: Mapping[str, Any], training: Array, test: Array | None
-) -> dict[str, Any]:
-    """`training` and `test` count rows by predicted class. A model treats unseen rows otherwise, so those are best."""
+def profile_of(model: Model, sample: RowSample, summaries: Mapping[str, Any]) -> dict[str, Any]:
+    """Of the columns. The task adds that of the predictions."""
     columns = {}
     for spec in model.preprocessor.inputs:
         column, summary = sample.columns[spec.name], summaries[spec.name]
@@ -43,23 +42,29 @@ def profile_of(
             columns[spec.name] |= _number_profile(_gauge(spec, column))
         if isinstance(spec, Number):
             columns[spec.name]["mean"] = float(summary.mean[0])
+    return {"rows": len(sample), "columns": columns}
+
+
+def class_profile(training: Array, test: Array | None) -> dict[str, Any]:
+    """Both count rows by predicted class. A model treats unseen rows otherwise, so those are best."""
     unseen = test is not None and bool(test.sum() >= LEAST_TEST_ROWS)
-    predicted = test if test is not None and unseen else training
-    return {"rows": len(sample), "columns": columns, "predicted": predicted.tolist(), "predicted_unseen": unseen}
+    return {"predicted": (test if test is not None and unseen else training).tolist(), "predicted_unseen": unseen}
 
 
-def drift_of(model: Model, sample: RowSample, predicted: Array | None = None) -> Drift:
-    """Of the model's columns that the sample has, and of its predictions if those are counted."""
+def value_profile(predictions: Array) -> dict[str, Any]:
+    return {"predictions": _number_profile(np.sort(predictions))}
+
+
+def drift_of(model: Model, sample: RowSample) -> Drift:
+    """Of the model's columns that the sample has."""
     if model.profile is None or not len(sample):
         return []
     inputs, found = model.preprocessor.inputs, []
-    judge = _Judge(BEYOND_CHANCE + 2 * np.log(len(inputs)))
+    judge = _judge_for(model)
     for spec in (spec for spec in inputs if spec.name in sample.columns):
         then, column = model.profile["columns"][spec.name], sample.columns[spec.name]
         if reasons := list(_changes(judge, spec, then, model.profile["rows"], column)):
             found.append({"column": spec.name, "reason": "; ".join(reasons)})
-    if predicted is not None and (reason := _moved_predictions(judge, model, predicted)):
-        found.append({"column": "prediction", "reason": reason})
     return found
 
 
@@ -83,6 +88,10 @@ class _Judge(NamedTuple):
         )
         distance = np.abs(now - then) * ((np.abs(now - then) > far) & (surprise > self.limit))
         return int(distance.argmax()) if distance.any() else None
+
+
+def _judge_for(model: Model) -> _Judge:
+    return _Judge(BEYOND_CHANCE + 2 * np.log(len(model.preprocessor.inputs)))
 
 
 def _changes(judge: _Judge, spec: Input, then: dict[str, Any], rows_then: int, column: Column) -> Iterator[str]:
@@ -178,13 +187,23 @@ def _category_changes(judge: _Judge, spec: Category, then: dict[str, Any], colum
         yield f"the share of {spec.categories[at]!r:.40} went from {shares[0][at]:.1%} to {shares[1][at]:.1%}"
 
 
-def _moved_predictions(judge: _Judge, model: Model, predicted: Array) -> str | None:
-    """For a rare class, doubling or halving is far."""
-    assert model.profile is not None
+def moved_values(model: Model, predictions: Array) -> Drift:
+    """`predictions` are a sample of a regression's."""
+    if model.profile is None or not len(predictions):
+        return []
+    changes = _number_changes(_judge_for(model), "values", model.profile["predictions"], np.sort(predictions))
+    return [{"column": "prediction", "reason": reason.partition(": ")[0]} for reason in changes][:1]
+
+
+def moved_classes(model: ClassModel, predicted: Array) -> Drift:
+    """`predicted` counts rows by class. For a rare class, doubling or halving is far."""
+    if model.profile is None or not predicted.any():
+        return []
     counts = np.array(model.profile["predicted"])
     then, now = counts / counts.sum(), predicted / predicted.sum()
     far = np.clip(np.minimum(then, now), 0.005, FAR) if model.profile["predicted_unseen"] else 2 * FAR
-    if (at := judge.moved(then, counts.sum(), now, predicted.sum(), far)) is None:
-        return None
+    if (at := _judge_for(model).moved(then, counts.sum(), now, predicted.sum(), far)) is None:
+        return []
     at = model.classifier.positive if len(then) == 2 else at
-    return f"the share of rows predicted as {model.classes[at]!r:.40} went from {then[at]:.1%} to {now[at]:.1%}"
+    reason = f"the share of rows predicted as {model.classes[at]!r:.40} went from {then[at]:.1%} to {now[at]:.1%}"
+    return [{"column": "prediction", "reason": reason}]

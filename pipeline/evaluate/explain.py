@@ -7,7 +7,6 @@ import pyarrow as pa
 from scipy import sparse
 
 from pipeline.prepare.sampling import RowSample
-from svm_core.stored.classifier import Scores
 from svm_core.stored.inputs import Category, Number
 from svm_core.stored.machines import KernelMachine
 from svm_core.stored.matrices import Array, Matrix, is_sparse, size_in_bytes, to_dense, to_sparse
@@ -21,9 +20,9 @@ REASONS = pa.list_(pa.struct([("column", pa.string()), ("effect", pa.float64())]
 
 def row_work(model: Model, X: Matrix) -> float:
     """About the multiply-adds of scoring one row like these."""
-    machine, values = model.classifier.machine, size_in_bytes(X) / 8 / max(X.shape[0], 1)
+    machine, values = model.machine, size_in_bytes(X) / 8 / max(X.shape[0], 1)
     vectors = machine.vectors.shape[0] if isinstance(machine, KernelMachine) else len(machine.intercepts)
-    return float((vectors + 100) * (values + 12) + 100 * len(model.classes) ** 2)
+    return float((vectors + 100) * (values + 12) + 200 * len(machine.intercepts))
 
 
 def importance(model: Model, sample: RowSample, training_rows: int, threads: int) -> list[dict[str, Any]]:
@@ -35,35 +34,33 @@ def importance(model: Model, sample: RowSample, training_rows: int, threads: int
     budget = max(SHARE_OF_TRAINING * training_rows, FREE_WORK / row_work(model, X))
     count = int(np.clip(budget / len(inputs), LEAST_ROWS, MOST_ROWS))
     X = X[: max(count, int(budget / 4))]
-    first = model.classifier.score(X, threads)
+    first = model.score(X, threads)
     tried = _most_associated(model, X, first.score)[: max(LEAST_COLUMNS, int(budget / count))]
     rows = _spread_over(first.score, count)
-    X, codes, donors = X[rows], first.codes[rows], np.random.default_rng(0).permutation(len(rows))
-    before, found = _followed(model, first, first.codes)[rows], {}
+    X, first, donors, found = X[rows], scores_at(first, rows), np.random.default_rng(0).permutation(len(rows)), {}
     for at in tried:
         span = model.preprocessor.spans[at]
-        after = model.classifier.score(_with_features(X, span, X[:, span][donors]), threads)
-        found[at] = float(np.abs(before - _followed(model, after, codes)).mean())
+        after = model.score(_with_features(X, span, X[:, span][donors]), threads)
+        found[at] = float(np.abs(first.score - model.rescored(after, first)).mean())
     order = sorted(range(len(inputs)), key=lambda at: -found.get(at, -1))
     return [{"column": inputs[at].name, "importance": found.get(at)} for at in order]
 
 
-def reasons(model: Model, X: Matrix, scores: Scores, count: int, threads: int) -> Any:
+def reasons(model: Model, X: Matrix, scores: Any, count: int, threads: int) -> Any:
     """For each row, the columns with the largest effect: its score, less that with the column at its training mean."""
     inputs, typical, before = model.preprocessor.inputs, _typical_row(model), scores.score
     effects = np.empty((X.shape[0], len(inputs)))
     for at, span in enumerate(model.preprocessor.spans):
-        after = model.classifier.score(_with_features(X, span, typical[:, span][np.zeros(X.shape[0], int)]), threads)
-        effects[:, at] = before - _followed(model, after, scores.codes)
+        after = model.score(_with_features(X, span, typical[:, span][np.zeros(X.shape[0], int)]), threads)
+        effects[:, at] = before - model.rescored(after, scores)
     top = np.argsort(-np.abs(effects), axis=1, kind="stable")[:, :count]
     names = pa.array([spec.name for spec in inputs]).take(top.ravel())
     pairs = pa.StructArray.from_arrays([names, np.take_along_axis(effects, top, 1).ravel()], ["column", "effect"])
     return pa.ListArray.from_arrays(np.arange(len(top) + 1) * top.shape[1], pairs, REASONS)
 
 
-def _followed(model: Model, scores: Scores, codes: Array) -> Array:
-    """The score; beyond two classes, that of the class first predicted."""
-    return scores.score if len(model.classes) == 2 else scores.leads[np.arange(len(codes)), codes]
+def scores_at(scores: Any, rows: Array) -> Any:
+    return scores._make(None if each is None else each[rows] for each in scores)
 
 
 def _spread_over(scores: Array, count: int) -> Array:

@@ -39,7 +39,7 @@ class Curve(NamedTuple):
         return float(np.diff(self.recall) @ self.precision[1:])
 
 
-def metrics_of(summary: ClassSummary, with_probabilities: bool, margins: bool = True) -> dict[str, float]:
+def metrics_of(summary: ClassSummary, margins: bool = True) -> dict[str, float]:
     if not summary.rows:
         return {"rows": 0}
     actual, predicted, right = (
@@ -63,7 +63,7 @@ def metrics_of(summary: ClassSummary, with_probabilities: bool, margins: bool = 
     if curves := [curve for curve in map(Curve.of, summary.rankings) if curve]:
         metrics["roc_auc"] = float(np.mean([curve.area for curve in curves]))
         metrics["average_precision"] = float(np.mean([curve.average_precision for curve in curves]))
-    if with_probabilities:
+    if summary.reliability.any():
         metrics["log_loss"], metrics["brier_score"] = (summary.losses / summary.rows).tolist()
     if margins and len((leads := reduce(operator.add, summary.margins)).values):
         shares = {"min": 0.0, "p05": 0.05, "p25": 0.25, "median": 0.5, "p75": 0.75, "p95": 0.95}

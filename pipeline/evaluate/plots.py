@@ -11,7 +11,7 @@ from pipeline.evaluate.class_summary import ClassSummary
 from pipeline.evaluate.drawing import caption, colours, log_scale, picture
 from pipeline.evaluate.metrics import Curve
 from svm_core.monitor import Event
-from svm_core.stored.model import Model
+from svm_core.stored.class_model import ClassModel
 
 MOST_CLASSES_DRAWN = 40
 MOST_COLUMNS_DRAWN = 15
@@ -47,7 +47,7 @@ def plot_convergence(events: Sequence[Event], tol: float, path: Path) -> None:
                 log_scale(axes)
 
 
-def plot_margins(summaries: Mapping[str, ClassSummary], model: Model, path: Path) -> None:
+def plot_margins(summaries: Mapping[str, ClassSummary], model: ClassModel, path: Path) -> None:
     """Each class is drawn as shares of its own rows, so that a rare one shows. Two classes share the score's axis;
     a few share one histogram; many get a strip each."""
     classes, is_svm, binary = model.classes, model.classifier.pairwise, len(model.classes) == 2

@@ -1,4 +1,4 @@
-"""Whether a model does better than one that gives every row the same class."""
+"""Whether a model does better than one that gives every row the same answer."""
 
 from enum import IntEnum
 
@@ -10,7 +10,7 @@ CLEAR_ERRORS = 2  # standard errors above a constant's balanced accuracy
 
 
 class Skill(IntEnum):
-    ONE_CLASS = 0
+    ONE_CLASS = 0  # it is such a model; stored models have these names
     NONE = 1
     DOUBTFUL = 2
     CLEAR = 3
@@ -28,12 +28,3 @@ class Skill(IntEnum):
         lead = np.sum(np.diag(summary.confusion)[present] / actual[present]) - 1
         error = np.sqrt(np.sum(shares * (1 - shares) / actual[present]))
         return cls.NONE if lead <= 1e-12 else cls.DOUBTFUL if lead < CLEAR_ERRORS * error else cls.CLEAR
-
-    @property
-    def words(self) -> str:
-        return (
-            "predicts one class for every row",
-            "does no better than a constant in balanced accuracy",
-            "does no better than a constant in balanced accuracy, as far as so few rows can tell",
-            "does better than a constant",
-        )[self]

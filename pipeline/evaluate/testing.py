@@ -2,27 +2,24 @@
 
 import logging
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from pipeline.cluster.engine import Engine
 from pipeline.data.chunks import Batch, Chunk
 from pipeline.data.dataset import Dataset
 from pipeline.errors import DataError
-from pipeline.evaluate.class_summary import ClassSummary, summarise_classes
-from pipeline.evaluate.metrics import metrics_of
+from pipeline.evaluate.explain import scores_at
 from pipeline.evaluate.slices import Slice, listed, require_few, slice_columns, slices_of
 from pipeline.prepare.examples import Examples, scoring_chunks
-from pipeline.prepare.labels import UNKNOWN
 from pipeline.prepare.roles import scoring_roles
 from pipeline.prepare.sampling import RowSample, select
 from pipeline.prepare.split import Split, no_rows_meet_the_filters
-from svm_core.stored.classifier import Classifier, Scores
+from pipeline.prepare.targets import Target
 from svm_core.stored.model import Model
 from svm_core.stored.preprocessor import Preprocessor
 
@@ -30,25 +27,25 @@ SLICE_VALUES = 20_000  # distinct scores that a slice's curves keep
 log = logging.getLogger(__name__)
 
 
+Summarise = Callable[..., Any]  # from a model's scores, the truth, and perhaps a size, to something that adds up
+
+
 @dataclass(frozen=True)
 class Scored:
     """What one pass over the test rows finds."""
 
-    summary: ClassSummary
-    slices: dict[Slice, ClassSummary]
+    summary: Any
+    slices: dict[Slice, Any]
     sample: RowSample
+    unknown: int  # rows with a label that the model lacks
 
     def __add__(self, other: "Scored") -> "Scored":
         both = {key: own + other.slices[key] for key, own in self.slices.items() if key in other.slices}
         require_few(slices := self.slices | other.slices | both)
-        return Scored(self.summary + other.summary, slices, self.sample + other.sample)
+        return Scored(self.summary + other.summary, slices, self.sample + other.sample, self.unknown + other.unknown)
 
-    def slice_metrics(self, with_probabilities: bool) -> list[dict[str, Any]]:
-        def of(part: ClassSummary) -> dict[str, float]:
-            positives = {"positive_rows": int(part.confusion[part.positive].sum())} if len(part.margins) == 2 else {}
-            return metrics_of(part, with_probabilities, margins=False) | positives
-
-        return listed({key: of(each) for key, each in self.slices.items()})
+    def slice_metrics(self, metrics: Callable[[Any], dict[str, float]]) -> list[dict[str, Any]]:
+        return listed({key: metrics(each) for key, each in self.slices.items()})
 
 
 @dataclass(frozen=True)
@@ -59,27 +56,26 @@ class TestRows:
     split: Split
     by: Sequence[str] = ()
 
-    def check(self, preprocessor: Preprocessor, classes: tuple[Any, ...]) -> None:
+    def check(self, preprocessor: Preprocessor, target: Target) -> None:
         """Read every row once, so that a fault in them shows before a long fit and not after it."""
-        examples, by = self._examples(preprocessor, classes)
+        examples, by = self._examples(preprocessor, target)
         chunks = scoring_chunks(self.engine, self.dataset, examples.roles, preprocessor)
         rows, unknown, slices = 0, 0, set[Slice]()
         for found in self.engine.stream(_count, chunks, examples, by):
             rows, unknown = rows + found[0], unknown + found[1]
             require_few(slices := slices | found[2])
         if self.split.all_test:
-            self._judge(rows, unknown, classes)
+            self._judge(rows, unknown, target)
 
-    def score(self, model: Model, positive: int, checked: bool = False) -> Scored:
-        """`positive` is the class that the metrics are about, which need not be the model's own."""
-        examples, by = self._examples(model.preprocessor, model.classes)
+    def score(self, model: Model, target: Target, summarise: Summarise, checked: bool = False) -> Scored:
+        examples, by = self._examples(model.preprocessor, target)
         chunks = scoring_chunks(self.engine, self.dataset, examples.roles, model.preprocessor)
-        shared = (examples, model.classifier, positive, by, self.engine.threads_for(len(chunks)))
+        shared = (examples, model, summarise, by, self.engine.threads_for(len(chunks)))
         total: Scored = reduce(operator.add, self.engine.stream(_score_chunk, chunks, *shared))
         if not checked:
-            self._judge(total.summary.rows, total.summary.confusion[-1].sum(), model.classes)
+            self._judge(total.summary.rows, total.unknown, target)
         elif not self.split.all_test:  # which `check` does not judge
-            self._warn_of_unknown(total.summary.confusion[-1].sum())
+            self._warn_of_unknown(total.unknown)
         return total
 
     @property
@@ -90,50 +86,44 @@ class TestRows:
         if rows:
             log.warning("%s has %d row(s) with a label that the model lacks; they count as errors", self._where, rows)
 
-    def _judge(self, rows: int, unknown: int, classes: tuple[Any, ...]) -> None:
+    def _judge(self, rows: int, unknown: int, target: Target) -> None:
         if not rows and self.split.conditions:
             raise no_rows_meet_the_filters(self.dataset.location)
         if rows == unknown:
-            raise DataError(f"{self._where} has no row with one of the model's classes, {list(classes)[:20]}")
+            wanted = f"one of the model's classes, {list(target.classes)[:20]}" if target.classes[1:] else "a label"
+            raise DataError(f"{self._where} has no row with {wanted}")
         self._warn_of_unknown(unknown)
         if self.split.all_test and not self.split.conditions and rows < self.dataset.rows:
             log.warning("%s has %d null(s); those rows are not scored", self._where, self.dataset.rows - rows)
 
-    def _examples(self, preprocessor: Preprocessor, classes: tuple[Any, ...]) -> tuple[Examples, list[str]]:
-        roles, by = (
-            scoring_roles(self.dataset, preprocessor.inputs, self.label, []),
-            slice_columns(self.dataset, self.by),
-        )
+    def _examples(self, preprocessor: Preprocessor, target: Target) -> tuple[Examples, list[str]]:
+        roles = scoring_roles(self.dataset, preprocessor.inputs, target.column and self.label, [])
+        by = slice_columns(self.dataset, self.by)
         roles = replace(roles, schema=pa.schema({field.name: field for field in (*by, *roles.schema)}.values()))
-        return Examples(roles, preprocessor, classes, self.split, testing=True), by.names
+        return Examples(roles, preprocessor, replace(target, column=roles.label), self.split, testing=True), by.names
 
 
 def _count(chunk: Chunk, examples: Examples, by: list[str]) -> tuple[int, int, set[Slice]]:
     def count(batch: Batch) -> tuple[int, int, set[Slice]]:
-        rows, codes, columns = examples.choose(batch)
+        rows, truth, columns = examples.choose(batch)
         examples.preprocessor.encode(select(columns, rows))
-        return len(rows), int(np.sum(codes == UNKNOWN)), {key for key, _ in slices_of(batch.table, by, rows)}
+        return len(rows), examples.target.unknown(truth), {key for key, _ in slices_of(batch.table, by, rows)}
 
     rows, unknown, slices = zip(*(batch.apply(count) for batch in examples.batches(chunk)), strict=True)
     return sum(rows), sum(unknown), set().union(*slices)
 
 
 def _score_chunk(
-    chunk: Chunk, examples: Examples, classifier: Classifier, positive: int, by: list[str], threads: int
+    chunk: Chunk, examples: Examples, model: Model, summarise: Summarise, by: list[str], threads: int
 ) -> Scored:
     def score(batch: Batch) -> Scored:
-        rows, codes, columns = examples.choose(batch)
-        scores = classifier.score(examples.preprocessor.transform(columns := select(columns, rows)), threads)
+        rows, truth, columns = examples.choose(batch)
+        scores = model.score(examples.preprocessor.transform(columns := select(columns, rows)), threads)
         slices = {
-            key: summarise_classes(
-                Scores._make(None if each is None else each[at] for each in scores), codes[at], positive, SLICE_VALUES
-            )
+            key: summarise(scores_at(scores, at), truth[at], SLICE_VALUES)
             for key, at in slices_of(batch.table, by, rows)
         }
-        return Scored(
-            summarise_classes(scores, codes, positive),
-            slices,
-            RowSample.of(batch, rows, columns, examples.roles.row_bytes),
-        )
+        sample = RowSample.of(batch, rows, columns, examples.roles.row_bytes)
+        return Scored(summarise(scores, truth), slices, sample, examples.target.unknown(truth))
 
     return reduce(operator.add, (batch.apply(score) for batch in examples.batches(chunk)))

@@ -5,13 +5,11 @@ from dataclasses import replace
 from pipeline.evaluate.drift import Drift, drift_of
 from pipeline.jobs.preflight import Setup
 from pipeline.jobs.readiness import Ready
-from pipeline.prepare.sampling import RowSample
-from svm_core.stored.matrices import Array
 from svm_core.stored.model import Model
 
 
-def test_drift(rival: Model, sample: RowSample, predicted: Array) -> Drift:
-    return _in("test", drift_of(rival, sample, predicted))
+def test_drift(drift: Drift) -> Drift:
+    return _in("test", drift)
 
 
 def training_drift(setup: Setup, ready: Ready, rival: Model) -> Drift:

@@ -11,6 +11,7 @@ from pipeline.evaluate.skill import Skill
 from pipeline.jobs.assessing import Assessed
 from pipeline.jobs.preflight import Setup
 from pipeline.jobs.readiness import Ready
+from pipeline.tasks.task import AnyTask
 
 MOST_LETTERS = 4800  # of MLflow's 5,000
 _SHOWN = (
@@ -22,6 +23,11 @@ _SHOWN = (
     "f1",
     "average_precision",
     "roc_auc",
+    "outlier_share",
+    "r2",
+    "rmse",
+    "baseline_rmse",
+    "mae",
 )
 _SETTINGS = ("model.", "preprocess.", "threshold.", "data.weight", "seed")
 
@@ -30,11 +36,11 @@ def run_name(config: Config, ready: Ready | None = None) -> str:
     """Such as "rbf svm, C=10, on payments up to 2025-03-31"."""
     model, location = config.model, secrets.redact(config.data.train or "").partition("?")[0]
     source = next((part for part in reversed(location.split("/")) if re.fullmatch(r"[^*\[]*\w[^*\[]*", part)), location)
-    parts = [f"{model.kernel} svm" if model.type == "svm" else model.type]
+    parts = [model.name]
     parts += [
         f"{key}={value:g}"
         for key, value in model
-        if key in {"C", "gamma", "sigma"} & model.used_keys and isinstance(value, float)
+        if key in {"C", "nu", "gamma", "sigma"} & model.used_keys and isinstance(value, float)
     ]
     window = ready.prepared.training.split.window if ready else None
     name = f"{', '.join(parts)}, on {posixpath.splitext(source)[0][:60]}"
@@ -45,8 +51,9 @@ def description(setup: Setup, config: Config, ready: Ready, assessed: Assessed, 
     """Markdown, in which all that comes from the user is code."""
     model, window, defaults = assessed.model, ready.prepared.training.split.window, flat(Config())
     data = f"{metrics['train_rows']:,} training rows of {_code(setup.datasets['train'].location)}"
-    data += f", {len(model.preprocessor.inputs):,} columns; the label is {_code(model.label)}"
-    data += f", and the positive class {_code(model.positive)}" if len(model.classes) == 2 else ""
+    data += f", {len(model.preprocessor.inputs):,} columns" + f"; the label is {_code(model.label)}" * bool(model.label)
+    fields = setup.task.result(model, ready.target)
+    data += f", and the positive class {_code(fields['positive'])}" if "positive" in fields else ""
     lines = {"Data": data + (f"; filters {_code(list(map(list, config.data.filters)))}" if config.data.filters else "")}
     if window:
         tested = f"; tested {window.test_text}" if window.has_test_rows else ""
@@ -59,21 +66,20 @@ def description(setup: Setup, config: Config, ready: Ready, assessed: Assessed, 
     )
     scores = [f"{name.replace('_', ' ')} {metrics[key]:.4g}" for name in _SHOWN if (key := f"test_{name}") in metrics]
     lines["Metrics"] = f"on {metrics['test_rows']:,} test rows, {', '.join(scores)}" if scores else "no test rows"
-    lines["Limits"] = "; ".join(_limits(config, ready, assessed))
+    lines["Limits"] = "; ".join(_limits(setup.task, config, ready, assessed))
     text = [f"- **{title}:** {line}." for title, line in lines.items()]
     return "\n".join(line for line in text if len(line) < MOST_LETTERS / 3)[:MOST_LETTERS]
 
 
-def _limits(config: Config, ready: Ready, assessed: Assessed) -> list[str]:
+def _limits(task: AnyTask, config: Config, ready: Ready, assessed: Assessed) -> list[str]:
     model, limits = assessed.model, ["it holds for rows like its training rows, and `drift` tells when they differ"]
     if assessed.skill is not None and assessed.skill < Skill.CLEAR:
-        limits.append(f"on the test rows it {assessed.skill.words}")
-    if model.classifier.threshold is not None:
-        limits.append(f"it predicts {_code(model.positive)} where `score` is above {model.classifier.threshold:.6g}")
-    if not model.classifier.has_probabilities:
-        limits.append("`score` is not a probability")
-    if (counts := ready.prepared.statistics.test_rows) and min(counts.values()) < 30:
-        limits.append(f"its rarest class has only {min(counts.values())} test row(s), so the metrics are rough")
+        limits.append(f"on the test rows it {task.skill_words[assessed.skill]}")
+    limits += task.limits(model)
+    if (counts := ready.prepared.statistics.labels.test) and (fewest := min(counts.values())) < 30:
+        limits.append(
+            f"{'its rarest class' if len(counts) > 1 else 'it'} has only {fewest} test row(s), so the metrics are rough"
+        )
     if config.holdout and not config.data.id:
         limits.append("without `data.id`, rows of one entity can be on both sides of the holdout")
     return limits

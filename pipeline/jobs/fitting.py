@@ -5,9 +5,11 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import yaml
 
 import pipeline
@@ -17,24 +19,22 @@ from pipeline.config.loading import flat
 from pipeline.config.schema import Config
 from pipeline.errors import DataError, NotConvergedError
 from pipeline.evaluate import plots, report
-from pipeline.evaluate.boundary import plot_boundary
-from pipeline.evaluate.class_summary import ClassSummary, summarise_partition
-from pipeline.evaluate.thresholds import ThresholdSearch
 from pipeline.jobs.preflight import Setup
 from pipeline.jobs.readiness import Ready
 from pipeline.jsonable import finite
 from pipeline.prepare.examples import Prepared
 from pipeline.prepare.roles import label_type
+from pipeline.prepare.targets import Target
+from pipeline.tasks.task import AnyTask, Fitting, Learnt
 from pipeline.track.run import Run
-from pipeline.train.settings import core_settings, weighting_of
 from pipeline.train.supervisor import Supervisor
 from pipeline.train.support_table import write_support_table
 from svm_core.errors import UnsolvableError
 from svm_core.methods.settings import SvmSettings
-from svm_core.partitions.interface import Partitions
-from svm_core.stored.machines import KernelMachine
+from svm_core.monitor import Event
+from svm_core.stored.machines import KernelMachine, LinearMachine
 from svm_core.stored.model import Model
-from svm_core.training import Fit, Settings, Trained, train, warm_up
+from svm_core.training import Fit, Settings, warm_up
 
 # Scoring the training rows is a second kernel pass. Beyond this many multiply-adds, a sample of them is scored.
 TRAINING_SCORE_WORK = 1e11
@@ -48,69 +48,75 @@ class Fitted:
     config: Config  # with the winner of a search in it
     model: Model
     metrics: dict[str, float]
-    training: ClassSummary
+    training: Any  # the task's summary of the training rows
     shortfall: str  # why the threshold's goal is not met
     extras: dict[str, Any]  # for the command's result
 
 
 def fit(run: Run, setup: Setup, ready: Ready, supervisor: Supervisor, folder: Path, tuned: bool) -> Fitted:
     """The run's files go into `folder`."""
-    config, engine, prepared = setup.config, setup.engine, ready.prepared
+    config, engine, task, prepared = setup.config, setup.engine, setup.task, ready.prepared
     metrics, extras = _sizes(prepared), dict[str, Any]()
-    sizes = (metrics[key] for key in ("train_rows", "n_features", "n_classes"))
-    log.info("%s training rows, %s features, %s classes", *map("{:,}".format, sizes))
     if tuned:
         from pipeline.jobs.tune import choose_settings
 
         with _supervised(run, setup, supervisor, metrics):
             config, extras = choose_settings(run, setup, prepared, supervisor, folder)
-    weighting = weighting_of(config.model, prepared.training.classes, prepared.class_totals, config.seed)
+    weighting, layout = task.weighting(config, ready.target, prepared.class_totals), prepared.layout(engine, config)
     _log_config(run, config, folder, tuned)
-    layout = prepared.layout(engine, config)
-    if config.model.type == "svm" and config.model.kernel != "linear" and prepared.statistics.rows > WARM_UP_ROWS:
+    if config.model.has_kernel and config.model.kernel != "linear" and prepared.statistics.rows > WARM_UP_ROWS:
         engine.everywhere(warm_up)
 
     with engine.partitions(layout) as partitions:
-        settings = core_settings(config.model, partitions, layout.max_rows, config.seed)
+        settings = task.settings(config, partitions, layout.max_rows)
+        fitting = Fitting(partitions, settings, weighting, config, _common(prepared), supervisor)
         _log_resolved(run, config, layout, settings)
         metrics["prepare_seconds"] = (began := time.perf_counter()) - ready.began
-        search = ThresholdSearch(partitions, config.threshold, ready.positive)
         with _supervised(run, setup, supervisor, metrics):
-            on_fold = search.add if config.threshold.has_goal else None
-            trained = train(partitions, settings, weighting, config.model.probability, supervisor, on_fold)
-        threshold, shortfall = search.choice()
-        metrics |= {"fit_seconds": time.perf_counter() - began} | partitions.timings() | trained.fit.metrics
-        metrics |= {} if threshold is None else {"threshold": threshold}
+            learnt = task.fit(fitting, ready.target)
+        metrics |= {"fit_seconds": time.perf_counter() - began} | partitions.timings()
+        metrics |= learnt.fit.metrics | learnt.metrics
         supervisor.checkpoints.flush()
         run.log_metrics(metrics)
-
-        classifier = replace(trained.classifier, positive=ready.positive, threshold=threshold)
-        model = _model(config, prepared, trained._replace(classifier=classifier))
-        plots.plot_convergence(supervisor.events, config.model.tol, folder / "plots" / "convergence.png")
-        if isinstance(settings, SvmSettings):
-            report.write_certificate(folder, model, trained.fit, settings)
-        _require_converged(run, trained.fit, config.model.tol, metrics, folder)
-        if isinstance(settings, SvmSettings) and trained.fit.solutions:
-            table = folder / "support_vectors.parquet"
-            write_support_table(partitions, trained.fit.solutions, model, weighting, settings.problem.C, table)
-        if model.preprocessor.width == 2:
-            plot_boundary(
-                partitions,
-                prepared.statistics.rows,
-                model,
-                trained.fit.solutions.support if trained.fit.solutions else None,
-                folder / "plots" / "boundary.png",
-            )
-        return Fitted(config, model, metrics, _score_training(partitions, model, prepared), shortfall, extras)
+        _write_proof(folder, fitting, learnt.fit, supervisor.events, ready.target)
+        _require_converged(run, learnt.fit, config.model.tol, metrics, folder)
+        model = replace(learnt.model, about=_about(config, prepared, learnt.fit))
+        _write_rows(folder, task, fitting, learnt._replace(model=model), prepared)
+        training = partitions.total(task.summarise_partition, model, ready.target, _scoring_stride(model, prepared))
+        return Fitted(config, model, metrics, training, learnt.shortfall, extras)
 
 
 def _sizes(prepared: Prepared) -> dict[str, float]:
-    return {
-        "train_rows": prepared.statistics.rows,
-        "n_features": prepared.training.preprocessor.width,
-        "n_classes": len(prepared.training.classes),
-        "null_label_rows": prepared.statistics.null_labels,
+    rows, features, classes = (
+        prepared.statistics.rows,
+        prepared.training.preprocessor.width,
+        prepared.training.target.classes,
+    )
+    log.info(
+        "%s", f"{rows:,} training rows, {features:,} features" + f", {len(classes):,} classes" * (len(classes) > 1)
+    )
+    sizes: dict[str, float] = {
+        "train_rows": rows,
+        "n_features": features,
+        "null_label_rows": prepared.statistics.labels.nulls,
     }
+    return sizes | ({"n_classes": len(classes)} if len(classes) > 1 else {})
+
+
+def _write_proof(folder: Path, fitting: Fitting, fit: Fit, events: list[Event], target: Target) -> None:
+    plots.plot_convergence(events, fitting.config.model.tol, folder / "plots" / "convergence.png")
+    if isinstance(fitting.settings, SvmSettings):
+        report.write_certificate(folder, fit, fitting.settings, target.classes)
+
+
+def _write_rows(folder: Path, task: AnyTask, fitting: Fitting, learnt: Learnt, prepared: Prepared) -> None:
+    """The files that name or show training rows."""
+    if isinstance(fitting.settings, SvmSettings) and learnt.fit.solutions:
+        light = learnt.model.with_machine(LinearMachine(np.zeros((0, 0)), np.zeros(0)))  # it travels with each task
+        labels = partial(task.support_labels, light, prepared.training.target)
+        bounds, path = (fitting.weighting, fitting.settings.problem.C), folder / "support_vectors.parquet"
+        write_support_table(fitting.partitions, learnt.fit.solutions, labels, *bounds, path)
+    task.report_fit(folder, fitting.partitions, learnt.model, learnt.fit, prepared.statistics.rows)
 
 
 def _log_resolved(run: Run, config: Config, layout: Layout, settings: Settings) -> None:
@@ -162,30 +168,26 @@ def _supervised(run: Run, setup: Setup, supervisor: Supervisor, metrics: dict[st
         setup.engine.watchers.remove(supervisor.tick)
 
 
-def _model(config: Config, prepared: Prepared, trained: Trained) -> Model:
-    examples, kind = prepared.training, label_type(prepared.training.roles)
+def _common(prepared: Prepared) -> dict[str, Any]:
+    roles = prepared.training.roles
+    label = {"label": roles.label or "", "label_type": roles.label and label_type(roles)}
+    return label | {"preprocessor": prepared.training.preprocessor, "ids": roles.ids}
+
+
+def _about(config: Config, prepared: Prepared, fit: Fit) -> dict[str, Any]:
     settings = {
         key: str(value) if value == float("inf") else value
         for key, value in config.model
         if key in config.model.used_keys
     }
-    about = finite({"version": pipeline.__version__, "settings": settings, "fit": trained.fit.metrics})
+    about = finite({"version": pipeline.__version__, "settings": settings, "fit": fit.metrics})
     about |= {"threshold": config.threshold.rule} if config.threshold.rule else {}
-    about |= {"trained_up_to": examples.split.window.cut} if examples.split.window else {}
-    return Model(
-        examples.preprocessor,
-        trained.classifier,
-        examples.classes,
-        examples.roles.label or "",
-        kind,
-        examples.roles.ids,
-        about,
-    )
+    window = prepared.training.split.window
+    return dict(about | ({"trained_up_to": window.cut} if window else {}))
 
 
-def _score_training(partitions: Partitions, model: Model, prepared: Prepared) -> ClassSummary:
-    machine, rows, stride = model.classifier.machine, prepared.statistics.rows, 1
-    if isinstance(machine, KernelMachine):
-        work = rows * machine.vectors.shape[0] * (prepared.row_bytes / 8 + 12)
-        stride = max(1, min(int(work / TRAINING_SCORE_WORK), rows // LEAST_SCORED_ROWS))
-    return partitions.total(summarise_partition, model.classifier, stride)
+def _scoring_stride(model: Model, prepared: Prepared) -> int:
+    if not isinstance(model.machine, KernelMachine):
+        return 1
+    work = (rows := prepared.statistics.rows) * model.machine.vectors.shape[0] * (prepared.row_bytes / 8 + 12)
+    return max(1, min(int(work / TRAINING_SCORE_WORK), rows // LEAST_SCORED_ROWS))

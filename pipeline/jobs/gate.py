@@ -3,21 +3,20 @@
 import logging
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pipeline.config.schema import Promotion
 from pipeline.errors import ConfigError, DataError
-from pipeline.evaluate.class_summary import ClassSummary
-from pipeline.evaluate.drift import Drift
-from pipeline.evaluate.metrics import metrics_of
+from pipeline.evaluate.drift import Drift, drift_of
 from pipeline.evaluate.skill import Skill
 from pipeline.jobs.assessing import Assessed
 from pipeline.jobs.champion_drift import merged, test_drift, training_drift
 from pipeline.jobs.preflight import Setup
 from pipeline.jobs.readiness import Ready
-from svm_core.stored.columns import category_name
+from pipeline.tasks.task import AnyTask
 from svm_core.stored.model import Model
 
 log = logging.getLogger(__name__)
@@ -30,19 +29,19 @@ class Verdict(NamedTuple):
 
 
 def failed_floors(rules: Promotion, metrics: dict[str, float]) -> list[str]:
-    values = {name: metrics.get(f"test_{name}", np.nan) for name in rules.floors}
     return [
-        f"test_{name} is {values[name]:.6g}, under promotion.min_{name}={floor:g}"
-        for name, floor in rules.floors.items()
-        if not values[name] >= floor
+        failure for floor in rules.floors if (failure := floor.failure(metrics.get(f"test_{floor.metric}", np.nan)))
     ]
 
 
 def challenge(setup: Setup, ready: Ready, ours: Assessed, champion: int, load: Callable[[], Model]) -> Verdict:
     """The champion is scored on the current test rows, with its own threshold, about the current positive class."""
-    metric, drift = setup.config.promotion.metric, Drift()
+    task, metric, drift = setup.task, str(setup.config.promotion.metric), Drift()
     try:
-        rival = load()
+        if (rival := load()).task != task.name:
+            return Verdict(
+                False, f"version {champion} is for {rival.task}, not {task.name}; `promote` overrides", drift
+            )
         drift = training_drift(setup, ready, rival)
         if ready.test is None:
             return Verdict(
@@ -50,18 +49,15 @@ def challenge(setup: Setup, ready: Ready, ours: Assessed, champion: int, load: C
             )
         if setup.tests_training_rows:
             return Verdict(False, f"its test rows are its training rows, so version {champion} stays", drift)
-        spelled, own = (list(map(category_name, each.classes)) for each in (rival, ours.model))
-        alike = set(spelled) == set(own)
-        positive = spelled.index(own[ready.positive]) if alike else rival.classifier.positive
-        metric = metric if alike or metric == "accuracy" else "balanced_accuracy"  # the others depend on the classes
-        theirs = replace(ready.test, by=()).score(rival, positive)
+        target, metric = task.rival_target(rival, ready.target, metric)
+        theirs = replace(ready.test, by=()).score(rival, target, partial(task.summarise, target))
     except (DataError, ConfigError) as error:
         reason = f"version {champion} cannot be scored on the current test rows ({error}); `promote` overrides"
         return Verdict(False, reason, drift)
-    drift = merged(drift, test_drift(rival, theirs.sample, theirs.summary.predicted))
-    promoted, reason = _compare(ours, metric, f"version {champion}", rival, theirs.summary)
+    drift = merged(drift, test_drift(drift_of(rival, theirs.sample) + task.drift(rival, theirs.summary)))
+    promoted, reason = _compare(task, ours, metric, f"version {champion}", rival, theirs.summary)
     if not promoted:
-        reason += _doubts(setup, ready, rival, metrics_of(theirs.summary, False))
+        reason += _doubts(setup, ready, rival, task.metrics(theirs.summary))
     return Verdict(promoted, reason, drift)
 
 
@@ -75,25 +71,34 @@ def _doubts(setup: Setup, ready: Ready, rival: Model, metrics: dict[str, float])
     return doubts
 
 
-def _compare(ours: Assessed, metric: str, name: str, rival: Model, summary: ClassSummary) -> tuple[bool, str]:
+def _compare(task: AnyTask, ours: Assessed, metric: str, name: str, rival: Model, summary: Any) -> tuple[bool, str]:
     if ours.skill is None:
-        return False, f"the test rows hold one class, so they cannot tell it from a constant; {name} stays"
-    own, theirs = ours.metrics.get(f"test_{metric}", np.nan), metrics_of(summary, False).get(metric, np.nan)
-    verdict = "no worse than" if own >= theirs else "worse than"
-    reason = f"its {metric} of {own:.6g} is {verdict} {name}'s {theirs:.6g} on the same test rows"
-    now = Skill.of(summary) or Skill.ONE_CLASS
-    if better := _more_skilled(ours.skill, now, rival.about.get("skill"), name):
-        return False, f"on the test rows it {ours.skill.words}; {better}" + f"; {reason}" * (own < theirs)
-    if own < theirs and now <= Skill.NONE < ours.skill:
-        reason += f", though {name} {now.words}: promotion.metric=balanced_accuracy would tell them apart"
-    return own >= theirs, reason
+        same = "class" if task.name == "classification" else "value"
+        return False, f"the test rows hold one {same}, so they cannot tell it from a constant; {name} stays"
+    words, now = task.skill_words, task.skill(rival, summary) or Skill.ONE_CLASS
+    own, theirs = ours.metrics.get(f"test_{metric}"), task.metrics(summary).get(metric, np.nan)
+    wins = own is None or task.directions[metric] * (own - theirs) >= 0
+    reason = f"no test row is labelled to measure {metric}, and it flags a sound share of them"
+    if own is not None:
+        verdict = "no worse than" if wins else "worse than"
+        reason = f"its {metric} of {own:.6g} is {verdict} {name}'s {theirs:.6g} on the same test rows"
+    if better := _more_skilled(words, ours.skill, now, rival.about.get("skill"), name):
+        return False, f"on the test rows it {words[ours.skill]}; {better}" + f"; {reason}" * (not wins)
+    if own is None and ours.skill < Skill.CLEAR:
+        return False, f"on the test rows it {words[ours.skill]}; {name} stays"
+    if not wins and now <= Skill.NONE < ours.skill:
+        reason += f", though {name} {words[now]}"
+        reason += ": promotion.metric=balanced_accuracy would tell them apart" * (
+            "balanced_accuracy" in task.directions
+        )
+    return wins, reason
 
 
-def _more_skilled(ours: Skill, now: Skill, recorded: str | None, name: str) -> str | None:
+def _more_skilled(words: dict[Skill, str], ours: Skill, now: Skill, recorded: str | None, name: str) -> str | None:
     """Test rows that are broken make any champion look useless, so what it once showed counts too."""
     if ours < now:
-        return f"{name} {now.words}"
+        return f"{name} {words[now]}"
     if recorded is None:
         return f"{name} may once have done better" if ours <= Skill.NONE else None
     once = Skill[recorded.upper()]
-    return f"on its own test rows, {name} {once.words}" if ours < once else None
+    return f"on its own test rows, {name} {words[once]}" if ours < once else None

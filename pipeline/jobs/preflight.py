@@ -15,10 +15,12 @@ from pipeline.data.chunks import WINDOW, Batch, plan_chunks
 from pipeline.data.dataset import Dataset, File
 from pipeline.data.storage import ANSWER_SECONDS, Place, within
 from pipeline.errors import ConfigError
-from pipeline.prepare.labels import read_labels
 from pipeline.prepare.roles import Roles, training_roles
 from pipeline.prepare.sources import open_for_training
 from pipeline.prepare.split import Split
+from pipeline.prepare.targets import Target
+from pipeline.tasks import task_for
+from pipeline.tasks.task import AnyTask
 from pipeline.train.checkpoints import checkpoint_folder
 
 if TYPE_CHECKING:
@@ -27,7 +29,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Setup:
-    config: Config
+    config: Config  # as the task has settled it
+    task: AnyTask
     datasets: dict[str, Dataset]  # "train", and perhaps "test"
     roles: Roles
     engine: Engine
@@ -47,22 +50,23 @@ class Setup:
 @contextmanager
 def preflight(config: Config) -> Iterator[Setup]:
     """Cheapest first: the config, the footers, storage, MLflow, then the cluster."""
+    config = (task := task_for(config)).settled(config)
     if not config.data.train:
         raise ConfigError("data.train is not set: give a Parquet file, folder, glob or URL")
     judged = [
-        *(f"promotion.min_{name}" for name in config.promotion.floors),
+        *(f"promotion.{floor.key}" for floor in config.promotion.floors),
         *["evaluate.by"] * bool(config.evaluate.by),
     ]
     if judged and not config.has_test_rows:
         raise ConfigError(f"{judged[0]} needs test rows: set data.test, data.test_last or data.holdout")
     datasets, tests_training_rows = open_for_training(config.data.train, config.data)
-    roles = training_roles(datasets["train"], config.data, calendar=config.preprocess.timestamps == "calendar")
-    assert roles.label is not None
-    for dataset in datasets.values():
-        label = dataset.column(dataset.find(roles.label), "data.label").name
+    labelled, calendar = task.has_label(datasets["train"], config.data), config.preprocess.timestamps == "calendar"
+    roles = training_roles(datasets["train"], config.data, labelled, calendar)
+    for dataset in datasets.values() if labelled else ():
+        label = dataset.column(dataset.find(roles.label or ""), "data.label").name
         chunk = plan_chunks(dataset, 8 * WINDOW, 8 * WINDOW)[0]
         first = next(Split.for_scoring(dataset, config.data).batches(chunk, dataset.schema([label])))
-        first.apply(partial(_try_labels, label))
+        first.apply(partial(_try_labels, task.target(label)))
     checkpoints = checkpoint_folder(config.checkpoint.location)
     within(ANSWER_SECONDS, partial(_try_writing, checkpoints), f"{checkpoints} (checkpoint.location)")
 
@@ -72,11 +76,11 @@ def preflight(config: Config) -> Iterator[Setup]:
     experiment = store.once(store.experiment)
     with open_engine(config.cluster) as engine:
         engine.on_every_worker(partial(_see, [dataset.files[at] for dataset in datasets.values() for at in (0, -1)]))
-        yield Setup(config, datasets, roles, engine, store, experiment, checkpoints, tests_training_rows)
+        yield Setup(config, task, datasets, roles, engine, store, experiment, checkpoints, tests_training_rows)
 
 
-def _try_labels(label: str, batch: Batch) -> None:
-    read_labels(batch.table, label)
+def _try_labels(target: Target, batch: Batch) -> None:
+    target.labels(batch.table)
 
 
 def _see(files: list[File]) -> None:

@@ -63,15 +63,9 @@ def _verify(model: Model, prepared: Prepared, folder: Path) -> None:
     table = batch.table.select([spec.name for spec in model.preprocessor.inputs]).take(
         rows[:: -(-len(rows) // VERIFIED_ROWS)]
     )
-    expected = model.outputs(
-        model.classifier.score(model.preprocessor.transform(columns_of(table, model.preprocessor.inputs)))
-    )
+    expected = model.outputs(model.score(model.preprocessor.transform(columns_of(table, model.preprocessor.inputs))))
     served = load_pyfunc(folder).predict(table.to_pandas(ignore_metadata=True))
     for name, values in expected.items():
-        same = (
-            list(served[name]) == list(values)
-            if name == "prediction"
-            else np.allclose(served[name], values, 1e-7, 1e-9)
-        )
-        if not same:
+        exact, noise = values.dtype != np.float64, 1e-9 * max(1, np.abs(values).max()) if values.dtype == float else 0
+        if not (list(served[name]) == list(values) if exact else np.allclose(served[name], values, 1e-7, noise)):
             raise JobError(f"the logged model does not repeat the trained one's {name}, so it was not registered")

@@ -19,20 +19,18 @@ from pipeline.data.storage import locate
 from pipeline.errors import ConfigError
 from pipeline.evaluate.drift import drift_of, warn_of
 from pipeline.evaluate.explain import reasons
-from pipeline.evaluate.metrics import metrics_of
 from pipeline.evaluate.testing import TestRows
 from pipeline.jobs.models import open_model
 from pipeline.prepare.encoders import columns_of
 from pipeline.prepare.examples import scoring_chunks
-from pipeline.prepare.labels import positive_code
 from pipeline.prepare.roles import Roles, scoring_roles
 from pipeline.prepare.sampling import RowSample
 from pipeline.prepare.sources import open_for_scoring
 from pipeline.prepare.split import Split
+from pipeline.prepare.tables import label_array, with_ids
+from pipeline.tasks import task_of
 from pipeline.train.supervisor import Listener
-from pipeline.train.support_table import label_array, with_ids
 from svm_core.monitor import Event
-from svm_core.stored.matrices import Array
 from svm_core.stored.model import Model
 
 log = logging.getLogger(__name__)
@@ -63,10 +61,10 @@ def predict(model_uri: str, source: str, output: str, config: Config, progress: 
             writer.write_table(part.table)
             sample, predicted = sample + part.sample, predicted + part.predicted
             progress(Event("chunk", done, total=len(chunks)))
-    warn_of(drift := drift_of(model, sample, predicted))
+    warn_of(drift := drift_of(model, sample) + task_of(model).drift(model, predicted))
     return {
         "status": "predicted",
-        "rows": int(predicted.sum()),
+        "rows": predicted.rows,
         "output": str(target),
         "columns": empty.column_names,
         "drift": drift,
@@ -75,23 +73,15 @@ def predict(model_uri: str, source: str, output: str, config: Config, progress: 
 
 def evaluate(model_uri: str, source: str, config: Config) -> dict[str, Any]:
     dataset, model = open_for_scoring(source, config.data), _open_model(model_uri, config)
-    label = config.data.label if "label" in config.data.model_fields_set else model.label
-    positive = positive_code(config.data.positive, model.classes) if config.data.positive else model.classifier.positive
+    target = (task := task_of(model)).target_of(model, dataset, config.data)
+    label = config.data.label if "label" in config.data.model_fields_set else target.column or ""
     with open_engine(config.cluster) as engine:
         rows = TestRows(engine, dataset, label, Split.for_scoring(dataset, config.data), config.evaluate.by)
-        scored = rows.score(model, positive)
-    warn_of(drift := drift_of(model, scored.sample, scored.summary.predicted))
-    threshold, with_probabilities = model.classifier.threshold, model.classifier.has_probabilities
-    return {
-        "status": "evaluated",
-        "metrics": metrics_of(scored.summary, with_probabilities)
-        | ({} if threshold is None else {"threshold": threshold}),
-        "classes": model.classes,
-        **({"positive": model.classes[positive]} if len(model.classes) == 2 else {}),
-        "confusion_matrix": scored.summary.confusion[:-1].tolist(),
-        "drift": drift,
-        **({"slices": scored.slice_metrics(with_probabilities)} if config.evaluate.by else {}),
-    }
+        scored = rows.score(model, target, partial(task.summarise, target))
+    warn_of(drift := drift_of(model, scored.sample) + task.drift(model, scored.summary))
+    slices = {"slices": scored.slice_metrics(task.slice_metrics)} if config.evaluate.by else {}
+    found = task.evaluation(model, scored.summary) | task.result(model, target)
+    return {"status": "evaluated", **found, "drift": drift, **slices}
 
 
 def _open_model(uri: str, config: Config) -> Model:
@@ -108,7 +98,7 @@ def _open_model(uri: str, config: Config) -> Model:
 class _Predictions(NamedTuple):
     table: Any
     sample: RowSample
-    predicted: Array  # rows by class
+    predicted: Any  # the task's summary
 
 
 @dataclass(frozen=True)
@@ -120,17 +110,17 @@ class _Scorer:
 
     def batch(self, threads: int, batch: Batch) -> _Predictions:
         model, columns = self.model, columns_of(batch.table, self.roles.inputs)
-        scores = model.classifier.score(X := model.preprocessor.transform(columns), threads)
-        outputs = model.outputs(scores) | {"prediction": label_array(model).take(scores.codes)}
+        scores = model.score(X := model.preprocessor.transform(columns), threads)
+        outputs = (plain := model.outputs(scores)) | {"prediction": label_array(model, plain["prediction"])}
         outputs |= {"reasons": reasons(model, X, scores, self.reasons, threads)} if self.reasons else {}
         return _Predictions(
             with_ids(pa.table(outputs), batch.table.select(self.roles.ids)),
             RowSample.of(batch, np.arange(len(batch)), columns, self.roles.row_bytes),
-            np.bincount(scores.codes, minlength=len(model.classes)),
+            task_of(model).unlabelled(model, scores),
         )
 
 
 def _predict_chunk(chunk: Chunk, scorer: _Scorer, threads: int) -> _Predictions:
     batches = scorer.split.batches(chunk, scorer.roles.schema)
     tables, samples, counts = zip(*(batch.apply(partial(scorer.batch, threads)) for batch in batches), strict=True)
-    return _Predictions(pa.concat_tables(tables), reduce(operator.add, samples), np.sum(counts, axis=0))
+    return _Predictions(pa.concat_tables(tables), reduce(operator.add, samples), reduce(operator.add, counts))

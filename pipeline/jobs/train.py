@@ -82,7 +82,7 @@ def _train(
             fitted = fitting.fit(run, setup, ready, supervisor, Path(temporary), tuned)
         finally:
             checkpoints.flush()
-        assessed = assessing.assess(ready, fitted, Path(temporary))
+        assessed = assessing.assess(setup.task, ready, fitted, Path(temporary))
         run.log_metrics(assessed.metrics)
         run.log_folder(Path(temporary))
     for dataset in setup.datasets.values():
@@ -98,6 +98,6 @@ def _train(
         **release.release(run, setup, ready, assessed, failed, description),
     }
     result |= {"converged": True, "resumed": checkpoints.resumed} | fitted.extras
-    result |= {} if assessed.model.positive is None else {"positive": assessed.model.positive}
+    result |= setup.task.result(assessed.model, ready.target)
     result |= {"slices": assessed.slices} if setup.config.evaluate.by else {}
     return finished.record(run, result) | {"metrics": metrics}, failed

@@ -43,10 +43,10 @@ def choose_settings(
     if trials:
         _log_children(run, trials, metric)
         best = next(trial for trial in trials.all if _plain(trial.params) == found["best_params"])
-        plot_search(trials.all, best, metric, folder / "plots" / "tuning_heat_map.png")
+        plot_search(trials.all, best, metric, setup.task.directions[metric], folder / "plots" / "tuning_heat_map.png")
     run.log_metrics({f"cv_{metric}": found["best_score"]})
     log.info(
-        "the best setting is %s, with a cross-validated %s of %.4f", found["best_params"], metric, found["best_score"]
+        "the best setting is %s, with a cross-validated %s of %.4g", found["best_params"], metric, found["best_score"]
     )
     return config.model_copy(update={"model": with_params(config.model, found["best_params"])}), found
 

@@ -1,4 +1,4 @@
-"""Labelled rows as features and class codes: one side of a split."""
+"""Labelled rows as features and truth: one side of a split."""
 
 import logging
 from collections.abc import Iterator, Sequence
@@ -10,17 +10,18 @@ import numpy as np
 
 from pipeline.cluster.engine import Engine
 from pipeline.cluster.partitioning import Block, Layout, mix, plan_layout
-from pipeline.config.schema import Config, Data
+from pipeline.config.schema import Config
 from pipeline.data.chunks import WINDOW, Batch, Chunk, batch_rows_for, plan_chunks
 from pipeline.data.dataset import Dataset
 from pipeline.errors import DataError
 from pipeline.prepare.encoders import columns_of
 from pipeline.prepare.first_pass import RowStatistics, entries_per_row, fit_preprocessor, require_width, statistics_of
 from pipeline.prepare.holdout import id_hashes
-from pipeline.prepare.labels import NULL, class_codes, read_weights, too_many_classes
+from pipeline.prepare.labels import read_weights, too_many_classes
 from pipeline.prepare.roles import Roles, leave_out
 from pipeline.prepare.sampling import select
 from pipeline.prepare.split import Split, no_rows_meet_the_filters
+from pipeline.prepare.targets import LabelCounts, Target
 from svm_core.stored.columns import Column
 from svm_core.stored.matrices import Array
 from svm_core.stored.preprocessor import Preprocessor
@@ -33,7 +34,7 @@ log = logging.getLogger(__name__)
 class Examples:
     roles: Roles
     preprocessor: Preprocessor
-    classes: tuple[Any, ...]
+    target: Target
     split: Split
     testing: bool = False  # which side
     grouped: bool = False  # blocks say which rows share an id
@@ -42,12 +43,12 @@ class Examples:
         return self.split.batches(chunk, self.roles.schema)
 
     def choose(self, batch: Batch) -> tuple[Array, Array, dict[str, Column]]:
-        """The positions of this side's labelled rows, their classes, and the model's columns for the whole batch."""
-        assert self.roles.label is not None
-        codes = class_codes(batch.table, self.roles.label, self.classes)
+        """The positions of this side's rows, their truth, and the model's columns for the whole batch."""
+        truth, known = self.target.truth(batch.table)
         columns = columns_of(batch.table, self.preprocessor.inputs)
-        wanted = (codes != NULL) & (self.split.tests(batch, self.preprocessor.inputs, columns) == self.testing)
-        return (rows := np.flatnonzero(wanted)), codes[rows], columns
+        wanted = self.split.tests(batch, self.preprocessor.inputs, columns) == self.testing
+        rows = np.flatnonzero(wanted if self.target.trains_unlabelled and not self.testing else wanted & known)
+        return rows, truth[rows], columns
 
     def blocks(self, chunk: Chunk) -> Iterator[Block]:
         """Unscaled, as partitions store them."""
@@ -58,8 +59,9 @@ class Examples:
         return mix(id_hashes(table, self.roles.ids, refuse_nulls=False), 2**32)
 
     def _block(self, batch: Batch) -> Block:
-        rows, codes, columns = self.choose(batch)
-        block = {"X": self.preprocessor.encode(select(columns, rows)), "codes": codes, "row_ids": batch.row_ids[rows]}
+        rows, truth, columns = self.choose(batch)
+        block = {"X": self.preprocessor.encode(select(columns, rows)), "row_ids": batch.row_ids[rows]}
+        block |= self.target.block(truth)
         if self.roles.weight and not self.testing:
             block["weights"] = read_weights(batch.table, self.roles.weight, rows)
         if self.roles.ids:
@@ -80,7 +82,7 @@ class Prepared:
 
     @property
     def class_totals(self) -> Array:
-        return np.array([self.statistics.class_weights[label] for label in self.training.classes], float)
+        return self.training.target.totals(self.statistics.labels)
 
     def layout(self, engine: Engine, config: Config) -> Layout:
         sizes, scaling = (self.chunk_rows, self.row_bytes, engine.memory), self.training.preprocessor.scaling
@@ -90,18 +92,18 @@ class Prepared:
         return plan_layout(examples.blocks, self.chunks, *sizes, scaling, config.seed, *limits)
 
 
-def prepare(engine: Engine, dataset: Dataset, roles: Roles, config: Config) -> Prepared:
+def prepare(engine: Engine, dataset: Dataset, roles: Roles, target: Target, config: Config) -> Prepared:
     require_width(roles.inputs, sparse=True)
     split, chunks = Split.for_training(engine, dataset, roles, config), roles.chunks(dataset)
     statistics, chunk_rows = RowStatistics(), []
-    for part in engine.stream(statistics_of, chunks, roles, split, config.preprocess.missing == "error"):
+    for part in engine.stream(statistics_of, chunks, roles, target, split, config.preprocess.missing == "error"):
         statistics.add(part)
         chunk_rows.append(part.rows)
-        if len(statistics.class_rows) > MOST_CLASSES:
+        if len(statistics.labels.training) > MOST_CLASSES:
             raise DataError(f"{dataset.location}: {too_many_classes(config.data.label)}")
-    classes = _classes(statistics, dataset, split, config.data)
-    if statistics.null_labels:
-        log.warning("%d row(s) have a null in %r and are not used", statistics.null_labels, config.data.label)
+    target = _fitted(target, statistics.labels, dataset, split, config)
+    if statistics.labels.nulls:
+        log.warning("%d row(s) have a null in %r and are not used", statistics.labels.nulls, config.data.label)
 
     preprocessor = fit_preprocessor(
         roles.inputs,
@@ -122,7 +124,7 @@ def prepare(engine: Engine, dataset: Dataset, roles: Roles, config: Config) -> P
     # Dropping a chunk deals the others differently, which the checkpoint of a job with neither key would not survive.
     used = [at for at, rows in enumerate(chunk_rows) if rows or not (split.conditions or split.window)]
     chunks, chunk_rows = [replace(chunks[at], batch_rows=batch_rows) for at in used], [chunk_rows[at] for at in used]
-    examples = Examples(roles.with_inputs(preprocessor.inputs), preprocessor, classes, split)
+    examples = Examples(roles.with_inputs(preprocessor.inputs), preprocessor, target, split)
     return Prepared(dataset, examples, statistics, chunks, chunk_rows, row_bytes)
 
 
@@ -133,25 +135,20 @@ def scoring_chunks(engine: Engine, dataset: Dataset, roles: Roles, preprocessor:
     return plan_chunks(dataset, rows, int(np.clip(share, min(4 * WINDOW, rows), rows)), most_cuts=2 * engine.width)
 
 
-def _classes(statistics: RowStatistics, dataset: Dataset, split: Split, data: Data) -> tuple[Any, ...]:
-    classes, where = tuple(sorted(statistics.class_rows)), f"{dataset.location}: column {data.label!r}"
-    if data.filters and not (classes or statistics.test_rows or statistics.null_labels):
+def _fitted(target: Target, counts: LabelCounts, dataset: Dataset, split: Split, config: Config) -> Target:
+    data, where = config.data, dataset.location + (f": column {config.data.label!r}" if target.column else "")
+    if data.filters and not (counts.training or counts.test or counts.nulls):
         raise no_rows_meet_the_filters(dataset.location)
     keys = [f"data.{key}" for key in ("filters", "train_last", "test_last") if getattr(data, key)]
     notes = [split.window.training_text] if split.window else []
     notes += [f"chosen by {', '.join(keys)}"] if keys else []
-    if split.holdout and statistics.test_rows:
-        notes.append(f"{statistics.test_rows.total()} row(s) are held out: see data.holdout")
+    if split.holdout and counts.test:
+        notes.append(f"{counts.test.total()} row(s) are held out: see data.holdout")
     aside = f" ({'; '.join(notes)})" if notes else ""
-    if not classes:
-        raise DataError(f"{where} has no labelled training rows{aside}")
-    if len(classes) == 1:
-        raise DataError(f"{where} has only one class, {classes[0]!r}, in the training rows; two are needed{aside}")
-    if split.window and data.test_last and len(statistics.test_rows) < 2:
-        found = f"only one class, {next(iter(statistics.test_rows))!r}," if statistics.test_rows else "no label"
+    if not counts.training:
+        raise DataError(f"{where} has no {'labelled ' * (not target.trains_unlabelled)}training rows{aside}")
+    target = target.fitted(counts, config, where, aside)
+    if split.window and data.test_last and len(counts.test) < min(2, len(target.classes)):
+        found = f"only one class, {next(iter(counts.test))!r}," if counts.test else "no label"
         raise DataError(f"{where} has {found} in the test rows ({split.window.test_text}): widen data.test_last")
-    if len(classes) > max(20, statistics.rows / 2):
-        raise DataError(
-            f"{where} has {len(classes)} classes in {statistics.rows} rows: is it an id, or a continuous value?"
-        )
-    return classes
+    return target

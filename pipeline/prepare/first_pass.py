@@ -11,12 +11,14 @@ from pipeline.config.schema import Preprocess
 from pipeline.data.chunks import Batch, Chunk
 from pipeline.errors import DataError
 from pipeline.prepare.encoders import ENCODERS, columns_of, summarise
-from pipeline.prepare.labels import NULL, read_labels, read_weights
+from pipeline.prepare.labels import NULL, read_weights
 from pipeline.prepare.roles import Roles
 from pipeline.prepare.sampling import RowSample, select
 from pipeline.prepare.split import Split
+from pipeline.prepare.targets import LabelCounts, Target
 from svm_core.kernels.form import SPARSE_BELOW
 from svm_core.stored.inputs import Input
+from svm_core.stored.matrices import Array
 from svm_core.stored.preprocessor import Preprocessor
 from svm_core.stored.scaling import Scaling
 
@@ -27,49 +29,35 @@ MOST_SPARSE_FEATURES = 50_000_000
 @dataclass
 class RowStatistics:
     rows: int = 0  # for training
-    test_rows: Counter[Any] = field(default_factory=Counter)  # by class
-    null_labels: int = 0
-    class_rows: Counter[Any] = field(default_factory=Counter)
-    class_weights: Counter[Any] = field(default_factory=Counter)
+    labels: LabelCounts = field(default_factory=LabelCounts)
     columns: dict[str, Any] = field(default_factory=dict)  # Moments or Counts
     sample: RowSample | None = None
 
     def add(self, other: "RowStatistics") -> None:
         self.rows += other.rows
-        self.test_rows.update(other.test_rows)
-        self.null_labels += other.null_labels
-        self.class_rows.update(other.class_rows)
-        self.class_weights.update(other.class_weights)
+        self.labels.add(other.labels)
         self.sample = self.sample + other.sample if self.sample and other.sample else self.sample or other.sample
         for name, summary in other.columns.items():
             self.columns[name] = self.columns[name] + summary if name in self.columns else summary
 
 
-def statistics_of(chunk: Chunk, roles: Roles, split: Split, refuse_nulls: bool) -> RowStatistics:
+def statistics_of(chunk: Chunk, roles: Roles, target: Target, split: Split, refuse_nulls: bool) -> RowStatistics:
     def of_batch(batch: Batch) -> RowStatistics:
-        assert roles.label is not None
-        codes, labels = read_labels(batch.table, roles.label)
+        codes, labels = target.labels(batch.table)
         columns = columns_of(batch.table, roles.inputs)
         labelled, held = codes != NULL, split.tests(batch, roles.inputs, columns)
         for spec in roles.inputs:
             ENCODERS[spec.kind].check(spec, columns[spec.name], labelled, refuse_nulls)
         rows = np.flatnonzero(labelled & ~held)
         weights = read_weights(batch.table, roles.weight, rows) if roles.weight else None
-        counts, totals = (np.bincount(codes[rows], each, len(labels)).tolist() for each in (None, weights))
-        class_rows, class_weights = (
-            Counter({label: each[at] for at, label in enumerate(labels) if counts[at]}) for each in (counts, totals)
-        )
-        return RowStatistics(
-            len(rows),
-            +Counter(
-                dict(zip(labels, np.bincount(codes[labelled & held], minlength=len(labels)).tolist(), strict=True))
-            ),
-            int(np.sum(~labelled)),
-            class_rows,
-            class_weights,
-            summarise(columns := select(columns, rows), roles.inputs),
-            RowSample.of(batch, rows, columns, roles.row_bytes),
-        )
+
+        def counted(chosen: Array, amounts: Array | None = None) -> Counter[Any]:
+            return +Counter(dict(zip(labels, np.bincount(codes[chosen], amounts, len(labels)).tolist(), strict=True)))
+
+        sizes = (counted(rows), counted(rows, weights), counted(labelled & held), int(np.sum(~labelled)))
+        counts, columns = LabelCounts(*sizes, target.moments(batch.table, rows)), select(columns, rows)
+        sample = RowSample.of(batch, rows, columns, roles.row_bytes)
+        return RowStatistics(len(rows), counts, summarise(columns, roles.inputs), sample)
 
     statistics = RowStatistics()
     for batch in split.batches(chunk, roles.schema):

@@ -19,7 +19,9 @@ def read_labels(table: Any, name: str) -> tuple[Array, list[Any]]:
     codes, values = distinct(table[name])
     for value in values[:MOST_CLASSES]:
         if isinstance(value, float) and not value.is_integer():
-            raise ColumnError(name, f"has the value {value:g}: a label must be a class, not a continuous value")
+            raise ColumnError(
+                name, f"has the value {value:g}, which is no class: a continuous value needs model.type=svr"
+            )
     if len(values) > MOST_CLASSES:
         raise too_many_classes(name)
     return codes, [category_name(value) if isinstance(value, bytes) else value for value in values]
@@ -27,7 +29,8 @@ def read_labels(table: Any, name: str) -> tuple[Array, list[Any]]:
 
 def too_many_classes(name: str) -> ColumnError:
     return ColumnError(
-        name, f"has more than the limit of {MOST_CLASSES:,} classes: is it an id, or a continuous value?"
+        name,
+        f"has more than the limit of {MOST_CLASSES:,} classes: is it an id, or a continuous value for model.type=svr?",
     )
 
 

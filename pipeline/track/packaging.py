@@ -61,5 +61,5 @@ def signature_of(model: Model) -> ModelSignature:
     `string` the category dtype, so no typed signature accepts the frame that a model was trained from."""
     inputs = [ColSpec(AnyType(), spec.name) for spec in model.preprocessor.inputs]
     outputs = [ColSpec(_LABEL_TYPES.get(model.label_type, "integer"), "prediction")]
-    outputs += [ColSpec("double", name) for name in ["score", *model.probability_columns]]
+    outputs += [ColSpec("double", name) for name in model.output_names[1:]]
     return ModelSignature(Schema(list(inputs)), Schema(list(outputs)))

@@ -15,14 +15,14 @@ from svm_core.linear.perceptron import PerceptronSettings, Weights
 from svm_core.methods.settings import SvmSettings
 from svm_core.partitions.interface import Partitions
 from svm_core.partitions.partition import Weighting
-from svm_core.problems.kinds import classification
+from svm_core.problems.problem import Problem
 from svm_core.stored.kernel import Kernel
 from svm_core.stored.matrices import Array
 from svm_core.training import Settings, resolve_gamma
 from svm_core.weights import class_weights
 
 
-def core_settings(model: Model, partitions: Partitions, max_rows: int | None, seed: int) -> Settings:
+def core_settings(model: Model, problem: Problem, partitions: Partitions, max_rows: int | None, seed: int) -> Settings:
     if model.type == "lda":
         return LdaSettings()
     if model.type == "logistic":
@@ -35,7 +35,7 @@ def core_settings(model: Model, partitions: Partitions, max_rows: int | None, se
     gamma = 1.0 if model.kernel == "linear" else resolve_gamma(partitions, model.gamma, model.sigma)
     return SvmSettings(
         Kernel(model.kernel, gamma, model.degree, model.coef0),
-        classification(model.C),
+        problem,
         model.tol,
         max_rows,
         model.max_iter,

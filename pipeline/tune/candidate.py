@@ -6,23 +6,20 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 
+from pipeline.config.schema import Threshold
 from pipeline.errors import JobError
-from pipeline.evaluate.class_summary import summarise_classes
-from pipeline.evaluate.metrics import metrics_of
-from pipeline.evaluate.thresholds import choose
 from pipeline.prepare.encoders import summarise
 from pipeline.prepare.first_pass import fit_preprocessor
-from pipeline.prepare.labels import positive_code
-from pipeline.train.settings import core_settings, weighting_of
+from pipeline.tasks import task_for
+from pipeline.tasks.task import Fitting
 from pipeline.tune.grid import with_params
 from pipeline.tune.sample import Sample
-from svm_core.errors import KernelOverflowError, NotSeparableError, UnsolvableError
+from svm_core.errors import InfeasibleNuError, KernelOverflowError, NotSeparableError, UnsolvableError
 from svm_core.methods.settings import SvmSettings
 from svm_core.monitor import Monitor
 from svm_core.partitions.interface import InMemory
 from svm_core.solver.outcome import Outcome
 from svm_core.stored.matrices import Array
-from svm_core.training import train
 
 # dask-ml brings back only numbers, so a failure travels as its place in this list.
 PROBLEMS = (
@@ -31,6 +28,7 @@ PROBLEMS = (
     "stalled: float64 rounding is too coarse for its tol",
     "the classes cannot be separated with a hard margin",
     "the kernel overflows",
+    "its nu is infeasible for the classes",
     "it cannot be fitted on a fold of this data",
 )
 
@@ -41,40 +39,39 @@ class Candidate(ClassifierMixin, BaseEstimator):
         self.params = params
 
     def fit(self, X: Sample, y: Array) -> Self:
-        config, fold = self.config, X
-        model, self.problem_ = with_params(config.model, self.params), 0
+        """Probabilities and thresholds need folds of their own, so here there are none."""
+        fold, task, self.problem_ = X, task_for(self.config), 0
+        model = with_params(self.config.model, self.params).model_copy(update={"probability": False})
+        config = self.config.model_copy(update={"model": model, "threshold": Threshold()})
         try:
-            self.preprocessor_ = fit_preprocessor(
-                fold.inputs, summarise(fold.columns, fold.inputs), len(y), config.preprocess, lambda *_: None
+            columns = summarise(fold.columns, fold.inputs)
+            steps = fit_preprocessor(fold.inputs, columns, len(fold), config.preprocess, lambda *_: None)
+            block = fold.target.block(fold.truth)
+            rows = InMemory.of(
+                steps.transform(fold.columns), block["codes"], fold.weights, 1, len(y), block.get("targets")
             )
-            partitions = InMemory.of(self.preprocessor_.transform(fold.columns), y, fold.weights, 1, len(y))
-            weighting = weighting_of(model, fold.classes, np.bincount(y, fold.weights, len(fold.classes)), config.seed)
-            settings = core_settings(model, partitions, None, config.seed)
-            if isinstance(settings, SvmSettings):
+            weighting = task.weighting(
+                config, fold.target, np.bincount(block["codes"], fold.weights, len(fold.target.classes))
+            )
+            if isinstance(settings := task.settings(config, rows, None), SvmSettings):
                 settings = replace(settings, max_seconds=config.tune.candidate_seconds / config.tune.folds)
-            trained = train(partitions, settings, weighting, False, Monitor())
-            self.classifier_ = trained.classifier
-            self.problem_ = {Outcome.CONVERGED: 0, Outcome.OUT_OF_BUDGET: 1, Outcome.OUT_OF_TIME: 1}.get(
-                trained.fit.outcome, 2
-            )
+            common = {"preprocessor": steps, "label": "", "label_type": ""}
+            self.model_, fit, *_ = task.fit(Fitting(rows, settings, weighting, config, common, Monitor()), fold.target)
+            self.problem_ = {Outcome.CONVERGED: 0, Outcome.OUT_OF_BUDGET: 1, Outcome.OUT_OF_TIME: 1}.get(fit.outcome, 2)
         except (UnsolvableError, JobError, np.linalg.LinAlgError) as error:
-            self.problem_ = {NotSeparableError: 3, KernelOverflowError: 4}.get(type(error), 5)
+            self.problem_ = {NotSeparableError: 3, KernelOverflowError: 4, InfeasibleNuError: 5}.get(type(error), 6)
         return self
 
 
 def score_of(candidate: Candidate, X: Sample, y: Array) -> float:
     if candidate.problem_:
         return np.nan
+    config, model, task = candidate.config, candidate.model_, task_for(candidate.config)
     try:
-        scores = candidate.classifier_.score(candidate.preprocessor_.transform(X.columns))
+        summary = task.summarise_fold(model, X.target, model.preprocessor.transform(X.columns), X.truth, config)
     except OverflowError:
         return np.nan
-    config, positive = candidate.config, positive_code(candidate.config.data.positive, X.classes)
-    scored = summarise_classes(scores, y, positive)
-    if config.threshold.rule:  # chosen on this fold itself, which flatters every candidate alike
-        flagged = scores.by_class[:, positive] > choose(scored.rankings[0], config.threshold).value
-        scored = summarise_classes(scores._replace(codes=np.where(flagged, positive, 1 - positive)), y, positive)
-    return metrics_of(scored, False).get(config.tune.metric, np.nan)
+    return task.metrics(summary).get(config.tune.metric, np.nan)
 
 
 def problem_of(candidate: Candidate, X: Sample, y: Array) -> int:

@@ -6,16 +6,23 @@ import numpy as np
 from sklearn.model_selection import PredefinedSplit, StratifiedKFold
 
 from pipeline.errors import DataError
+from pipeline.prepare.targets import Values
 from pipeline.tune.sample import Sample
 
 
 def splitter_for(sample: Sample, most: int, seed: int) -> Any:
-    """Up to `most` folds, each of which has two classes.
+    """Up to `most` folds, each of which has two classes if there are any.
 
     scikit-learn's StratifiedGroupKFold would take seconds over so many groups, for every batch of candidates.
     """
     groups = np.arange(len(sample)) if sample.groups is None else np.unique(sample.groups, return_inverse=True)[1]
     sizes = np.bincount(sample.codes)
+    if isinstance(sample.target, Values):  # each fold needs two rows for its R²
+        if (folds := min(most, (groups.max() + 1) // 2)) < 2:
+            raise DataError("tuning needs at least four training rows, or four values of data.id")
+        return PredefinedSplit((np.random.default_rng(seed).permutation(groups.max() + 1) % folds)[groups])
+    if len(sizes) < 2:
+        raise DataError("tuning needs two classes with at least two training rows each")
     ranks = np.argsort(np.argsort(sizes, kind="stable"))
     rarest = np.full(groups.max() + 1, len(sizes))  # each group stands for the rarest class that it has
     np.minimum.at(rarest, groups, ranks[sample.codes])

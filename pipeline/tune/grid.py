@@ -49,7 +49,16 @@ def _default_grid(model: Model, typical_gamma: float) -> dict[str, list[Any]]:
         return {"batch_size": [1, 8, 32, 256], "max_epochs": [5, 20, 50]}
     if model.type == "lda":
         return {"class_weight": [None, "balanced"]}
-    if model.type == "logistic" or model.kernel == "linear":
-        return {"C": [0.001, 0.01, 0.1, 1, 10, 100]}
+    costs = (
+        [0.001, 0.01, 0.1, 1, 10, 100]
+        if model.type == "logistic" or model.kernel == "linear"
+        else [0.25, 1, 4, 16, 64, 256]
+    )
+    grid: dict[str, list[Any]] = {"C": costs[:-1] if model.type == "svr" else costs}
+    if "C" not in model.used_keys:  # a one-class model's nu is the user's choice of how many rows to flag
+        grid = {"nu": [0.05, 0.1, 0.2, 0.35, 0.5, 0.7] if model.type == "svm" else [model.nu]}
     factors = [1 / 64, 1 / 16, 1 / 4, 1, 4, 16] if model.kernel in ("rbf", "laplacian") else [1 / 16, 1 / 4, 1]
-    return {"C": [0.25, 1, 4, 16, 64, 256], "gamma": [float(f"{typical_gamma * factor:.3g}") for factor in factors]}
+    if "gamma" not in model.used_keys:
+        return grid
+    gammas = {"gamma": [float(f"{typical_gamma * factor:.3g}") for factor in factors]}
+    return gammas if model.type == "one_class" else grid | gammas

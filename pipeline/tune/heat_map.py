@@ -9,7 +9,7 @@ from pipeline.evaluate.drawing import caption, picture
 from pipeline.tune.trials import Trial
 
 
-def plot_search(trials: list[Trial], best: Trial, metric: str, path: Path) -> None:
+def plot_search(trials: list[Trial], best: Trial, metric: str, direction: int, path: Path) -> None:
     """One panel for each rung, over the first two keys. A cell has the best score over any other keys."""
     keys = sorted(
         dict.fromkeys(key for trial in trials for key in trial.params),
@@ -32,7 +32,7 @@ def plot_search(trials: list[Trial], best: Trial, metric: str, path: Path) -> No
                 [each for each in trials if len(each.results) > rung],
             )
             for trial in entered:
-                scores[cell(trial)] = np.fmax(scores[cell(trial)], trial.results[rung].mean)
+                scores[cell(trial)] = np.fmax(scores[cell(trial)], direction * trial.results[rung].mean)
             image = axes.imshow(scores, cmap="viridis", aspect="auto", vmin=np.nanquantile(scores, 0.2))
             for row, column in {cell(trial) for trial in entered}:
                 failed = np.isnan(value := scores[row, column])
@@ -45,7 +45,7 @@ def plot_search(trials: list[Trial], best: Trial, metric: str, path: Path) -> No
                 axes.text(
                     column,
                     row,
-                    "failed" if failed else f"{value:.4f}",
+                    "failed" if failed else f"{direction * value:#.4g}",
                     weight="bold" if (row, column) == cell(best) else "normal",
                     **style,
                 )

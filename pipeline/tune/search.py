@@ -10,6 +10,7 @@ import numpy as np
 from pipeline.cluster.engine import Engine
 from pipeline.config.schema import Config
 from pipeline.errors import DataError, NotConvergedError
+from pipeline.tasks import task_for
 from pipeline.tune.candidate import PROBLEMS, Candidate, problem_of, score_of
 from pipeline.tune.folds import splitter_for
 from pipeline.tune.sample import Sample
@@ -42,7 +43,7 @@ def search(engine: Engine, config: Config, sample: Sample, trials: Trials, monit
             _cross_validate(engine, config, part, splitter, wave)
             monitor.offer(TRIALS, trials.state)
             monitor.report(Event("candidate", sum(len(trial.results) > rung for trial in field), total=len(field)))
-        if not (ranked := _ranked(field, rung)):
+        if not (ranked := _ranked(field, rung, task_for(config).directions[config.tune.metric])):
             break
         affordable = FREE_ROWS // (splitter.get_n_splits() * rows * GROWTH)
         done, field = ranked, ranked[: max(LEAST_FIELD, -(-len(field) // GROWTH), affordable)]
@@ -56,9 +57,9 @@ def search(engine: Engine, config: Config, sample: Sample, trials: Trials, monit
     raise kind(f"no candidate in tune.grid could be fitted: {failed[0].problem}")
 
 
-def _ranked(field: list[Trial], rung: int) -> list[Trial]:
+def _ranked(field: list[Trial], rung: int, direction: int) -> list[Trial]:
     fitted = [trial for trial in field if not trial.results[rung].problem]
-    return sorted(fitted, key=lambda trial: -trial.results[rung].mean)
+    return sorted(fitted, key=lambda trial: -direction * trial.results[rung].mean)
 
 
 def _cross_validate(engine: Engine, config: Config, sample: Sample, splitter: Any, trials: Sequence[Trial]) -> None:

@@ -9,17 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from .classifier import Classifier
+from .class_model import ClassModel, OutlierModel
 from .inputs import KINDS, Input
 from .kernel import Kernel
 from .machines import KernelMachine, LinearMachine
 from .matrices import Array, Matrix, is_sparse, to_sparse
 from .model import Model
 from .preprocessor import Preprocessor
+from .regression_model import RegressionModel
 from .scaling import Scaling
 
 FORMAT = "svm-pipeline-model"
 FORMAT_VERSION = 2
+_TASKS: dict[str, type[Model]] = {each.task: each for each in (ClassModel, OutlierModel, RegressionModel)}
 _INPUT_KEYS = {"size": 1, "categories": (), "other": False, "null": False, "growable": False}  # of every kind
 
 
@@ -29,15 +31,12 @@ class ModelFileError(ValueError):
 
 def format_version_of(model: Model) -> int:
     """The oldest format that holds this model, so that an older release opens all that it would read rightly."""
-    rule = model.classifier
-    plain = rule.class_weights is None and rule.positive == 1 and rule.threshold is None
-    return max(1 if plain else 2, *(each.format_version for each in model.preprocessor.inputs))
+    return max(model.format_version, *(each.format_version for each in model.preprocessor.inputs))
 
 
 def save_model(model: Model, folder: Path) -> None:
-    steps, classifier, machine = model.preprocessor, model.classifier, model.classifier.machine
-    arrays = {"intercepts": machine.intercepts, "fill": steps.fill, "platt": classifier.platt}
-    arrays["class_weights"] = classifier.class_weights
+    steps, machine, (keys, arrays) = model.preprocessor, model.machine, model.stored()
+    arrays |= {"intercepts": machine.intercepts, "fill": steps.fill}
     if steps.scaling:
         arrays |= vars(steps.scaling)
     if isinstance(machine, KernelMachine):
@@ -51,15 +50,13 @@ def save_model(model: Model, folder: Path) -> None:
     description = {
         "format": FORMAT,
         "format_version": format_version_of(model),
-        "label": {"name": model.label, "type": model.label_type, "classes": model.classes},
+        "task": model.task,
+        "label": {"name": model.label, "type": model.label_type} | keys.pop("label", {}),
         "ids": model.ids,
         "inputs": [{"name": each.name, "kind": each.kind} | _INPUT_KEYS | asdict(each) for each in steps.inputs],
         "sparse": steps.sparse,
         "kernel": asdict(machine.kernel) if isinstance(machine, KernelMachine) else None,
-        "pairwise": classifier.pairwise,
-        "softmax": classifier.softmax,
-        "positive": classifier.positive,
-        "threshold": classifier.threshold,
+        **keys,
         "about": model.about,
     }
     folder.mkdir(parents=True, exist_ok=True)
@@ -107,19 +104,9 @@ def _build(description: dict[str, Any], arrays: Mapping[str, Array]) -> Model:
             raise ValueError("a coefficient has no support vector")
     else:
         machine = LinearMachine(_unpack("weights", arrays, steps.width), arrays["intercepts"])
-    label = description["label"]
-    classifier = Classifier(
-        machine,
-        len(label["classes"]),
-        description["pairwise"],
-        description["softmax"],
-        arrays.get("platt"),
-        arrays.get("class_weights"),
-        description.get("positive", 1),
-        description.get("threshold"),
-    )
-    ids = tuple(description["ids"])
-    return Model(steps, classifier, tuple(label["classes"]), label["name"], label["type"], ids, description["about"])
+    common = {"label": description["label"]["name"], "label_type": description["label"]["type"]}
+    common |= {"preprocessor": steps, "ids": tuple(description["ids"]), "about": description["about"]}
+    return _TASKS[description.get("task", ClassModel.task)].restored(machine, description, arrays, **common)
 
 
 def _input(description: dict[str, Any]) -> Input:

@@ -1,53 +1,76 @@
-"""A whole model: preprocessing, classifier and labels."""
+"""What every whole model has: preprocessing, a machine, and named outputs."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar, Self
 
-import numpy as np
-
-from .classifier import Classifier, Scores
-from .matrices import Array
+from .machines import KernelMachine, LinearMachine
+from .matrices import Array, Matrix
 from .preprocessor import Preprocessor
 
 
-@dataclass(frozen=True)
-class Model:
+@dataclass(frozen=True, kw_only=True)
+class Model(ABC):
+    task: ClassVar[str]
     preprocessor: Preprocessor
-    classifier: Classifier
-    classes: tuple[Any, ...]  # sorted
-    label: str
-    label_type: str  # "string", or a NumPy dtype's name
+    label: str  # the column that it was trained on, or evaluated on; "" if there was none
+    label_type: str  # of `prediction`: "string", or a NumPy dtype's name
     ids: tuple[str, ...] = ()  # columns that name a row
     about: dict[str, Any] = field(default_factory=dict)  # its settings and certificate; prediction reads none of it
     profile: dict[str, Any] | None = None  # of the training rows, for noticing drift; prediction reads none of it
 
-    def outputs(self, scores: Scores) -> dict[str, Array]:
-        labels = np.array(self.classes, object if self.label_type == "string" else self.label_type)
-        columns = {"prediction": labels[scores.codes], "score": scores.score}
-        if scores.probabilities is not None:
-            columns |= dict(zip(self.probability_columns, scores.probabilities.T, strict=True))
-        return columns
+    @property
+    @abstractmethod
+    def machine(self) -> KernelMachine | LinearMachine: ...
+
+    @abstractmethod
+    def with_machine(self, machine: KernelMachine | LinearMachine) -> Self: ...
+
+    @abstractmethod
+    def score(self, X: Matrix, threads: int = 1) -> Any:
+        """A named tuple of arrays, for prepared rows. Its `score` is the one number that stands for a row."""
+
+    def rescored(self, scores: Any, first: Any) -> Array:
+        """The score of changed rows, about the same question as the `first` scores of those rows."""
+        values: Array = scores.score
+        return values
+
+    @abstractmethod
+    def outputs(self, scores: Any) -> dict[str, Array]: ...
 
     @property
-    def positive(self) -> Any | None:
-        return self.classes[self.classifier.positive] if len(self.classes) == 2 else None
+    @abstractmethod
+    def output_names(self) -> list[str]:
+        """`prediction` comes first; the rest are floats."""
 
     @property
-    def probability_columns(self) -> list[str]:
-        return [f"probability_{label}" for label in self.classes] if self.classifier.has_probabilities else []
+    def format_version(self) -> int:
+        """The oldest format that holds this, apart from its inputs."""
+        return 2
+
+    @abstractmethod
+    def stored(self) -> tuple[dict[str, Any], dict[str, Array | None]]:
+        """Its own keys of model.json, and its own arrays."""
+
+    @classmethod
+    @abstractmethod
+    def restored(
+        cls, machine: KernelMachine | LinearMachine, keys: Mapping[str, Any], arrays: Mapping[str, Array], **common: Any
+    ) -> Self: ...
 
     def predict(self, frame: Any, threads: int = 1) -> Any:
-        """Raw columns in; a frame of `prediction`, `score` and any probabilities out, on the same index."""
+        """Raw columns in; a frame of the outputs out, on the same index."""
         import pandas as pd
 
         from .frames import columns_of
 
         X = self.preprocessor.transform(columns_of(frame, self.preprocessor.inputs))
-        return pd.DataFrame(self.outputs(self.classifier.score(X, threads)), index=frame.index)
+        return pd.DataFrame(self.outputs(self.score(X, threads)), index=frame.index)
 
     @property
     def coef_(self) -> Any:
         """A linear model's weights on the prepared features: (outputs, features)."""
-        if not hasattr(self.classifier.machine, "weights"):
+        if not isinstance(self.machine, LinearMachine):
             raise AttributeError("coef_ exists only for linear models")
-        return self.classifier.machine.weights
+        return self.machine.weights

@@ -5,15 +5,16 @@ from distributed import Client
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
+from sklearn import svm
 from sklearn.base import clone
 from sklearn.linear_model import SGDClassifier
 from sklearn.preprocessing import StandardScaler
 
-from pipeline import CascadeSVC, MiniBatchPerceptron, gram, read_parquet
+from pipeline import CascadeOneClassSVM, CascadeSVC, CascadeSVR, MiniBatchPerceptron, gram, read_parquet
 from svm_core import SVC, NotSeparableError
 from svm_core.stored.kernel import KERNELS
 from tests import reference
-from tests.samples import frame_of, noisy, public, spirals, write
+from tests.samples import curved, frame_of, noisy, public, spirals, write
 
 
 def lazy(X, y, rows=500):
@@ -65,6 +66,17 @@ def test_many_classes_on_workers_equal_the_single_solver(cluster, options):
     single = SVC(tol=1e-6, kernel=model.kernel).fit(X, y)
     np.testing.assert_allclose(found, single.decision_function(X), atol=1e-4)
     np.testing.assert_array_equal(model.support_, single.support_)
+
+
+def test_regression_and_one_class_on_workers_predict_lazily(cluster):
+    X, y = curved(900)
+    with Client(cluster):
+        regression = CascadeSVR(max_rows=200).fit(*lazy(X, y, 200))
+        frontier = CascadeOneClassSVM(nu=0.2, max_rows=100, tol=1e-6).fit(rows := lazy(X, y, 200)[0])
+        assert regression.score(rows, y) == pytest.approx(svm.SVR().fit(X, y).score(X, y), abs=1e-4)
+        scores, labels = da.compute(frontier.score_samples(rows), frontier.predict(rows))
+    np.testing.assert_allclose(scores, svm.OneClassSVM(nu=0.2, tol=1e-6).fit(X).score_samples(X), atol=1e-4)
+    np.testing.assert_array_equal(labels, frontier.predict(X))
 
 
 def test_the_number_of_workers_changes_no_bit(cluster):

@@ -17,7 +17,7 @@ from sklearn import metrics, svm
 from sklearn.preprocessing import StandardScaler
 
 from pipeline.config.loading import load_config
-from tests.samples import ROOT, frame_of, messy, noisy, payments_table, spirals, write
+from tests.samples import ROOT, curved, frame_of, messy, noisy, payments_table, spirals, write
 
 
 def artifacts(tracking, outcome):
@@ -121,10 +121,12 @@ def test_threads_local_workers_and_a_scheduler_give_one_model(train, cluster, tm
 def test_every_example_config_runs(cli, tracking, tmp_path, config, monkeypatch):
     X, y = spirals() if "hard" in config.stem else noisy(400, 2, noise=0.1)
     text = yaml.safe_load(config.read_text())
-    write(payments_table() if config.stem == "nightly" else frame_of(X, y), tmp_path / text["data"]["train"])
+    tables = {"nightly": payments_table(), "svr": frame_of(*curved(400)), "one-class": pd.DataFrame(X).add_prefix("x")}
+    write(tables.get(config.stem, frame_of(X, y)), tmp_path / text["data"]["train"])
     monkeypatch.chdir(tmp_path)
     outcome = cli("tune" if "tune" in text else "train", config)
-    assert outcome.metrics["test_accuracy"] > 0.8
+    metric, least = {"svr": ("r2", 0.7), "one-class": ("outlier_share", 0.01)}.get(config.stem, ("accuracy", 0.8))
+    assert outcome.metrics[f"test_{metric}"] > least
     assert outcome.result["model_uri"] == f"models:/{text.get('mlflow', {}).get('model_name', config.stem)}/1"
     assert "warning" not in outcome.log
     assert (artifacts(tracking, outcome) / "plots" / "boundary.png").exists() == (outcome.metrics["n_features"] == 2)

@@ -21,6 +21,7 @@ from pipeline.errors import DataError
 from pipeline.prepare.examples import prepare
 from pipeline.prepare.holdout import Holdout
 from pipeline.prepare.roles import training_roles
+from pipeline.prepare.targets import Classes
 from svm_core.stored.frames import columns_of
 from tests.samples import frame_of, messy, noisy, write
 
@@ -29,7 +30,7 @@ def prepared(location, *settings):
     """The preprocessor, and the training rows."""
     config, dataset = load_config(settings), open_dataset(str(location))
     with closing(Threads()) as engine:
-        found = prepare(engine, dataset, training_roles(dataset, config.data), config)
+        found = prepare(engine, dataset, training_roles(dataset, config.data), Classes(config.data.label), config)
     return found.training.preprocessor, join(
         [block for chunk in found.chunks for block in found.training.blocks(chunk)]
     )

@@ -17,6 +17,7 @@ from pipeline.config.loading import load_config
 from pipeline.prepare.examples import Examples, prepare
 from pipeline.prepare.roles import training_roles
 from pipeline.prepare.sources import open_for_training
+from pipeline.prepare.targets import Classes
 from svm_core.stored.inputs import Calendar
 from tests.samples import frame_of, messy, noisy, write
 
@@ -27,10 +28,10 @@ def sides(location, *settings):
     dataset = open_for_training(str(location), config.data)[0]["train"]
     roles = training_roles(dataset, config.data, calendar=config.preprocess.timestamps == "calendar")
     with closing(Threads()) as engine:
-        found = prepare(engine, dataset, roles, config).training
+        found = prepare(engine, dataset, roles, Classes(roles.label), config).training
     return [
         {key for chunk in roles.chunks(dataset) for block in side.blocks(chunk) for key in block["ids"][0].to_pylist()}
-        for side in (found, Examples(found.roles, found.preprocessor, found.classes, found.split, testing=True))
+        for side in (found, Examples(found.roles, found.preprocessor, found.target, found.split, testing=True))
     ]
 
 

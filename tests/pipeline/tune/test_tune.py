@@ -8,6 +8,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from pipeline.config.loading import load_config
+from pipeline.prepare.targets import Classes
 from pipeline.tune.candidate import Candidate
 from pipeline.tune.sample import Sample
 from svm_core.stored.inputs import Number
@@ -71,9 +72,9 @@ def test_a_search_that_max_seconds_keeps_stopping_ends_as_an_unbroken_one(train,
 
 
 def test_a_candidate_fits_its_preprocessing_on_its_own_fold():
-    sample = Sample((Number("x"),), (0, 1), {"x": np.arange(20.0)[:, None]}, np.arange(20) % 2, None)
+    sample = Sample((Number("x"),), Classes("label", (0, 1)), {"x": np.arange(20.0)[:, None]}, np.arange(20) % 2, None)
     fold = sample[np.arange(10)]
-    assert Candidate(load_config([]), {"C": 1}).fit(fold, fold.codes).preprocessor_.scaling.shift == [4.5]
+    assert Candidate(load_config([]), {"C": 1}).fit(fold, fold.codes).model_.preprocessor.scaling.shift == [4.5]
 
 
 def test_failing_candidates_are_reported_and_do_not_sink_the_search(train, tracking, tmp_path):

@@ -1,0 +1,203 @@
+"""What a model learns from, or is judged by: classes, values, or at most a mark on the outliers."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from pipeline.config.schema import Config
+from pipeline.data.columns import numbers
+from pipeline.data.types import kind_of
+from pipeline.errors import DataError
+from pipeline.prepare.labels import NULL, UNKNOWN, class_codes, class_named, positive_code, read_labels
+from pipeline.prepare.statistics import Moments
+from svm_core.stored.columns import ColumnError
+from svm_core.stored.matrices import Array
+
+OUTLIER, INLIER = 0, 1
+
+
+@dataclass
+class LabelCounts:
+    """What the first pass learns of a label. Where it has no classes, there is the one label None."""
+
+    training: Counter[Any] = field(default_factory=Counter)
+    weights: Counter[Any] = field(default_factory=Counter)  # of the training rows
+    test: Counter[Any] = field(default_factory=Counter)
+    nulls: int = 0  # rows that are dropped
+    values: Moments | None = None  # of a regression's training rows
+
+    def add(self, other: "LabelCounts") -> None:
+        self.training.update(other.training)
+        self.weights.update(other.weights)
+        self.test.update(other.test)
+        self.nulls += other.nulls
+        self.values = self.values + other.values if self.values and other.values else self.values or other.values
+
+
+@dataclass(frozen=True)
+class Target(ABC):
+    column: str | None
+    classes: tuple[Any, ...] = (None,)  # that the partitions' codes count
+
+    trains_unlabelled: ClassVar[bool] = False
+
+    def labels(self, table: Any) -> tuple[Array, list[Any]]:
+        """For the first pass: each row's place among some labels, or NULL; and those labels."""
+        return np.zeros(len(table), int), [None]
+
+    def moments(self, table: Any, rows: Array) -> Moments | None:
+        return None
+
+    @abstractmethod
+    def fitted(self, counts: LabelCounts, config: Config, where: str, aside: str) -> Self:
+        """After the first pass, which found training rows. `where` and `aside` begin and end a message."""
+
+    @abstractmethod
+    def truth(self, table: Any) -> tuple[Array, Array]:
+        """Each row's class code or value, and which rows have one."""
+
+    def unknown(self, truth: Array) -> int:
+        """How many are labels that the model lacks."""
+        return 0
+
+    def block(self, truth: Array) -> dict[str, Array]:
+        """What a partition keeps of it."""
+        return {"codes": np.zeros(len(truth), np.int16)}
+
+    def truth_in(self, store: Any) -> Array:
+        """The reverse of `block`."""
+        return np.asarray(store["codes"])
+
+    def strata(self, truth: Array) -> Array:
+        """The groups that samples and folds keep in proportion."""
+        return np.zeros(len(truth), int)
+
+    def stratum_rows(self, counts: LabelCounts) -> Array:
+        return np.array([counts.training.total()])
+
+    def totals(self, counts: LabelCounts) -> Array:
+        """The weight of each of `classes`."""
+        return np.array([counts.weights.total()], float)
+
+
+@dataclass(frozen=True)
+class Classes(Target):
+    column: str
+    positive: int = 1
+
+    def labels(self, table: Any) -> tuple[Array, list[Any]]:
+        return read_labels(table, self.column)
+
+    def fitted(self, counts: LabelCounts, config: Config, where: str, aside: str) -> Self:
+        classes, rows = tuple(sorted(counts.training)), counts.training.total()
+        if len(classes) == 1:
+            raise DataError(f"{where} has only one class, {classes[0]!r}, in the training rows; two are needed{aside}")
+        if len(classes) > max(20, rows / 2):
+            raise DataError(
+                f"{where} has {len(classes)} classes in {rows} rows: is it an id, or a continuous value for "
+                "model.type=svr?"
+            )
+        return replace(self, classes=classes, positive=positive_code(config.data.positive, classes))
+
+    def truth(self, table: Any) -> tuple[Array, Array]:
+        return (codes := class_codes(table, self.column, self.classes)), codes != NULL
+
+    def unknown(self, truth: Array) -> int:
+        return int(np.sum(truth == UNKNOWN))
+
+    def block(self, truth: Array) -> dict[str, Array]:
+        return {"codes": truth}
+
+    def strata(self, truth: Array) -> Array:
+        return truth
+
+    def stratum_rows(self, counts: LabelCounts) -> Array:
+        return np.array([counts.training[label] for label in self.classes])
+
+    def totals(self, counts: LabelCounts) -> Array:
+        return np.array([counts.weights[label] for label in self.classes], float)
+
+
+@dataclass(frozen=True)
+class Values(Target):
+    """The fit sees (value - shift) / scale."""
+
+    column: str
+    shift: float = 0.0
+    scale: float = 1.0
+
+    def labels(self, table: Any) -> tuple[Array, list[Any]]:
+        self.truth(table)
+        return super().labels(table)
+
+    def moments(self, table: Any, rows: Array) -> Moments:
+        return Moments.of(self.truth(table)[0][rows, None])
+
+    def fitted(self, counts: LabelCounts, config: Config, where: str, aside: str) -> Self:
+        assert counts.values is not None
+        mean, spread = counts.values.mean[0], np.sqrt(counts.values.squares[0] / counts.values.count[0])
+        if counts.values.least[0] == counts.values.most[0]:
+            raise DataError(f"{where} is constant, {mean:g}, in the training rows: there is nothing to learn{aside}")
+        if not 1e-150 < spread < 1e150:
+            raise DataError(f"{where} has values too large or too small to square in float64: rescale it")
+        return self if config.preprocess.scale == "none" else replace(self, shift=float(mean), scale=float(spread))
+
+    def truth(self, table: Any) -> tuple[Array, Array]:
+        if kind_of((column := table[self.column]).type) == "category":
+            raise ColumnError(self.column, f"is {column.type}, and the target of model.type=svr must be a number")
+        values = numbers(column).astype(np.float64)
+        if not (known := np.isfinite(values)).all():
+            found = "an infinite value" if np.isinf(values).any() else "a null"
+            mend = f"data.filters=[[{self.column}, '!=', null]] drops those rows" if found == "a null" else "mend it"
+            raise ColumnError(self.column, f"has {found}, which a regression's target cannot: {mend}")
+        return values, known
+
+    def block(self, truth: Array) -> dict[str, Array]:
+        return super().block(truth) | {"targets": (truth - self.shift) / self.scale}
+
+    def truth_in(self, store: Any) -> Array:
+        return np.asarray(store["targets"] * self.scale + self.shift)
+
+
+@dataclass(frozen=True)
+class Outliers(Target):
+    """The fit never sees the label. Without one, every row counts as an inlier."""
+
+    outlier_label: Any = None
+
+    trains_unlabelled: ClassVar[bool] = True
+
+    def labels(self, table: Any) -> tuple[Array, list[Any]]:
+        if self.column is None:
+            return super().labels(table)
+        codes, labels = read_labels(table, self.column)
+        return np.where(codes == NULL, len(labels), codes), [*labels, None]
+
+    def fitted(self, counts: LabelCounts, config: Config, where: str, aside: str) -> Self:
+        labels = sorted({*counts.training, *counts.test} - {None})
+        if self.column is None:
+            return self
+        if (named := config.data.positive) is not None:  # it may occur among the test files alone
+            return replace(self, outlier_label=class_named(named, labels, "data.positive") if labels[1:] else named)
+        if len(labels) > 2:
+            raise DataError(f"{where} has {len(labels)} classes: set data.positive to the one that marks an outlier")
+        return replace(self, outlier_label=labels[1] if labels[1:] else None)
+
+    def truth(self, table: Any) -> tuple[Array, Array]:
+        if self.column is None or self.outlier_label is None:
+            return np.full(len(table), INLIER), np.ones(len(table), bool)
+        codes = class_codes(table, self.column, [self.outlier_label])
+        return np.where(codes == 0, OUTLIER, INLIER), codes != NULL
+
+    def truth_in(self, store: Any) -> Array:
+        return np.full(len(store["codes"]), INLIER)
+
+    def strata(self, truth: Array) -> Array:
+        return truth
+
+    def stratum_rows(self, counts: LabelCounts) -> Array:
+        outliers = counts.training[self.outlier_label] if self.outlier_label is not None else 0
+        return np.array([outliers, counts.training.total() - outliers])

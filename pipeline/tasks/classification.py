@@ -1,0 +1,188 @@
+"""Giving each row one of the label's classes."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+
+from pipeline.config import schema
+from pipeline.config.schema import Config, Data
+from pipeline.data.dataset import Dataset
+from pipeline.errors import ConfigError, DataError
+from pipeline.evaluate import drift, plots, report
+from pipeline.evaluate.boundary import plot_boundary
+from pipeline.evaluate.class_summary import SKETCH_VALUES, ClassSummary, summarise_classes
+from pipeline.evaluate.metrics import metrics_of
+from pipeline.evaluate.skill import Skill
+from pipeline.evaluate.thresholds import ThresholdSearch, choose, missed_goal
+from pipeline.prepare.examples import Prepared
+from pipeline.prepare.labels import positive_code
+from pipeline.prepare.tables import label_array
+from pipeline.prepare.targets import Classes
+from pipeline.tasks.task import Fitting, Learnt, Task
+from pipeline.train.settings import check_start_weights, weighting_of
+from svm_core.errors import UnsolvableError
+from svm_core.methods.solutions import Vectors
+from svm_core.partitions.interface import Partitions
+from svm_core.partitions.partition import Partition, Weighting
+from svm_core.problems.kinds import classification
+from svm_core.problems.problem import Problem
+from svm_core.stored.class_model import ClassModel
+from svm_core.stored.classifier import Scores
+from svm_core.stored.columns import category_name
+from svm_core.stored.matrices import Array, Matrix
+from svm_core.training import Fit, train
+
+METRICS = ("accuracy", "balanced_accuracy", "precision", "recall", "f1", "roc_auc", "average_precision")
+ONE_SIDED = ("precision", "recall", "f1", "average_precision")
+_NO_BETTER = "does no better than a constant in balanced accuracy"
+log = logging.getLogger(__name__)
+
+
+class ByClass(Task[ClassModel, Any, ClassSummary]):
+    """What all tasks share whose models predict classes."""
+
+    skill_words: ClassVar[dict[Skill, str]] = {
+        Skill.ONE_CLASS: "predicts one class for every row",
+        Skill.NONE: _NO_BETTER,
+        Skill.DOUBTFUL: f"{_NO_BETTER}, as far as so few rows can tell",
+        Skill.CLEAR: "does better than a constant",
+    }
+
+    def unlabelled(self, model: ClassModel, scores: Scores) -> ClassSummary:
+        counts = np.bincount(scores.codes, minlength=len(model.classes))
+        return ClassSummary(counts[None], [], [], np.zeros(2), np.zeros(0), model.classifier.positive)
+
+    def profile(self, training: ClassSummary, test: ClassSummary | None) -> dict[str, Any]:
+        return drift.class_profile(training.predicted, test.predicted if test else None)
+
+    def drift(self, model: ClassModel, summary: ClassSummary) -> drift.Drift:
+        return drift.moved_classes(model, summary.predicted)
+
+    def report_fit(self, folder: Path, partitions: Partitions, model: ClassModel, fit: Fit, rows: int) -> None:
+        if model.preprocessor.width == 2:
+            support = fit.solutions.support if fit.solutions else None
+            plot_boundary(partitions, rows, model, support, folder / "plots" / "boundary.png")
+
+    def evaluation(self, model: ClassModel, summary: ClassSummary) -> dict[str, Any]:
+        cut = {} if model.classifier.threshold is None else {"threshold": model.classifier.threshold}
+        table = {"classes": model.classes, "confusion_matrix": summary.confusion[:-1].tolist()}
+        return {"metrics": (metrics := self.metrics(summary)) | cut} | (table if "accuracy" in metrics else {})
+
+    def limits(self, model: ClassModel) -> list[str]:
+        cut = model.classifier.threshold
+        limits = [] if cut is None else [f"it predicts the positive class where `score` is above {cut:.6g}"]
+        return limits + ["`score` is not a probability"] * (not model.classifier.has_probabilities)
+
+
+class Classification(ByClass):
+    name, types = ClassModel.task, ("svm", "perceptron", "logistic", "lda")
+    directions: ClassVar[dict[str, int]] = dict.fromkeys(METRICS, 1)
+    training_metrics = ("accuracy", "margin")
+
+    def target(self, column: str) -> Classes:
+        return Classes(column)
+
+    def check(self, config: Config, prepared: Prepared, target: Classes, tuned: bool) -> None:
+        classes, weights = target.classes, self.weighting(config, target, prepared.class_totals).classes
+        check_start_weights(config.model, len(classes), prepared.training.preprocessor.width)
+        if config.threshold.rule and len(classes) != 2:
+            raise ConfigError(f"{config.threshold.rule} needs two classes, and there are {len(classes)}")
+        try:
+            if config.model.type == "svm" and not tuned:
+                self.problem(config.model).require_feasible(weights * prepared.class_totals)
+        except UnsolvableError as error:
+            raise DataError(f"{prepared.dataset.location}: {error} (model.nu, model.class_weight)") from None
+        _warn_of_doubtful_keys(config, classes, target.stratum_rows(prepared.statistics.labels), tuned)
+
+    def weighting(self, config: Config, target: Classes, totals: Array) -> Weighting:
+        return weighting_of(config.model, target.classes, totals, config.seed)
+
+    def problem(self, model: schema.Model) -> Problem:
+        return classification(model.C, model.nu)
+
+    def fit(self, fitting: Fitting, target: Classes) -> Learnt:
+        config, rows = fitting.config, (fitting.partitions, fitting.settings, fitting.weighting)
+        search = ThresholdSearch(fitting.partitions, config.threshold, target.positive)
+        on_fold = search.add if config.threshold.has_goal else None
+        classifier, fit = train(*rows, config.model.probability, fitting.monitor, on_fold)
+        threshold, shortfall = search.choice()
+        classifier = replace(classifier, positive=target.positive, threshold=threshold)
+        model = ClassModel(classifier=classifier, classes=target.classes, **fitting.common)
+        return Learnt(model, fit, {} if threshold is None else {"threshold": threshold}, shortfall)
+
+    def target_of(self, model: ClassModel, dataset: Dataset, data: Data) -> Classes:
+        positive = positive_code(data.positive, model.classes) if data.positive else model.classifier.positive
+        return Classes(model.label, model.classes, positive)
+
+    def rival_target(self, rival: ClassModel, ours: Classes, metric: str) -> tuple[Classes, str]:
+        """About the current positive class. With other classes, only two metrics compare."""
+        theirs, own = (list(map(category_name, each.classes)) for each in (rival, ours))
+        if set(theirs) == set(own):
+            return Classes(ours.column, rival.classes, theirs.index(own[ours.positive])), metric
+        target = Classes(ours.column, rival.classes, rival.classifier.positive)
+        return target, metric if metric == "accuracy" else "balanced_accuracy"
+
+    def summarise(self, target: Classes, scores: Scores, truth: Array, size: int = SKETCH_VALUES) -> ClassSummary:
+        return summarise_classes(scores, truth, target.positive, size)
+
+    def summarise_fold(
+        self, model: ClassModel, target: Classes, X: Matrix, truth: Array, config: Config
+    ) -> ClassSummary:
+        """A threshold is chosen on this fold itself, which flatters every candidate alike."""
+        summary = super().summarise_fold(model, target, X, truth, config)
+        if not config.threshold.rule:
+            return summary
+        classifier = replace(model.classifier, threshold=choose(summary.rankings[0], config.threshold).value)
+        return self.summarise(target, classifier.score(X), truth)
+
+    def metrics(self, summary: ClassSummary) -> dict[str, float]:
+        return metrics_of(summary)
+
+    def slice_metrics(self, summary: ClassSummary) -> dict[str, float]:
+        positives = int(summary.confusion[summary.positive].sum())
+        return metrics_of(summary, margins=False) | ({"positive_rows": positives} if len(summary.margins) == 2 else {})
+
+    def skill(self, model: ClassModel, summary: ClassSummary) -> Skill | None:
+        return Skill.of(summary)
+
+    def warnings(self, config: Config, summary: ClassSummary, shortfall: str) -> list[str]:
+        return [missed] if not shortfall and (missed := missed_goal(summary, config.threshold)) else []
+
+    def advice(self, config: Config) -> str:
+        untried = not (config.model.class_weight or config.threshold.rule)
+        return "try model.class_weight=balanced, a threshold, or `tune`" if untried else "check the labels, or `tune`"
+
+    def support_labels(
+        self, model: ClassModel, target: Classes, partition: Partition, vectors: Vectors
+    ) -> dict[str, Any]:
+        rivals = np.where(vectors.beta > 0, *model.classifier.pairs[vectors.outputs].T)
+        labels = label_array(model, model.classes)
+        return {"label": labels.take(partition.codes[vectors.positions]), "rival": labels.take(rivals)}
+
+    def report(self, folder: Path, model: ClassModel, summaries: Mapping[str, ClassSummary]) -> None:
+        plots.plot_margins(summaries, model, folder / "plots" / "margins.png")
+        report.write_class_scores(folder, model, *list(summaries.items())[-1])
+
+    def result(self, model: ClassModel, target: Classes) -> dict[str, Any]:
+        return {"positive": target.classes[target.positive]} if len(target.classes) == 2 else {}
+
+
+def _warn_of_doubtful_keys(config: Config, classes: tuple[Any, ...], rows: Array, tuned: bool) -> None:
+    metrics = {f"promotion.{floor.key}": floor.metric for floor in config.promotion.floors}
+    metrics |= {"promotion.metric": config.promotion.metric} | ({"tune.metric": config.tune.metric} if tuned else {})
+    concerned = config.threshold.rule or next((key for key in metrics if metrics[key] in ONE_SIDED), None)
+    if concerned and config.data.positive is None and len(classes) == 2 and rows[1] > rows[0]:
+        log.warning(
+            "%s is about the larger class, %r: set data.positive to say which class matters, such as %r",
+            concerned,
+            *classes[::-1],
+        )
+    if config.threshold.has_goal and "metric" not in config.promotion.model_fields_set:
+        log.warning(
+            "%s gives up accuracy, by which models are compared: set promotion.metric, such as average_precision",
+            config.threshold.rule,
+        )
