@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,6 +34,7 @@ class Fit:
     outcome: Outcome = Outcome.CONVERGED  # a perceptron that ends on max_epochs has done what was asked
     metrics: dict[str, float] = field(default_factory=dict)
     solutions: Solutions | None = None  # of an SVM
+    doubt: str | None = None  # about a fit that has converged
     weights: Weights | None = None  # of a perceptron, from which it can go on
 
     def failure(self, tol: float) -> str:
@@ -49,7 +50,9 @@ def fit(partitions: Partitions, settings: Settings, weighting: Weighting, monito
     with single_threaded_blas():
         if isinstance(settings, SvmSettings):
             machine, solutions, metrics = fit_svm(partitions, settings, weighting, monitor)
-            return Fit(machine, solutions.certificate.worst_outcome, metrics, solutions)
+            outcome, definite = solutions.certificate.worst_outcome, settings.kernel.definite
+            doubt = settings.problem.doubt(solutions.certificate) if definite and not outcome else None
+            return Fit(machine, outcome, metrics, solutions, doubt)
         sample = sample_of(partitions)
         if isinstance(settings, LdaSettings):
             return Fit(fit_lda(partitions, weighting, sample))
@@ -86,6 +89,12 @@ def train(
         platt = calibration.sigmoids(classifier, weighting) if calibration else None
     class_weights = weighting.classes if probability and np.ptp(weighting.classes) else None
     return Trained(replace(classifier, softmax=softmax, platt=platt, class_weights=class_weights), found)
+
+
+def resolve_kernel(partitions: Partitions, choice: Any) -> Kernel:
+    """`choice` has the attributes kernel, gamma, sigma, degree and coef0."""
+    gamma = 1.0 if choice.kernel == "linear" else resolve_gamma(partitions, choice.gamma, choice.sigma)
+    return Kernel(choice.kernel, gamma, int(choice.degree), float(choice.coef0))
 
 
 def resolve_gamma(partitions: Partitions, gamma: float | str, sigma: float | None) -> float:

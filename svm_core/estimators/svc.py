@@ -73,6 +73,7 @@ class SVC(_OneAgainstOne):
     - With ``probability=True``, `predict` returns the class with the greatest class weight times probability.
     - ``converged_`` says that ``kkt_gap_``, over all rows and in float64, is at most ``tol``. The optimum lies
       between ``dual_objective_`` and ``primal_objective_``; ``duality_gap_`` and ``margin_`` complete the certificate.
+      A precomputed or callable kernel must be positive semi-definite for that.
     """
 
     def __init__(

@@ -23,7 +23,7 @@ from svm_core.solver.outcome import Outcome
 from svm_core.stored.kernel import KERNELS, Kernel
 from svm_core.stored.machines import KernelMachine, LinearMachine
 from svm_core.stored.matrices import Array, Matrix, is_sparse, stack, to_dense, to_sparse
-from svm_core.training import Fit, fit, resolve_gamma
+from svm_core.training import Fit, fit, resolve_kernel
 
 # Sparse input of no more cells than this is fitted as dense, so that its form changes no digit of a small model.
 MOST_CELLS_MADE_DENSE = 1 << 18
@@ -93,8 +93,8 @@ class Svm(Estimator):
     def _kernel(self, partitions: Partitions) -> Kernel:
         if self.kernel not in KERNELS:
             return PRECOMPUTED
-        self._gamma = 1.0 if self.kernel == "linear" else resolve_gamma(partitions, self.gamma, self.sigma)
-        return Kernel(self.kernel, self._gamma, int(self.degree), float(self.coef0))
+        self._gamma = (kernel := resolve_kernel(partitions, self)).gamma
+        return kernel
 
     def _checked(self, X: Any, y: Any, sample_weight: Any, reset: bool = True) -> tuple[Matrix, Any, Array | None]:
         if callable(self.kernel):
@@ -144,6 +144,8 @@ class Svm(Estimator):
         self.duality_gap_ = metrics.get("duality_gap", np.nan)
         if self.verbose:
             print(", ".join(f"{name} {value:.6g}" for name, value in metrics.items()), file=sys.stderr)
+        if found.doubt:
+            warnings.warn(found.doubt, stacklevel=3)
         if not self.converged_:
             warnings.warn(f"not converged: {found.failure(self.tol)}", ConvergenceWarning, stacklevel=3)
 

@@ -21,6 +21,12 @@ class _Regressing(RegressorMixin, Svm):
     def predict(self, X: Any) -> Array:
         return self._decide(X)
 
+    def _fit(self, partitions: Partitions, settings: SvmSettings) -> Fit:
+        found = super()._fit(partitions, settings)
+        assert found.solutions is not None
+        self.epsilon_ = float(found.solutions.certificate.tube[0])
+        return found
+
 
 class SVR(_Regressing):
     """Exact regression with a tube of half-width ``epsilon``. It differs from scikit-learn's as `SVC` does."""
@@ -74,8 +80,3 @@ class NuSVR(_Regressing):
 
     def _problem(self) -> Problem:
         return regression(self.C, nu=self.nu)
-
-    def _fit(self, partitions: Partitions, settings: SvmSettings) -> Fit:
-        found = super()._fit(partitions, settings)
-        self.epsilon_ = found.metrics["epsilon"]
-        return found

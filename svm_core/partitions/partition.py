@@ -112,6 +112,10 @@ def keys_of(partition: int, positions: Array) -> Array:
     return (partition << 32) + positions.astype(np.int64)
 
 
+def partitions_of(keys: Array) -> Array:
+    return keys >> 32
+
+
 def positions_of(keys: Array) -> Array:
     return keys & 0xFFFFFFFF
 
@@ -123,7 +127,7 @@ def span_of(partition: int, keys: Array) -> slice:
 
 def by_partition(keys: Array) -> dict[int, Array]:
     """The positions that sorted keys name in each partition."""
-    owners = keys >> 32
+    owners = partitions_of(keys)
     return {
         int(index): positions_of(keys[span_of(int(index), keys)]) for index in owners[np.diff(owners, prepend=-1) > 0]
     }

@@ -13,6 +13,7 @@ from svm_core.solver.variables import Variables
 from svm_core.stored.matrices import Array
 
 SUMMING_ERROR = 1e-11  # of the terms of an objective, in float64
+LOOSE_DUALITY_GAP = 0.05
 
 
 class Sums(NamedTuple):
@@ -65,7 +66,7 @@ def add_up(
         slack = max((gradient[t] - offset) * (1.0 if upper[t] > 0 else -1.0), 0.0)
         size, gain, fixed = size + abs(beta[t]), gain + beta[t] * linear[t], fixed + beta[t] * offset
         squared_norm += beta[t] * (linear[t] - gradient[t])
-        penalty += width * slack if width < np.inf else 0.0
+        penalty += width * slack if slack > 0 else 0.0
         total_slack, largest = total_slack + slack, max(largest, slack)
         free, bounded = free + (0 < abs(beta[t]) < width), bounded + (abs(beta[t]) == width)
         inside, misclassified = inside + (slack > tol), misclassified + (slack * scale > 1)
@@ -127,7 +128,7 @@ class Certificate(NamedTuple):
     def duality_gap(self) -> Array:
         with np.errstate(invalid="ignore", divide="ignore"):
             gap = (self.primal - self.dual) / np.abs(self.primal)
-        return np.where(self.primal == np.inf, 1.0, np.where(gap > 0, gap, 0.0))
+        return np.where(self.primal == np.inf, 1.0, np.where(self.primal == self.dual, 0.0, gap))
 
     @property
     def margin(self) -> Array:
@@ -141,6 +142,15 @@ class Certificate(NamedTuple):
     def failure(self, tol: float) -> str:
         worst = np.lexsort((self.kkt_gap, self.outcome))[-1]
         return self.worst_outcome.failure(self.kkt_gap[worst], self.noise[worst], tol)
+
+    def doubt_without_linear_term(self, cause: str) -> str | None:
+        """With p = 0, the gradient shrinks with w and with the row weights, and any w can come within tol."""
+        if (gap := self.duality_gap.max()) < LOOSE_DUALITY_GAP:
+            return None
+        return (
+            f"the KKT gap is within tol, but the duality gap is {gap:.2g}, so the model is partly noise. "
+            f"Either tol is too large for such small weights or kernel values, or {cause}"
+        )
 
     def summary(self, problem: Problem, definite: bool) -> dict[str, float]:
         """Over the outputs: objectives and counts add up, gaps are the worst, the margin is the least."""

@@ -12,6 +12,7 @@ import numpy as np
 
 from svm_core.errors import InfeasibleNuError
 from svm_core.partitions.partition import Partition, Weighting
+from svm_core.problems.certificate import Certificate
 from svm_core.problems.classification import Classification
 from svm_core.problems.problem import Placement, Problem, Terms
 from svm_core.stored.matrices import Array
@@ -47,3 +48,6 @@ class NuClassification(Classification):
     def place(self, offsets: Array) -> Placement:
         rho = max((offsets[1] - offsets[0]) / 2, LEAST_RHO)
         return Placement(offsets.mean() / rho, 1 / rho)
+
+    def doubt(self, certificate: Certificate) -> str | None:
+        return certificate.doubt_without_linear_term("nu is too small for the overlap of the classes: raise it")

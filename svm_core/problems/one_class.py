@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from svm_core.partitions.partition import Partition
+from svm_core.problems.certificate import Certificate
 from svm_core.problems.problem import Problem, Terms
 from svm_core.solver.variables import Extremes
 from svm_core.stored.matrices import Array
@@ -31,3 +32,6 @@ class OneClass(Problem):
     def offsets(self, extremes: Extremes) -> Array:
         """Rows on the frontier go inside it. Left to rounding, a row with many copies there could far exceed nu."""
         return np.asarray(np.maximum(extremes.offsets, extremes.top * (1 + 1e-10 * np.sign(extremes.top)) + 1e-12))
+
+    def doubt(self, certificate: Certificate) -> str | None:
+        return certificate.doubt_without_linear_term("the kernel's origin lies among the rows: use rbf")

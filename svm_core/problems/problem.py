@@ -73,6 +73,10 @@ class Problem(ABC):
         """Metrics that only this kind of SVM has."""
         return {}
 
+    def doubt(self, certificate: "Certificate") -> str | None:
+        """Why a fit that has converged may still mean nothing."""
+        return None
+
     # These three matter only where the dual may be unbounded.
     def before_step(self, radius: float) -> Callable[[Variables], None] | None:
         """For a descent that holds every support vector."""

@@ -28,6 +28,6 @@ _ADVICE = {
     Outcome.OUT_OF_BUDGET: "the solver used up its steps; scale the features, lower C, or raise max_iter",
     Outcome.STALLED: f"float64 rounding undoes each further step; {_ROUNDING}",
     Outcome.ROUNDING: f"float64 rounding is too coarse for kernel values this large; {_ROUNDING}",
-    Outcome.UNBALANCED: f"float64 rounding keeps the coefficients from summing to zero, as they must; {_ROUNDING}",
+    Outcome.UNBALANCED: f"float64 rounding keeps the coefficients from their fixed sum; {_ROUNDING}",
     Outcome.OUT_OF_TIME: "the solver ran out of time; scale the features, or lower C",
 }

@@ -16,7 +16,7 @@ from svm_core.methods.cascade.plan import Plan
 from svm_core.methods.settings import SLICE_SECONDS
 from svm_core.monitor import Event, Monitor, State
 from svm_core.partitions.interface import Job, Partitions
-from svm_core.partitions.partition import Partition
+from svm_core.partitions.partition import Partition, partitions_of
 from svm_core.solver.descent import Budget, Descent
 
 LOOSE_GAP = 0.1
@@ -41,7 +41,7 @@ class Tree:
         if saved:
             self.level, owners = int(saved["level"]), saved["owners"]
             for number, (objective, gap, rows) in enumerate(saved["nodes"].tolist()):
-                own = owners[saved["keys"] >> 32] == number
+                own = owners[partitions_of(saved["keys"])] == number
                 support = Coefficients(saved["keys"][own], saved["values"][own])
                 self.nodes.append(Node(np.flatnonzero(owners == number).tolist(), support, objective, gap, int(rows)))
 

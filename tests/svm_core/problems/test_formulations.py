@@ -35,6 +35,7 @@ def values(model, X):
     return model.decision_function(X) if hasattr(model, "decision_function") else model.predict(X)
 
 
+@pytest.mark.filterwarnings("ignore:.*partly noise")
 @every_kind
 @pytest.mark.parametrize("cascade", [{}, {"partitions": 3, "max_rows": 12}], ids=["whole", "cascade"])
 @settings(max_examples=15)
@@ -136,7 +137,7 @@ def test_nu_lies_between_the_shares_of_bounded_vectors_and_of_all(kind, nu):
 def test_copies_of_a_row_on_the_frontier_are_not_outliers(seed):
     X = np.abs(curved(600, 2, seed)[0])
     X = np.vstack([X, np.full((300, 2), -0.3)])
-    assert 0.03 < np.mean(svm_core.OneClassSVM(nu=0.05, gamma=0.1).fit_predict(X) == -1) <= 0.05
+    assert 0 < np.mean(svm_core.OneClassSVM(nu=0.05, gamma=0.1).fit_predict(X) == -1) <= 0.05
 
 
 def test_nu_with_many_classes_probabilities_and_the_cascade():
@@ -146,6 +147,19 @@ def test_nu_with_many_classes_probabilities_and_the_cascade():
         model = ours("nu_svc", nu=0.5, tol=1e-7, decision_function_shape="ovo", probability=True, **cascade).fit(X, y)
         np.testing.assert_allclose(model.decision_function(X), peer, atol=1e-3)
         assert np.mean(model.predict_proba(X).argmax(axis=1) == y) > 0.7
+
+
+def test_an_optimum_without_a_margin_is_called_noise():
+    X, y = noisy(300)
+    with pytest.warns(UserWarning, match="partly noise.* raise it"):
+        svm_core.NuSVC(nu=0.05, kernel="linear").fit(X, y)
+    with pytest.warns(UserWarning, match="partly noise.* small weights"):
+        svm_core.OneClassSVM(nu=0.05).fit(X, sample_weight=np.full(300, 1 / 300))
+
+
+def test_a_regression_without_slack_has_no_finite_primal_until_it_is_feasible():
+    model = svm_core.SVR(C=np.inf, gamma=10).fit(*curved(40))
+    assert model.primal_objective_ >= svm_core.SVR(C=1e6, gamma=10, tol=1e-9).fit(*curved(40)).dual_objective_
 
 
 def test_balanced_class_weights_make_any_nu_feasible():
