@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 import shutil
 
 import numpy as np
@@ -67,8 +68,7 @@ def test_its_checkpoint_is_resumed(cli, tmp_path):
     job = (f"data.train={ROWS}", "data.id=key", "cascade.partitions=4", "cascade.max_rows=32", "model.probability=true")
     outcome = cli("train", *job, f"checkpoint.location={tmp_path}")
     assert outcome.result["resumed"]
-    assert "fold1 feedback round 3" in outcome.log
-    assert "fold0 feedback round" not in outcome.log
+    assert re.findall(r"(\S+) leaves 4/4", outcome.log) == ["fold2", "fold3", "fold4"]
     assert {key: outcome.metrics[key] for key in released("resumed")} == pytest.approx(released("resumed"), rel=1e-3)
 
 

@@ -16,7 +16,9 @@ MOST_POINTS = 2000
 GRID = 200
 
 
-def plot_boundary(partitions: Partitions, rows: int, model: ClassModel, vectors: Support | None, path: Path) -> None:
+def plot_boundary(
+    partitions: Partitions, rows: int, model: ClassModel, vectors: Support | None, point_name: str | None, path: Path
+) -> None:
     each = {index: vectors and vectors.within(index) for index in range(len(partitions))}
     X, codes, support = map(
         np.concatenate, zip(*partitions.map(_points, -(-rows // MOST_POINTS), each=each), strict=True)
@@ -33,12 +35,12 @@ def plot_boundary(partitions: Partitions, rows: int, model: ClassModel, vectors:
         regions = scores.codes.reshape(GRID, GRID)
         axes.pcolormesh(across, up, regions, cmap=ListedColormap(palette), vmin=-0.5, vmax=count - 0.5, alpha=0.13)
         for code in sorted(np.unique(codes)[:40], key=lambda code: -np.sum(codes == code)):  # a rare class on top
-            name = "row" if model.task == "outliers" else caption(model.classes[code])
+            name = point_name or caption(model.classes[code])
             axes.scatter(X[codes == code, 0], X[codes == code, 1], s=12, color=palette[code], label=name)
         if count == 2:
             axes.contour(across, up, lead, [model.classifier.cut], colors="black", linewidths=1.5, linestyles="-")
             axes.plot([], [], color="black", label="boundary")
-        if vectors and model.task != "outliers":  # whose margin is its boundary
+        if vectors and not point_name:  # without classes, the margin is the boundary
             axes.contour(across, up, lead, [-1, 1], colors="0.35", linewidths=0.9, linestyles="--")
             axes.plot([], [], "--", color="0.35", label="margin")
         if vectors:

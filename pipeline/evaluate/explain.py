@@ -9,7 +9,7 @@ from scipy import sparse
 from pipeline.prepare.sampling import RowSample
 from svm_core.stored.inputs import Category, Number
 from svm_core.stored.machines import KernelMachine
-from svm_core.stored.matrices import Array, Matrix, is_sparse, size_in_bytes, to_dense, to_sparse
+from svm_core.stored.matrices import Array, Matrix, is_sparse, size_in_bytes, squared_norms, to_dense, to_sparse
 from svm_core.stored.model import Model
 
 # The importance may score this share of the training rows' number, or do this many multiply-adds if that is more.
@@ -57,6 +57,13 @@ def reasons(model: Model, X: Matrix, scores: Any, count: int, threads: int) -> A
     names = pa.array([spec.name for spec in inputs]).take(top.ravel())
     pairs = pa.StructArray.from_arrays([names, np.take_along_axis(effects, top, 1).ravel()], ["column", "effect"])
     return pa.ListArray.from_arrays(np.arange(len(top) + 1) * top.shape[1], pairs, REASONS)
+
+
+def farthest_columns(model: Model, X: Matrix, count: int) -> list[list[str]]:
+    """For a few rows, the columns that lie farthest from the training mean, as the kernel sees them."""
+    inputs, typical = model.preprocessor.inputs, _typical_row(model)[np.zeros(X.shape[0], int)]
+    distances = np.column_stack([squared_norms(X[:, span] - typical[:, span]) for span in model.preprocessor.spans])
+    return [[inputs[at].name for at in row] for row in np.argsort(-distances, axis=1, kind="stable")[:, :count]]
 
 
 def scores_at(scores: Any, rows: Array) -> Any:

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from pipeline.evaluate.class_summary import ClassSummary
 from pipeline.evaluate.drawing import caption, log_scale, picture
-from pipeline.evaluate.explain import reasons
+from pipeline.evaluate.explain import farthest_columns
 from pipeline.prepare.tables import with_ids
 from pipeline.prepare.targets import INLIER, OUTLIER
 from svm_core.methods.solutions import Vectors
@@ -19,8 +19,7 @@ from svm_core.partitions.partition import Partition, by_partition
 from svm_core.stored.class_model import ClassModel
 from svm_core.stored.matrices import Array, Matrix, stack
 
-LISTED, DRAWN, REASONS = 100, 15, 3
-MOST_EXPLAINED_COLUMNS = 200
+LISTED, DRAWN, NAMED = 100, 15, 3
 
 
 def plot_scores(summaries: Mapping[str, ClassSummary], model: ClassModel, path: Path) -> None:
@@ -44,12 +43,13 @@ def plot_scores(summaries: Mapping[str, ClassSummary], model: ClassModel, path: 
 
 def write_unusual_rows(partitions: Partitions, vectors: Vectors, model: ClassModel, folder: Path) -> None:
     """Every row outside the frontier is a support vector, and its slack is its score."""
-    keys = np.sort(vectors.keys[np.argsort(-vectors.slack, kind="stable")[:LISTED]])
+    keys = np.sort(
+        vectors.keys[np.argsort(-vectors.slack, kind="stable")[: np.clip(np.sum(vectors.slack > 0), 1, LISTED)]]
+    )
     tables, parts = zip(*partitions.map(_rows, each=by_partition(keys)), strict=True)
     table, scores = pa.concat_tables(tables), model.score(X := stack(parts), partitions.threads)
     columns: dict[str, Any] = {"row_id": table["row_id"], "score": scores.score}
-    if len(model.preprocessor.inputs) <= MOST_EXPLAINED_COLUMNS:
-        columns["reasons"] = reasons(model, X, scores, REASONS, partitions.threads)
+    columns["farthest_columns"] = farthest_columns(model, X, NAMED)
     table = with_ids(pa.table(columns), table.drop_columns("row_id")).sort_by([("score", "descending")])
     pq.write_table(table, folder / "unusual_rows.parquet")
     _plot_rows(
@@ -65,11 +65,11 @@ def _rows(partition: Partition, positions: Array) -> tuple[Any, Matrix]:
 
 def _plot_rows(rows: list[dict[str, Any]], ids: list[str], path: Path) -> None:
     names = [caption(" ".join(str(row[name]) for name in ids) or f"row {row['row_id']}", 30) for row in rows]
-    causes = [", ".join(caption(each["column"], 20) for each in row.get("reasons", [])[:2]) for row in rows]
+    causes = [", ".join(caption(name, 20) for name in row["farthest_columns"][:2]) for row in rows]
     with picture(path, 7, 1.4 + 0.28 * len(rows)) as figure:
         axes = figure.subplots()
         bars = axes.barh(range(len(rows)), [row["score"] for row in rows], color="lightsteelblue")
         axes.bar_label(bars, causes, label_type="center", size=8)
         axes.set_yticks(range(len(rows)), names)
         axes.set(xlabel="score", ylim=(len(rows) - 0.5, -0.5))
-        axes.set_title("The most unusual training rows, with the columns that count most")
+        axes.set_title("The most unusual training rows, and their columns farthest from the mean")

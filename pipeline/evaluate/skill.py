@@ -10,7 +10,7 @@ CLEAR_ERRORS = 2  # standard errors above a constant's balanced accuracy
 
 
 class Skill(IntEnum):
-    ONE_CLASS = 0  # it is such a model; stored models have these names
+    DEGENERATE = 0  # it is such a model, or as useless. Stored models have these names
     NONE = 1
     DOUBTFUL = 2
     CLEAR = 3
@@ -22,7 +22,7 @@ class Skill(IntEnum):
         if (present := actual > 0).sum() < 2:
             return None
         if np.count_nonzero(summary.predicted) < 2:
-            return cls.ONE_CLASS
+            return cls.DEGENERATE
         # A model that ignores its rows has, for each class, a recall of the share of rows that it gives that class.
         shares = (summary.predicted / summary.rows)[present]
         lead = np.sum(np.diag(summary.confusion)[present] / actual[present]) - 1

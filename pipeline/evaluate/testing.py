@@ -10,12 +10,13 @@ from typing import Any
 import pyarrow as pa
 
 from pipeline.cluster.engine import Engine
-from pipeline.data.chunks import Batch, Chunk
+from pipeline.data.chunks import MOST_BATCH_ROWS, Batch, Chunk, plan_chunks
 from pipeline.data.dataset import Dataset
 from pipeline.errors import DataError
 from pipeline.evaluate.explain import scores_at
 from pipeline.evaluate.slices import Slice, listed, require_few, slice_columns, slices_of
 from pipeline.prepare.examples import Examples, scoring_chunks
+from pipeline.prepare.labels import read_labels
 from pipeline.prepare.roles import scoring_roles
 from pipeline.prepare.sampling import RowSample, select
 from pipeline.prepare.split import Split, no_rows_meet_the_filters
@@ -52,9 +53,13 @@ class Scored:
 class TestRows:
     engine: Engine
     dataset: Dataset
-    label: str
+    label: str | None
     split: Split
     by: Sequence[str] = ()
+
+    def labels(self) -> set[Any]:
+        chunks = plan_chunks(self.dataset, MOST_BATCH_ROWS, 8 * MOST_BATCH_ROWS)
+        return set().union(*self.engine.stream(_labels, chunks, self.split, self.dataset.schema([self.label or ""])))
 
     def check(self, preprocessor: Preprocessor, target: Target) -> None:
         """Read every row once, so that a fault in them shows before a long fit and not after it."""
@@ -97,10 +102,17 @@ class TestRows:
             log.warning("%s has %d null(s); those rows are not scored", self._where, self.dataset.rows - rows)
 
     def _examples(self, preprocessor: Preprocessor, target: Target) -> tuple[Examples, list[str]]:
-        roles = scoring_roles(self.dataset, preprocessor.inputs, target.column and self.label, [])
+        roles = scoring_roles(self.dataset, preprocessor.inputs, self.label, [])
         by = slice_columns(self.dataset, self.by)
         roles = replace(roles, schema=pa.schema({field.name: field for field in (*by, *roles.schema)}.values()))
         return Examples(roles, preprocessor, replace(target, column=roles.label), self.split, testing=True), by.names
+
+
+def _labels(chunk: Chunk, split: Split, schema: Any) -> set[Any]:
+    found = (
+        batch.apply(lambda part: read_labels(part.table, schema.names[0])) for batch in split.batches(chunk, schema)
+    )
+    return {label for _, labels in found for label in labels}
 
 
 def _count(chunk: Chunk, examples: Examples, by: list[str]) -> tuple[int, int, set[Slice]]:

@@ -133,6 +133,8 @@ def _require_converged(run: Run, trained: Fit, tol: float, metrics: dict[str, fl
         run.log_folder(folder)
         run.set_tags(converged="false")
         raise NotConvergedError(f"not converged: {trained.failure(tol)}", {"converged": False, "metrics": metrics})
+    if trained.doubt:
+        log.warning("%s", trained.doubt)
     log.info("%s in %.1f s%s", "converged" if gap else "fitted", metrics["fit_seconds"], gap)
 
 

@@ -73,12 +73,11 @@ def _doubts(setup: Setup, ready: Ready, rival: Model, metrics: dict[str, float])
 
 def _compare(task: AnyTask, ours: Assessed, metric: str, name: str, rival: Model, summary: Any) -> tuple[bool, str]:
     if ours.skill is None:
-        same = "class" if task.name == "classification" else "value"
-        return False, f"the test rows hold one {same}, so they cannot tell it from a constant; {name} stays"
-    words, now = task.skill_words, task.skill(rival, summary) or Skill.ONE_CLASS
+        return False, f"the test rows hold one {task.alike}, so they cannot tell it from a constant; {name} stays"
+    words, now = task.skill_words, task.skill(rival, summary) or Skill.DEGENERATE
     own, theirs = ours.metrics.get(f"test_{metric}"), task.metrics(summary).get(metric, np.nan)
-    wins = own is None or task.directions[metric] * (own - theirs) >= 0
-    reason = f"no test row is labelled to measure {metric}, and it flags a sound share of them"
+    wins = task.unmeasured is not None if own is None else task.directions[metric] * (own - theirs) >= 0
+    reason = task.unmeasured or f"its {metric} cannot be measured on these test rows"
     if own is not None:
         verdict = "no worse than" if wins else "worse than"
         reason = f"its {metric} of {own:.6g} is {verdict} {name}'s {theirs:.6g} on the same test rows"

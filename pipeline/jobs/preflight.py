@@ -32,6 +32,7 @@ class Setup:
     config: Config  # as the task has settled it
     task: AnyTask
     datasets: dict[str, Dataset]  # "train", and perhaps "test"
+    labels: dict[str, str]  # the column in each that has one
     roles: Roles
     engine: Engine
     store: "Store"
@@ -60,10 +61,13 @@ def preflight(config: Config) -> Iterator[Setup]:
     if judged and not config.has_test_rows:
         raise ConfigError(f"{judged[0]} needs test rows: set data.test, data.test_last or data.holdout")
     datasets, tests_training_rows = open_for_training(config.data.train, config.data)
-    labelled, calendar = task.has_label(datasets["train"], config.data), config.preprocess.timestamps == "calendar"
-    roles = training_roles(datasets["train"], config.data, labelled, calendar)
-    for dataset in datasets.values() if labelled else ():
-        label = dataset.column(dataset.find(roles.label or ""), "data.label").name
+    labelled, calendar = task.labelled(datasets, config.data), config.preprocess.timestamps == "calendar"
+    roles = training_roles(datasets["train"], config.data, "train" in labelled, calendar)
+    labels = {
+        role: datasets[role].column(datasets[role].find(config.data.label), "data.label").name for role in labelled
+    }
+    for role, label in labels.items():
+        dataset = datasets[role]
         chunk = plan_chunks(dataset, 8 * WINDOW, 8 * WINDOW)[0]
         first = next(Split.for_scoring(dataset, config.data).batches(chunk, dataset.schema([label])))
         first.apply(partial(_try_labels, task.target(label)))
@@ -76,7 +80,7 @@ def preflight(config: Config) -> Iterator[Setup]:
     experiment = store.once(store.experiment)
     with open_engine(config.cluster) as engine:
         engine.on_every_worker(partial(_see, [dataset.files[at] for dataset in datasets.values() for at in (0, -1)]))
-        yield Setup(config, task, datasets, roles, engine, store, experiment, checkpoints, tests_training_rows)
+        yield Setup(config, task, datasets, labels, roles, engine, store, experiment, checkpoints, tests_training_rows)
 
 
 def _try_labels(target: Target, batch: Batch) -> None:

@@ -23,16 +23,24 @@ class Ready:
 
 def get_ready(setup: Setup, tuned: bool = False) -> Ready:
     config, task, began = setup.config, setup.task, time.perf_counter()
-    prepared = prepare(setup.engine, setup.datasets["train"], setup.roles, task.target(setup.roles.label), config)
+    target = task.target(setup.roles.label)
+    test_labels = target.test_labels(lambda: _test_files(setup).labels()) if "test" in setup.labels else ()
+    prepared = prepare(setup.engine, setup.datasets["train"], setup.roles, target, config, test_labels)
     task.check(config, prepared, prepared.training.target, tuned)
     return Ready(prepared, _test_rows(setup, prepared), began)
 
 
+def _test_files(setup: Setup) -> TestRows:
+    dataset, config = setup.datasets["test"], setup.config
+    return TestRows(
+        setup.engine, dataset, setup.labels.get("test"), Split.for_scoring(dataset, config.data), config.evaluate.by
+    )
+
+
 def _test_rows(setup: Setup, prepared: Prepared) -> TestRows | None:
-    examples, label = prepared.training, setup.roles.label or ""
-    data, by = setup.config.data, setup.config.evaluate.by
+    examples, label, by = prepared.training, setup.roles.label, setup.config.evaluate.by
     if dataset := setup.datasets.get("test"):
-        test = TestRows(setup.engine, dataset, label, Split.for_scoring(dataset, data), by)
+        test = _test_files(setup)
     elif prepared.statistics.labels.test:
         test = TestRows(setup.engine, prepared.dataset, label, examples.split, by)
     else:

@@ -74,7 +74,7 @@ def predict(model_uri: str, source: str, output: str, config: Config, progress: 
 def evaluate(model_uri: str, source: str, config: Config) -> dict[str, Any]:
     dataset, model = open_for_scoring(source, config.data), _open_model(model_uri, config)
     target = (task := task_of(model)).target_of(model, dataset, config.data)
-    label = config.data.label if "label" in config.data.model_fields_set else target.column or ""
+    label = config.data.label if "label" in config.data.model_fields_set else target.column
     with open_engine(config.cluster) as engine:
         rows = TestRows(engine, dataset, label, Split.for_scoring(dataset, config.data), config.evaluate.by)
         scored = rows.score(model, target, partial(task.summarise, target))

@@ -1,7 +1,8 @@
 """Labelled rows as features and truth: one side of a split."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -92,7 +93,9 @@ class Prepared:
         return plan_layout(examples.blocks, self.chunks, *sizes, scaling, config.seed, *limits)
 
 
-def prepare(engine: Engine, dataset: Dataset, roles: Roles, target: Target, config: Config) -> Prepared:
+def prepare(
+    engine: Engine, dataset: Dataset, roles: Roles, target: Target, config: Config, test_labels: Iterable[Any] = ()
+) -> Prepared:
     require_width(roles.inputs, sparse=True)
     split, chunks = Split.for_training(engine, dataset, roles, config), roles.chunks(dataset)
     statistics, chunk_rows = RowStatistics(), []
@@ -101,7 +104,8 @@ def prepare(engine: Engine, dataset: Dataset, roles: Roles, target: Target, conf
         chunk_rows.append(part.rows)
         if len(statistics.labels.training) > MOST_CLASSES:
             raise DataError(f"{dataset.location}: {too_many_classes(config.data.label)}")
-    target = _fitted(target, statistics.labels, dataset, split, config)
+    counts = replace(statistics.labels, test=statistics.labels.test + Counter(test_labels))
+    target = _fitted(target, counts, dataset, split, config)
     if statistics.labels.nulls:
         log.warning("%d row(s) have a null in %r and are not used", statistics.labels.nulls, config.data.label)
 

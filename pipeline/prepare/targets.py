@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
@@ -47,6 +48,10 @@ class Target(ABC):
     def labels(self, table: Any) -> tuple[Array, list[Any]]:
         """For the first pass: each row's place among some labels, or NULL; and those labels."""
         return np.zeros(len(table), int), [None]
+
+    def test_labels(self, read: Callable[[], set[Any]]) -> set[Any]:
+        """Those of separate test files, if `fitted` needs them."""
+        return set()
 
     def moments(self, table: Any, rows: Array) -> Moments | None:
         return None
@@ -147,7 +152,7 @@ class Values(Target):
 
     def truth(self, table: Any) -> tuple[Array, Array]:
         if kind_of((column := table[self.column]).type) == "category":
-            raise ColumnError(self.column, f"is {column.type}, and the target of model.type=svr must be a number")
+            raise ColumnError(self.column, "is text, and the target of model.type=svr must be a number")
         values = numbers(column).astype(np.float64)
         if not (known := np.isfinite(values)).all():
             found = "an infinite value" if np.isinf(values).any() else "a null"
@@ -176,11 +181,12 @@ class Outliers(Target):
         codes, labels = read_labels(table, self.column)
         return np.where(codes == NULL, len(labels), codes), [*labels, None]
 
+    def test_labels(self, read: Callable[[], set[Any]]) -> set[Any]:
+        return read()
+
     def fitted(self, counts: LabelCounts, config: Config, where: str, aside: str) -> Self:
-        labels = sorted({*counts.training, *counts.test} - {None})
-        if self.column is None:
-            return self
-        if (named := config.data.positive) is not None:  # it may occur among the test files alone
+        labels = sorted({*counts.training, *counts.test} - {None}, key=lambda label: (isinstance(label, str), label))
+        if (named := config.data.positive) is not None:
             return replace(self, outlier_label=class_named(named, labels, "data.positive") if labels[1:] else named)
         if len(labels) > 2:
             raise DataError(f"{where} has {len(labels)} classes: set data.positive to the one that marks an outlier")

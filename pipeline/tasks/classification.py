@@ -45,8 +45,9 @@ log = logging.getLogger(__name__)
 class ByClass(Task[ClassModel, Any, ClassSummary]):
     """What all tasks share whose models predict classes."""
 
+    point_name: ClassVar[str | None] = None  # in a picture, where the training rows have no classes
     skill_words: ClassVar[dict[Skill, str]] = {
-        Skill.ONE_CLASS: "predicts one class for every row",
+        Skill.DEGENERATE: "predicts one class for every row",
         Skill.NONE: _NO_BETTER,
         Skill.DOUBTFUL: f"{_NO_BETTER}, as far as so few rows can tell",
         Skill.CLEAR: "does better than a constant",
@@ -65,7 +66,7 @@ class ByClass(Task[ClassModel, Any, ClassSummary]):
     def report_fit(self, folder: Path, partitions: Partitions, model: ClassModel, fit: Fit, rows: int) -> None:
         if model.preprocessor.width == 2:
             support = fit.solutions.support if fit.solutions else None
-            plot_boundary(partitions, rows, model, support, folder / "plots" / "boundary.png")
+            plot_boundary(partitions, rows, model, support, self.point_name, folder / "plots" / "boundary.png")
 
     def evaluation(self, model: ClassModel, summary: ClassSummary) -> dict[str, Any]:
         cut = {} if model.classifier.threshold is None else {"threshold": model.classifier.threshold}
@@ -129,15 +130,12 @@ class Classification(ByClass):
     def summarise(self, target: Classes, scores: Scores, truth: Array, size: int = SKETCH_VALUES) -> ClassSummary:
         return summarise_classes(scores, truth, target.positive, size)
 
-    def summarise_fold(
-        self, model: ClassModel, target: Classes, X: Matrix, truth: Array, config: Config
-    ) -> ClassSummary:
+    def fold_score(self, model: ClassModel, target: Classes, X: Matrix, truth: Array, config: Config) -> float:
         """A threshold is chosen on this fold itself, which flatters every candidate alike."""
-        summary = super().summarise_fold(model, target, X, truth, config)
-        if not config.threshold.rule:
-            return summary
-        classifier = replace(model.classifier, threshold=choose(summary.rankings[0], config.threshold).value)
-        return self.summarise(target, classifier.score(X), truth)
+        if config.threshold.rule:
+            cut = choose(self.summarise(target, model.score(X), truth).rankings[0], config.threshold).value
+            model = replace(model, classifier=replace(model.classifier, threshold=cut))
+        return super().fold_score(model, target, X, truth, config)
 
     def metrics(self, summary: ClassSummary) -> dict[str, float]:
         return metrics_of(summary)

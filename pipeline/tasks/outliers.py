@@ -26,7 +26,7 @@ from svm_core.problems.one_class import OneClass
 from svm_core.problems.problem import Problem
 from svm_core.stored.class_model import ClassModel, OutlierModel
 from svm_core.stored.classifier import Classifier, Scores
-from svm_core.stored.matrices import Array
+from svm_core.stored.matrices import Array, Matrix
 
 DEFAULT_NU = 0.05
 MOST_EXCESS = 0.1  # without labels, a model is sound if it flags no more than 2 * nu of new rows, and this share
@@ -37,16 +37,18 @@ class OutlierDetection(ByClass):
     name, types = OutlierModel.task, ("one_class",)
     directions: ClassVar[dict[str, int]] = {"roc_auc": 1} | dict.fromkeys(METRICS, 1)
     ignored = ("threshold.maximize", "threshold.min_recall", "threshold.min_precision")
-    training_metrics = ("outlier_share",)
+    training_metrics, point_name = ("outlier_share",), "row"
+    unmeasured = "no test row is labelled as an outlier, and it flags a sound share of them"
     skill_words: ClassVar[dict[Skill, str]] = {
-        Skill.ONE_CLASS: "flags far more rows than model.nu allows for",
+        Skill.DEGENERATE: "flags a share of the rows that is far from model.nu",
         Skill.NONE: "ranks the labelled outliers no better than chance",
         Skill.DOUBTFUL: "ranks the labelled outliers no better than chance, as far as so few rows can tell",
         Skill.CLEAR: "is sound",
     }
 
-    def has_label(self, dataset: Dataset, data: Data) -> bool:
-        return bool({"label", "positive"} & data.model_fields_set) or dataset.find(data.label) in dataset.columns
+    def labelled(self, datasets: Mapping[str, Dataset], data: Data) -> list[str]:
+        found = [role for role, dataset in datasets.items() if dataset.find(data.label) in dataset.columns]
+        return found or ["train"] * bool({"label", "positive"} & data.model_fields_set)  # which then fails
 
     def target(self, column: str | None) -> Outliers:
         return Outliers(column)
@@ -54,9 +56,11 @@ class OutlierDetection(ByClass):
     def check(self, config: Config, prepared: Prepared, target: Outliers, tuned: bool) -> None:
         super().check(config, prepared, target, tuned)
         rows, needing = target.stratum_rows(prepared.statistics.labels), [each.key for each in config.promotion.floors]
-        if target.outlier_label is None and (needing or tuned):
-            what = f"promotion.{needing[0]}" if needing else "`tune`"
-            raise ConfigError(f"{what} needs to know the outliers: set data.label, and data.positive to their value")
+        how = "set data.label, and data.positive to their value"
+        if target.outlier_label is None and needing:
+            raise ConfigError(f"promotion.{needing[0]} needs to know the outliers: {how}")
+        if tuned and rows.min() < 2:
+            raise ConfigError(f"`tune` needs to know the outliers, at least two of them among the training rows: {how}")
         if target.outlier_label is None and target.column:
             log.warning("column %r has one value, so it cannot judge the model without data.positive", target.column)
         if rows[OUTLIER] > rows[INLIER] and config.data.positive is None:
@@ -69,7 +73,11 @@ class OutlierDetection(ByClass):
         fit = training.fit(fitting.partitions, fitting.settings, fitting.weighting, fitting.monitor)
         cut = fitting.config.threshold.value
         classifier = Classifier(fit.machine, 2, pairwise=True, positive=OUTLIER, threshold=cut)
-        own = {"label_type": "bool", "outlier_label": target.outlier_label}
+        own: dict[str, Any] = {
+            "label_type": "bool",
+            "outlier_label": target.outlier_label,
+            "about": {"settings": {"nu": fitting.config.model.nu}},
+        }
         return Learnt(
             OutlierModel(classifier=classifier, **fitting.common | own), fit, {} if cut is None else {"threshold": cut}
         )
@@ -81,10 +89,17 @@ class OutlierDetection(ByClass):
             raise ConfigError("the model was trained without labels: set data.positive to the label of an outlier")
         column = data.label if named or not model.label else model.label
         labelled = marker is not None and (named or bool(data.positive) or dataset.find(column) in dataset.columns)
+        if marker is None and dataset.find(column) in dataset.columns:
+            log.info("set data.positive to the label of an outlier, to judge the model by column %r", column)
         return Outliers(column if labelled else None, outlier_label=marker)
 
     def summarise(self, target: Outliers, scores: Scores, truth: Array, size: int = SKETCH_VALUES) -> ClassSummary:
         return summarise_classes(scores, truth, OUTLIER, size)
+
+    def fold_score(self, model: ClassModel, target: Outliers, X: Matrix, truth: Array, config: Config) -> float:
+        """A model that the gate would refuse scores nothing."""
+        summary = self.summarise(target, model.score(X), truth)
+        return self.metrics(summary).get(config.tune.metric, np.nan) * (self.skill(model, summary) > Skill.DEGENERATE)
 
     def metrics(self, summary: ClassSummary) -> dict[str, float]:
         found = {"rows": summary.rows, "outlier_share": float(summary.predicted[OUTLIER] / max(summary.rows, 1))}
@@ -93,8 +108,10 @@ class OutlierDetection(ByClass):
     def skill(self, model: ClassModel, summary: ClassSummary) -> Skill:
         """A frontier that hugs its training rows flags most new ones, however well it ranks them."""
         rows, nu = summary.confusion[:-1].sum(axis=1), model.about["settings"]["nu"] or DEFAULT_NU
+        if not summary.predicted[OUTLIER] and nu * summary.rows > 10 and model.classifier.threshold is None:
+            return Skill.DEGENERATE
         if summary.confusion[INLIER, OUTLIER] > (2 * nu + MOST_EXCESS) * rows[INLIER] + np.sqrt(rows[INLIER]):
-            return Skill.ONE_CLASS
+            return Skill.DEGENERATE
         if not rows.all():
             return Skill.CLEAR
         lead, error = self.metrics(summary)["roc_auc"] - 0.5, np.sqrt((rows.sum() + 1) / (12 * rows.prod()))

@@ -25,9 +25,9 @@ class Regression(Task[RegressionModel, Values, ValueSummary]):
     name, types = RegressionModel.task, ("svr",)
     directions: ClassVar[dict[str, int]] = {"r2": 1, "rmse": -1, "mae": -1}
     ignored = ("data.positive", *(f"threshold.{key}" for key in schema.Threshold.model_fields))
-    training_metrics = ("r2", "rmse", "mae")
+    training_metrics, alike = ("r2", "rmse", "mae"), "value"
     skill_words: ClassVar[dict[Skill, str]] = {
-        Skill.ONE_CLASS: "predicts one value for every row",
+        Skill.DEGENERATE: "predicts one value for every row",
         Skill.NONE: "does no better than their mean",
         Skill.DOUBTFUL: "does no better than their mean, as far as so few rows can tell",
         Skill.CLEAR: "does better than their mean",
@@ -58,7 +58,7 @@ class Regression(Task[RegressionModel, Values, ValueSummary]):
         if (r2 := summary.metrics().get("r2")) is None:
             return None
         if summary.predicts_a_constant or r2 <= 0:
-            return Skill.ONE_CLASS if summary.predicts_a_constant else Skill.NONE
+            return Skill.DEGENERATE if summary.predicts_a_constant else Skill.NONE
         return Skill.CLEAR if r2 * summary.rows >= CLEAR_ERRORS**2 else Skill.DOUBTFUL
 
     def advice(self, config: Config) -> str:

@@ -59,6 +59,8 @@ class Task(ABC, Generic[M, T, S]):
     ignored: ClassVar[tuple[str, ...]] = ()  # config keys outside `model`
     training_metrics: ClassVar[tuple[str, ...]]  # the beginnings of their names
     skill_words: ClassVar[dict[Skill, str]]
+    alike: ClassVar[str] = "class"  # of which test rows must hold more than one
+    unmeasured: ClassVar[str | None] = None  # why a model with skill may be promoted without its metric
 
     # Before the fit.
     def settled(self, config: Config) -> Config:
@@ -82,8 +84,9 @@ class Task(ABC, Generic[M, T, S]):
             update={key: getattr(config, key).model_copy(update=own) for key, own in changes.items()}
         )
 
-    def has_label(self, dataset: Dataset, data: Data) -> bool:
-        return True
+    def labelled(self, datasets: Mapping[str, Dataset], data: Data) -> list[str]:
+        """The datasets whose label is read."""
+        return list(datasets)
 
     @abstractmethod
     def target(self, column: Any) -> T:
@@ -119,8 +122,9 @@ class Task(ABC, Generic[M, T, S]):
     @abstractmethod
     def summarise(self, target: T, scores: Any, truth: Array, size: int = ...) -> S: ...
 
-    def summarise_fold(self, model: M, target: T, X: Matrix, truth: Array, config: Config) -> S:
-        return self.summarise(target, model.score(X), truth)
+    def fold_score(self, model: M, target: T, X: Matrix, truth: Array, config: Config) -> float:
+        """A candidate's, on the rows that a fold of a search leaves out."""
+        return self.metrics(self.summarise(target, model.score(X), truth)).get(config.tune.metric, np.nan)
 
     def summarise_partition(self, partition: Partition, model: M, target: T, stride: int) -> S:
         rows = slice(None, None, stride)

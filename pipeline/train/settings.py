@@ -16,9 +16,8 @@ from svm_core.methods.settings import SvmSettings
 from svm_core.partitions.interface import Partitions
 from svm_core.partitions.partition import Weighting
 from svm_core.problems.problem import Problem
-from svm_core.stored.kernel import Kernel
 from svm_core.stored.matrices import Array
-from svm_core.training import Settings, resolve_gamma
+from svm_core.training import Settings, resolve_kernel
 from svm_core.weights import class_weights
 
 
@@ -32,14 +31,7 @@ def core_settings(model: Model, problem: Problem, partitions: Partitions, max_ro
         return PerceptronSettings(
             model.batch_size, model.learning_rate, model.max_epochs, model.average, model.shuffle, seed, start
         )
-    gamma = 1.0 if model.kernel == "linear" else resolve_gamma(partitions, model.gamma, model.sigma)
-    return SvmSettings(
-        Kernel(model.kernel, gamma, model.degree, model.coef0),
-        problem,
-        model.tol,
-        max_rows,
-        model.max_iter,
-    )
+    return SvmSettings(resolve_kernel(partitions, model), problem, model.tol, max_rows, model.max_iter)
 
 
 def check_start_weights(model: Model, classes: int, features: int) -> None:

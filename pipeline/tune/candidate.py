@@ -66,12 +66,11 @@ class Candidate(ClassifierMixin, BaseEstimator):
 def score_of(candidate: Candidate, X: Sample, y: Array) -> float:
     if candidate.problem_:
         return np.nan
-    config, model, task = candidate.config, candidate.model_, task_for(candidate.config)
+    config, model = candidate.config, candidate.model_
     try:
-        summary = task.summarise_fold(model, X.target, model.preprocessor.transform(X.columns), X.truth, config)
+        return task_for(config).fold_score(model, X.target, model.preprocessor.transform(X.columns), X.truth, config)
     except OverflowError:
         return np.nan
-    return task.metrics(summary).get(config.tune.metric, np.nan)
 
 
 def problem_of(candidate: Candidate, X: Sample, y: Array) -> int:

@@ -45,13 +45,25 @@ def test_it_flags_what_libsvm_does_and_a_label_only_judges_it(train, cli, cluste
 def test_without_labels_a_model_that_flags_most_new_rows_stays_out_of_service(train, cli, tmp_path):
     rows = write(readings().drop(columns="label"), tmp_path / "rows.parquet")
     assert train(rows, *ONE_CLASS).metrics["test_outlier_share"] < 0.15
-    assert "flags far more rows" in train(rows, *ONE_CLASS, "model.gamma=300").result["promotion_reason"]
+    assert "far from model.nu" in train(rows, *ONE_CLASS, "model.gamma=300").result["promotion_reason"]
     second = train(rows, *ONE_CLASS, "model.gamma=0.1").result
     assert second["promoted"]
     moved = write(readings(seed=1).eval("x1 = x1 + 3"), tmp_path / "moved.parquet")
     drift = cli("predict", second["model_uri"], moved, tmp_path / "out.parquet").result["drift"]
     assert [each["column"] for each in drift] == ["x1", "prediction"]
     assert "needs to know the outliers" in train(rows, *ONE_CLASS, command="tune", code=2).error
+
+
+@pytest.mark.parametrize("labelled", ["train", "test"])
+def test_the_label_may_be_in_either_file_alone(train, tmp_path, labelled):
+    frames = {"train": readings(), "test": readings(seed=1)}
+    frames = {role: frame.assign(label=frame["label"] == "fault") for role, frame in frames.items()}
+    files = {
+        role: write(each if role == labelled else each.drop(columns="label"), tmp_path / role)
+        for role, each in frames.items()
+    }
+    found = train(files["train"], f"data.test={files['test']}", *ONE_CLASS).metrics
+    assert (found["n_features"], found.get("test_roc_auc", 0) > 0.8) == (2, labelled == "test")
 
 
 def test_tuning_uses_the_labels_and_rows_without_one_still_train(train, tmp_path):

@@ -78,7 +78,7 @@ def test_moved_predictions_are_drift(train, cli, files, tmp_path):
 @pytest.mark.parametrize(
     ("label", "settings", "code", "message"),
     [
-        (["a", "b"] * 50, [SVR], 3, "'label' is .*string, and the target .* must be a number"),
+        (["a", "b"] * 50, [SVR], 3, "'label' is text, and the target .* must be a number"),
         ([2.5] * 100, [SVR], 3, "is constant, 2.5"),
         ([*range(99), None], [SVR], 3, "has a null"),
         ([*range(99), np.inf], [SVR], 3, "has an infinite value"),
