@@ -85,6 +85,24 @@ def item(_: Any, array: Any, offset: Any) -> Any:
 
 
 @intrinsic
+def as_rows(_: Any, array: Any, offset: Any, height: Any, width: Any) -> Any:
+    """Part of a flat array as a matrix. Numba's own `reshape` needs its runtime."""
+    matrix = types.Array(array.dtype, 2, "C")
+
+    def code(context: Any, builder: Builder, signature: Any, values: Any) -> Value:
+        place = cgutils.alloca_once(builder, context.get_value_type(matrix), zfill=True)
+        made, size = (
+            context.make_array(matrix)(context, builder, ref=place),
+            context.get_constant(types.intp, array.dtype.bitwidth // 8),
+        )
+        data, strides = _pointer(context, builder, array, *values[:2]), [builder.mul(values[3], size), size]
+        context.populate_array(made, data=data, shape=list(values[2:]), strides=strides, itemsize=size, meminfo=None)
+        return builder.load(place)
+
+    return matrix(array, types.intp, types.intp, types.intp), code
+
+
+@intrinsic
 def prefetch(_: Any, array: Any, offset: Any) -> Any:
     """Ask for an element's cache line ahead of its use."""
 
@@ -167,6 +185,20 @@ def largest(_: Any, vector: Any) -> Any:
     return vector.dtype(vector), code
 
 
+@intrinsic
+def summed(_: Any, vector: Any) -> Any:
+    """The sum of the lanes, by halves."""
+
+    def code(context: Any, builder: Builder, signature: Any, values: Any) -> Value:
+        (value,), number = values, ir.IntType(32)
+        while half := value.type.count // 2:
+            masks = (ir.Constant(ir.VectorType(number, half), list(range(at, at + half))) for at in (0, half))
+            value = builder.fadd(*(builder.shuffle_vector(value, value, mask) for mask in masks))
+        return builder.extract_element(value, number(0))
+
+    return vector.dtype(vector), code
+
+
 def _exp2_coefficients(degree: int) -> list[float]:
     """A near-minimax polynomial for 2**f on [-1/2, 1/2] that is exactly 1 at 0, highest power first."""
     series = np.polynomial.Polynomial(np.cumprod(np.log(2) / np.arange(1, 21)))  # (2**f - 1) / f
@@ -226,7 +258,13 @@ _define_operator(operator.truediv, "fdiv")
 
 def aligned_zeros(size: int, dtype: Any) -> np.ndarray:
     """A flat array that starts on a cache line, so that no vector load straddles two."""
-    item_size = np.dtype(dtype).itemsize
-    raw = np.zeros(size + 64 // item_size, dtype)
-    start = -raw.__array_interface__["data"][0] % 64 // item_size
-    return raw[start : start + size]
+    return _aligned(np.zeros(size + 16, dtype))
+
+
+def aligned_empty(size: int, dtype: Any) -> np.ndarray:
+    return _aligned(np.empty(size + 16, dtype))
+
+
+def _aligned(raw: np.ndarray) -> np.ndarray:
+    start = -raw.__array_interface__["data"][0] % 64 // raw.itemsize
+    return raw[start : start + len(raw) - 16]

@@ -8,11 +8,14 @@ import numpy as np
 
 from svm_core.kernels.gram import Gram
 from svm_core.kernels.simd import aligned_zeros
-from svm_core.solver.smo import solve_tile, work_rows
+from svm_core.solver.face import face_scratch
+from svm_core.solver.smo import work_rows
+from svm_core.solver.tile import solve_tile
 from svm_core.solver.variables import Extremes, Variables
 from svm_core.stored.matrices import Array
 
 WORKING_SET = 1024
+WIDER_SET = 1536  # once free variables crowd a working set
 SHRINK_BELOW = 0.6  # of the variables may still move
 TILE_REDUCTION = 0.1  # a tile is solved to this share of the whole gap: more would be undone by the next
 TILE_STEPS = 30 * WORKING_SET
@@ -42,10 +45,11 @@ class Descent:
         before_step: Callable[[Variables], None] | None = None,
     ) -> None:
         self.gram, self.budget, self.shrinking, self.before_step = gram, budget, shrinking, before_step
+        self._size = WORKING_SET
 
     def run(self, variables: Variables, tol: float) -> bool:
         """Reach a gap of `tol`, or return False: the budget is spent, or rounding stops all movement."""
-        kept = np.zeros(0, np.int64)
+        kept, size = np.zeros(0, np.int64), self._size
         while True:
             if self.before_step:
                 self.before_step(variables)
@@ -54,30 +58,36 @@ class Descent:
                 return True
             if self.budget.spent or not np.isfinite(extremes.gap):
                 return False
-            if len(variables) <= WORKING_SET:
+            if len(variables) <= size:
                 chosen = np.arange(len(variables))
             elif self.shrinking and _few(movable := variables.movable(extremes)):
-                if not self._run_shrunken(variables, movable, tol):
+                if not self.run_shrunken(variables, movable, tol):
                     return False
                 kept = kept[:0]
                 continue
             else:
-                chosen = variables.working_set(WORKING_SET, kept)
+                if not len(kept):
+                    self.gram.focus(variables.kernel_rows)
+                chosen = variables.working_set(size, kept)
             if not self._improve(variables, chosen, extremes, tol):
                 return False
-            kept = variables.worth_keeping(chosen, WORKING_SET // 2) if len(chosen) < len(variables) else kept
+            if len(chosen) < len(variables):
+                kept, free = variables.worth_keeping(chosen, size // 2)
+                size = self._size = WIDER_SET if free > WORKING_SET * 0.6 else WORKING_SET
 
-    def _run_shrunken(self, variables: Variables, movable: Array, tol: float) -> bool:
-        """Solve for the movable variables alone, then bring the others up to date with the net change."""
-        positions, others = np.flatnonzero(movable), np.flatnonzero(~movable)
-        inner = variables.take(positions)
+    def run_shrunken(self, variables: Variables, movable: Array, tol: float) -> bool:
+        """Solve for the movable variables alone, then bring the others up to date."""
+        inner = variables.take(positions := np.flatnonzero(movable))
         solved = self.run(inner, tol)
-        change = inner.beta - variables.beta[positions]
-        moved = np.flatnonzero(change)
+        self.catch_up(variables, positions, np.flatnonzero(~movable), inner)
+        return solved
+
+    def catch_up(self, variables: Variables, positions: Array, others: Array, inner: Variables) -> None:
+        """Put `inner` back at its positions. The others take its net change in one product."""
+        moved = np.flatnonzero(change := inner.beta - variables.beta[positions])
         rows, columns = variables.kernel_rows[others], inner.kernel_rows[moved]
         variables.gradient[others] -= self.gram.product(rows, columns, change[moved])
         variables.put(positions, inner)
-        return solved
 
     def _improve(self, variables: Variables, chosen: Array, extremes: Extremes, tol: float) -> bool:
         part = variables.take(chosen)
@@ -86,7 +96,8 @@ class Descent:
         centred = part.gradient - extremes.offsets[part.groups]
         reduction = TILE_REDUCTION if len(part) < len(variables) else 1e-3
         target, most = max(reduction * extremes.gap, 0.9 * tol), int(min(TILE_STEPS, self.budget.steps))
-        steps = solve_tile(tile, part.groups, centred, part.beta, part.lower, part.upper, target, most, work)
+        state = (part.groups, centred, part.beta, part.lower, part.upper)
+        steps = solve_tile(tile, *state, target, most, work, face_scratch(len(part)))
         self.budget.steps -= max(1, steps)
         change = part.beta - variables.beta[chosen]
         moved = np.flatnonzero(change)

@@ -67,7 +67,7 @@ def _lay_out(
 
 
 @compiled
-def solve_tile(
+def pair_steps(
     tile: Array,
     groups: Array,
     gradient: Array,
@@ -81,7 +81,7 @@ def solve_tile(
     """Improve `beta` in place until the tile's gap is at most `target`, and return the steps taken.
 
     `tile` is (n, padded n) and `work` is (`work_rows`, padded n), of one dtype. The scans run in that dtype on
-    a copy of the gradient, which the caller has centred; `beta` is float64 and meets its bounds exactly.
+    the gradient, which the caller has centred; `beta` is float64 and meets its bounds exactly.
     The groups take turns.
     """
     scale = _lay_out(tile, groups, gradient, beta, lower, upper, work)
@@ -106,4 +106,6 @@ def solve_tile(
         else:
             j, step, idle = i, 0.0, idle + 1
         group = group + 1 if group + 1 < n_groups else 0
+    for t in range(len(beta)):
+        gradient[t] = work[GRADIENT, t] + step * (tile[j, t] - tile[i, t])
     return steps

@@ -119,11 +119,11 @@ class Variables:
             count += _best(sign, end // 2, self.groups, self.beta, bound, self.gradient, taken, heap, out)
         return chosen[:count]
 
-    def worth_keeping(self, chosen: Array, count: int) -> Array:
-        """The part of a working set to carry into the next: free variables first, then the newest."""
+    def worth_keeping(self, chosen: Array, count: int) -> tuple[Array, int]:
+        """The part of a working set to carry into the next (free variables, then the newest); and how many are free."""
         beta = self.beta[chosen]
         free = (beta > self.lower[chosen]) & (beta < self.upper[chosen])
-        return np.concatenate([chosen[~free], chosen[free]])[-count:]
+        return np.concatenate([chosen[~free], chosen[free]])[-count:], int(np.count_nonzero(free))
 
 
 @compiled
