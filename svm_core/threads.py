@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
@@ -33,6 +33,10 @@ def thread_count(n_jobs: int | None) -> int:
 def _pool(process: int) -> ThreadPoolExecutor:
     """One pool for each process id, because threads do not survive a fork."""
     return ThreadPoolExecutor(max(32, os.cpu_count() or 1), thread_name_prefix="svm")
+
+
+def in_background(function: Callable[[], Result]) -> Future[Result]:
+    return _pool(os.getpid()).submit(function)
 
 
 def run_each(function: Callable[[Item], Result], items: Sequence[Item], threads: int) -> list[Result]:

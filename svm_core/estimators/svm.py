@@ -43,7 +43,13 @@ class Svm(Estimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         self._check_parameters()
         with self._partitions(X, y, sample_weight, whole=True) as partitions:
-            limits = (self._node_rows(), None if self.max_iter < 0 else self.max_iter, self.shrinking)
+            limits = (
+                self._node_rows(),
+                None if self.max_iter < 0 else self.max_iter,
+                self.shrinking,
+                np.inf,
+                self.cache_size * 2**20,
+            )
             found = self._fit(partitions, SvmSettings(self._kernel(partitions), self._problem(), self.tol, *limits))
             self._set_support(partitions, found)
         self._set_certificate(found)

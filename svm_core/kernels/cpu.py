@@ -52,6 +52,22 @@ class CpuGram(Gram):
         self._spread(run, len(row_index), len(column_index))
         return out
 
+    def mutual(self, row_index: Array, row_weights: Array, column_index: Array, weights: Array) -> tuple[Array, Array]:
+        """On one thread, so that the columns' sums have one order."""
+        out, own = (
+            (np.zeros(len(row_index)), np.zeros(len(column_index))),
+            np.zeros(padded(len(row_index), self.dtype), self.dtype),
+        )
+        own[: len(row_index)], weights = row_weights, weights.astype(self.dtype)
+        formula, columns = self._prepared(row_index, column_index)
+        size = padded(int(_MOST_WORK_A_CALL / max(len(weights), 1) / terms_per_row(self.columns)) + 1, self.dtype)
+        for top in range(0, len(row_index), size):
+            index, sums = row_index[top : top + size], (out[0][top:], out[1])
+            tiles.mutual(
+                formula, self.rows, index, columns, column_index, (own[top:], weights), sums, self._scratch(index)
+            )
+        return out
+
     def products(self, count: int, weights: Matrix) -> Array:
         """Each kernel value serves all the outputs."""
         row_index, column_index = np.arange(count), np.arange(weights.shape[0])

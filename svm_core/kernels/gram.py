@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from svm_core.jit import compiled
-from svm_core.kernels.simd import VECTOR_BYTES, aligned_zeros
+from svm_core.kernels.simd import VECTOR_BYTES, aligned_empty
 from svm_core.stored.matrices import Array, Matrix
 
 
@@ -44,7 +44,7 @@ class Gram(ABC):
         """K[rows, rows], with `padded` columns. It is valid until the next call."""
         shape = (len(rows), padded(len(rows), self.dtype))
         if len(self._tile_memory) < shape[0] * shape[1]:
-            self._tile_memory = aligned_zeros(shape[0] * shape[1], self.dtype)
+            self._tile_memory = aligned_empty(shape[0] * shape[1], self.dtype)
         tile = self._tile_memory[: shape[0] * shape[1]].reshape(shape)
         if not np.array_equal(rows, self._tile_rows):
             self.fill(rows, rows, tile)
@@ -58,6 +58,13 @@ class Gram(ABC):
     @abstractmethod
     def fill(self, rows: Array, columns: Array, out: Array) -> None:
         """out[j, i] = K[rows[i], columns[j]]; `out` has `padded(len(rows))` columns."""
+
+    def focus(self, rows: Array) -> None:  # noqa: B027
+        """A hint that the next products are over these rising rows, and have their columns among them."""
+
+    def mutual(self, rows: Array, row_weights: Array, columns: Array, weights: Array) -> tuple[Array, Array]:
+        """K[rows, columns] @ weights, and row_weights @ K[rows, columns]. The default needs K to be symmetric."""
+        return self.product(rows, columns, weights), self.product(columns, rows, row_weights)
 
     def products(self, count: int, weights: Matrix) -> Array:
         """K[:count] @ weights, for CSR weights of shape (columns, outputs)."""

@@ -37,3 +37,5 @@ def gather(matrix: Array, rows: Array, columns: Array, out: Array) -> None:
         line = matrix[columns[j]]
         for i in range(len(rows)):
             out[j, i] = line[np.uint64(rows[i])]
+        for i in range(len(rows), out.shape[1]):
+            out[j, i] = 0.0

@@ -6,21 +6,31 @@ from functools import cached_property
 
 import numpy as np
 
-from svm_core.kernels.cpu import CpuGram
+from svm_core.kernels.cache import LEAST_TERMS, CachedGram
+from svm_core.kernels.cpu import CpuGram, terms_per_row
 from svm_core.kernels.form import KernelForm
 from svm_core.kernels.gram import Gram, padded, run_starts
 from svm_core.kernels.precomputed import MatrixGram
 from svm_core.kernels.rows import Rows
 from svm_core.partitions.sample import sample_rows
 from svm_core.stored.kernel import Kernel
-from svm_core.stored.matrices import Array, Matrix, stack
+from svm_core.stored.matrices import Array, Matrix, is_sparse, stack
+from svm_core.threads import run_each
 
 PRECOMPUTED = Kernel("precomputed")  # the rows are the Gram matrix itself
+LEAST_SHARED_CELLS = 1 << 19
 Product = Callable[[Array], Array]  # from some rows to their sums
 
 
 def gram_between(form: KernelForm, rows: Rows, columns: Rows, threads: int = 1) -> Gram:
     return CpuGram(form, rows, columns, threads)
+
+
+def gram_within(form: KernelForm, rows: Rows, threads: int, cache_bytes: float) -> Gram:
+    """For a solve on these rows."""
+    gram = gram_between(form, rows, rows, threads)
+    worth_caching = form.kernel.name != "linear" and terms_per_row(rows) >= LEAST_TERMS
+    return CachedGram(gram, len(rows.offsets), cache_bytes, threads) if worth_caching and cache_bytes else gram
 
 
 def product_with(
@@ -30,10 +40,22 @@ def product_with(
 
     def product(rows: Array) -> Array:
         distinct, index = distinct_rows(rows)
-        gram = gram_between(form, form.rows(features(distinct)), columns, threads)
+        gram = gram_between(form, _prepared(form, features(distinct), threads), columns, threads)
         return gram.product(index, np.arange(len(weights)), weights)
 
     return product
+
+
+def _pieces(X: Matrix, threads: int) -> list[Matrix]:
+    if threads == 1 or is_sparse(X) or X.size < LEAST_SHARED_CELLS:
+        return [X]
+    return list(np.array_split(X, 2 * threads))
+
+
+def _prepared(form: KernelForm, X: Matrix, threads: int) -> Rows:
+    """On several threads where the result is sparse, and so is cheap to join."""
+    parts = run_each(form.rows, _pieces(X, threads if form.sparse else 1), threads)
+    return parts[0] if len(parts) == 1 else Rows.join(parts)
 
 
 def distinct_rows(rows: Array) -> tuple[Array, Array]:
@@ -53,13 +75,21 @@ def kernel_matrix(kernel: Kernel, X: Matrix, Z: Matrix, threads: int = 1) -> Arr
     return out[:, : Z.shape[0]]
 
 
+def whole_matrix(kernel: Kernel, X: Matrix, threads: int) -> tuple[Array, float]:
+    """K(X, X) in float64 with `padded` columns, and by what factor its rounding exceeds that of its size alone."""
+    source, index = source_of(kernel, X, 0.0), np.arange(X.shape[0])
+    return source.gram(True, threads).tile(index), float(
+        source.rounding_scale(source.norms.max())
+    ) if kernel.radial else 1.0
+
+
 class Source(ABC):
     """Rows in memory, ready to give kernel values both quickly and exactly, to several solves at once."""
 
     norms: Array  # larger for a row whose kernel values round worse
 
     @abstractmethod
-    def gram(self, exact: bool, threads: int) -> Gram: ...
+    def gram(self, exact: bool, threads: int, cache_bytes: float = 0) -> Gram: ...
 
     @abstractmethod
     def exact_product(self, columns: Array, weights: Array, threads: int) -> Product: ...
@@ -73,28 +103,29 @@ class Source(ABC):
         """As `KernelForm.radius`."""
 
 
-def source_of(kernel: Kernel, X: Matrix, allowed_error: float) -> Source:
-    return MatrixSource(X) if kernel == PRECOMPUTED else RowSource(kernel, X, allowed_error)
+def source_of(kernel: Kernel, X: Matrix, allowed_error: float, threads: int = 1) -> Source:
+    return MatrixSource(X) if kernel == PRECOMPUTED else RowSource(kernel, X, allowed_error, threads)
 
 
 class RowSource(Source):
-    def __init__(self, kernel: Kernel, X: Matrix, allowed_error: float) -> None:
+    def __init__(self, kernel: Kernel, X: Matrix, allowed_error: float, threads: int) -> None:
         form = KernelForm.of(kernel, sample_rows(X))
-        self.X, self.norms = X, form.norms(X)
+        self.X, self.norms = X, stack(run_each(form.norms, _pieces(X, threads), threads))
         self.exact = form.exact(largest := self.norms.max())
-        self.fast = form.fastest(largest, allowed_error)
-        self._fast_rows = self.fast.rows(X)
+        self.fast = form.fastest(largest, allowed_error) if allowed_error else self.exact
+        self._fast_rows = _prepared(self.fast, X, threads)
 
     @cached_property
     def _exact_rows(self) -> Rows:
         return self._fast_rows if self.fast.dtype is np.float64 else self.exact.rows(self.X)
 
-    def gram(self, exact: bool, threads: int) -> Gram:
+    def gram(self, exact: bool, threads: int, cache_bytes: float = 0) -> Gram:
         rows = self._exact_rows if exact else self._fast_rows
-        return gram_between(self.exact if exact else self.fast, rows, rows, threads)
+        return gram_within(self.exact if exact else self.fast, rows, threads, cache_bytes)
 
     def exact_product(self, columns: Array, weights: Array, threads: int) -> Product:
-        return product_with(self.exact, self.X.__getitem__, self.exact.rows(self.X[columns]), weights, threads)
+        prepared = _prepared(self.exact, self.X[columns], threads)
+        return product_with(self.exact, self.X.__getitem__, prepared, weights, threads)
 
     def rounding_scale(self, norms: Array | float) -> Array | float:
         scale: Array | float = self.exact.rounding_scale(norms)
@@ -108,7 +139,7 @@ class MatrixSource(Source):
     def __init__(self, matrix: Array) -> None:
         self.matrix, self.norms = np.ascontiguousarray(matrix, np.float64), np.abs(np.diag(matrix), dtype=np.float64)
 
-    def gram(self, exact: bool, threads: int) -> Gram:
+    def gram(self, exact: bool, threads: int, cache_bytes: float = 0) -> Gram:
         return MatrixGram(self.matrix)
 
     def exact_product(self, columns: Array, weights: Array, threads: int) -> Product:

@@ -12,7 +12,7 @@ import numpy as np
 
 from svm_core.jit import compiled, inlined
 from svm_core.kernels.rows import Rows
-from svm_core.kernels.simd import absolute, exp2, fma, item, lanes, load, maximum, minimum, splat, store
+from svm_core.kernels.simd import absolute, exp2, fma, item, lanes, load, maximum, minimum, splat, store, summed
 
 Array = np.ndarray
 GROUP = 6  # columns whose sums stay in registers together
@@ -221,6 +221,39 @@ def product(
             store(scratch.sums, 0, total)
             for lane in range(height):
                 out[np.uint64(top + lane)] += item(scratch.sums, lane)
+        _unpack(rows, row_index, top, height, used, scratch)
+
+
+@compiled
+def mutual(
+    formula: Formula,
+    rows: Rows,
+    row_index: Array,
+    columns: Rows,
+    column_index: Array,
+    weights: tuple[Array, Array],
+    out: tuple[Array, Array],
+    scratch: Scratch,
+) -> None:
+    """`product` both ways from one evaluation. `weights` and `out` are the rows', then the columns'.
+
+    The rows' weights are padded with zeros to whole vectors.
+    """
+    (row_weights, column_weights), (row_out, column_out), step = weights, out, lanes(scratch.panel)
+    for top in range(0, len(row_index), step):
+        height, own = min(step, len(row_index) - top), load(row_weights, top)
+        used = _pack(rows, row_index, top, height, scratch)
+        for first in range(0, len(column_index), BLOCK):
+            count = min(BLOCK, len(column_index) - first)
+            _fill_block(formula, columns, column_index, first, count, scratch)
+            total = splat(scratch.block, 0.0)
+            for j in range(count):
+                kernel = load(scratch.block, j * step)
+                total = fma(kernel, item(column_weights, first + j), total)
+                column_out[np.uint64(first + j)] += summed(kernel * own)
+            store(scratch.sums, 0, total)
+            for lane in range(height):
+                row_out[np.uint64(top + lane)] += item(scratch.sums, lane)
         _unpack(rows, row_index, top, height, used, scratch)
 
 

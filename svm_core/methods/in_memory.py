@@ -4,17 +4,19 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
+from math import ceil
 
 import numpy as np
 
 from svm_core.kernels.sources import Source, source_of
+from svm_core.methods.batches import solve_in_batches
 from svm_core.methods.conclusion import Share, conclude
 from svm_core.methods.newton.newton import smo_trial_steps, solve_by_newton, suits_newton
 from svm_core.methods.problem_set import ProblemSet
 from svm_core.methods.settings import SvmSettings
 from svm_core.methods.solutions import Solutions, Support, Vectors
 from svm_core.monitor import Monitor
-from svm_core.partitions.interface import InMemory
+from svm_core.partitions.interface import BLOCK_ROWS, InMemory
 from svm_core.partitions.partition import Partition, Weighting
 from svm_core.problems.problem import Problem
 from svm_core.solver.audit import audit, rounding_floor
@@ -23,6 +25,7 @@ from svm_core.solver.descent import Budget, Descent
 from svm_core.solver.outcome import Outcome
 from svm_core.solver.rounding import Demand
 from svm_core.solver.variables import Variables
+from svm_core.solver.warm_start import warm_start
 from svm_core.stored.matrices import Array
 from svm_core.threads import run_each
 
@@ -34,13 +37,24 @@ FLOAT64_ROWS = 256  # for no more rows, float32 saves nothing
 def solve_in_memory(partition: Partition, settings: SvmSettings, problems: ProblemSet, threads: int) -> Solutions:
     """`partition` has the index 0, so the keys of the support vectors are positions in it."""
     deadline = time.monotonic() + settings.max_seconds
+    parts = solve_in_batches(partition, settings, problems, threads)
+    if sum(len(part.outputs) for part in parts) < len(problems):
+        left = ~np.isin(problems.outputs, np.concatenate([[], *(part.outputs for part in parts)]))
+        parts += _solve_singly(partition, settings, problems.take(left), deadline, threads)
+    return Solutions.join(parts)
+
+
+def _solve_singly(
+    partition: Partition, settings: SvmSettings, problems: ProblemSet, deadline: float, threads: int
+) -> list[Solutions]:
     largest = problems.sizes(np.bincount(partition.codes, minlength=len(problems.totals))).max()
     outer = threads if len(problems) >= 2 * threads and largest <= SIDE_BY_SIDE_ROWS else 1
-    source = cache(partial(_source, partition, settings, problems.weighting))
+    settings = replace(settings, cache_bytes=settings.cache_bytes / outer)
+    source = cache(partial(_source, partition, settings, problems.weighting, threads))
     by_smo = partial(_by_smo, partition, source, deadline, threads // outer)
     if not suits_newton(settings, partition.width):
         source()
-        return Solutions.join(run_each(partial(by_smo, settings), list(problems), outer))
+        return run_each(partial(by_smo, settings), list(problems), outer)
 
     def solve_linear(problem: Problem) -> Solutions:
         members, weights = problem.members(partition)
@@ -50,12 +64,12 @@ def solve_in_memory(partition: Partition, settings: SvmSettings, problems: Probl
                 return trial
         return _by_newton(partition, settings, threads // outer, problem, members, weights)
 
-    return Solutions.join(run_each(solve_linear, list(problems), outer))
+    return run_each(solve_linear, list(problems), outer)
 
 
-def _source(partition: Partition, settings: SvmSettings, weighting: Weighting) -> Source:
+def _source(partition: Partition, settings: SvmSettings, weighting: Weighting, threads: int) -> Source:
     allowed = allowed_error(settings.tol, settings.problem.C * max(weighting.of(partition).max(), 1e-300))
-    return source_of(settings.kernel, partition.features(), allowed if len(partition) > FLOAT64_ROWS else 0.0)
+    return source_of(settings.kernel, partition.features(), allowed if len(partition) > FLOAT64_ROWS else 0.0, threads)
 
 
 class Whole:
@@ -72,9 +86,14 @@ class Whole:
     ) -> None:
         self.source, self.variables, self.budget, self.threads = source, variables, budget, threads
         self.norms, self.rows = source.norms[variables.kernel_rows], len(variables) // problem.per_row
+        self.cache_bytes = settings.cache_bytes
         before_step = problem.before_step(source.radius(self.norms.max(initial=0)))
-        self.descent = Descent(source.gram(False, threads), budget, settings.shrinking, before_step)
+        self.descent = Descent(
+            source.gram(False, threads, settings.cache_bytes), budget, settings.shrinking, before_step
+        )
         variables.refresh(self.descent.gram)
+        if settings.shrinking:
+            warm_start(self.descent, variables, settings.tol)
 
     def descend(self, tol: float) -> bool:
         return self.descent.run(self.variables, tol)
@@ -92,7 +111,7 @@ class Whole:
         return Findings(variables.extremes(), rounding, rounding_floor(support.beta, own, float(largest)))
 
     def use_float64(self) -> None:
-        self.descent.gram = self.source.gram(True, self.threads)
+        self.descent.gram = self.source.gram(True, self.threads, self.cache_bytes)
         self.variables.refresh(self.descent.gram)
 
 
@@ -115,7 +134,9 @@ def _by_newton(
     partition: Partition, settings: SvmSettings, threads: int, problem: Problem, members: Array, weights: Array
 ) -> Solutions:
     targets = partition.store["targets"][members] if "targets" in partition.store else None
-    blocks = InMemory.of(partition.features(members), partition.codes[members], weights, threads, targets=targets)
+    fours = ceil(len(members) / (4 * BLOCK_ROWS))  # blocks in fours share out evenly
+    rows = ceil(len(members) / (4 * fours)) if len(members) > BLOCK_ROWS else BLOCK_ROWS
+    blocks = InMemory.of(partition.features(members), partition.codes[members], weights, threads, rows, targets)
     plain = replace(problem, weighting=Weighting(np.ones_like(problem.weighting.classes)))
     solution = solve_by_newton(blocks, plain, settings, Monitor())
 

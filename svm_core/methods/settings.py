@@ -21,6 +21,7 @@ class SvmSettings:
     max_steps: int | None = None
     shrinking: bool = True
     max_seconds: float = np.inf  # of a solve in memory
+    cache_bytes: float = 200 << 20  # for kernel values, in one process
 
     def step_limit(self, variables: int) -> float:
         """Ten times LIBSVM's limit. Without bounds, a problem that needs more than LIBSVM's own is hopeless."""

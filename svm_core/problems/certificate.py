@@ -7,6 +7,7 @@ import numpy as np
 
 from svm_core.jit import compiled
 from svm_core.problems.problem import Placement, Problem
+from svm_core.solver.many import OFFSET, Many
 from svm_core.solver.outcome import Outcome
 from svm_core.solver.rounding import STANDARD_ERRORS, Rounding
 from svm_core.solver.variables import Variables
@@ -40,6 +41,12 @@ class Sums(NamedTuple):
         return cls(*out.tolist())
 
     @classmethod
+    def of_many(cls, many: Many, tol: float) -> "Sums":
+        out = np.zeros((len(many.starts) - 1, len(cls._fields)))
+        _add_up_each(many, np.zeros(len(many.beta), np.int8), float(tol), out)
+        return cls(*out.T)
+
+    @classmethod
     def over(cls, parts: Sequence["Sums"]) -> "Sums":
         total = cls._make(map(sum, zip(*parts, strict=True)))
         return total._replace(largest_slack=max(part.largest_slack for part in parts))
@@ -60,18 +67,28 @@ def add_up(
 ) -> None:
     """Fill `out` with the fields of `Sums`."""
     size = gain = squared_norm = fixed = penalty = total_slack = largest = 0.0
-    free = bounded = inside = misclassified = 0
+    count = free = bounded = inside = misclassified = 0
     for t in range(len(beta)):
         offset, width = offsets[np.uint64(groups[t])], upper[t] - lower[t]
+        if width == 0:  # a row of no weight
+            continue
         slack = max((gradient[t] - offset) * (1.0 if upper[t] > 0 else -1.0), 0.0)
         size, gain, fixed = size + abs(beta[t]), gain + beta[t] * linear[t], fixed + beta[t] * offset
         squared_norm += beta[t] * (linear[t] - gradient[t])
         penalty += width * slack if slack > 0 else 0.0
         total_slack, largest = total_slack + slack, max(largest, slack)
-        free, bounded = free + (0 < abs(beta[t]) < width), bounded + (abs(beta[t]) == width)
+        count, free, bounded = count + 1, free + (0 < abs(beta[t]) < width), bounded + (abs(beta[t]) == width)
         inside, misclassified = inside + (slack > tol), misclassified + (slack * scale > 1)
-    out[0], out[1], out[2], out[3], out[4], out[5] = len(beta), size, gain, squared_norm, fixed, penalty
+    out[0], out[1], out[2], out[3], out[4], out[5] = count, size, gain, squared_norm, fixed, penalty
     out[6], out[7], out[8], out[9], out[10], out[11] = total_slack, largest, free, bounded, inside, misclassified
+
+
+@compiled
+def _add_up_each(many: Many, zeros: Array, tol: float, out: Array) -> None:
+    for problem in range(len(out)):
+        own, offsets = slice(many.starts[problem], many.starts[problem + 1]), many.ends[OFFSET][problem:]
+        box = (many.lower[own], many.upper[own])
+        add_up(zeros, many.linear[own], *box, many.beta[own], many.gradient[own], offsets, 1.0, tol, out[problem])
 
 
 class Ending(NamedTuple):

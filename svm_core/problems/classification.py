@@ -5,20 +5,30 @@ dual:    beta = y alpha with 0 <= alpha <= C,  p = y,  sum(beta) = 0
 """
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
 from svm_core.partitions.partition import Partition
 from svm_core.problems.certificate import Certificate
 from svm_core.problems.problem import Problem, Terms
+from svm_core.stored.matrices import Array
 
 
 @dataclass(frozen=True, kw_only=True)
 class Classification(Problem):
+    in_batches: ClassVar[bool] = True
+
     def terms(self, partition: Partition) -> Terms:
         positions, weights = self.members(partition)
         sides = (partition.codes[positions] == self.classes[0]).astype(np.int8)
         return Terms(positions, sides, 1.0 - 2 * sides, weights)
+
+    def terms_of_pairs(self, classes: Array, starts: Array, weights: Array) -> tuple[Array, Terms]:
+        ends = np.cumsum(lengths := (starts[1:] - starts[:-1])[runs := classes.ravel()])
+        positions = np.arange(ends[-1]) + (starts[runs] - ends + lengths).repeat(lengths)
+        sides = (1 - np.arange(len(runs)) % 2).astype(np.int8).repeat(lengths)
+        return np.append(0, ends[1::2]), Terms(positions, sides, 1.0 - 2 * sides, weights[positions])
 
     def figures(self, certificate: Certificate) -> dict[str, float]:
         return {"n_misclassified": int(certificate.misclassified.sum()), "margin": float(certificate.margin.min())}

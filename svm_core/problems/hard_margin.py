@@ -7,7 +7,7 @@ bounds the margin from above, and it falls toward zero when the hulls overlap. H
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -23,6 +23,7 @@ SEPARATED_GAP = 2.0  # under this KKT gap, every row is on its own side
 
 @dataclass(frozen=True, kw_only=True)
 class HardMargin(Classification):
+    in_batches: ClassVar[bool] = False
     C: float = np.inf
 
     def primal(self, sums: Sums) -> Any:

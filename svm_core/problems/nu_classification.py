@@ -7,6 +7,7 @@ The model is divided by rho, which puts the margin at 1. The objectives and the 
 """
 
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 
@@ -22,6 +23,7 @@ LEAST_RHO = 1e-9  # w is zero where nu is too small for the overlap of the class
 
 @dataclass(frozen=True, kw_only=True)
 class NuClassification(Classification):
+    in_batches: ClassVar[bool] = False
     nu: float
     totals: tuple[float, float] = (1.0, 1.0)  # the weight of the second class, then of the first
 

@@ -38,6 +38,8 @@ class Problem(ABC):
     """The user's parameters, and once it is `posed`, which rows it is about."""
 
     per_row: ClassVar[int] = 1  # variables; with two, one on each side
+    # It has `terms_of_pairs`, one sum that is fixed at zero, and the default offsets, placement and primal.
+    in_batches: ClassVar[bool] = False
     C: float = 1.0
     weighting: Weighting = field(default_factory=lambda: Weighting(np.ones(1)))
     classes: tuple[int, ...] = (0,)  # whose rows take part
@@ -52,6 +54,13 @@ class Problem(ABC):
 
     @abstractmethod
     def terms(self, partition: Partition) -> Terms: ...
+
+    def terms_of_pairs(self, classes: Array, starts: Array, weights: Array) -> tuple[Array, Terms]:
+        """The terms of many pairs of classes, one after the other, and where each pair's begin.
+
+        The rows are in class order, and `starts` says where each class begins.
+        """
+        raise NotImplementedError
 
     @property
     def fills(self) -> tuple[float, ...]:

@@ -7,7 +7,7 @@ from svm_core.solver.outcome import Outcome
 from svm_core.solver.rounding import Rounding
 from svm_core.solver.variables import Extremes
 
-AIM = 0.95  # of tol: the rest is room for what the audit corrects
+AIM = 0.9  # of tol: the rest is room for what the audit corrects
 AUDITS = 3  # failed audits before the tiles change to float64, and then before the fit is called stalled
 
 

@@ -44,7 +44,7 @@ class Classifier:
 
     @property
     def pairs(self) -> Array:
-        return np.column_stack(np.triu_indices(self.n_classes, 1))
+        return np.argwhere(np.arange(self.n_classes)[:, None] < np.arange(self.n_classes))
 
     @property
     def cut(self) -> float:

@@ -1,0 +1,90 @@
+"""Kernel columns kept for the rows that a solve has narrowed down to. It pays only for wide rows."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from svm_core.kernels.gram import Gram, padded, run_starts
+from svm_core.kernels.precomputed import add_columns, gather
+from svm_core.kernels.simd import aligned_empty
+from svm_core.stored.matrices import Array
+from svm_core.threads import run_each
+
+LEAST_TERMS = 100  # a kernel value of fewer multiply-adds is computed about as fast as it is fetched
+LEAST_COLUMNS = 0.25  # as a share of the rows: a smaller cache would turn over before it is read
+MOSTLY = 0.8  # of the rows in focus must be cached ones, or the cache starts anew
+
+
+class CachedGram(Gram):
+    """Over one set of `size` rows. New columns take the places of the oldest."""
+
+    def __init__(self, inner: Gram, size: int, most_bytes: float, threads: int) -> None:
+        super().__init__(inner.dtype)
+        self.inner, self.threads, self._room = inner, threads, int(most_bytes / np.dtype(inner.dtype).itemsize)
+        self._places, self._slots = np.full(size, -1), np.full(size, -1)  # of each row, and of each column
+        self._rows = self._owners = np.zeros(0, np.int64)
+        self._memory = self._values = np.zeros((0, 0), inner.dtype)
+        self._next = 0
+
+    def focus(self, rows: Array) -> None:
+        rows = rows[run_starts(rows)]
+        if LEAST_COLUMNS * len(rows) ** 2 > self._room or np.mean(self._places[rows] >= 0) >= MOSTLY:
+            return
+        self._places[self._rows], self._slots[:] = -1, -1
+        self._rows, self._places[rows], width = rows, np.arange(len(rows)), padded(len(rows), self.dtype)
+        self._owners, self._next = np.full(min(max(self._room // width, 1), len(rows)), -1), 0
+        if self._memory.size < (size := len(self._owners) * width):
+            self._memory = self._values = np.zeros((0, 0), self.dtype)  # so that two are never held
+            self._memory = aligned_empty(size, self.dtype)
+        self._values = self._memory.ravel()[:size].reshape(-1, width)
+
+    def distinct_product(self, rows: Array, columns: Array, weights: Array) -> Array:
+        inside = self._places[rows] >= 0
+        if not inside.any():
+            return self.inner.distinct_product(rows, columns, weights)
+        out, places = np.empty(len(rows)), self._places[rows[inside]]
+        out[~inside] = self.inner.product(rows[~inside], columns, weights)
+        held = self._slots[columns] >= 0
+        sums = self._add(places, columns[held], weights[held])
+        columns, weights = columns[~held], weights[~held]
+        if self._store(columns, len(places)):
+            out[inside] = sums + self._add(places, columns, weights)
+        else:
+            out[inside] = sums + self.inner.product(rows[inside], columns, weights)
+        return out
+
+    def fill(self, rows: Array, columns: Array, out: Array) -> None:
+        """Of a tile, only the columns that are not cached are computed, and they give their own rows by symmetry."""
+        places, slots = self._places[rows], self._slots[columns]
+        missing = np.flatnonzero((slots < 0) | (places < 0)) if rows is columns else columns
+        if len(missing) > MOSTLY * len(columns):
+            self.inner.fill(rows, columns, out)
+            return
+        known = np.maximum(places, 0), np.maximum(slots, 0)
+        self._in_parts(lambda span: gather(self._values, known[0], known[1][span], out[span]), len(columns))
+        computed = np.empty((len(missing), out.shape[1]), self.dtype)
+        self.inner.fill(rows, rows[missing], computed)
+        outside = places[missing] < 0
+        out[missing], out[:, missing[outside]] = computed, computed[outside, : len(rows)].T
+
+    def _store(self, columns: Array, wanted_rows: int) -> bool:
+        """Compute these columns over all the cached rows, unless most of that would be wasted."""
+        if len(columns) > len(self._owners) or 4 * wanted_rows < len(self._rows):
+            return False
+        first = self._next if self._next + len(columns) <= len(self._owners) else 0
+        span, self._next = slice(first, first + len(columns)), first + len(columns)
+        evicted = self._owners[span]
+        self._slots[evicted[evicted >= 0]] = -1
+        self._owners[span], self._slots[columns] = columns, np.arange(span.start, span.stop)
+        if len(columns):
+            self.inner.fill(self._rows, columns, self._values[span])
+        return True
+
+    def _add(self, places: Array, columns: Array, weights: Array) -> Array:
+        out, slots = np.zeros(len(places)), self._slots[columns]
+        self._in_parts(lambda span: add_columns(self._values, places[span], slots, weights, out[span]), len(places))
+        return out
+
+    def _in_parts(self, run: Callable[[slice], None], count: int) -> None:
+        size = -(-count // self.threads)
+        run_each(run, [slice(top, top + size) for top in range(0, count, size)], self.threads)

@@ -1,0 +1,117 @@
+"""Small pairs of classes, many at a time: one Gram matrix for a block of classes, and one compiled call."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from svm_core.kernels.sources import PRECOMPUTED, whole_matrix
+from svm_core.methods.problem_set import ProblemSet
+from svm_core.methods.settings import SvmSettings
+from svm_core.methods.solutions import Solutions, Support, Vectors
+from svm_core.partitions.partition import FOLDS, Partition
+from svm_core.problems.certificate import Certificate, Ending, Sums
+from svm_core.problems.problem import Placement
+from svm_core.solver.many import GAP, NOISE, OFFSET, STEPS, Many, solve_many
+from svm_core.solver.outcome import Outcome
+from svm_core.solver.rounding import Rounding
+from svm_core.stored.matrices import Array, size_in_bytes
+
+BLOCK_ROWS = 1024  # a batch has the classes of two blocks
+# A pair of more rows needs too few of its kernel values to compute them all, unless other pairs use them again.
+MOST_PAIR_ROWS, MOST_SHARED_ROWS = 512, 2 * BLOCK_ROWS
+WIDE_BYTES = 256  # of a row whose kernel values are worth sharing
+
+
+class _Batch(NamedTuple):
+    positions: Array  # of its rows, in class order
+    class_starts: Array
+    matrix: Array
+    noise_factor: float  # by which the kernel values themselves round worse than their size suggests
+
+
+def solve_in_batches(
+    partition: Partition, settings: SvmSettings, problems: ProblemSet, threads: int
+) -> list[Solutions]:
+    """Those that are small enough and converge. The caller solves the rest."""
+    counts = np.bincount(partition.codes, minlength=len(problems.totals))
+    weights, found = problems.weighting.of(partition), []
+    for own in _blocks(problems, counts, _most_rows(partition, settings, problems)):
+        batch = _batch(partition, settings, own, counts, threads)
+        starts, terms = own.template.terms_of_pairs(own.classes, batch.class_starts, weights[batch.positions])
+        many = Many.of(starts, terms.positions, terms.linear, own.template.C * terms.weights * (1 - 2 * terms.sides))
+        solve_many(batch.matrix, many, settings.tol, settings.max_steps, threads)
+        solutions = _concluded(own, batch, many, settings.tol)
+        done = np.maximum(solutions.certificate.kkt_gap, solutions.certificate.noise) <= settings.tol
+        found += [solutions] if done.all() else [solutions.only(done)] if done.any() else []
+    return found
+
+
+def unseen_values(partition: Partition, settings: SvmSettings, problems: ProblemSet, threads: int) -> Array | None:
+    """Each row's decision value against each rival class, from the fold that leaves it out; or None if too large.
+
+    A row of no weight is a variable that cannot move, and its gradient is its decision value at no further cost.
+    """
+    counts = np.bincount(partition.codes, minlength=len(problems.totals))
+    if len(partition) > MOST_SHARED_ROWS or problems.sizes(counts).max() > _most_rows(partition, settings, problems):
+        return None
+    batch, weights = _batch(partition, settings, problems, counts, threads), problems.weighting.of(partition)
+    starts, terms = problems.template.terms_of_pairs(problems.classes, batch.class_starts, weights[batch.positions])
+    rows, size = batch.positions[terms.positions], len(terms.positions)
+    folds, every = partition.folds(problems.weighting.seed)[rows], np.arange(FOLDS)[:, None]
+    bounds = (problems.template.C * terms.weights * (1 - 2 * terms.sides)) * (folds != every)
+    all_starts = np.append(starts[:-1] + size * every, FOLDS * size)
+    many = Many.of(all_starts, np.tile(terms.positions, FOLDS), np.tile(terms.linear, FOLDS), bounds.ravel())
+    solve_many(batch.matrix, many, settings.tol, settings.max_steps, threads)
+    pairs = np.arange(len(problems)).repeat(starts[1:] - starts[:-1])
+    folds, values = folds.astype(int), np.empty((len(partition), len(counts) - 1))
+    decisions = (
+        terms.linear - many.gradient[folds * size + np.arange(size)] + many.ends[OFFSET, folds * len(problems) + pairs]
+    )
+    values[rows, problems.classes[pairs, terms.sides] - terms.sides] = decisions
+    return values
+
+
+def _most_rows(partition: Partition, settings: SvmSettings, problems: ProblemSet) -> int:
+    if not problems.template.in_batches:
+        return -1
+    wide = settings.kernel == PRECOMPUTED or size_in_bytes(partition.store["X"]) >= WIDE_BYTES * len(partition)
+    return MOST_SHARED_ROWS if wide and len(partition) <= MOST_SHARED_ROWS else MOST_PAIR_ROWS
+
+
+def _blocks(problems: ProblemSet, counts: Array, most_rows: int) -> Iterator[ProblemSet]:
+    small = problems.sizes(counts) <= most_rows
+    if counts.sum() <= MOST_SHARED_ROWS:
+        yield from [problems] if small.all() else [problems.take(small)] if small.any() else []
+        return
+    first, last = (np.cumsum(counts * (counts <= most_rows)) // BLOCK_ROWS)[problems.classes[:, [0, -1]]].T
+    blocks = np.where(small, first * len(counts) + last, -1)
+    yield from (problems.take(blocks == block) for block in np.unique(blocks[small]))
+
+
+def _batch(partition: Partition, settings: SvmSettings, problems: ProblemSet, counts: Array, threads: int) -> _Batch:
+    used = np.bincount(problems.classes.ravel(), minlength=len(counts)) > 0
+
+    def build() -> _Batch:
+        positions = np.argsort(partition.codes, kind="stable")
+        positions = positions[used[partition.codes[positions]]]
+        X = partition.features(positions)
+        matrix, noise_factor = whole_matrix(
+            settings.kernel, X[:, positions] if settings.kernel == PRECOMPUTED else X, threads
+        )
+        return _Batch(positions, np.append(0, np.cumsum(counts * used)), matrix, noise_factor)
+
+    return partition.remember("batch", (settings.kernel, used.tobytes()), build)  # for the folds
+
+
+def _concluded(problems: ProblemSet, batch: _Batch, many: Many, tol: float) -> Solutions:
+    ends, sums = many.ends, Sums.of_many(many, tol)
+    ending = Ending(Outcome.CONVERGED, ends[GAP], ends[NOISE] * batch.noise_factor, ends[STEPS])
+    certificate = Certificate.of(problems.template, ending, Placement(ends[OFFSET]), sums, Rounding())
+    support = np.flatnonzero(many.beta)
+    owners, keys = np.searchsorted(many.starts, support, "right") - 1, batch.positions[many.kernel_rows[support]]
+    beta, order = many.beta[support], np.argsort(keys.astype(np.int32), kind="stable")
+    slack = np.maximum(np.sign(beta) * (many.gradient[support] - ends[OFFSET, owners]), 0)
+    return Solutions(
+        problems.outputs, certificate, Support(Vectors(keys, problems.outputs[owners], beta, slack).take(order))
+    )

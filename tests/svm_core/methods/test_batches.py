@@ -1,0 +1,41 @@
+import numpy as np
+import pytest
+from sklearn import svm
+
+from pipeline import CascadeSVC
+from svm_core import SVC
+from tests.samples import noisy
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+@pytest.mark.parametrize(("kind", "rows"), [(SVC, 400), (SVC, 3000), (CascadeSVC, 3000)])
+def test_many_small_classes_beside_a_large_one_are_libsvms(kind, rows, kernel):
+    X, y = noisy(rows, classes=40)
+    y, weights = np.minimum(y, 30), np.random.default_rng(0).uniform(0.5, 2, rows)
+    options = {"kernel": kernel, "decision_function_shape": "ovo", "C": 0.1 if kernel == "linear" else 1}
+    ours = kind(**options, tol=1e-6).fit(X, y, weights)
+    theirs = svm.SVC(**options, tol=1e-5, max_iter=10**6).fit(X, y, weights)  # its float32 cache allows no more
+    np.testing.assert_allclose(ours.decision_function(X[:200]), theirs.decision_function(X[:200]), atol=2e-3)
+    assert ours.dual_objective_ <= ours.primal_objective_ <= ours.dual_objective_ * (1 + 1e-5)
+
+
+@pytest.mark.parametrize("classes", [2, 5])
+def test_folds_in_one_call_give_the_probabilities_of_folds_one_by_one(classes, monkeypatch):
+    (X, y), weights = noisy(300, classes=classes), np.random.default_rng(0).integers(0, 3, 300)
+    model = SVC(probability=True, random_state=0, tol=1e-9, class_weight={0: 2})
+    at_once = model.fit(X, y, weights).predict_proba(X)
+    monkeypatch.setattr("svm_core.methods.batches.MOST_PAIR_ROWS", 0)
+    np.testing.assert_allclose(model.fit(X, y, weights).predict_proba(X), at_once, atol=1e-6)
+
+
+def test_the_sigmoid_is_the_maximum_likelihood():
+    from scipy.optimize import minimize
+
+    from svm_core.sigmoids import fit_sigmoids
+
+    X, y = noisy(200)
+    values, targets = 30 * X[:, :1], np.where(y, 101 / 102, 1 / 102)
+    best = minimize(lambda at: np.sum(np.logaddexp(0, z := at[0] * values[:, 0] + at[1]) - targets * z), [0, 0])
+    np.testing.assert_allclose(
+        fit_sigmoids(y, np.ones(200), values, np.array([[0, 0, 1, 0]]))[0, :2], best.x, atol=1e-5
+    )
