@@ -61,30 +61,42 @@ class Slope(NamedTuple):
 
 
 class _Block(NamedTuple):
-    """One entry for each variable. Its slack is y * (p - g), with y the sign of its box."""
+    """One entry for each variable. Its slack is y * (p - g), with y the sign of its box.
+
+    Sparse rows are in order of length, so that the processor can predict where each one's loop ends.
+    """
 
     rows: Rows
     y: Array
     linear: Array
     weights: Array
+    order: Array  # each one's place among the problem's variables
 
 
 def _block(partition: Partition, task: Task) -> _Block:
     def build() -> _Block:
         terms = task.problem.terms(partition)
-        rows = task.form.rows(partition.features(terms.positions))
-        return _Block(rows, 1.0 - 2 * terms.sides, terms.linear, terms.weights)
+        rows, order = task.form.rows(partition.features(terms.positions)), np.arange(len(terms.positions))
+        if len(rows.starts):
+            rows = rows.take(order := np.argsort(np.diff(rows.starts).astype(np.int16), kind="stable"))
+        return _Block(rows, 1.0 - 2 * terms.sides[order], terms.linear[order], terms.weights[order], order)
 
     return partition.remember("rows", task.token, build)
 
 
-def _slacks(block: _Block, point: Point) -> Array:
+def _values(block: _Block, weights: Array) -> Array:
+    return np.asarray(block.rows.times(weights[:-1].copy(), np.arange(len(block.y))) + weights[-1])
+
+
+def _slacks(partition: Partition, task: Task, block: _Block, point: Point) -> Array:
     """Every pass takes them from here, so that all round alike."""
-    residuals, index = block.linear, np.arange(len(block.y))
-    for part in (point.base, point.theta):
-        if part.any():
-            residuals = residuals - (block.rows.times(part[:-1].copy(), index) + part[-1])
-    return np.asarray(block.y * residuals)
+
+    def compute() -> Array:
+        token = (task.token, point.base.tobytes())
+        base = partition.remember("base", token, lambda: _values(block, point.base)) if point.base.any() else 0.0
+        return np.asarray(block.y * (block.linear - base - _values(block, point.theta)))
+
+    return partition.remember("slacks", (task.token, point.base.tobytes(), point.theta.tobytes()), compute)
 
 
 def extent(partition: Partition, task: Task) -> tuple[float, int, Array]:
@@ -95,9 +107,10 @@ def extent(partition: Partition, task: Task) -> tuple[float, int, Array]:
 
 
 def slope(partition: Partition, task: Task, point: Point) -> Slope:
-    rows, y, _, weights = block = _block(partition, task)
+    block = _block(partition, task)
+    rows, y, weights = block.rows, block.y, block.weights
     pulls, totals, free = np.zeros((2, rows.width + 1)), np.zeros(6), np.empty(len(y), np.int64)
-    count = _slope(block, task.problem.C, point.stiffness, _slacks(block, point), pulls, totals, free)
+    count = _slope(block, task.problem.C, point.stiffness, _slacks(partition, task, block, point), pulls, totals, free)
     return Slope(pulls[0] + pulls[1], pulls[1], second_moments(rows, free[:count], weights[free[:count]]), *totals)
 
 
@@ -120,15 +133,26 @@ def line_edges(low: float, high: float) -> Array:
 def line(partition: Partition, task: Task, point: Point, direction: Array, low: float, high: float) -> Array:
     """Along `direction`, the loss's derivative at `line_edges[e]` is the sum over bins up to e of [0] + [1] * t."""
     block, bins = _block(partition, task), np.zeros((2, LINE_BINS + 1))
-    _line(block, task.problem.C, point.stiffness, _slacks(block, point), direction.copy(), low, high, bins)
+    _line(
+        block,
+        task.problem.C,
+        point.stiffness,
+        _slacks(partition, task, block, point),
+        direction.copy(),
+        low,
+        high,
+        bins,
+    )
     return bins
 
 
 def variables_at(partition: Partition, task: Task, point: Point, w: Array) -> Variables:
     """The dual variables that `point` implies, with their gradient under `w`."""
     block, variables = _block(partition, task), task.problem.variables(partition)
-    variables.beta = block.y * np.clip(point.stiffness * _slacks(block, point), 0, task.problem.C) * block.weights
-    variables.gradient -= block.rows.times(w.copy(), np.arange(len(variables)))
+    variables.beta[block.order] = (
+        block.y * np.clip(point.stiffness * _slacks(partition, task, block, point), 0, task.problem.C) * block.weights
+    )
+    variables.gradient[block.order] -= block.rows.times(w.copy(), np.arange(len(variables)))
     return variables
 
 
