@@ -1,22 +1,28 @@
 """Feedback rounds: partitions name their worst violators, the root solves for those, and partitions scan the change.
 
+While they scan, the root already solves the next round, from candidates that are one round old and that it brings up
+to date itself. Whether it does depends on sizes alone, so timing cannot change the model.
+
 The objective rises with each round, until the KKT gap over all rows is within tol.
 """
 
 import time
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from svm_core.methods.cascade.coefficients import Coefficients
 from svm_core.methods.cascade.plan import Plan
 from svm_core.methods.cascade.progress import Progress
-from svm_core.methods.cascade.root import solve_root
+from svm_core.methods.cascade.root import Move, solve_root, worth_overlapping
 from svm_core.methods.cascade.scans import Scans
 from svm_core.methods.conclusion import Share
 from svm_core.monitor import Monitor
 from svm_core.partitions.interface import Partitions
 from svm_core.solver.converge import Findings
 from svm_core.solver.descent import Budget
+from svm_core.threads import in_background
 
 
 class Feedback:
@@ -26,6 +32,7 @@ class Feedback:
         self.partitions, self.progress = partitions, Progress(monitor, start, rounds)
         self._limit = plan.settings.step_limit(plan.rows * plan.problem.per_row)
         self.budget = Budget(self._limit)
+        self._next: Move | None = None  # solved while the last one was scanned
         self._scan_all(plan)
 
     @property
@@ -33,7 +40,7 @@ class Feedback:
         return self._limit - self.budget.steps
 
     def descend(self, tol: float) -> bool:
-        moving = True
+        moving, self._next = True, None
         while True:
             if moving and (gap := self.scans.extremes.gap) > tol:
                 moving = bool(np.isfinite(gap)) and not self.budget.spent and self._round(tol)
@@ -53,17 +60,27 @@ class Feedback:
 
     def _round(self, tol: float) -> bool:
         scans, progress, plan = self.scans, self.progress, self.scans.plan
-        move = solve_root(plan, scans.reports, tol, self.budget.steps, progress.n_support, self.partitions.threads)
+        asked = time.perf_counter()
+        move, self._next = self._next or self._root(None, tol)(), None
         self.budget.steps -= move.steps
         if not len(move.change.keys):
             return False
         progress.add(move)
         plan.problem.require_bounded(progress.linear, 2 * (progress.linear - progress.objective), plan.radius)
-        began, active = time.perf_counter(), scans.active
-        scans.advance(move, scans.worth_narrowing())
-        details = move.details | {"active_rows": active, "scan_seconds": time.perf_counter() - began}
-        progress.report(scans.extremes.gap, details)
+        narrow, began, active = scans.worth_narrowing(), time.perf_counter(), scans.active
+        # Narrowing may set aside rows that a move from the older reports needs.
+        ahead = in_background(self._root(move, tol)) if not narrow and worth_overlapping(move, active) else None
+        scans.advance(move, narrow)
+        scanned = time.perf_counter()
+        if ahead and len((following := ahead.result()).change.keys) and scans.extremes.gap > tol:
+            self._next = following
+        times = {"scan_seconds": scanned - began, "root_wait_seconds": time.perf_counter() - scanned + began - asked}
+        progress.report(scans.extremes.gap, move.details | times | {"active_rows": active})
         return True
+
+    def _root(self, unseen: Move | None, tol: float) -> Callable[[], Move]:
+        limits = (tol, self.budget.steps, self.progress.n_support, self.partitions.threads)
+        return partial(solve_root, self.scans.plan, self.scans.reports, unseen, *limits)
 
     def _scan_all(self, plan: Plan) -> None:
         began = time.perf_counter()

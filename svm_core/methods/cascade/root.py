@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svm_core.kernels.sources import gram_between
+from svm_core.kernels.gram import Gram
+from svm_core.kernels.sources import gram_between, gram_within
 from svm_core.methods.cascade.coefficients import Coefficients
 from svm_core.methods.cascade.pieces import Columns, Piece
 from svm_core.methods.cascade.plan import Plan
@@ -21,6 +22,7 @@ from svm_core.stored.matrices import Array
 
 REDUCTION = 0.1  # the root is solved to this share of the whole gap
 STEPS_PER_VARIABLE = 300
+OVERLAP_FROM = 4  # active variables for each of the root's rows
 
 
 class Move(NamedTuple):
@@ -36,20 +38,25 @@ class Move(NamedTuple):
     details: dict[str, float]
 
 
-def solve_root(plan: Plan, reports: Sequence[Report], tol: float, steps: float, n_support: int, threads: int) -> Move:
+def solve_root(
+    plan: Plan, reports: Sequence[Report], unseen: Move | None, tol: float, steps: float, n_support: int, threads: int
+) -> Move:
+    """`unseen` is a move that the reports do not know of yet."""
     began = time.perf_counter()
     before, rows = Piece.join([report.candidates for report in reports])
     sent = _size(*rows.arrays, *before.arrays)
     if len(before) > plan.max_rows:  # there are more partitions than places for their ends
         before = before.take(np.sort(before.working_set(plan.max_rows, before.keys[:0])))
+    if unseen:
+        _apply(unseen, before, gram_between(plan.form, rows, unseen.columns.rows, threads))
     has_all = len(before) == sum(report.active for report in reports)
     target = max(0.95 * tol, 0 if has_all else REDUCTION * Extremes.over([each.extremes for each in reports]).gap)
     budget = Budget(allowed := min(steps, STEPS_PER_VARIABLE * len(before)), time.monotonic() + SLICE_SECONDS)
     before_step = plan.before_step if np.count_nonzero(before.beta) == n_support else None
     after = before.copy()
-    Descent(gram_between(plan.form, rows, rows, threads), budget, plan.settings.shrinking, before_step).run(
-        after, target
-    )
+    Descent(
+        gram_within(plan.form, rows, threads, plan.settings.cache_bytes), budget, plan.settings.shrinking, before_step
+    ).run(after, target)
 
     moved = np.flatnonzero(after.beta != before.beta)
     before, after = before.take(moved), after.take(moved)
@@ -60,6 +67,17 @@ def solve_root(plan: Plan, reports: Sequence[Report], tol: float, steps: float, 
     details |= {"bytes_up": sent, "bytes_down": _size(*columns.rows.arrays, columns.weights, *change)}
     price = allowed - budget.steps + len(rows.offsets)  # a round has one even if it takes few steps
     return Move(Coefficients(after.keys, after.beta), change, columns, *_gains(before, after), price, details)
+
+
+def worth_overlapping(move: Move, active: int) -> bool:
+    """Older candidates cost a few more rounds, which pays only where a scan is far more work than the root."""
+    return active >= OVERLAP_FROM * move.details["root_rows"]
+
+
+def _apply(move: Move, variables: Variables, gram: Gram) -> None:
+    _, own, theirs = np.intersect1d(variables.keys, move.values.keys, assume_unique=True, return_indices=True)
+    variables.beta[own], weights = move.values.values[theirs], move.columns.weights
+    variables.gradient -= gram.product(variables.kernel_rows, np.arange(len(weights)), weights)
 
 
 def _gains(before: Variables, after: Variables) -> tuple[float, float, int]:

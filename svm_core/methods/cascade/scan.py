@@ -86,10 +86,15 @@ def _at_most(positions: Array, count: int, draw: np.random.Generator) -> Array:
     return positions if len(positions) <= count else draw.choice(positions, count, replace=False, shuffle=False)
 
 
-def rebuild(partition: Partition, plan: Plan, version: int, quota: int, columns: Columns, own: Coefficients) -> Report:
+def begin(partition: Partition, plan: Plan, version: int, own: Coefficients) -> Scan:
+    """Its gradient is still p."""
     variables = plan.problem.variables(partition)
     variables.beta[np.searchsorted(variables.keys, own.keys)] = own.values
-    scan = Scan(partition, plan, version, [version], variables)
+    return Scan(partition, plan, version, [version], variables)
+
+
+def rebuild(partition: Partition, plan: Plan, version: int, quota: int, columns: Columns, own: Coefficients) -> Report:
+    scan = begin(partition, plan, version, own)
     scan.subtract(columns)
     scan.save()
     return scan.report(quota)

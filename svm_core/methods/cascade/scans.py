@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from svm_core.kernels.rows import Rows
-from svm_core.methods.cascade import scan
+from svm_core.methods.cascade import first_scan, scan
 from svm_core.methods.cascade.coefficients import Coefficients
 from svm_core.methods.cascade.pieces import Columns, take_rows
 from svm_core.methods.cascade.plan import Plan
@@ -39,7 +39,12 @@ class Scans:
         self.quota = max(2 * len(plan.problem.fills), plan.max_rows // len(partitions))
         self.version = 0
         self.layers: list[Layer] = []
-        self.reports: list[Report] = self._rebuilt(list(range(len(partitions))))
+        if first_scan.pays(plan, len((support := coefficients()).keys), len(partitions)):
+            vectors = first_scan.Vectors.of(plan, support.keys, self._columns(support), len(partitions))
+            sums = partitions.total(first_scan.start, plan, self.version, vectors)
+            self._step(first_scan.finish, support.keys, sums * vectors.unit)
+        else:
+            self.reports: list[Report] = self._rebuilt(list(range(len(partitions))))
 
     @property
     def extremes(self) -> Extremes:

@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from svm_core.kernels.sources import gram_between
+from svm_core.kernels.sources import gram_within
 from svm_core.methods.cascade.coefficients import Coefficients
 from svm_core.methods.cascade.pieces import Piece
 from svm_core.methods.cascade.plan import Plan
@@ -21,6 +21,7 @@ from svm_core.solver.descent import Budget, Descent
 
 LOOSE_GAP = 0.1
 FAN_IN = 4
+NODE_CACHE_SHARE = 1 / 8  # several nodes may run in one process
 STEPS_PER_ROW = 100
 
 
@@ -135,7 +136,7 @@ def _solve_node(
     plan: Plan, partitions: list[int], pieces: list[Piece], threads: int, seconds: float = SLICE_SECONDS
 ) -> Node:
     (variables, rows), settings = Piece.join(pieces), plan.settings
-    variables.refresh(gram := gram_between(plan.form, rows, rows, threads))
+    variables.refresh(gram := gram_within(plan.form, rows, threads, settings.cache_bytes * NODE_CACHE_SHARE))
     budget = Budget(
         min(STEPS_PER_ROW * len(variables), settings.step_limit(len(variables))), time.monotonic() + seconds
     )

@@ -1,3 +1,4 @@
+import time
 from dataclasses import replace
 from itertools import count
 
@@ -7,7 +8,7 @@ import pytest
 from svm_core import SVC, training
 from svm_core.linear.logistic import LogisticSettings
 from svm_core.linear.perceptron import PerceptronSettings
-from svm_core.methods.cascade import scan
+from svm_core.methods.cascade import feedback, first_scan, scan
 from svm_core.methods.settings import SvmSettings
 from svm_core.monitor import Monitor
 from svm_core.partitions.interface import InMemory
@@ -142,7 +143,31 @@ def test_partitions_on_disk_give_the_same_model(settings, tmp_path):
 
 def test_a_small_pair_that_outlasts_its_time_slice_goes_on_as_a_cascade(monkeypatch):
     monkeypatch.setattr("svm_core.multiclass.SLICE_SECONDS", 0)
-    X, y = noisy(600, classes=3)
+    X, y = noisy(1200, classes=3)
     trained = fit(X, y, SvmSettings(Kernel("rbf", 0.3), max_rows=1000))
     assert trained.fit.metrics["feedback_rounds"] > 0
     assert trained.fit.metrics["dual_objective"] == pytest.approx(SVC(gamma=0.3).fit(X, y).dual_objective_, rel=1e-6)
+
+
+@pytest.mark.parametrize("blocks", [5, 6])
+def test_the_first_scan_by_halves_finds_the_same_gradient(blocks, monkeypatch):
+    X, y = noisy(1800)
+    fit(X, y, monitor=(plain := Recorder()), partitions=InMemory.of(X, y, None, 2, 1800 // blocks))
+    monkeypatch.setattr(first_scan, "LEAST_SAVED", 0)
+    fit(X, y, monitor=(halved := Recorder()), partitions=InMemory.of(X, y, None, 2, 1800 // blocks))
+    first, second = (next(event.values for event in each.events if event.stage == "round") for each in (plain, halved))
+    assert (second["objective"], second["gap"]) == pytest.approx((first["objective"], first["gap"]), rel=1e-5)
+
+
+def test_the_root_works_ahead_and_its_pace_changes_no_bit(monkeypatch):
+    (X, y), ahead, solve = noisy(3000), [], feedback.solve_root
+    quick = fit(X, y).classifier.decide(X)
+
+    def slowly(plan, reports, unseen, *rest):
+        ahead.append(unseen is not None)
+        time.sleep(0.01)
+        return solve(plan, reports, unseen, *rest)
+
+    monkeypatch.setattr(feedback, "solve_root", slowly)
+    np.testing.assert_array_equal(fit(X, y).classifier.decide(X), quick)
+    assert any(ahead)
