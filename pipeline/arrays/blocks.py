@@ -1,11 +1,13 @@
 """Dask arrays as the rows of partitions."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
 import dask
 import dask.array as da
 import numpy as np
+from distributed import Future
 from sklearn.utils import check_array
 
 from pipeline.cluster.partitioning import Block
@@ -31,6 +33,13 @@ def row_blocks(X: Any) -> Any:
     if (X := as_dask(X)).ndim != 2:
         raise ValueError(f"expected a 2-D array of rows, and got {X.ndim} dimension(s)")
     return X.rechunk({1: -1})
+
+
+def lies_in_driver(X: Any) -> bool:
+    """Whether its graph holds its rows, as after `from_array`. Dask would send those through the scheduler."""
+    held = [getattr(task, "value", task) for task in X.dask.values()]
+    cells = sum(math.prod(each.shape) for each in held if isinstance(each, np.ndarray) or is_sparse(each))
+    return bool(2 * cells >= X.size) and not any(isinstance(each, Future) for each in held)
 
 
 def aligned_sources(X: Any, y: Any, weights: Any) -> tuple[list[Any], list[Any], list[int]]:

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar
 
@@ -11,7 +12,15 @@ import dask.array as da
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from pipeline.arrays.blocks import aligned_sources, as_dask, bytes_per_row, distinct_labels, read_source, row_blocks
+from pipeline.arrays.blocks import (
+    aligned_sources,
+    as_dask,
+    bytes_per_row,
+    distinct_labels,
+    lies_in_driver,
+    read_source,
+    row_blocks,
+)
 from pipeline.cluster.connect import ambient_engine
 from pipeline.cluster.partitioning import plan_layout
 from svm_core import rules
@@ -42,13 +51,16 @@ class _OnDask(Estimator):
         self.n_features_in_ = X.shape[1]
         with ambient_engine(self.n_jobs) as engine:
             looks = [dask.delayed(bytes_per_row)(sources[0]), *map(dask.delayed(distinct_labels), labels * has_classes)]
-            row_bytes, *found = dask.compute(*looks, scheduler=engine.scheduler)
+            row_bytes, *found = dask.compute(
+                *looks, scheduler="sync" if (in_driver := lies_in_driver(X)) else engine.scheduler
+            )
             if has_classes:
                 self._set_classes(np.unique(np.concatenate(found)))
             read = partial(read_source, self.classes_ if has_classes else None)
             seed = 0 if getattr(self, "random_state", None) is None else self._seed()
             limits = (self.partitions, getattr(self, "max_rows", None))
             layout = plan_layout(read, sources, rows, row_bytes, engine.memory, None, seed, *limits)
+            layout = replace(layout, recipe=replace(layout.recipe, in_driver=in_driver))
             self._max_rows = layout.max_rows
             with engine.partitions(layout) as partitions:
                 yield partitions

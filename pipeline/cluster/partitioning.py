@@ -33,6 +33,7 @@ class Recipe:
     scaling: Scaling | None
     seed: int
     on_disk: bool
+    in_driver: bool = False  # the sources' rows lie in the driver's memory
 
 
 class Group(NamedTuple):

@@ -128,11 +128,8 @@ class WorkerPartitions(Partitions):
             launched = launch(done)
             fetches = {name: self.engine.fetch(task) for name, (task, _) in launched.items()}
             try:
-                while not self.engine.wait(list(fetches.values())):
-                    alive = self.engine.workers()
-                    for name in [name for name, fetch in fetches.items() if not fetch.done()]:
-                        if not launched[name][1] <= alive.keys():
-                            fetches.pop(name).cancel()
+                while not self._wait(fetches, launched):
+                    pass
                 done |= {name: fetch.result() for name, fetch in fetches.items()}
             finally:
                 for fetch in fetches.values():
@@ -143,6 +140,25 @@ class WorkerPartitions(Partitions):
             time.sleep(POLL_SECONDS)
             self._settle()
         raise UnavailableError(OUT_OF_MEMORY)
+
+    def _wait(self, fetches: dict[Any, Any], launched: Launched) -> bool:
+        """Wait a moment, and drop the tasks whose workers are gone. Dask cancels those that need scattered rows."""
+        failure = None
+        try:
+            if self.engine.wait(list(fetches.values())):
+                return True
+        except UnavailableError as error:
+            failure = error
+        alive = self.engine.workers().keys()
+        unfinished = [
+            name for name, fetch in fetches.items() if not fetch.done() or fetch.cancelled() or fetch.exception()
+        ]
+        lost = [name for name in unfinished if not launched[name][1] <= alive]
+        if failure and not lost:
+            raise failure
+        for name in lost:
+            fetches.pop(name).cancel()
+        return False
 
     def _settle(self) -> None:
         """Give every partition a living home, and a new worker its share."""
@@ -172,7 +188,11 @@ class WorkerPartitions(Partitions):
         if not isinstance(sources[0], Delayed):
             return self.engine.submit(_build, order, *map(Parcel, sources), worker=home)
         with self.engine.explained():
-            inputs = self.engine.client.compute(sources, optimize_graph=True)
+            if self.layout.recipe.in_driver:
+                values = dask.compute(*sources, scheduler="sync", traverse=False)
+                inputs = self.engine.client.scatter(list(map(Parcel, values)), workers=[home], hash=False)
+            else:
+                inputs = self.engine.client.compute(sources, optimize_graph=True)
         return self.engine.submit(_build, order, *inputs, worker=home)
 
 

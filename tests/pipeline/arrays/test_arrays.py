@@ -1,3 +1,5 @@
+import pickle
+
 import dask.array as da
 import numpy as np
 import pytest
@@ -77,6 +79,20 @@ def test_regression_and_one_class_on_workers_predict_lazily(cluster):
         scores, labels = da.compute(frontier.score_samples(rows), frontier.predict(rows))
     np.testing.assert_allclose(scores, svm.OneClassSVM(nu=0.2, tol=1e-6).fit(X).score_samples(X), atol=1e-4)
     np.testing.assert_array_equal(labels, frontier.predict(X))
+
+
+def test_rows_in_the_driver_do_not_travel_in_a_graph(cluster, monkeypatch):
+    (X, y), sizes = noisy(2000, 200), []
+    with Client(cluster) as client:
+        send = client.compute
+        monkeypatch.setattr(
+            client, "compute", lambda work, **how: sizes.append(len(pickle.dumps(work))) or send(work, **how)
+        )
+        held = CascadeSVC(max_rows=500).fit(*lazy(X, y))
+        assert not sizes
+        spread = CascadeSVC(max_rows=500).fit(*client.persist(list(lazy(X, y))))
+    assert 0 < max(sizes) < X.nbytes / 10
+    np.testing.assert_array_equal(held.dual_coef_, spread.dual_coef_)
 
 
 def test_the_number_of_workers_changes_no_bit(cluster):
