@@ -1,7 +1,9 @@
 """A dataset's rows in tasks of even size, each streamed in batches of bounded size."""
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple, TypeVar
 
@@ -148,10 +150,8 @@ def _read(span: Span, schema: Any, batch_rows: int) -> Iterator[tuple[Any, Span]
     )
     file.require_unchanged()
     try:
-        with place.explained("read the Parquet file"), place.filesystem.open_input_file(place.path) as source:
-            parquet = pq.ParquetFile(source, buffer_size=1 << 18, pre_buffer=False, page_checksum_verification=True)
-            size = min(batch_rows, span.stop - position)
-            for records in parquet.iter_batches(size, list(groups), names, use_threads=False):
+        with place.explained("read the Parquet file"):
+            for records in _decode(file, list(groups), names, min(batch_rows, span.stop - position)):
                 start, stop = max(position, span.start), min(position + len(records), span.stop)
                 if start < stop:
                     yield _conform(records.slice(start - position, stop - start), file, schema), Span(file, start, stop)
@@ -163,6 +163,24 @@ def _read(span: Span, schema: Any, batch_rows: int) -> Iterator[tuple[Any, Span]
         file.require_unchanged()  # the likelier cause, if it applies
         raise
     file.require_unchanged()
+
+
+def _decode(file: File, groups: list[int], names: list[str], size: int) -> Iterator[Any]:
+    @contextmanager
+    def opened() -> Iterator[Any]:
+        with file.place.filesystem.open_input_file(file.place.path) as source:
+            yield pq.ParquetFile(source, buffer_size=1 << 18, pre_buffer=False, page_checksum_verification=True)
+
+    def whole(group: int, missing: list[str]) -> Any:
+        with opened() as parquet:
+            return parquet.read_row_group(group, missing, use_threads=False)
+
+    if file.decoded.enabled and names:
+        for group in groups:
+            yield from file.decoded.row_group(group, names, partial(whole, group)).to_batches(size)
+        return
+    with opened() as parquet:
+        yield from parquet.iter_batches(size, groups, names, use_threads=False)
 
 
 def _conform(records: Any, file: File, schema: Any) -> Any:

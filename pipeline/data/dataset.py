@@ -13,6 +13,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from pipeline.data.decoded import Decoded
 from pipeline.data.footers import Shape, read_footers
 from pipeline.data.hive import hive_types, hive_value
 from pipeline.data.listing import FileEntry, list_files
@@ -32,6 +33,7 @@ class File:
     hive: dict[str, Any]
     row_groups: tuple[int, ...]  # their rows
     first_row: int  # in the whole table
+    decoded: Decoded = field(default_factory=Decoded, compare=False, repr=False)
 
     @property
     def rows(self) -> int:

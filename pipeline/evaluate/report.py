@@ -5,13 +5,20 @@ from itertools import combinations
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
 from pipeline.evaluate import plots
 from pipeline.evaluate.class_summary import ClassSummary
 from pipeline.jsonable import finite
 from svm_core.methods.settings import SvmSettings
+from svm_core.problems.certificate import Certificate
 from svm_core.solver.outcome import Outcome
 from svm_core.stored.class_model import ClassModel
 from svm_core.training import Fit
+
+MOST_LISTED_PAIRS = 1000  # in certificate.json
 
 
 def write_json(path: Path, content: Any) -> None:
@@ -42,6 +49,18 @@ def write_certificate(folder: Path, fit: Fit, settings: SvmSettings, classes: tu
     pairs = [
         {"classes": pair, "rows": int(proof.rows[at]), "outcome": Outcome(int(proof.outcome[at])).name.lower()}
         | proof.take([at]).summary(settings.problem, definite)
-        for at, pair in enumerate(combinations(classes, 2))
+        for at, pair in enumerate(combinations(classes, 2) if len(proof.rows) <= MOST_LISTED_PAIRS else ())
     ]
     write_json(folder / "certificate.json", verdict | fit.metrics | ({"pairs": pairs} if pairs else {}))
+    if len(classes) > 2:
+        _write_pairs(folder / "pairs.parquet", proof, classes)
+
+
+def _write_pairs(path: Path, proof: Certificate, classes: tuple[Any, ...]) -> None:
+    (first, second), names = np.triu_indices(len(classes), 1), pa.array([each.name.lower() for each in Outcome])
+    columns = {"first": pa.array(classes).take(first), "second": pa.array(classes).take(second)}
+    columns |= {"outcome": names.take(proof.outcome.astype(int)), "kkt_gap": proof.kkt_gap, "margin": proof.margin}
+    columns |= {"dual_objective": proof.dual, "primal_objective": proof.primal, "duality_gap": proof.duality_gap}
+    counts = {"rows": proof.rows, "n_free_support": proof.free, "n_bounded_support": proof.bounded}
+    counts |= {"n_misclassified": proof.misclassified}
+    pq.write_table(pa.table(columns | {name: values.astype(int) for name, values in counts.items()}), path)

@@ -26,6 +26,8 @@ from pipeline.train.checkpoints import checkpoint_folder
 if TYPE_CHECKING:
     from pipeline.track.store import Store
 
+KEPT_BYTES = 200 << 20  # data that decodes to no more is read only once by a job on threads
+
 
 @dataclass(frozen=True)
 class Setup:
@@ -63,6 +65,9 @@ def preflight(config: Config) -> Iterator[Setup]:
     datasets, tests_training_rows = open_for_training(config.data.train, config.data)
     labelled, calendar = task.labelled(datasets, config.data), config.preprocess.timestamps == "calendar"
     roles = training_roles(datasets["train"], config.data, "train" in labelled, calendar)
+    small = sum(dataset.rows for dataset in datasets.values()) * roles.row_bytes <= KEPT_BYTES
+    for file in (file for dataset in datasets.values() for file in dataset.files):
+        file.decoded.enabled = small
     labels = {
         role: datasets[role].column(datasets[role].find(config.data.label), "data.label").name for role in labelled
     }

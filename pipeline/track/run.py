@@ -4,6 +4,7 @@ import hashlib
 import json
 import logging
 import math
+import re
 import threading
 import time
 from collections import deque
@@ -24,6 +25,7 @@ from svm_core.monitor import Event
 FLUSH_SECONDS = 3.0
 GOODBYE_SECONDS = 3.0
 MOST_PARAM_LETTERS = 6000
+PAIR_STEPS = 50  # at most, however many pairs there are
 _MAIN_VALUES = ("objective", "gap", "n_support")
 log = logging.getLogger(__name__)
 
@@ -33,6 +35,7 @@ class Run:
         self.store, self.id, self.experiment_id = store, info.run_id, info.experiment_id
         self.artifact_uri: str = info.artifact_uri
         self._queue: deque[Metric] = deque()
+        self._pair_steps = 0
         self._sending = threading.Lock()
         self._closed = threading.Event()
         threading.Thread(target=self._keep_sending, daemon=True).start()
@@ -44,8 +47,12 @@ class Run:
         )
 
     def log_event(self, event: Event) -> None:
-        """As `round_gap`, or for one of several large class pairs as `pair3/round_gap`."""
-        if not event.scope.startswith("fold"):
+        """As `round_gap`, or for one of the first few large class pairs as `pair3/round_gap`."""
+        if event.stage == "pair" and event.total and not event.scope:
+            if (reached := event.step * PAIR_STEPS // event.total) <= self._pair_steps:
+                return
+            self._pair_steps = reached
+        if re.fullmatch(r"(pair\d)?", event.scope):
             names = [name for name in event.values if not event.scope or name in _MAIN_VALUES]
             self.log_metrics(
                 {f"{event.scope}/{event.stage}_{name}".lstrip("/"): event.values[name] for name in names}, event.step

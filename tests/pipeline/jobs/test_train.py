@@ -10,6 +10,7 @@ from pathlib import Path
 import mlflow
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 import yaml
 from PIL import Image
@@ -257,3 +258,26 @@ def test_help_imports_nothing_heavy():
     script = "import sys; from pipeline.cli.main import run; run(['--help']); "
     script += "print({'numpy', 'mlflow', 'dask', 'pydantic'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).endswith("set()\n")
+
+
+def test_many_pairs_are_one_table_and_few_metrics(train, tracking, tmp_path):
+    outcome = train(write(frame_of(*noisy(600, classes=50)), tmp_path / "rows.parquet"), "cascade.max_rows=60")
+    pairs = pd.read_parquet(artifacts(tracking, outcome) / "pairs.parquet")
+    assert (len(pairs), pairs["kkt_gap"].max()) == (50 * 49 / 2, outcome.metrics["kkt_gap"])
+    run = outcome.result["run_id"]
+    assert sum(len(tracking.get_metric_history(run, key)) for key in tracking.get_run(run).data.metrics) < 250
+
+
+def test_a_small_file_is_decoded_once(train, tmp_path, monkeypatch):
+    rows, reads, opened = write(frame_of(*noisy(300)), tmp_path / "rows.parquet"), [], pq.ParquetFile
+
+    class Counting(opened):
+        def read_row_group(self, group, columns, **how):
+            reads.extend(columns)
+            return super().read_row_group(group, columns, **how)
+
+        iter_batches = None
+
+    monkeypatch.setattr(pq, "ParquetFile", Counting)
+    train(rows, "model.type=lda")
+    assert sorted(reads) == ["label", "x0", "x1", "x2", "x3", "x4"]
