@@ -9,6 +9,8 @@ from pathlib import Path
 SUITES = {
     "kernel": "kernel:speed_cases",
     "classes": "kernel:other_cases",
+    "regression": "kernel:regression_cases",
+    "shapes": "shapes:shapes",
     "cascade": "scale:cascade",
     "million": "scale:million",
     "memory": "scale:larger_than_memory",
@@ -30,7 +32,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", metavar="CASE", help="run these cases alone")
     parser.add_argument("--against", default="09ae274", metavar="COMMIT", help="for the suite `release`: 0.1.0")
     options = parser.parse_args()
-    if not options.data.is_dir() and options.suite not in ("memory", "startup", "perceptron", "reading"):
+    if not options.data.is_dir() and options.suite not in ("memory", "startup", "perceptron", "reading", "shapes"):
         parser.error(f"{options.data} is not a folder")
     print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}\n")
     module, function = SUITES[options.suite].split(":")

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import pyarrow.parquet as pq
 
 SPEED = {
@@ -18,14 +19,16 @@ SPEED = {
 OTHER = {
     "letter": {"C": 16, "gamma": 4},
     "mnist": {"C": 10, "gamma": 0.02},
+    "mnist-poly": {"kernel": "poly", "degree": 3, "C": 10, "gamma": 0.02, "coef0": 1},
     "a9a-poly": {"kernel": "poly", "degree": 3, "C": 1, "gamma": 0.05, "coef0": 1},
     "ijcnn1-poly": {"kernel": "poly", "degree": 3, "C": 10, "gamma": 1, "coef0": 1},
 }
+REGRESSION = {name: {"C": 10, "gamma": 0.2, "epsilon": 0.1} for name in ("california", "bike", "abalone")}
 
 
 class Case(NamedTuple):
     X: np.ndarray
-    y: np.ndarray  # class numbers
+    y: np.ndarray  # class numbers, or a target
     test: np.ndarray
     settings: dict[str, Any]
 
@@ -38,7 +41,18 @@ def read(path: Path) -> tuple[np.ndarray, np.ndarray]:
     return np.column_stack([column.to_numpy() for column in table.columns]).astype(float), labels
 
 
+def _regression(folder: Path) -> Case:
+    """Numbers imputed with the mean and standardised, as the target is; strings as indicators."""
+    train, test = (pd.read_parquet(folder / f"{part}.parquet") for part in ("train", "test"))
+    both, numbers = pd.concat([train, test]), train.select_dtypes("number")
+    both[numbers.columns] = ((both[numbers.columns] - numbers.mean()) / numbers.std(ddof=0)).fillna(0)
+    y, X = both["label"].to_numpy(), np.ascontiguousarray(pd.get_dummies(both.drop(columns="label")).to_numpy(float))
+    return Case(X[: len(train)], y[: len(train)], X[len(train) :], REGRESSION[folder.name])
+
+
 def load(data: Path, name: str) -> Case:
+    if name in REGRESSION:
+        return _regression(data / name)
     source, _, variant = name.partition("-")
     (X, y), (test, test_labels) = (read(data / source / f"{part}.parquet") for part in ("train", "test"))
     if source == "poker":

@@ -1,6 +1,7 @@
-"""`SVC` beside scikit-learn-intelex and LIBSVM. Each measurement has a process of its own."""
+"""`SVC` and `SVR` beside scikit-learn-intelex and LIBSVM. Each measurement has a process of its own."""
 
 from argparse import Namespace
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
@@ -30,6 +31,10 @@ def other_cases(options: Namespace) -> None:
     _compare(options, list(cases.OTHER))
 
 
+def regression_cases(options: Namespace) -> None:
+    _compare(options, list(cases.REGRESSION))
+
+
 def _compare(options: Namespace, names: list[str]) -> None:
     peers = ["intelex"] * bool(find_spec("sklearnex")) + ["libsvm"] * options.libsvm
     ratios: dict[str, list[tuple[float, float]]] = {peer: [] for peer in peers}
@@ -46,7 +51,7 @@ def _compare(options: Namespace, names: list[str]) -> None:
                 ours = best
             else:
                 ratios[solver].append((best.fit / ours.fit, best.predict / ours.predict))
-            proof = _audit(case, best) if case.y.max() == 1 else ("", "")
+            proof = _audit(case, best) if case.y.max() == 1 or "epsilon" in case.settings else ("", "")
             floor = one_pass(case, best.support) if solver == "ours" else ""
             row(
                 name,
@@ -70,17 +75,13 @@ def _compare(options: Namespace, names: list[str]) -> None:
 
 def _measure(data: Path, name: str, solver: str, cache: int) -> Measurement:
     X, y, test, settings = cases.load(data, name)
-    if solver == "ours":
-        from svm_core import SVC
-    elif solver == "libsvm":
-        from sklearn.svm import SVC
-    else:
-        from sklearnex.svm import SVC
-
+    module = import_module({"ours": "svm_core", "libsvm": "sklearn.svm", "intelex": "sklearnex.svm"}[solver])
+    kind = module.SVR if "epsilon" in settings else module.SVC
+    if solver == "intelex":
         X, test = X.astype(np.float32), test.astype(np.float32)
     stride = len(y) // 3000
-    SVC(**settings).fit(X[::stride], y[::stride]).predict(test[:1000])
-    model, fit = timed(lambda: SVC(**settings, tol=1e-3, cache_size=cache).fit(X, y))
+    kind(**settings).fit(X[::stride], y[::stride]).predict(test[:1000])
+    model, fit = timed(lambda: kind(**settings, tol=1e-3, cache_size=cache).fit(X, y))
     predict = timed(lambda: model.predict(test), patience=2)[1]
     return Measurement(
         fit, predict, peak_bytes(psutil.Process()) >> 20, model.support_, np.float64(model.dual_coef_[0])
@@ -89,9 +90,14 @@ def _measure(data: Path, name: str, solver: str, cache: int) -> Measurement:
 
 def _audit(case: cases.Case, solution: Measurement) -> tuple[str, str]:
     """The dual objective and the KKT gap, in float64 NumPy that shares no code with any solver."""
-    X, y, settings, support = case.X, 2.0 * case.y - 1, case.settings, solution.support
+    X, y, settings, support = (
+        case.X,
+        case.y if "epsilon" in case.settings else 2.0 * case.y - 1,
+        case.settings,
+        solution.support,
+    )
     beta = np.zeros(len(y))
-    beta[support] = y[support] * np.abs(solution.beta)
+    beta[support] = solution.beta if "epsilon" in settings else y[support] * np.abs(solution.beta)
     gamma, norms, ones = settings["gamma"], np.sum(X**2, axis=1), np.ones(len(y))
     if radial := "kernel" not in settings:
         left, right = (
@@ -113,6 +119,10 @@ def _audit(case: cases.Case, solution: Measurement) -> tuple[str, str]:
     with threadpool_limits(1):
         gradient = y - np.concatenate(run_each(sums, range(0, len(y), 256), usable_cores()))
     full = np.abs(beta) >= settings["C"] * (1 - 1e-7)
+    if epsilon := settings.get("epsilon"):
+        top = np.where(beta < 0, gradient + epsilon, np.where(full, -np.inf, gradient - epsilon)).max()
+        bottom = np.where(beta > 0, gradient - epsilon, np.where(full, np.inf, gradient + epsilon)).min()
+        return f"{beta @ (y + gradient) / 2 - epsilon * np.abs(beta).sum():.2f}", f"{top - bottom:.2e}"
     rises, falls = np.where(y > 0, ~full, beta < 0), np.where(y > 0, beta > 0, ~full)
     return f"{beta @ (y + gradient) / 2:.2f}", f"{gradient[rises].max() - gradient[falls].min():.2e}"
 
@@ -122,7 +132,7 @@ def one_pass(case: cases.Case, support: np.ndarray) -> float:
     from svm_core.kernels.sources import source_of
     from svm_core.stored.kernel import Kernel
 
-    shape = {key: value for key, value in case.settings.items() if key not in ("C", "kernel")}
+    shape = {key: value for key, value in case.settings.items() if key not in ("C", "kernel", "epsilon")}
     gram = source_of(Kernel(case.settings.get("kernel", "rbf"), **shape), case.X, np.inf).gram(False, usable_cores())
     rows, weights = np.arange(len(case.y)), np.ones(len(support))
     gram.product(rows[:1000], support[:100].astype(np.int64), weights[:100])

@@ -104,7 +104,7 @@ def _project(home: Path, job: Job) -> None:
     up, down = history("round_bytes_up").mean(), history("round_bytes_down").mean()
     print(
         f"\nworkers' tasks: {work:.1f} s in all; serial: {serial:.1f} s, "
-        f"of which the root {history('round_root_seconds').sum():.1f} s"
+        f"of which waiting for the root {history('round_root_wait_seconds').sum():.1f} s"
     )
     print(f"serial share of one worker's time: {serial / (serial + work):.1%}")
     print(f"each round: {up / 1e6:.2f} MB up to the root, and {down / 1e6:.2f} MB down to each worker")
