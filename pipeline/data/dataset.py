@@ -2,7 +2,6 @@
 
 import difflib
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from contextlib import suppress
@@ -20,6 +19,7 @@ from pipeline.data.listing import FileEntry, list_files
 from pipeline.data.storage import Place
 from pipeline.data.types import EXACT, GROWABLE_SIZE, common_type, is_time, kind_of
 from pipeline.errors import DataError
+from svm_core.stored.columns import plain_name
 from svm_core.threads import run_each
 
 _INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
@@ -121,10 +121,6 @@ class Dataset:
                 raise DataError(f"column {name!r} is {other} in {here}, but {first} in {there}")
             fields.append(pa.field(name, common, metadata={EXACT: b""} if name in exact else None))
         return pa.schema(fields)
-
-
-def plain_name(name: str) -> str:
-    return "_".join(unicodedata.normalize("NFC", name).lower().split())
 
 
 def spelled_as(name: str, known: Collection[str]) -> str:

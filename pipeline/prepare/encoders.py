@@ -18,7 +18,7 @@ from pipeline.data.types import common_type, is_text, is_time, kind_of, plain
 from pipeline.errors import DataError
 from pipeline.prepare.statistics import Counts, Moments
 from svm_core.stored import frames
-from svm_core.stored.columns import Categories, Column, ColumnError
+from svm_core.stored.columns import Categories, Column, ColumnError, spellings
 from svm_core.stored.inputs import NULL_REFUSED, Calendar, Category, Input, Number, Vector
 from svm_core.stored.matrices import Array, is_sparse
 
@@ -187,7 +187,8 @@ ENCODERS: dict[str, Encoder] = {
 
 
 def columns_of(table: Any, inputs: Sequence[Input]) -> dict[str, Column]:
-    return {spec.name: column_of(table[spec.name], spec) for spec in inputs}
+    names = spellings([spec.name for spec in inputs], table.column_names)
+    return {spec.name: column_of(table[name], spec) for spec, name in zip(inputs, names, strict=True)}
 
 
 def column_of(array: Any, spec: Input) -> Column:

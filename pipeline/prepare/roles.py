@@ -15,6 +15,7 @@ from pipeline.data.dataset import Dataset
 from pipeline.data.types import kind_of
 from pipeline.errors import DataError
 from pipeline.prepare.encoders import ENCODERS
+from svm_core.stored.columns import spellings
 from svm_core.stored.inputs import Category, Input, Vector
 from svm_core.stored.matrices import is_sparse, size_in_bytes
 
@@ -91,8 +92,10 @@ def _as_spelled(dataset: Dataset, data: Data) -> Data:
 
 
 def scoring_roles(dataset: Dataset, inputs: tuple[Input, ...], label: str | None, ids: list[str]) -> Roles:
-    """The columns that a model needs, in types that it can take."""
-    for spec in inputs:
+    """The columns that a model needs, in types that it can take. The schema has them as the dataset spells them."""
+    names = spellings([spec.name for spec in inputs], dataset.columns)
+    spelled = [replace(spec, name=name) for spec, name in zip(inputs, names, strict=True)]
+    for spec in spelled:
         column = dataset.column(spec.name, "the model needs it")
         for arrow_type in column.types:
             fits = kind_of(arrow_type) == "null" or ENCODERS[spec.kind].accepts(arrow_type)
@@ -104,7 +107,7 @@ def scoring_roles(dataset: Dataset, inputs: tuple[Input, ...], label: str | None
     for name, key in [(label, "data.label"), *((name, "data.id") for name in ids)]:
         if name is not None:
             dataset.column(name, key)
-    return _roles(dataset, list(inputs), label, None, ids, find_sizes=False)
+    return replace(_roles(dataset, spelled, label, None, ids, find_sizes=False), inputs=inputs)
 
 
 def leave_out(name: str, reason: str, dataset: Dataset, asked: bool) -> None:

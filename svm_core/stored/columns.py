@@ -1,6 +1,8 @@
 """A column of the user's table as the encoders take it, whether it came from pandas or from Arrow."""
 
-from collections.abc import Sequence
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +25,44 @@ class Categories(NamedTuple):
 
 # A column is Categories, or a Matrix (rows, width) of floats in which NaN is null.
 Column = Any
+
+
+def plain_name(name: str) -> str:
+    """As `convert` writes a column's name."""
+    return "_".join(unicodedata.normalize("NFC", name).lower().split())
+
+
+def spellings(wanted: Sequence[str], given: Iterable[Any]) -> list[str]:
+    """Each wanted name as it is given: the same, or else the only one that differs in letter case and spaces alone.
+
+    A name with no such match stays as it is. No given name serves two wanted ones.
+    """
+    present = set(given)
+    if present.issuperset(wanted):
+        return list(wanted)
+    spare: dict[str, list[str]] = {}
+    for name in present.difference(wanted):
+        if isinstance(name, str):
+            spare.setdefault(plain_name(name), []).append(name)
+    absent = {name: plain_name(name) for name in wanted if name not in present}
+    claims = Counter(absent.values())
+    found = {name: spare[key][0] for name, key in absent.items() if len(spare.get(key, ())) == 1 == claims[key]}
+    return [found.get(name, name) for name in wanted]
+
+
+def places_of(wanted: Sequence[str], given: Sequence[Any]) -> list[int]:
+    """Where among the given names each wanted one is."""
+    places = {name: at for at, name in enumerate(given)}
+    names = spellings(wanted, places)
+    for name in names:
+        if name not in places:
+            alike = [each for each in places if isinstance(each, str) and plain_name(each) == plain_name(name)]
+            raise ColumnError(name, f"is missing, and could be any of {alike}" if alike[1:] else "is missing")
+    if len(places) < len(given):
+        counts = Counter(given)
+        if repeated := [name for name in names if counts[name] > 1]:
+            raise ColumnError(repeated[0], "appears more than once")
+    return [places[name] for name in names]
 
 
 def category_name(value: Any) -> str:

@@ -1,6 +1,7 @@
 """One class for each kind of column: how it is read from a frame, and which features it becomes."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime
@@ -35,6 +36,12 @@ class Input(ABC):
     @abstractmethod
     def read(self, series: Any) -> Column:
         """From a pandas series."""
+
+    def read_list(self, values: Sequence[Any]) -> Column:
+        """From plain values, such as JSON's."""
+        import pandas as pd
+
+        return self.read(pd.Series(list(values), dtype=object))
 
     def feature_name(self, at: int) -> str:
         return self.name if self.width == 1 else f"{self.name}[{at}]"
@@ -92,19 +99,36 @@ class Category(Input):
         codes, values = series.factorize()
         return Categories(codes, list(map(self.spelling, values)))
 
+    def read_list(self, values: Sequence[Any]) -> Categories:
+        seen: dict[Any, int] = {}
+        codes = [-1 if value is None or value != value else seen.setdefault(value, len(seen)) for value in values]
+        return Categories(np.array(codes, np.intp), list(map(self.spelling, seen)))
+
+    @cached_property
+    def places(self) -> dict[str, int]:
+        """Each category's indicator."""
+        return {name: at for at, name in enumerate(self.categories)}
+
     def feature_name(self, at: int) -> str:
         return f"{self.name} = {[*self.categories, *['(other)'] * self.other, '(null)'][at]}"
 
     def encode(self, column: Categories, fill: Array | None) -> Matrix:
         if fill is None and (column.codes < 0).any():
             raise ColumnError(self.name, NULL_REFUSED)
-        known = {name: at for at, name in enumerate(self.categories)}
+        known, width = self.places, self.width
         unknown = len(known) if self.other else -1
-        table = [*(known.get(name, unknown) for name in column.names), self.width - 1 if self.null else -1]
-        return (np.array(table)[column.codes][:, None] == np.arange(self.width)).astype(np.float32)
+        table = [known.get(name, unknown) for name in column.names] + [width - 1 if self.null else -1]
+        if len(column.codes) != 1:
+            return (np.array(table)[column.codes][:, None] == np.arange(width)).astype(np.float32)
+        row = np.zeros((1, width), np.float32)
+        if (at := table[column.codes[0]]) >= 0:
+            row[0, at] = 1
+        return row
 
     def spelling(self, value: Any) -> str:
         """Readers of text turn the category "01" into 1, and "True" into a boolean: find it again."""
+        if type(value) is str:
+            return value
         name = category_name(value)
         matches = [] if isinstance(value, str | bytes) else self._as_parsed.get(name, [])
         if not matches or name in matches:
@@ -141,6 +165,10 @@ class Vector(Input):
 
     def read(self, series: Any) -> Matrix:
         rows = [self.resized(self._row(*each)) for each in zip(series, series.isna(), strict=True)]
+        return stack(rows) if rows else np.zeros((0, self.size))
+
+    def read_list(self, values: Sequence[Any]) -> Matrix:
+        rows = [self.resized(self._row(value, value is None or value != value)) for value in values]
         return stack(rows) if rows else np.zeros((0, self.size))
 
     def resized(self, column: Matrix) -> Matrix:

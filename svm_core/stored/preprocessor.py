@@ -3,14 +3,16 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, groupby
 
 import numpy as np
 
-from .columns import Column
-from .inputs import Input
-from .matrices import Array, Matrix, to_dense, to_sparse
+from .columns import Categories, Column
+from .inputs import Input, Number
+from .matrices import Array, Matrix, is_sparse, to_dense, to_sparse
 from .scaling import Scaling
+
+FEW_VALUES = 1 << 16  # up to here, the calls for each column cost more than the arithmetic
 
 
 @dataclass(frozen=True)
@@ -36,10 +38,9 @@ class Preprocessor:
 
     def encode(self, columns: Mapping[str, Column]) -> Matrix:
         """Unscaled features: float32 where that holds every value exactly, else float64."""
-        blocks = [
-            each.encode(columns[each.name], None if self.fill is None else self.fill[span])
-            for each, span in zip(self.inputs, self.spans, strict=True)
-        ]
+        first = columns[self.inputs[0].name]
+        few = (len(first.codes) if isinstance(first, Categories) else first.shape[0]) * len(self.inputs) <= FEW_VALUES
+        blocks = [block for run in self._runs for block in self._encode_run(run, columns, few)]
         if self.sparse:
             from scipy.sparse import hstack
 
@@ -50,3 +51,23 @@ class Preprocessor:
                 [to_dense(block[top : top + height]) for block in blocks], axis=1, out=out[top : top + height]
             )
         return out
+
+    @cached_property
+    def _runs(self) -> list[list[int]]:
+        """The places of the inputs, with neighbours of one kind together."""
+        return [list(run) for _, run in groupby(range(len(self.inputs)), lambda at: self.inputs[at].kind)]
+
+    def _encode_run(self, run: list[int], columns: Mapping[str, Column], few: bool) -> list[Matrix]:
+        inputs, spans, fill = self.inputs[run[0] : run[-1] + 1], self.spans[run[0] : run[-1] + 1], self.fill
+        if few and isinstance(inputs[0], Number):
+            values = np.concatenate([columns[each.name] for each in inputs], axis=1)
+            if np.isfinite(values).all():
+                return [values]
+            if fill is not None and not np.isinf(values).any():  # else each column is asked, and one names itself
+                return [np.where(np.isnan(values), fill[spans[0].start : spans[-1].stop], values)]
+        blocks = [
+            each.encode(columns[each.name], None if fill is None else fill[span])
+            for each, span in zip(inputs, spans, strict=True)
+        ]
+        joined = few and len(blocks) > 1 and blocks[0].shape[0] * self.width <= FEW_VALUES
+        return [np.concatenate(blocks, axis=1)] if joined and not any(map(is_sparse, blocks)) else blocks
