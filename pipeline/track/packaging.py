@@ -32,7 +32,8 @@ def package(model: Model, folder: Path, run_id: str, model_id: str) -> None:
     sources = sorted(Path(svm_core.stored.__file__).parent.glob("*.py"))
     # Named by its content: two models in one process would otherwise both run the code of the first.
     module = "svm_model_" + hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
-    libraries = ["mlflow-skinny", "numpy", "pandas"] + ["scipy"] * _needs_scipy(model)
+    # pyarrow is for MLflow's server, which reads Parquet requests with it.
+    libraries = ["mlflow-skinny", "numpy", "pandas", "pyarrow"] + ["scipy"] * _needs_scipy(model)
     with tempfile.TemporaryDirectory() as temporary, warnings.catch_warnings():
         # An example would put the user's rows in the registry. The job tries the signature on real rows instead.
         warnings.filterwarnings("ignore", ".*An input example was not provided")
