@@ -1,0 +1,1 @@
+"""A stored model in the formats of other programs."""

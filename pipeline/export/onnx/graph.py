@@ -1,0 +1,81 @@
+"""Writing a graph as ordinary calls: each adds a node and returns the value that it makes."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import count
+from typing import Any
+
+import numpy as np
+from onnx import NodeProto, TensorProto, helper, numpy_helper
+
+from pipeline.errors import ConfigError
+
+DOUBLE, INT64 = TensorProto.DOUBLE, TensorProto.INT64
+MOST_BYTES = 2000 << 20  # of constants: a protocol buffer ends at 2 GiB
+
+
+@dataclass(frozen=True)
+class Value:
+    name: str
+
+
+class Graph:
+    """An operand that is not a `Value` becomes a constant: Python's floats are float64, and its integers int64."""
+
+    def __init__(self, reserved: Iterable[str]) -> None:
+        taken = set(reserved)
+        self._names = (name for at in count() if (name := f"_{at}") not in taken)
+        self._bytes = 0
+        self.nodes: list[NodeProto] = []
+        self.constants: list[TensorProto] = []
+
+    def __call__(self, operator: str, *operands: Any, **attributes: Any) -> Value:
+        return self.named(next(self._names), operator, *operands, **attributes)
+
+    def named(self, output: str, operator: str, *operands: Any, **attributes: Any) -> Value:
+        self.nodes.append(helper.make_node(operator, self._operands(operands), [output], **attributes))
+        return Value(output)
+
+    def constant(self, values: Any) -> Value:
+        array = np.asarray(values)
+        self._bytes += array.nbytes
+        if self._bytes > MOST_BYTES:
+            raise ConfigError("the model is over the 2 GiB that an ONNX file holds: train it with compact.agreement")
+        self.constants.append(numpy_helper.from_array(array, name := next(self._names)))
+        return Value(name)
+
+    def rows(self, values: Value) -> Value:
+        return self("Shape", values, end=1)
+
+    def zeros(self, like: Value, width: int) -> Value:
+        """As many rows as `like` has."""
+        return self("Expand", 0.0, self("Concat", self.rows(like), [width], axis=0))
+
+    def refusing(self, values: Value, bad: Value, reason: str) -> Value:
+        """`values`, unless any of `bad` (rows, n) holds: then the run fails, in a node that is named `reason`.
+
+        ONNX has no assertion, but it makes an index out of bounds an error.
+        """
+        return self("Add", values, self("Gather", [0.0], self("Cast", self.any(bad), to=INT64), name=reason))
+
+    def any(self, flags: Value) -> Value:
+        """(rows, n) to (rows, 1)."""
+        return self("Greater", self("ReduceSum", self("Cast", flags, to=DOUBLE), [1]), 0.0)
+
+    def fold(self, step: Callable[..., Value], start: Value, *sequences: Any) -> Value:
+        """`state = step(state, *items)` along the first axis of the sequences. All are float64."""
+        return self._scan(step, [start, *sequences], len(sequences))
+
+    def map(self, step: Callable[[Value], Value], sequence: Value) -> Value:
+        """`step` of each item along the first axis, stacked. Only one item's intermediate values are alive at once."""
+        return self._scan(step, [sequence], 1)
+
+    def _scan(self, step: Callable[..., Value], operands: Sequence[Any], sequences: int) -> Value:
+        outer, self.nodes = self.nodes, []
+        result = step(*(parameters := [Value(next(self._names)) for _ in operands]))
+        *inputs, output = (helper.make_tensor_value_info(each.name, DOUBLE, None) for each in (*parameters, result))
+        body, self.nodes = helper.make_graph(self.nodes, next(self._names), inputs, [output]), outer
+        return self("Scan", *operands, body=body, num_scan_inputs=sequences)
+
+    def _operands(self, operands: Sequence[Any]) -> list[str]:
+        return [(each if isinstance(each, Value) else self.constant(each)).name for each in operands]

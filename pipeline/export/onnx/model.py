@@ -1,0 +1,66 @@
+"""The graph's inputs and outputs, and the file around it."""
+
+import logging
+
+import numpy as np
+from onnx import TensorProto, ValueInfoProto, helper
+
+from pipeline import __version__
+from pipeline.export.onnx.features import features
+from pipeline.export.onnx.graph import DOUBLE, INT64, Graph, Value
+from pipeline.export.onnx.scoring import scored
+from svm_core.stored.class_model import ClassModel
+from svm_core.stored.inputs import Calendar, Category, Input, Vector
+from svm_core.stored.model import Model
+
+OPSET, IR_VERSION = 19, 9  # the first in which Equal takes strings
+log = logging.getLogger(__name__)
+
+
+def input_names(model: Model) -> dict[str, str]:
+    """By column. A graph's values share one set of names, so a column that has an output's name gives way."""
+    columns = [each.name for each in model.preprocessor.inputs]
+    names, reserved = dict(zip(columns, columns, strict=True)), {"", *model.output_names}
+    for column in filter(reserved.__contains__, columns):
+        name = column
+        while name in reserved or name in names.values():
+            name = f"input_{name}"
+        names[column] = name
+    return names
+
+
+def to_onnx(model: Model) -> bytes:
+    names = input_names(model)
+    for column, name in names.items():
+        if name != column:
+            log.warning("the input of column %r is %r, since no ONNX input may have that column's name", column, name)
+    g = Graph([*names.values(), *model.output_names])
+    table = scored(g, model, features(g, model.preprocessor, {column: Value(name) for column, name in names.items()}))
+    outputs = [_output(g, model, table, at) for at in range(len(model.output_names))]
+    inputs = [_input(each, names[each.name]) for each in model.preprocessor.inputs]
+    file = helper.make_model(
+        helper.make_graph(g.nodes, model.task, inputs, outputs, g.constants),
+        opset_imports=[helper.make_opsetid("", OPSET)],
+        ir_version=IR_VERSION,
+        producer_name="svm-pipeline",
+        producer_version=__version__,
+    )
+    return bytes(file.SerializeToString())
+
+
+def _input(spec: Input, name: str) -> ValueInfoProto:
+    if isinstance(spec, Category):
+        return helper.make_tensor_value_info(name, TensorProto.STRING, ["rows", 1], 'A category; "" is null.')
+    meaning = "Seconds since 1970" if isinstance(spec, Calendar) else f"A {spec.noun}"
+    width = spec.size if isinstance(spec, Vector) else 1
+    return helper.make_tensor_value_info(name, DOUBLE, ["rows", width], f"{meaning}; NaN is null.")
+
+
+def _output(g: Graph, model: Model, table: Value, at: int) -> ValueInfoProto:
+    name = model.output_names[at]
+    if at or not isinstance(model, ClassModel):
+        g.named(name, "Gather", table, at, axis=1)
+        return helper.make_tensor_value_info(name, DOUBLE, ["rows"])
+    labels = np.array(model.classes, object if model.label_type == "string" else model.label_type)
+    g.named(name, "Gather", labels, g("Cast", g("Gather", table, at, axis=1), to=INT64))
+    return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(labels.dtype), ["rows"])

@@ -1,0 +1,48 @@
+"""From prepared rows to a table of the outputs, a tile of rows at a time."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from pipeline.export.coefficients import expansion
+from pipeline.export.onnx.classes import classified
+from pipeline.export.onnx.graph import Graph, Value
+from pipeline.export.onnx.kernels import kernel_values
+from pipeline.export.onnx.products import packed, product, values_per_row
+from svm_core.stored.class_model import ClassModel
+from svm_core.stored.model import Model
+from svm_core.stored.regression_model import RegressionModel
+
+TILE_VALUES = 1 << 19
+
+
+def scored(g: Graph, model: Model, X: Value) -> Value:
+    """(rows, outputs) in float64. A class is given by its place."""
+    kernel, vectors, coefficients = expansion(model.machine)
+    vectors, coefficients = packed(vectors), packed(coefficients)
+
+    def score(tile: Value) -> Value:
+        sums = product(g, kernel_values(g, kernel, tile, vectors), coefficients)
+        decisions = g("Add", sums, model.machine.intercepts.astype(np.float64))
+        overflows = g("Or", g("IsInf", decisions), g("IsNaN", decisions))
+        decisions = g.refusing(decisions, overflows, "a row is far outside the range of the training data")
+        if isinstance(model, RegressionModel):
+            return g("Add", g("Mul", decisions, float(model.scale)), float(model.shift))
+        assert isinstance(model, ClassModel)
+        return classified(g, model.classifier, decisions)
+
+    widest = max(values_per_row(vectors), values_per_row(coefficients), 2 * coefficients.shape[0], vectors.shape[1])
+    return _in_tiles(g, score, X, model.preprocessor.width, max(1, TILE_VALUES // widest))
+
+
+def _in_tiles(g: Graph, score: Callable[[Value], Value], X: Value, width: int, most_rows: int) -> Value:
+    """Tiles must be of one height, so rows of zeros fill the last. No rows at all make one such row."""
+    rows = g.rows(X)
+    last = g("Max", g("Sub", rows, 1), 0)
+    tiles = g("Add", g("Div", last, most_rows), 1)
+    height = g("Add", g("Div", last, tiles), 1)
+    padded = g(
+        "Concat", X, g("Expand", 0.0, g("Concat", g("Sub", g("Mul", tiles, height), rows), [width], axis=0)), axis=0
+    )
+    results = g.map(score, g("Reshape", padded, g("Concat", tiles, height, [width], axis=0)))
+    return g("Slice", g("Flatten", results, axis=2), [0], rows)
