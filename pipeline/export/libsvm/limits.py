@@ -1,0 +1,48 @@
+"""What LIBSVM's files cannot hold."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from pipeline.errors import ConfigError
+from svm_core.stored.class_model import ClassModel
+from svm_core.stored.inputs import Calendar, Category
+from svm_core.stored.machines import KernelMachine
+from svm_core.stored.model import Model
+
+MOST_NAMED = 8
+
+
+def label_of(value: Any) -> int | None:
+    """The C integer that stands for a class, if there is one. Text must be that integer's own spelling."""
+    whole = re.fullmatch(r"0|-?[1-9][0-9]{0,9}", value) if isinstance(value, str) else float(value).is_integer()
+    return int(value) if whole and -(2**31) <= int(value) < 2**31 else None
+
+
+def refuse_what_does_not_fit(model: Model) -> None:
+    if obstacles := list(_obstacles(model)):
+        raise ConfigError(f"LIBSVM's format cannot hold {'; '.join(obstacles)}. Use --format onnx")
+
+
+def _obstacles(model: Model) -> Iterator[str]:
+    for kind, words in ((Category, "categories"), (Calendar, "calendar features")):
+        if columns := [each.name for each in model.preprocessor.inputs if isinstance(each, kind)]:
+            yield f"the {words} of {_listed(columns)}"
+    if isinstance(model.machine, KernelMachine) and model.machine.kernel.name == "laplacian":
+        yield "the laplacian kernel"
+    if not isinstance(model, ClassModel):
+        return
+    if classes := [each for each in model.classes if label_of(each) is None]:
+        yield f"classes that are not 32-bit integers: {_listed(classes)}"
+    if (rule := model.classifier).has_probabilities:  # with which svm-predict always names the likeliest class
+        if rule.threshold is not None:
+            yield "a threshold together with probabilities"
+        if rule.class_weights is not None:
+            yield "class weights together with probabilities"
+        if rule.platt is not None and rule.n_classes > 2 and not rule.pairwise:
+            yield "probabilities of each class against the rest"
+
+
+def _listed(values: list[Any]) -> str:
+    more = f" and {len(values) - MOST_NAMED} more" if len(values) > MOST_NAMED else ""
+    return ", ".join(map(repr, values[:MOST_NAMED])) + more
