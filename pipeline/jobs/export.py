@@ -1,0 +1,69 @@
+"""`export`: a stored model as a file for other programs, which appears whole or not at all."""
+
+import logging
+from collections.abc import Iterable
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from pyarrow import fs
+
+from pipeline.config.schema import Config
+from pipeline.data.storage import Place, locate
+from pipeline.errors import ConfigError
+from pipeline.export.libsvm.limits import refuse_what_does_not_fit
+from pipeline.export.libsvm.model import model_lines
+from pipeline.export.libsvm.ranges import range_lines
+from pipeline.jobs.models import open_model
+from svm_core.stored.class_model import ClassModel
+from svm_core.stored.model import Model
+
+log = logging.getLogger(__name__)
+
+
+def export(model_uri: str, output: str, form: str, config: Config) -> dict[str, Any]:
+    if form not in _WRITERS:
+        raise ConfigError(f"the format {form!r} is not one of {', '.join(_WRITERS)}")
+    if form == "onnx" and find_spec("onnx") is None:
+        raise ConfigError("ONNX export needs the extra `onnx`: in the project's folder, run pip install '.[onnx]'")
+    target = locate(output)
+    if output.endswith("/") or target.info().type == fs.FileType.Directory:
+        target = target / f"model.{form}"
+    model = open_model(model_uri, config.mlflow)
+    if Path(str(target)).is_relative_to(Path(model_uri).expanduser().absolute()) and _is_stored(target):
+        raise ConfigError(f"the output {target} would replace a part of the model")
+    if config.threshold.rule not in (None, model.about.get("threshold")):
+        log.warning("%s has no effect here: a model is exported with its own threshold", config.threshold.rule)
+    return {"status": "exported", "output": str(target), "format": form} | _WRITERS[form](model, target)
+
+
+def _is_stored(target: Place) -> bool:
+    return Path(target.path).name in ("model.json", "arrays.npz", "profile.json", "MLmodel")
+
+
+def _write_onnx(model: Model, target: Place) -> dict[str, Any]:
+    from pipeline.export.onnx.model import input_names, to_onnx
+
+    content = to_onnx(model)
+    with target.written_whole() as stream:
+        stream.write(content)
+    return {"inputs": list(input_names(model).values()), "outputs": model.output_names}
+
+
+def _write_libsvm(model: Model, target: Place) -> dict[str, Any]:
+    refuse_what_does_not_fit(model)
+    ranges = target.at(f"{target.path}.range")
+    with target.written_whole() as model_stream, ranges.written_whole() as range_stream:
+        _write_lines(model_stream, model_lines(model))
+        _write_lines(range_stream, range_lines(model.preprocessor))
+    if isinstance(model, ClassModel) and model.classifier.platt is not None:
+        log.warning("this model predicts the likeliest class: run svm-predict with -b 1")
+    return {"range": str(ranges), "inputs": [each.name for each in model.preprocessor.inputs]}
+
+
+def _write_lines(stream: Any, lines: Iterable[str]) -> None:
+    for line in lines:
+        stream.write(f"{line}\n".encode())
+
+
+_WRITERS = {"onnx": _write_onnx, "libsvm": _write_libsvm}

@@ -1,0 +1,204 @@
+"""onnxruntime repeats `predict` on raw rows."""
+
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import onnx
+import onnxruntime
+import pandas as pd
+import pytest
+
+from pipeline.config.schema import Config
+from pipeline.errors import ConfigError
+from pipeline.export.onnx import graph, products, scoring
+from pipeline.jobs.export import export
+from svm_core.stored.inputs import Calendar, Category, Number
+from svm_core.stored.kernel import KERNELS, Kernel
+from svm_core.stored.machines import KernelMachine, LinearMachine
+from svm_core.stored.preprocessor import Preprocessor
+from tests.pipeline.export.made_up import (
+    FIXTURES,
+    MIXED,
+    TASKS,
+    fixture,
+    kernel_machine,
+    made_up,
+    model_of,
+    raw_numbers,
+    rows,
+    stored,
+    wide_and_sparse,
+    with_steps,
+)
+from tests.samples import messy, write
+
+
+def feed(spec, frame):
+    column = frame[spec.name]
+    if isinstance(spec, Category):
+        return column.astype(object).where(column.notna(), "").to_numpy(object)[:, None]
+    if isinstance(spec, Calendar):
+        return (column - pd.Timestamp(0, unit="s", tz=column.dt.tz)).dt.total_seconds().to_numpy()[:, None]
+    return raw_numbers(spec, frame)
+
+
+def answers(path, model, frame):
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    inputs = zip(session.get_inputs(), model.preprocessor.inputs, strict=True)
+    found = session.run(None, {each.name: feed(spec, frame) for each, spec in inputs})
+    return pd.DataFrame({each.name: values for each, values in zip(session.get_outputs(), found, strict=True)})
+
+
+def domains(body):
+    inner = (attribute.g for node in body.node for attribute in node.attribute if attribute.name == "body")
+    return {node.domain for node in body.node}.union(*map(domains, inner))
+
+
+@pytest.fixture
+def exported(tmp_path):
+    def call(model):
+        path = export(stored(model, tmp_path), str(tmp_path / "m.onnx"), "onnx", Config())["output"]
+        onnx.checker.check_model(path, full_check=True)
+        assert domains(onnx.load(path).graph) == {""}
+        return path
+
+    return call
+
+
+@pytest.fixture
+def repeats(exported):
+    def call(model, frame):
+        expected = model.predict(frame).reset_index(drop=True)
+        pd.testing.assert_frame_equal(answers(exported(model), model, frame), expected, rtol=0, atol=1e-8)
+        return expected
+
+    return call
+
+
+@pytest.mark.parametrize("name", FIXTURES)
+def test_every_stored_kind_of_model(name, repeats):
+    assert repeats(*fixture(name))["prediction"].nunique() > 1
+
+
+@pytest.mark.parametrize("kernel", [*KERNELS, None])
+@pytest.mark.parametrize("task", TASKS)
+def test_every_rule_with_every_kernel_on_nulls_and_unseen_categories(task, kernel, repeats):
+    assert repeats(made_up(task, kernel), rows())["prediction"].nunique() > 1
+
+
+@pytest.mark.parametrize("count", [0, 1, 7, 8, 50])
+def test_any_number_of_rows_fills_the_tiles(count, exported, monkeypatch):
+    monkeypatch.setattr(scoring, "TILE_VALUES", 7 * 40)
+    model = made_up("coupled", "laplacian")
+    found, expected = answers(exported(model), model, rows()[:count]), model.predict(rows())[:count]
+    pd.testing.assert_frame_equal(found, expected, rtol=0, atol=1e-8)
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_sparse_vectors_stay_sparse(kernel, repeats, tmp_path):
+    model, frame = wide_and_sparse(kernel)
+    repeats(model, frame)
+    assert (tmp_path / "m.onnx").stat().st_size < 8 * np.prod(model.machine.vectors.shape) / 20
+
+
+def test_sparse_coefficients(repeats, monkeypatch):
+    monkeypatch.setattr(products, "MOST_DENSE_VALUES", 0)
+    assert repeats(made_up("coupled"), rows())["prediction"].nunique() == 4
+
+
+def test_rbf_on_unscaled_values_far_apart(exported):
+    values = np.add.outer([0, 1e9], np.linspace(0, 5, 20)).reshape(-1, 1)
+    model = model_of("two", kernel_machine(Kernel("rbf"), values), Preprocessor((Number("a"),), None, None, False))
+    found = answers(exported(model), model, pd.DataFrame(values + 0.1, columns=["a"]))
+    expected = np.exp(-((values + 0.1 - values[model.machine.index].T) ** 2)) @ model.machine.beta
+    np.testing.assert_allclose(found["score"], expected, rtol=0, atol=1e-8)
+
+
+@pytest.mark.parametrize("task", ["two", "votes", "platt", "outliers"])
+def test_no_support_vectors_and_so_only_ties(task, repeats):
+    outputs, model = len(made_up(task).machine.intercepts), made_up(task)
+    nothing = (np.zeros(0), np.zeros(0, int), np.zeros(outputs + 1, int), np.zeros(outputs))
+    machine = KernelMachine(Kernel("rbf"), np.zeros((0, model.preprocessor.width)), *nothing)
+    assert (repeats(model.with_machine(machine), rows(5))["score"] == 0).all()
+
+
+@pytest.mark.parametrize("zone", [None, "UTC", "+05:30", "Europe/Berlin", "Australia/Lord_Howe"])
+def test_the_calendar_follows_the_clocks_of_its_zone(zone, repeats):
+    seconds = np.random.default_rng(0).uniform(-2e9, 4e9, 2000)
+    changes = pd.to_datetime(
+        ["2024-03-31 01:00", "2024-10-27 01:00", "2024-10-05 15:30", "2000-03-01 00:00", "1970"], format="ISO8601"
+    )
+    around = [each.timestamp() + step for each in changes for step in (-1, -0.5, 0, 1)]
+    times = pd.Series(pd.to_datetime(np.round([*seconds, *around, np.nan], 1), unit="s"))
+    machine = LinearMachine(np.arange(1.0, 7)[None], np.zeros(1))
+    model = model_of("regression", machine, Preprocessor((Calendar("at", zone),), np.full(6, 0.1), None, False))
+    frame = pd.DataFrame({"at": times.dt.tz_localize("UTC") if zone else times})
+    assert repeats(model, frame)["prediction"].nunique() > 500
+
+
+def test_names_and_classes_stay_text(repeats, tmp_path):
+    names = ["score", "input_score", "_0", "größe (m²)/ 1", "probability_01", "_3"]
+    model = made_up("platt", inputs=tuple(map(Number, names)))
+    frame = pd.DataFrame(np.random.default_rng(0).normal(10, 3, (50, 6)), columns=names)
+    assert set(repeats(replace(model, classes=("01", "ü 1"), label_type="string"), frame)["prediction"]) == {
+        "01",
+        "ü 1",
+    }
+    found = [each.name for each in onnx.load(tmp_path / "m.onnx").graph.input]
+    assert found == ["input_input_score", *names[1:4], "input_probability_01", "_3"]
+
+
+@pytest.mark.parametrize(("null", "blank"), [(False, ""), (True, None)])
+def test_an_empty_category_is_null_only_if_training_saw_nulls(null, blank, repeats, caplog):
+    model = made_up(inputs=(*MIXED[:4], Category("colour", ("", "blue"), other=True, null=null)))
+    repeats(model, rows(3).assign(colour=[blank, "blue", "unseen"]))
+    assert "cannot tell null from the category" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ({"a": np.nan}, "has a missing value"),
+        ({"colour": None}, "has a missing value"),
+        ({"constant": np.inf}, "has an infinite value"),
+        ({"b": 1e200}, "far outside the range"),
+    ],
+)
+def test_rows_that_predict_refuses_fail_the_run(change, reason, repeats, tmp_path):
+    model, frame = with_steps(made_up(kernel="poly"), fill=None), rows(nulls=False)
+    repeats(model, frame)
+    with pytest.raises(Exception, match=reason):
+        answers(tmp_path / "m.onnx", model, frame.assign(**change))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_the_laplacian_kernel_needs_little_memory(exported):
+    """All kernel values at once would take 800 MB, and their differences 4.8 GB."""
+    script = """import sys, numpy, onnxruntime
+session = onnxruntime.InferenceSession(sys.argv[1])
+session.run(None, {each.name: numpy.ones((20_000, each.shape[1])) for each in session.get_inputs()})
+print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])"""
+    path = exported(made_up(kernel="laplacian", inputs=MIXED[:4], vectors=5000))
+    assert int(subprocess.check_output([sys.executable, "-c", script, path])) < 300 << 10
+
+
+def test_a_model_too_large_for_the_format_is_refused(exported, monkeypatch, tmp_path):
+    monkeypatch.setattr(graph, "MOST_BYTES", 1000)
+    with pytest.raises(ConfigError, match="over the 2 GiB"):
+        exported(made_up())
+    assert not (tmp_path / "m.onnx").exists()
+
+
+def test_from_the_registry_by_the_command(train, cli, name, tmp_path):
+    from pipeline.jobs.models import open_model
+
+    write(messy(300), data := tmp_path / "rows.parquet")
+    train(data, "data.id=key", "model.probability=true", "threshold.maximize=f1", "preprocess.timestamps=calendar")
+    result = cli("export", uri := f"models:/{name}@champion", tmp_path).result
+    assert (result["status"], result["format"], result["output"]) == ("exported", "onnx", str(tmp_path / "model.onnx"))
+    model, frame = open_model(uri, Config().mlflow), messy(seed=1).assign(shape="unseen")
+    pd.testing.assert_frame_equal(answers(result["output"], model, frame), model.predict(frame), rtol=0, atol=1e-8)
