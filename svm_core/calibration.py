@@ -6,6 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from svm_core.folds import Fold
+from svm_core.methods.batches import unseen_values
+from svm_core.methods.problem_set import ProblemSet
+from svm_core.methods.settings import SvmSettings
 from svm_core.partitions.interface import Partitions
 from svm_core.partitions.partition import FOLDS, Partition, Weighting
 from svm_core.sigmoids import FEWEST, FLAT, OFFSET, PRIOR, SLOPE, fit_sigmoids
@@ -32,14 +35,20 @@ class Calibration:
 
     def __init__(self, partitions: Partitions) -> None:
         self.partitions = partitions
-        self.gathered: list[Decided] = []
+        self._gathered: list[Decided] = []
 
     def add(self, fold: Fold) -> None:
-        self.gathered += self._gather(fold)
+        self._gathered += self._gather(fold)
+
+    def add_at_once(self, settings: object, weighting: Weighting) -> bool:
+        """Small SVMs in memory need no model for each fold. False if this is not one."""
+        if isinstance(settings, SvmSettings) and settings.max_rows is None:
+            self._gathered += self.partitions.map(_decide_at_once, settings, weighting, self.partitions.threads)[0]
+        return bool(self._gathered)
 
     def sigmoids(self, classifier: Classifier, weighting: Weighting) -> Array:
         """(outputs, 2): a > 0 and b of P(positive) = sigmoid(a * g + b), for the model of all rows."""
-        found = _fit(self.gathered, sides := _sides(classifier))
+        found = _fit(self._gathered, sides := _sides(classifier))
         # Without one of its few rows a class is gone, or is another class: its folds say nothing of the model.
         fewest, rises = found[:, FEWEST], found[:, SLOPE] > 0
         if (doubtful := (fewest == 1) | ((fewest > 0) & (fewest < FOLDS) & ~rises)).any():
@@ -57,6 +66,12 @@ def _fit(parts: list[Decided], sides: Array) -> Array:
 
 def _own_weights(partition: Partition, weighting: Weighting) -> Array:
     return replace(weighting, classes=1.0 * (weighting.classes > 0), held_out=None).of(partition)
+
+
+def _decide_at_once(partition: Partition, settings: SvmSettings, weighting: Weighting, threads: int) -> list[Decided]:
+    problems = ProblemSet.of(settings.problem, weighting, weighting.class_totals(partition))
+    values = unseen_values(partition, settings, problems, threads)
+    return [] if values is None else [Decided.of(partition, weighting, values)]
 
 
 def _decide(partition: Partition, classifier: Classifier, weighting: Weighting, most: int) -> Decided:

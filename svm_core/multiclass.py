@@ -20,6 +20,8 @@ from svm_core.partitions.partition import Partition, Weighting, keys_of
 from svm_core.solver.outcome import Outcome
 from svm_core.stored.matrices import Array, Matrix, stack
 
+BUNDLES = 32  # about. It does not follow the workers, since a pair's company decides how it is solved
+
 
 def solve_all(partitions: Partitions, settings: SvmSettings, problems: ProblemSet, monitor: Monitor) -> Solutions:
     if settings.max_rows is None:
@@ -77,7 +79,7 @@ def _solve_small(partitions: Partitions, settings: SvmSettings, problems: Proble
     counts = partitions.total(_class_counts, len(problems.totals))
     small = np.flatnonzero((problems.sizes(counts) <= settings.max_rows) & ~ledger.done).tolist()
     small = [output for output in small if not ledger.monitor.saved(f"pair{output}.cascade")]
-    bundles = list(_bundles(problems.take(small), counts, settings.max_rows, -(-len(small) // (4 * partitions.width))))
+    bundles = list(_bundles(problems.take(small), counts, settings.max_rows, -(-len(small) // BUNDLES)))
     for wave in partitions.waves(range(len(bundles)), 2):
         jobs = [_bundle_job(len(partitions), settings, problems.take(sorted(bundles[at]))) for at in wave]
         for part in partitions.gather(jobs):

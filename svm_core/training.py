@@ -6,13 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from svm_core.calibration import Calibration, Decided
+from svm_core.calibration import Calibration
 from svm_core.folds import Fold, cross_fit
 from svm_core.linear.lda import LdaSettings, fit_lda
 from svm_core.linear.logistic import LogisticSettings, fit_logistic
 from svm_core.linear.perceptron import PerceptronSettings, Weights, fit_perceptron
-from svm_core.methods.batches import unseen_values
-from svm_core.methods.problem_set import ProblemSet
 from svm_core.methods.settings import SvmSettings
 from svm_core.methods.solutions import Solutions
 from svm_core.monitor import Monitor
@@ -76,7 +74,6 @@ def train(
     """A classifier. `on_fold` is shown the models of a cross-validation, which it shares with the calibration."""
     softmax = probability and isinstance(settings, LogisticSettings | LdaSettings)
     calibration = Calibration(partitions) if probability and not softmax else None
-    listeners = [each for each in (calibration and calibration.add, on_fold) if each]
 
     def fit_classifier(rows: Weighting, scoped: Monitor) -> Trained:
         found = fit(partitions, settings, rows, scoped)
@@ -84,9 +81,9 @@ def train(
 
     with single_threaded_blas():
         classifier, found = fit_classifier(weighting, monitor)
-        if calibration and not on_fold and isinstance(settings, SvmSettings) and settings.max_rows is None:
-            calibration.gathered += partitions.map(_decided_at_once, settings, weighting, partitions.threads)[0]
-            listeners *= not calibration.gathered
+        listeners = [on_fold] if on_fold else []
+        if calibration and (on_fold or not calibration.add_at_once(settings, weighting)):
+            listeners.insert(0, calibration.add)
         folds = cross_fit(partitions, lambda *fold: fit_classifier(*fold).classifier, weighting, monitor)
         for fold in folds if listeners else ():
             for listener in listeners:
@@ -100,13 +97,6 @@ def resolve_kernel(partitions: Partitions, choice: Any) -> Kernel:
     """`choice` has the attributes kernel, gamma, sigma, degree and coef0."""
     gamma = 1.0 if choice.kernel == "linear" else resolve_gamma(partitions, choice.gamma, choice.sigma)
     return Kernel(choice.kernel, gamma, int(choice.degree), float(choice.coef0))
-
-
-def _decided_at_once(partition: Partition, settings: SvmSettings, weighting: Weighting, threads: int) -> list[Decided]:
-    """Small problems need no model for each fold."""
-    problems = ProblemSet.of(settings.problem, weighting, weighting.class_totals(partition))
-    values = unseen_values(partition, settings, problems, threads)
-    return [] if values is None else [Decided.of(partition, weighting, values)]
 
 
 def resolve_gamma(partitions: Partitions, gamma: float | str, sigma: float | None) -> float:

@@ -7,6 +7,7 @@ from typing import Any
 import dask
 import dask.array as da
 import numpy as np
+from dask.highlevelgraph import HighLevelGraph
 from distributed import Future
 from sklearn.utils import check_array
 
@@ -35,9 +36,9 @@ def row_blocks(X: Any) -> Any:
     return X.rechunk({1: -1})
 
 
-def lies_in_driver(X: Any) -> bool:
+def lies_in_driver(X: Any, sources: list[Any]) -> bool:
     """Whether its graph holds its rows, as after `from_array`. Dask would send those through the scheduler."""
-    held = [getattr(task, "value", task) for task in X.dask.values()]
+    held = [getattr(task, "value", task) for task in HighLevelGraph.merge(*(each.dask for each in sources)).values()]
     cells = sum(math.prod(each.shape) for each in held if isinstance(each, np.ndarray) or is_sparse(each))
     return bool(2 * cells >= X.size) and not any(isinstance(each, Future) for each in held)
 

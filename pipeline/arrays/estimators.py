@@ -52,7 +52,7 @@ class _OnDask(Estimator):
         with ambient_engine(self.n_jobs) as engine:
             looks = [dask.delayed(bytes_per_row)(sources[0]), *map(dask.delayed(distinct_labels), labels * has_classes)]
             row_bytes, *found = dask.compute(
-                *looks, scheduler="sync" if (in_driver := lies_in_driver(X)) else engine.scheduler
+                *looks, scheduler="sync" if (in_driver := lies_in_driver(X, sources)) else engine.scheduler
             )
             if has_classes:
                 self._set_classes(np.unique(np.concatenate(found)))

@@ -7,7 +7,7 @@ frees it if the driver dies. When a worker goes, its partitions, and only those,
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import reduce
 from typing import Any, TypeVar
 
@@ -190,7 +190,9 @@ class WorkerPartitions(Partitions):
         with self.engine.explained():
             if self.layout.recipe.in_driver:
                 values = dask.compute(*sources, scheduler="sync", traverse=False)
-                inputs = self.engine.client.scatter(list(map(Parcel, values)), workers=[home], hash=False)
+                inputs = list(map(Parcel, values))
+                with suppress(TimeoutError, OSError):  # its worker is gone, which the task will show as any other does
+                    inputs = self.engine.client.scatter(inputs, workers=[home], hash=False, timeout=2)
             else:
                 inputs = self.engine.client.compute(sources, optimize_graph=True)
         return self.engine.submit(_build, order, *inputs, worker=home)

@@ -54,7 +54,8 @@ class Candidate(ClassifierMixin, BaseEstimator):
                 config, fold.target, np.bincount(block["codes"], fold.weights, len(fold.target.classes))
             )
             if isinstance(settings := task.settings(config, rows, None), SvmSettings):
-                settings = replace(settings, max_seconds=config.tune.candidate_seconds / config.tune.folds)
+                seconds = config.tune.candidate_seconds / config.tune.folds
+                settings = replace(settings, max_seconds=seconds, cache_bytes=settings.cache_bytes / 4)
             common = {"preprocessor": steps, "label": "", "label_type": ""}
             self.model_, fit, *_ = task.fit(Fitting(rows, settings, weighting, config, common, Monitor()), fold.target)
             self.problem_ = {Outcome.CONVERGED: 0, Outcome.OUT_OF_BUDGET: 1, Outcome.OUT_OF_TIME: 1}.get(fit.outcome, 2)

@@ -18,7 +18,7 @@ from svm_core.stored.matrices import Array, Matrix, is_sparse, stack
 from svm_core.threads import run_each
 
 PRECOMPUTED = Kernel("precomputed")  # the rows are the Gram matrix itself
-LEAST_SHARED_CELLS = 1 << 19
+LEAST_SHARED_CELLS, MOST_JOINED_CELLS = 1 << 19, 1 << 24
 Product = Callable[[Array], Array]  # from some rows to their sums
 
 
@@ -54,7 +54,7 @@ def _pieces(X: Matrix, threads: int) -> list[Matrix]:
 
 def _prepared(form: KernelForm, X: Matrix, threads: int) -> Rows:
     """On several threads where the result is sparse, and so is cheap to join."""
-    parts = run_each(form.rows, _pieces(X, threads if form.sparse else 1), threads)
+    parts = run_each(form.rows, _pieces(X, threads if form.sparse and X.size < MOST_JOINED_CELLS else 1), threads)
     return parts[0] if len(parts) == 1 else Rows.join(parts)
 
 

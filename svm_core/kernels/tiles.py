@@ -12,7 +12,20 @@ import numpy as np
 
 from svm_core.jit import compiled, inlined
 from svm_core.kernels.rows import Rows
-from svm_core.kernels.simd import absolute, exp2, fma, item, lanes, load, maximum, minimum, splat, store, summed
+from svm_core.kernels.simd import (
+    absolute,
+    exp2,
+    fma,
+    if_greater,
+    item,
+    lanes,
+    load,
+    maximum,
+    minimum,
+    splat,
+    store,
+    summed,
+)
 
 Array = np.ndarray
 GROUP = 6  # columns whose sums stay in registers together
@@ -237,7 +250,7 @@ def mutual(
 ) -> None:
     """`product` both ways from one evaluation. `weights` and `out` are the rows', then the columns'.
 
-    The rows' weights are padded with zeros to whole vectors.
+    The rows' weights are padded with zeros to whole vectors, which hide whatever the spare lanes hold.
     """
     (row_weights, column_weights), (row_out, column_out), step = weights, out, lanes(scratch.panel)
     for top in range(0, len(row_index), step):
@@ -250,7 +263,7 @@ def mutual(
             for j in range(count):
                 kernel = load(scratch.block, j * step)
                 total = fma(kernel, item(column_weights, first + j), total)
-                column_out[np.uint64(first + j)] += summed(kernel * own)
+                column_out[np.uint64(first + j)] += summed(if_greater(absolute(own), 0.0, kernel * own, 0.0))
             store(scratch.sums, 0, total)
             for lane in range(height):
                 row_out[np.uint64(top + lane)] += item(scratch.sums, lane)

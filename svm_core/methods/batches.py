@@ -20,6 +20,7 @@ from svm_core.stored.matrices import Array, size_in_bytes
 BLOCK_ROWS = 1024  # a batch has the classes of two blocks
 # A pair of more rows needs too few of its kernel values to compute them all, unless other pairs use them again.
 MOST_PAIR_ROWS, MOST_SHARED_ROWS = 512, 2 * BLOCK_ROWS
+MOST_FOLD_VARIABLES = 3.2e6
 WIDE_BYTES = 256  # of a row whose kernel values are worth sharing
 
 
@@ -39,7 +40,7 @@ def solve_in_batches(
     for own in _blocks(problems, counts, _most_rows(partition, settings, problems)):
         batch = _batch(partition, settings, own, counts, threads)
         starts, terms = own.template.terms_of_pairs(own.classes, batch.class_starts, weights[batch.positions])
-        many = Many.of(starts, terms.positions, terms.linear, own.template.C * terms.weights * (1 - 2 * terms.sides))
+        many = Many.of(starts, terms.positions, terms.linear, terms.bounds(own.template.C))
         solve_many(batch.matrix, many, settings.tol, settings.max_steps, threads)
         solutions = _concluded(own, batch, many, settings.tol)
         done = np.maximum(solutions.certificate.kkt_gap, solutions.certificate.noise) <= settings.tol
@@ -48,21 +49,24 @@ def solve_in_batches(
 
 
 def unseen_values(partition: Partition, settings: SvmSettings, problems: ProblemSet, threads: int) -> Array | None:
-    """Each row's decision value against each rival class, from the fold that leaves it out; or None if too large.
+    """Each row's decision values against its rivals, from the fold that leaves it out; None if too large or hard.
 
     A row of no weight is a variable that cannot move, and its gradient is its decision value at no further cost.
     """
     counts = np.bincount(partition.codes, minlength=len(problems.totals))
-    if len(partition) > MOST_SHARED_ROWS or problems.sizes(counts).max() > _most_rows(partition, settings, problems):
+    too_many = len(partition) > MOST_SHARED_ROWS or FOLDS * len(partition) * len(counts) > MOST_FOLD_VARIABLES
+    if too_many or problems.sizes(counts).max() > _most_rows(partition, settings, problems):
         return None
     batch, weights = _batch(partition, settings, problems, counts, threads), problems.weighting.of(partition)
     starts, terms = problems.template.terms_of_pairs(problems.classes, batch.class_starts, weights[batch.positions])
     rows, size = batch.positions[terms.positions], len(terms.positions)
     folds, every = partition.folds(problems.weighting.seed)[rows], np.arange(FOLDS)[:, None]
-    bounds = (problems.template.C * terms.weights * (1 - 2 * terms.sides)) * (folds != every)
+    bounds = terms.bounds(problems.template.C) * (folds != every)
     all_starts = np.append(starts[:-1] + size * every, FOLDS * size)
     many = Many.of(all_starts, np.tile(terms.positions, FOLDS), np.tile(terms.linear, FOLDS), bounds.ravel())
     solve_many(batch.matrix, many, settings.tol, settings.max_steps, threads)
+    if many.ends[GAP].max() > settings.tol:
+        return None
     pairs = np.arange(len(problems)).repeat(starts[1:] - starts[:-1])
     folds, values = folds.astype(int), np.empty((len(partition), len(counts) - 1))
     decisions = (
@@ -80,7 +84,7 @@ def _most_rows(partition: Partition, settings: SvmSettings, problems: ProblemSet
 
 
 def _blocks(problems: ProblemSet, counts: Array, most_rows: int) -> Iterator[ProblemSet]:
-    small = problems.sizes(counts) <= most_rows
+    small = ((sizes := problems.sizes(counts)) > 0) & (sizes <= most_rows)
     if counts.sum() <= MOST_SHARED_ROWS:
         yield from [problems] if small.all() else [problems.take(small)] if small.any() else []
         return
@@ -93,6 +97,7 @@ def _batch(partition: Partition, settings: SvmSettings, problems: ProblemSet, co
     used = np.bincount(problems.classes.ravel(), minlength=len(counts)) > 0
 
     def build() -> _Batch:
+        partition.store.pop("batch", None)
         positions = np.argsort(partition.codes, kind="stable")
         positions = positions[used[partition.codes[positions]]]
         X = partition.features(positions)

@@ -30,7 +30,7 @@ from svm_core.stored.matrices import Array
 from svm_core.threads import run_each
 
 # Problems under this many rows are too short for threads to help within one, so they run side by side.
-SIDE_BY_SIDE_ROWS = 20_000
+SIDE_BY_SIDE_ROWS, MOST_ABREAST = 20_000, 8
 FLOAT64_ROWS = 256  # for no more rows, float32 saves nothing
 
 
@@ -48,8 +48,9 @@ def _solve_singly(
     partition: Partition, settings: SvmSettings, problems: ProblemSet, deadline: float, threads: int
 ) -> list[Solutions]:
     largest = problems.sizes(np.bincount(partition.codes, minlength=len(problems.totals))).max()
-    outer = threads if len(problems) >= 2 * threads and largest <= SIDE_BY_SIDE_ROWS else 1
-    settings = replace(settings, cache_bytes=settings.cache_bytes / outer)
+    abreast = MOST_ABREAST if len(problems.totals) > 2 and largest <= SIDE_BY_SIDE_ROWS else 1
+    outer = min(threads, abreast) if len(problems) >= 2 * min(threads, abreast) else 1
+    settings = replace(settings, cache_bytes=settings.cache_bytes / abreast)  # whatever the threads, for one result
     source = cache(partial(_source, partition, settings, problems.weighting, threads))
     by_smo = partial(_by_smo, partition, source, deadline, threads // outer)
     if not suits_newton(settings, partition.width):

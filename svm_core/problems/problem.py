@@ -24,6 +24,10 @@ class Terms(NamedTuple):
     linear: Array
     weights: Array
 
+    def bounds(self, C: float) -> Array:
+        """The end of each box that is not zero."""
+        return np.asarray((C * self.weights) * (1 - 2 * self.sides))
+
 
 class Placement(NamedTuple):
     """The model is g(x) = scale * sum(beta K(., x)) + intercept."""
@@ -105,10 +109,10 @@ class Problem(ABC):
 
     def variables(self, partition: Partition) -> Variables:
         """At zero. Their kernel rows are positions in the partition, and their keys rise."""
-        positions, sides, linear, weights = self.terms(partition)
+        positions, sides, linear, _ = terms = self.terms(partition)
         keys = keys_of(partition.index, positions if self.per_row == 1 else 2 * positions + sides)
         groups = sides if len(self.fills) == 2 else np.zeros_like(sides)
-        bounds = (self.C * weights) * (1 - 2 * sides)
+        bounds = terms.bounds(self.C)
         lower, upper, beta = np.minimum(bounds, 0), np.maximum(bounds, 0), np.zeros(len(keys))
         return Variables(keys, positions, groups, linear, lower, upper, beta, linear.copy(), len(self.fills))
 

@@ -18,10 +18,11 @@ from svm_core.threads import run_each
 STEPS_PER_VARIABLE = 300  # a problem that needs more is left unfinished, for a method that can be interrupted
 VALUES_A_CALL = 4e6  # of tiles
 GAP, OFFSET, NOISE, STEPS = range(4)  # the rows of `ends`
+_WORK_ROWS = work_rows(1)
 
 
 class Many(NamedTuple):
-    """Problem p has the variables from `starts[p]` to `starts[p + 1]`. They begin at zero."""
+    """Problem p has the variables from `starts[p]` to `starts[p + 1]`. They begin at zero, and their rows rise."""
 
     starts: Array
     kernel_rows: Array
@@ -47,7 +48,7 @@ def solve_many(matrix: Array, many: Many, tol: float, max_steps: int | None, thr
 
     def run(call: int) -> None:
         first, last = len(sizes) * call // calls, len(sizes) * (call + 1) // calls
-        memory = aligned_empty((largest + work_rows(1)) * width, np.float64)
+        memory = aligned_empty((largest + _WORK_ROWS) * width, np.float64)
         _solve(
             matrix,
             many,
@@ -118,9 +119,9 @@ def _solve(
         )
         lower, upper, groups = many.lower[start:stop], many.upper[start:stop], zeros[:size]
         width = -(-size // lanes(memory)) * lanes(memory)
-        work, tile = as_rows(memory, 0, 4, width), matrix
+        work, tile = as_rows(memory, 0, _WORK_ROWS, width), matrix
         if size < len(matrix):
-            tile = as_rows(memory, 4 * width, size, width)
+            tile = as_rows(memory, _WORK_ROWS * width, size, width)
             _gather(matrix, many.kernel_rows[start:stop], tile)
         steps, limit = 0, 10_000 + STEPS_PER_VARIABLE * size
         limit = limit if max_steps < 0 else min(limit, max_steps)

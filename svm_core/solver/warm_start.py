@@ -22,19 +22,20 @@ def warm_start(descent: Descent, variables: Variables, tol: float) -> None:
         _grow(descent, variables, max(SAMPLE_GAP * gap, tol), max(LAST_GAP * gap, tol))
 
 
-def _grow(descent: Descent, variables: Variables, sample_tol: float, tol: float) -> None:
+def _grow(descent: Descent, variables: Variables, sample_tol: float, tol: float | None = None) -> None:
+    """Without a `tol` of their own, the variables are themselves a sample."""
     if len(variables) > LEAST_VARIABLES:
         drawn = _drawn(distinct_rows(variables.kernel_rows)[1])
         sample = variables.take(positions := np.flatnonzero(drawn))
-        _grow(descent, sample, sample_tol, sample_tol)
+        _grow(descent, sample, sample_tol)
         descent.catch_up(variables, positions, np.flatnonzero(~drawn), sample)
         excess = variables.excess(sample.extremes().offsets)
         if (count := int(SPARE * np.count_nonzero(excess > 0)) + LEAST_SPARE) < SHRINK_BELOW * len(variables):
             near = excess >= np.partition(excess, -count)[-count]
-            descent.run_shrunken(variables, near | (variables.beta != 0), tol)
+            descent.run_shrunken(variables, near | (variables.beta != 0), tol or sample_tol)
             return
-    if tol == sample_tol:
-        descent.run(variables, tol)
+    if tol is None:
+        descent.run(variables, sample_tol)
 
 
 def _drawn(numbers: np.ndarray) -> np.ndarray:

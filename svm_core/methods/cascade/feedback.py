@@ -1,7 +1,7 @@
 """Feedback rounds: partitions name their worst violators, the root solves for those, and partitions scan the change.
 
 While they scan, the root already solves the next round, from candidates that are one round old and that it brings up
-to date itself. Whether it does depends on sizes alone, so timing cannot change the model.
+to date itself. Whether it does depends on sizes alone, never on timing.
 
 The objective rises with each round, until the KKT gap over all rows is within tol.
 """
@@ -18,6 +18,7 @@ from svm_core.methods.cascade.progress import Progress
 from svm_core.methods.cascade.root import Move, solve_root, worth_overlapping
 from svm_core.methods.cascade.scans import Scans
 from svm_core.methods.conclusion import Share
+from svm_core.methods.settings import SLICE_SECONDS
 from svm_core.monitor import Monitor
 from svm_core.partitions.interface import Partitions
 from svm_core.solver.converge import Findings
@@ -70,16 +71,20 @@ class Feedback:
         narrow, began, active = scans.worth_narrowing(), time.perf_counter(), scans.active
         # Narrowing may set aside rows that a move from the older reports needs.
         ahead = in_background(self._root(move, tol)) if not narrow and worth_overlapping(move, active) else None
-        scans.advance(move, narrow)
-        scanned = time.perf_counter()
-        if ahead and len((following := ahead.result()).change.keys) and scans.extremes.gap > tol:
-            self._next = following
+        try:
+            scans.advance(move, narrow)
+            scanned = time.perf_counter()
+            if ahead and scans.extremes.gap > tol and len((following := ahead.result()).change.keys):
+                self._next = following
+        finally:
+            self._root_budget.deadline = 0  # stops a root that nobody waits for
         times = {"scan_seconds": scanned - began, "root_wait_seconds": time.perf_counter() - scanned + began - asked}
         progress.report(scans.extremes.gap, move.details | times | {"active_rows": active})
         return True
 
     def _root(self, unseen: Move | None, tol: float) -> Callable[[], Move]:
-        limits = (tol, self.budget.steps, self.progress.n_support, self.partitions.threads)
+        self._root_budget = Budget(self.budget.steps, time.monotonic() + SLICE_SECONDS)
+        limits = (tol, self._root_budget, self.progress.n_support, self.partitions.threads)
         return partial(solve_root, self.scans.plan, self.scans.reports, unseen, *limits)
 
     def _scan_all(self, plan: Plan) -> None:

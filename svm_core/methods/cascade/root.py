@@ -15,7 +15,6 @@ from svm_core.methods.cascade.coefficients import Coefficients
 from svm_core.methods.cascade.pieces import Columns, Piece
 from svm_core.methods.cascade.plan import Plan
 from svm_core.methods.cascade.scan import Report
-from svm_core.methods.settings import SLICE_SECONDS
 from svm_core.solver.descent import Budget, Descent
 from svm_core.solver.variables import Extremes, Variables
 from svm_core.stored.matrices import Array
@@ -39,7 +38,7 @@ class Move(NamedTuple):
 
 
 def solve_root(
-    plan: Plan, reports: Sequence[Report], unseen: Move | None, tol: float, steps: float, n_support: int, threads: int
+    plan: Plan, reports: Sequence[Report], unseen: Move | None, tol: float, budget: Budget, n_support: int, threads: int
 ) -> Move:
     """`unseen` is a move that the reports do not know of yet."""
     began = time.perf_counter()
@@ -51,7 +50,7 @@ def solve_root(
         _apply(unseen, before, gram_between(plan.form, rows, unseen.columns.rows, threads))
     has_all = len(before) == sum(report.active for report in reports)
     target = max(0.95 * tol, 0 if has_all else REDUCTION * Extremes.over([each.extremes for each in reports]).gap)
-    budget = Budget(allowed := min(steps, STEPS_PER_VARIABLE * len(before)), time.monotonic() + SLICE_SECONDS)
+    budget.steps = allowed = min(budget.steps, STEPS_PER_VARIABLE * len(before))
     before_step = plan.before_step if np.count_nonzero(before.beta) == n_support else None
     after = before.copy()
     Descent(

@@ -4,6 +4,12 @@ from sklearn import svm
 
 from pipeline import CascadeSVC
 from svm_core import SVC
+from svm_core.methods.settings import SvmSettings
+from svm_core.monitor import Monitor
+from svm_core.partitions.interface import InMemory
+from svm_core.partitions.partition import Weighting
+from svm_core.stored.kernel import Kernel
+from svm_core.training import train
 from tests.samples import noisy
 
 
@@ -39,3 +45,16 @@ def test_the_sigmoid_is_the_maximum_likelihood():
     np.testing.assert_allclose(
         fit_sigmoids(y, np.ones(200), values, np.array([[0, 0, 1, 0]]))[0, :2], best.x, atol=1e-5
     )
+
+
+def test_two_classes_without_rows_beside_large_ones():
+    X, y = noisy(1200)
+    weighting, settings = Weighting(np.ones(4)), SvmSettings(Kernel("rbf", 0.2))
+    found = train(InMemory.of(X, y, None, 1), settings, weighting, False, Monitor()).classifier
+    assert np.mean(found.predict(X) == svm.SVC(gamma=0.2).fit(X, y).predict(X)) > 0.995
+
+
+def test_the_threads_change_no_bit_of_wide_pairs():
+    X, y = noisy(3600, 100, classes=4)
+    for kind in (SVC, CascadeSVC):
+        np.testing.assert_array_equal(*(kind(n_jobs=threads).fit(X, y).dual_coef_ for threads in (1, 2)))
