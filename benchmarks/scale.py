@@ -17,7 +17,7 @@ from benchmarks.kernel import one_pass
 from benchmarks.measuring import Job, header, row, run_job, timed
 
 
-def _poker(data: Path, folder: Path, rows: int) -> list[str]:
+def poker_command(data: Path, folder: Path, rows: int) -> list[str]:
     table = pq.read_table(data / "poker" / "test.parquet").slice(0, rows)
     table = table.drop_columns("label").append_column("label", pa.array(table["label"].to_numpy() != 0))
     pq.write_table(table, path := folder / f"poker{rows}.parquet", row_group_size=20_000)
@@ -40,8 +40,8 @@ def cascade(options: Namespace) -> None:
     print()
     header("workers", "fit s (best of 2)", "of it serial s", "command s", "objective", "support vectors")
     with tempfile.TemporaryDirectory() as temporary:
-        run_job(home := Path(temporary), *_poker(options.data, home, 20_000))
-        command, best = _poker(options.data, home, 250_000), []
+        run_job(home := Path(temporary), *poker_command(options.data, home, 20_000))
+        command, best = poker_command(options.data, home, 250_000), []
         runs = [run_job(home, *command, f"cluster.workers={workers}") for workers in (1, 2, 1, 2)]
         for workers in (1, 2):
             job = min(runs[workers - 1 :: 2], key=lambda job: job.result["metrics"]["fit_seconds"])
@@ -71,9 +71,9 @@ def million(options: Namespace) -> None:
         "worker MiB",
     )
     with tempfile.TemporaryDirectory() as temporary:
-        run_job(home := Path(temporary), *_poker(options.data, home, 20_000))
+        run_job(home := Path(temporary), *poker_command(options.data, home, 20_000))
         for rows in (100_000, 1_000_000):
-            job = run_job(home, *_poker(options.data, home, rows), "cluster.workers=2")
+            job = run_job(home, *poker_command(options.data, home, rows), "cluster.workers=2")
             metrics = job.result["metrics"]
             floor = one_pass(cases.load(options.data, f"poker-{rows // 1000}k"), np.arange(metrics["n_support"]))
             proof = (metrics[key] for key in ("feedback_rounds", "n_support", "kkt_gap"))

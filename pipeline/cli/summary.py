@@ -11,6 +11,8 @@ _FIT = (
     "train_rows",
     "n_features",
     "n_support",
+    "n_vectors",
+    "test_agreement",
     "margin",
     "epsilon",
     "kkt_gap",

@@ -203,6 +203,10 @@ class Threshold(Section):
         return self.rule is not None and self.value is None
 
 
+class Compact(Section):
+    agreement: Annotated[Share, Field(gt=0)] | None = None
+
+
 class Cascade(Section):
     partitions: Annotated[Count, Field(le=1_000_000)] | None = None
     max_rows: Annotated[Count, _ruled("max_rows")] | None = None
@@ -312,6 +316,7 @@ class Config(Section):
     preprocess: Preprocess = Preprocess()
     model: Model = Model()
     threshold: Threshold = Threshold()
+    compact: Compact = Compact()
     cascade: Cascade = Cascade()
     cluster: Cluster = Cluster()
     mlflow: Mlflow = Mlflow()

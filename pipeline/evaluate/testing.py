@@ -7,9 +7,11 @@ from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from pipeline.cluster.engine import Engine
+from pipeline.cluster.partitioning import mix
 from pipeline.data.chunks import MOST_BATCH_ROWS, Batch, Chunk, plan_chunks
 from pipeline.data.dataset import Dataset
 from pipeline.errors import DataError
@@ -21,6 +23,7 @@ from pipeline.prepare.roles import scoring_roles
 from pipeline.prepare.sampling import RowSample, select
 from pipeline.prepare.split import Split, no_rows_meet_the_filters
 from pipeline.prepare.targets import Target
+from svm_core.stored.matrices import Array, Matrix, stack
 from svm_core.stored.model import Model
 from svm_core.stored.preprocessor import Preprocessor
 
@@ -60,6 +63,16 @@ class TestRows:
     def labels(self) -> set[Any]:
         chunks = plan_chunks(self.dataset, MOST_BATCH_ROWS, 8 * MOST_BATCH_ROWS)
         return set().union(*self.engine.stream(_labels, chunks, self.split, self.dataset.schema([self.label or ""])))
+
+    def features(self, preprocessor: Preprocessor, target: Target, rows: int, most: int) -> Matrix:
+        """Up to `most` of them, prepared, in seeded order. There are about `rows` in all."""
+        examples = self._examples(preprocessor, target)[0]
+        chunks = scoring_chunks(self.engine, self.dataset, examples.roles, preprocessor)
+        parts = [
+            part for found in self.engine.stream(_features, chunks, examples, most / max(rows, 1)) for part in found
+        ]
+        X, lots = (stack(column) for column in zip(*parts, strict=True))
+        return X[np.argsort(lots)]
 
     def check(self, preprocessor: Preprocessor, target: Target) -> None:
         """Read every row once, so that a fault in them shows before a long fit and not after it."""
@@ -113,6 +126,15 @@ def _labels(chunk: Chunk, split: Split, schema: Any) -> set[Any]:
         batch.apply(lambda part: read_labels(part.table, schema.names[0])) for batch in split.batches(chunk, schema)
     )
     return {label for _, labels in found for label in labels}
+
+
+def _features(chunk: Chunk, examples: Examples, share: float) -> list[tuple[Matrix, Array]]:
+    def draw(batch: Batch) -> tuple[Matrix, Array]:
+        rows, _, columns = examples.choose(batch)
+        drawn = (lots := mix(batch.row_ids[rows], 2**32 + 2) / 2.0**64) <= share
+        return examples.preprocessor.transform(select(columns, rows[drawn])), lots[drawn]
+
+    return [batch.apply(draw) for batch in examples.batches(chunk)]
 
 
 def _count(chunk: Chunk, examples: Examples, by: list[str]) -> tuple[int, int, set[Slice]]:

@@ -29,7 +29,7 @@ _SHOWN = (
     "baseline_rmse",
     "mae",
 )
-_SETTINGS = ("model.", "preprocess.", "threshold.", "data.weight", "seed")
+_SETTINGS = ("model.", "preprocess.", "threshold.", "compact.", "data.weight", "seed")
 
 
 def run_name(config: Config, ready: Ready | None = None) -> str:
@@ -76,6 +76,8 @@ def _limits(task: AnyTask, config: Config, ready: Ready, assessed: Assessed) -> 
     if assessed.skill is not None and assessed.skill < Skill.CLEAR:
         limits.append(f"on the test rows it {task.skill_words[assessed.skill]}")
     limits += task.limits(model)
+    if "approximation" in model.about:
+        limits.insert(0, f"it is {model.about['approximation']}, and the certificate is the exact model's")
     if (counts := ready.prepared.statistics.labels.test) and (fewest := min(counts.values())) < 30:
         limits.append(
             f"{'its rarest class' if len(counts) > 1 else 'it'} has only {fewest} test row(s), so the metrics are rough"

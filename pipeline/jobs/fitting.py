@@ -19,6 +19,7 @@ from pipeline.config.loading import flat
 from pipeline.config.schema import Config
 from pipeline.errors import DataError, NotConvergedError
 from pipeline.evaluate import plots, report
+from pipeline.jobs.compacting import compacted
 from pipeline.jobs.preflight import Setup
 from pipeline.jobs.readiness import Ready
 from pipeline.jsonable import finite
@@ -82,6 +83,9 @@ def fit(run: Run, setup: Setup, ready: Ready, supervisor: Supervisor, folder: Pa
         _require_converged(run, learnt.fit, config.model.tol, metrics, folder)
         model = replace(learnt.model, about=_about(config, prepared, learnt.fit))
         _write_rows(folder, task, fitting, learnt._replace(model=model), prepared)
+        model, sizes = compacted(task, fitting, ready, model, folder)
+        metrics |= sizes
+        run.log_metrics(sizes)
         training = partitions.total(task.summarise_partition, model, ready.target, _scoring_stride(model, prepared))
         return Fitted(config, model, metrics, training, learnt.shortfall, extras)
 

@@ -30,6 +30,10 @@ def release(run: Run, setup: Setup, ready: Ready, assessed: Assessed, failed: st
     model_id = log_model(run, assessed.model, partial(_verify, assessed.model, ready.prepared))
     with store.lock(registry.name):
         version = store.patiently(lambda: registry.register(run.id, model_id, description))
+        if approximation := assessed.model.about.get("approximation"):
+            store.patiently(
+                lambda: store.client.set_model_version_tag(registry.name, str(version), "approximation", approximation)
+            )
         while True:
             verdict = Verdict(True, "there was no champion", [])
             if (champion := store.patiently(lambda: registry.alias(CHAMPION))) is not None:
@@ -46,7 +50,7 @@ def release(run: Run, setup: Setup, ready: Ready, assessed: Assessed, failed: st
         "promoted": promoted,
         "promotion_reason": reason,
         "drift": verdict.drift,
-    }
+    } | ({"approximation": approximation or False} if setup.config.compact.agreement else {})
 
 
 def _load(registry: Registry, version: int) -> Model:

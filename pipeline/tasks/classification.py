@@ -53,6 +53,13 @@ class ByClass(Task[ClassModel, Any, ClassSummary]):
         Skill.CLEAR: "does better than a constant",
     }
 
+    def agreement(self, predicted: Array, expected: Array) -> float:
+        return float(np.mean(predicted == expected))
+
+    def closeness(self, model: ClassModel, scores: Scores) -> Array:
+        distances = np.abs(scores.score - (model.classifier.cut if len(model.classes) == 2 else 0))
+        return np.asarray(1 / (1 + (distances / (np.quantile(distances, 0.15) or 1.0)) ** 2))
+
     def unlabelled(self, model: ClassModel, scores: Scores) -> ClassSummary:
         counts = np.bincount(scores.codes, minlength=len(model.classes))
         return ClassSummary(counts[None], [], [], np.zeros(2), np.zeros(0), model.classifier.positive)

@@ -65,6 +65,9 @@ class Regression(Task[RegressionModel, Values, ValueSummary]):
         scaled = "" if config.preprocess.scale != "none" else "scale the data, since C and epsilon are in its unit; "
         return f"{scaled}lower model.epsilon, or `tune`"
 
+    def agreement(self, predicted: Array, expected: Array) -> float:
+        return ValueSummary.of(predicted, expected).metrics().get("r2", 0.0)
+
     def unlabelled(self, model: RegressionModel, scores: Estimates) -> ValueSummary:
         return ValueSummary.of(scores.score, scores.score)
 

@@ -148,6 +148,15 @@ class Task(ABC, Generic[M, T, S]):
         """For a model without skill."""
         return "check the columns, or `tune`"
 
+    # Compaction.
+    @abstractmethod
+    def agreement(self, predicted: Array, expected: Array) -> float:
+        """Of two models' predictions; 1 where they are the same."""
+
+    def closeness(self, model: M, scores: Any) -> Array:
+        """How much an error in each row's decision values would matter."""
+        return np.ones(len(scores.score))
+
     # Drift.
     @abstractmethod
     def unlabelled(self, model: M, scores: Any) -> S:

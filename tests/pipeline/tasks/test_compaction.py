@@ -1,0 +1,53 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+from sklearn.metrics import r2_score
+
+from pipeline import load_model
+from tests.samples import curved, frame_of, noisy, shared, write
+
+
+@pytest.mark.parametrize(
+    ("classes", "settings"),
+    [
+        (2, ["threshold.value=0.4", "model.probability=true", "data.positive=0"]),
+        (4, ["model.kernel=poly", "model.coef0=1"]),
+        (None, ["model.type=svr"]),
+        (None, ["model.type=one_class", "model.nu=0.3", "data.features=x0,x1,x2", "data.label=none"]),
+    ],
+)
+def test_the_small_model_agrees_with_the_exact_one_on_new_rows(train, tracking, name, tmp_path, classes, settings):
+    def rows(count, seed):
+        frame = frame_of(*(noisy(count, 3, classes, seed) if classes else curved(count, 3, seed)))
+        return frame.assign(none=0) if "data.label=none" in settings else frame
+
+    outcome = train(write(rows(5000, 0), tmp_path / "rows.parquet"), "compact.agreement=0.99", *settings)
+    small, exact = (
+        load_model(outcome.result["model_uri"]),
+        load_model(Path(outcome.result["plots"]).parent / "exact_model"),
+    )
+    ours, theirs = (model.predict(rows(5000, 1)) for model in (small, exact))
+    assert (r2_score(theirs, ours) if "model.type=svr" in settings else np.mean(ours == theirs)) > 0.98
+    assert outcome.metrics["test_agreement"] >= 0.99
+    assert len(small.model.machine.vectors) == outcome.metrics["n_vectors"] < outcome.metrics["n_support"] / 5
+    version = tracking.get_model_version(name, "1")
+    assert outcome.result["approximation"] == version.tags["approximation"]
+    assert "an approximation with" in version.description
+
+
+def test_the_gate_judges_the_small_model_and_the_exact_one_stands_in_if_none_agrees(train, cli, tmp_path):
+    rows, test = (write(frame_of(*noisy(900, 30, seed=seed)), tmp_path / f"{seed}.parquet") for seed in (0, 1))
+    rough = train(rows, f"data.test={test}", "compact.agreement=0.7")
+    assert rough.metrics["test_accuracy"] == cli("evaluate", rough.result["model_uri"], test).metrics["accuracy"]
+    whole = train(rows, f"data.test={test}", "compact.agreement=1")
+    assert "the exact one is registered" in whole.log
+    assert (whole.result["approximation"], whole.metrics["n_vectors"]) == (False, whole.metrics["n_support"])
+
+
+@pytest.mark.slow
+def test_a9a_needs_an_eighth_of_its_vectors(train):
+    files = shared("data/a9a/train.parquet"), f"data.test={shared('data/a9a/test.parquet')}"
+    found = train(*files, "preprocess.scale=none", "model.gamma=0.05", "compact.agreement=0.995").metrics
+    assert 8 * found["n_vectors"] <= found["n_support"]
+    assert found["test_agreement"] >= 0.995
