@@ -19,6 +19,8 @@ SUITES = {
     "perceptron": "linear:perceptron",
     "reading": "reading:reading",
     "release": "release:against_release",
+    "compact": "compact:compact",
+    "serving": "serving:serving",
     "tune": "extras:tuning",
     "sparse": "extras:sparse",
 }
@@ -32,7 +34,14 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", metavar="CASE", help="run these cases alone")
     parser.add_argument("--against", default="09ae274", metavar="COMMIT", help="for the suite `release`: 0.1.0")
     options = parser.parse_args()
-    if not options.data.is_dir() and options.suite not in ("memory", "startup", "perceptron", "reading", "shapes"):
+    if not options.data.is_dir() and options.suite not in (
+        "memory",
+        "startup",
+        "perceptron",
+        "reading",
+        "shapes",
+        "serving",
+    ):
         parser.error(f"{options.data} is not a folder")
     print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}\n")
     module, function = SUITES[options.suite].split(":")

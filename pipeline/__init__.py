@@ -7,7 +7,11 @@ the command starts at once.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from pipeline.errors import ConfigError, DataError, FloorError, JobError, NotConvergedError, UnavailableError
+
 if TYPE_CHECKING:
+    from pipeline.api.job import Job
+    from pipeline.api.loaded import load_model
     from pipeline.arrays.estimators import CascadeOneClassSVM, CascadeSVC, CascadeSVR, MiniBatchPerceptron
     from pipeline.arrays.gram import gram
     from pipeline.arrays.parquet import read_parquet
@@ -15,6 +19,8 @@ if TYPE_CHECKING:
 __version__ = "0.2.0"
 
 _HOMES = {
+    "Job": "api.job",
+    "load_model": "api.loaded",
     "read_parquet": "arrays.parquet",
     "gram": "arrays.gram",
     "CascadeSVC": "arrays.estimators",
@@ -22,7 +28,22 @@ _HOMES = {
     "CascadeOneClassSVM": "arrays.estimators",
     "MiniBatchPerceptron": "arrays.estimators",
 }
-__all__ = ["CascadeOneClassSVM", "CascadeSVC", "CascadeSVR", "MiniBatchPerceptron", "gram", "read_parquet"]
+__all__ = [
+    "CascadeOneClassSVM",
+    "CascadeSVC",
+    "CascadeSVR",
+    "ConfigError",
+    "DataError",
+    "FloorError",
+    "Job",
+    "JobError",
+    "MiniBatchPerceptron",
+    "NotConvergedError",
+    "UnavailableError",
+    "gram",
+    "load_model",
+    "read_parquet",
+]
 
 
 def __getattr__(name: str) -> Any:

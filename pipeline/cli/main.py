@@ -11,6 +11,7 @@ import click
 
 import pipeline
 from pipeline.cli.outcome import Session, leave, stop_on_signals
+from pipeline.track import use_defaults
 
 Result = dict[str, Any]
 json_flag = click.option("--json", is_flag=True, expose_value=False, help="Print the result as one JSON object.")
@@ -42,10 +43,7 @@ def demo(session: Session, settings: Sequence[str]) -> Result:
     """Train on scikit-learn's bundled digits."""
     from pipeline.jobs.demo import demo_defaults
 
-    config = session.config(settings, demo_defaults())
-    from pipeline.jobs import train as job
-
-    return job.train(config, session.progress)
+    return dict(session.job(settings, demo_defaults()).train())
 
 
 @command
@@ -55,34 +53,21 @@ def train(session: Session, settings: Sequence[str]) -> Result:
 
     For example: svm-pipeline train data.train=rows.parquet data.label=churned model.C=10
     """
-    config = session.config(settings)
-    from pipeline.jobs import train as job
-
-    return job.train(config, session.progress)
+    return dict(session.job(settings).train())
 
 
 @command
 @config_and_overrides
 def tune(session: Session, settings: Sequence[str]) -> Result:
     """Search tune.grid, then train the best setting."""
-    config = session.config(settings)
-    from pipeline.jobs import train as job
-    from pipeline.tune.grid import check_grid
-
-    check_grid(config)
-    return job.train(config, session.progress, tuned=True)
+    return dict(session.job(settings).tune())
 
 
 @command
 @config_and_overrides
 def check(session: Session, settings: Sequence[str]) -> Result:
     """Check config, data, cluster and MLflow, without training."""
-    config = session.config(settings)
-    from pipeline.jobs import check as job
-    from pipeline.tune.grid import check_grid
-
-    check_grid(config)
-    return job.check(config)
+    return dict(session.job(settings).check())
 
 
 @command
@@ -139,13 +124,31 @@ def convert(session: Session, source: str, output: str, **options: Any) -> Resul
 @click.argument("model")
 @click.option("--host", default="127.0.0.1", show_default=True)
 @click.option("--port", default=5001, type=click.IntRange(0, 65535), show_default=True)
+@click.option(
+    "--reload", type=click.FloatRange(0, min_open=True), metavar="SECONDS", help="Follow an alias, looking this often."
+)
+@click.option("--workers", default=1, type=click.IntRange(1, 256), show_default=True, help="Processes that answer.")
+@click.option("--max-request-mb", default=128, type=click.FloatRange(0, min_open=True), show_default=True, metavar="N")
 @overrides
-def serve(session: Session, model: str, host: str, port: int, settings: Sequence[str]) -> None:
-    """Serve MLflow's scoring protocol: /invocations and /ping."""
+def serve(session: Session, model: str, host: str, port: int, settings: Sequence[str], **options: Any) -> None:
+    """Serve MLflow's scoring protocol: /invocations, /ping, and /metrics for Prometheus."""
     config = session.config(settings)
     from pipeline.jobs import serve as job
 
-    job.serve(model, host, port, config)
+    job.serve(model, host, port, config, **options)
+
+
+@command
+@click.argument("model")
+@click.argument("output")
+@click.option("--format", "form", default="onnx", type=click.Choice(["onnx", "libsvm"]), show_default=True)
+@overrides
+def export(session: Session, model: str, output: str, form: str, settings: Sequence[str]) -> Result:
+    """Write a model as ONNX, or as LIBSVM's model and range files."""
+    config = session.config(settings)
+    from pipeline.jobs import export as job
+
+    return job.export(model, output, form, config)
 
 
 @command
@@ -173,6 +176,7 @@ def rollback(session: Session, name: str, settings: Sequence[str]) -> Result:
 
 def run(arguments: Sequence[str]) -> int:
     """Run one command and return its exit code."""
+    use_defaults()
     session = Session(
         as_json="--json" in arguments, only_help=not arguments or bool({"-h", "--help", "--version"} & {*arguments})
     )

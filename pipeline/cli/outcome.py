@@ -36,6 +36,13 @@ class Session:
             self._carried = [f"mlflow.tracking_uri={secrets.redact(uri)}"]
         return config
 
+    def job(self, settings: Sequence[str], defaults: dict[str, Any] | None = None) -> Any:
+        from pipeline.api.job import Job
+
+        job = Job(self.config(settings, defaults))
+        job.on_progress = self.progress
+        return job
+
     def run(self, arguments: Sequence[str], command: Callable[[], Any]) -> int:
         for argument in arguments:
             secrets.remember(argument)

@@ -40,9 +40,14 @@ _LOCAL_SETTINGS = {
 
 
 @contextmanager
-def open_engine(cluster: Cluster) -> Iterator[Engine]:
+def open_engine(cluster: Cluster, client: Any = None) -> Iterator[Engine]:
+    """A caller's own `client` comes before the config, and stays open."""
     with ExitStack() as stack:
-        if cluster.address:
+        if client is not None:
+            engine = Workers(client, cluster.timeout, usable_cores())
+            check_versions(client)
+            yield engine
+        elif cluster.address:
             client = _connect(cluster.address, cluster.timeout)
             stack.callback(_close, client)
             _hurry([client.scheduler_comm])

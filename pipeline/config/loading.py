@@ -8,7 +8,7 @@ import codecs
 import difflib
 import logging
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -26,13 +26,13 @@ _MAPPINGS = ("model.class_weight", "tune.grid")
 log = logging.getLogger(__name__)
 
 
-def load_config(arguments: Sequence[str], defaults: Mapping[str, Any] | None = None) -> Config:
-    """`arguments` is an optional file name, then overrides. `defaults` has dotted keys."""
+def load_config(arguments: Sequence[str], defaults: Mapping[str, Any] | None = None, file: str | None = None) -> Config:
+    """`arguments` is an optional file name, unless `file` is given, then overrides. `defaults` has dotted keys."""
     values, arguments = dict(defaults or {}), list(arguments)
     for argument in arguments:
         secrets.remember(argument)
-    if arguments and ("=" not in arguments[0] or _is_file(arguments[0])):
-        path = Path(arguments.pop(0)).expanduser()
+    if file is not None or (arguments and ("=" not in arguments[0] or _is_file(arguments[0]))):
+        path = Path(arguments.pop(0) if file is None else file).expanduser()
         values |= {
             "mlflow.experiment": path.stem,
             "mlflow.model_name": re.sub(r"[\\:@?#%]", "-", path.stem).strip(" ."),
@@ -54,6 +54,21 @@ def load_config(arguments: Sequence[str], defaults: Mapping[str, Any] | None = N
         kind = f"the {config.model.name.replace('svm', 'SVM')}" if config.model.has_kernel else config.model.type
         log.warning("model.%s has no effect on %s", key, kind)
     return config
+
+
+def config_of(mapping: Mapping[str, Any]) -> Config:
+    """From Python's values, which become the text that a YAML file would give."""
+    if not isinstance(mapping, Mapping):
+        raise ConfigError(f"a config is a mapping or the path of a YAML file, not {type(mapping).__name__}")
+    return load_config([], dict(_flatten(_as_text(mapping))))
+
+
+def _as_text(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {str(key): _as_text(each) for key, each in value.items()}
+    if isinstance(value, Iterable) and not isinstance(value, str):
+        return list(map(_as_text, value))
+    return None if value is None else str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def validate(values: Mapping[str, Any]) -> Config:

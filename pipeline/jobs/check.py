@@ -12,8 +12,8 @@ from pipeline.jobs.preflight import Setup, preflight
 from pipeline.jobs.readiness import get_ready
 
 
-def check(config: Config) -> dict[str, Any]:
-    with preflight(config) as setup:
+def check(config: Config, client: Any = None) -> dict[str, Any]:
+    with preflight(config, client) as setup:
         setup.store.once(lambda: _try_logging(setup))
         prepared = get_ready(setup, tuned := bool(config.tune.model_fields_set)).prepared
         if tuned:

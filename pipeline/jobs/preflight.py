@@ -51,7 +51,7 @@ class Setup:
 
 
 @contextmanager
-def preflight(config: Config) -> Iterator[Setup]:
+def preflight(config: Config, client: Any = None) -> Iterator[Setup]:
     """Cheapest first: the config, the footers, storage, MLflow, then the cluster."""
     config = (task := task_for(config)).settled(config)
     if not config.data.train:
@@ -83,7 +83,7 @@ def preflight(config: Config) -> Iterator[Setup]:
 
     store = Store(config.mlflow)
     experiment = store.once(store.experiment)
-    with open_engine(config.cluster) as engine:
+    with open_engine(config.cluster, client) as engine:
         engine.on_every_worker(partial(_see, [dataset.files[at] for dataset in datasets.values() for at in (0, -1)]))
         yield Setup(config, task, datasets, labels, roles, engine, store, experiment, checkpoints, tests_training_rows)
 

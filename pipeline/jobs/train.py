@@ -21,8 +21,8 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-def train(config: Config, progress: Listener, tuned: bool = False) -> dict[str, Any]:
-    with preflight(config) as setup:
+def train(config: Config, progress: Listener, tuned: bool = False, client: Any = None) -> dict[str, Any]:
+    with preflight(config, client) as setup:
         from pipeline.jobs import describing, finished
         from pipeline.track.claims import local_claim, settle_runs
         from pipeline.track.run import open_run

@@ -19,6 +19,7 @@ from pipeline.config.schema import Mlflow
 from pipeline.data.storage import ANSWER_SECONDS, within
 from pipeline.errors import ConfigError, JobError, UnavailableError, brief
 from pipeline.home import home
+from pipeline.track import restore_environment
 
 Result = TypeVar("Result")
 _OUTAGE = re.compile(
@@ -49,9 +50,7 @@ def _point_mlflow_at(uri: str) -> None:
     before = {name: os.environ.get(name) for name in ("MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI")}
     mlflow.set_tracking_uri(uri)
     mlflow.set_registry_uri(uri)
-    for name, value in before.items():
-        os.environ.pop(name, None)
-        os.environ.update({} if value is None else {name: value})
+    restore_environment(before)
 
 
 class Store:

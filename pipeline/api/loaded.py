@@ -1,0 +1,91 @@
+"""A stored model as a fitted scikit-learn estimator on raw frames."""
+
+import os
+from typing import Any, NoReturn
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils.metaestimators import available_if
+
+from pipeline.config.schema import Mlflow
+from pipeline.jobs.models import open_model
+from pipeline.track import borrowed_mlflow
+from svm_core.stored.class_model import ClassModel
+from svm_core.stored.frames import columns_of
+from svm_core.stored.matrices import Array
+from svm_core.stored.model import Model
+from svm_core.threads import usable_cores
+
+
+def load_model(uri: str | os.PathLike[str], tracking_uri: str | None = None) -> "Loaded":
+    """From a folder or an MLflow URI, such as ``models:/NAME@champion``. No code of the model's own is run."""
+    with borrowed_mlflow():
+        model = open_model(os.fspath(uri), Mlflow(tracking_uri=tracking_uri))
+    return LoadedClassifier(model) if isinstance(model, ClassModel) else LoadedRegressor(model)
+
+
+class Loaded(BaseEstimator):
+    def __init__(self, model: Model) -> None:
+        self.model = model
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return True
+
+    def __repr__(self, N_CHAR_MAX: int = 700) -> str:
+        return f"{type(self).__name__}({self.model.about.get('settings', '')})"
+
+    def fit(self, X: Any, y: Any = None) -> NoReturn:
+        raise TypeError("a loaded model is fitted already; `Job` trains a new one")
+
+    @property
+    def feature_names_in_(self) -> Array:
+        return np.array([spec.name for spec in self.model.preprocessor.inputs], object)
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self.model.preprocessor.inputs)
+
+    def outputs(self, X: Any) -> Any:
+        """The frame that `predict` on the command line would write."""
+        return self.model.predict(self._frame(X), usable_cores())
+
+    def predict(self, X: Any) -> Array:
+        return self.model.outputs(self._scores(X))["prediction"]
+
+    def _frame(self, X: Any) -> Any:
+        """An array without names has the columns in the order of `feature_names_in_`."""
+        return pd.DataFrame(X, columns=self.feature_names_in_) if isinstance(X, np.ndarray) else X
+
+    def _scores(self, X: Any) -> Any:
+        steps = self.model.preprocessor
+        return self.model.score(steps.transform(columns_of(self._frame(X), steps.inputs)), usable_cores())
+
+
+class LoadedRegressor(RegressorMixin, Loaded):
+    pass
+
+
+class LoadedClassifier(ClassifierMixin, Loaded):
+    """A one-class model has the classes False and True, which is an outlier."""
+
+    model: ClassModel
+
+    @property
+    def classes_(self) -> Array:
+        return np.sort(
+            np.array(self.model.classes, object if self.model.label_type == "string" else self.model.label_type)
+        )
+
+    def decision_function(self, X: Any) -> Array:
+        """With two classes it rises with the second of `classes_`, whichever is the positive one."""
+        by_class: Array = self._scores(X).by_class[:, self._order]
+        return by_class[:, 1] if len(self.model.classes) == 2 else by_class
+
+    @available_if(lambda self: self.model.classifier.has_probabilities)
+    def predict_proba(self, X: Any) -> Array:
+        return np.asarray(self._scores(X).probabilities[:, self._order])
+
+    @property
+    def _order(self) -> Array:
+        return np.argsort(np.array(self.model.classes, object))
