@@ -1,25 +1,79 @@
-"""`serve`: MLflow's own scoring server, in this process."""
+"""`serve`: a model behind MLflow's scoring protocol."""
 
+import hashlib
 import logging
+import math
+import re
 import socket
-
-import uvicorn
+from contextlib import nullcontext
+from pathlib import Path
 
 from pipeline.config.schema import Config
 from pipeline.errors import ConfigError
 from pipeline.jobs.models import model_folder, read_model
-from pipeline.track.scoring import scoring_app
+from pipeline.serve.app import App
+from pipeline.serve.served import Served
+from pipeline.serve.workers import Workers
+from svm_core.threads import usable_cores
 
+_REGISTERED = re.compile(r"models:/([^/]+)(/[^/]+|@[^/@]+)/?")
 log = logging.getLogger(__name__)
 
 
-def serve(model_uri: str, host: str, port: int, config: Config) -> None:
-    with model_folder(model_uri, config.mlflow) as folder:
-        app = scoring_app(read_model(folder, model_uri))
+def serve(
+    model_uri: str,
+    host: str,
+    port: int,
+    config: Config,
+    reload: float | None = None,
+    workers: int = 1,
+    max_request_mb: float = 128,
+) -> None:
+    for flag, value in (("--reload", reload), ("--workers", workers), ("--max-request-mb", max_request_mb)):
+        if value is not None and not 0 < value < math.inf:
+            raise ConfigError(f"{flag} must be a positive number, not {value}")
+    registered, follower = _REGISTERED.fullmatch(model_uri), None
+    if reload and (not registered or re.fullmatch(r"/\d+", registered[2])):
+        raise ConfigError(f"--reload follows an alias, such as models:/NAME@champion, and {model_uri} has none")
+    if registered:
+        from pipeline.serve.following import Follower
+        from pipeline.track.store import Store
+
+        follower = Follower(Store(config.mlflow), registered[1], registered[2], read_model)
+
+    settings = (
+        follower.served if follower else _unregistered(model_uri, config),
+        int(max_request_mb * 2**20),
+        max(1, usable_cores() // workers),
+    )
+    server = App(*settings) if workers == 1 else Workers(*settings, workers)
+    del settings  # or the first model would stay in memory beside its successors
+    with (
+        _listen(host, port) as listener,
+        follower.following(reload, server.switch) if follower and reload else nullcontext(),
+    ):
+        log.info("serving %s at http://%s:%d/invocations", model_uri, host, listener.getsockname()[1])
+        server.run(listener)
+
+
+def _unregistered(uri: str, config: Config) -> Served:
+    """It has no number, so a digest of its files stands for its version."""
+    with model_folder(uri, config.mlflow) as folder:
+        return Served(read_model(folder, uri), _digest(folder)).tried()
+
+
+def _digest(folder: Path) -> str:
+    data, digest = folder / "data" / "model" if (folder / "data" / "model").is_dir() else folder, hashlib.sha256()
+    for name in ("model.json", "arrays.npz"):
+        with open(data / name, "rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()[:12]
+
+
+def _listen(host: str, port: int) -> socket.socket:
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
         raise ConfigError(f"cannot listen on {host}:{port}: {error.strerror}") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    log.info("serving %s at http://%s:%d/invocations", model_uri, host, listener.getsockname()[1])
-    uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=3)).run([listener])
+    return listener

@@ -15,10 +15,10 @@ from tests.samples import ROOT, messy, write
 def refusal(port, body, kind="application/json"):
     status, text = http(port, "/invocations", body, kind)
     assert status == 400, text
-    return json.loads(text)["message"].rpartition("Error:")[2]
+    return json.loads(text)["message"]
 
 
-def test_serve_answers_as_the_batch_does_and_names_a_bad_column(train, processes, name, tmp_path):
+def test_serve_answers_as_the_batch_does_and_names_a_bad_column(train, tracking, processes, name, tmp_path):
     frame = messy().assign(
         code=np.resize(["01", "1", "02"], 600),
         land=np.resize(["NA", "None", "null", "a,\nb", None], 600),
@@ -51,8 +51,8 @@ def test_serve_answers_as_the_batch_does_and_names_a_bad_column(train, processes
         assert "'size'" in refusal(port, {"dataframe_records": [record]})
     for table in (rows.drop(columns="size"), rows.assign(size="big"), rows.rename(columns={"key": "size"})):
         assert "'size'" in refusal(port, table.to_csv(index=False).encode(), "text/csv")
-    assert "Expected" in refusal(port, rows.to_csv(index=False).encode() + b"k,1\n", "text/csv")
-    assert "Empty" in refusal(port, b"", "text/csv")
+    assert "row 60" in refusal(port, rows.to_csv(index=False).encode() + b"k,1\n", "text/csv")
+    assert "empty" in refusal(port, b"", "text/csv")
 
     with socket.create_connection(("127.0.0.1", port)) as stalled:  # a client that never finishes cannot hold it up
         stalled.sendall(b"POST /invocations HTTP/1.1\r\nHost: localhost\r\nContent-Length: 100\r\n\r\n{")

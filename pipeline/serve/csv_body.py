@@ -1,0 +1,52 @@
+"""A CSV request, read by what the model knows of its columns.
+
+Left to guess, pandas makes nulls of the categories `None` and `NA`, and one number of `01` and `1`.
+"""
+
+import csv
+import io
+from collections.abc import Container, Sequence
+from contextlib import suppress
+from typing import Any
+
+from pipeline.convert.values import MISSING
+from pipeline.errors import brief
+from pipeline.serve.refusals import Refusal
+from pipeline.serve.tables import Lists, from_rows
+from svm_core.stored.inputs import Category, Input
+
+# Fewer than among numbers, since "?" or "missing" may be a rare category.
+_NULLS = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "None")
+_NUMBER_WORDS = dict.fromkeys(["", *MISSING]) | {"true": 1, "false": 0}
+
+
+def read_csv(body: bytes, inputs: Sequence[Input]) -> Lists:
+    csv.field_size_limit(1 << 30)
+    try:
+        lines = csv.reader(io.StringIO(body.decode("utf-8-sig"), newline=""), strict=True)
+        if (header := next(filter(None, lines), None)) is None:
+            raise Refusal("the request is not a CSV table: it is empty")
+        rows = [row or [""] for row in lines if row or len(header) == 1]
+    except (UnicodeDecodeError, csv.Error) as error:
+        raise Refusal(f"the request is not a CSV table in UTF-8: {brief(error)}") from None
+    return [
+        [_category(spec.places, text) for text in texts] if isinstance(spec, Category) else list(map(_number, texts))
+        for spec, texts in zip(inputs, from_rows(header, rows, [spec.name for spec in inputs]), strict=True)
+    ]
+
+
+def _category(known: Container[str], text: str) -> Any:
+    """Text that is no category may be a null as R writes it, or a category written as a number or a boolean."""
+    if text and text in known:
+        return text
+    if text in _NULLS:
+        return None
+    for parse in (int, float):
+        with suppress(ValueError):
+            return parse(text)
+    return {"true": True, "false": False}.get(text.lower(), text)
+
+
+def _number(text: str) -> Any:
+    """Other text is left for the model, which parses it or names its column."""
+    return _NUMBER_WORDS.get(text.strip().lower(), text)

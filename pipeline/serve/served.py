@@ -1,0 +1,59 @@
+"""One version of a model, from a request's bytes to its answer's."""
+
+import json
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from pipeline.errors import DataError, brief
+from pipeline.serve.bodies import JSON, PARQUET, read_body
+from pipeline.serve.refusals import Refusal
+from svm_core.stored.columns import Column, ColumnError
+from svm_core.stored.machines import KernelMachine
+from svm_core.stored.matrices import Array
+from svm_core.stored.model import Model
+
+# Within both, an answer takes some milliseconds at most.
+QUICK_BYTES, QUICK_MULTIPLY_ADDS = 32 << 10, 5e7
+
+
+class Answer(NamedTuple):
+    body: bytes
+    columns: dict[str, Column]
+    predictions: Array
+
+
+@dataclass(frozen=True)
+class Served:
+    model: Model
+    version: str  # digits, or hexadecimal: never a user's text
+
+    def answer(self, body: bytes, kind: str, most_bytes: int, threads: int) -> Answer:
+        model = self.model
+        try:
+            columns, bare = read_body(body, kind, model.preprocessor.inputs, most_bytes)
+            outputs = model.outputs(model.score(model.preprocessor.transform(columns), threads))
+        except (ColumnError, OverflowError) as error:
+            raise Refusal(brief(error), code="INVALID_PARAMETER_VALUE") from None
+        rows = zip(*(values.tolist() for values in outputs.values()), strict=True)
+        records = [dict(zip(outputs, row, strict=True)) for row in rows]
+        return Answer(
+            json.dumps(records if bare else {"predictions": records}).encode(), columns, outputs["prediction"]
+        )
+
+    def is_quick(self, body: bytes, kind: str) -> bool:
+        """Whether handing the request to a thread would cost about as much as answering it."""
+        machine, steps = self.model.machine, self.model.preprocessor
+        most_rows = len(body) / (2 * len(steps.inputs))
+        work = machine.vectors.size + 12 * len(machine.beta) if isinstance(machine, KernelMachine) else steps.width
+        return kind != PARQUET and len(body) <= QUICK_BYTES and most_rows * work <= QUICK_MULTIPLY_ADDS
+
+    def tried(self) -> "Served":
+        """Answers one request, so that a damaged model shows now and no caller waits for code to compile."""
+        record = {spec.name: spec.example for spec in self.model.preprocessor.inputs}
+        try:
+            self.answer(json.dumps({"dataframe_records": [record]}).encode(), JSON, 0, 1)
+        except (Refusal, ValueError, IndexError, TypeError) as error:
+            raise DataError(
+                f"version {self.version} of the model is damaged: it fails on a trial row ({brief(error)})"
+            ) from None
+        return self

@@ -1,0 +1,107 @@
+"""Several processes that answer on one socket. This one hands them each model, and replaces any that dies."""
+
+import logging
+import multiprocessing
+import os
+import signal
+import socket
+import tempfile
+import threading
+import time
+from contextlib import suppress
+from multiprocessing.connection import Connection, wait
+from typing import Any
+
+from pipeline.errors import JobError
+from pipeline.serve.served import Served
+
+STOP_SECONDS = 5
+log = logging.getLogger(__name__)
+
+
+class Workers:
+    def __init__(self, served: Served, most_bytes: int, threads: int, count: int) -> None:
+        self._served, self._settings, self._count = served, (most_bytes, threads), count
+        self._pipes: dict[Any, Connection] = {}  # by process
+        self._lock = threading.Lock()
+
+    def switch(self, served: Served) -> None:
+        with self._lock:
+            self._served = served
+            for pipe in self._pipes.values():
+                self._hand_over(pipe)
+
+    def run(self, listener: socket.socket) -> None:
+        with tempfile.TemporaryDirectory(prefix="svm-metrics-") as folder:
+            try:
+                for pipe in self._start(self._count, listener, folder):
+                    try:
+                        pipe.recv()
+                    except (EOFError, OSError):
+                        raise JobError("a worker of the server ended as it started") from None
+                while True:
+                    self._replace_the_dead(listener, folder)
+            finally:
+                listener.close()
+                self._stop()
+
+    def _start(self, count: int, listener: socket.socket, folder: str) -> list[Connection]:
+        context, pipes = multiprocessing.get_context("spawn"), []
+        with self._lock:
+            for _ in range(count):
+                ours, theirs = context.Pipe()
+                process = context.Process(target=_work, args=(theirs, listener, *self._settings, folder))
+                process.start()
+                theirs.close()
+                self._pipes[process] = ours
+                pipes.append(ours)
+            for pipe in pipes:
+                self._hand_over(pipe)
+        return pipes
+
+    def _hand_over(self, pipe: Connection) -> None:
+        with suppress(OSError):  # it has died, and its successor will get the model
+            pipe.send(self._served)
+
+    def _replace_the_dead(self, listener: socket.socket, folder: str) -> None:
+        from prometheus_client.multiprocess import mark_process_dead
+
+        ended = wait([process.sentinel for process in self._pipes])
+        time.sleep(0.5)  # so that one that cannot start does not spin, and a signal to the whole group arrives here too
+        for process in [each for each in self._pipes if each.sentinel in ended]:
+            process.join()
+            log.warning("worker %d ended with %s; starting another", process.pid, process.exitcode)
+            mark_process_dead(process.pid, folder)
+            with self._lock:
+                self._pipes.pop(process).close()
+            self._start(1, listener, folder)
+
+    def _stop(self) -> None:
+        deadline = time.monotonic() + STOP_SECONDS
+        for process in self._pipes:
+            process.terminate()
+        for process in self._pipes:
+            process.join(max(0, deadline - time.monotonic()))
+            process.kill()
+
+
+def _work(pipe: Connection, listener: socket.socket, most_bytes: int, threads: int, folder: str) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    logging.basicConfig(format="%(asctime)s worker %(process)d: %(message)s", datefmt="%H:%M:%S")
+    logging.getLogger("uvicorn.error").addFilter(lambda record: not record.exc_info)  # of requests cut off by a stop
+    os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder  # prometheus_client reads it as it is imported
+    from pipeline.serve.app import App
+
+    app = App(pipe.recv().tried(), most_bytes, threads, folder)
+
+    def follow() -> None:
+        try:
+            with suppress(EOFError, OSError):
+                while True:
+                    app.switch(pipe.recv().tried())
+        finally:  # the parent is gone, or this worker would be left behind on an old version
+            os.kill(os.getpid(), signal.SIGTERM)
+
+    pipe.send("ready")
+    threading.Thread(target=follow, daemon=True).start()
+    app.run(listener)
