@@ -32,15 +32,20 @@ def distinct(column: Any) -> tuple[Array, list[Any]]:
     return encoded.indices.fill_null(-1).to_numpy(), encoded.dictionary.to_pylist()
 
 
-def vectors(array: Any, name: str, growable: bool = False) -> Matrix:
-    """A null row is NaN if the others are dense, and has no entries if they are sparse."""
+def vectors(array: Any, name: str, growable: bool = False, usual_size: int = 0) -> Matrix:
+    """A null row is NaN if the others are dense, and has no entries if they are sparse.
+
+    A sparse vector without a size has `usual_size`, or if `growable` whatever its indices need.
+    """
     if not is_spark_vector((array := _whole(array)).type):
         return _dense(array, name)
     kind, size, indices, values = (pc.struct_field(array, field) for field in ("type", "size", "indices", "values"))
     sparse = pc.equal(kind, 0).fill_null(False).to_numpy(zero_copy_only=False)
     if not sparse.any():
         return _dense(values, name)
-    sizes, lengths = size.fill_null(0).to_numpy()[sparse], _lengths(values.filter(sparse))
+    if growable and size.null_count:
+        usual_size = max(usual_size, (pc.max(indices.flatten()).as_py() or 0) + 1)
+    sizes, lengths = size.fill_null(usual_size).to_numpy()[sparse], _lengths(values.filter(sparse))
     if sizes.min() != sizes.max() and not growable:
         raise ColumnError(name, f"has vectors of different sizes, {sizes.min()} and {sizes.max()}")
     if (lengths != _lengths(indices.filter(sparse))).any() or sizes.min() < 1:

@@ -10,6 +10,7 @@ from itertools import chain
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from pipeline.data.decoded import Decoded
@@ -17,7 +18,7 @@ from pipeline.data.footers import Shape, read_footers
 from pipeline.data.hive import hive_types, hive_value
 from pipeline.data.listing import FileEntry, list_files
 from pipeline.data.storage import Place
-from pipeline.data.types import EXACT, GROWABLE_SIZE, common_type, is_time, kind_of
+from pipeline.data.types import EXACT, GROWABLE_SIZE, common_type, is_spark_vector, is_sparse_vector, is_time, kind_of
 from pipeline.errors import DataError
 from svm_core.stored.columns import plain_name
 from svm_core.threads import run_each
@@ -41,9 +42,17 @@ class File:
 
     def require_unchanged(self) -> None:
         info = self.place.info()
-        if (info.size, info.mtime_ns) != (self.size, self.modified):
+        unit = 10**9 if self.place.scheme else 1  # a store may list milliseconds, and give seconds for one object
+        if (info.size, (info.mtime_ns or 0) // unit) != (self.size, (self.modified or 0) // unit):
             fate = "changed while the job was running" if info.is_file else "is gone, or cannot be seen from a worker"
             raise DataError(f"{self.place} {fate}")
+
+    def largest_index(self, name: str) -> int:
+        with self.place.explained("read"), self.place.filesystem.open_input_file(self.place.path) as source:
+            batches = pq.ParquetFile(source, buffer_size=1 << 18, pre_buffer=False).iter_batches(8192, columns=[name])
+            return max(
+                (pc.max(pc.struct_field(each[name], "indices").flatten()).as_py() or 0 for each in batches), default=0
+            )
 
     def is_blank(self, name: str) -> bool:
         """Whether the column is null in every row. One that cannot be read is reported only if it is needed."""
@@ -76,6 +85,23 @@ class Column:
     @property
     def holds_times(self) -> bool:
         return self.kind != "null" and all(is_time(kind) or kind_of(kind) == "null" for kind in self.types)
+
+    @property
+    def extension_type(self) -> Any | None:
+        """The one that all its files have."""
+        kinds = [kind for kind in self.types if not pa.types.is_null(kind)]
+        return kinds[0] if len(kinds) == 1 and isinstance(kinds[0], pa.BaseExtensionType) else None
+
+    @property
+    def bare_sparse(self) -> bool:
+        """Vectors as {indices, values}, perhaps with a size, but not in Spark's full form."""
+        return any(is_sparse_vector(kind) and not is_spark_vector(kind) for kind in self.types)
+
+    def least_size(self) -> int:
+        """Of sparse vectors that state none: one past the largest index. This reads the column."""
+        sizeless = (kind for kind in self.types if is_sparse_vector(kind) and kind.get_field_index("size") < 0)
+        files = (file for kind in sizeless for alike in self.types[kind] for file in alike)
+        return max((max(file.largest_index(self.name), 0) + 1 for file in files), default=0)
 
     def first_filled(self, kind: Any) -> File | None:
         """The first file with a value of this type. A blank column's type is only its writer's guess."""

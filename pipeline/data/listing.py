@@ -6,6 +6,7 @@ import posixpath
 import re
 import shlex
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
@@ -18,6 +19,7 @@ _TEXT = re.compile(r"\.(csv|tsv|tab|txt|libsvm|svm|svmlight)(\.(gz|bz2|xz))?$", 
 _NOT_DATA = re.compile(
     r"(\.(md|rst|json|ya?ml|log|crc|py|html|pdf|png|ini|db)|_\$folder\$|^README|^LICEN[CS]E)$", re.IGNORECASE
 )
+_NULL_KEYS = ("__HIVE_DEFAULT_PARTITION__", "NULL")  # as Hive and Spark write a null, and as DuckDB does
 log = logging.getLogger(__name__)
 
 
@@ -30,29 +32,67 @@ class FileEntry(NamedTuple):
 
 def list_files(location: str) -> list[FileEntry]:
     place = locate(location)
-    parts = place.path.split("/")
-    magic = next((at for at, part in enumerate(parts) if re.search(r"[*?\[]", part)), len(parts))
     pattern: list[str] = []
     if (info := place.info()).type == fs.FileType.File:
         return [FileEntry(place, info.size, info.mtime_ns, {})]
     if info.type == fs.FileType.NotFound:
-        place, pattern = place.at("/".join(parts[:magic]) or "/"), parts[magic:]
+        place, pattern = _root_and_pattern(place)
         if not pattern or place.info().type != fs.FileType.Directory:
             raise DataError(f"{location} does not exist")
 
     with place.explained("list"):
         found = _walk(place, pattern)
     text = [each for each in found if _TEXT.search(each.place.path)]
-    files = [
-        each
-        for each in found
-        if not _TEXT.search(each.place.path) and not _NOT_DATA.search(posixpath.basename(each.place.path))
-    ]
+    files = [each for each in found if _is_data(each.place.path)]
     if not files:
         raise not_parquet(text[0].place) if text else DataError(f"{location} has no Parquet files")
     if text:
         log.warning("%d text file(s) in %s are not read, such as %s", len(text), location, text[0].place)
     return sorted(files, key=lambda each: _natural(each.place.path))
+
+
+def would_list(location: str, file: Place) -> bool:
+    """Whether this file, once it is written, is among those of the location, by any path."""
+    root, pattern = locate(location), list[str]()
+    if root.info().type == fs.FileType.NotFound:
+        root, pattern = _root_and_pattern(root)
+    folder, _, name = file.path.rpartition("/")
+    for path in (file, file.resolved(), file.at(folder or "/").resolved() / name):
+        for start in (root, root.resolved()):
+            if str(path).startswith(f"{start}".rstrip("/") + "/"):
+                names = path.path[len(start.path) :].strip("/").split("/")
+                if not _is_hidden(names) and _matches(names, pattern) and _is_data(path.path):
+                    return True
+    return False
+
+
+def _root_and_pattern(place: Place) -> tuple[Place, list[str]]:
+    parts = place.path.split("/")
+    magic = next((at for at, part in enumerate(parts) if re.search(r"[*?\[]", part)), len(parts))
+    return place.at("/".join(parts[:magic]) or "/"), parts[magic:]
+
+
+def _is_hidden(names: Sequence[str]) -> bool:
+    return any(name.startswith(".") or (name.startswith("_") and "=" not in name) for name in names)
+
+
+def _is_data(path: str) -> bool:
+    return not _TEXT.search(path) and not _NOT_DATA.search(posixpath.basename(path))
+
+
+def _refuse_delta_tables(root: Place, folders: Sequence[str]) -> None:
+    """The log may lie in any of these folders, or above them."""
+    around = {
+        "/".join(parts[:end]) for parts in (folder.split("/") for folder in folders) for end in range(1, len(parts) + 1)
+    }
+    for folder in sorted(around):
+        with suppress(OSError):  # the folders above the data need not be readable
+            if root.filesystem.get_file_info(f"{folder}/_delta_log").type == fs.FileType.Directory:
+                raise _delta_table(root.at(folder))
+
+
+def _delta_table(place: Place) -> DataError:
+    return DataError(f"{place} is a Delta table, whose folder also holds deleted rows: export it as Parquet")
 
 
 def not_parquet(place: Place) -> DataError:
@@ -71,21 +111,22 @@ def _walk(root: Place, pattern: Sequence[str]) -> list[FileEntry]:
 
     depth = pattern.index("**") if "**" in pattern else len(pattern)
     level = [root.info()]
+    _refuse_delta_tables(root, [root.path, root.resolved().path])
     for part in pattern[:depth]:
         folders = (each.path for each in level if each.type == fs.FileType.Directory)
-        level = [
-            each for folder in folders for each in entries(folder, False) if fnmatch.fnmatchcase(each.base_name, part)
-        ]
+        level = [each for folder in folders for each in entries(folder, False)]
+        if log_folder := next((each for each in level if each.base_name == "_delta_log"), None):
+            raise _delta_table(root.at(posixpath.dirname(log_folder.path)))
+        level = [each for each in level if fnmatch.fnmatchcase(each.base_name, part)]
     files = []
     for start in level:
         for info in [start] if start.is_file else entries(start.path, True):
             names = info.path[len(root.path) :].strip("/").split("/")
-            hidden = any(name.startswith(".") or (name.startswith("_") and "=" not in name) for name in names)
             if "_delta_log" in names:
-                raise DataError(f"{root} is a Delta table, whose folder also holds deleted rows: export it as Parquet")
-            if info.is_file and not hidden and _matches(names, pattern):
+                raise _delta_table(root.at(info.path.partition("/_delta_log")[0]))
+            if info.is_file and not _is_hidden(names) and _matches(names, pattern):
                 pairs = (map(unquote, name.split("=", 1)) for name in names[:-1] if "=" in name)
-                hive = {key: None if value == "__HIVE_DEFAULT_PARTITION__" else value for key, value in pairs}
+                hive = {key: None if value in _NULL_KEYS else value for key, value in pairs}
                 files.append(FileEntry(root.at(info.path), info.size, info.mtime_ns, hive))
     return files
 

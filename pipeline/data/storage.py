@@ -4,7 +4,6 @@ import os
 import posixpath
 import re
 import threading
-import uuid
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
@@ -15,10 +14,12 @@ from urllib.parse import parse_qsl, unquote
 import pyarrow as pa
 from pyarrow import fs
 
+from pipeline.data.leftovers import partial_name, sweep
 from pipeline.errors import ConfigError, DataError, JobError, UnavailableError, brief
 
 Result = TypeVar("Result")
 ANSWER_SECONDS = 15
+MOST_COPIED_BYTES = 5 * 10**9
 _TRANSIENT = re.compile(
     r"NETWORK_CONNECTION|curlCode|SLOW_DOWN|UNAVAILABLE|INTERNAL_FAILURE|TIMEOUT|status 5\d\d|imed out|onnect"
 )
@@ -58,25 +59,41 @@ class Place:
             transient = self.scheme and isinstance(error, OSError) and _TRANSIENT.search(str(error))
             raise (UnavailableError if transient else kind)(f"cannot {verb} {self}: {brief(error)}") from None
 
+    def resolved(self) -> "Place":
+        """Without symbolic links."""
+        return self if self.scheme else self.at(os.path.realpath(self.path).replace(os.sep, "/"))
+
     @contextmanager
     def written_whole(self) -> Iterator[Any]:
-        """A stream whose content takes this name only if the block ends without an error."""
-        folder, name = posixpath.split(self.path)
-        partial = posixpath.join(folder, f".{name[:100]}.{uuid.uuid4().hex[:12]}.partial")
+        """A stream whose content takes this name, or that of the file it links to, only if the block ends well."""
+        folder, name = posixpath.split(path := self.resolved().path)
+        partial = posixpath.join(folder, partial_name(name))
         with self.explained("write", ConfigError):
             if not self.scheme:
+                if os.path.exists(self.path) and not os.path.isfile(self.path):
+                    raise ConfigError(f"cannot write {self}: it is a pipe, a device or a folder, and no regular file")
                 self.filesystem.create_dir(folder)
+                sweep(folder)
             try:
                 with self.filesystem.open_output_stream(partial, compression=None) as stream:
                     yield stream
                 if not self.scheme:
                     with open(partial, "rb+") as file:
                         os.fsync(file.fileno())
-                self.filesystem.move(partial, self.path)
+                self._move(partial, path)
             except BaseException:
                 with suppress(OSError):
                     self.filesystem.delete_file(partial)
                 raise
+
+    def _move(self, source: str, target: str) -> None:
+        """An object store moves by one copy request, which has a limit, or cannot move at all."""
+        if not self.scheme or self.filesystem.get_file_info(source).size <= MOST_COPIED_BYTES:
+            with suppress(NotImplementedError):
+                self.filesystem.move(source, target)
+                return
+        fs.copy_files(source, target, self.filesystem, self.filesystem)
+        self.filesystem.delete_file(source)
 
 
 def locate(location: str | os.PathLike[str]) -> Place:

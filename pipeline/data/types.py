@@ -47,6 +47,17 @@ def is_spark_vector(kind: Any) -> bool:
     return bool(types.is_struct(kind)) and {field.name for field in kind} == set(SPARK_VECTOR.names)
 
 
+def is_sparse_vector(kind: Any) -> bool:
+    """Spark's form, or that without its `type` and perhaps its `size`."""
+    fields = {field.name: field.type for field in kind} if types.is_struct(kind) else {}
+    if fields.keys() - {"size"} != {"indices", "values"}:
+        return is_spark_vector(kind)
+    indices, values = fields["indices"], fields["values"]
+    return (
+        is_list(indices) and is_list(values) and types.is_integer(indices.value_type) and is_number(values.value_type)
+    )
+
+
 def kind_of(arrow_type: Any) -> str:
     """One of number, category, vector, null, or unusable."""
     kind = plain(arrow_type)
@@ -56,7 +67,7 @@ def kind_of(arrow_type: Any) -> str:
         return "number"
     if is_text(kind) or is_bytes(kind):  # older writers store strings as bytes
         return "category"
-    return "vector" if is_spark_vector(kind) or (is_list(kind) and is_number(kind.value_type)) else "unusable"
+    return "vector" if is_sparse_vector(kind) or (is_list(kind) and is_number(kind.value_type)) else "unusable"
 
 
 def common_type(kinds: Collection[Any]) -> Any | None:
@@ -64,7 +75,9 @@ def common_type(kinds: Collection[Any]) -> Any | None:
     kinds = {plain(kind) for kind in kinds if kind_of(kind) != "null"}
     if len(kinds) <= 1:
         kind = next(iter(kinds), pa.null())
-        return pa.large_string() if types.is_string_view(kind) else kind
+        if is_sparse_vector(kind) and not is_spark_vector(kind):
+            return SPARK_VECTOR
+        return {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}.get(kind, kind)
     if all(map(is_text, kinds)) or all(is_text(kind) or is_bytes(kind) for kind in kinds):
         return pa.large_string() if all(map(is_text, kinds)) else pa.large_binary()
     if all(map(is_number, kinds)):
@@ -72,7 +85,7 @@ def common_type(kinds: Collection[Any]) -> Any | None:
             return pa.float64()
         return pa.from_numpy_dtype(np.result_type(*(kind.to_pandas_dtype() for kind in kinds)))
     if all(kind_of(kind) == "vector" for kind in kinds):
-        return SPARK_VECTOR if any(map(is_spark_vector, kinds)) else pa.large_list(pa.float64())
+        return SPARK_VECTOR if any(map(is_sparse_vector, kinds)) else pa.large_list(pa.float64())
     try:
         return pa.unify_schemas([pa.schema([("x", kind)]) for kind in kinds], promote_options="permissive")[0].type
     except pa.ArrowException:
@@ -95,7 +108,8 @@ def cast(array: Any, target: Any, exact: bool = False) -> Any:
         if is_list(array.type):
             dense = [pa.repeat(1, len(array)), pa.nulls(len(array)), pa.nulls(len(array)), array]
         else:
-            dense = [array.field(name) for name in target.names]
+            absent = {"type": pa.repeat(0, len(array)), "size": pa.nulls(len(array))}
+            dense = [array.field(name) if name in array.type.names else absent[name] for name in target.names]
         children = [child.cast(field.type) for child, field in zip(dense, target, strict=True)]
         return pa.StructArray.from_arrays(children, fields=list(target), mask=array.is_null())
     if types.is_boolean(array.type) and types.is_float16(target):

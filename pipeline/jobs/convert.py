@@ -4,14 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import pyarrow.parquet as pq
-from pyarrow import fs
 
 from pipeline.convert.dialect import find_dialect
 from pipeline.convert.libsvm import looks_like_libsvm, read_libsvm
 from pipeline.convert.source import open_source
 from pipeline.convert.table import read_table
+from pipeline.data.outputs import output_place
 from pipeline.data.storage import locate
-from pipeline.errors import ConfigError
 
 HEAD_LINES, HEAD_LETTERS = 300, 4 << 20
 
@@ -31,11 +30,8 @@ def convert(
     keep_names: bool,
     zero_based: bool,
 ) -> dict[str, Any]:
-    source, target = open_source(locate(location), encoding), locate(output)
-    if output.endswith("/") or target.info().type == fs.FileType.Directory:
-        target = target / (source.place.path.rpartition("/")[2].removesuffix(".gz") + ".parquet")
-    if str(target) == str(source.place):
-        raise ConfigError(f"the output {target} would replace the input")
+    source = open_source(locate(location), encoding)
+    target = output_place(output, source.place.path.rpartition("/")[2].removesuffix(".gz") + ".parquet", [source.place])
     with source.lines() as text:
         head = text.readlines(HEAD_LETTERS)[: HEAD_LINES + (skip_rows or 0)]
     if form == "libsvm" or (form is None and separator is None and looks_like_libsvm(head)):

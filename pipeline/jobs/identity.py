@@ -56,6 +56,8 @@ def _corrections(config: Config, dataset: Dataset, tuned: bool) -> dict[str, Any
     periods = [name for name, each in dataset.columns.items() if each.period and not each.index and name not in named]
     if periods and not data.features:
         marks["periods left out"] = periods
+    if bare := [name for name, each in dataset.columns.items() if each.bare_sparse and name not in named]:
+        marks |= {} if data.features else {"bare sparse vectors are features": bare}
     searched = tuned and ("class_weight" in config.tune.grid if config.tune.grid else config.model.type == "lda")
     if config.model.probability and (config.model.class_weight or searched):
         marks["probabilities respect class weights"] = True

@@ -1,8 +1,7 @@
 """The quick checks that come before any training."""
 
-import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -97,9 +96,13 @@ def _see(files: list[File]) -> None:
         file.require_unchanged()
 
 
+class _Enough(Exception):
+    """Ends a write that was only a trial."""
+
+
 def _try_writing(folder: Place) -> None:
-    probe = folder / f".probe-{uuid.uuid4().hex}"
-    with probe.written_whole():
-        pass
-    with probe.explained("write", ConfigError):
-        probe.filesystem.delete_file(probe.path)
+    """The probe never takes its name, so nothing stays of it."""
+    with suppress(_Enough), (folder / "probe").written_whole() as stream:
+        stream.write(b"probe")
+        stream.close()
+        raise _Enough

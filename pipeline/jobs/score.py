@@ -8,15 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
-from pyarrow import fs
 
 from pipeline.cluster.connect import open_engine
 from pipeline.config.schema import Config
 from pipeline.data.chunks import Batch, Chunk, Span
 from pipeline.data.listing import list_files
-from pipeline.data.storage import locate
-from pipeline.errors import ConfigError
+from pipeline.data.outputs import output_place
+from pipeline.data.writers import table_writer
 from pipeline.evaluate.drift import drift_of, warn_of
 from pipeline.evaluate.explain import reasons
 from pipeline.evaluate.testing import TestRows
@@ -37,28 +35,21 @@ log = logging.getLogger(__name__)
 
 
 def predict(model_uri: str, source: str, output: str, config: Config, progress: Listener) -> dict[str, Any]:
-    dataset, target = open_for_scoring(source, config.data, allow_empty=True), locate(output)
-    if output.endswith("/") or target.info().type == fs.FileType.Directory:
-        target = target / "predictions.parquet"
-    inside = f"{target}".startswith(f"{locate(source)}/") and not target.path.rpartition("/")[2].startswith(("_", "."))
-    if inside or str(target) in {str(file.place) for file in list_files(source)}:
-        raise ConfigError(f"the output {target} would {'become part of' if inside else 'replace'} the input")
+    dataset = open_for_scoring(source, config.data, allow_empty=True)
+    target = output_place(output, "predictions.parquet", (file.place for file in list_files(source)), source)
     model = _open_model(model_uri, config)
     ids = config.data.id or [name for name in model.ids if dataset.find(name) in dataset.columns]
     if len(ids) < len(model.ids) and not config.data.id:
         log.warning("%s lacks some of the model's id columns, %s", source, list(model.ids))
     roles = scoring_roles(dataset, model.preprocessor.inputs, None, ids)
-    scorer = _Scorer(model, roles, Split.for_scoring(dataset, config.data), config.predict.reasons)
+    id_types = [dataset.columns[name].extension_type for name in roles.ids]
+    scorer = _Scorer(model, roles, Split.for_scoring(dataset, config.data), config.predict.reasons, id_types)
     empty, sample, predicted = scorer.batch(1, Batch(roles.schema.empty_table(), (Span(dataset.files[0], 0, 0),)))
 
-    with (
-        open_engine(config.cluster) as engine,
-        target.written_whole() as stream,
-        pq.ParquetWriter(stream, empty.schema) as writer,
-    ):
+    with table_writer(target, empty.schema) as write, open_engine(config.cluster) as engine:
         chunks = scoring_chunks(engine, dataset, roles, model.preprocessor)
         for done, part in enumerate(engine.stream(_predict_chunk, chunks, scorer, engine.threads_for(len(chunks))), 1):
-            writer.write_table(part.table)
+            write(part.table)
             sample, predicted = sample + part.sample, predicted + part.predicted
             progress(Event("chunk", done, total=len(chunks)))
     warn_of(drift := drift_of(model, sample) + task_of(model).drift(model, predicted))
@@ -107,6 +98,7 @@ class _Scorer:
     roles: Roles
     split: Split
     reasons: int
+    id_types: list[Any]  # where an id's is an extension, such as a UUID
 
     def batch(self, threads: int, batch: Batch) -> _Predictions:
         model, columns = self.model, columns_of(batch.table, self.roles.inputs)
@@ -114,10 +106,17 @@ class _Scorer:
         outputs = (plain := model.outputs(scores)) | {"prediction": label_array(model, plain["prediction"])}
         outputs |= {"reasons": reasons(model, X, scores, self.reasons, threads)} if self.reasons else {}
         return _Predictions(
-            with_ids(pa.table(outputs), batch.table.select(self.roles.ids)),
+            with_ids(pa.table(outputs), self._ids(batch)),
             RowSample.of(batch, np.arange(len(batch)), columns, self.roles.row_bytes),
             task_of(model).unlabelled(model, scores),
         )
+
+    def _ids(self, batch: Batch) -> Any:
+        ids = batch.table.select(self.roles.ids)
+        for at, kind in enumerate(self.id_types):
+            if kind is not None:
+                ids = ids.set_column(at, ids.column_names[at], kind.wrap_array(ids[at].cast(kind.storage_type)))
+        return ids
 
 
 def _predict_chunk(chunk: Chunk, scorer: _Scorer, threads: int) -> _Predictions:

@@ -111,13 +111,14 @@ class NumberEncoder(Encoder):
 
 class VectorEncoder(NumberEncoder):
     def propose(self, column: dataset.Column) -> Input:
-        return Vector(column.name, column.growable_size or 1, growable=bool(column.growable_size))
+        size = max(column.growable_size, column.least_size())
+        return Vector(column.name, size or 1, growable=bool(size))
 
     def accepts(self, arrow_type: Any) -> bool:
         return kind_of(arrow_type) == "vector"
 
     def read(self, array: Any, spec: Vector) -> Column:
-        return spec.resized(vectors(array, spec.name, spec.growable))
+        return spec.resized(vectors(array, spec.name, spec.growable, spec.size))
 
 
 class CalendarEncoder(NumberEncoder):

@@ -141,18 +141,20 @@ def _roles(
     sparse = False
     for at, spec in enumerate(inputs):
         if isinstance(spec, Vector):
-            size, own_bytes, thin = _peek(dataset, schema.field(spec.name), spec.growable)
+            size, own_bytes, thin = _peek(
+                dataset, schema.field(spec.name), spec.growable, 0 if find_sizes else spec.size
+            )
             row_bytes, sparse = row_bytes + own_bytes, sparse or thin
             if find_sizes and not spec.growable:
                 inputs[at] = replace(spec, size=max(size, 1))
     return Roles(tuple(inputs), label, weight, tuple(ids), schema, row_bytes, sparse)
 
 
-def _peek(dataset: Dataset, field: Any, growable: bool) -> tuple[int, float, bool]:
+def _peek(dataset: Dataset, field: Any, growable: bool, size: int) -> tuple[int, float, bool]:
     """A vector column's size, its bytes for each row and whether it is sparse, from its first rows that have any."""
 
     def look(batch: Batch) -> tuple[int, float, bool]:
-        X = vectors(batch.table[field.name], field.name, growable)
+        X = vectors(batch.table[field.name], field.name, growable, size)
         return X.shape[1], 2 * size_in_bytes(X) / len(batch) if is_sparse(X) else 8.0 * X.shape[1], is_sparse(X)
 
     for file in dataset.files if kind_of(field.type) == "vector" else ():

@@ -6,16 +6,16 @@ run counts as alive while its heartbeat is fresh.
 
 import logging
 import os
-import socket
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 import psutil
 from filelock import FileLock, Timeout
 
 import pipeline
+from pipeline.data.leftovers import machine
 from pipeline.errors import UnavailableError
 from pipeline.home import home
 from pipeline.track.store import Store
@@ -26,15 +26,8 @@ DEAD_AFTER_SECONDS = 90
 log = logging.getLogger(__name__)
 
 
-def _machine() -> str:
-    """Process ids mean the same only within one host and, on Linux, one namespace."""
-    with suppress(OSError):
-        return f"{socket.gethostname()} {os.readlink('/proc/self/ns/pid')}"
-    return socket.gethostname()
-
-
 def owner_tags(job: str) -> dict[str, str]:
-    tags = {"job": job, "version": pipeline.__version__, "machine": _machine(), "heartbeat": int(time.time())}
+    tags = {"job": job, "version": pipeline.__version__, "machine": machine(), "heartbeat": int(time.time())}
     tags |= {"pid": os.getpid(), "pid_started": psutil.Process().create_time()}
     return {PREFIX + key: str(value) for key, value in tags.items()}
 
@@ -68,7 +61,7 @@ def settle_runs(store: Store, experiment_id: str, job: str, own: Any = None) -> 
 
 
 def _alive(tags: dict[str, str]) -> bool:
-    if tags.get(PREFIX + "machine") != _machine():
+    if tags.get(PREFIX + "machine") != machine():
         return time.time() - float(tags.get(PREFIX + "heartbeat", 0)) < DEAD_AFTER_SECONDS
     try:
         process = psutil.Process(int(tags[PREFIX + "pid"]))

@@ -1,0 +1,59 @@
+"""A table as Parquet, or as text where the file's name says so."""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from pyarrow import csv, types
+
+from pipeline.data.storage import Place
+from pipeline.data.types import is_bytes, is_text
+
+_TEXT_NAME = re.compile(r"\.(csv|tsv)(\.gz)?$", re.IGNORECASE)
+# A spreadsheet would run a cell that begins so. A plain number may keep its sign.
+_FORMULA, _NUMBER = r"^\s*[=+\-@]|^[\t\r\n]", r"^[+\-]?[0-9]+(\.[0-9]+)?$"
+
+
+@contextmanager
+def table_writer(target: Place, schema: Any) -> Iterator[Callable[[Any], None]]:
+    """Gives the function that appends a table."""
+    with target.written_whole() as stream:
+        if not (text := _TEXT_NAME.search(target.path)):
+            with pq.ParquetWriter(stream, schema) as writer:
+                yield writer.write_table
+            return
+        options = csv.WriteOptions(delimiter="\t" if text[1].lower() == "tsv" else ",")
+        with (
+            pa.CompressedOutputStream(stream, "gzip") if text[2] else nullcontext(stream) as sink,
+            csv.CSVWriter(sink, _as_cells(schema.empty_table()).schema, write_options=options) as writer,
+        ):
+            yield lambda table: writer.write_table(_as_cells(table))
+
+
+def _as_cells(table: Any) -> Any:
+    return pa.table(list(map(_cells, table.columns)), _inert(pa.array(table.column_names)).to_pylist())
+
+
+def _cells(column: Any) -> Any:
+    kind = column.type
+    if types.is_nested(kind):
+        return pa.array([json.dumps(value, ensure_ascii=False) for value in column.to_pylist()], pa.string())
+    if isinstance(kind, pa.BaseExtensionType) or is_bytes(kind) or types.is_fixed_size_binary(kind):
+        column = pa.array(map(_spelled, column.to_pylist()), pa.string())
+    return _inert(column.cast(pa.string())) if is_text(column.type) else column
+
+
+def _spelled(value: Any) -> str | None:
+    return (
+        value.decode(errors="backslashreplace") if isinstance(value, bytes) else None if value is None else str(value)
+    )
+
+
+def _inert(text: Any) -> Any:
+    runs = pc.and_not(pc.match_substring_regex(text, _FORMULA), pc.match_substring_regex(text, _NUMBER))
+    return pc.if_else(runs, pc.binary_join_element_wise("'", text, ""), text)
