@@ -1,5 +1,6 @@
 """The failures that a user can act on, each with its exit code."""
 
+import re
 import signal
 from typing import Any
 
@@ -18,6 +19,10 @@ class ConfigError(JobError, ValueError):
 
 class DataError(JobError, ValueError):
     exit_code = 3
+
+
+class DamagedModelError(DataError):
+    """A stored model that nothing can load."""
 
 
 class NotConvergedError(JobError):
@@ -43,6 +48,18 @@ class Stopped(BaseException):
         super().__init__(f"stopped by {signal.Signals(number).name}")
         self.exit_code = 128 + number
         self.result: dict[str, Any] = {}
+
+
+def full_disk(error: BaseException | None) -> UnavailableError | None:
+    """Libraries report a full disk in many ways, and often as the cause of something else."""
+    top = error
+    while error is not None:
+        if re.search(r"No space left on device|disk is full|Disk quota exceeded", str(error)):
+            found = UnavailableError(f"the disk is full; free some space and run the job again ({brief(top or error)})")
+            found.result = getattr(top, "result", {})
+            return found
+        error = error.__cause__ or error.__context__
+    return None
 
 
 def brief(error: BaseException) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 from pipeline import secrets
 from pipeline.config.loading import config_of, load_config
 from pipeline.config.schema import Config
-from pipeline.errors import JobError
+from pipeline.errors import JobError, full_disk
 from pipeline.jsonable import finite
 from pipeline.track import borrowed_mlflow
 
@@ -71,6 +71,10 @@ class Job:
         try:
             with borrowed_mlflow():
                 return Result(job())
-        except JobError as error:
+        except Exception as error:
+            if full := full_disk(error):
+                raise full from error
+            if not isinstance(error, JobError):
+                raise
             error.args, error.result = (secrets.redact(str(error)),), dict(Result(error.result))
             raise

@@ -4,6 +4,7 @@ import logging
 import math
 import sys
 import time
+from contextlib import suppress
 from typing import Any
 
 from pipeline import secrets
@@ -29,7 +30,8 @@ class _Lines(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         level = "" if record.levelno < logging.WARNING else f"{record.levelname.lower()}: "
         text = "".join(letter if letter.isprintable() else " " for letter in secrets.redact(record.getMessage()))
-        print(f"{time.strftime('%H:%M:%S')} {level}{text}", file=sys.stderr)
+        with suppress(OSError):  # a log that cannot be written is no reason to lose the job
+            print(f"{time.strftime('%H:%M:%S')} {level}{text}", file=sys.stderr)
 
 
 class Console:

@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 import pipeline
-from pipeline.cli.outcome import Session, leave, stop_on_signals
+from pipeline.cli.outcome import Session, leave, occupy_closed_streams, stop_on_signals
 from pipeline.track import use_defaults
 
 Result = dict[str, Any]
@@ -29,7 +29,8 @@ def cli() -> None:
 
     \b
     Exit codes: 0 done or skipped, 1 a fault in the program, 2 bad usage or config, 3 bad data,
-    4 not converged, 5 under a promotion floor, 75 worth a retry, 130 and 143 stopped by a signal.
+    4 not converged, 5 under a promotion floor, 74 the result could not be printed, 75 worth a retry,
+    130 and 143 stopped by a signal.
     """
 
 
@@ -76,7 +77,7 @@ def check(session: Session, settings: Sequence[str]) -> Result:
 @click.argument("output")
 @overrides
 def predict(session: Session, model: str, source: str, output: str, settings: Sequence[str]) -> Result:
-    """Score Parquet to one Parquet file, in input order."""
+    """Score Parquet to one Parquet or CSV file, in input order."""
     config = session.config(settings)
     from pipeline.jobs import score
 
@@ -184,6 +185,7 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
+    occupy_closed_streams()
     gc.set_threshold(50_000)  # importing MLflow and Dask otherwise spends a second collecting nothing
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name from the data must not fail in an ASCII locale

@@ -16,10 +16,11 @@ import click
 from pipeline import secrets
 from pipeline.cli.console import Console
 from pipeline.cli.summary import summary
-from pipeline.errors import JobError, Stopped
+from pipeline.errors import JobError, Stopped, UnavailableError, full_disk
 from pipeline.jsonable import finite
 
 GRACE_SECONDS = 10
+LOST_RESULT = 74
 
 
 class Session:
@@ -57,25 +58,47 @@ class Session:
             usage = f"\n{error.ctx.get_usage()}" if error.ctx else ""
             return self._fail(error.format_message() + usage, 2, {})
         except (JobError, Stopped) as error:
-            return self._fail(str(error), error.exit_code, error.result)
+            known = error if isinstance(error, UnavailableError | Stopped) else full_disk(error) or error
+            return self._fail(str(known), known.exit_code, error.result)
         except MemoryError:
             return self._fail("out of memory: lower cascade.max_rows, or run on workers with more", 1, {})
         except Exception as error:
+            if full := full_disk(error):
+                return self._fail(str(full), full.exit_code, {})
             print(secrets.redact(traceback.format_exc()), file=sys.stderr)
             return self._fail(f"a fault in svm-pipeline: {type(error).__name__}: {error}", 1, {})
-        if isinstance(result, dict):
-            self._print(result)
-        return 0
+        return 0 if not isinstance(result, dict) or self._print(result) else LOST_RESULT
 
     def _fail(self, message: str, code: int, partial: dict[str, Any]) -> int:
-        print(f"error: {secrets.redact(message)}", file=sys.stderr)
+        _complain(secrets.redact(message))
         if self.as_json or "status" in partial:
             self._print({"status": "failed", **partial, "error": message, "exit_code": code})
         return code
 
-    def _print(self, result: dict[str, Any]) -> None:
+    def _print(self, result: dict[str, Any]) -> bool:
         result = secrets.redacted(finite(result))
-        print(json.dumps(result) if self.as_json else "\n".join(summary(result, self._carried)))
+        try:
+            print(json.dumps(result) if self.as_json else "\n".join(summary(result, self._carried)), flush=True)
+        except OSError as error:
+            _complain(f"the command has run, but its result cannot be written to standard output: {error.strerror}")
+            return False
+        return True
+
+
+def _complain(message: str) -> None:
+    with suppress(OSError):
+        print(f"error: {message}", file=sys.stderr, flush=True)
+
+
+def occupy_closed_streams() -> None:
+    """The next file to be opened would take a closed stream's number, and get what libraries print.
+
+    Standard output is given a file that cannot be written, so that losing the result is still an error.
+    """
+    for number, (name, mode) in enumerate([("stdin", os.O_RDONLY), ("stdout", os.O_RDONLY), ("stderr", os.O_WRONLY)]):
+        if getattr(sys, name) is None:
+            os.dup2(os.open(os.devnull, mode), number)
+            setattr(sys, name, os.fdopen(number, "w" if number else "r", closefd=False))
 
 
 def stop_on_signals() -> None:
@@ -109,9 +132,9 @@ def stop_on_signals() -> None:
 
 def leave(code: int) -> NoReturn:
     """A normal exit would wait for threads that are deep in compiled code, and spend a second on tearing down."""
-    with suppress(OSError):
-        sys.stdout.flush()
-        sys.stderr.flush()
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError):
+            stream.flush()
     for child in sys.modules["multiprocessing"].active_children() if "multiprocessing" in sys.modules else ():
         child.kill()
     if code <= 128:
