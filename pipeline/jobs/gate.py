@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pipeline.config.schema import Promotion
-from pipeline.errors import ConfigError, DataError
+from pipeline.errors import ConfigError, DamagedModelError, DataError
 from pipeline.evaluate.drift import Drift, drift_of
 from pipeline.evaluate.skill import Skill
 from pipeline.jobs.assessing import Assessed
@@ -51,8 +51,14 @@ def challenge(setup: Setup, ready: Ready, ours: Assessed, champion: int, load: C
             return Verdict(False, f"its test rows are its training rows, so version {champion} stays", drift)
         target, metric = task.rival_target(rival, ready.target, metric)
         theirs = replace(ready.test, by=()).score(rival, target, partial(task.summarise, target))
+    except DamagedModelError as error:  # it serves nobody, so any model with skill is better
+        log.warning("the champion cannot be loaded: %s", error)
+        if ours.skill is not None and ours.skill <= Skill.NONE:
+            return Verdict(False, f"version {champion} is damaged, but this one {task.skill_words[ours.skill]}", drift)
+        return Verdict(True, f"version {champion} is damaged", drift)
     except (DataError, ConfigError) as error:
         reason = f"version {champion} cannot be scored on the current test rows ({error}); `promote` overrides"
+        log.warning("%s", reason)
         return Verdict(False, reason, drift)
     drift = merged(drift, test_drift(drift_of(rival, theirs.sample) + task.drift(rival, theirs.summary)))
     promoted, reason = _compare(task, ours, metric, f"version {champion}", rival, theirs.summary)

@@ -6,7 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from pipeline.config.schema import Mlflow
-from pipeline.errors import ConfigError, DataError
+from pipeline.errors import ConfigError, DamagedModelError, DataError
+from svm_core.stored import files
 from svm_core.stored.files import ModelFileError, load_model
 from svm_core.stored.model import Model
 
@@ -28,12 +29,15 @@ def model_folder(uri: str, settings: Mlflow) -> Iterator[Path]:
 def read_model(folder: Path, name: str) -> Model:
     """Only the model's data is read. The code that travels with it is not run."""
     data = next((each for each in (folder / "data" / "model", folder) if (each / "model.json").is_file()), None)
+    if data is None and (any(folder.glob("code/svm_model_*")) or (folder / "data" / "model").is_dir()):
+        raise DamagedModelError(f"the model {name} is damaged or incomplete: it has no model.json")
     if data is None:
         raise ConfigError(f"{name} does not hold a model made by svm-pipeline")
     try:
         return load_model(data)
     except ModelFileError as error:
-        raise DataError(str(error).replace(f"in {data}", name)) from None
+        kind = DamagedModelError if isinstance(error, files.DamagedModelError) else DataError
+        raise kind(str(error).replace(f"in {data}", name)) from None
 
 
 def open_model(uri: str, settings: Mlflow) -> Model:

@@ -1,5 +1,6 @@
 """A model on disk: `model.json` and `arrays.npz`, with no pickle. docs/format.md describes both."""
 
+import hashlib
 import json
 import zipfile
 from collections.abc import Mapping
@@ -27,6 +28,18 @@ _INPUT_KEYS = {"size": 1, "categories": (), "other": False, "null": False, "grow
 
 class ModelFileError(ValueError):
     """The folder does not hold a model that this code can read."""
+
+
+class DamagedModelError(ModelFileError):
+    """No code could."""
+
+
+def _digest(description: dict[str, Any], folder: Path) -> str:
+    """Of the arrays' bytes and the description's values, so that its layout may change."""
+    with open(folder / "arrays.npz", "rb") as file:
+        digest = hashlib.file_digest(file, "sha256")
+    digest.update(json.dumps(json.loads(json.dumps(description)), sort_keys=True).encode())
+    return digest.hexdigest()
 
 
 def format_version_of(model: Model) -> int:
@@ -62,6 +75,7 @@ def save_model(model: Model, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     present: dict[str, Any] = {name: array for name, array in arrays.items() if array is not None}
     np.savez(folder / "arrays.npz", allow_pickle=False, **present)
+    description["digest"] = _digest(description, folder)
     (folder / "model.json").write_text(json.dumps(description, indent=1, allow_nan=False), "utf-8")
     if model.profile:
         (folder / "profile.json").write_text(json.dumps(model.profile), "utf-8")
@@ -77,14 +91,16 @@ def load_model(folder: Path) -> Model:
                 f"the model in {folder} has format version {description['format_version']}, newer than the "
                 f"{FORMAT_VERSION} that this release reads: upgrade svm-pipeline"
             )
+        if (digest := description.pop("digest", None)) is not None and digest != _digest(description, folder):
+            raise ValueError("its files were changed after it was saved")
         with open(folder / "arrays.npz", "rb") as file, np.load(file, allow_pickle=False) as archive:
             model = _build(description, dict(archive))
         profile = folder / "profile.json"
         return replace(model, profile=json.loads(profile.read_text("utf-8"))) if profile.exists() else model
     except ModelFileError:
         raise
-    except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
-        raise ModelFileError(
+    except (OSError, ValueError, KeyError, TypeError, AttributeError, EOFError, zipfile.BadZipFile) as error:
+        raise DamagedModelError(
             f"the model in {folder} is damaged or incomplete ({type(error).__name__}: {error})"
         ) from error
 
