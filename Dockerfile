@@ -7,6 +7,8 @@ COPY pyproject.toml constraints.txt README.md ./
 COPY svm_core svm_core
 COPY pipeline pipeline
 COPY conf conf
+# The font is for Chinese, Japanese and Korean names in plots.
+RUN apt-get update && apt-get install -y --no-install-recommends fonts-noto-cjk && rm -r /var/lib/apt/lists/*
 RUN pip install --no-cache-dir --constraint constraints.txt '.[server]' \
     && rm -r svm_core pipeline build \
     && useradd --create-home --uid 1000 svm \

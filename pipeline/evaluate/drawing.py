@@ -1,16 +1,20 @@
 """What all the pictures share."""
 
-import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import matplotlib as mpl
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.font_manager import fontManager, get_font
+from matplotlib.text import Text
 
+FONT = "DejaVu Sans"
 _STYLE: Any = {
+    "font.family": FONT,
     "text.parse_math": False,  # names come from the data, and a $ in one is not a formula
     "axes.formatter.use_mathtext": False,
     "axes.spines.top": False,
@@ -21,16 +25,33 @@ _STYLE: Any = {
 
 @contextmanager
 def picture(path: Path, width: float, height: float) -> Iterator[Figure]:
-    with mpl.rc_context(_STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
+    with mpl.rc_context(_STYLE):
         yield (figure := Figure((width, height), dpi=110, layout="constrained"))
+        for text in figure.findobj(Text):
+            if others := set(map(_family_with, text.get_text())) - {FONT, None}:
+                text.set_fontfamily([FONT, *sorted(map(str, others))])
         path.parent.mkdir(parents=True, exist_ok=True)
         figure.savefig(path, pil_kwargs={"compress_level": 2})
+
+
+@cache
+def _family_with(letter: str) -> str | None:
+    """An installed font that can draw it."""
+    if letter.isascii():
+        return FONT
+    plain = (font for font in fontManager.ttflist if font.style == "normal" and "Last Resort" not in font.name)
+    for font in sorted(plain, key=lambda font: (font.name != FONT, "Sans" not in font.name, font.name)):
+        with suppress(OSError, RuntimeError):
+            if get_font(font.fname).get_char_index(ord(letter)):
+                return font.name
+    return None
 
 
 def caption(value: Any, most: int = 24) -> str:
     text = " ".join("".join(letter if letter.isprintable() else " " for letter in str(value)).split()) or "(blank)"
     text = text if len(text) <= most else f"{text[: most - 9]}\N{HORIZONTAL ELLIPSIS}{text[-8:]}"
+    # Without a font, code points still tell names apart, which boxes do not.
+    text = "".join(letter if _family_with(letter) else f"\\u{ord(letter):04x}" for letter in text)
     return f" {text}" if text.startswith("_") else text  # a legend hides names that start with an underscore
 
 
