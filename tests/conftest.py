@@ -78,7 +78,9 @@ def cli(capfd):
 
 
 @pytest.fixture
-def train(cli, name):
+def train(cli, name, tracking):
+    """`tracking` points MLflow's own functions at the same store."""
+
     def call(data, *settings, code=0, command="train"):
         return cli(
             command,

@@ -1,6 +1,7 @@
 """A finished job's result, kept with its run so that the same job can be skipped and still give it."""
 
 import json
+import logging
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -16,10 +17,11 @@ from pipeline.track.run import Run
 
 LONG_FIELDS = ("drift", "slices")  # a tag holds only 5,000 letters, so these are files of the run
 _STEPS = ("level_", "round_", "epoch_", "newton_", "rung_", "pair")
+log = logging.getLogger(__name__)
 
 
-def record(run: Run, result: dict[str, Any]) -> dict[str, Any]:
-    """Mark the run as complete. Returns the result, with the place of its plots."""
+def record(run: Run, result: dict[str, Any], champion: int | None) -> dict[str, Any]:
+    """Save the result, which was decided against this `champion`. Returns it with the place of its plots."""
     if files := [key for key in LONG_FIELDS if result.get(key)]:
         with tempfile.TemporaryDirectory() as folder:
             for key in files:
@@ -27,7 +29,7 @@ def record(run: Run, result: dict[str, Any]) -> dict[str, Any]:
             run.log_folder(Path(folder))
     run.store.patiently(run.flush)
     short = {key: value for key, value in result.items() if key not in files} | ({"files": files} if files else {})
-    run.set_tags(converged="true", result=json.dumps(finite(short)))
+    run.set_tags(converged="true", result=json.dumps(finite(short | {"champion": champion})))
     return result | {"plots": _plots(run.artifact_uri)}
 
 
@@ -40,6 +42,12 @@ def earlier_result(setup: Setup, job: str) -> dict[str, Any] | None:
         version = registry.version(result["model_version"])
         if version is None or version.run_id != run.info.run_id:
             continue
+        champion = result.pop("champion", result["model_version"])
+        if run.info.status != "FINISHED":
+            log.warning("finishing the run %s, which was interrupted as it ended", run.info.run_id)
+            with setup.store.lock(registry.name):
+                registry.carry_out(result["model_version"], result["promoted"], result["promotion_reason"], champion)
+            client.set_terminated(run.info.run_id, "FINISHED")
         with tempfile.TemporaryDirectory() as folder:
             for key in result.pop("files", ()):
                 result[key] = json.loads(

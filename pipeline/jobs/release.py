@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.errors import JobError
+from pipeline.errors import DamagedModelError, JobError
 from pipeline.evaluate.drift import warn_of
+from pipeline.jobs import finished
 from pipeline.jobs.assessing import Assessed
 from pipeline.jobs.gate import Verdict, challenge
 from pipeline.jobs.models import read_model
@@ -24,37 +25,41 @@ VERIFIED_ROWS = 200
 log = logging.getLogger(__name__)
 
 
-def release(run: Run, setup: Setup, ready: Ready, assessed: Assessed, failed: str, description: str) -> dict[str, Any]:
-    """`failed` says which of the user's conditions the model does not meet."""
+def release(
+    run: Run, setup: Setup, ready: Ready, assessed: Assessed, failed: str, description: str, fields: dict[str, Any]
+) -> dict[str, Any]:
+    """The job's result, with these `fields`. `failed` says which of the user's conditions the model does not meet.
+
+    The decision is saved with the run before an alias moves, so that the next run can carry out an interrupted one.
+    """
     store, registry = run.store, Registry(run.store, setup.config.mlflow.model_name)
     model_id = log_model(run, assessed.model, partial(_verify, assessed.model, ready.prepared))
     with store.lock(registry.name):
-        version = store.patiently(lambda: registry.register(run.id, model_id, description))
-        if approximation := assessed.model.about.get("approximation"):
-            store.patiently(
-                lambda: store.client.set_model_version_tag(registry.name, str(version), "approximation", approximation)
-            )
         while True:
             verdict = Verdict(True, "there was no champion", [])
             if (champion := store.patiently(lambda: registry.alias(CHAMPION))) is not None:
                 verdict = challenge(setup, ready, assessed, champion, partial(_load, registry, champion))
             if store.patiently(lambda: registry.alias(CHAMPION)) == champion:  # else another machine moved it meanwhile
                 break
-        promoted, reason = verdict.promoted and not failed, failed or verdict.reason
-        store.patiently(lambda: (registry.promote if promoted else registry.challenge)(version, reason))
+        approximation = assessed.model.about.get("approximation")
+        tags = {"approximation": approximation} if approximation else {}
+        version = store.patiently(lambda: registry.register(run.id, model_id, description, tags))
+        wins, reason = verdict.promoted and not failed, failed or verdict.reason
+        result = {"status": "trained", "run_id": run.id, "model_uri": registry.uri(version), "model_version": version}
+        result |= {"promoted": wins, "promotion_reason": reason, "drift": verdict.drift}
+        result |= {"approximation": approximation or False} if setup.config.compact.agreement else {}
+        result = finished.record(run, result | fields, champion)
+        result["promoted"] = store.patiently(lambda: registry.carry_out(version, wins, reason, champion))
     warn_of(verdict.drift)
-    log.info("version %d of %s is the %s: %s", version, registry.name, "champion" if promoted else "challenger", reason)
-    return {
-        "model_uri": registry.uri(version),
-        "model_version": version,
-        "promoted": promoted,
-        "promotion_reason": reason,
-        "drift": verdict.drift,
-    } | ({"approximation": approximation or False} if setup.config.compact.agreement else {})
+    alias = "champion" if result["promoted"] else "challenger"
+    log.info("version %d of %s is the %s: %s", version, registry.name, alias, reason)
+    return result
 
 
 def _load(registry: Registry, version: int) -> Model:
     with downloaded(registry.store, registry.uri(version), patient=True) as folder:
+        if not any(folder.iterdir()):
+            raise DamagedModelError(f"the files of {registry.uri(version)} are gone")
         return read_model(folder, registry.uri(version))
 
 

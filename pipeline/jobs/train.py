@@ -33,6 +33,7 @@ def train(config: Config, progress: Listener, tuned: bool = False, client: Any =
             store.once(lambda: settle_runs(store, experiment_id, job))
             if not config.force and (earlier := store.once(lambda: finished.earlier_result(setup, job))):
                 log.info("nothing has changed since the run %s; force=true trains again", earlier["run_id"])
+                Checkpoints(setup.checkpoints, job).remove()
                 return earlier
             checkpoints = Checkpoints(setup.checkpoints, job)
             with open_run(store, experiment_id, job, describing.run_name(config)) as run:
@@ -71,7 +72,7 @@ def _train(
     run: "Run", setup: Setup, checkpoints: Checkpoints, progress: Listener, tuned: bool
 ) -> tuple[dict[str, Any], str]:
     """The result, and which of the user's conditions the model does not meet."""
-    from pipeline.jobs import assessing, describing, finished, fitting, gate, release
+    from pipeline.jobs import assessing, describing, fitting, gate, release
 
     if checkpoints.resumed:
         log.info("resuming from %s", checkpoints.place)
@@ -92,12 +93,7 @@ def _train(
     description = describing.description(setup, fitted.config, ready, assessed, metrics)
     run.describe(describing.run_name(fitted.config, ready), description)
     failed = "; ".join(filter(None, [fitted.shortfall, *gate.failed_floors(setup.config.promotion, metrics)]))
-    result = {
-        "status": "trained",
-        "run_id": run.id,
-        **release.release(run, setup, ready, assessed, failed, description),
-    }
-    result |= {"converged": True, "resumed": checkpoints.resumed} | fitted.extras
-    result |= setup.task.result(assessed.model, ready.target)
-    result |= {"slices": assessed.slices} if setup.config.evaluate.by else {}
-    return finished.record(run, result) | {"metrics": metrics}, failed
+    fields = {"converged": True, "resumed": checkpoints.resumed} | fitted.extras
+    fields |= setup.task.result(assessed.model, ready.target)
+    fields |= {"slices": assessed.slices} if setup.config.evaluate.by else {}
+    return release.release(run, setup, ready, assessed, failed, description, fields) | {"metrics": metrics}, failed

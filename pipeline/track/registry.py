@@ -34,8 +34,15 @@ def log_model(run: Run, model: Model, verify: Callable[[Path], None]) -> str:
     with downloaded(store, f"models:/{model_id}", patient=True) as folder:
         verify(folder)
     store.patiently(lambda: client.finalize_logged_model(model_id, "READY"))
-    store.patiently(lambda: client.log_outputs(run.id, [LoggedModelOutput(model_id, 0)]))
+    store.patiently(lambda: _link(client, run.id, model_id))
     return str(model_id)
+
+
+def _link(client: Any, run_id: str, model_id: str) -> None:
+    """A call whose answer was lost may have taken effect."""
+    outputs = client.get_run(run_id).outputs
+    if not outputs or all(each.model_id != model_id for each in outputs.model_outputs):
+        client.log_outputs(run_id, [LoggedModelOutput(model_id, 0)])
 
 
 @contextmanager
@@ -61,7 +68,7 @@ class Registry:
     def uri(self, version: int) -> str:
         return f"models:/{self.name}/{version}"
 
-    def register(self, run_id: str, model_id: str, description: str) -> int:
+    def register(self, run_id: str, model_id: str, description: str, tags: dict[str, str]) -> int:
         if self._record() is None:
             try:
                 self.client.create_registered_model(self.name)
@@ -74,7 +81,7 @@ class Registry:
                 made[0]
                 if made
                 else self.client.create_model_version(
-                    self.name, f"models:/{model_id}", run_id, description=description, model_id=model_id
+                    self.name, f"models:/{model_id}", run_id, tags, description=description, model_id=model_id
                 )
             ).version
         )
@@ -89,6 +96,17 @@ class Registry:
     def record_decision(self, version: int, decision: str, reason: str) -> None:
         for key, value in (("promotion", decision), ("promotion_reason", reason)):
             self.client.set_model_version_tag(self.name, str(version), key, value[:5000])
+
+    def carry_out(self, version: int, wins: bool, reason: str, champion: int | None) -> bool:
+        """A decision that was made against this champion. Returns whether the version is now the champion."""
+        record, current = self.version(version), self.alias(CHAMPION)
+        if record is None or record.tags.get("promotion") == "rolled back":
+            return False
+        if current == version or (wins and current == champion):
+            self.promote(version, reason)
+            return True
+        self.challenge(version, f"version {current} became the champion meanwhile" if wins else reason)
+        return False
 
     def challenge(self, version: int, reason: str) -> None:
         self.record_decision(version, "not promoted", reason)

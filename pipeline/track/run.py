@@ -36,6 +36,7 @@ class Run:
         self.artifact_uri: str = info.artifact_uri
         self._queue: deque[Metric] = deque()
         self._pair_steps = 0
+        self._child: str | None = None  # while one is open
         self._sending = threading.Lock()
         self._closed = threading.Event()
         threading.Thread(target=self._keep_sending, daemon=True).start()
@@ -86,15 +87,16 @@ class Run:
         self, name: str, params: Mapping[str, Any], metrics: list[tuple[str, float, int]], error: str | None
     ) -> None:
         client, now = self.store.client, int(time.time() * 1000)
-        tags = {"mlflow.parentRunId": self.id} | ({PREFIX + "error": error} if error else {})
-        child = self.store.patiently(
+        # With an owner, the next job closes it if this one is killed.
+        tags = owner_tags("candidate") | {"mlflow.parentRunId": self.id} | ({PREFIX + "error": error} if error else {})
+        entries = [Metric(key, value, now, step) for key, value, step in metrics if math.isfinite(value)]
+        settings = [Param(key, param_text(value)) for key, value in params.items()]
+        self._child = child = self.store.patiently(
             lambda: client.create_run(self.experiment_id, tags=tags, run_name=name[:250])
         ).info.run_id
-        entries = [Metric(key, value, now, step) for key, value, step in metrics if math.isfinite(value)]
-        self.store.patiently(
-            lambda: client.log_batch(child, entries, [Param(key, param_text(value)) for key, value in params.items()])
-        )
+        self.store.patiently(lambda: client.log_batch(child, entries, settings))
         self.store.patiently(lambda: client.set_terminated(child, "FAILED" if error else "FINISHED"))
+        self._child = None
 
     def flush(self) -> None:
         with self._sending:
@@ -107,6 +109,8 @@ class Run:
         self._closed.set()
         if error:
             self.store.client.set_tag(self.id, PREFIX + "error", secrets.redact(error)[:5000])
+        if self._child:
+            self.store.client.set_terminated(self._child, status)
         self.flush()
         self.store.client.set_terminated(self.id, status)
 
