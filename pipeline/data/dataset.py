@@ -23,6 +23,7 @@ from pipeline.errors import DataError
 from svm_core.stored.columns import plain_name
 from svm_core.threads import run_each
 
+HEADER = b"svm_pipeline.header"  # of a field that `convert` renamed: its name in the text
 _INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 
 
@@ -75,6 +76,7 @@ class Column:
     categorical: bool = False  # in pandas, whatever the type of its values
     period: bool = False  # in pandas: a time, stored as an integer
     growable_size: int = 0
+    header: str | None = None  # in the text that it was converted from, if that differs
 
     @property
     def kind(self) -> str:
@@ -194,6 +196,7 @@ def _columns(layouts: list[tuple[Shape, list[File]]]) -> dict[str, Column]:
             column.categorical |= note == "categorical"
             column.period |= note == "period"
             column.growable_size = max(column.growable_size, int((each.metadata or {}).get(GROWABLE_SIZE, 0)))
+            column.header = column.header or (each.metadata or {}).get(HEADER, b"").decode(errors="replace") or None
             names.add(each.name)
     for column in columns.values():
         lacking = (files[0] for (_, files), names in zip(layouts, present, strict=True) if column.name not in names)

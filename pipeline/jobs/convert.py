@@ -49,5 +49,7 @@ def convert(
         for batch in batches:
             writer.write_batch(batch)
             rows += len(batch)
-    columns = {field.name: "sparse vector" if field.metadata else str(field.type) for field in schema}
+    columns = {
+        field.name: "sparse vector" if form == "libsvm" and field.metadata else str(field.type) for field in schema
+    }
     return {"status": "converted", "format": form, "rows": rows, "output": str(target), "columns": columns}

@@ -76,6 +76,7 @@ def training_roles(dataset: Dataset, data: Data, labelled: bool = True, calendar
             inputs.append(ENCODERS[column.kind].propose(column))
     if not inputs:
         raise DataError(f"{dataset.location} has no column that can be a feature")
+    inputs = [replace(spec, header=dataset.columns[spec.name].header) for spec in inputs]
     roles = _roles(dataset, inputs, data.label if labelled else None, data.weight, data.id, find_sizes=True)
     return replace(roles, asked=bool(data.features))
 

@@ -59,8 +59,14 @@ def _needs_scipy(model: Model) -> bool:
 
 def signature_of(model: Model) -> ModelSignature:
     """Inputs are `any`, and the model checks them: MLflow's `double` refuses integers, its `long` nulls, and its
-    `string` the category dtype, so no typed signature accepts the frame that a model was trained from."""
-    inputs = [ColSpec(AnyType(), spec.name) for spec in model.preprocessor.inputs]
+    `string` the category dtype, so no typed signature accepts the frame that a model was trained from.
+
+    MLflow drops the columns that it does not know, so one that `convert` renamed is optional under both its names.
+    """
+    specs = model.preprocessor.inputs
+    names = {spec.name: not spec.header for spec in specs}
+    names |= {spec.header: False for spec in specs if spec.header and spec.header not in names}
+    inputs = [ColSpec(AnyType(), name, required) for name, required in names.items()]
     outputs = [ColSpec(_LABEL_TYPES.get(model.label_type, "integer"), "prediction")]
     outputs += [ColSpec("double", name) for name in model.output_names[1:]]
     return ModelSignature(Schema(list(inputs)), Schema(list(outputs)))

@@ -127,7 +127,7 @@ def _build(description: dict[str, Any], arrays: Mapping[str, Array]) -> Model:
 
 def _input(description: dict[str, Any]) -> Input:
     kind = KINDS[description["kind"]]
-    values: dict[str, Any] = description | {"categories": tuple(description["categories"])}
+    values: dict[str, Any] = {"header": None} | description | {"categories": tuple(description["categories"])}
     return kind(**{each.name: values[each.name] for each in fields(kind)})
 
 

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date, datetime
 from functools import cached_property
 from typing import Any, ClassVar
@@ -19,6 +19,7 @@ NULL_REFUSED = "has a missing value, and preprocess.missing is 'error'"
 @dataclass(frozen=True)
 class Input(ABC):
     name: str
+    header: str | None = field(default=None, kw_only=True, compare=False)  # its name before `convert` changed that
 
     kind: ClassVar[str]  # as stored
     noun: ClassVar[str]  # what each row must hold
