@@ -1,6 +1,7 @@
 """Seeded data for the tests, and the public data sets where they are present."""
 
 import os
+import re
 from pathlib import Path
 
 import numpy as np
@@ -94,3 +95,10 @@ def curved(rows, features=5, seed=0, noise=0.3):
     draw = np.random.default_rng(seed)
     X = draw.normal(size=(rows, features))
     return X, X[:, 0] + np.sin(2 * X[:, 1]) + noise * draw.normal(size=rows)
+
+
+def blocks(page, language):
+    """A page's examples."""
+    found = re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    assert found
+    return found

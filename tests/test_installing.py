@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 
 from tests.processes import free_port, http, listening, wait_until
-from tests.samples import ROOT, messy, write
+from tests.samples import ROOT, blocks, frame_of, messy, noisy, write
 
 pytestmark = pytest.mark.slow
 
@@ -54,6 +54,14 @@ def test_the_command_works_outside_the_checkout(processes, tmp_path, name, sourc
         place / "bin" / "svm-pipeline", "demo", f"mlflow.model_name={name}", "--json", env=environment
     )
     assert job.finish()["metrics"]["test_accuracy"] > 0.97
+
+    write(frame_of(*noisy(300)), tmp_path / "data" / "part-0.parquet")
+    environment["MLFLOW_TRACKING_URI"] = f"sqlite:///{tmp_path}/mlflow.db"
+    for block in [*blocks("README.md", "python"), *blocks("docs/python.md", "python")] if source == "wheel" else ():
+        check = "result.converged" if "Job(" in block else "model.converged_"
+        subprocess.run(
+            [place / "bin" / "python", "-c", f"{block}assert {check}"], cwd=tmp_path, env=environment, check=True
+        )
 
 
 def test_mlflow_serves_a_model_from_its_requirements_alone(train, processes, tmp_path):

@@ -13,15 +13,9 @@ import pandas as pd
 import pytest
 
 from tests.processes import ask, free_port, listening, wait_until
-from tests.samples import ROOT, frame_of, noisy, payments_table, write
+from tests.samples import ROOT, blocks, payments_table, write
 
 pytestmark = pytest.mark.slow
-
-
-def blocks(page, language):
-    found = re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
-    assert found
-    return found
 
 
 def customers(rows, seed):
@@ -52,6 +46,10 @@ def test_getting_started(processes, tmp_path):
     service = [sys.executable, "-c", *blocks(page, "python")]
     assert "[200 rows x 2 columns]" in subprocess.check_output(service, cwd=tmp_path, env=environment, text=True)
 
+    processes.job("export", "models:/churn@champion", "churn.onnx", env=environment).finish()
+    example = blocks("docs/export.md", "python")[0] + "print(prediction[0])"
+    assert subprocess.check_output([sys.executable, "-c", example], cwd=tmp_path, text=True) == "no\n"
+
 
 def test_the_guarded_nightly_job(processes, tmp_path):
     page, environment = "docs/getting-started.md", os.environ | {"SVM_PIPELINE_HOME": str(tmp_path / "home")}
@@ -65,16 +63,6 @@ def test_the_guarded_nightly_job(processes, tmp_path):
     flags = pd.read_parquet(tmp_path / "flags.parquet")[today["outcome"] == "fraud"]
     assert (flags["prediction"] == "fraud").mean() == pytest.approx(0.8, abs=0.1)
     assert flags["reasons"].map(lambda reasons: reasons[0]["column"]).mode()[0] == "amount"
-
-
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
-def test_the_python_examples_converge(page, tmp_path):
-    write(frame_of(*noisy(300)), tmp_path / "data" / "part-0.parquet")
-    environment = os.environ | {"MLFLOW_TRACKING_URI": f"sqlite:///{tmp_path}/mlflow.db"}
-    for block in blocks(page, "python"):
-        subprocess.run(
-            [sys.executable, "-c", f"{block}assert model.converged_"], cwd=tmp_path, env=environment, check=True
-        )
 
 
 def test_the_cron_entry_speaks_only_when_something_is_wrong(tmp_path):
