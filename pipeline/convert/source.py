@@ -1,37 +1,33 @@
 """A text file as a stream of UTF-8, however it was compressed and encoded."""
 
 import bz2
-import codecs
 import gzip
 import io
 import logging
 import lzma
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from typing import Any
 
-from charset_normalizer import from_bytes
+import chardet
 from pyarrow import fs
 
+from pipeline.convert.formats import binary_problem, text_problem
 from pipeline.data.storage import Place
 from pipeline.errors import ConfigError, DataError, brief
 
-_OPENERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh91AY": bz2.open, b"\xfd7zXZ": lzma.open}
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8-sig",
-}
-_NOT_TEXT = {
-    b"PAR1": "is already Parquet",
-    b"PK\x03\x04": "is a spreadsheet or a zip file: save it as CSV",
-    b"\xd0\xcf\x11\xe0": "is a spreadsheet: save it as CSV",
-}
+_OPENERS: dict[bytes, Any] = {rb"\x1f\x8b": gzip.open, rb"BZh\d1AY": bz2.open, rb"\xfd7zXZ": lzma.open}
+_MARKED = ["utf-8-sig", "utf-16", "utf-32"]
+_UNICODE = [*_MARKED, "utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"]
+_WESTERN = ["cp1252", "iso8859-1"]
+_OTHERS = [
+    *("cp1250", "cp1251", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257", "cp874", "cp866", "koi8-r", "koi8-u"),
+    *("iso8859-2", "iso8859-5", "iso8859-6", "iso8859-7", "cp932", "euc_jis_2004", "gb18030", "big5hkscs", "cp949"),
+]
+_SAMPLE_BYTES = 1 << 16
 BLOCK_BYTES = 4 << 20
 log = logging.getLogger(__name__)
 
@@ -46,8 +42,7 @@ class Source:
         with self.place.explained("read"), self.place.filesystem.open_input_file(self.place.path) as file:
             head = file.read(8)
             file.seek(0)
-            head = b"BZh91AY" if head[:3] == b"BZh" and head[4:7] == b"1AY" else head
-            opener = next((each for magic, each in _OPENERS.items() if head.startswith(magic)), None)
+            opener = next((each for magic, each in _OPENERS.items() if re.match(magic, head)), None)
             try:
                 yield opener(file) if opener else file
             except (EOFError, zlib.error, lzma.LZMAError) as error:
@@ -71,37 +66,41 @@ def open_source(place: Place, encoding: str | None) -> Source:
     source = Source(place)
     with source.raw() as raw:
         head = raw.read(4096)
-    if problem := next((text for magic, text in _NOT_TEXT.items() if head.startswith(magic)), None):
+    if problem := binary_problem(head):
         raise DataError(f"{place} {problem}")
-    marked = next((name for mark, name in _MARKS.items() if head.startswith(mark)), None)
     try:
         if encoding:
             "".encode(encoding)
     except LookupError:
         raise ConfigError(f"--encoding {encoding} is not a known encoding") from None
-    return replace(source, encoding=marked or encoding or _guess_encoding(source, head))
+    found = _detect(head if encoding or b"\0" in head else _foreign_lines(source))
+    if found in _MARKED or not encoding:
+        encoding = found or "utf-8"
+        if b"\0" in head and not encoding.startswith(("utf-16", "utf-32", "utf-8-sig")):
+            raise DataError(f"{place} has NUL bytes, so it is not a text file, or is damaged")
+        if encoding not in _UNICODE:
+            log.warning(
+                "%s is not UTF-8, and is read as %s; if its letters come out wrong, give --encoding", place, found
+            )
+    source = replace(source, encoding=encoding)
+    with source.lines() as text:
+        if problem := text_problem(text.read(_SAMPLE_BYTES)):
+            raise DataError(f"{place} {problem}")
+    return source
 
 
-def _guess_encoding(source: Source, head: bytes) -> str:
-    """The whole file is tried, since its first foreign letter may be on its last line."""
-    for name, zeros in (("utf-16-le", head[1::2]), ("utf-16-be", head[::2])):
-        if zeros.count(0) > 0.6 * len(zeros):
-            return name
-    if b"\0" in head:
-        raise DataError(f"{source.place} has NUL bytes, so it is not a text file, or is damaged")
-    decoder = codecs.getincrementaldecoder("utf-8")()
+def _foreign_lines(source: Source) -> bytes:
+    """The first lines that are not ASCII, wherever they are: a file's only accent may be on its last line."""
+    sample = b""
     with source.raw() as raw:
-        try:
-            while block := raw.read(BLOCK_BYTES):
-                decoder.decode(block)
-            return "utf-8"
-        except UnicodeDecodeError:
-            foreign = b"\n".join(line for line in block.splitlines() if not line.isascii())[: 1 << 16]
-    # Accents among ASCII letters are most likely Windows' Western page. Runs of high bytes are another script.
-    runs = sum(a > 127 and b > 127 for a, b in pairwise(foreign)) > sum(a > 127 for a in foreign) / 3
-    best = from_bytes(foreign).best() if runs else None
-    guess = best.encoding if best else "latin-1" if set(foreign) & {0x81, 0x8D, 0x8F, 0x90, 0x9D} else "cp1252"
-    log.warning(
-        "%s is not UTF-8, and is read as %s; if its letters come out wrong, give --encoding", source.place, guess
-    )
-    return guess
+        while len(sample) < _SAMPLE_BYTES and (block := raw.read(BLOCK_BYTES)):
+            if not block.isascii():
+                sample += b"".join(line for line in block.splitlines(keepends=True) if not line.isascii())
+    return sample
+
+
+def _detect(sample: bytes) -> str | None:
+    # A few lone accents fit any code page, and chardet then reads `£5` as Thai. Other scripts come in runs.
+    runs = [len(run) for run in re.findall(rb"[\x80-\xff]+", sample[:_SAMPLE_BYTES])]
+    candidates = _UNICODE + _WESTERN + (_OTHERS if sum(runs) > 1.5 * len(runs) else [])
+    return chardet.detect(sample, include_encodings=candidates, compat_names=False, prefer_superset=True)["encoding"]
