@@ -4,6 +4,7 @@ import io
 import logging
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -76,5 +77,18 @@ def _parse(text: str) -> tuple[Matrix, Array]:
     from sklearn.datasets import load_svmlight_file  # a second to import, which a CSV file need not wait for
 
     plain = text.replace("\N{NO-BREAK SPACE}", " ").replace("\N{MINUS SIGN}", "-").replace("\x1a", "")
-    X, y = load_svmlight_file(io.BytesIO(plain.encode()), zero_based=True)
+    try:
+        X, y = load_svmlight_file(io.BytesIO(plain.encode()), zero_based=True)
+    except ValueError:  # it takes indices only in rising order
+        ordered = "\n".join(map(_in_order, plain.split("\n")))
+        X, y = load_svmlight_file(io.BytesIO(ordered.encode()), zero_based=True)
     return X, y
+
+
+def _in_order(line: str) -> str:
+    words = line.partition("#")[0].split()
+    pairs = sorted((int(word.partition(":")[0]), word) for word in words[1:] if not word.startswith("qid:"))
+    for (index, _), (following, _) in pairwise(pairs):
+        if index == following:
+            raise ValueError(f"the index {index} is given twice")
+    return " ".join(words[:1] + [word for _, word in pairs])

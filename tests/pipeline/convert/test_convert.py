@@ -106,7 +106,7 @@ def test_what_is_ambiguous_asks_for_an_option(convert, content, message, options
         (gzip.compress(PLAIN.encode() * 50, mtime=0)[:-20], "incomplete"),
         (b"PK\x03\x04", "spreadsheet"),
         ("1 1:2\n-1 2:x\n", "line 2"),
-        ("1 2:1 1:1\n", "line 1"),
+        ("1 2:1 1:1 2:3\n", "index 2 is given twice"),
     ],
     ids=range(11),
 )
