@@ -1,5 +1,7 @@
 """Decides each text column's type from all of its values, and converts them. It asks where it would have to guess."""
 
+import logging
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -29,8 +31,12 @@ MISSING = [
     "\N{EN DASH}",
     "\N{EM DASH}",
 ]
-_UNITS = "$€£¥₹%"
+UNITS = "$€£¥₹%"
 _GAPS = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\N{RIGHT SINGLE QUOTATION MARK}"
+_COMMON_MARK = {";": ","}  # by separator; a point with any other
+_LONG = rf"^[-+]?(\d[.,{_GAPS}]?){{16}}"
+_SURE_COMMA = rf"^[-+]?0,\d\d|,0|\d[.{_GAPS}]\d{{3}},|,\d+[eE]"  # no list of numbers is written so
+log = logging.getLogger(__name__)
 
 
 def _number_pattern(mark: str) -> str:
@@ -58,9 +64,9 @@ def _without_missing(values: Any) -> Any:
 
 def _bare(values: Any) -> Any:
     """Without a currency or percent sign, and with every way of writing a minus as a minus."""
-    if not _any(pc.match_substring_regex(values, f"[{_UNITS}(\N{MINUS SIGN}]|-$")):
+    if not _any(pc.match_substring_regex(values, f"[{UNITS}(\N{MINUS SIGN}]|-$")):
         return values
-    values = pc.replace_substring_regex(values, f"[{_GAPS}]?[{_UNITS}][{_GAPS}]?", "")
+    values = pc.replace_substring_regex(values, f"[{_GAPS}]?[{UNITS}][{_GAPS}]?", "")
     values = pc.replace_substring(values, "\N{MINUS SIGN}", "-")
     return pc.replace_substring_regex(values, r"^\((.*)\)$|^([\d.,]+)-$", r"-\1\2")
 
@@ -80,6 +86,12 @@ class Profile:
     only: dict[str, tuple[int, str]] = field(default_factory=dict)  # a value that needs this decimal mark
     either: tuple[int, str] | None = None  # a value whose meaning depends on the mark
     stray: tuple[int, str] | None = None
+    sure_comma: bool = False
+    code: tuple[int, str] | None = None  # 12E3
+    # By the decimal mark that is assumed:
+    fractions: set[str] = field(default_factory=set)
+    long: dict[str, tuple[int, str]] = field(default_factory=dict)  # a value with too many digits for a float
+    huge: set[str] = field(default_factory=set)  # and too many for an integer
 
     def see(self, values: Any, first_row: int) -> None:
         self.filled += len(values) - values.null_count
@@ -103,10 +115,33 @@ class Profile:
         self.either = self.either or _first(values, pc.and_(marked, pc.and_(point, comma)), first_row)
         self.whole = self.whole and not _any(pc.match_substring_regex(bare, "[eEiI]"))
         self.padded = self.padded or _any(pc.match_substring_regex(bare, r"^(0\d+|\d{19,})$"))
+        if numbers:
+            self._see_digits(values, bare, pc.and_not(comma, point), first_row)
         if bare is not raw:
-            self.units |= set(pc.unique(pc.replace_substring_regex(raw.filter(number), f"[^{_UNITS}]", "")).to_pylist())
+            self.units |= set(pc.unique(pc.replace_substring_regex(raw.filter(number), f"[^{UNITS}]", "")).to_pylist())
         elif numbers:
             self.units.add("")
+
+    def _see_digits(self, values: Any, bare: Any, needs_comma: Any, first_row: int) -> None:
+        """What would be lost, or misread, if these values became floats."""
+        if "," in self.only and not self.sure_comma:
+            self.sure_comma = _any(pc.match_substring_regex(bare.filter(needs_comma), _SURE_COMMA))
+        if not self.whole and not self.code:
+            self.code = _first(values, pc.match_substring_regex(bare, r"^\d+[eE]\d+$"), first_row)
+        any_long = _any(pc.match_substring_regex(bare, _LONG))
+        for mark, other in (".,", ",."):
+            if mark not in self.fractions and _any(pc.match_substring_regex(bare, rf"[{mark}]\d*[1-9]")):
+                self.fractions.add(mark)
+            if not any_long or mark in self.huge:
+                continue
+            digit = rf"(\d[{other}{_GAPS}]?)"
+            long = pc.match_substring_regex(bare, rf"^[-+]?({digit}{{17}}|9[{other}{_GAPS}]?{digit}{{15}})")
+            if found := _first(values, long, first_row):
+                self.long.setdefault(mark, found)
+                longest = bare.filter(pc.match_substring_regex(bare, rf"^[-+]?{digit}{{19}}")).to_pylist()
+                wholes = (re.sub(r"\D", "", each.partition(mark)[0])[:20] for each in longest)
+                if any(int(whole) >= 2**63 + (each[0] == "-") for whole, each in zip(wholes, longest, strict=True)):
+                    self.huge.add(mark)
 
     @property
     def numeric(self) -> bool:
@@ -122,7 +157,7 @@ class Profile:
                 )
             if len(self.units - {""}) > 1 or {"", "%"} <= self.units:
                 raise DataError(f"{where} mixes the units {sorted(self.units)}: correct it, or give --text {self.name}")
-            return pa.int64() if self.whole and not (self.only or self.either or "%" in self.units) else pa.float64()
+            return self._number_type(where, mark)
         if self.stray and self.numbers >= 0.7 * self.values and not self.padded:
             row, text = self.stray
             raise DataError(
@@ -137,6 +172,23 @@ class Profile:
             return pa.timestamp("us")
         return pa.string() if self.values or self.as_text else pa.null()
 
+    def _number_type(self, where: str, mark: str) -> Any:
+        if self.whole and "%" not in self.units:
+            if mark in self.long and mark not in self.fractions:  # ids, as a column with gaps writes them: 12.0
+                return pa.string() if mark in self.huge else pa.int64()
+            if not (self.only or self.either):
+                return pa.int64()
+        if example := self.long.get(mark):
+            doubt = "which has more digits than a float holds, so it is rounded"
+        elif example := None if self.only or self.either else self.code:
+            doubt = "which is read as a number with an exponent"
+        if example:
+            log.warning(
+                "%s has %r in data row %d, %s; if it is a code or an id, give --text %s",
+                *(where, example[1], example[0], doubt, self.name),
+            )
+        return pa.float64()
+
     def convert(self, values: Any, kind: Any, mark: str) -> Any:
         if kind == pa.string():
             return values
@@ -147,17 +199,32 @@ class Profile:
             return pc.utf8_lower(values).cast(kind) if kind == pa.bool_() else dates.parse(values, self.date_forms[0])
         values = pc.replace_substring_regex(_bare(values), rf"^\+|[{',' if mark == '.' else '.'}{_GAPS}]", "")
         values = pc.replace_substring(values, ",", ".") if mark == "," else values
+        if kind == pa.int64() and (self.only or self.either):
+            values = pc.replace_substring_regex(values, r"\.0*$", "")
+            values = pc.replace_substring_regex(values, "^-?$", "0")
         return pc.divide(values.cast(kind), 100.0) if "%" in self.units else values.cast(kind)
 
 
 def decimal_marks(source: str, profiles: list[Profile], separator: str, given: str | None) -> list[str]:
     """For each column: what the user said, else what its own values show, else what the other columns' do."""
     shown = {mark for profile in profiles if profile.numeric for mark in profile.only}
+    sure_comma = any(
+        profile.sure_comma or profile.units - {""} for profile in profiles if profile.numeric and "," in profile.only
+    )
     marks = []
     for profile in profiles:
         options = {given} if given else set(profile.only) or shown
         if not options and profile.either and "." in profile.either[1] and separator != ";":
             options = {"."}
+        borrowed = profile.either if profile.numeric and not given and not profile.only and len(shown) == 1 else None
+        if borrowed and shown == {","} and separator == "," and not sure_comma:
+            options = set()  # between commas, "1,2" is as likely a list
+        elif borrowed and shown != {_COMMON_MARK.get(separator, ".")}:
+            log.warning(
+                "%s: column %r has %r, which is read with the decimal mark %r of other columns; "
+                "if that is wrong, give --decimal",
+                *(source, profile.name, borrowed[1], *shown),
+            )
         if len(options) != 1 and profile.numeric and (example := profile.either or profile.only.get(",")):
             raise DataError(
                 f"{source}: column {profile.name!r} has {example[1]!r} in data row {example[0]}, and the file does not "
