@@ -23,7 +23,7 @@ FORMATS = [
         for time in ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
     ),
 ]
-_DATE_LIKE = r"^(\d{1,4}[-/. ]\w{1,9}[-/. ]\d{1,4}|\w{3,9} \d\d?, \d{4})([T ].*)?$"
+DATE_LIKE = r"^(\d{1,4}[-/. ]\w{1,9}[-/. ]\d{1,4}|\w{3,9} \d\d?, \d{4})([T ].*)?$"
 
 
 def parse(values: Any, form: str) -> Any:
@@ -34,7 +34,7 @@ def parse(values: Any, form: str) -> Any:
 
 def fitting(values: Any, forms: list[str]) -> list[str]:
     """Those of `forms` in which every value is a date."""
-    if not forms or not pc.all(pc.match_substring_regex(values, _DATE_LIKE), min_count=0).as_py():
+    if not forms or not pc.all(pc.match_substring_regex(values, DATE_LIKE), min_count=0).as_py():
         return []
     distinct, found = pc.unique(values.drop_null()), []
     for form in forms:

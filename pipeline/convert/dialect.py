@@ -1,15 +1,17 @@
 """Finds a table's separator and its header, below whatever a spreadsheet put above it."""
 
-import csv
+import logging
 import re
 from collections import Counter
 from dataclasses import dataclass
 
+from pipeline.convert.header import NUMBER, FirstRow, judge
+from pipeline.convert.records import records
 from pipeline.data.dataset import plain_name
 from pipeline.errors import ConfigError, DataError
 
 SEPARATORS = "\t;|, "
-_NUMBER = re.compile(r"[-+\N{MINUS SIGN}]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?")
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -22,14 +24,16 @@ class Dialect:
 
 def split(lines: list[str], separator: str) -> list[tuple[int, list[str]]]:
     """Each row that is not blank, with the number of lines read by its end."""
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    return [(reader.line_num, cells) for row in reader if any(cells := [cell.strip() for cell in row])]
+    return [
+        (record.start + len(record.lines) - 1, cells)
+        for record in records(lines, separator)
+        if any(cells := [cell.strip() for cell in record.cells])
+    ]
 
 
 def find_dialect(
     name: str, lines: list[str], separator: str | None, skip: int | None, header: bool | None, keep_names: bool
 ) -> Dialect:
-    csv.field_size_limit(1 << 30)
     if separator is not None and len(separator := separator.replace("\\t", "\t")) != 1:
         raise ConfigError(f"--separator must be one character, not {separator!r}")
     start = skip or 0
@@ -43,23 +47,57 @@ def find_dialect(
     width, at = _usual_width(rows)[0], 0
     if skip is None:  # a title or a note fills few of its row's cells
         at = next((at for at in range(len(rows)) if _starts_table(rows, at, width)), 0)
-    end, cells = rows[at]
+    if header is False and not _is_note(rows[0][1], width, [row for _, row in rows[at:]]):
+        at = 0
+    (end, cells), below = rows[at], [row for _, row in rows[at + 1 :]]
+    where, above = f"{name}, line {start + end}", rows[at - 1][0] if at else 0
+    if at:
+        log.warning(
+            "%s: the text above line %d is left out as a title; if it is part of the table, give --skip-rows %d",
+            *(name, start + above + 1, start),
+        )
+    if len(cells) == 1:
+        quoted = any(mark in cells[0] for mark in SEPARATORS if mark != " ")
+        fix = "remove the quotes around whole lines, or give --separator" if quoted else "give --separator"
+        log.warning("%s is read as only one column, %r: if it has more, %s", name, cells[0][:80], fix)
     if header is False:
-        names = [f"column_{number}" for number in range(1, len(cells) + 1)]
-        return Dialect(separator, start + (rows[at - 1][0] if at else 0), [], names)
-    if header is None and _is_data(cells, [row for _, row in rows[at + 1 :]]):
-        raise DataError(
-            f"{name}, line {start + end}: the first row looks like data, not names: give --no-header, or --header"
-        )
-    names = [
-        cell.lstrip("\N{BYTE ORDER MARK}") if keep_names else plain_name(cell.lstrip("\N{BYTE ORDER MARK}"))
-        for cell in cells
-    ]
-    if repeated := [each for each, count in Counter(names).items() if each and count > 1]:
-        raise DataError(
-            f"{name}, line {start + end}: two columns are named {repeated[0]!r}: rename one, or try --keep-names"
-        )
+        return Dialect(separator, start + above, [], [f"column_{number}" for number in range(1, len(cells) + 1)])
+    _check_quotes(name, lines[above:end], separator, start + above + 1, len(cells))
+    verdict = FirstRow.NAMES if header else judge(cells, below)
+    if verdict is FirstRow.DATA:
+        raise DataError(f"{where}: the first row looks like data, not names: give --no-header, or --header")
+    names = _names(where, cells, keep_names)
+    if verdict is FirstRow.UNCLEAR:
+        log.warning("%s is taken as the names; give --no-header if it is data, or --header if it is not", where)
     return Dialect(separator, start + end, cells, names)
+
+
+def _names(where: str, cells: list[str], keep_names: bool) -> list[str]:
+    written = [cell.lstrip("\N{BYTE ORDER MARK}") for cell in cells]
+    names = written if keep_names else list(map(plain_name, written))
+    if repeated := _repeated(written):
+        raise DataError(f"{where}: two columns are named {repeated!r}: rename one, or give --no-header if this is data")
+    if repeated := _repeated(names):
+        raise DataError(f"{where}: two columns are named {repeated!r}: rename one, or give --keep-names")
+    return names
+
+
+def _repeated(names: list[str]) -> str | None:
+    return next((each for each, count in Counter(names).items() if each and count > 1), None)
+
+
+def _check_quotes(name: str, lines: list[str], separator: str, start: int, width: int) -> None:
+    """A stray quote in the header would spoil a name, or make rows a part of one."""
+    *_, header = records(lines, separator, start)
+    if header.stray:
+        log.warning("%s, line %d: a quote does not enclose its name, and is kept as text", name, header.start)
+    elif len(header.lines) > 1 and all(line.count(separator) >= width - 1 for line in header.lines if line.strip()):
+        log.warning("%s, line %d: a quote makes one name of lines that look like rows", name, header.start)
+
+
+def _is_note(cells: list[str], width: int, table: list[list[str]]) -> bool:
+    """Above a table without a header, a row with gaps is data if what it has fits its columns."""
+    return len(cells) != width or judge(cells, table) is not FirstRow.DATA
 
 
 def _usual_width(rows: list[tuple[int, list[str]]]) -> tuple[int, float]:
@@ -75,11 +113,16 @@ def _separator(name: str, lines: list[str]) -> str:
     for separator in SEPARATORS:
         if rows := split(lines, separator):
             width, share = _usual_width(rows)
-            if width > 1 and (separator != " " or not scores):
+            if width > 1 and (separator != " " or not (scores or _is_prose(rows))):
                 scores[separator] = (round(share, 1) >= 0.5, share + (0.2 if separator != "," else 0), width)
     if scores:
         return max(scores, key=lambda separator: scores[separator])
     return ","
+
+
+def _is_prose(rows: list[tuple[int, list[str]]]) -> bool:
+    """One name over words, such as `town` over `New York`."""
+    return len(rows[0][1]) == 1 and not any(NUMBER.fullmatch(cell) for _, row in rows for cell in row)
 
 
 def _starts_table(rows: list[tuple[int, list[str]]], at: int, width: int) -> bool:
@@ -91,20 +134,12 @@ def _starts_table(rows: list[tuple[int, list[str]]], at: int, width: int) -> boo
         len(cells) < width
         and len(cells) <= 2
         and any(len(row) == width for _, row in rows[at + 1 :])
-        and not _is_data(rows[at + 1][1], [row for _, row in rows[at + 2 :]])
+        and judge(rows[at + 1][1], [row for _, row in rows[at + 2 :]]) is not FirstRow.DATA
     ):
         return False
     if filled >= usual - 1 and filled > min(1, usual - 1) and not (filled == 2 < usual and cells[0].endswith(":")):
         return True
     # A sparse row is a title only if a row of names follows it; otherwise it is a header with gaps.
     return not any(
-        sum(map(bool, row)) > filled and not any(map(_NUMBER.fullmatch, row)) for _, row in rows[at + 1 : at + 12]
+        sum(map(bool, row)) > filled and not any(map(NUMBER.fullmatch, row)) for _, row in rows[at + 1 : at + 12]
     )
-
-
-def _is_data(cells: list[str], below: list[list[str]]) -> bool:
-    numeric = [
-        at for at in range(len(cells)) if any(len(row) > at and _NUMBER.fullmatch(row[at]) for row in below[:50])
-    ]
-    named = [at for at in numeric if cells[at]]
-    return bool(named) and sum(bool(_NUMBER.fullmatch(cells[at])) for at in named) > 0.9 * len(named)

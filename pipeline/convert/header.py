@@ -1,0 +1,46 @@
+"""Whether a table's first row is names or data, judged by the rows below it."""
+
+import re
+from enum import Enum, auto
+
+from pipeline.convert.dates import DATE_LIKE
+from pipeline.convert.values import MISSING, UNITS
+
+NUMBER = re.compile(r"[-+\N{MINUS SIGN}]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?")
+_KINDS = [
+    NUMBER,
+    re.compile(rf"[-+(\s{UNITS}]*\d[\d.,'\s]*[-)\s{UNITS}]*"),
+    re.compile(rf"(?=.*\d){DATE_LIKE}"),
+    re.compile("true|false", re.IGNORECASE),
+]
+
+
+class FirstRow(Enum):
+    NAMES = auto()
+    DATA = auto()
+    UNCLEAR = auto()
+
+
+def judge(cells: list[str], below: list[list[str]]) -> FirstRow:
+    """A name stands out from its column, and a value is like the rest of it."""
+    below = [row for row in below if row != cells] or below  # a header may be repeated
+    columns = [[row[at] for row in below if at < len(row) and row[at]] for at in range(len(cells))]
+    alike, gaps = list[bool](), 0
+    for cell, column in zip(cells, columns, strict=True):
+        kinds = [kind for kind in _KINDS if any(map(kind.fullmatch, column[:50]))]
+        if kinds and cell.lower() in MISSING:
+            gaps += 1
+        elif kinds and cell:
+            # `25%` can name a column of plain numbers, so it is a value only among others with a sign.
+            signed = not all(NUMBER.fullmatch(each) or not _KINDS[1].fullmatch(each) for each in column[:50])
+            plain = NUMBER.fullmatch(cell)
+            alike.append(any(kind.fullmatch(cell) for kind in kinds if kind is not _KINDS[1] or signed or plain))
+    if alike:
+        share = sum(alike) / len(alike)
+        return FirstRow.DATA if share > 0.9 else FirstRow.UNCLEAR if share >= 0.5 else FirstRow.NAMES
+    named = [(cell, column) for cell, column in zip(cells, columns, strict=True) if cell]
+    recurring = sum(cell in column for cell, column in named)
+    apart = sum(cell not in column and len(set(column)) < len(column) for cell, column in named)
+    if recurring > len(named) / 2 or (recurring and not apart) or gaps > 1:
+        return FirstRow.DATA
+    return FirstRow.UNCLEAR
