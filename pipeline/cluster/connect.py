@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
-from importlib import import_module, metadata
 from typing import Any
 
 import dask
@@ -15,8 +14,7 @@ from pipeline.config.schema import Cluster
 from pipeline.errors import ConfigError, UnavailableError, brief
 from svm_core.threads import thread_count, usable_cores
 
-# Rows, arrays and compiled results cross between these, so they must match.
-SAME_VERSION = ("distributed", "numpy", "pyarrow")
+START_SECONDS = 120.0  # the least that local workers get to start
 _LOCAL_SETTINGS = {
     # Partitions go to disk by themselves. A paused worker would wait for ever for memory that Dask cannot free.
     "distributed.worker.memory.target": False,
@@ -44,29 +42,15 @@ def open_engine(cluster: Cluster, client: Any = None) -> Iterator[Engine]:
     """A caller's own `client` comes before the config, and stays open."""
     with ExitStack() as stack:
         if client is not None:
-            engine = Workers(client, cluster.timeout, usable_cores())
-            check_versions(client)
-            yield engine
+            yield Workers(client, cluster.timeout, usable_cores())
         elif cluster.address:
             client = _connect(cluster.address, cluster.timeout)
             stack.callback(_close, client)
             _hurry([client.scheduler_comm])
-            engine = Workers(client, cluster.timeout, usable_cores())
-            check_versions(client)
-            yield engine
+            yield Workers(client, cluster.timeout, usable_cores())
         elif cluster.workers:
             stack.enter_context(dask.config.set(_LOCAL_SETTINGS))
-            local = LocalCluster(
-                n_workers=cluster.workers,
-                threads_per_worker=1,
-                memory_limit=cluster.memory_limit or "auto",
-                host="127.0.0.1",
-                dashboard_address="127.0.0.1:0",
-                worker_dashboard_address="127.0.0.1:0",
-                scheduler_kwargs={"dashboard": False},
-                silence_logs=logging.CRITICAL,
-                preload=[f"{__package__}.preload"],
-            )
+            local = _start_local(cluster)
             stack.callback(_close, local)
             client = Client(local, set_as_default=False, direct_to_workers=True)
             stack.callback(_close, client)
@@ -74,7 +58,7 @@ def open_engine(cluster: Cluster, client: Any = None) -> Iterator[Engine]:
                 [client.scheduler_comm, *local.scheduler.client_comms.values(), *local.scheduler.stream_comms.values()]
             )
             # The root's solve runs here while the workers wait, so it may have as many cores as they do.
-            yield Workers(client, max(cluster.timeout, 60), min(cluster.workers, usable_cores()))
+            yield Workers(client, max(cluster.timeout, 60), min(cluster.workers, usable_cores()), foreign=False)
         else:
             yield stack.enter_context(closing(Threads()))
 
@@ -88,32 +72,26 @@ def ambient_engine(n_jobs: int | None) -> Iterator[Engine]:
         with closing(Threads(thread_count(n_jobs))) as engine:
             yield engine
         return
-    workers = Workers(client, Cluster().timeout, thread_count(n_jobs))
-    check_versions(client)
-    yield workers
+    yield Workers(client, Cluster().timeout, thread_count(n_jobs))
 
 
-def check_versions(client: Any) -> None:
-    def versions() -> dict[str, str | None]:
-        """Sent by value, since the other side may have another release of this package, or none."""
-        found: dict[str, str | None] = dict.fromkeys(("svm-pipeline", *libraries))
-        with suppress(ImportError, AttributeError):
-            found["svm-pipeline"] = release = import_module("pipeline").__version__
-            found["svm-pipeline"] = f"{release} (build {import_module('pipeline.cluster.build').source_digest()})"
-        for name in libraries:
-            with suppress(ImportError):
-                found[name] = metadata.version(name)
-        return found
-
-    libraries = SAME_VERSION
-    ours = versions()
-    everywhere = {"the scheduler": client.run_on_scheduler(versions)}
-    everywhere |= {f"worker {address}": found for address, found in client.run(versions).items()}
-    for where, theirs in everywhere.items():
-        for name, version in theirs.items():
-            if version != ours[name]:
-                has = f"has {name} {version}" if version else f"does not have {name}"
-                raise ConfigError(f"{where} {has}, and this job runs {ours[name]}: install the same version there")
+def _start_local(cluster: Cluster) -> LocalCluster:
+    seconds = max(cluster.timeout, START_SECONDS)
+    try:
+        return LocalCluster(
+            n_workers=cluster.workers,
+            threads_per_worker=1,
+            memory_limit=cluster.memory_limit or "auto",
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
+            worker_dashboard_address="127.0.0.1:0",
+            scheduler_kwargs={"dashboard": False},
+            silence_logs=logging.CRITICAL,
+            preload=[f"{__package__}.preload"],
+            death_timeout=seconds,
+        )
+    except TimeoutError:
+        raise UnavailableError(f"the local workers did not start within {seconds:g} s (cluster.timeout)") from None
 
 
 def _connect(address: str, timeout: float) -> Client:

@@ -1,26 +1,27 @@
 """Tasks on Dask worker processes, local or behind a running scheduler."""
 
-import asyncio
 import concurrent.futures as waiting
+import logging
 import pickle
 import time
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import suppress
 from typing import Any, TypeVar
+from weakref import WeakSet
 
 import cloudpickle
-from distributed import Client, KilledWorker
-from distributed.comm import CommClosedError
+from distributed import Client, futures_of
 
+from pipeline.cluster.calls import POLL_SECONDS, WORKER_SECONDS, ask, explained, require_connection, start
 from pipeline.cluster.engine import Engine
-from pipeline.errors import UnavailableError, brief
+from pipeline.cluster.roll import Member, Roll
+from pipeline.errors import UnavailableError
 from svm_core.threads import single_threaded_blas
 
 Result = TypeVar("Result")
-POLL_SECONDS = 0.25
-OUT_OF_MEMORY = "workers keep dying, probably for lack of memory: give them more, or lower cascade.max_rows"
+log = logging.getLogger(__name__)
 
 
 class Parcel:
@@ -60,35 +61,82 @@ def _apply(shared: Parcel, item: Parcel) -> Parcel:
 class Remote(Engine):
     """Tasks that keep no state. `workers.Workers` adds the partitions."""
 
-    def __init__(self, client: Client, timeout: float, driver_threads: int) -> None:
+    def __init__(self, client: Client, timeout: float, driver_threads: int, foreign: bool = True) -> None:
         super().__init__()
         self.client, self.timeout, self.driver_threads = client, timeout, driver_threads
-        self.width = sum(self.workers().values())
-        details = client.scheduler_info(n_workers=-1)["workers"].values()
-        self.memory = min(each["memory_limit"] or 4 << 30 for each in details) * len(details)
-        self.description = f"{len(details)} worker(s) with {self.width} thread(s)"
+        self._roll = Roll(client, timeout, foreign)
+        self._placed_by_dask: WeakSet[Any] = WeakSet()
+        self._computed: WeakSet[Any] = WeakSet()  # the ends of graphs, whose other keys are not known here
+        members = self._members().values()
+        self.width = sum(each.threads for each in members)
+        self.memory = min(each.memory or 4 << 30 for each in members) * len(members)
+        self.description = f"{len(members)} worker(s) with {self.width} thread(s)"
 
     def workers(self) -> dict[str, int]:
-        """Threads by address, waiting up to the timeout for there to be any."""
+        """Threads by address, of the workers that take tasks, waiting up to the timeout for there to be any."""
+        members = self._members()
+        self._require_none_stranded()
+        return {address: each.threads for address, each in members.items()}
+
+    def _members(self) -> dict[str, Member]:
+        if members := self._roll.call():
+            return members
+        log.warning("waiting up to %g s for a Dask worker (cluster.timeout)", self.timeout)
+        # An adaptive cluster grows only for a task that waits, and keeps its last worker while that holds a result.
+        with explained():
+            self._demand = self.client.submit(int, pure=False)
         deadline = time.monotonic() + self.timeout
-        while True:
-            with self.explained():
-                if self.client.status != "running":
-                    raise CommClosedError("the connection is closed")
-                if found := self.client.sync(self.client.scheduler.ncores, callback_timeout=self.timeout):
-                    return dict(sorted(found.items()))
+        while not (members := self._roll.call()):
             if time.monotonic() > deadline:
-                raise UnavailableError(f"the cluster has had no workers for {self.timeout:g} s (cluster.timeout)")
+                raise UnavailableError(self._roll.why_empty())
             self.tick()
             time.sleep(POLL_SECONDS)
+        return members
+
+    def _require_none_stranded(self) -> None:
+        """Dask leaves a task with a worker that paused before starting it."""
+        if not (paused := self._roll.long_paused()):
+            return
+        scheduler: Any = self.client.scheduler
+        ours = {future.key for future in self._placed_by_dask}
+        in_graph = any(not future.done() for future in self._computed)
+        for address, keys in ask(self.client, scheduler.processing, self.timeout).items():
+            if address in paused and keys and (in_graph or ours.intersection(keys)):
+                raise UnavailableError(
+                    f"worker {address} has been paused for {2 * self.timeout:g} s (twice cluster.timeout) with a task "
+                    "of this job, probably for lack of memory: give it more, or restart it"
+                )
 
     def submit(self, function: Callable[..., Any], *arguments: Any, worker: str | None = None) -> Any:
-        with self.explained(), warnings.catch_warnings():
+        require_connection(self.client)
+        with explained(), warnings.catch_warnings():
             # Scattering would avoid the warning, but scattered data dies with its worker.
             warnings.filterwarnings("ignore", "Sending large graph")
-            if self.client.status != "running":
-                raise CommClosedError("the connection is closed")
-            return self.client.submit(function, *arguments, pure=False, workers=worker and [worker])
+            future = self.client.submit(function, *arguments, pure=False, workers=worker and [worker])
+        if worker is None:
+            self._placed_by_dask.add(future)
+        return future
+
+    def compute(self, collections: list[Any]) -> list[Any]:
+        """Futures for Dask's own collections."""
+        with explained():
+            futures = self.client.compute(collections, optimize_graph=True)
+        self._computed.update(futures)
+        return list(futures)
+
+    def send(self, values: list[Any], worker: str) -> list[Any]:
+        """Futures for values put on a worker. If it is gone, the values themselves: its next task shows the loss."""
+        sending = start(self.client, lambda: self.client.scatter(values, workers=[worker], hash=False, timeout=2))
+        try:
+            while waiting.wait([sending], POLL_SECONDS).not_done:
+                self.tick()
+                if worker not in self.workers():
+                    return values
+            with explained(), suppress(OSError):
+                return list(sending.result())
+            return values
+        finally:
+            sending.cancel()
 
     def share(self, value: Any) -> Any:
         """A future for a value that many tasks need."""
@@ -101,30 +149,16 @@ class Remote(Engine):
             result = await self.client.gather(future, asynchronous=True)
             return result.value if isinstance(result, Parcel) else result
 
-        loop: Any = self.client.loop
-        return asyncio.run_coroutine_threadsafe(get(), loop.asyncio_loop)
+        return start(self.client, get)
 
     def wait(self, fetches: Sequence["waiting.Future[Any]"]) -> bool:
         """Whether all have ended, after waiting a moment. The first failure is raised."""
         self.tick()
         done, pending = waiting.wait(fetches, POLL_SECONDS, waiting.FIRST_EXCEPTION)
-        with self.explained():
+        with explained():
             for each in done:
                 each.result()
         return not pending
-
-    @contextmanager
-    def explained(self) -> Iterator[None]:
-        try:
-            yield
-        except KilledWorker:
-            raise UnavailableError(OUT_OF_MEMORY) from None
-        except (CommClosedError, waiting.CancelledError, TimeoutError) as error:
-            raise UnavailableError(f"lost the Dask scheduler: {brief(error)}") from None
-        except OSError as error:
-            if "Timed out" not in str(error):
-                raise
-            raise UnavailableError(f"lost the Dask scheduler: {brief(error)}") from None
 
     def stream(self, function: Callable[..., Result], items: Sequence[Any], *shared: Any) -> Iterator[Result]:
         common, queue = self.share((function, shared)), iter(items)
@@ -145,16 +179,19 @@ class Remote(Engine):
         function()
 
     def on_every_worker(self, function: Callable[[], Result]) -> list[Result]:
-        with self.explained():
-            return list(self.client.run(function).values())
+        addresses, seconds = list(self.workers()), max(self.timeout, WORKER_SECONDS)
+        answers = ask(self.client, lambda: self.client.run(function, workers=addresses), seconds, "a Dask worker")
+        return list(answers.values())
 
     @property
     def scheduler(self) -> Any:
         """Not the client itself: dask-ml would retry a failed task, and wait for workers, for ever."""
 
         def get(graph: Any, keys: Any, **_: Any) -> Any:
-            with self.explained():
-                fetch = self.fetch(self.client.get(graph, keys, sync=False))
+            with explained():
+                futures = self.client.get(graph, keys, sync=False)
+            self._computed.update(futures_of(futures))
+            fetch = self.fetch(futures)
             try:
                 while not self.wait([fetch]):
                     self.workers()

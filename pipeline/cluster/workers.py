@@ -1,13 +1,14 @@
 """Partitions that stay on their workers from round to round.
 
 Each has a *home*, and its tasks run only there, so that what it caches stays with it. Dask owns the memory, and
-frees it if the driver dies. When a worker goes, its partitions, and only those, are read again elsewhere.
+frees it if the driver dies. When a worker goes or stays paused, its partitions, and only those, are read again
+elsewhere.
 """
 
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import reduce
 from typing import Any, TypeVar
 
@@ -15,8 +16,9 @@ import dask
 from dask.delayed import Delayed
 from distributed import get_worker
 
+from pipeline.cluster.calls import OUT_OF_MEMORY, POLL_SECONDS
 from pipeline.cluster.partitioning import Layout, build_partitions
-from pipeline.cluster.remote import OUT_OF_MEMORY, POLL_SECONDS, Parcel, Remote
+from pipeline.cluster.remote import Parcel, Remote
 from pipeline.errors import UnavailableError
 from svm_core.partitions.interface import Job, Partitions, add
 from svm_core.partitions.partition import Partition
@@ -187,14 +189,11 @@ class WorkerPartitions(Partitions):
         order, home = Parcel((self.layout.recipe, group, wanted)), self._homes[wanted[0]]
         if not isinstance(sources[0], Delayed):
             return self.engine.submit(_build, order, *map(Parcel, sources), worker=home)
-        with self.engine.explained():
-            if self.layout.recipe.in_driver:
-                values = dask.compute(*sources, scheduler="sync", traverse=False)
-                inputs = list(map(Parcel, values))
-                with suppress(TimeoutError, OSError):  # its worker is gone, which the task will show as any other does
-                    inputs = self.engine.client.scatter(inputs, workers=[home], hash=False, timeout=2)
-            else:
-                inputs = self.engine.client.compute(sources, optimize_graph=True)
+        if self.layout.recipe.in_driver:
+            values = dask.compute(*sources, scheduler="sync", traverse=False)
+            inputs = self.engine.send(list(map(Parcel, values)), home)
+        else:
+            inputs = self.engine.compute(sources)
         return self.engine.submit(_build, order, *inputs, worker=home)
 
 
