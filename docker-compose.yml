@@ -11,9 +11,9 @@ x-environment: &environment
   MLFLOW_DISABLE_TELEMETRY: "true"
   MLFLOW_TRACKING_URI: http://mlflow:5000
 
+# No `image`: services that build one tag at the same time fail with "already exists". Their images share all layers.
 x-ours: &ours
   build: .
-  image: svm-pipeline:local
   pull_policy: build
   init: true
   environment: *environment
@@ -128,7 +128,7 @@ services:
       MALLOC_TRIM_THRESHOLD_: "67108864"  # Dask's default makes every large array pay for fresh pages
       MALLOC_MMAP_THRESHOLD_: "33554432"
     deploy:
-      replicas: 2
+      replicas: ${WORKERS:-2}  # not --scale, which the next `run` or `up` undoes
     volumes:
       - compiled:/home/svm/.cache
     depends_on:

@@ -67,6 +67,16 @@ def test_the_compose_file_keeps_its_promises():
     assert all((ROOT / source).exists() for line in lines if line[:1] == ["COPY"] for source in line[1:-1])
 
 
+def test_no_two_services_build_one_tag():
+    tags = [each["image"] for each in compose_config()["services"].values() if "build" in each and "image" in each]
+    assert len(tags) == len(set(tags))
+
+
+def test_the_number_of_workers_is_part_of_the_config(monkeypatch):
+    monkeypatch.setenv("WORKERS", "4")
+    assert compose_config()["services"]["worker"]["deploy"]["replicas"] == 4
+
+
 def test_from_s3_to_a_served_champion_a_worse_model_and_a_rollback(stack, s3):
     def command(*arguments, code=0):
         return stack.job(*arguments, env=stack.environment("train")).finish(code)
