@@ -1,5 +1,6 @@
 """`check`: a training job as far as its fit, without a run."""
 
+import logging
 import tempfile
 import uuid
 from pathlib import Path
@@ -8,8 +9,11 @@ from typing import Any
 import pipeline
 from pipeline.config.schema import Config
 from pipeline.data.storage import ANSWER_SECONDS, within
+from pipeline.errors import brief
 from pipeline.jobs.preflight import Setup, preflight
 from pipeline.jobs.readiness import get_ready
+
+log = logging.getLogger(__name__)
 
 
 def check(config: Config, client: Any = None) -> dict[str, Any]:
@@ -43,4 +47,12 @@ def _try_logging(setup: Setup) -> None:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, name).write_text("")
         within(ANSWER_SECONDS, lambda: artifacts.log_artifact(str(Path(folder, name))), "MLflow's artifact store")
-    artifacts.delete_artifacts(name)
+    try:
+        within(ANSWER_SECONDS, lambda: artifacts.delete_artifacts(name), "MLflow's artifact store")
+    except Exception as error:  # training never deletes an artifact, and each kind of store has errors of its own
+        log.warning(
+            "the empty file %s stays in %s, since it cannot be deleted: %s",
+            name,
+            setup.experiment.artifact_location,
+            brief(error),
+        )
