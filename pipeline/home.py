@@ -8,9 +8,15 @@ import platformdirs
 from pipeline.errors import ConfigError
 
 
-def home(*parts: str) -> Path:
+def home_path() -> Path:
+    """Where the folder is, for those who only read: it may be missing or read-only."""
     root = Path(os.environ.get("SVM_PIPELINE_HOME") or platformdirs.user_data_path("svm-pipeline"))
-    folder = root.expanduser().absolute().joinpath(*parts)
+    return root.expanduser().absolute()
+
+
+def home(*parts: str) -> Path:
+    """A folder in it that can be written to."""
+    folder = home_path().joinpath(*parts)
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:

@@ -1,4 +1,4 @@
-"""Opening an MLflow store safely, and telling an outage from a refusal."""
+"""An MLflow tracking store and its registry: opening them, and calling them."""
 
 import hashlib
 import logging
@@ -6,6 +6,7 @@ import os
 import re
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -17,16 +18,14 @@ from mlflow.exceptions import MlflowException
 from pipeline import secrets
 from pipeline.config.schema import Mlflow
 from pipeline.data.storage import ANSWER_SECONDS, within
-from pipeline.errors import ConfigError, JobError, UnavailableError, brief
-from pipeline.home import home
-from pipeline.track import restore_environment
+from pipeline.errors import ConfigError, JobError, UnavailableError
+from pipeline.home import home, home_path
+from pipeline.track import embedded, restore_environment
+from pipeline.track.failures import as_job_error
 
 Result = TypeVar("Result")
-_OUTAGE = re.compile(
-    r"Max retries|timeout|timed out|Connection|too many \d+ error|code (429|5\d\d)|OperationalError|database is locked"
-    r"|TEMPORARILY_UNAVAILABLE|INTERNAL_ERROR|Could not connect|Server Error|ServiceUnavailable",
-    re.IGNORECASE,
-)
+# A server registers files in these places only if its own tracking store holds their run.
+_NOT_SHARED = re.compile(r"/|(file|https?|mlflow-artifacts):")
 log = logging.getLogger(__name__)
 
 
@@ -44,52 +43,80 @@ def unless_missing(call: Callable[[], Result]) -> Result | None:
         raise
 
 
-def _point_mlflow_at(uri: str) -> None:
+def _point_mlflow_at(uri: str, registry_uri: str) -> None:
     """Artifact and model URIs are resolved through MLflow's globals. Its setters also write to the environment,
     which would hand the URI's secrets to every child process."""
     before = {name: os.environ.get(name) for name in ("MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI")}
     mlflow.set_tracking_uri(uri)
-    mlflow.set_registry_uri(uri)
+    mlflow.set_registry_uri(registry_uri)
     restore_environment(before)
+
+
+def require_usable_registry(uri: str, model_name: str) -> None:
+    """Databricks has rules of its own, which would otherwise show only after the fit."""
+    kind = uri.partition(":")[0]
+    if kind == "databricks":
+        raise ConfigError(
+            "Databricks' workspace registry has no aliases, so it cannot hold a champion: "
+            "set MLFLOW_REGISTRY_URI to another registry"
+        )
+    if kind == "databricks-uc" and not re.fullmatch(r"[^.\s]+(\.[^.\s]+){2}", model_name):
+        raise ConfigError(f"in Unity Catalog, mlflow.model_name must be CATALOG.SCHEMA.MODEL, not {model_name!r}")
+
+
+def _settled(uri: str, setting: str) -> tuple[str, Path | None]:
+    """The URI, independent of the working directory, and its file if it is an embedded store's."""
+    secrets.remember(uri)
+    if uri.startswith("sqlite:///"):
+        path, mark, query = uri.removeprefix("sqlite:///").partition("?")
+        database = Path(path).expanduser().absolute()
+        return f"sqlite:///{database}{mark}{query}", database
+    if not re.match(r"(https?|postgresql|mysql|mssql)(\+\w+)?://|databricks", uri):
+        raise ConfigError(f"{setting} must be a server's or a database's URI, such as sqlite:///mlflow.db, not {uri!r}")
+    return uri, None
+
+
+class _ClientOfTwoStores(MlflowClient):
+    def create_model_version(self, name: str, source: str, *arguments: Any, **options: Any) -> Any:
+        """A registry server that cannot look up a logged model is told where its files are."""
+        if model_id := options.get("model_id"):
+            location = self.get_logged_model(model_id).artifact_location
+            if not _NOT_SHARED.match(location):
+                source, options = location, options | {"model_id": None}
+        return super().create_model_version(name, source, *arguments, **options)
 
 
 class Store:
     def __init__(self, settings: Mlflow) -> None:
         self.settings = settings
-        self.uri = settings.tracking_uri or os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{home() / 'mlflow.db'}"
-        secrets.remember(self.uri)
-        self._database: Path | None = None
-        if self.uri.startswith("sqlite:///"):
-            path, mark, query = self.uri.removeprefix("sqlite:///").partition("?")
-            self._database = Path(path).expanduser().absolute()
-            self.uri = f"sqlite:///{self._database}{mark}{query}"
-        elif not re.match(r"(https?|postgresql|mysql|mssql)(\+\w+)?://|databricks", self.uri):
-            raise ConfigError(
-                "mlflow.tracking_uri must be a server's or a database's URI, "
-                f"such as sqlite:///mlflow.db, not {self.uri!r}"
-            )
-        _point_mlflow_at(self.uri)
-        self.client: Any = self.once(
-            self._open_sqlite if self._database else lambda: within(ANSWER_SECONDS, self._open, f"MLflow at {self.uri}")
+        given = settings.tracking_uri or os.environ.get("MLFLOW_TRACKING_URI")
+        self.uri, self._database = _settled(given or f"sqlite:///{home_path() / 'mlflow.db'}", "mlflow.tracking_uri")
+        self.registry_uri, self._registry_database = _settled(
+            os.environ.get("MLFLOW_REGISTRY_URI") or self.uri, "MLFLOW_REGISTRY_URI"
         )
+        apart = self.registry_uri != self.uri
+        self._second_server = apart and self.registry_uri.startswith("http")
+        self._name = f"MLflow at {self.uri}" + f" (with its registry at {self.registry_uri})" * apart
+        # The setting that chose each embedded store.
+        files = {self._registry_database: "MLFLOW_REGISTRY_URI"}
+        files[self._database] = "mlflow.tracking_uri" if given else "SVM_PIPELINE_HOME"
+        self._files = {file: setting for file, setting in files.items() if file}
+        _point_mlflow_at(self.uri, self.registry_uri)
+        self.client: Any = self.once(self._open)
 
     def _open(self) -> Any:
-        client = MlflowClient(self.uri, self.uri)
+        with ExitStack() as stack:
+            for file, setting in sorted(self._files.items()):
+                stack.enter_context(embedded.opening(file, setting, self.settings.timeout))
+            if self._database and self._registry_database:
+                return self._connect()
+            return within(ANSWER_SECONDS, self._connect, self._name)
+
+    def _connect(self) -> Any:
+        client = (_ClientOfTwoStores if self._second_server else MlflowClient)(self.uri, self.registry_uri)
         client.get_experiment_by_name(self.settings.experiment)
         client.search_registered_models(max_results=1)
         return client
-
-    def _open_sqlite(self) -> Any:
-        """Two processes that create the tables at once corrupt the store."""
-        assert self._database is not None
-        try:
-            self._database.parent.mkdir(parents=True, exist_ok=True)
-            with FileLock(f"{self._database}.lock"):
-                return self._open()
-        except OSError as error:
-            raise ConfigError(
-                f"cannot write the MLflow store {self._database} (mlflow.tracking_uri): {error.strerror}"
-            ) from None
 
     def once(self, call: Callable[[], Result]) -> Result:
         """`call()`, with MLflow's many errors as ours."""
@@ -98,24 +125,9 @@ class Store:
         except JobError:
             raise
         except Exception as error:
-            library = type(error).__module__.partition(".")[0]
-            if library not in (
-                "mlflow",
-                "sqlalchemy",
-                "requests",
-                "urllib3",
-                "botocore",
-                "boto3",
-                "alembic",
-            ) and not isinstance(error, OSError | ImportError):
-                raise
-            refused = getattr(error, "error_code", "") in (
-                "INVALID_PARAMETER_VALUE",
-                "RESOURCE_DOES_NOT_EXIST",
-            ) or "readonly" in str(error)
-            if not refused and _OUTAGE.search(f"{type(error).__name__} {error}"):
-                raise UnavailableError(f"cannot reach MLflow at {self.uri}: {brief(error)}") from None
-            raise ConfigError(f"MLflow at {self.uri} refused: {brief(error)}") from None
+            if ours := as_job_error(error, self._name):
+                raise ours from None
+            raise
 
     def patiently(self, call: Callable[[], Result]) -> Result:
         """For calls that a finished fit depends on: wait out an outage of up to `mlflow.timeout`."""
@@ -135,6 +147,7 @@ class Store:
 
     def experiment(self) -> Any:
         """The experiment, made if need be. Another job may be making it at the same moment."""
+        require_usable_registry(self.registry_uri, self.settings.model_name)
         name = self.settings.experiment
         found = self.client.get_experiment_by_name(name)
         if found is None:
@@ -147,6 +160,14 @@ class Store:
             found = self.client.get_experiment_by_name(name)
         if found.lifecycle_stage != "active":
             raise ConfigError(f"the MLflow experiment {name!r} is deleted: restore it, or set mlflow.experiment")
+        if self._second_server and _NOT_SHARED.match(found.artifact_location):
+            theirs = MlflowClient(self.registry_uri, self.registry_uri).get_experiment_by_name(name)
+            if theirs is None or theirs.creation_time != found.creation_time:
+                raise ConfigError(
+                    f"the server at {self.registry_uri} (MLFLOW_REGISTRY_URI) cannot register another store's files "
+                    f"in {found.artifact_location}: use a new mlflow.experiment, with a mlflow.artifact_location in "
+                    "an object store such as S3"
+                )
         return found
 
     def _artifact_location(self, name: str) -> str | None:
@@ -157,5 +178,8 @@ class Store:
         return (root / hashlib.sha256(name.encode()).hexdigest()[:12]).as_uri()
 
     def lock(self, name: str) -> FileLock:
-        folder = self._database.parent if self._database else home("locks")
+        """For changes to the registry."""
+        folder = self._registry_database.parent if self._registry_database else home("locks")
+        if not os.access(folder, os.W_OK):
+            raise ConfigError(f"cannot change the registry at {self.registry_uri}: its folder is read-only")
         return FileLock(folder / f".{hashlib.sha256(name.encode()).hexdigest()[:16]}.lock")

@@ -1,0 +1,64 @@
+"""Tells an outage of MLflow, which is worth a retry, from a refusal, which is not."""
+
+import re
+import traceback
+
+from requests import Response
+
+from pipeline.errors import ConfigError, JobError, UnavailableError, brief
+
+_LIBRARIES = ("mlflow", "sqlalchemy", "sqlite3", "requests", "urllib3", "botocore", "boto3", "alembic")
+# MLflow passes on most errors only as text.
+_UNTRUSTED = re.compile(r"certificate[ _]verify[ _]failed[^\"')]*", re.IGNORECASE)
+_DISK_FULL = re.compile(r"disk is full|No space left on device|Disk quota exceeded")
+_LASTING = re.compile(
+    r"(error code|status code:?) 4(?!08|29)\d\d|\b4(?!08|29)\d\d Client Error|not in a valid JSON format"
+    r"|WRONG_VERSION_NUMBER|ALERT_(CERTIFICATE_\w+|BAD_CERTIFICATE|UNKNOWN_CA)"
+    r"|readonly|unable to open database file|disk I/O error|no such (table|column)|password authentication failed"
+)
+_OUTAGE = re.compile(
+    r"Max retries|timeout|timed out|Connection|too many \d+ error|code (408|429|5\d\d)|OperationalError"
+    r"|database is locked|TEMPORARILY_UNAVAILABLE|INTERNAL_ERROR|Could not connect|Server Error|ServiceUnavailable",
+    re.IGNORECASE,
+)
+
+
+def as_job_error(error: Exception, store: str) -> JobError | None:
+    """None for an error that is no store's doing."""
+    if type(error).__module__.partition(".")[0] not in _LIBRARIES and not isinstance(error, OSError | ImportError):
+        return None
+    text = f"{type(error).__name__} {error}"
+    if untrusted := _UNTRUSTED.search(text):
+        return ConfigError(
+            f"the certificate of {store} is not trusted ({untrusted[0].partition(' (')[0]}): "
+            "renew it, or name its authority's file in MLFLOW_TRACKING_SERVER_CERT_PATH"
+        )
+    if _DISK_FULL.search(text):
+        return ConfigError(f"a disk is full, in a call to {store}: {brief(error)}")
+    cause = brief(error)
+    if status := _status(error):
+        cause = f"status {status}: {cause.removeprefix('INTERNAL_ERROR: ')}"
+    if _passes(error, status, text):
+        return UnavailableError(f"cannot reach {store}: {cause}")
+    return ConfigError(f"{store} refused: {cause}")
+
+
+def _status(error: Exception) -> int:
+    """The HTTP status behind an error, or 0.
+
+    For a JSON body MLflow's error drops the status, and says INTERNAL_ERROR unless the body has a code of MLflow's. A
+    proxy's 401 and its 503 then differ only in the response, which the frame that raised the error still holds.
+    """
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    values = frames[-1].f_locals.values() if frames else ()
+    return next((each.status_code for each in values if isinstance(each, Response)), 0)
+
+
+def _passes(error: Exception, status: int, text: str) -> bool:
+    if 400 <= status < 500:
+        return status in (408, 429)
+    if getattr(error, "error_code", "") in ("INVALID_PARAMETER_VALUE", "RESOURCE_DOES_NOT_EXIST"):
+        return False
+    if status >= 502:
+        return True
+    return not _LASTING.search(text) and bool(_OUTAGE.search(text))
