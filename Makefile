@@ -4,15 +4,22 @@ DATA ?= ../shared/data
 SUITE ?= kernel
 BIN := $(VENV)/bin
 INSTALL = $(BIN)/python -m pip install --quiet --constraint constraints.txt
+LOWEST := build/lowest
+# The Pythons for which every pinned version has wheels, as in `requires-python`.
+REQUIRE_PYTHON = -c 'import sys; (3, 11) <= sys.version_info[:2] <= (3, 14) or sys.exit( \
+	"svm-pipeline takes Python 3.11 to 3.14, and %s is %d.%d. " % ((sys.executable,) + sys.version_info[:2]) + \
+	"Remove $(VENV) if it exists, and name another, as in: make $(MAKECMDGOALS) PYTHON=python3.14")'
 
-.PHONY: install demo test test-slow test-stack coverage lint bench
+.PHONY: install demo test test-slow test-stack test-lowest coverage lint bench
 
 install: $(VENV)/.installed
 
 $(BIN)/python:
+	@$(PYTHON) $(REQUIRE_PYTHON)
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python
+	@$(BIN)/python $(REQUIRE_PYTHON)
 	$(INSTALL) --editable .
 	touch $@
 
@@ -34,6 +41,17 @@ coverage: $(VENV)/.installed-dev
 
 test-stack: $(VENV)/.installed-dev $(VENV)/.installed-server .stack/bin/weed
 	STACK_BIN=$(CURDIR)/.stack/bin $(BIN)/python -m pytest -m stack $(ARGS)
+
+# The quick tests on the oldest versions that pyproject.toml allows. Those have wheels for Python 3.11.
+# Without the bounds as constraints, the resolver may settle a conflict by taking a much newer version.
+test-lowest:
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(LOWEST)/bin/python -m pip install --quiet uv
+	sed -nE '/^dependencies/,/^]/s/^ *"([A-Za-z0-9_.-]+)[^>]*>=([0-9.]+).*/\1==\2.*/p' pyproject.toml >$(LOWEST)/bounds.txt
+	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) --constraint $(LOWEST)/bounds.txt --resolution lowest-direct --editable .
+	$(LOWEST)/bin/uv pip freeze --quiet --python $(LOWEST) --exclude-editable >$(LOWEST)/versions.txt
+	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) --constraint $(LOWEST)/versions.txt --editable '.[dev]'
+	$(LOWEST)/bin/python -m pytest -n 2 --dist worksteal $(ARGS)
 
 .stack/bin/weed: tests/stack/programs.txt
 	@command -v micromamba >/dev/null || { echo "make test-stack needs micromamba: see docs/operations.md"; exit 1; }
