@@ -30,7 +30,7 @@ class Member:
     warned: bool = False
 
     def observe(self, details: dict[str, Any], seconds: float) -> None:
-        running, counts = details["status"] == "running", details["metrics"].get("task_counts", {})
+        running, counts = details["status"] in ("init", "running"), details["metrics"].get("task_counts", {})
         busy = counts.get("executing") or counts.get("long-running")
         self.paused = 0.0 if running or busy else self.paused + seconds
         self.silent = self.silent + seconds if details["last_seen"] == self.heartbeat else 0.0
