@@ -14,7 +14,7 @@ from pipeline.convert.dialect import Dialect
 from pipeline.convert.rows import read_rows
 from pipeline.convert.source import Source
 from pipeline.convert.values import Profile, decimal_marks
-from pipeline.data.dataset import plain_name
+from pipeline.data.dataset import HEADER, plain_name
 from pipeline.errors import DataError
 
 BATCH_CELLS = 400_000
@@ -64,7 +64,11 @@ def read_table(
         profile.name = profile.name or ("" if not profile.filled else f"column_{at + 1}" if at else "__index_level_0__")
     marks = decimal_marks(name, profiles, dialect.separator, decimal)
     kept = [at for at, profile in enumerate(profiles) if profile.name]
-    schema = pa.schema([(profiles[at].name, profiles[at].arrow_type(name, marks[at])) for at in kept])
+    headers = [cell.lstrip("\N{BYTE ORDER MARK}") for cell in dialect.header]
+    renamed = {at: {HEADER: cell} for at, cell in enumerate(headers) if cell != dialect.names[at]}
+    schema = pa.schema(
+        pa.field(profiles[at].name, profiles[at].arrow_type(name, marks[at]), metadata=renamed.get(at)) for at in kept
+    )
 
     def convert(columns: list[Any]) -> Any:
         return pa.record_batch(

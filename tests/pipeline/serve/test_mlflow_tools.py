@@ -37,7 +37,9 @@ def test_a_model_of_a_converted_csv_takes_that_csvs_own_names(train, cli, tracki
     uri, own = train(converted, "data.label=Left").result["model_uri"], pd.read_csv(tmp_path / "own.csv")
     model = mlflow.pyfunc.load_model(uri)
     expected = model.predict(pd.read_parquet(converted))
-    pd.testing.assert_frame_equal(model.get_raw_model().predict(own), expected)
+    pd.testing.assert_frame_equal(model.predict(own), expected)
+    with pytest.raises(mlflow.MlflowException, match="'home_town' is missing"):
+        model.predict(own.drop(columns="Home Town"))
     cli("predict", uri, unconverted := write(own, tmp_path / "own.parquet"), tmp_path / "out.parquet")
     pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "out.parquet"), expected)
     assert cli("evaluate", uri, unconverted).metrics == cli("evaluate", uri, converted).metrics
