@@ -56,6 +56,13 @@ class ByClass(Task[ClassModel, Any, ClassSummary]):
     def agreement(self, predicted: Array, expected: Array) -> float:
         return float(np.mean(predicted == expected))
 
+    def spares_the_rare(self, predicted: Array, expected: Array, share: float) -> bool:
+        """A constant agrees with a fraud model on nearly all rows. So a class may differ only ten times as often."""
+        classes, codes = np.unique(np.concatenate([predicted, expected]), return_inverse=True)
+        ours, theirs = codes.reshape(2, -1)
+        counts = [np.bincount(each, minlength=len(classes)) for each in (ours, theirs, ours[ours == theirs])]
+        return bool(np.all(counts[2] >= max(min(share, 0.8), 1 - 10 * (1 - share)) * np.maximum(*counts[:2])))
+
     def closeness(self, model: ClassModel, scores: Scores) -> Array:
         distances = np.abs(scores.score - (model.classifier.cut if len(model.classes) == 2 else 0))
         return np.asarray(1 / (1 + (distances / (np.quantile(distances, 0.15) or 1.0)) ** 2))

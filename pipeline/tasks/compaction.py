@@ -19,12 +19,13 @@ MOST_VECTORS, MOST_COEFFICIENTS, MOST_SHARE = 4096, 2e7, 0.75
 ROWS_PER_VECTOR, LEAST_ROWS = 10, 20_000  # that the coefficients are fitted on
 MOST_BYTES = 256 << 20  # of those rows and their decision values
 CHOOSING_ROWS, UNSEEN_ROWS = 25_000, 50_000
+ENOUGH_ROWS = 1000  # to show any share
 log = logging.getLogger(__name__)
 
 
 class Compacted(NamedTuple):
     model: Model  # the exact one, if nothing smaller agrees
-    agreement: float  # on all the unseen rows
+    agreement: float  # on the test rows, if there are any
 
 
 def rows_within_memory(model: Model, row_bytes: float, most: int) -> int:
@@ -37,38 +38,49 @@ def compact(
     share: float,
     partitions: Partitions,
     row_bytes: float,
-    unseen: Matrix | None,
+    test: Matrix | None,
     seed: int,
 ) -> Compacted:
-    """`unseen` are prepared rows in random order. Without any, training rows stand in."""
-    if not isinstance(machine := exact.machine, KernelMachine):
-        return Compacted(exact, 1.0)
+    """`test` are prepared rows in random order. Where they are too few, held-back training rows join them."""
+    machine, test_rows = exact.machine, 0 if test is None else test.shape[0]
+    assert isinstance(machine, KernelMachine)
     most = int(min(MOST_VECTORS, MOST_SHARE * machine.vectors.shape[0], MOST_COEFFICIENTS / len(machine.intercepts)))
     wanted = rows_within_memory(exact, row_bytes, max(LEAST_ROWS, ROWS_PER_VECTOR * most))
     parts = partitions.map(_decided, machine, min(wanted / partitions.total(len), 1.0))
     order = np.random.default_rng(seed).permutation(sum(len(decisions) for _, decisions in parts))
     X, decisions = (stack(column)[order] for column in zip(*parts, strict=True))
-    if unseen is None:
+
+    least = 1 / max(1 - share, 1 / ENOUGH_ROWS)  # among fewer, not one row is expected to differ
+    held = int(np.clip(5 * least - test_rows if test_rows else np.inf, 0, len(order) // 4))
+    if test_rows + held < round(least):
+        log.warning("%d rows are too few to show an agreement of %g", test_rows + held, share)
+        return Compacted(exact, 1.0)
+    if test is None:
         log.warning("without test rows the agreement is measured on training rows, and may not hold for new ones")
-        unseen, X, decisions = X[::4], *(each[np.arange(len(order)) % 4 > 0] for each in (X, decisions))
-    weights = task.closeness(exact, _from_decisions(exact, decisions))
-    expected = exact.outputs(exact.score(unseen, partitions.threads))["prediction"]
+    unseen, X, decisions = X[:held] if test is None else stack([test, X[:held]]), X[held:], decisions[held:]
+
+    expected = _predicted(exact, unseen, partitions.threads)
     reduction, choosing = Reduction(machine, most, seed, partitions.threads), min(CHOOSING_ROWS, len(expected))
     needed = min(1.0, share + np.sqrt(share * (1 - share) / choosing))  # a standard error to spare
-
-    size, best = 0, -np.inf
+    weights, size, best = task.closeness(exact, _from_decisions(exact, decisions)), 0, -np.inf
     while size < most:
         largest = min(most, max(16, int(size * (2 if 1 - best > 1.7 * (1 - needed) else 1.35))))
         sizes = np.unique(np.linspace(size, largest, 7)[1:].round().clip(1).astype(int)).tolist()
         rows = slice(max(LEAST_ROWS, ROWS_PER_VECTOR * largest))
         fits = reduction.fit(sizes, X[rows], decisions[rows], weights[rows])
         for fit, predicted in zip(fits, _predictions(exact, reduction, fits, unseen[:choosing]), strict=True):
-            if (best := task.agreement(predicted, expected[:choosing])) >= needed:
-                small = exact.with_machine(reduction.machine(fit))
-                predicted = small.outputs(small.score(unseen, partitions.threads))["prediction"]
-                return Compacted(small, task.agreement(predicted, expected))
+            best = task.agreement(predicted, expected[:choosing])
+            if best >= needed and task.spares_the_rare(predicted, expected[:choosing], share):
+                small, tested = exact.with_machine(reduction.machine(fit)), slice(test_rows or None)
+                agreement = task.agreement(_predicted(small, unseen[tested], partitions.threads), expected[tested])
+                if agreement >= share:
+                    return Compacted(small, agreement)
         size = largest
     return Compacted(exact, 1.0)
+
+
+def _predicted(model: Model, X: Matrix, threads: int) -> Array:
+    return model.outputs(model.score(X, threads))["prediction"]
 
 
 def _decided(partition: Partition, machine: KernelMachine, share: float) -> tuple[Matrix, Array]:

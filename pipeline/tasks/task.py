@@ -153,6 +153,10 @@ class Task(ABC, Generic[M, T, S]):
     def agreement(self, predicted: Array, expected: Array) -> float:
         """Of two models' predictions; 1 where they are the same."""
 
+    def spares_the_rare(self, predicted: Array, expected: Array, share: float) -> bool:
+        """Whether the rows that differ leave each kind of prediction nearly whole."""
+        return True
+
     def closeness(self, model: M, scores: Any) -> Array:
         """How much an error in each row's decision values would matter."""
         return np.ones(len(scores.score))

@@ -45,6 +45,26 @@ def test_the_gate_judges_the_small_model_and_the_exact_one_stands_in_if_none_agr
     assert (whole.result["approximation"], whole.metrics["n_vectors"]) == (False, whole.metrics["n_support"])
 
 
+def test_a_class_rarer_than_the_allowed_difference_survives(train, tmp_path):
+    def rows(seed):
+        X = np.random.default_rng(seed).normal(size=(12_000, 4))
+        return frame_of(X, (np.abs(X[:, 0] * X[:, 1]) + 0.3 * X[:, 2] > 3.6).astype(int))
+
+    result = train(write(rows(0), tmp_path / "rows.parquet"), "compact.agreement=0.98").result
+    exact = load_model(Path(result["plots"]).parent / "exact_model").predict(rows(1))
+    small = load_model(result["model_uri"]).predict(rows(1))
+    assert 0 < exact.mean() < 0.02
+    assert np.sum(small & exact) >= 0.7 * max(exact.sum(), small.sum())
+
+
+@pytest.mark.parametrize("rows", [2, 60])
+def test_a_few_rows_cannot_show_an_agreement(train, tmp_path, rows):
+    frame = frame_of(np.arange(rows, dtype=float)[:, None], np.arange(rows) * 2 // rows)
+    outcome = train(write(frame, tmp_path / "rows.parquet"), "compact.agreement=0.99", "data.holdout=0")
+    assert "too few to show" in outcome.log
+    assert outcome.result["approximation"] is False
+
+
 @pytest.mark.slow
 def test_a9a_needs_an_eighth_of_its_vectors(train):
     files = shared("data/a9a/train.parquet"), f"data.test={shared('data/a9a/test.parquet')}"
