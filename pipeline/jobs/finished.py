@@ -46,7 +46,8 @@ def earlier_result(setup: Setup, job: str) -> dict[str, Any] | None:
         if run.info.status != "FINISHED":
             log.warning("finishing the run %s, which was interrupted as it ended", run.info.run_id)
             with setup.store.lock(registry.name):
-                registry.carry_out(result["model_version"], result["promoted"], result["promotion_reason"], champion)
+                decision = result["model_version"], result["promoted"], result["promotion_reason"], champion
+                result["promotion_reason"] = registry.carry_out(*decision)[1]
             client.set_terminated(run.info.run_id, "FINISHED")
         with tempfile.TemporaryDirectory() as folder:
             for key in result.pop("files", ()):

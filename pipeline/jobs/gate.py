@@ -34,14 +34,18 @@ def failed_floors(rules: Promotion, metrics: dict[str, float]) -> list[str]:
     ]
 
 
-def challenge(setup: Setup, ready: Ready, ours: Assessed, champion: int, load: Callable[[], Model]) -> Verdict:
+class Champion(NamedTuple):
+    version: int
+    task: str  # as the registry has it, for a model that cannot be loaded
+    load: Callable[[], Model]
+
+
+def challenge(setup: Setup, ready: Ready, ours: Assessed, holder: Champion) -> Verdict:
     """The champion is scored on the current test rows, with its own threshold, about the current positive class."""
-    task, metric, drift = setup.task, str(setup.config.promotion.metric), Drift()
+    task, metric, drift, champion = setup.task, str(setup.config.promotion.metric), Drift(), holder.version
     try:
-        if (rival := load()).task != task.name:
-            return Verdict(
-                False, f"version {champion} is for {rival.task}, not {task.name}; `promote` overrides", drift
-            )
+        if (rival := holder.load()).task != task.name:
+            return Verdict(False, _of_another_task(champion, rival.task, task), drift)
         drift = training_drift(setup, ready, rival)
         if ready.test is None:
             return Verdict(
@@ -51,11 +55,9 @@ def challenge(setup: Setup, ready: Ready, ours: Assessed, champion: int, load: C
             return Verdict(False, f"its test rows are its training rows, so version {champion} stays", drift)
         target, metric = task.rival_target(rival, ready.target, metric)
         theirs = replace(ready.test, by=()).score(rival, target, partial(task.summarise, target))
-    except DamagedModelError as error:  # it serves nobody, so any model with skill is better
+    except DamagedModelError as error:
         log.warning("the champion cannot be loaded: %s", error)
-        if ours.skill is not None and ours.skill <= Skill.NONE:
-            return Verdict(False, f"version {champion} is damaged, but this one {task.skill_words[ours.skill]}", drift)
-        return Verdict(True, f"version {champion} is damaged", drift)
+        return _against_damaged(setup, ours, holder)
     except (DataError, ConfigError) as error:
         reason = f"version {champion} cannot be scored on the current test rows ({error}); `promote` overrides"
         log.warning("%s", reason)
@@ -65,6 +67,22 @@ def challenge(setup: Setup, ready: Ready, ours: Assessed, champion: int, load: C
     if not promoted:
         reason += _doubts(setup, ready, rival, task.metrics(theirs.summary))
     return Verdict(promoted, reason, drift)
+
+
+def _of_another_task(version: int, theirs: str, task: AnyTask) -> str:
+    return f"version {version} is for {theirs}, not {task.name}; `promote` overrides"
+
+
+def _against_damaged(setup: Setup, ours: Assessed, champion: Champion) -> Verdict:
+    """No service can start from it, so it yields without a comparison. One that runs already may still hold it."""
+    task, damaged = setup.task, f"version {champion.version} is damaged"
+    if champion.task != task.name:
+        return Verdict(False, _of_another_task(champion.version, champion.task, task), [])
+    if setup.tests_training_rows:
+        return Verdict(False, f"{damaged}, but this one's test rows are its training rows", [])
+    if ours.skill is not None and ours.skill <= Skill.NONE:
+        return Verdict(False, f"{damaged}, but this one {task.skill_words[ours.skill]}", [])
+    return Verdict(True, damaged, [])
 
 
 def _doubts(setup: Setup, ready: Ready, rival: Model, metrics: dict[str, float]) -> str:

@@ -11,7 +11,7 @@ from pipeline.errors import DamagedModelError, JobError
 from pipeline.evaluate.drift import warn_of
 from pipeline.jobs import finished
 from pipeline.jobs.assessing import Assessed
-from pipeline.jobs.gate import Verdict, challenge
+from pipeline.jobs.gate import Champion, Verdict, challenge
 from pipeline.jobs.models import read_model
 from pipeline.jobs.preflight import Setup
 from pipeline.jobs.readiness import Ready
@@ -19,6 +19,7 @@ from pipeline.prepare.encoders import columns_of
 from pipeline.prepare.examples import Prepared
 from pipeline.track.registry import CHAMPION, Registry, downloaded, load_pyfunc, log_model
 from pipeline.track.run import Run
+from svm_core.stored.class_model import ClassModel
 from svm_core.stored.model import Model
 
 VERIFIED_ROWS = 200
@@ -38,22 +39,28 @@ def release(
         while True:
             verdict = Verdict(True, "there was no champion", [])
             if (champion := store.patiently(lambda: registry.alias(CHAMPION))) is not None:
-                verdict = challenge(setup, ready, assessed, champion, partial(_load, registry, champion))
+                verdict = challenge(setup, ready, assessed, _champion(registry, champion))
             if store.patiently(lambda: registry.alias(CHAMPION)) == champion:  # else another machine moved it meanwhile
                 break
         approximation = assessed.model.about.get("approximation")
-        tags = {"approximation": approximation} if approximation else {}
+        tags = {"task": assessed.model.task} | ({"approximation": approximation} if approximation else {})
         version = store.patiently(lambda: registry.register(run.id, model_id, description, tags))
         wins, reason = verdict.promoted and not failed, failed or verdict.reason
         result = {"status": "trained", "run_id": run.id, "model_uri": registry.uri(version), "model_version": version}
         result |= {"promoted": wins, "promotion_reason": reason, "drift": verdict.drift}
         result |= {"approximation": approximation or False} if setup.config.compact.agreement else {}
         result = finished.record(run, result | fields, champion)
-        result["promoted"] = store.patiently(lambda: registry.carry_out(version, wins, reason, champion))
+        wins, reason = store.patiently(lambda: registry.carry_out(version, wins, reason, champion))
     warn_of(verdict.drift)
-    alias = "champion" if result["promoted"] else "challenger"
+    alias = "champion" if wins else "challenger"
     log.info("version %d of %s is the %s: %s", version, registry.name, alias, reason)
-    return result
+    return result | {"promoted": wins, "promotion_reason": reason}
+
+
+def _champion(registry: Registry, version: int) -> Champion:
+    record = registry.store.patiently(lambda: registry.version(version))
+    task = (record.tags if record else {}).get("task", ClassModel.task)  # the only one of 0.1.0, which set no tag
+    return Champion(version, task, partial(_load, registry, version))
 
 
 def _load(registry: Registry, version: int) -> Model:

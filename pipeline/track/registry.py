@@ -49,7 +49,8 @@ def _link(client: Any, run_id: str, model_id: str) -> None:
 def downloaded(store: Store, uri: str, patient: bool = False) -> Iterator[Path]:
     def download() -> str:
         try:
-            return str(mlflow.artifacts.download_artifacts(uri, dst_path=temporary))
+            stores = {"tracking_uri": store.uri, "registry_uri": store.registry_uri}
+            return str(mlflow.artifacts.download_artifacts(uri, dst_path=temporary, **stores))
         except MlflowException as error:
             if is_missing(error):
                 raise ConfigError(f"there is no model {uri} in {store.uri}: {error.message}") from None
@@ -97,16 +98,19 @@ class Registry:
         for key, value in (("promotion", decision), ("promotion_reason", reason)):
             self.client.set_model_version_tag(self.name, str(version), key, value[:5000])
 
-    def carry_out(self, version: int, wins: bool, reason: str, champion: int | None) -> bool:
-        """A decision that was made against this champion. Returns whether the version is now the champion."""
+    def carry_out(self, version: int, wins: bool, reason: str, champion: int | None) -> tuple[bool, str]:
+        """A decision that was made against this champion. Returns whether the version is now the champion, and why."""
         record, current = self.version(version), self.alias(CHAMPION)
         if record is None or record.tags.get("promotion") == "rolled back":
-            return False
+            return False, "it was deleted or rolled back meanwhile"
+        if current != version and version in self._history():
+            return False, f"it was the champion, and version {current} has replaced it"
         if current == version or (wins and current == champion):
             self.promote(version, reason)
-            return True
-        self.challenge(version, f"version {current} became the champion meanwhile" if wins else reason)
-        return False
+            return True, reason
+        reason = f"version {current} became the champion meanwhile" if wins else reason
+        self.challenge(version, reason)
+        return False, reason
 
     def challenge(self, version: int, reason: str) -> None:
         self.record_decision(version, "not promoted", reason)

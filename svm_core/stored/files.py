@@ -4,6 +4,7 @@ import hashlib
 import json
 import zipfile
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,7 @@ FORMAT = "svm-pipeline-model"
 FORMAT_VERSION = 2
 _TASKS: dict[str, type[Model]] = {each.task: each for each in (ClassModel, OutlierModel, RegressionModel)}
 _INPUT_KEYS = {"size": 1, "categories": (), "other": False, "null": False, "growable": False}  # of every kind
+_DAMAGE = (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError, EOFError, zipfile.BadZipFile)
 
 
 class ModelFileError(ValueError):
@@ -95,14 +97,17 @@ def load_model(folder: Path) -> Model:
             raise ValueError("its files were changed after it was saved")
         with open(folder / "arrays.npz", "rb") as file, np.load(file, allow_pickle=False) as archive:
             model = _build(description, dict(archive))
-        profile = folder / "profile.json"
-        return replace(model, profile=json.loads(profile.read_text("utf-8"))) if profile.exists() else model
+        with suppress(FileNotFoundError, ValueError):  # without its profile a model predicts the same
+            model = replace(model, profile=json.loads((folder / "profile.json").read_text("utf-8")))
+        return model
     except ModelFileError:
         raise
-    except (OSError, ValueError, KeyError, TypeError, AttributeError, EOFError, zipfile.BadZipFile) as error:
+    except _DAMAGE as error:
         raise DamagedModelError(
             f"the model in {folder} is damaged or incomplete ({type(error).__name__}: {error})"
         ) from error
+    except OSError as error:
+        raise ModelFileError(f"the model in {folder} cannot be read: {error.strerror or error}") from error
 
 
 def _build(description: dict[str, Any], arrays: Mapping[str, Array]) -> Model:
