@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 from pipeline.errors import brief
 from pipeline.serve.csv_body import read_csv
 from pipeline.serve.json_body import read_json
-from pipeline.serve.refusals import Refusal, too_large
+from pipeline.serve.refusals import Refusal, require_few_cells
 from svm_core.stored.columns import Column, places_of
 from svm_core.stored.frames import columns_of, columns_of_lists
 from svm_core.stored.inputs import Input
@@ -33,22 +33,20 @@ def read_body(body: bytes, kind: str, inputs: Sequence[Input], most_bytes: int) 
     if kind == CSV:
         return columns_of_lists(read_csv(body, inputs), inputs), False
     try:
-        lists, bare = read_json(body, [spec.name for spec in inputs])
+        lists, bare = read_json(body, [spec.name for spec in inputs], most_bytes)
         return columns_of_lists(lists, inputs), bare
     except RecursionError:
         raise Refusal("the request's JSON is nested too deeply") from None
 
 
 def _read_parquet(body: bytes, inputs: Sequence[Input], most_bytes: int) -> Any:
-    """A small file can hold very many rows. No CSV within the limit has more cells than the limit has bytes."""
     try:
         file = pq.ParquetFile(pa.BufferReader(body))
         given = file.schema_arrow.names
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         raise Refusal(f"the request is not a Parquet file: {brief(error)}") from None
     names = [given[at] for at in places_of([spec.name for spec in inputs], given)]
-    if file.metadata.num_rows * len(names) > most_bytes:
-        raise too_large(f"a table of {file.metadata.num_rows} rows, at one byte a cell,", most_bytes)
+    require_few_cells(file.metadata.num_rows, len(names), most_bytes)
     try:
         return file.read(names).to_pandas(ignore_metadata=True, integer_object_nulls=True)
     except (pa.ArrowException, OSError, ValueError) as error:

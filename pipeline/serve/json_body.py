@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from pipeline.errors import brief
-from pipeline.serve.refusals import Refusal
+from pipeline.serve.refusals import Refusal, require_few_cells
 from pipeline.serve.tables import Lists, from_named, from_records, from_rows
 from svm_core.stored.columns import spellings
 
@@ -15,7 +15,7 @@ FORMS = ("dataframe_split", "dataframe_records", "instances", "inputs")
 _ONE_FORM = f"the request must be a JSON object with exactly one of the keys {', '.join(FORMS)}"
 
 
-def read_json(body: bytes, wanted: Sequence[str]) -> tuple[Lists, bool]:
+def read_json(body: bytes, wanted: Sequence[str], most_bytes: int) -> tuple[Lists, bool]:
     """The wanted columns, and whether the request was bare columns, whose answer is bare too. No model has `params`."""
     try:
         request = json.loads(body)
@@ -25,27 +25,27 @@ def read_json(body: bytes, wanted: Sequence[str]) -> tuple[Lists, bool]:
         raise Refusal(_ONE_FORM)
     forms = [form for form in FORMS if form in request]
     if not forms and not request.keys().isdisjoint(spellings(wanted, request)):
-        return _tensors(request, wanted), True
+        return _tensors(request, wanted, most_bytes), True
     if len(forms) != 1:
         raise Refusal(f"{_ONE_FORM}; it has {[key[:50] for key in list(request)[:10]]}")
     data = request[forms[0]]
     if forms == ["dataframe_split"]:
-        return _split(data, wanted), False
+        return _split(data, wanted, most_bytes), False
     if forms == ["dataframe_records"]:
         if not isinstance(data, list):
             raise Refusal("dataframe_records must be a list of records")
-        return from_records(data, wanted), False
-    return _tensors(data, wanted), False
+        return from_records(data, wanted, most_bytes), False
+    return _tensors(data, wanted, most_bytes), False
 
 
-def _split(table: Any, wanted: Sequence[str]) -> Lists:
+def _split(table: Any, wanted: Sequence[str], most_bytes: int) -> Lists:
     if not isinstance(table, dict) or "data" not in table or table.keys() - {"columns", "data", "index"}:
         raise Refusal("dataframe_split must be an object with the keys columns and data, and at most index besides")
     header, rows = table.get("columns") or [], table["data"]
     if isinstance(rows, dict) or (isinstance(rows, list) and rows and isinstance(rows[0], dict)):
-        return _tensors(rows, wanted)
-    if not isinstance(header, list) or not {list, dict}.isdisjoint(map(type, header)):
-        raise Refusal("the columns of dataframe_split must be a list of names")
+        return _tensors(rows, wanted, most_bytes)
+    if not header or not isinstance(header, list) or not {list, dict}.isdisjoint(map(type, header)):
+        raise Refusal("dataframe_split needs columns, a list of names")
     if not isinstance(rows, list):
         raise Refusal("the data of dataframe_split must be a list of rows")
     if len(header) == 1 and not any(isinstance(row, list) for row in rows):
@@ -53,14 +53,15 @@ def _split(table: Any, wanted: Sequence[str]) -> Lists:
     return from_rows(header, rows, wanted)
 
 
-def _tensors(data: Any, wanted: Sequence[str]) -> Lists:
+def _tensors(data: Any, wanted: Sequence[str], most_bytes: int) -> Lists:
     """`instances` and `inputs`: named columns, records, or the values of a model's only column."""
     if isinstance(data, dict):
         if all(isinstance(values, dict) for values in data.values()):  # as DataFrame.to_dict() writes it
+            require_few_cells(len(set().union(*data.values())), len(data), most_bytes)
             data = pd.DataFrame(data, dtype=object).to_dict("list")
-        return from_named(data, wanted)
+        return from_named(data, wanted, most_bytes)
     if not isinstance(data, list):
         raise Refusal("instances and inputs must be a list of records, or an object of columns")
     if len(wanted) == 1 and not any(isinstance(row, dict) for row in data):
         return [data]
-    return from_records(data, wanted)
+    return from_records(data, wanted, most_bytes)

@@ -12,3 +12,9 @@ class Refusal(Exception):
 def too_large(what: str, most_bytes: int) -> Refusal:
     limit = f"the limit of {most_bytes / 2**20:g} MiB (--max-request-mb)"
     return Refusal(f"{what} is over {limit}: send fewer rows at a time", 413, "REQUEST_LIMIT_EXCEEDED")
+
+
+def require_few_cells(rows: int, columns: int, most_bytes: int) -> None:
+    """A small body can stand for a huge table. No CSV within the limit has more cells than the limit has bytes."""
+    if rows * columns > most_bytes:
+        raise too_large(f"a table of {rows} rows, at one byte a cell,", most_bytes)

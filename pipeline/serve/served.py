@@ -43,7 +43,7 @@ class Served:
     def is_quick(self, body: bytes, kind: str) -> bool:
         """Whether handing the request to a thread would cost about as much as answering it."""
         machine, steps = self.model.machine, self.model.preprocessor
-        most_rows = len(body) / (2 * len(steps.inputs))
+        most_rows = max(len(body) / (2 * len(steps.inputs)), body.count(b"{"))  # a record may leave out every key
         work = machine.vectors.size + 12 * len(machine.beta) if isinstance(machine, KernelMachine) else steps.width
         return kind != PARQUET and len(body) <= QUICK_BYTES and most_rows * work <= QUICK_MULTIPLY_ADDS
 
@@ -51,7 +51,7 @@ class Served:
         """Answers one request, so that a damaged model shows now and no caller waits for code to compile."""
         record = {spec.name: spec.example for spec in self.model.preprocessor.inputs}
         try:
-            self.answer(json.dumps({"dataframe_records": [record]}).encode(), JSON, 0, 1)
+            self.answer(json.dumps({"dataframe_records": [record]}).encode(), JSON, len(record), 1)
         except (Refusal, ValueError, IndexError, TypeError) as error:
             raise DataError(
                 f"version {self.version} of the model is damaged: it fails on a trial row ({brief(error)})"

@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from itertools import chain
 from typing import Any
 
-from pipeline.serve.refusals import Refusal
+from pipeline.serve.refusals import Refusal, require_few_cells
 from svm_core.stored.columns import places_of, plain_name
 
 Lists = Sequence[Sequence[Any]]
@@ -27,12 +27,15 @@ def from_rows(header: Sequence[Any], rows: Sequence[Any], wanted: Sequence[str])
     return [columns[at] for at in places]
 
 
-def from_records(records: Sequence[Any], wanted: Sequence[str]) -> Lists:
+def from_records(records: Sequence[Any], wanted: Sequence[str], most_bytes: int) -> Lists:
     """A key that some records leave out is null in those."""
+    require_few_cells(len(records), len(wanted), most_bytes)
+    if not records:
+        return [()] * len(wanted)
     layouts: dict[tuple[str, ...], int] = {}
     for number, record in enumerate(records):
         if not isinstance(record, dict):
-            raise Refusal(f"row {number} is not a record of names and values")
+            raise Refusal(f"row {number} is not a record of names and values; lists of values go in dataframe_split")
         layouts.setdefault(tuple(record), number)
     given = list(dict.fromkeys(chain.from_iterable(layouts)))
     keys = [given[at] for at in places_of(wanted, given)]
@@ -41,12 +44,13 @@ def from_records(records: Sequence[Any], wanted: Sequence[str]) -> Lists:
     return list(zip(*(map(record.get, keys) for record in records), strict=True))
 
 
-def from_named(columns: Mapping[str, Any], wanted: Sequence[str]) -> Lists:
+def from_named(columns: Mapping[str, Any], wanted: Sequence[str], most_bytes: int) -> Lists:
     """A single value stands for every row, as in pandas."""
     given = list(columns)
     chosen = {given[at]: columns[given[at]] for at in places_of(wanted, given)}
     lengths = {name: len(values) for name, values in chosen.items() if isinstance(values, list)}
     rows = max(lengths.values(), default=1)
+    require_few_cells(rows, len(wanted), most_bytes)
     for name, length in lengths.items():
         if length < rows:
             raise Refusal(f"row {length} has no value in column {name!r}, which has {length} where others have {rows}")

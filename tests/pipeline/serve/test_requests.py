@@ -136,3 +136,23 @@ def test_content_types():
         with pytest.raises(Refusal) as refusal:
             media_type(other)
         assert refusal.value.status == 415
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        {"dataframe_records": [record(), *[{}] * 400]},
+        {"inputs": record(size=[1] * 400)},
+        {"inputs": {name: {f"{name}{at}": 1 for at in range(120)} for name in record()}},
+    ],
+)
+def test_a_small_body_cannot_stand_for_a_huge_table(body):
+    with pytest.raises(Refusal, match="one byte a cell") as refusal:
+        answer(body, most_bytes=1000)
+    assert refusal.value.status == 413
+
+
+def test_an_empty_batch_has_no_predictions_and_a_foreign_table_is_shown():
+    assert predictions({"dataframe_records": []}) == []
+    with pytest.raises(Refusal, match="begin with .'size;monthly_spend;colour'"):
+        answer(b"size;monthly_spend;colour\n1;2;red", CSV)
