@@ -35,6 +35,9 @@ def sweep(folder: str) -> None:
         for entry in entries:
             if found := entry.name.endswith(".partial") and _NAME.fullmatch(entry.name):
                 with suppress(OSError):
-                    dead = found["machine"] == _machine_mark() and not psutil.pid_exists(int(found["process"]))
-                    if dead or time.time() - entry.stat().st_mtime > STALE_SECONDS:
+                    if found["machine"] == _machine_mark():
+                        dead = not psutil.pid_exists(int(found["process"]))
+                    else:
+                        dead = time.time() - entry.stat().st_mtime > STALE_SECONDS
+                    if dead:
                         os.unlink(entry.path)

@@ -1,5 +1,6 @@
 """Where a command's output goes, such that it can neither replace the input nor become part of it."""
 
+import os
 from collections.abc import Iterable
 
 from pyarrow import fs
@@ -14,8 +15,16 @@ def output_place(output: str, default_name: str, inputs: Iterable[Place], locati
     target = locate(output)
     if output.endswith("/") or target.info().type == fs.FileType.Directory:
         target = target / default_name
-    if str(target.resolved()) in {str(place.resolved()) for place in inputs}:
+    if _identity(target) in set(map(_identity, inputs)):
         raise ConfigError(f"the output {target} would replace the input")
     if location and would_list(location, target):
         raise ConfigError(f"the output {target} would become part of the input")
     return target
+
+
+def _identity(place: Place) -> object:
+    """The same for every name of a file: through links, mounts, or another letter case."""
+    if place.scheme or not os.path.exists(place.path):
+        return str(place)
+    found = os.stat(place.path)
+    return found.st_dev, found.st_ino

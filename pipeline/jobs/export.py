@@ -3,18 +3,16 @@
 import logging
 from collections.abc import Iterable
 from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
 
-from pyarrow import fs
-
 from pipeline.config.schema import Config
-from pipeline.data.storage import Place, locate
+from pipeline.data.outputs import output_place
+from pipeline.data.storage import Place
 from pipeline.errors import ConfigError
 from pipeline.export.libsvm.limits import refuse_what_does_not_fit
 from pipeline.export.libsvm.model import model_lines
 from pipeline.export.libsvm.ranges import range_lines
-from pipeline.jobs.models import open_model
+from pipeline.jobs.models import model_files, open_model
 from svm_core.stored.class_model import ClassModel
 from svm_core.stored.model import Model
 
@@ -26,19 +24,11 @@ def export(model_uri: str, output: str, form: str, config: Config) -> dict[str, 
         raise ConfigError(f"the format {form!r} is not one of {', '.join(_WRITERS)}")
     if form == "onnx" and find_spec("onnx") is None:
         raise ConfigError("ONNX export needs the extra `onnx`: in the project's folder, run pip install '.[onnx]'")
-    target = locate(output)
-    if output.endswith("/") or target.info().type == fs.FileType.Directory:
-        target = target / f"model.{form}"
+    target = output_place(output, f"model.{form}", model_files(model_uri))
     model = open_model(model_uri, config.mlflow)
-    if Path(str(target)).is_relative_to(Path(model_uri).expanduser().absolute()) and _is_stored(target):
-        raise ConfigError(f"the output {target} would replace a part of the model")
     if config.threshold.rule not in (None, model.about.get("threshold")):
         log.warning("%s has no effect here: a model is exported with its own threshold", config.threshold.rule)
     return {"status": "exported", "output": str(target), "format": form} | _WRITERS[form](model, target)
-
-
-def _is_stored(target: Place) -> bool:
-    return Path(target.path).name in ("model.json", "arrays.npz", "profile.json", "MLmodel")
 
 
 def _write_onnx(model: Model, target: Place) -> dict[str, Any]:
@@ -57,7 +47,7 @@ def _write_libsvm(model: Model, target: Place) -> dict[str, Any]:
         _write_lines(model_stream, model_lines(model))
         _write_lines(range_stream, range_lines(model.preprocessor))
     if isinstance(model, ClassModel) and model.classifier.platt is not None:
-        log.warning("this model predicts the likeliest class: run svm-predict with -b 1")
+        log.warning("for this model's probabilities, and the class that they favour, run svm-predict with -b 1")
     return {"range": str(ranges), "inputs": [each.name for each in model.preprocessor.inputs]}
 
 

@@ -18,7 +18,7 @@ from pipeline.data.writers import table_writer
 from pipeline.evaluate.drift import drift_of, warn_of
 from pipeline.evaluate.explain import reasons
 from pipeline.evaluate.testing import TestRows
-from pipeline.jobs.models import open_model
+from pipeline.jobs.models import model_files, open_model
 from pipeline.prepare.encoders import columns_of
 from pipeline.prepare.examples import scoring_chunks
 from pipeline.prepare.roles import Roles, scoring_roles
@@ -36,7 +36,8 @@ log = logging.getLogger(__name__)
 
 def predict(model_uri: str, source: str, output: str, config: Config, progress: Listener) -> dict[str, Any]:
     dataset = open_for_scoring(source, config.data, allow_empty=True)
-    target = output_place(output, "predictions.parquet", (file.place for file in list_files(source)), source)
+    inputs = [*(file.place for file in list_files(source)), *model_files(model_uri)]
+    target = output_place(output, "predictions.parquet", inputs, source)
     model = _open_model(model_uri, config)
     ids = config.data.id or [name for name in model.ids if dataset.find(name) in dataset.columns]
     if len(ids) < len(model.ids) and not config.data.id:

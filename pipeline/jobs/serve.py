@@ -10,7 +10,7 @@ from pathlib import Path
 
 from pipeline.config.schema import Config
 from pipeline.errors import ConfigError
-from pipeline.jobs.models import model_folder, read_model
+from pipeline.jobs.models import data_folder, model_folder, read_model
 from pipeline.serve.app import App
 from pipeline.serve.served import Served
 from pipeline.serve.workers import Workers
@@ -63,7 +63,7 @@ def _unregistered(uri: str, config: Config) -> Served:
 
 
 def _digest(folder: Path) -> str:
-    data, digest = folder / "data" / "model" if (folder / "data" / "model").is_dir() else folder, hashlib.sha256()
+    data, digest = data_folder(folder), hashlib.sha256()
     for name in ("model.json", "arrays.npz"):
         with open(data / name, "rb") as file:
             digest.update(hashlib.file_digest(file, "sha256").digest())

@@ -30,12 +30,12 @@ def train(config: Config, progress: Listener, tuned: bool = False, client: Any =
         store, experiment_id, fingerprints = setup.store, setup.experiment.experiment_id, setup.fingerprints()
         job = job_id(config, setup.datasets["train"], fingerprints, tuned)
         with local_claim(job):
+            checkpoints = Checkpoints(setup.checkpoints, job)
             store.once(lambda: settle_runs(store, experiment_id, job))
             if not config.force and (earlier := store.once(lambda: finished.earlier_result(setup, job))):
                 log.info("nothing has changed since the run %s; force=true trains again", earlier["run_id"])
-                Checkpoints(setup.checkpoints, job).remove()
+                checkpoints.remove()
                 return earlier
-            checkpoints = Checkpoints(setup.checkpoints, job)
             with open_run(store, experiment_id, job, describing.run_name(config)) as run:
                 _introduce(run, setup, job, fingerprints)
                 result, failed = _train(run, setup, checkpoints, progress, tuned)

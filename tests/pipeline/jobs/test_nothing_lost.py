@@ -150,7 +150,18 @@ def test_an_edited_champion_is_noticed_and_replaced(train, cli, tracking, name, 
     second = train(rows, LDA, "seed=1")
     assert (second.result["promotion_reason"], "warning: the champion" in second.log) == ("version 1 is damaged", True)
     shutil.rmtree(tracking.get_model_version_download_uri(name, "2").removeprefix("file://"))
+    assert "is for classification" in train(rows, "model.type=one_class").result["promotion_reason"]
+    assert not train(rows, LDA, f"data.test={rows}").result["promoted"]
     assert train(rows, LDA, "seed=2").result["promoted"]
+
+
+def test_a_model_outlives_its_profile_and_is_no_place_for_an_output(cli, rows, tmp_path):
+    folder = shutil.copytree(MODEL, tmp_path / "model")
+    (folder / "profile.json").write_text("{")
+    cli("predict", folder, rows, tmp_path / "out.parquet")
+    (tmp_path / "link").symlink_to(folder / "arrays.npz")
+    assert "would replace" in cli("predict", folder, rows, tmp_path / "link", code=2).error
+    assert "would replace" in cli("export", folder, tmp_path / "link", "--format", "libsvm", code=2).error
 
 
 @pytest.mark.filterwarnings("error")
