@@ -69,7 +69,7 @@ class Job:
     @staticmethod
     def _run(job: Callable[[], dict[str, Any]]) -> Result:
         try:
-            with borrowed_mlflow():
+            with borrowed_mlflow:
                 return Result(job())
         except Exception as error:
             if full := full_disk(error):

@@ -20,7 +20,7 @@ from svm_core.threads import usable_cores
 
 def load_model(uri: str | os.PathLike[str], tracking_uri: str | None = None) -> "Loaded":
     """From a folder or an MLflow URI, such as ``models:/NAME@champion``. No code of the model's own is run."""
-    with borrowed_mlflow():
+    with borrowed_mlflow:
         model = open_model(os.fspath(uri), Mlflow(tracking_uri=tracking_uri))
     return LoadedClassifier(model) if isinstance(model, ClassModel) else LoadedRegressor(model)
 
@@ -55,7 +55,12 @@ class Loaded(BaseEstimator):
 
     def _frame(self, X: Any) -> Any:
         """An array without names has the columns in the order of `feature_names_in_`."""
-        return pd.DataFrame(X, columns=self.feature_names_in_) if isinstance(X, np.ndarray) else X
+        if isinstance(X, pd.Series):
+            raise ValueError("a model takes a frame, not a series: for one row, use frame.iloc[[0]]")
+        if isinstance(X, pd.DataFrame):
+            return X
+        frame = pd.DataFrame(X)
+        return frame.set_axis(self.feature_names_in_, axis=1) if isinstance(frame.columns, pd.RangeIndex) else frame
 
     def _scores(self, X: Any) -> Any:
         steps = self.model.preprocessor

@@ -5,8 +5,8 @@ A command or a job puts these defaults in place before it imports MLflow. The us
 
 import os
 import sys
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+import threading
+from collections.abc import Mapping
 
 _DEFAULTS = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
@@ -35,20 +35,31 @@ def restore_environment(values: Mapping[str, str | None]) -> None:
         os.environ.update({} if value is None else {name: value})
 
 
-@contextmanager
-def borrowed_mlflow() -> Iterator[None]:
-    """A job points MLflow's globals at its own store. Afterwards they are the caller's again."""
-    environment, theirs = {name: os.environ.get(name) for name in _CHANGED}, sys.modules.get("mlflow")
-    uris = (
-        (theirs.get_tracking_uri(), theirs.get_registry_uri())
-        if theirs and theirs.is_tracking_uri_set()
-        else (None, None)
-    )
-    use_defaults()
-    try:
-        yield
-    finally:
-        if mlflow := sys.modules.get("mlflow"):
-            mlflow.set_tracking_uri(uris[0])
-            mlflow.set_registry_uri(None if uris[1] == uris[0] else uris[1])
-        restore_environment(environment)
+class _Loan:
+    """Threads share it: the first to borrow notes the caller's settings, and the last to leave puts them back."""
+
+    def __init__(self) -> None:
+        self._lock, self._borrowers = threading.Lock(), 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._borrowers:
+                self._environment, theirs = {name: os.environ.get(name) for name in _CHANGED}, sys.modules.get("mlflow")
+                self._uris = (None, None)
+                if theirs and theirs.is_tracking_uri_set():
+                    self._uris = theirs.get_tracking_uri(), theirs.get_registry_uri()
+                use_defaults()
+            self._borrowers += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._borrowers -= 1
+            if not self._borrowers:
+                if mlflow := sys.modules.get("mlflow"):
+                    mlflow.set_tracking_uri(self._uris[0])
+                    mlflow.set_registry_uri(None if self._uris[1] == self._uris[0] else self._uris[1])
+                restore_environment(self._environment)
+
+
+# A job points MLflow's globals at its own store. After `with borrowed_mlflow:` they are the caller's again.
+borrowed_mlflow = _Loan()
