@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 import pipeline
-from pipeline.cli.outcome import Session, leave, occupy_closed_streams, stop_on_signals
+from pipeline.cli.outcome import Session, leave_after, occupy_closed_streams, stop_on_signals
 from pipeline.track import use_defaults
 
 Result = dict[str, Any]
@@ -191,4 +191,4 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # a name from the data must not fail in an ASCII locale
     logging.lastResort = None  # or libraries would print their complaints as the process ends
     stop_on_signals()
-    leave(run(sys.argv[1:]))
+    leave_after(lambda: run(sys.argv[1:]))

@@ -19,7 +19,7 @@ from pipeline.cli.summary import summary
 from pipeline.errors import JobError, Stopped, UnavailableError, full_disk
 from pipeline.jsonable import finite
 
-GRACE_SECONDS = 10
+GRACE_SECONDS, EXIT_SECONDS = 10, 2
 LOST_RESULT = 74
 
 
@@ -101,6 +101,12 @@ def occupy_closed_streams() -> None:
             setattr(sys, name, os.fdopen(number, "w" if number else "r", closefd=False))
 
 
+def _later(seconds: float, function: Callable[..., Any], *arguments: Any) -> None:
+    timer = threading.Timer(seconds, function, arguments)
+    timer.daemon = True
+    timer.start()
+
+
 def stop_on_signals() -> None:
     """The first signal unwinds the job, which saves its checkpoint and closes its run. A second one ends it at once."""
 
@@ -108,21 +114,16 @@ def stop_on_signals() -> None:
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, handler)
 
-    def later(seconds: float, function: Callable[..., Any], *arguments: Any) -> None:
-        timer = threading.Timer(seconds, function, arguments)
-        timer.daemon = True
-        timer.start()
-
     def stop(number: int, _: Any) -> None:
         handle(lambda *_: os._exit(128 + number))
-        later(GRACE_SECONDS, os._exit, 128 + number)  # a dead service can hold up the clean-up
+        _later(GRACE_SECONDS, os._exit, 128 + number)  # a dead service can hold up the clean-up
         raise Stopped(number)
 
     def raise_again(lost: Any) -> None:
         """Python drops an exception raised in a finaliser or a callback from C, where a signal may land."""
         if isinstance(lost.exc_value, Stopped):
             handle(stop)
-            later(0.02, os.kill, os.getpid(), lost.exc_value.exit_code - 128)
+            _later(0.02, os.kill, os.getpid(), lost.exc_value.exit_code - 128)
         else:
             sys.__unraisablehook__(lost)
 
@@ -130,13 +131,17 @@ def stop_on_signals() -> None:
     handle(stop)
 
 
-def leave(code: int) -> NoReturn:
+def leave_after(command: Callable[[], int]) -> NoReturn:
     """A normal exit would wait for threads that are deep in compiled code, and spend a second on tearing down."""
+    code = 1
+    atexit.register(lambda: os._exit(code))  # before the libraries' handlers are, so it runs after them
+    code = command()
     for stream in (sys.stdout, sys.stderr):
         with suppress(OSError):
             stream.flush()
     for child in sys.modules["multiprocessing"].active_children() if "multiprocessing" in sys.modules else ():
         child.kill()
-    if code <= 128:
-        atexit._run_exitfuncs()
-    os._exit(code)
+    if code > 128:
+        os._exit(code)
+    _later(EXIT_SECONDS, os._exit, code)
+    sys.exit(code)
