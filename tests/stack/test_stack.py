@@ -45,7 +45,7 @@ def s3(stack):
 def optimum(s3):
     X, y = noisy(40_000)
     s3.put_object(Bucket="data", Key="long", Body=frame_of(X, y).to_parquet())
-    return pytest.approx(SVC(gamma=0.3).fit(X, y).dual_objective_, rel=1e-6)
+    return pytest.approx(SVC(gamma=0.3, tol=1e-7).fit(X, y).dual_objective_, rel=1e-6)
 
 
 def in_mid_fit(stack, name):

@@ -26,7 +26,7 @@ def long_fit(tmp_path_factory):
     """Data that takes hundreds of rounds under LONG, and its optimum."""
     X, y = noisy(40_000)
     return write(frame_of(X, y), tmp_path_factory.mktemp("long") / "a.parquet"), pytest.approx(
-        SVC(gamma=0.3).fit(X, y).dual_objective_, rel=1e-6
+        SVC(gamma=0.3, tol=1e-7).fit(X, y).dual_objective_, rel=1e-6
     )
 
 
