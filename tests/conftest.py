@@ -12,6 +12,7 @@ from tests.processes import Processes
 
 os.environ.update(MLFLOW_DISABLE_TELEMETRY="true", AWS_EC2_METADATA_DISABLED="true", NO_PROXY="127.0.0.1,localhost")
 os.environ.pop("MLFLOW_TRACKING_URI", None)
+os.environ.pop("MLFLOW_REGISTRY_URI", None)
 use_defaults()
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job starts with it ignored
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=40)

@@ -75,7 +75,7 @@ class Follower:
     def _look(self) -> tuple[str, str]:
         """The number, and the source: a model that is deleted and made anew counts from 1 again."""
         if (found := self._store.once(lambda: unless_missing(self._version))) is None:
-            raise ConfigError(f"there is no model {self._uri} in {self._store.uri}")
+            raise ConfigError(f"there is no model {self._uri} in {self._store.registry_uri}")
         return str(int(found.version)), str(found.source)
 
     def _version(self) -> Any | None:

@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import mlflow.artifacts
 import mlflow.pyfunc
 from mlflow.entities import LoggedModelOutput
 from mlflow.exceptions import MlflowException
@@ -49,11 +48,10 @@ def _link(client: Any, run_id: str, model_id: str) -> None:
 def downloaded(store: Store, uri: str, patient: bool = False) -> Iterator[Path]:
     def download() -> str:
         try:
-            stores = {"tracking_uri": store.uri, "registry_uri": store.registry_uri}
-            return str(mlflow.artifacts.download_artifacts(uri, dst_path=temporary, **stores))
+            return store.download(uri, temporary)
         except MlflowException as error:
             if is_missing(error):
-                raise ConfigError(f"there is no model {uri} in {store.uri}: {error.message}") from None
+                raise ConfigError(f"there is no model {uri} in {store.registry_uri}: {error.message}") from None
             raise
 
     with tempfile.TemporaryDirectory() as temporary:
@@ -119,7 +117,9 @@ class Registry:
     def promote(self, version: int, reason: str) -> int | None:
         """Returns the champion before."""
         if self.version(version) is None:
-            raise ConfigError(f"the registered model {self.name!r} has no version {version} in {self.store.uri}")
+            raise ConfigError(
+                f"the registered model {self.name!r} has no version {version} in {self.store.registry_uri}"
+            )
         previous = self.alias(CHAMPION)
         if previous is not None and previous != version and (history := self._history())[-1:] != [previous]:
             self._set_history([*history, previous])
@@ -129,7 +129,7 @@ class Registry:
     def roll_back(self) -> tuple[int, int | None]:
         """Go back to the last earlier champion that still exists. Returns it, and the champion before."""
         if self._record() is None:
-            raise ConfigError(f"there is no registered model {self.name!r} in {self.store.uri}")
+            raise ConfigError(f"there is no registered model {self.name!r} in {self.store.registry_uri}")
         current, history = self.alias(CHAMPION), self._history()
         while history:
             if (version := history.pop()) != current and self.version(version):

@@ -4,14 +4,16 @@ import hashlib
 import logging
 import os
 import re
+import threading
 import time
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
 import mlflow
-from filelock import FileLock
+import mlflow.artifacts
+from filelock import FileLock, Timeout
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
@@ -24,6 +26,8 @@ from pipeline.track import embedded, restore_environment
 from pipeline.track.failures import as_job_error
 
 Result = TypeVar("Result")
+LOCK_SECONDS = 3600  # the holder may be scoring the champion on many rows
+_GLOBALS = threading.Lock()  # of MLflow
 # A server registers files in these places only if its own tracking store holds their run.
 _NOT_SHARED = re.compile(r"/|(file|https?|mlflow-artifacts):")
 log = logging.getLogger(__name__)
@@ -101,7 +105,8 @@ class Store:
         files = {self._registry_database: "MLFLOW_REGISTRY_URI"}
         files[self._database] = "mlflow.tracking_uri" if given else "SVM_PIPELINE_HOME"
         self._files = {file: setting for file, setting in files.items() if file}
-        _point_mlflow_at(self.uri, self.registry_uri)
+        with _GLOBALS:
+            _point_mlflow_at(self.uri, self.registry_uri)
         self.client: Any = self.once(self._open)
 
     def _open(self) -> Any:
@@ -177,9 +182,26 @@ class Store:
         root = self._database.parent / "artifacts" if self._database else home("artifacts")
         return (root / hashlib.sha256(name.encode()).hexdigest()[:12]).as_uri()
 
-    def lock(self, name: str) -> FileLock:
-        """For changes to the registry."""
+    def download(self, uri: str, folder: str) -> str:
+        with _GLOBALS:
+            _point_mlflow_at(self.uri, self.registry_uri)
+            return str(mlflow.artifacts.download_artifacts(uri, dst_path=folder))
+
+    @contextmanager
+    def lock(self, name: str) -> Iterator[None]:
+        """For changes to a registered model."""
         folder = self._registry_database.parent if self._registry_database else home("locks")
         if not os.access(folder, os.W_OK):
             raise ConfigError(f"cannot change the registry at {self.registry_uri}: its folder is read-only")
-        return FileLock(folder / f".{hashlib.sha256(name.encode()).hexdigest()[:16]}.lock")
+        lock = FileLock(folder / f".{hashlib.sha256(name.encode()).hexdigest()[:16]}.lock")
+        for seconds in (1, LOCK_SECONDS):
+            with suppress(Timeout):
+                lock.acquire(seconds)
+                break
+            log.info("another process is changing the registered model %s", name)
+        else:
+            raise UnavailableError(f"another process has held {lock.lock_file} for {LOCK_SECONDS} s")
+        try:
+            yield
+        finally:
+            lock.release()

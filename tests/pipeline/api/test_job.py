@@ -1,6 +1,8 @@
 import json
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -88,3 +90,13 @@ assert (found.data.metrics, found.data.params, found.info.status) == ({"theirs":
 """
     write(messy(), tmp_path / "rows.parquet")
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+
+
+def test_threads_load_from_two_stores(train, name, tmp_path):
+    rows = write(frame_of(*curved(200)), tmp_path / "rows.parquet")
+    stores = {f"sqlite:///{tmp_path}/{each}.db": each for each in ("x0", "x1")}
+    for uri, column in stores.items():
+        train(rows, "model.type=svr", f"data.features={column}", f"mlflow.tracking_uri={uri}")
+    with ThreadPoolExecutor(4) as pool:
+        models = pool.map(partial(load_model, f"models:/{name}@champion"), [*stores] * 8)
+    assert [each.feature_names_in_[0] for each in models] == ["x0", "x1"] * 8

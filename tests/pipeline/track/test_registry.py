@@ -102,3 +102,15 @@ def test_a_newer_or_damaged_model_is_refused(cli, tmp_path):
     assert "damaged" in cli("evaluate", folder, rows, code=3).error
     (folder / "model.json").write_text(json.dumps({"format": "svm-pipeline-model", "format_version": 99}))
     assert "format version 99, newer" in cli("evaluate", folder, rows, code=3).error
+
+
+def test_an_interrupted_promotion_does_not_undo_a_later_one(train, cli, tracking, name, tmp_path):
+    data = write(frame_of(*noisy(300)), tmp_path / "a.parquet")
+    train(data, "model.type=lda")
+    second = train(data, "model.type=lda", "model.tol=0.01", "force=true").result
+    assert second["promoted"]
+    cli("promote", name, "1")
+    tracking.set_terminated(second["run_id"], "KILLED")
+    again = train(data, "model.type=lda", "model.tol=0.01").result
+    assert (again["status"], again["promoted"]) == ("skipped", False)
+    assert "has replaced it" in again["promotion_reason"]

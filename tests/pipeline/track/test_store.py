@@ -50,7 +50,7 @@ def interrupt(connection, cursor, statement, *_):
 
 @pytest.fixture(autouse=True)
 def own_globals():
-    with borrowed_mlflow():
+    with borrowed_mlflow:
         yield
 
 
