@@ -154,5 +154,5 @@ def test_a_small_body_cannot_stand_for_a_huge_table(body):
 
 def test_an_empty_batch_has_no_predictions_and_a_foreign_table_is_shown():
     assert predictions({"dataframe_records": []}) == []
-    with pytest.raises(Refusal, match="begin with .'size;monthly_spend;colour'"):
+    with pytest.raises(Refusal, match=r"begin with \['size;monthly_spend;colour'"):
         answer(b"size;monthly_spend;colour\n1;2;red", CSV)
