@@ -54,7 +54,8 @@ def full_disk(error: BaseException | None) -> UnavailableError | None:
     """Libraries report a full disk in many ways, and often as the cause of something else."""
     top = error
     while error is not None:
-        if re.search(r"No space left on device|disk is full|Disk quota exceeded", str(error)):
+        may_quote_data = isinstance(error, ValueError) and not isinstance(error, ConfigError)
+        if not may_quote_data and re.search(r"No space left on device|disk is full|Disk quota exceeded", str(error)):
             found = UnavailableError(f"the disk is full; free some space and run the job again ({brief(top or error)})")
             found.result = getattr(top, "result", {})
             return found

@@ -8,7 +8,7 @@ from pipeline.convert.values import MISSING, UNITS
 
 NUMBER = re.compile(r"[-+\N{MINUS SIGN}]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?")
 _KINDS = [
-    NUMBER,
+    re.compile(rf"{NUMBER.pattern}|[-+]?(?i:inf(inity)?)"),
     re.compile(rf"[-+(\s{UNITS}]*\d[\d.,'\s]*[-)\s{UNITS}]*"),
     re.compile(rf"(?=.*\d){DATE_LIKE}"),
     re.compile("true|false", re.IGNORECASE),
@@ -25,9 +25,10 @@ def judge(cells: list[str], below: list[list[str]]) -> FirstRow:
     """A name stands out from its column, and a value is like the rest of it."""
     below = [row for row in below if row != cells] or below  # a header may be repeated
     columns = [[row[at] for row in below if at < len(row) and row[at]] for at in range(len(cells))]
-    alike, gaps = list[bool](), 0
+    alike, gaps, stands_out = list[bool](), 0, False
     for cell, column in zip(cells, columns, strict=True):
-        kinds = [kind for kind in _KINDS if any(map(kind.fullmatch, column[:50]))]
+        values = [each for each in column[:50] if each.lower() not in MISSING]
+        kinds = [kind for kind in _KINDS if sum(map(bool, map(kind.fullmatch, values))) >= max(len(values) / 2, 1)]
         if kinds and cell.lower() in MISSING:
             gaps += 1
         elif kinds and cell:
@@ -35,12 +36,22 @@ def judge(cells: list[str], below: list[list[str]]) -> FirstRow:
             signed = not all(NUMBER.fullmatch(each) or not _KINDS[1].fullmatch(each) for each in column[:50])
             plain = NUMBER.fullmatch(cell)
             alike.append(any(kind.fullmatch(cell) for kind in kinds if kind is not _KINDS[1] or signed or plain))
-    if alike:
-        share = sum(alike) / len(alike)
-        return FirstRow.DATA if share > 0.9 else FirstRow.UNCLEAR if share >= 0.5 else FirstRow.NAMES
+            # A word may be a name, or one more of the words that the column has.
+            stands_out |= not alike[-1] and not _has_words(values, kinds)
+    if alike and sum(alike) > 0.9 * len(alike):
+        return FirstRow.DATA
+    if alike and sum(alike) >= len(alike) / 2:
+        return FirstRow.UNCLEAR
+    if stands_out:
+        return FirstRow.NAMES
     named = [(cell, column) for cell, column in zip(cells, columns, strict=True) if cell]
     recurring = sum(cell in column for cell, column in named)
     apart = sum(cell not in column and len(set(column)) < len(column) for cell, column in named)
     if recurring > len(named) / 2 or (recurring and not apart) or gaps > 1:
         return FirstRow.DATA
     return FirstRow.UNCLEAR
+
+
+def _has_words(values: list[str], kinds: list[re.Pattern[str]]) -> bool:
+    """Below its first value, which may be a second header."""
+    return sum(not any(kind.fullmatch(each) for kind in kinds) for each in values[1:]) > 0.1 * len(values)

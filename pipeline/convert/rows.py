@@ -54,9 +54,10 @@ def _quote_is_text(record: Record, dialect: Dialect) -> bool:
 
 
 def _rows_within(record: Record, separator: str, width: int) -> list[list[str]]:
-    """The record's lines as rows, if each has the cells for one."""
-    rows = [cells_of_line(line, separator) for line in record.lines if line.strip()]
-    return rows if all(len(row) >= width for row in rows) else []
+    """The record's lines that have the cells for a row, if its first and last do, or most."""
+    lines = [cells_of_line(line, separator) for line in record.lines if line.strip()]
+    rows = [row for row in lines if len(row) >= width]
+    return rows if len(rows) > max(1, len(lines) / 2) or min(len(lines[0]), len(lines[-1])) >= width else []
 
 
 def _numbers_line_up(rows: list[list[str]]) -> bool:

@@ -27,6 +27,7 @@ _OTHERS = [
     *("cp1250", "cp1251", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257", "cp874", "cp866", "koi8-r", "koi8-u"),
     *("iso8859-2", "iso8859-5", "iso8859-6", "iso8859-7", "cp932", "euc_jis_2004", "gb18030", "big5hkscs", "cp949"),
 ]
+_LONG_ASCII = re.compile(rb"(?<![\0-\x7f])([\0-\x7f]{100})[\0-\x7f]+([\0-\x7f]{100})")
 _SAMPLE_BYTES = 1 << 16
 BLOCK_BYTES = 4 << 20
 log = logging.getLogger(__name__)
@@ -90,12 +91,13 @@ def open_source(place: Place, encoding: str | None) -> Source:
 
 
 def _foreign_lines(source: Source) -> bytes:
-    """The first lines that are not ASCII, wherever they are: a file's only accent may be on its last line."""
+    """The first letters that are not ASCII with some text around them, wherever they are: the only one may be last."""
     sample = b""
     with source.raw() as raw:
         while len(sample) < _SAMPLE_BYTES and (block := raw.read(BLOCK_BYTES)):
             if not block.isascii():
-                sample += b"".join(line for line in block.splitlines(keepends=True) if not line.isascii())
+                lines = (line for line in block.splitlines(keepends=True) if not line.isascii())
+                sample += b"".join(_LONG_ASCII.sub(rb"\1\2", line) for line in lines)
     return sample
 
 

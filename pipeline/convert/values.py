@@ -92,6 +92,7 @@ class Profile:
     fractions: set[str] = field(default_factory=set)
     long: dict[str, tuple[int, str]] = field(default_factory=dict)  # a value with too many digits for a float
     huge: set[str] = field(default_factory=set)  # and too many for an integer
+    vast: set[str] = field(default_factory=set)  # a float beyond the integers, written out in full
 
     def see(self, values: Any, first_row: int) -> None:
         self.filled += len(values) - values.null_count
@@ -139,9 +140,9 @@ class Profile:
             if found := _first(values, long, first_row):
                 self.long.setdefault(mark, found)
                 longest = bare.filter(pc.match_substring_regex(bare, rf"^[-+]?{digit}{{19}}")).to_pylist()
-                wholes = (re.sub(r"\D", "", each.partition(mark)[0])[:20] for each in longest)
-                if any(int(whole) >= 2**63 + (each[0] == "-") for whole, each in zip(wholes, longest, strict=True)):
-                    self.huge.add(mark)
+                for each in longest:
+                    if (whole := int(re.sub(r"\D", "", each.partition(mark)[0])[:308])) >= 2**63 + (each[0] == "-"):
+                        (self.vast if mark in each and float(whole) == whole else self.huge).add(mark)
 
     @property
     def numeric(self) -> bool:
@@ -173,7 +174,7 @@ class Profile:
         return pa.string() if self.values or self.as_text else pa.null()
 
     def _number_type(self, where: str, mark: str) -> Any:
-        if self.whole and "%" not in self.units:
+        if self.whole and "%" not in self.units and (mark in self.huge or mark not in self.vast):
             if mark in self.long and mark not in self.fractions:  # ids, as a column with gaps writes them: 12.0
                 return pa.string() if mark in self.huge else pa.int64()
             if not (self.only or self.either):

@@ -117,6 +117,9 @@ def test_a_cell_of_several_lines_is_read(convert):
         "2025-01-02,ann\n2025-01-03,bob\n",
         "$5,ann\n$6,bob\n",
         "true,ann\nfalse,bob\n",
+        "A12,red\n345,blue\nB77,red\nC88,blue\n",
+        "A12,red\n345,blue\n678,red\n9,red\nC88,blue\n",
+        "inf,a\n1.5,b\n2.5,a\n",
     ],
 )
 def test_a_first_row_of_data_is_not_taken_for_names(convert, text):
@@ -217,3 +220,20 @@ def test_libsvm_indices_in_any_order(convert):
     columns = convert("1 qid:4 10:3 2:0.5 # late\n-1 1:7\n").columns
     assert [(row["indices"], row["values"]) for row in columns["features"]] == [([1, 9], [0.5, 3]), ([0], [7])]
     assert columns["label"] == [1, -1]
+
+
+def test_the_largest_float_written_in_full_is_a_number(convert):
+    assert convert(f"x,y\n{2.0**127:f},1\n2.000000,2\n").columns["x"] == [2.0**127, 2]
+
+
+def test_a_stray_quote_around_a_short_line_is_noticed(convert):
+    assert "line 2: a quote" in convert('id,name,x\n1,"Al,5\n2,Bo\n3,Cy",7\n4,Di,8\n', code=3)
+
+
+def test_an_accent_at_the_end_of_a_long_line(convert):
+    columns, log = convert("text,town\n" + "word " * 60_000 + "end,café\nmore,Leeds\n", "--header")
+    assert (columns["town"], "warning" in log) == (["café", "Leeds"], False)
+
+
+def test_data_that_speaks_of_a_full_disk_is_data(convert):
+    assert "line 3" in convert("n,error\n1,none\n2,No space left on device,oops\n3,x\n", code=3)
