@@ -21,7 +21,7 @@ import psutil
 
 from benchmarks.measuring import header, row, run_job
 from benchmarks.shapes import clouds
-from pipeline.track import use_defaults
+from pipeline.track.globals import use_defaults
 
 ROWS, COLUMNS, CLASSES = 2000, 180, 3
 SECONDS = 2.0  # of each measurement

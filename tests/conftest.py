@@ -7,7 +7,7 @@ from typing import NamedTuple
 import pytest
 from hypothesis import settings
 
-from pipeline.track import use_defaults
+from pipeline.track.globals import use_defaults
 from tests.processes import Processes
 
 os.environ.update(MLFLOW_DISABLE_TELEMETRY="true", AWS_EC2_METADATA_DISABLED="true", NO_PROXY="127.0.0.1,localhost")

@@ -16,7 +16,7 @@ from pathlib import Path
 from sqlalchemy import Engine, event
 
 from pipeline.cli.main import main
-from pipeline.track import use_defaults
+from pipeline.track.globals import use_defaults
 from tests.samples import ROOT, frame_of, noisy, write
 
 JOB = ["data.train=rows.parquet", "model.type=logistic", "data.features=x0,x1,x2"]

@@ -9,7 +9,7 @@ from pipeline.config.loading import config_of, load_config
 from pipeline.config.schema import Config
 from pipeline.errors import JobError, full_disk
 from pipeline.jsonable import finite
-from pipeline.track import borrowed_mlflow
+from pipeline.track.globals import borrowed_mlflow
 
 
 class Result(Mapping[str, Any]):

@@ -10,7 +10,7 @@ from sklearn.utils.metaestimators import available_if
 
 from pipeline.config.schema import Mlflow
 from pipeline.jobs.models import open_model
-from pipeline.track import borrowed_mlflow
+from pipeline.track.globals import borrowed_mlflow
 from svm_core.stored.class_model import ClassModel
 from svm_core.stored.frames import columns_of
 from svm_core.stored.matrices import Array

@@ -10,8 +10,9 @@ from typing import Any
 import click
 
 import pipeline
-from pipeline.cli.outcome import Session, leave_after, occupy_closed_streams, stop_on_signals
-from pipeline.track import use_defaults
+from pipeline.cli.outcome import Session
+from pipeline.cli.process import leave_after, occupy_closed_streams, stop_on_signals
+from pipeline.track.globals import use_defaults
 
 Result = dict[str, Any]
 json_flag = click.option("--json", is_flag=True, expose_value=False, help="Print the result as one JSON object.")

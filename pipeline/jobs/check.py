@@ -43,7 +43,8 @@ def _try_logging(setup: Setup) -> None:
     setup.store.client.set_experiment_tag(
         setup.experiment.experiment_id, "svm_pipeline.checked_with", pipeline.__version__
     )
-    artifacts, name = get_artifact_repository(setup.experiment.artifact_location), f"probe-{uuid.uuid4().hex}"
+    artifacts = get_artifact_repository(setup.experiment.artifact_location, setup.store.uri)
+    name = f"probe-{uuid.uuid4().hex}"
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, name).write_text("")
         within(ANSWER_SECONDS, lambda: artifacts.log_artifact(str(Path(folder, name))), "MLflow's artifact store")

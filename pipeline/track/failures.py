@@ -5,16 +5,16 @@ import traceback
 
 from requests import Response
 
-from pipeline.errors import ConfigError, JobError, UnavailableError, brief
+from pipeline.errors import ConfigError, JobError, UnavailableError, brief, full_disk
 
 _LIBRARIES = ("mlflow", "sqlalchemy", "sqlite3", "requests", "urllib3", "botocore", "boto3", "alembic")
 # MLflow passes on most errors only as text.
 _UNTRUSTED = re.compile(r"certificate[ _]verify[ _]failed[^\"')]*", re.IGNORECASE)
-_DISK_FULL = re.compile(r"disk is full|No space left on device|Disk quota exceeded")
 _LASTING = re.compile(
     r"(error code|status code:?) 4(?!08|29)\d\d|\b4(?!08|29)\d\d Client Error|not in a valid JSON format"
     r"|WRONG_VERSION_NUMBER|ALERT_(CERTIFICATE_\w+|BAD_CERTIFICATE|UNKNOWN_CA)"
     r"|readonly|unable to open database file|disk I/O error|no such (table|column)|password authentication failed"
+    r'|(database|role) "[^"]*" does not exist|no pg_hba.conf entry|Access denied for user|Unknown database'
 )
 _OUTAGE = re.compile(
     r"Max retries|timeout|timed out|Connection|too many \d+ error|code (408|429|5\d\d)|OperationalError"
@@ -33,7 +33,7 @@ def as_job_error(error: Exception, store: str) -> JobError | None:
             f"the certificate of {store} is not trusted ({untrusted[0].partition(' (')[0]}): "
             "renew it, or name its authority's file in MLFLOW_TRACKING_SERVER_CERT_PATH"
         )
-    if _DISK_FULL.search(text):
+    if full_disk(error):
         return ConfigError(f"a disk is full, in a call to {store}: {brief(error)}")
     cause = brief(error)
     if status := _status(error):

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import mlflow.artifacts
 import mlflow.pyfunc
 from mlflow.entities import LoggedModelOutput
 from mlflow.exceptions import MlflowException
@@ -48,7 +49,8 @@ def _link(client: Any, run_id: str, model_id: str) -> None:
 def downloaded(store: Store, uri: str, patient: bool = False) -> Iterator[Path]:
     def download() -> str:
         try:
-            return store.download(uri, temporary)
+            with store.as_global():
+                return str(mlflow.artifacts.download_artifacts(uri, dst_path=temporary))
         except MlflowException as error:
             if is_missing(error):
                 raise ConfigError(f"there is no model {uri} in {store.registry_uri}: {error.message}") from None
@@ -74,16 +76,13 @@ class Registry:
             except MlflowException:
                 if self._record() is None:
                     raise
-        made = self.client.search_model_versions(f"run_id = '{run_id}'")
-        return int(
-            (
-                made[0]
-                if made
-                else self.client.create_model_version(
-                    self.name, f"models:/{model_id}", run_id, tags, description=description, model_id=model_id
-                )
-            ).version
-        )
+        if made := self.client.search_model_versions(f"run_id = '{run_id}'"):
+            return int(made[0].version)
+        with self.store.as_global():
+            version = self.client.create_model_version(
+                self.name, f"models:/{model_id}", run_id, tags, description=description, model_id=model_id
+            )
+        return int(version.version)
 
     def version(self, number: int) -> Any | None:
         return unless_missing(lambda: self.client.get_model_version(self.name, str(number)))

@@ -4,15 +4,12 @@ import hashlib
 import logging
 import os
 import re
-import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-import mlflow
-import mlflow.artifacts
 from filelock import FileLock, Timeout
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
@@ -22,12 +19,12 @@ from pipeline.config.schema import Mlflow
 from pipeline.data.storage import ANSWER_SECONDS, within
 from pipeline.errors import ConfigError, JobError, UnavailableError
 from pipeline.home import home, home_path
-from pipeline.track import embedded, restore_environment
+from pipeline.track import embedded
 from pipeline.track.failures import as_job_error
+from pipeline.track.globals import pointed_at, uris_of_environment
 
 Result = TypeVar("Result")
 LOCK_SECONDS = 3600  # the holder may be scoring the champion on many rows
-_GLOBALS = threading.Lock()  # of MLflow
 # A server registers files in these places only if its own tracking store holds their run.
 _NOT_SHARED = re.compile(r"/|(file|https?|mlflow-artifacts):")
 log = logging.getLogger(__name__)
@@ -45,15 +42,6 @@ def unless_missing(call: Callable[[], Result]) -> Result | None:
         if is_missing(error):
             return None
         raise
-
-
-def _point_mlflow_at(uri: str, registry_uri: str) -> None:
-    """Artifact and model URIs are resolved through MLflow's globals. Its setters also write to the environment,
-    which would hand the URI's secrets to every child process."""
-    before = {name: os.environ.get(name) for name in ("MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI")}
-    mlflow.set_tracking_uri(uri)
-    mlflow.set_registry_uri(registry_uri)
-    restore_environment(before)
 
 
 def require_usable_registry(uri: str, model_name: str) -> None:
@@ -93,11 +81,10 @@ class _ClientOfTwoStores(MlflowClient):
 class Store:
     def __init__(self, settings: Mlflow) -> None:
         self.settings = settings
-        given = settings.tracking_uri or os.environ.get("MLFLOW_TRACKING_URI")
+        tracking, registry = uris_of_environment()
+        given = settings.tracking_uri or tracking
         self.uri, self._database = _settled(given or f"sqlite:///{home_path() / 'mlflow.db'}", "mlflow.tracking_uri")
-        self.registry_uri, self._registry_database = _settled(
-            os.environ.get("MLFLOW_REGISTRY_URI") or self.uri, "MLFLOW_REGISTRY_URI"
-        )
+        self.registry_uri, self._registry_database = _settled(registry or self.uri, "MLFLOW_REGISTRY_URI")
         apart = self.registry_uri != self.uri
         self._second_server = apart and self.registry_uri.startswith("http")
         self._name = f"MLflow at {self.uri}" + f" (with its registry at {self.registry_uri})" * apart
@@ -105,8 +92,6 @@ class Store:
         files = {self._registry_database: "MLFLOW_REGISTRY_URI"}
         files[self._database] = "mlflow.tracking_uri" if given else "SVM_PIPELINE_HOME"
         self._files = {file: setting for file, setting in files.items() if file}
-        with _GLOBALS:
-            _point_mlflow_at(self.uri, self.registry_uri)
         self.client: Any = self.once(self._open)
 
     def _open(self) -> Any:
@@ -182,10 +167,9 @@ class Store:
         root = self._database.parent / "artifacts" if self._database else home("artifacts")
         return (root / hashlib.sha256(name.encode()).hexdigest()[:12]).as_uri()
 
-    def download(self, uri: str, folder: str) -> str:
-        with _GLOBALS:
-            _point_mlflow_at(self.uri, self.registry_uri)
-            return str(mlflow.artifacts.download_artifacts(uri, dst_path=folder))
+    def as_global(self) -> AbstractContextManager[None]:
+        """For the calls in which MLflow looks up a model without the client."""
+        return pointed_at(self.uri, self.registry_uri)
 
     @contextmanager
     def lock(self, name: str) -> Iterator[None]:

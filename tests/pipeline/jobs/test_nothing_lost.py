@@ -73,6 +73,8 @@ def test_a_result_that_cannot_be_printed_is_a_failure(rows, redirection):
     ended = subprocess.run(command, shell=True, capture_output=True, text=True)
     assert (ended.returncode, ended.stderr.count("\n"), len(pd.read_parquet("out.parquet"))) == (74, 1, 1)
     assert "standard output" in ended.stderr
+    asked = subprocess.run(f"{sys.executable} -m pipeline --help {redirection}", shell=True, capture_output=True)
+    assert (asked.returncode, asked.stderr.count(b"\n")) == (74, 1)
 
 
 def test_a_full_disk_is_named(cli, rows, monkeypatch):

@@ -171,7 +171,8 @@ def test_a_signal_marks_the_run_killed_and_leaves_a_checkpoint(start, tracking, 
 def test_a_signal_that_lands_in_a_finaliser_is_not_lost(processes):
     script = """
 import signal, time
-from pipeline.cli.outcome import Session, leave, stop_on_signals
+from pipeline.cli.outcome import Session
+from pipeline.cli.process import leave_after, stop_on_signals
 class Unlucky:
     def __del__(self):
         signal.raise_signal(signal.SIGTERM)
@@ -179,7 +180,7 @@ def job():
     Unlucky()
     time.sleep(60)
 stop_on_signals()
-leave(Session(True, False).run([], job))
+leave_after(lambda: Session(True, False).run([], job))
 """
     assert processes.start(sys.executable, "-c", script).finish(143)["error"] == "stopped by SIGTERM"
 

@@ -23,7 +23,7 @@ from mlflow import MlflowClient
 
 from pipeline.config.schema import Mlflow
 from pipeline.errors import ConfigError, UnavailableError
-from pipeline.track import borrowed_mlflow
+from pipeline.track.globals import borrowed_mlflow
 from pipeline.track.store import Store, require_usable_registry
 from tests.processes import free_port, listening, wait_until
 from tests.samples import frame_of, noisy, write
