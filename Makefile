@@ -45,6 +45,7 @@ test-stack: $(VENV)/.installed-dev $(VENV)/.installed-server .stack/bin/weed
 # The quick tests on the oldest versions that pyproject.toml allows. Those have wheels for Python 3.11.
 # Without the bounds as constraints, the resolver may settle a conflict by taking a much newer version.
 test-lowest:
+	@$(PYTHON) -c 'import sys; sys.version_info[:2] == (3, 11) or sys.exit("make test-lowest needs PYTHON=python3.11")'
 	$(PYTHON) -m venv --clear $(LOWEST)
 	$(LOWEST)/bin/python -m pip install --quiet uv
 	sed -nE '/^dependencies/,/^]/s/^ *"([A-Za-z0-9_.-]+)[^>]*>=([0-9.]+).*/\1==\2.*/p' pyproject.toml >$(LOWEST)/bounds.txt

@@ -25,7 +25,9 @@ def explained() -> Iterator[None]:
         raise
     except KilledWorker:
         raise UnavailableError(OUT_OF_MEMORY) from None
-    except (CommClosedError, waiting.CancelledError, TimeoutError) as error:
+    except TimeoutError as error:
+        raise UnavailableError(f"the Dask cluster or one of its tasks timed out: {brief(error)}") from None
+    except (CommClosedError, waiting.CancelledError) as error:
         raise UnavailableError(f"lost the Dask scheduler: {brief(error)}") from None
     except OSError as error:
         if "Timed out" not in str(error):

@@ -26,7 +26,7 @@ def test_an_unknown_format(tmp_path):
 
 def test_the_model_is_not_replaced_by_its_export(tmp_path):
     folder = stored(fixture("linear")[0], tmp_path)
-    with pytest.raises(ConfigError, match="would replace a part of the model"):
+    with pytest.raises(ConfigError, match="would replace the input"):
         export(folder, f"{folder}/model.json", "onnx", Config())
 
 

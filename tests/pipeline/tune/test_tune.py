@@ -86,6 +86,7 @@ def test_failing_candidates_are_reported_and_do_not_sink_the_search(train, track
     assert outcome.result["best_params"] == {"C": 1, "degree": 1, "max_iter": 100_000}
     errors = {run.data.tags.get("svm_pipeline.error", "").split(":")[0] for run in children(tracking, outcome)}
     assert errors == {"", "too slow", "the kernel overflows", "the classes cannot be separated with a hard margin"}
+    write(frame_of(*noisy(1500)), data)  # smaller folds are solved in one step, which no limit cuts short
     assert "too slow" in train(data, "tune.grid={C: [1]}", "tune.candidate_seconds=1e-9", command="tune", code=4).error
 
 
