@@ -31,7 +31,8 @@ def tracking(home):
     from pipeline.config.schema import Mlflow
     from pipeline.track.store import Store
 
-    return Store(Mlflow()).client
+    with (store := Store(Mlflow())).as_global():  # which stays so afterwards
+        return store.client
 
 
 @pytest.fixture(scope="session")
