@@ -9,6 +9,7 @@ from hypothesis import settings
 
 from pipeline.track.globals import use_defaults
 from tests.processes import Processes
+from tests.samples import skip_rendering
 
 os.environ.update(MLFLOW_DISABLE_TELEMETRY="true", AWS_EC2_METADATA_DISABLED="true", NO_PROXY="127.0.0.1,localhost")
 os.environ.pop("MLFLOW_TRACKING_URI", None)
@@ -43,6 +44,13 @@ def cluster():
     loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
     with LocalCluster(n_workers=2, threads_per_worker=1, silence_logs=50, **loopback) as local:
         yield local
+
+
+@pytest.fixture(autouse=True)
+def blank_pictures(request, monkeypatch):
+    """Rendering is half of a small job's time, so figures are built everywhere and rendered where a test asks."""
+    if not request.node.get_closest_marker("pictures"):
+        skip_rendering(monkeypatch)
 
 
 class Outcome(NamedTuple):

@@ -13,11 +13,12 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
+import pytest
 from sqlalchemy import Engine, event
 
 from pipeline.cli.main import main
 from pipeline.track.globals import use_defaults
-from tests.samples import ROOT, frame_of, noisy, write
+from tests.samples import ROOT, frame_of, noisy, skip_rendering, write
 
 JOB = ["data.train=rows.parquet", "model.type=logistic", "data.features=x0,x1,x2"]
 MODEL = str(ROOT / "tests" / "fixtures" / "format-2" / "regression")
@@ -104,6 +105,7 @@ def interrupt(folder, command, store, points):
 
 if __name__ == "__main__":
     use_defaults()
+    skip_rendering(pytest.MonkeyPatch())
     import dask_ml.model_selection  # noqa: F401  (once, for all the forks)
     import mlflow.store.tracking.sqlalchemy_store  # noqa: F401
 

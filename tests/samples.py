@@ -102,3 +102,8 @@ def blocks(page, language):
     found = re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
     assert found
     return found
+
+
+def skip_rendering(monkeypatch):
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda _, path, **options: path.touch())
+    monkeypatch.setattr("matplotlib.figure.Figure.findobj", lambda *_: [])

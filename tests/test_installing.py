@@ -50,6 +50,12 @@ def test_the_command_works_outside_the_checkout(processes, tmp_path, name, sourc
         text=True,
     )
     assert found.startswith(str(place))
+    if source == "git":  # the same files, so a job would only compile them again
+        assert subprocess.check_output([place / "bin" / "svm-pipeline", "--version"], cwd=tmp_path, env=environment)
+        installed = next(place.glob("lib/*/site-packages"))
+        for package in ("pipeline", "svm_core"):
+            assert all((installed / each.relative_to(ROOT)).exists() for each in (ROOT / package).rglob("*.py"))
+        return
     job = processes.start(
         place / "bin" / "svm-pipeline", "demo", f"mlflow.model_name={name}", "--json", env=environment
     )
@@ -57,7 +63,7 @@ def test_the_command_works_outside_the_checkout(processes, tmp_path, name, sourc
 
     write(frame_of(*noisy(300)), tmp_path / "data" / "part-0.parquet")
     environment["MLFLOW_TRACKING_URI"] = f"sqlite:///{tmp_path}/mlflow.db"
-    for block in [*blocks("README.md", "python"), *blocks("docs/python.md", "python")] if source == "wheel" else ():
+    for block in [*blocks("README.md", "python"), *blocks("docs/python.md", "python")]:
         check = "result.converged" if "Job(" in block else "model.converged_"
         subprocess.run(
             [place / "bin" / "python", "-c", f"{block}assert {check}"], cwd=tmp_path, env=environment, check=True

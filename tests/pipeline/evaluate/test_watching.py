@@ -126,6 +126,7 @@ def test_a_column_that_cannot_slice_is_refused_before_the_fit(train, tmp_path, s
     )
 
 
+@pytest.mark.pictures
 def test_importance_finds_columns_that_matter_only_together(train, tmp_path):
     X = np.random.default_rng(0).normal(size=(2000, 5))
     frame = frame_of(X, X[:, 1] * X[:, 3] > 0)

@@ -26,6 +26,7 @@ def artifacts(tracking, outcome):
 
 
 @pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.pictures
 def test_a_run_holds_libsvms_model_and_scikit_learns_metrics(train, cli, tracking, tmp_path, classes):
     X, y = noisy(2600, classes=classes)
     data, test = (
@@ -119,6 +120,7 @@ def test_threads_local_workers_and_a_scheduler_give_one_model(train, cluster, tm
 
 
 @pytest.mark.parametrize("config", sorted((ROOT / "conf").glob("*.yaml")), ids=lambda path: path.stem)
+@pytest.mark.pictures
 def test_every_example_config_runs(cli, tracking, tmp_path, config, monkeypatch):
     X, y = spirals() if "hard" in config.stem else noisy(400, 2, noise=0.1)
     text = yaml.safe_load(config.read_text())
@@ -138,6 +140,7 @@ def test_every_example_config_runs(cli, tracking, tmp_path, config, monkeypatch)
     "model",
     ["model.type=perceptron", "model.type=logistic", "model.type=lda", "model.kernel=linear", "model.kernel=rbf"],
 )
+@pytest.mark.pictures
 def test_every_model_takes_many_classes_weights_and_probabilities(train, cli, tracking, tmp_path, model):
     draw = np.random.default_rng(0)
     y = np.arange(900) % 3
@@ -229,6 +232,7 @@ def test_a_damaged_page_is_named(train, tmp_path):
     assert "a.parquet" in train(path, code=3).error
 
 
+@pytest.mark.pictures
 def test_odd_names_stay_text_and_two_thousand_are_logged_whole(train, cli, tracking, tmp_path):
     names, labels = [f"$\\frac{{{at}$ [a+b]=../c" for at in range(2000)], np.array(["$x_{$", "../>50K\n", "_", "日本"])
     X, y = noisy(120, 2000, classes=4)
@@ -260,6 +264,7 @@ def test_help_imports_nothing_heavy():
     assert subprocess.check_output([sys.executable, "-c", script], text=True).endswith("set()\n")
 
 
+@pytest.mark.pictures
 def test_many_pairs_are_one_table_and_few_metrics(train, tracking, tmp_path):
     outcome = train(write(frame_of(*noisy(600, classes=50)), tmp_path / "rows.parquet"), "cascade.max_rows=60")
     pairs = pd.read_parquet(artifacts(tracking, outcome) / "pairs.parquet")

@@ -18,6 +18,7 @@ def readings(rows=800, seed=0):
     return frame_of(X, np.where(broken, "fault", "ok")).assign(key=[f"r{seed}-{at}" for at in range(rows)])
 
 
+@pytest.mark.pictures
 def test_it_flags_what_libsvm_does_and_a_label_only_judges_it(train, cli, cluster, tmp_path):
     rows, test = readings(), readings(seed=1)
     files = write(rows, tmp_path / "train.parquet"), f"data.test={write(test, tmp_path / 'test.parquet')}"

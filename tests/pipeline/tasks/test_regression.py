@@ -28,6 +28,7 @@ def files(tmp_path):
 @pytest.mark.parametrize(
     ("setting", "peer"), [("model.epsilon=0.2", svm.SVR(epsilon=0.2)), ("model.nu=0.4", svm.NuSVR(nu=0.4))]
 )
+@pytest.mark.pictures
 def test_every_way_of_scoring_gives_libsvms_values_in_the_targets_unit(train, cli, files, tmp_path, setting, peer):
     outcome = train(*files, setting, "evaluate.by=shop", "cascade.partitions=3", "cascade.max_rows=100")
     uri, rows, test, names = outcome.result["model_uri"], prices(), prices(seed=1), ["x0", "x1", "x2"]

@@ -20,6 +20,7 @@ def children(tracking, outcome):
     return tracking.search_runs([parent.experiment_id], f"tags.`mlflow.parentRunId` = '{parent.run_id}'")
 
 
+@pytest.mark.pictures
 def test_each_candidate_is_a_child_run_and_the_best_is_trained(train, tracking, cluster, tmp_path):
     X, y = noisy(1500)
     grid = "tune.grid={C: [0.01, 1], gamma: [0.1, 30]}"
@@ -77,6 +78,7 @@ def test_a_candidate_fits_its_preprocessing_on_its_own_fold():
     assert Candidate(load_config([]), {"C": 1}).fit(fold, fold.codes).model_.preprocessor.scaling.shift == [4.5]
 
 
+@pytest.mark.pictures
 def test_failing_candidates_are_reported_and_do_not_sink_the_search(train, tracking, tmp_path):
     data, grid = (
         write(frame_of(*noisy(400)), tmp_path / "a"),
