@@ -24,10 +24,11 @@ FORMATS = [
     ),
 ]
 DATE_LIKE = r"^(\d{1,4}[-/. ]\w{1,9}[-/. ]\d{1,4}|\w{3,9} \d\d?, \d{4})([T ].*)?$"
+OFFSET = r"[T ][\d:.,]+ ?(Z|[-+]\d\d(:?\d\d)?)$"
 
 
 def parse(values: Any, form: str) -> Any:
-    """Times with a zone are given in UTC."""
+    """Times with an offset are given in UTC."""
     times = pd.to_datetime(values.to_pandas(), format=form, utc=True).dt.tz_localize(None)
     return pa.array(times).cast(pa.timestamp("us"), safe=False)
 

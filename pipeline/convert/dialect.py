@@ -58,7 +58,7 @@ def find_dialect(
         )
     if len(cells) == 1:
         quoted = any(mark in cells[0] for mark in SEPARATORS if mark != " ")
-        fix = "remove the quotes around whole lines, or give --separator" if quoted else "give --separator"
+        fix = "remove the quotes around whole lines" if quoted else "give --separator"
         log.warning("%s is read as only one column, %r: if it has more, %s", name, cells[0][:80], fix)
     if header is False:
         return Dialect(separator, start + above, [], [f"column_{number}" for number in range(1, len(cells) + 1)])

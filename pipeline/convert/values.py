@@ -87,6 +87,7 @@ class Profile:
     either: tuple[int, str] | None = None  # a value whose meaning depends on the mark
     stray: tuple[int, str] | None = None
     sure_comma: bool = False
+    with_offset: int = 0  # of the times
     code: tuple[int, str] | None = None  # 12E3
     # By the decimal mark that is assumed:
     fractions: set[str] = field(default_factory=set)
@@ -107,6 +108,8 @@ class Profile:
         number = pc.or_(point, comma)
         self.numbers += (numbers := pc.sum(number).as_py() or 0)
         self.date_forms = [] if numbers else dates.fitting(raw, self.date_forms)
+        if self.date_forms:
+            self.with_offset += pc.sum(pc.match_substring_regex(raw, dates.OFFSET)).as_py() or 0
         if numbers < count:
             self.booleans += pc.sum(pc.is_in(pc.utf8_lower(raw), pa.array(["true", "false"]))).as_py()
             self.stray = self.stray or _first(values, pc.invert(number), first_row)
@@ -170,7 +173,9 @@ class Profile:
         if self.values and self.date_forms:
             if self.stray and dates.day_is_unclear(self.date_forms):
                 raise DataError(f"{where} has dates such as {self.stray[1]!r}: give --day-first or --month-first")
-            return pa.timestamp("us")
+            if 0 < self.with_offset < self.values:
+                log.warning("%s has times with and without an offset; those without are read as UTC", where)
+            return pa.timestamp("us", "UTC" if self.with_offset else None)
         return pa.string() if self.values or self.as_text else pa.null()
 
     def _number_type(self, where: str, mark: str) -> Any:
@@ -197,7 +202,7 @@ class Profile:
             return pa.nulls(len(values))
         values = _without_missing(values)
         if not self.numeric:
-            return pc.utf8_lower(values).cast(kind) if kind == pa.bool_() else dates.parse(values, self.date_forms[0])
+            return (pc.utf8_lower(values) if kind == pa.bool_() else dates.parse(values, self.date_forms[0])).cast(kind)
         values = pc.replace_substring_regex(_bare(values), rf"^\+|[{',' if mark == '.' else '.'}{_GAPS}]", "")
         values = pc.replace_substring(values, ",", ".") if mark == "," else values
         if kind == pa.int64() and (self.only or self.either):

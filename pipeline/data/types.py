@@ -86,6 +86,8 @@ def common_type(kinds: Collection[Any]) -> Any | None:
         return pa.from_numpy_dtype(np.result_type(*(kind.to_pandas_dtype() for kind in kinds)))
     if all(kind_of(kind) == "vector" for kind in kinds):
         return SPARK_VECTOR if any(map(is_sparse_vector, kinds)) else pa.large_list(pa.float64())
+    if all(map(types.is_timestamp, kinds)) and {kind.tz for kind in kinds} == {None, "UTC"}:
+        kinds = {pa.timestamp(kind.unit, "UTC") for kind in kinds}  # `convert` of 0.1.0 wrote UTC without saying so
     try:
         return pa.unify_schemas([pa.schema([("x", kind)]) for kind in kinds], promote_options="permissive")[0].type
     except pa.ArrowException:

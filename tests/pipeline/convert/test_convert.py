@@ -1,5 +1,5 @@
 import gzip
-from datetime import datetime
+from datetime import UTC, datetime
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -61,7 +61,7 @@ def test_a_windows_code_page(convert):
     "day", ["2025-01-13", "13/01/2025", "1/13/25", "13.01.2025", "2025/01/13", "13 Jan 2025", "2025-01-13T01:00+01:00"]
 )
 def test_dates_are_not_left_as_text(convert, day):
-    assert convert(f"day,n\n{day},1\n,2\n")["day"] == [datetime(2025, 1, 13), None]
+    assert convert(f"day,n\n{day},1\n,2\n")["day"] == [datetime(2025, 1, 13, tzinfo=UTC if "+" in day else None), None]
 
 
 def test_types_come_from_every_row(convert, monkeypatch):

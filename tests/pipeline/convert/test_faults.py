@@ -4,8 +4,11 @@ import bz2
 import lzma
 from typing import NamedTuple
 
+import pandas as pd
 import pyarrow.parquet as pq
 import pytest
+
+from pipeline import load_model
 
 
 class Converted(NamedTuple):
@@ -237,3 +240,18 @@ def test_an_accent_at_the_end_of_a_long_line(convert):
 
 def test_data_that_speaks_of_a_full_disk_is_data(convert):
     assert "line 3" in convert("n,error\n1,none\n2,No space left on device,oops\n3,x\n", code=3)
+
+
+def test_one_instant_gets_one_prediction_whatever_its_offset(cli, train, tmp_path):
+    times = pd.date_range("2025-01-01", periods=240, freq="h", tz="+09:00")
+    rows = pd.DataFrame({"at": [each.isoformat() for each in times], "label": times.hour < 12})
+    rows.to_csv(tmp_path / "new.csv", index=False)
+    cli("convert", tmp_path / "new.csv", tmp_path / "data" / "new.parquet")
+    rows.assign(at=times.tz_convert(None)).to_parquet(tmp_path / "data" / "as_0.1.0_wrote_it.parquet")
+    model = load_model(train(tmp_path / "data", "preprocess.timestamps=calendar").result["model_uri"])
+    converted = model.outputs(pd.read_parquet(tmp_path / "data" / "new.parquet"))
+    pd.testing.assert_frame_equal(model.outputs(rows), converted)
+
+
+def test_times_with_and_without_an_offset_are_reported(convert):
+    assert "read as UTC" in convert("at,n\n2025-01-01T12:00+09:00,1\n2025-01-01 12:00,2\n").log
