@@ -1,6 +1,7 @@
 """A table as Parquet, or as text where the file's name says so."""
 
 import json
+import logging
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
@@ -17,6 +18,13 @@ from pipeline.data.types import is_bytes, is_text
 _TEXT_NAME = re.compile(r"\.(csv|tsv)(\.gz)?$", re.IGNORECASE)
 # A spreadsheet would run a cell that begins so. A plain number may keep its sign.
 _FORMULA, _NUMBER = r"^\s*[=+\-@]|^[\t\r\n]", r"^[+\-]?[0-9]+(\.[0-9]+)?$"
+_OTHER_FORMAT = re.compile(r"\.(csv|tsv|txt|xlsx?|ods|json|jsonl|feather|arrow)(\.gz)?$", re.IGNORECASE)
+log = logging.getLogger(__name__)
+
+
+def warn_if_misnamed(target: Place) -> None:
+    if _OTHER_FORMAT.search(target.path):
+        log.warning("%s is written as Parquet, whatever its name says", target)
 
 
 @contextmanager
@@ -24,6 +32,7 @@ def table_writer(target: Place, schema: Any) -> Iterator[Callable[[Any], None]]:
     """Gives the function that appends a table."""
     with target.written_whole() as stream:
         if not (text := _TEXT_NAME.search(target.path)):
+            warn_if_misnamed(target)
             with pq.ParquetWriter(stream, schema) as writer:
                 yield writer.write_table
             return

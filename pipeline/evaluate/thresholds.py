@@ -80,5 +80,5 @@ def missed_goal(test: ClassSummary, rule: Threshold) -> str | None:
         return None
     return (
         f"the test rows' {name} is {right / rows:.3g}, well under {rule.rule}: "
-        f"promotion.min_{name} would keep such a model out of service"
+        f"only the floor promotion.min_{name} keeps such a model out of service"
     )

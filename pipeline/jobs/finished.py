@@ -47,7 +47,7 @@ def earlier_result(setup: Setup, job: str) -> dict[str, Any] | None:
             log.warning("finishing the run %s, which was interrupted as it ended", run.info.run_id)
             with setup.store.lock(registry.name):
                 decision = result["model_version"], result["promoted"], result["promotion_reason"], champion
-                result["promotion_reason"] = registry.carry_out(*decision)[1]
+                result["promoted"], result["promotion_reason"] = registry.carry_out(*decision)
             client.set_terminated(run.info.run_id, "FINISHED")
         with tempfile.TemporaryDirectory() as folder:
             for key in result.pop("files", ()):
@@ -59,10 +59,11 @@ def earlier_result(setup: Setup, job: str) -> dict[str, Any] | None:
             for key, value in run.data.metrics.items()
             if not key.startswith(_STEPS)
         }
-        result |= {
-            "promoted": registry.alias(CHAMPION) == result["model_version"],
-            "plots": _plots(run.info.artifact_uri),
-        }
+        promoted = (current := registry.alias(CHAMPION)) == result["model_version"]
+        if promoted != result["promoted"]:
+            since = "it was promoted since" if promoted else f"version {current} has replaced it since"
+            result["promotion_reason"] += f"; {since if current else 'there is no champion now'}"
+        result |= {"promoted": promoted, "plots": _plots(run.info.artifact_uri)}
         return dict(result, status="skipped", resumed=False, metrics=metrics)
     return None
 

@@ -227,7 +227,7 @@ def test_a_goal_that_the_test_rows_clearly_miss_is_named(train, job, tmp_path):
     goal = ("model.type=lda", "threshold.min_recall=0.8")
     assert "promotion.min_recall" not in train(*job, *goal).log
     log = train(*job, *goal, f"data.test={write(fainter, tmp_path / 'fainter.parquet')}").log
-    assert "well under threshold.min_recall=0.8: promotion.min_recall" in log
+    assert "well under threshold.min_recall=0.8: only the floor promotion.min_recall" in log
 
 
 def test_probabilities_never_invert_a_model_of_two_rows(train, cli, tmp_path):
