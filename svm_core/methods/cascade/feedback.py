@@ -16,6 +16,7 @@ from svm_core.methods.cascade.coefficients import Coefficients
 from svm_core.methods.cascade.plan import Plan
 from svm_core.methods.cascade.progress import Progress
 from svm_core.methods.cascade.root import Move, solve_root, worth_overlapping
+from svm_core.methods.cascade.scan import Report
 from svm_core.methods.cascade.scans import Scans
 from svm_core.methods.conclusion import Share
 from svm_core.methods.settings import SLICE_SECONDS
@@ -62,15 +63,16 @@ class Feedback:
     def _round(self, tol: float) -> bool:
         scans, progress, plan = self.scans, self.progress, self.scans.plan
         asked = time.perf_counter()
-        move, self._next = self._next or self._root(None, tol)(), None
+        narrow, active, ready = scans.worth_narrowing(), scans.active, self._next
+        # Narrowing may set aside rows that a move from the older reports needs.
+        overlap = not narrow and worth_overlapping(scans.reports)
+        move, self._next = ready or self._first_move(tol, overlap), None
         self.budget.steps -= move.steps
         if not len(move.change.keys):
             return False
         progress.add(move)
         plan.problem.require_bounded(progress.linear, 2 * (progress.linear - progress.objective), plan.radius)
-        narrow, began, active = scans.worth_narrowing(), time.perf_counter(), scans.active
-        # Narrowing may set aside rows that a move from the older reports needs.
-        ahead = in_background(self._root(move, tol)) if not narrow and worth_overlapping(move, active) else None
+        began, ahead = time.perf_counter(), in_background(self._root(scans.reports, move, tol)) if overlap else None
         try:
             scans.advance(move, narrow)
             scanned = time.perf_counter()
@@ -79,13 +81,20 @@ class Feedback:
         finally:
             self._root_budget.deadline = 0  # stops a root that nobody waits for
         times = {"scan_seconds": scanned - began, "root_wait_seconds": time.perf_counter() - scanned + began - asked}
-        progress.report(scans.extremes.gap, move.details | times | {"active_rows": active})
+        progress.report(scans.extremes.gap, move.details | times | {"active_rows": active, "ahead": bool(ready)})
         return True
 
-    def _root(self, unseen: Move | None, tol: float) -> Callable[[], Move]:
+    def _first_move(self, tol: float, overlap: bool) -> Move:
+        """Of a run of rounds. It leaves half of the candidates, or the next solve would have nothing to work on."""
+        reports = self.scans.reports
+        if overlap and len((move := self._root(reports[::2], None, tol)()).change.keys):
+            return move
+        return self._root(reports, None, tol)()
+
+    def _root(self, reports: list[Report], unseen: Move | None, tol: float) -> Callable[[], Move]:
         self._root_budget = Budget(self.budget.steps, time.monotonic() + SLICE_SECONDS)
         limits = (tol, self._root_budget, self.progress.n_support, self.partitions.threads)
-        return partial(solve_root, self.scans.plan, self.scans.reports, unseen, *limits)
+        return partial(solve_root, self.scans.plan, reports, unseen, *limits)
 
     def _scan_all(self, plan: Plan) -> None:
         began = time.perf_counter()

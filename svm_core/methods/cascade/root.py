@@ -19,7 +19,7 @@ from svm_core.solver.descent import Budget, Descent
 from svm_core.solver.variables import Extremes, Variables
 from svm_core.stored.matrices import Array
 
-REDUCTION = 0.1  # the root is solved to this share of the whole gap
+REDUCTION = 0.2  # the root is solved to this share of the whole gap
 STEPS_PER_VARIABLE = 300
 OVERLAP_FROM = 4  # active variables for each of the root's rows
 
@@ -68,9 +68,10 @@ def solve_root(
     return Move(Coefficients(after.keys, after.beta), change, columns, *_gains(before, after), price, details)
 
 
-def worth_overlapping(move: Move, active: int) -> bool:
+def worth_overlapping(reports: Sequence[Report]) -> bool:
     """Older candidates cost a few more rounds, which pays only where a scan is far more work than the root."""
-    return active >= OVERLAP_FROM * move.details["root_rows"]
+    offered = sum(len(report.candidates.rows.offsets) for report in reports)
+    return len(reports) > 1 and sum(report.active for report in reports) >= OVERLAP_FROM * offered
 
 
 def _apply(move: Move, variables: Variables, gram: Gram) -> None:

@@ -9,6 +9,7 @@ from svm_core import SVC, training
 from svm_core.linear.logistic import LogisticSettings
 from svm_core.linear.perceptron import PerceptronSettings
 from svm_core.methods.cascade import feedback, first_scan, scan
+from svm_core.methods.cascade.root import OVERLAP_FROM
 from svm_core.methods.settings import SvmSettings
 from svm_core.monitor import Monitor
 from svm_core.partitions.interface import InMemory
@@ -171,3 +172,14 @@ def test_the_root_works_ahead_and_its_pace_changes_no_bit(monkeypatch):
     monkeypatch.setattr(feedback, "solve_root", slowly)
     np.testing.assert_array_equal(fit(X, y).classifier.decide(X), quick)
     assert any(ahead)
+
+
+def test_most_rounds_take_the_move_that_was_solved_during_the_last_scan():
+    X, y = noisy(3000)
+    trained = fit(X, y, monitor=(recorder := Recorder()))
+    rounds = [event.values for event in recorder.events if event.stage == "round"]
+    wide = [each["ahead"] for each in rounds if each.get("active_rows", 0) >= OVERLAP_FROM * RBF.max_rows]
+    assert len(wide) > 10 and np.mean(wide) > 0.5
+    assert trained.fit.metrics["dual_objective"] == pytest.approx(
+        SVC(C=2, gamma=0.3).fit(X, y).dual_objective_, rel=1e-5
+    )
