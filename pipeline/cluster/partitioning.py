@@ -21,7 +21,8 @@ from svm_core.threads import run_each
 GROUP_SOURCES = 8
 BUFFER_BYTES = 32 << 20
 NODE_BYTES = 128 << 20
-NODE_ROWS = 16_384
+LEAF_ROWS = 16_384  # checkpoints name rows by partition, so this decides whether an older one fits
+ROOT_ROWS, ROOT_SHARE = 65_536, 1 / 16  # on large data a larger root saves rounds, each of which scans the rows
 IN_MEMORY_SHARE = 0.3  # of the workers' memory; the rest is for their code, tasks and results
 
 Block = dict[str, Any]  # what a partition's store starts with: arrays with one entry for each row
@@ -65,10 +66,11 @@ def plan_layout(
 ) -> Layout:
     """`memory` decides only where the partitions are kept, never what they hold."""
     total = sum(rows)
-    max_rows = max_rows or int(np.clip(NODE_BYTES // row_bytes, 1024, NODE_ROWS))
+    fitting = max(1024, int(NODE_BYTES // row_bytes))
     if partitions is None:  # leaves a little under a node, and enough of them to share out
-        leaf = 0.95 * max(max_rows, 1024)
+        leaf = 0.95 * max(max_rows or min(fitting, LEAF_ROWS), 1024)
         partitions = max(int(np.ceil(total / leaf / 8)) * 8 if total > 8 * 1024 else total // 1024, 1)
+    max_rows = max_rows or min(fitting, int(np.clip(ROOT_SHARE * total, LEAF_ROWS, ROOT_ROWS)))
     partitions, count = min(partitions, total), min(partitions, total, -(-len(sources) // GROUP_SOURCES))
     shares = np.cumsum([0, *(sum(rows[group::count]) for group in range(count))]) / total
     edges = np.arange(count + 1) + np.round(shares * (partitions - count)).astype(int)

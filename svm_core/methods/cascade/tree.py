@@ -21,6 +21,7 @@ from svm_core.solver.descent import Budget, Descent
 
 LOOSE_GAP = 0.1
 FAN_IN = 4
+MOST_MERGED_ROWS = 16_384  # a larger merge costs more than the rounds that it saves
 NODE_CACHE_SHARE = 1 / 8  # several nodes may run in one process
 STEPS_PER_ROW = 100
 
@@ -66,7 +67,7 @@ class Tree:
         groups: list[list[Node]] = [[]]
         for node in self.nodes:
             size = sum(len(each.support.keys) for each in [*groups[-1], node])
-            if groups[-1] and (size > self.plan.max_rows or len(groups[-1]) == FAN_IN):
+            if groups[-1] and (size > min(self.plan.max_rows, MOST_MERGED_ROWS) or len(groups[-1]) == FAN_IN):
                 groups.append([])
             groups[-1].append(node)
         if len(groups) == len(self.nodes):
