@@ -179,7 +179,8 @@ def test_most_rounds_take_the_move_that_was_solved_during_the_last_scan():
     trained = fit(X, y, monitor=(recorder := Recorder()))
     rounds = [event.values for event in recorder.events if event.stage == "round"]
     wide = [each["ahead"] for each in rounds if each.get("active_rows", 0) >= OVERLAP_FROM * RBF.max_rows]
-    assert len(wide) > 10 and np.mean(wide) > 0.5
+    assert len(wide) > 10
+    assert np.mean(wide) > 0.5
     assert trained.fit.metrics["dual_objective"] == pytest.approx(
         SVC(C=2, gamma=0.3).fit(X, y).dual_objective_, rel=1e-5
     )
