@@ -76,7 +76,9 @@ def test_mlflow_serves_a_model_from_its_requirements_alone(train, processes, tmp
     venv.create(place)
     install = ["install", "--requirement", f"{folder}/requirements.txt", "--constraint", ROOT / "constraints.txt"]
     subprocess.run(
-        [sys.executable, "-m", "pip", "--python", place / "bin" / "python", *install], check=True, capture_output=True
+        [sys.executable, "-m", "pip", "--python", place / "bin" / "python", *install, "--no-compile"],
+        check=True,
+        capture_output=True,
     )
     assert not [path for name in ("svm_core", "dask", "numba") for path in place.glob(f"lib/*/site-packages/{name}")]
     environment = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"} | {
