@@ -47,7 +47,7 @@ test-stack: $(VENV)/.installed-dev $(VENV)/.installed-server .stack/bin/weed
 test-lowest:
 	@$(PYTHON) -c 'import sys; sys.version_info[:2] == (3, 11) or sys.exit("make test-lowest needs PYTHON=python3.11")'
 	$(PYTHON) -m venv --clear $(LOWEST)
-	$(LOWEST)/bin/python -m pip install --quiet uv
+	$(LOWEST)/bin/python -m pip install --quiet --constraint constraints.txt uv
 	sed -nE '/^dependencies/,/^]/s/^ *"([A-Za-z0-9_.-]+)[^>]*>=([0-9.]+).*/\1==\2.*/p' pyproject.toml >$(LOWEST)/bounds.txt
 	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) --constraint $(LOWEST)/bounds.txt --resolution lowest-direct --editable .
 	$(LOWEST)/bin/uv pip freeze --quiet --python $(LOWEST) --exclude-editable >$(LOWEST)/versions.txt
