@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from pipeline.arrays.gram import gram
     from pipeline.arrays.parquet import read_parquet
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _HOMES = {
     "Job": "api.job",
