@@ -7,8 +7,6 @@ import click
 import pipeline
 import svm_core
 from pipeline.cli.main import cli
-from pipeline.config.loading import flat
-from pipeline.config.schema import Config
 
 
 def parameters(function):
@@ -40,10 +38,6 @@ def commands():
         }
         for name, command in cli.commands.items()
     }
-
-
-def config_defaults():
-    return flat(Config())
 
 
 def results(call, rows, name, folder):

@@ -28,7 +28,7 @@ def train(config: Config, progress: Listener, tuned: bool = False, client: Any =
         from pipeline.track.run import open_run
 
         store, experiment_id, fingerprints = setup.store, setup.experiment.experiment_id, setup.fingerprints()
-        job = job_id(config, setup.datasets["train"], fingerprints, tuned)
+        job = job_id(setup.config, fingerprints, tuned)
         with local_claim(job):
             checkpoints = Checkpoints(setup.checkpoints, job)
             store.once(lambda: settle_runs(store, experiment_id, job))

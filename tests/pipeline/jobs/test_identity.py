@@ -1,0 +1,31 @@
+from pipeline.config.loading import load_config
+from pipeline.config.schema import Model
+from pipeline.jobs.identity import job_id
+
+
+def identity(*settings, data="abc", tuned=False):
+    return job_id(load_config(settings), {"train": data}, tuned)
+
+
+def test_the_data_the_config_and_the_search_each_count():
+    windows = [["data.time=t", f"data.{key}"] for key in ("train_last=9d", "train_last=8d", "test_last=9d")]
+    jobs = [identity(*each) for each in ([], ["threshold.value=0"], ["data.positive=a"], *windows)]
+    jobs += [identity(data="abd"), identity(tuned=True), identity("tune.folds=3", tuned=True)]
+    assert len(set(jobs)) == len(jobs)
+
+
+def test_where_and_how_long_it_runs_do_not_count():
+    elsewhere = ["data.train=b", "cluster.workers=2", "max_seconds=5", "predict.reasons=3", "tune.folds=3"]
+    assert identity(*elsewhere) == identity()
+
+
+def test_a_default_counts_as_its_value():
+    config = load_config([])
+    changed = config.model_copy(update={"model": Model.model_construct(set(), C=2.0)})
+    assert job_id(changed, {"train": "abc"}, False) == identity("model.C=2") != identity()
+
+
+def test_another_release_is_another_job(monkeypatch):
+    before = identity()
+    monkeypatch.setattr("pipeline.__version__", "99.0.0")
+    assert identity() != before
