@@ -18,7 +18,7 @@ from pipeline.data.footers import Shape, read_footers
 from pipeline.data.hive import hive_types, hive_value
 from pipeline.data.listing import FileEntry, list_files
 from pipeline.data.storage import Place
-from pipeline.data.types import EXACT, GROWABLE_SIZE, common_type, is_spark_vector, is_sparse_vector, is_time, kind_of
+from pipeline.data.types import EXACT, GROWABLE_SIZE, common_type, is_sparse_vector, is_time, kind_of
 from pipeline.errors import DataError
 from svm_core.stored.columns import plain_name
 from svm_core.threads import run_each
@@ -93,11 +93,6 @@ class Column:
         """The one that all its files have."""
         kinds = [kind for kind in self.types if not pa.types.is_null(kind)]
         return kinds[0] if len(kinds) == 1 and isinstance(kinds[0], pa.BaseExtensionType) else None
-
-    @property
-    def bare_sparse(self) -> bool:
-        """Vectors as {indices, values}, perhaps with a size, but not in Spark's full form."""
-        return any(is_sparse_vector(kind) and not is_spark_vector(kind) for kind in self.types)
 
     def least_size(self) -> int:
         """Of sparse vectors that state none: one past the largest index. This reads the column."""

@@ -1,7 +1,4 @@
-"""Which rows are held out for testing: a seeded hash of what a row *is*, never of where it stands in the data.
-
-Successive models are compared on these rows, so a row's side must be the same in every release.
-"""
+"""Which rows are held out for testing: a seeded hash of what a row *is*, never of where it stands in the data."""
 
 import hashlib
 from collections.abc import Mapping, Sequence
@@ -31,11 +28,6 @@ class Holdout:
     seed: int
     inputs: tuple[Input, ...]  # what is hashed without ids
     ids: tuple[str, ...]
-
-    @classmethod
-    def of(cls, share: float, seed: int, candidates: tuple[Input, ...], ids: tuple[str, ...]) -> "Holdout":
-        """A kind of column that a later release added is hashed only if there is no other, or sides would change."""
-        return cls(share, seed, tuple(each for each in candidates if each.format_version == 1) or candidates, ids)
 
     @property
     def columns(self) -> Sequence[str]:

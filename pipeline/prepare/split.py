@@ -42,9 +42,7 @@ class Split:
         """With `data.time`, this reads that column once."""
         split = cls.for_scoring(dataset, config.data)
         window = _find_window(engine, dataset, split, config.data) if config.data.time else None
-        # Release 0.1.0 left bare sparse columns out, and a row's side must not change with the release.
-        hashed = tuple(each for each in roles.inputs if not dataset.columns[each.name].bare_sparse) or roles.inputs
-        holdout = Holdout.of(config.holdout, config.seed, hashed, roles.ids) if config.holdout else None
+        holdout = Holdout(config.holdout, config.seed, roles.inputs, roles.ids) if config.holdout else None
         fields = (
             *split.fields,
             *dataset.schema([window.column] if window else []),

@@ -13,7 +13,7 @@ from mlflow.models import ModelSignature
 from mlflow.types.schema import AnyType, ColSpec, Schema
 
 import svm_core.stored
-from svm_core.stored.files import format_version_of, save_model
+from svm_core.stored.files import FORMAT_VERSION, save_model
 from svm_core.stored.inputs import Vector
 from svm_core.stored.model import Model
 
@@ -48,7 +48,7 @@ def package(model: Model, folder: Path, run_id: str, model_id: str) -> None:
             code_paths=[str(code)],
             signature=signature_of(model),
             pip_requirements=[f"{name}=={metadata.version(name)}" for name in libraries],
-            metadata={"format_version": format_version_of(model)},
+            metadata={"format_version": FORMAT_VERSION},
             mlflow_model=MlflowModel(run_id=run_id, model_id=model_id),
         )
 

@@ -46,11 +46,6 @@ class ClassModel(Model):
     def positive(self) -> Any | None:
         return self.classes[self.classifier.positive] if len(self.classes) == 2 else None
 
-    @property
-    def format_version(self) -> int:
-        rule = self.classifier
-        return 1 if rule.class_weights is None and rule.positive == 1 and rule.threshold is None else 2
-
     def stored(self) -> tuple[dict[str, Any], dict[str, Array | None]]:
         rule = self.classifier
         keys = {

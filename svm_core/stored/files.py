@@ -44,11 +44,6 @@ def _digest(description: dict[str, Any], folder: Path) -> str:
     return digest.hexdigest()
 
 
-def format_version_of(model: Model) -> int:
-    """The oldest format that holds this model, so that an older release opens all that it would read rightly."""
-    return max(model.format_version, *(each.format_version for each in model.preprocessor.inputs))
-
-
 def save_model(model: Model, folder: Path) -> None:
     steps, machine, (keys, arrays) = model.preprocessor, model.machine, model.stored()
     arrays |= {"intercepts": machine.intercepts, "fill": steps.fill}
@@ -64,7 +59,7 @@ def save_model(model: Model, folder: Path) -> None:
         arrays |= _pack("weights", machine.weights)
     description = {
         "format": FORMAT,
-        "format_version": format_version_of(model),
+        "format_version": FORMAT_VERSION,
         "task": model.task,
         "label": {"name": model.label, "type": model.label_type} | keys.pop("label", {}),
         "ids": model.ids,

@@ -23,7 +23,6 @@ class Input(ABC):
 
     kind: ClassVar[str]  # as stored
     noun: ClassVar[str]  # what each row must hold
-    format_version: ClassVar[int] = 1  # the first that has this kind
 
     @property
     @abstractmethod
@@ -212,7 +211,6 @@ class Calendar(Input):
     zone: str | None = None  # whose clocks count. None takes each time as its own clock shows it
 
     kind, noun = "calendar", "time"
-    format_version = 2
     width = 6
     example = "2000-01-01"
 

@@ -44,11 +44,6 @@ class Model(ABC):
     def output_names(self) -> list[str]:
         """`prediction` comes first; the rest are floats."""
 
-    @property
-    def format_version(self) -> int:
-        """The oldest format that holds this, apart from its inputs."""
-        return 2
-
     @abstractmethod
     def stored(self) -> tuple[dict[str, Any], dict[str, Array | None]]:
         """Its own keys of model.json, and its own arrays."""
