@@ -28,8 +28,7 @@ def cross_fit(
     grouped, counts = _groups_repeat(partitions), np.zeros(len(weighting.classes), int)
     for number in range(FOLDS):
         held_out = replace(weighting, held_out=number, grouped=grouped)
-        # Folds by group hold other rows, so their saved states go by another name.
-        yield Fold(fit(held_out, Scoped(monitor, f"fold{number}{'-by-id' * grouped}")), held_out)
+        yield Fold(fit(held_out, Scoped(monitor, f"fold{number}")), held_out)
         monitor.report(Event("fold", number + 1, total=FOLDS))
         counts += partitions.total(_unseen_counts, held_out)
         if counts.min() >= ENOUGH_ROWS:

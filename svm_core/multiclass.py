@@ -47,11 +47,9 @@ class _Ledger:
         self.parts: list[Solutions] = []
         self.starts: dict[int, Coefficients] = {}
         for output in range(count):
-            if (state := monitor.saved(f"pair{output}")) and "solved" in state:
+            if state := monitor.saved(f"pair{output}"):
                 self.parts.append(Solutions.from_state(state))
                 self.done[state["solved"]] = True
-            elif state:  # of checkpoint format 1, whose objectives were no strict bounds: it is audited again
-                self.starts[output] = Coefficients(state["keys"], state["beta"])
 
     def add(self, part: Solutions) -> None:
         self.parts.append(part)

@@ -21,7 +21,7 @@ from svm_core.threads import run_each
 GROUP_SOURCES = 8
 BUFFER_BYTES = 32 << 20
 NODE_BYTES = 128 << 20
-LEAF_ROWS = 16_384  # checkpoints name rows by partition, so this decides whether an older one fits
+LEAF_ROWS = 16_384
 ROOT_ROWS, ROOT_SHARE = 65_536, 1 / 16  # on large data a larger root saves rounds, each of which scans the rows
 IN_MEMORY_SHARE = 0.3  # of the workers' memory; the rest is for their code, tasks and results
 
@@ -80,7 +80,7 @@ def plan_layout(
 
 
 def mix(values: Array, seed: int = 0) -> Array:
-    """SplitMix64's finaliser. Holdouts depend on its every bit: never change it."""
+    """SplitMix64's finaliser. Stored records of training rows depend on its every bit."""
     bits = values.astype(np.uint64) + np.uint64((seed + 1) * 0x9E3779B97F4A7C15 % 2**64)
     bits ^= bits >> np.uint64(30)
     bits *= np.uint64(0xBF58476D1CE4E5B9)

@@ -125,8 +125,7 @@ def prepare(
         12 * entries_per_row(summaries, statistics.rows) + 8 if preprocessor.sparse else 8.0 * preprocessor.width
     )
     batch_rows = batch_rows_for(max(row_bytes, roles.row_bytes))
-    # Dropping a chunk deals the others differently, which the checkpoint of a job with neither key would not survive.
-    used = [at for at, rows in enumerate(chunk_rows) if rows or not (split.conditions or split.window)]
+    used = [at for at, rows in enumerate(chunk_rows) if rows]
     chunks, chunk_rows = [replace(chunks[at], batch_rows=batch_rows) for at in used], [chunk_rows[at] for at in used]
     examples = Examples(roles.with_inputs(preprocessor.inputs), preprocessor, target, split)
     return Prepared(dataset, examples, statistics, chunks, chunk_rows, row_bytes)

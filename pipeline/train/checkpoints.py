@@ -16,7 +16,6 @@ from pipeline.errors import JobError, brief
 from pipeline.home import home
 from svm_core.monitor import State
 
-FORMAT_VERSION = 2
 MAGIC = b"SVMCKPT\n"
 # Every offer is written at once unless that would take over this share of the time; none waits longer than this.
 MOST_SHARE, MOST_WAIT_SECONDS = 0.02, 15.0
@@ -67,7 +66,7 @@ class Checkpoints:
                 np.lib.format.write_array(stream, np.asarray(array), allow_pickle=False)
             self._packed[name] = (list(arrays), stream.getvalue())
         index = [(name, keys, len(data)) for name, (keys, data) in self._packed.items()]
-        header = json.dumps({"format_version": FORMAT_VERSION, "job": self.job, "states": index}).encode()
+        header = json.dumps({"job": self.job, "states": index}).encode()
         body = b"".join([header, b"\n", *(data for _, data in self._packed.values())])
         try:
             with self.place.written_whole() as file:
@@ -99,8 +98,6 @@ class Checkpoints:
                 raise ValueError("it is damaged")
             stream = io.BytesIO(body)
             header = json.loads(stream.readline())
-            if header["format_version"] > FORMAT_VERSION:
-                raise ValueError("it comes from a newer release")
             if header["job"] != self.job:
                 raise ValueError("it belongs to another job")
             self._packed = {name: (keys, stream.read(size)) for name, keys, size in header["states"]}

@@ -47,4 +47,4 @@ class Trials:
     def from_state(cls, state: State) -> "Trials":
         saved = json.loads(state["json"].item())
         trials = [Trial(each["params"], [Result(**result) for result in each["results"]]) for each in saved["all"]]
-        return cls(saved["rows"], trials, saved.get("grouped", False))
+        return cls(saved["rows"], trials, saved["grouped"])
