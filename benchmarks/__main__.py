@@ -18,7 +18,6 @@ SUITES = {
     "linear": "linear:linear_svm",
     "perceptron": "linear:perceptron",
     "reading": "reading:reading",
-    "release": "release:against_release",
     "compact": "compact:compact",
     "serving": "serving:serving",
     "tune": "extras:tuning",
@@ -32,7 +31,6 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="the folder of public data sets; see docs/performance.md")
     parser.add_argument("--libsvm", action="store_true", help="also run scikit-learn's LIBSVM, which is slow")
     parser.add_argument("--only", nargs="+", metavar="CASE", help="run these cases alone")
-    parser.add_argument("--against", default="09ae274", metavar="COMMIT", help="for the suite `release`: 0.1.0")
     options = parser.parse_args()
     if not options.data.is_dir() and options.suite not in (
         "memory",
