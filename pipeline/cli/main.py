@@ -80,9 +80,9 @@ def check(session: Session, settings: Sequence[str]) -> Result:
 def predict(session: Session, model: str, source: str, output: str, settings: Sequence[str]) -> Result:
     """Score Parquet to one Parquet or CSV file, in input order."""
     config = session.config(settings)
-    from pipeline.jobs import score
+    from pipeline.jobs import predict as job
 
-    return score.predict(model, source, output, config, session.progress)
+    return job.predict(model, source, output, config, session.progress)
 
 
 @command
@@ -92,9 +92,9 @@ def predict(session: Session, model: str, source: str, output: str, settings: Se
 def evaluate(session: Session, model: str, source: str, settings: Sequence[str]) -> Result:
     """Measure a stored model on labelled data."""
     config = session.config(settings)
-    from pipeline.jobs import score
+    from pipeline.jobs import evaluate as job
 
-    return score.evaluate(model, source, config)
+    return job.evaluate(model, source, config)
 
 
 @command

@@ -1,16 +1,19 @@
 """A command's MODEL argument: a folder, or any MLflow model URI."""
 
+import logging
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from pipeline.config.schema import Mlflow
+from pipeline.config.schema import Config, Mlflow
 from pipeline.data.storage import Place, locate
 from pipeline.errors import ConfigError, DamagedModelError, DataError
 from svm_core.stored import files
 from svm_core.stored.files import ModelFileError, load_model
 from svm_core.stored.model import Model
+
+log = logging.getLogger(__name__)
 
 
 @contextmanager
@@ -55,3 +58,14 @@ def read_model(folder: Path, name: str) -> Model:
 def open_model(uri: str, settings: Mlflow) -> Model:
     with model_folder(uri, settings) as folder:
         return read_model(folder, uri)
+
+
+def open_to_score(uri: str, config: Config) -> Model:
+    model = open_model(uri, config.mlflow)
+    if config.threshold.rule not in (None, model.about.get("threshold")):
+        log.warning(
+            "%s has no effect here: a model keeps the threshold that it was trained with", config.threshold.rule
+        )
+    if model.profile is None:
+        log.info("the model has no profile of its training rows, so drift is not looked for")
+    return model

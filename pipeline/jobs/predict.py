@@ -1,4 +1,4 @@
-"""`predict` and `evaluate`: a stored model on new data."""
+"""`predict`: a stored model's answers for new rows, as one file."""
 
 import logging
 import operator
@@ -17,8 +17,7 @@ from pipeline.data.outputs import output_place
 from pipeline.data.writers import table_writer
 from pipeline.evaluate.drift import drift_of, warn_of
 from pipeline.evaluate.explain import reasons
-from pipeline.evaluate.testing import TestRows
-from pipeline.jobs.models import model_files, open_model
+from pipeline.jobs.models import model_files, open_to_score
 from pipeline.prepare.encoders import columns_of
 from pipeline.prepare.examples import scoring_chunks
 from pipeline.prepare.roles import Roles, scoring_roles
@@ -38,7 +37,7 @@ def predict(model_uri: str, source: str, output: str, config: Config, progress: 
     dataset = open_for_scoring(source, config.data, allow_empty=True)
     inputs = [*(file.place for file in list_files(source)), *model_files(model_uri)]
     target = output_place(output, "predictions.parquet", inputs, source)
-    model = _open_model(model_uri, config)
+    model = open_to_score(model_uri, config)
     ids = config.data.id or [name for name in model.ids if dataset.find(name) in dataset.columns]
     if len(ids) < len(model.ids) and not config.data.id:
         log.warning("%s lacks some of the model's id columns, %s", source, list(model.ids))
@@ -61,30 +60,6 @@ def predict(model_uri: str, source: str, output: str, config: Config, progress: 
         "columns": empty.column_names,
         "drift": drift,
     }
-
-
-def evaluate(model_uri: str, source: str, config: Config) -> dict[str, Any]:
-    dataset, model = open_for_scoring(source, config.data), _open_model(model_uri, config)
-    target = (task := task_of(model)).target_of(model, dataset, config.data)
-    label = config.data.label if "label" in config.data.model_fields_set else target.column
-    with open_engine(config.cluster) as engine:
-        rows = TestRows(engine, dataset, label, Split.for_scoring(dataset, config.data), config.evaluate.by)
-        scored = rows.score(model, target, partial(task.summarise, target))
-    warn_of(drift := drift_of(model, scored.sample) + task.drift(model, scored.summary))
-    slices = {"slices": scored.slice_metrics(task.slice_metrics)} if config.evaluate.by else {}
-    found = task.evaluation(model, scored.summary) | task.result(model, target)
-    return {"status": "evaluated", **found, "drift": drift, **slices}
-
-
-def _open_model(uri: str, config: Config) -> Model:
-    model = open_model(uri, config.mlflow)
-    if config.threshold.rule not in (None, model.about.get("threshold")):
-        log.warning(
-            "%s has no effect here: a model keeps the threshold that it was trained with", config.threshold.rule
-        )
-    if model.profile is None:
-        log.info("the model has no profile of its training rows, so drift is not looked for")
-    return model
 
 
 class _Predictions(NamedTuple):

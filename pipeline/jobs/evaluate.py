@@ -1,0 +1,26 @@
+"""`evaluate`: a stored model's metrics on labelled rows."""
+
+from functools import partial
+from typing import Any
+
+from pipeline.cluster.connect import open_engine
+from pipeline.config.schema import Config
+from pipeline.evaluate.drift import drift_of, warn_of
+from pipeline.evaluate.testing import TestRows
+from pipeline.jobs.models import open_to_score
+from pipeline.prepare.sources import open_for_scoring
+from pipeline.prepare.split import Split
+from pipeline.tasks import task_of
+
+
+def evaluate(model_uri: str, source: str, config: Config) -> dict[str, Any]:
+    dataset, model = open_for_scoring(source, config.data), open_to_score(model_uri, config)
+    target = (task := task_of(model)).target_of(model, dataset, config.data)
+    label = config.data.label if "label" in config.data.model_fields_set else target.column
+    with open_engine(config.cluster) as engine:
+        rows = TestRows(engine, dataset, label, Split.for_scoring(dataset, config.data), config.evaluate.by)
+        scored = rows.score(model, target, partial(task.summarise, target))
+    warn_of(drift := drift_of(model, scored.sample) + task.drift(model, scored.summary))
+    slices = {"slices": scored.slice_metrics(task.slice_metrics)} if config.evaluate.by else {}
+    found = task.evaluation(model, scored.summary) | task.result(model, target)
+    return {"status": "evaluated", **found, "drift": drift, **slices}
