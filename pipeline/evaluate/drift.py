@@ -1,7 +1,7 @@
 """A small profile of the rows that a model knows, and what has moved in rows that it meets later.
 
 A share has moved if it is both far from the profile's and beyond what chance would do with so many rows.
-docs/operations.md gives the limits, and docs/format.md the profile's form.
+docs/registry.md gives the limits, and docs/format.md the profile's form.
 """
 
 import logging
