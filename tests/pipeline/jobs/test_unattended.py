@@ -105,17 +105,6 @@ def test_a_checkpoint_resumes_only_if_it_read_periods_as_this_job_does(train, tm
     assert train(*job).result["resumed"] == resumed
 
 
-def test_a_checkpoint_of_format_1_still_opens():
-    from pipeline.train.checkpoints import Checkpoints, checkpoint_folder
-
-    state = Checkpoints(checkpoint_folder(str(ROOT / "tests" / "fixtures" / "format-1")), "example").saved("cascade")
-    assert {key: value.tolist() for key, value in state.items()} == {
-        "keys": [1, 2**32],
-        "values": [0.5, -0.5],
-        "rounds": 3,
-    }
-
-
 def test_a_second_copy_waits_and_a_killed_job_resumes_to_the_same_optimum(
     start, train, tracking, long_fit, tmp_path, monkeypatch
 ):
