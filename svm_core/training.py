@@ -31,11 +31,22 @@ Settings = SvmSettings | PerceptronSettings | LogisticSettings | LdaSettings
 @dataclass(frozen=True)
 class Fit:
     machine: KernelMachine | LinearMachine
-    outcome: Outcome = Outcome.CONVERGED  # a perceptron that ends on max_epochs has done what was asked
+    outcome: Outcome = Outcome.CONVERGED  # anything else is a failure; a perceptron that ends on max_epochs is none
     metrics: dict[str, float] = field(default_factory=dict)
     solutions: Solutions | None = None  # of an SVM
     doubt: str | None = None  # about a fit that has converged
     weights: Weights | None = None  # of a perceptron, from which it can go on
+
+    @property
+    def converged(self) -> bool:
+        """Whether the method met its own test for stopping, and did not just reach a limit.
+
+        A perceptron's test is an epoch with no mistake. On noisy data it never has one, yet its model is usable:
+        so this may be false while `outcome` shows no failure.
+        """
+        if self.weights is not None:
+            return bool(self.weights.mistakes == 0)
+        return self.outcome is Outcome.CONVERGED
 
     def failure(self, tol: float) -> str:
         return self.solutions.certificate.failure(tol) if self.solutions else self.outcome.advice

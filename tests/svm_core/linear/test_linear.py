@@ -11,6 +11,7 @@ from svm_core.linear.perceptron import PerceptronSettings
 from svm_core.monitor import Monitor
 from svm_core.partitions.interface import InMemory
 from svm_core.partitions.partition import Weighting
+from svm_core.solver.outcome import Outcome
 from svm_core.training import train
 from tests import reference
 from tests.samples import noisy
@@ -43,6 +44,26 @@ def test_the_online_rule_stays_within_the_mistake_bound():
     fitted = Perceptron(batch_size=1, max_epochs=1000).fit(X, y)
     assert fitted.converged_
     assert (fitted.n_iter_, fitted.score(X, y)) == (model.n_iter_, 1)
+
+
+@pytest.mark.parametrize("separable", [True, False])
+def test_a_perceptron_has_converged_only_after_an_epoch_with_no_mistake(separable):
+    X, y = noisy(200)
+    if separable:
+        X[:, 0] += 20 * (2 * y - 1)
+    found = train(
+        InMemory.of(X, y, None, 1, 50), PerceptronSettings(max_epochs=10), Weighting(np.ones(2)), False, Monitor()
+    ).fit
+    assert found.converged is separable
+    assert (found.metrics["epochs"] < 10) is separable
+    assert found.outcome is Outcome.CONVERGED  # running out of epochs is no failure
+    assert Perceptron(max_epochs=10).fit(X, y).converged_ is separable
+
+
+@pytest.mark.parametrize(("max_steps", "converged"), [(1, False), (100, True)])
+def test_a_fit_that_runs_out_of_steps_has_not_converged(max_steps, converged):
+    partitions, settings = InMemory.of(*noisy(200), None, 1), LogisticSettings(max_steps=max_steps)
+    assert train(partitions, settings, Weighting(np.ones(2)), False, Monitor()).fit.converged is converged
 
 
 def test_partial_fits_continue_one_another():
