@@ -1,7 +1,6 @@
 """Times as whole microseconds since 1970 in UTC, which every type of time column can be compared in."""
 
 import re
-from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from pipeline.data.columns import distinct
 from pipeline.data.types import is_time
 from svm_core.stored.columns import category_name
 from svm_core.stored.matrices import Array
+from svm_core.stored.moments import read_moment
 
 NO_TIME = np.iinfo(np.int64).min
 _HOURS = {"h": 1, "d": 24, "w": 7 * 24}
@@ -32,12 +32,11 @@ def instants(array: Any) -> Array:
 
 def instant_of(text: str, zone: str | None = None) -> int:
     """A year or a month is its first moment. A time without an offset is on the clocks of `zone`."""
-    missing = "-01-01" if re.fullmatch(r"[0-9]{4}", text) else "-01" if re.fullmatch(r"[0-9]{4}-[0-9]{2}", text) else ""
-    try:
-        moment = pd.Timestamp(datetime.fromisoformat(text + missing))
-    except ValueError:
-        raise ValueError(f"{text!r} is not a time in ISO form, such as 2013-12-31") from None
-    return _instant(moment, zone)
+    if re.fullmatch(r"[0-9]{4}", text):
+        text += "-01-01"
+    elif re.fullmatch(r"[0-9]{4}-(0[1-9]|1[0-2])", text):
+        text += "-01"
+    return _instant(pd.Timestamp(read_moment(text)), zone)
 
 
 def earlier(instant: int, span: str, zone: str | None) -> int:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import date, datetime
+from datetime import date
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -12,6 +12,7 @@ import numpy as np
 
 from .columns import Categories, Column, ColumnError, category_name, sparse_vectors
 from .matrices import Array, Matrix, is_sparse, stack, to_sparse
+from .moments import read_moment
 
 NULL_REFUSED = "has a missing value, and preprocess.missing is 'error'"
 
@@ -235,7 +236,7 @@ class Calendar(Input):
 
         if not isinstance(value, str | date):
             raise TypeError(f"{value!r} is neither a timestamp nor ISO text such as 2025-12-31T23:00")
-        moment = pd.Timestamp(datetime.fromisoformat(value) if isinstance(value, str) else value)
+        moment = pd.Timestamp(read_moment(value) if isinstance(value, str) else value)
         moment = moment.tz_convert(self.zone) if self.zone and moment.tz else moment
         return moment.hour, moment.weekday(), moment.month
 
