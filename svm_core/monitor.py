@@ -28,7 +28,11 @@ class Monitor:
         """A step is done."""
 
     def offer(self, name: str, state: Callable[[], State]) -> None:
-        """The fit could resume from `state()`, which replaces any earlier state of this name."""
+        """The fit could resume from `state()`, which replaces any earlier state of this name.
+
+        `state` may be called much later, even after the fit has ended and its partitions are gone. So it must hold
+        its own values, and read nothing that can still change.
+        """
 
     def saved(self, name: str) -> State | None:
         """What an interrupted run of the same fit last offered under this name."""

@@ -92,16 +92,16 @@ class Tree:
         self.monitor.report(Event("level", self.level, values | {"nodes": len(nodes), "largest_node": whole.rows}))
 
     def _offer(self) -> None:
-        nodes, level = list(self.nodes), self.level
+        self.monitor.offer("cascade", partial(_state, list(self.nodes), self.level, len(self.partitions)))
 
-        def state() -> State:
-            owners = np.full(len(self.partitions), -1)
-            for number, node in enumerate(nodes):
-                owners[node.partitions] = number
-            figures = np.array([(node.objective, node.gap, node.rows) for node in nodes])
-            return _union(nodes).support._asdict() | {"owners": owners, "nodes": figures, "level": np.array(level)}
 
-        self.monitor.offer("cascade", state)
+def _state(nodes: list[Node], level: int, n_partitions: int) -> State:
+    """The checkpoint of a tree. `owners` gives each partition's node, or -1 if its leaf is not solved yet."""
+    owners = np.full(n_partitions, -1)
+    for number, node in enumerate(nodes):
+        owners[node.partitions] = number
+    figures = np.array([(node.objective, node.gap, node.rows) for node in nodes])
+    return _union(nodes).support._asdict() | {"owners": owners, "nodes": figures, "level": np.array(level)}
 
 
 def _union(nodes: list[Node]) -> Node:
