@@ -34,6 +34,7 @@ STIFFEN = 5.0
 MOST_STEPS = 2000
 POLISH_STEPS = 30
 MOST_NOISE = 100.0  # beyond this the Hessian is singular in float64
+MOST_IMBALANCE = 1e-7  # of sum(alpha y), as a share of sum(alpha)
 
 
 def suits_newton(settings: SvmSettings, features: int) -> bool:
@@ -66,6 +67,19 @@ def solve_by_newton(partitions: Partitions, problem: Problem, settings: SvmSetti
         return newton.certify(partitions.total(passes.slope, task, newton.point), Outcome.STALLED)
     with single_threaded_blas():
         return newton.run()
+
+
+def judge(gap: float, noise: float, balanced: bool, tol: float, if_over_tol: Outcome) -> Outcome:
+    """How a solve ends at a point with this KKT gap.
+
+    Noise comes first, as in `converge`: where it is over tol, the processor's rounding decides on which side of tol
+    the gap falls, and must not decide what the user is told.
+    """
+    if noise > tol:
+        return Outcome.ROUNDING
+    if gap > tol:
+        return if_over_tol
+    return Outcome.CONVERGED if balanced else Outcome.UNBALANCED
 
 
 @dataclass
@@ -103,12 +117,7 @@ class _Newton:
         state = (self.task, self.point, w, extremes.offsets)
         sums = Sums.over(self.partitions.map(passes.sums, *state, tol))
         noise = np.finfo(float).eps * self.radius**2 * slope.alpha / np.sqrt(max(slope.support, 1))
-        failures = {
-            if_over_tol: extremes.gap > tol,
-            Outcome.ROUNDING: noise > tol,
-            Outcome.UNBALANCED: imbalance > 1e-7 * slope.alpha,
-        }
-        outcome = next((each for each, failed in failures.items() if failed), Outcome.CONVERGED)
+        outcome = judge(extremes.gap, noise, imbalance <= MOST_IMBALANCE * slope.alpha, tol, if_over_tol)
         placement, centre = problem.place(extremes.offsets), self.task.form.centre
         placement = placement._replace(intercept=placement.intercept - (0.0 if centre is None else w @ centre))
         doubt = 2 * imbalance * max(abs(extremes.offsets[0]), abs(placement.intercept))  # the sum is not quite zero

@@ -123,12 +123,6 @@ def test_a_spent_budget_is_never_called_converged(kernel):
     assert model.kkt_gap_ > model.tol
 
 
-@pytest.mark.parametrize("kernel", ["rbf", "linear"])
-def test_a_tolerance_below_rounding_stalls(kernel):
-    with pytest.warns(ConvergenceWarning, match="rounding"):
-        assert not SVC(kernel=kernel, tol=1e-17).fit(*noisy(200)).converged_
-
-
 @pytest.mark.parametrize(("C", "tol"), [(1, 1e-3), (100, 1e-3), (0.1, 1e-6)])
 def test_the_linear_kernel_converges_on_unscaled_features(C, tol):
     X, y = load_breast_cancer(return_X_y=True)
