@@ -45,7 +45,7 @@ class Parcel:
         return Parcel, (None, packed or cloudpickle.dumps(value, protocol=5))
 
     def __sizeof__(self) -> int:
-        return 1024  # what it holds manages its own memory, and must not be spilled by Dask
+        return 1024  # what it holds is soon used, so Dask should not spill it
 
 
 def _same(parcel: Parcel) -> Parcel:

@@ -1,8 +1,8 @@
 """Partitions that stay on their workers from round to round.
 
-Each has a *home*, and its tasks run only there, so that what it caches stays with it. Dask owns the memory, and
-frees it if the driver dies. When a worker goes or stays paused, its partitions, and only those, are read again
-elsewhere.
+Each has a *home*, and its tasks run only there, so that what it caches stays with it. It lies on that worker's shelf,
+and Dask holds only its ticket (see `shelf`). When a worker goes or stays paused, its partitions, and only those, are
+read again elsewhere. So are those whose ticket Dask has moved away.
 """
 
 import time
@@ -19,9 +19,9 @@ from distributed import get_worker
 from pipeline.cluster.calls import OUT_OF_MEMORY, POLL_SECONDS
 from pipeline.cluster.partitioning import Layout, build_partitions
 from pipeline.cluster.remote import Parcel, Remote
+from pipeline.cluster.shelf import PartitionsLostError, redeem, shelve
 from pipeline.errors import UnavailableError
 from svm_core.partitions.interface import Job, Partitions, add
-from svm_core.partitions.partition import Partition
 from svm_core.threads import single_threaded_blas
 
 Result = TypeVar("Result")
@@ -46,7 +46,7 @@ class WorkerPartitions(Partitions):
     def __init__(self, engine: Remote, layout: Layout) -> None:
         self.engine, self.layout, self.threads = engine, layout, engine.driver_threads
         self._homes: dict[int, str] = {}
-        self._held: dict[int, Any] = {}  # the future that holds each partition, with others of its group
+        self._tickets: dict[int, Any] = {}  # a future for each partition, which it shares with others of its group
         self._workers: dict[str, int] = {}
         self._counted = self._task_seconds = self._longest_seconds = 0.0
         self._settle()
@@ -61,7 +61,7 @@ class WorkerPartitions(Partitions):
         return {"task_seconds": self._task_seconds, "longest_task_seconds": self._longest_seconds}
 
     def release(self) -> None:
-        self._held.clear()
+        self._tickets.clear()
 
     def map(self, function: Callable[..., Result], *shared: Any, each: Mapping[int, Any] | None = None) -> list[Result]:
         arguments = dict.fromkeys(range(len(self)), ()) if each is None else {i: (value,) for i, value in each.items()}
@@ -117,9 +117,9 @@ class WorkerPartitions(Partitions):
         return [tuple(own[slot :: slots[home]]) for home, own in by_home.items() for slot in range(slots[home])]
 
     def _task(self, common: Any, arguments: dict[int, Any], summed: bool) -> Any:
-        holders = {self._held[index].key: self._held[index] for index in arguments}
+        tickets = {self._tickets[index].key: self._tickets[index] for index in arguments}
         home = self._homes[next(iter(arguments))]
-        return self.engine.submit(_run_batch, common, Parcel(arguments), summed, *holders.values(), worker=home)
+        return self.engine.submit(_run_batch, common, Parcel(arguments), summed, *tickets.values(), worker=home)
 
     def _complete(self, launch: Callable[[Mapping[Any, Any]], Launched]) -> dict[Any, Any]:
         """Run tasks to their end. Those that lose a worker are launched again; the others keep their results."""
@@ -149,6 +149,9 @@ class WorkerPartitions(Partitions):
         try:
             if self.engine.wait(list(fetches.values())):
                 return True
+        except PartitionsLostError:
+            self._drop_lost(fetches)
+            return False
         except UnavailableError as error:
             failure = error
         alive = self.engine.workers().keys()
@@ -162,10 +165,20 @@ class WorkerPartitions(Partitions):
             fetches.pop(name).cancel()
         return False
 
+    def _drop_lost(self, fetches: dict[Any, Any]) -> None:
+        """Drop the tasks that missed partitions on their worker's shelf, and make those partitions homeless."""
+        lost: set[str] = set()
+        for name, fetch in list(fetches.items()):
+            error = fetch.exception() if fetch.done() and not fetch.cancelled() else None
+            if isinstance(error, PartitionsLostError):
+                lost.update(error.args)
+                del fetches[name]
+        self._homes = {index: home for index, home in self._homes.items() if self._tickets[index].key not in lost}
+
     def _settle(self) -> None:
         """Give every partition a living home, and a new worker its share."""
         workers, self._counted = self.engine.workers(), time.monotonic()
-        if workers == self._workers:
+        if workers == self._workers and len(self._homes) == len(self):
             return
         self._workers, self.width = workers, sum(workers.values())
         share = {home: len(self) * threads / self.width for home, threads in workers.items()}
@@ -178,12 +191,13 @@ class WorkerPartitions(Partitions):
                 homeless.append(index)
         places = []
         for _ in homeless:
-            places.append(home := min(workers, key=lambda each: loads[each] - share[each]))
+            home = min(workers, key=lambda each: loads[each] - share[each])
+            places.append(home)
             loads[home] += 1
         self._homes |= dict(zip(homeless, sorted(places), strict=True))  # sorted, so that groups stay together
         for group in self.layout.groups:
             for wanted in self._batches([index for index in homeless if index in group.partitions], split=False):
-                self._held |= dict.fromkeys(wanted, self._load(group.sources, group.partitions, list(wanted)))
+                self._tickets |= dict.fromkeys(wanted, self._load(group.sources, group.partitions, list(wanted)))
 
     def _load(self, sources: list[Any], group: range, wanted: list[int]) -> Any:
         order, home = Parcel((self.layout.recipe, group, wanted)), self._homes[wanted[0]]
@@ -197,16 +211,16 @@ class WorkerPartitions(Partitions):
         return self.engine.submit(_build, order, *inputs, worker=home)
 
 
-def _build(order: Parcel, *sources: Any) -> Parcel:
+def _build(order: Parcel, *sources: Any) -> str:
     folder = dask.config.get("temporary-directory", None) or get_worker().local_directory
     values = (source.value if isinstance(source, Parcel) else source for source in sources)
     recipe, group, wanted = order.value
-    return Parcel(build_partitions(recipe, group, wanted, str(folder), 1, *values))
+    return shelve(build_partitions(recipe, group, wanted, str(folder), 1, *values))
 
 
-def _run_batch(common: Parcel, arguments: Parcel, summed: bool, *holders: Parcel) -> Parcel:
+def _run_batch(common: Parcel, arguments: Parcel, summed: bool, *tickets: str) -> Parcel:
     (function, shared), began = common.value, time.perf_counter()
-    partitions: dict[int, Partition] = {partition.index: partition for holder in holders for partition in holder.value}
+    partitions = redeem(tickets)
     results = (function(partitions[index], *shared, *own) for index, own in arguments.value.items())
     with single_threaded_blas():
         return Parcel((reduce(add, results) if summed else list(results), time.perf_counter() - began))

@@ -5,10 +5,9 @@ import sys
 import threading
 import time
 
-import dask
 import dask.array as da
 import pytest
-from distributed import Client, LocalCluster, get_worker
+from distributed import Client, get_worker
 from distributed.core import Status
 
 from pipeline import CascadeSVC
@@ -22,19 +21,6 @@ from tests.processes import free_port, listening, wait_until
 from tests.samples import noisy
 
 QUIET = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
-
-
-@pytest.fixture
-def local():
-    """Workers in this process, which pause only when told to."""
-    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
-    with (
-        dask.config.set({"distributed.worker.memory.pause": False, "distributed.scheduler.work-stealing": False}),
-        LocalCluster(
-            n_workers=0, threads_per_worker=1, processes=False, protocol="tcp", silence_logs=50, **loopback
-        ) as cluster,
-    ):
-        yield cluster
 
 
 def engine_on(cluster, workers=0, timeout=1):
