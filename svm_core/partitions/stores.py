@@ -3,14 +3,18 @@
 import pickle
 import shutil
 import tempfile
+import threading
 import weakref
 from collections.abc import Iterator, MutableMapping
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from filelock import FileLock, Timeout
+
+# `cache` lets two threads both make a folder. The one that it did not keep would be removed while in use.
+_FOLDER_LOCK = threading.Lock()
 
 
 @cache
@@ -37,7 +41,9 @@ class DiskStore(MutableMapping[str, Any]):
     """
 
     def __init__(self, root: str) -> None:
-        self._folder = Path(tempfile.mkdtemp(dir=_process_folder(root)[0]))
+        with _FOLDER_LOCK:
+            parent, _ = _process_folder(root)
+        self._folder = Path(tempfile.mkdtemp(dir=parent))
         self._layouts: dict[str, tuple[Any, tuple[int, ...]] | None] = {}
         weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
 
@@ -71,5 +77,5 @@ class DiskStore(MutableMapping[str, Any]):
     def __len__(self) -> int:
         return len(self._layouts)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return dict, (dict(self),)
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a partition on disk cannot be pickled: that would load all its rows into memory")
