@@ -9,9 +9,9 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from pipeline.data.dataset import Dataset, File
+from pipeline.data.parquet import open_parquet
 from pipeline.data.types import EXACT, cast
 from pipeline.errors import DataError
 from svm_core.stored.columns import ColumnError
@@ -169,7 +169,7 @@ def _decode(file: File, groups: list[int], names: list[str], size: int) -> Itera
     @contextmanager
     def opened() -> Iterator[Any]:
         with file.place.filesystem.open_input_file(file.place.path) as source:
-            yield pq.ParquetFile(source, buffer_size=1 << 18, pre_buffer=False, page_checksum_verification=True)
+            yield open_parquet(source, buffer_size=1 << 18, pre_buffer=False, page_checksum_verification=True)
 
     def whole(group: int, missing: list[str]) -> Any:
         with opened() as parquet:

@@ -11,12 +11,12 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from pipeline.data.decoded import Decoded
 from pipeline.data.footers import Shape, read_footers
 from pipeline.data.hive import hive_types, hive_value
 from pipeline.data.listing import FileEntry, list_files
+from pipeline.data.parquet import open_parquet
 from pipeline.data.storage import Place
 from pipeline.data.types import EXACT, GROWABLE_SIZE, common_type, is_sparse_vector, is_time, kind_of
 from pipeline.errors import DataError
@@ -50,7 +50,7 @@ class File:
 
     def largest_index(self, name: str) -> int:
         with self.place.explained("read"), self.place.filesystem.open_input_file(self.place.path) as source:
-            batches = pq.ParquetFile(source, buffer_size=1 << 18, pre_buffer=False).iter_batches(8192, columns=[name])
+            batches = open_parquet(source, buffer_size=1 << 18, pre_buffer=False).iter_batches(8192, columns=[name])
             return max(
                 (pc.max(pc.struct_field(each[name], "indices").flatten()).as_py() or 0 for each in batches), default=0
             )
@@ -61,7 +61,7 @@ class File:
             return not self.hive[name].is_valid
         place = self.place
         with suppress(DataError), place.explained("read"), place.filesystem.open_input_file(place.path) as source:
-            parquet = pq.ParquetFile(source, buffer_size=1 << 18, pre_buffer=False)
+            parquet = open_parquet(source, buffer_size=1 << 18, pre_buffer=False)
             return all(each[name].null_count == len(each) for each in parquet.iter_batches(8192, columns=[name]))
         return False
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from pipeline.data.listing import FileEntry, not_parquet
+from pipeline.data.parquet import open_parquet, schema_of
 from svm_core.threads import run_each
 
 
@@ -35,14 +35,15 @@ def _footer(listed: FileEntry, shapes: dict[Any, Shape]) -> Footer:
     place = listed.place
     with place.explained("read the Parquet file"), place.filesystem.open_input_file(place.path) as file:
         try:
-            parquet = pq.ParquetFile(file)
+            parquet = open_parquet(file)
         except pa.ArrowInvalid:
             if _is_text(file.read_at(min(listed.size, 512), 0)):
                 raise not_parquet(place) from None
             raise
         # A column chunk's metadata is left alone: pyarrow aborts the process if that is encrypted or damaged.
         sizes = tuple(parquet.metadata.row_group(at).num_rows for at in range(parquet.num_row_groups))
-        notes, schema = _pandas_notes(whole := parquet.schema_arrow), whole.remove_metadata()
+        whole = schema_of(parquet)
+        notes, schema = _pandas_notes(whole), whole.remove_metadata()
         key = (schema.serialize().to_pybytes(), *notes.items())
         return Footer(shapes.get(key) or shapes.setdefault(key, Shape(schema, schema.names, notes)), sizes)
 

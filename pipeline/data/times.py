@@ -15,6 +15,8 @@ from svm_core.stored.moments import read_moment
 
 NO_TIME = np.iinfo(np.int64).min
 _HOURS = {"h": 1, "d": 24, "w": 7 * 24}
+# Tables write "always" and "never" as the first and last days of the calendar, which a zone's offset can push off it.
+_CLOCK_RANGE = range(*np.array(["0001-01-03", "9999-12-30"], "datetime64[us]").astype(np.int64))
 
 
 def zone_of(arrow_type: Any) -> str | None:
@@ -44,11 +46,15 @@ def earlier(instant: int, span: str, zone: str | None) -> int:
     count, unit = int(span.rstrip("hdwmo")), span.lstrip("0123456789")
     if unit != "mo":
         return instant - count * _HOURS[unit] * 3_600_000_000
+    if instant not in _CLOCK_RANGE:
+        zone = None
     local = _moment(instant, zone).tz_localize(None)
     return _instant(local - pd.DateOffset(months=min(count, 12 * (local.year - 2))), zone)
 
 
 def time_text(instant: int, zone: str | None) -> str:
+    if instant not in _CLOCK_RANGE:
+        return str(np.datetime64(instant, "us").astype("datetime64[D]"))
     moment = _moment(instant, zone)
     return str(moment.date() if moment == moment.normalize() else moment.replace(microsecond=0))
 

@@ -74,6 +74,9 @@ def test_apaches_test_files_give_pyarrows_values(name):
         elif kind_of(column.type) == "category":
             codes, names = distinct(column)
             assert [names[code] if code >= 0 else None for code in codes] == values
+        elif pa.types.is_timestamp(column.type):  # all are INT96, which pyarrow reads without its zone
+            assert column.type.tz == "UTC"
+            assert column.cast(theirs.type).equals(theirs)
         else:
             assert column.equals(theirs)
 

@@ -4,10 +4,32 @@ from datetime import datetime
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
+from pipeline import load_model
+from pipeline.data.times import earlier, instant_of, time_text
 from svm_core.stored.inputs import Calendar
 from svm_core.stored.moments import read_moment
+from tests.samples import ROOT, frame_of, noisy, write
+
+MODEL = ROOT / "tests" / "fixtures" / "format-2" / "regression"
+INT96 = {"use_deprecated_int96_timestamps": True, "store_schema": False}
+
+
+def rows_with(**columns):
+    """Rows that MODEL can score, numbered in `row`, with these columns beside them."""
+    count = len(next(iter(columns.values())))
+    return dict(frame_of(*noisy(count, 3))) | {"row": np.arange(count)} | columns
+
+
+@pytest.fixture
+def rows_kept(cli, tmp_path):
+    def call(location, condition):
+        cli("predict", MODEL, location, tmp_path / "out.parquet", "data.id=row", f"data.filters=[{condition}]")
+        return sorted(pd.read_parquet(tmp_path / "out.parquet")["row"])
+
+    return call
 
 
 @pytest.mark.parametrize(
@@ -55,3 +77,25 @@ def test_a_model_reads_a_time_without_separators():
     spec = Calendar("t", "UTC")
     expected = spec.read(pd.Series([datetime(2024, 7, 9, 8, 15, 59)]))
     np.testing.assert_array_equal(spec.read_list(["20240709081559Z"]), expected)
+
+
+def test_int96_times_may_lie_beyond_the_years_of_nanoseconds(rows_kept, tmp_path):
+    days = [datetime(1, 1, 1), datetime(1500, 6, 1), datetime(2024, 1, 1), datetime(9999, 12, 31, 23, 59, 59), None]
+    path = write(rows_with(until=pa.array(days, pa.timestamp("us"))), tmp_path / "spark.parquet", **INT96)
+    assert rows_kept(path, "[until, '>', '2300-01-01']") == [3]
+    assert rows_kept(path, "[until, '<', '1600-01-01']") == [0, 1]
+
+
+def test_the_ends_of_the_calendar_can_bound_a_window():
+    assert time_text(instant_of("0001-01-01") - 1, "UTC") == "0000-12-31"
+    last = instant_of("9999-12-31T23:30Z")
+    assert time_text(last, "Asia/Tokyo") == "9999-12-31"
+    assert earlier(last, "2mo", "Asia/Tokyo") == instant_of("9999-10-31T23:30Z")
+
+
+def test_a_model_of_int96_times_gives_one_instant_one_answer(train, tmp_path):
+    times = pd.date_range("2024-01-01", periods=240, freq="7h")
+    path = write({"t": times, "label": (times.hour < 12).astype(int)}, tmp_path / "spark.parquet", **INT96)
+    model = load_model(train(path, "model.type=lda", "preprocess.timestamps=calendar").result["model_uri"])
+    one_instant = ["2024-02-01T05:00Z", "2024-02-01T14:00+09:00", "2024-01-31T21:00-08:00", "2024-02-01T05:00"]
+    assert model.predict(pd.DataFrame({"t": one_instant})).tolist() == [1, 1, 1, 1]
