@@ -17,6 +17,7 @@ from pipeline.data.types import is_time, kind_of
 from pipeline.errors import ConfigError
 from svm_core.stored.columns import ColumnError, category_name
 from svm_core.stored.matrices import Array
+from svm_core.stored.moments import read_moment
 
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
@@ -60,12 +61,19 @@ class Condition:
         return np.zeros(len(array), bool), null
 
     def _match_text(self, names: list[str], texts: list[str]) -> Array:
-        """Text is put in order with a number as a number: by the alphabet, 10 would come before 6."""
-        if self.operator in _ORDERS and texts[0].lstrip("+-").replace(".", "", 1).isdigit():
-            return self._compare(np.array(list(map(_number, names))), [_number(texts[0])])
-        if self.operator in _ORDERS:
-            return np.array([_ORDERS[self.operator](name, texts[0]) for name in names], bool)
-        return np.array(list(map(set(texts).__contains__, names)), bool)
+        """Which names meet the condition. They are put in order with a number as numbers, and with a time as times.
+
+        By the alphabet, 10 would come before 6, and offsets would not count.
+        """
+        if self.operator not in _ORDERS:
+            wanted = set(texts)
+            return np.array([name in wanted for name in names], bool)
+        bound = texts[0]
+        if bound.lstrip("+-").replace(".", "", 1).isdigit():
+            return self._compare(np.array(list(map(_number, names))), [_number(bound)])
+        if _is_moment(bound):
+            return self._compare(np.array(list(map(instant_of, names)), np.int64), [instant_of(bound)])
+        return np.array([_ORDERS[self.operator](name, bound) for name in names], bool)
 
     def _compare(self, values: Array, wanted: list[Any]) -> Array:
         if self.operator in _ORDERS:
@@ -92,6 +100,14 @@ def _number(text: str) -> float:
     if math.isnan(value):
         raise ValueError(f"{text!r:.100} is not a number")
     return int(text) if text.lstrip("+-").isdigit() and abs(value) < 2**65 else value
+
+
+def _is_moment(text: str) -> bool:
+    try:
+        read_moment(text)
+    except ValueError:
+        return False
+    return True
 
 
 def _truth(text: str) -> bool:

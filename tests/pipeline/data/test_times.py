@@ -1,6 +1,7 @@
 """Times in text, in folder names, and as Spark stores them."""
 
 from datetime import datetime
+from urllib.parse import quote
 
 import numpy as np
 import pandas as pd
@@ -99,3 +100,33 @@ def test_a_model_of_int96_times_gives_one_instant_one_answer(train, tmp_path):
     model = load_model(train(path, "model.type=lda", "preprocess.timestamps=calendar").result["model_uri"])
     one_instant = ["2024-02-01T05:00Z", "2024-02-01T14:00+09:00", "2024-01-31T21:00-08:00", "2024-02-01T05:00"]
     assert model.predict(pd.DataFrame({"t": one_instant})).tolist() == [1, 1, 1, 1]
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        ["2024-07-08 22:00:00.000000Z", "2024-07-09 22:00:00.000000Z", "9999-12-31 22:00:00.000000Z"],
+        ["2024-07-10T06:00+09:00", "2024-07-10 00:00:00+02", "2024-07-09T18:00-0500"],
+        ["20240709215959Z", "20240709220000Z", "20240709220001Z"],
+        ["2024-07-09", "2024-07-09T22", "9999-12-31 00:00:00"],
+    ],
+)
+def test_partition_keys_that_are_times_are_compared_as_times(rows_kept, tmp_path, keys):
+    for row, key in enumerate(keys):
+        write(rows_with(row=[row]), tmp_path / "in" / f"at={quote(key)}" / "part.parquet")
+    assert rows_kept(tmp_path / "in", "[at, '<', '2024-07-10T00:00:00+02:00']") == [0]
+    assert rows_kept(tmp_path / "in", "[at, '==', '2024-07-10T00:00:00+02:00']") == [1]
+
+
+def test_a_key_that_the_files_hold_too_is_compared_in_their_zone(rows_kept, tmp_path):
+    for row, day in enumerate(pd.date_range("2024-07-08", periods=3, tz="Asia/Tokyo")):
+        write(rows_with(row=[row], day=[day]), tmp_path / "in" / f"day={quote(str(day))}" / "part.parquet")
+    assert rows_kept(tmp_path / "in", "[day, '>=', '2024-07-09']") == [1, 2]
+
+
+def test_text_is_put_in_order_with_a_time_as_times(rows_kept, cli, tmp_path):
+    path = write(rows_with(at=["2024-07-10T06:00+09:00", "2024-07-09 23:00", "2024-07"]), tmp_path / "in.parquet")
+    assert rows_kept(path, "[at, '<', '2024-07-09T22:00Z']") == [0, 2]
+    write(rows_with(at=["09/07/2024"]), path)
+    refused = cli("predict", MODEL, path, tmp_path / "out.parquet", "data.filters=[[at, '<', '2024-01-01']]", code=3)
+    assert "'09/07/2024' is not a time" in refused.error
