@@ -18,6 +18,7 @@ from pipeline.data.hive import hive_types, hive_value
 from pipeline.data.listing import FileEntry, list_files
 from pipeline.data.parquet import open_parquet
 from pipeline.data.storage import Place
+from pipeline.data.times import is_known_zone, zone_of
 from pipeline.data.types import EXACT, GROWABLE_SIZE, common_type, is_sparse_vector, is_time, kind_of
 from pipeline.errors import DataError
 from svm_core.stored.columns import plain_name
@@ -142,6 +143,11 @@ class Dataset:
                 other = next((kind for kind in column.types if common_type([first, kind]) is None), first)
                 here, there = (file and file.place for file in map(column.first_filled, (other, first)))
                 raise DataError(f"column {name!r} is {other} in {here}, but {first} in {there}")
+            if not is_known_zone(zone_of(common)):
+                raise DataError(
+                    f"{self.location}: column {name!r} is in the unknown time zone {common.tz!r}. "
+                    "If that zone is new, upgrade the package tzdata"
+                )
             fields.append(pa.field(name, common, metadata={EXACT: b""} if name in exact else None))
         return pa.schema(fields)
 

@@ -23,6 +23,14 @@ def zone_of(arrow_type: Any) -> str | None:
     return getattr(arrow_type, "tz", None)
 
 
+def is_known_zone(zone: str | None) -> bool:
+    try:
+        pd.Timestamp(0, tz=zone)
+    except (KeyError, ValueError):
+        return False
+    return True
+
+
 def instants(array: Any) -> Array:
     """NO_TIME for null. Anything but timestamps and dates is read as ISO text, or raises ValueError."""
     if is_time(array.type):

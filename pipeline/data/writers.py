@@ -50,6 +50,8 @@ def _as_cells(table: Any) -> Any:
 
 def _cells(column: Any) -> Any:
     kind = column.type
+    if types.is_timestamp(kind) and kind.tz:  # in UTC: for any zone, Arrow would need the system's own database
+        return pc.binary_join_element_wise(column.cast(pa.timestamp(kind.unit)).cast(pa.string()), "Z", "")
     if types.is_nested(kind):
         return pa.array([json.dumps(value, ensure_ascii=False) for value in column.to_pylist()], pa.string())
     if isinstance(kind, pa.BaseExtensionType) or is_bytes(kind) or types.is_fixed_size_binary(kind):

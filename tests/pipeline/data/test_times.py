@@ -1,5 +1,6 @@
 """Times in text, in folder names, and as Spark stores them."""
 
+import zoneinfo
 from datetime import datetime
 from urllib.parse import quote
 
@@ -130,3 +131,26 @@ def test_text_is_put_in_order_with_a_time_as_times(rows_kept, cli, tmp_path):
     write(rows_with(at=["09/07/2024"]), path)
     refused = cli("predict", MODEL, path, tmp_path / "out.parquet", "data.filters=[[at, '<', '2024-01-01']]", code=3)
     assert "'09/07/2024' is not a time" in refused.error
+
+
+@pytest.fixture
+def no_system_zones():
+    before = zoneinfo.TZPATH
+    zoneinfo.reset_tzpath([])
+    zoneinfo.ZoneInfo.clear_cache(only_keys=["Canada/Newfoundland"])
+    yield
+    zoneinfo.reset_tzpath(before)
+
+
+def test_a_legacy_zone_is_read_and_written_on_a_system_without_it(no_system_zones, cli, tmp_path):
+    noon = int(pd.Timestamp("2024-01-01T15:30Z").timestamp()) * 1000
+    times = pa.array([noon - 1, noon], pa.timestamp("ms", "Canada/Newfoundland"))
+    path = write(rows_with(t=times), tmp_path / "in.parquet")
+    cli("predict", MODEL, path, tmp_path / "out.csv", "data.id=t", "data.filters=[[t, '>=', '2024-01-01T12:00']]")
+    assert pd.read_csv(tmp_path / "out.csv")["t"].tolist() == ["2024-01-01 15:30:00.000Z"]
+
+
+def test_an_unknown_zone_is_named(train, tmp_path):
+    path = write(rows_with(t=pa.array(range(20), pa.timestamp("ms", "Mars/Olympus"))), tmp_path / "in.parquet")
+    for setting in ("data.time=t", "preprocess.timestamps=calendar"):
+        assert "unknown time zone 'Mars/Olympus'" in train(path, setting, code=3).error
