@@ -6,13 +6,13 @@ import posixpath
 import re
 import shlex
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from pyarrow import fs
 
 from pipeline.data.storage import Place, locate
+from pipeline.data.table_formats import refuse_table_around, refuse_tables_among
 from pipeline.errors import DataError
 
 _TEXT = re.compile(r"\.(csv|tsv|tab|txt|libsvm|svm|svmlight)(\.(gz|bz2|xz))?$", re.IGNORECASE)
@@ -34,6 +34,7 @@ def list_files(location: str) -> list[FileEntry]:
     place = locate(location)
     pattern: list[str] = []
     if (info := place.info()).type == fs.FileType.File:
+        refuse_table_around(place)
         return [FileEntry(place, info.size, info.mtime_ns, {})]
     if info.type == fs.FileType.NotFound:
         place, pattern = _root_and_pattern(place)
@@ -80,21 +81,6 @@ def _is_data(path: str) -> bool:
     return not _TEXT.search(path) and not _NOT_DATA.search(posixpath.basename(path))
 
 
-def _refuse_delta_tables(root: Place, folders: Sequence[str]) -> None:
-    """The log may lie in any of these folders, or above them."""
-    around = {
-        "/".join(parts[:end]) for parts in (folder.split("/") for folder in folders) for end in range(1, len(parts) + 1)
-    }
-    for folder in sorted(around):
-        with suppress(OSError):  # the folders above the data need not be readable
-            if root.filesystem.get_file_info(f"{folder}/_delta_log").type == fs.FileType.Directory:
-                raise _delta_table(root.at(folder))
-
-
-def _delta_table(place: Place) -> DataError:
-    return DataError(f"{place} is a Delta table, whose folder also holds deleted rows: export it as Parquet")
-
-
 def not_parquet(place: Place) -> DataError:
     target = re.sub(r"(\.\w{1,8})?(\.(gz|bz2|xz))?$", "", str(place), count=1)
     target += ".converted.parquet" if target + ".parquet" == str(place) else ".parquet"
@@ -111,19 +97,18 @@ def _walk(root: Place, pattern: Sequence[str]) -> list[FileEntry]:
 
     depth = pattern.index("**") if "**" in pattern else len(pattern)
     level = [root.info()]
-    _refuse_delta_tables(root, [root.path, root.resolved().path])
+    refuse_table_around(root)
     for part in pattern[:depth]:
         folders = (each.path for each in level if each.type == fs.FileType.Directory)
         level = [each for folder in folders for each in entries(folder, False)]
-        if log_folder := next((each for each in level if each.base_name == "_delta_log"), None):
-            raise _delta_table(root.at(posixpath.dirname(log_folder.path)))
+        refuse_tables_among(root, level)
         level = [each for each in level if fnmatch.fnmatchcase(each.base_name, part)]
     files = []
     for start in level:
-        for info in [start] if start.is_file else entries(start.path, True):
+        below = [start] if start.is_file else entries(start.path, True)
+        refuse_tables_among(root, below)
+        for info in below:
             names = info.path[len(root.path) :].strip("/").split("/")
-            if "_delta_log" in names:
-                raise _delta_table(root.at(info.path.partition("/_delta_log")[0]))
             if info.is_file and not _is_hidden(names) and _matches(names, pattern):
                 pairs = (map(unquote, name.split("=", 1)) for name in names[:-1] if "=" in name)
                 hive = {key: None if value in _NULL_KEYS else value for key, value in pairs}

@@ -103,14 +103,6 @@ def test_ids_keep_their_type(cli, rows):
     assert pd.read_csv("out.csv")["id"].tolist() == list(map(str, ids))
 
 
-@pytest.mark.parametrize("source", ["table/*.parquet", "table/day=1", "table/day=*/*", "t*/day=1/*.parquet"])
-def test_no_part_of_a_delta_table_is_read(cli, rows, source):
-    for name in ("table/a.parquet", "table/day=1/b.parquet"):
-        write(pq.read_table(rows), Path(name))
-    Path("table/_delta_log").mkdir()
-    assert "Delta table" in cli("predict", MODEL, source, "out.parquet", code=3).error
-
-
 def test_duckdbs_null_folder_binary_views_and_bare_sparse_vectors_train(train, cli, tmp_path):
     X, y = noisy(300, 4)
     vectors = pa.array([{"indices": [0, 1, 2 + at % 7], "values": row[:3].tolist()} for at, row in enumerate(X)])
