@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from pipeline.data.listing import FileEntry, not_parquet
+from pipeline.data.listing import FileEntry
 from pipeline.data.parquet import open_parquet, schema_of
+from pipeline.data.strays import not_parquet
 from svm_core.threads import run_each
 
 

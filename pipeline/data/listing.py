@@ -1,10 +1,7 @@
 """Which files a path, folder or glob means, in natural order, with the values in their folders' names."""
 
 import fnmatch
-import logging
-import posixpath
 import re
-import shlex
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 from urllib.parse import unquote
@@ -12,15 +9,11 @@ from urllib.parse import unquote
 from pyarrow import fs
 
 from pipeline.data.storage import Place, locate
+from pipeline.data.strays import is_note, is_text_table, not_parquet, require_converted
 from pipeline.data.table_formats import refuse_table_around, refuse_tables_among
 from pipeline.errors import DataError
 
-_TEXT = re.compile(r"\.(csv|tsv|tab|txt|libsvm|svm|svmlight)(\.(gz|bz2|xz))?$", re.IGNORECASE)
-_NOT_DATA = re.compile(
-    r"(\.(md|rst|json|ya?ml|log|crc|py|html|pdf|png|ini|db)|_\$folder\$|^README|^LICEN[CS]E)$", re.IGNORECASE
-)
 _NULL_KEYS = ("__HIVE_DEFAULT_PARTITION__", "NULL")  # as Hive and Spark write a null, and as DuckDB does
-log = logging.getLogger(__name__)
 
 
 class FileEntry(NamedTuple):
@@ -43,12 +36,14 @@ def list_files(location: str) -> list[FileEntry]:
 
     with place.explained("list"):
         found = _walk(place, pattern)
-    text = [each for each in found if _TEXT.search(each.place.path)]
-    files = [each for each in found if _is_data(each.place.path)]
+    files = [each for each in found if not is_note(each.place.path) and not is_text_table(each.place.path)]
     if not files:
-        raise not_parquet(text[0].place) if text else DataError(f"{location} has no Parquet files")
-    if text:
-        log.warning("%d text file(s) in %s are not read, such as %s", len(text), location, text[0].place)
+        text = [each.place for each in found if is_text_table(each.place.path)]
+        raise not_parquet(text[0]) if text else DataError(f"{location} has no Parquet files")
+    paths = {each.place.path for each in files}
+    for each in found:
+        if each.place.path not in paths and each.size:
+            require_converted(each.place, paths)
     return sorted(files, key=lambda each: _natural(each.place.path))
 
 
@@ -62,7 +57,7 @@ def would_list(location: str, file: Place) -> bool:
         for start in (root, root.resolved()):
             if str(path).startswith(f"{start}".rstrip("/") + "/"):
                 names = path.path[len(start.path) :].strip("/").split("/")
-                if not _is_hidden(names) and _matches(names, pattern) and _is_data(path.path):
+                if not _is_hidden(names) and _matches(names, pattern) and not is_note(path.path):
                     return True
     return False
 
@@ -75,18 +70,6 @@ def _root_and_pattern(place: Place) -> tuple[Place, list[str]]:
 
 def _is_hidden(names: Sequence[str]) -> bool:
     return any(name.startswith(".") or (name.startswith("_") and "=" not in name) for name in names)
-
-
-def _is_data(path: str) -> bool:
-    return not _TEXT.search(path) and not _NOT_DATA.search(posixpath.basename(path))
-
-
-def not_parquet(place: Place) -> DataError:
-    target = re.sub(r"(\.\w{1,8})?(\.(gz|bz2|xz))?$", "", str(place), count=1)
-    target += ".converted.parquet" if target + ".parquet" == str(place) else ".parquet"
-    return DataError(
-        f"{place} is text, not Parquet. Convert it first: svm-pipeline convert {shlex.join([str(place), target])}"
-    )
 
 
 def _walk(root: Place, pattern: Sequence[str]) -> list[FileEntry]:

@@ -42,3 +42,36 @@ def test_no_part_of_a_table_with_deleted_rows_is_read(train, rows, log, kind):
 def test_any_other_folder_may_be_called_metadata():
     put("lake/table/metadata/columns.json", "{}")
     assert len(list_files("lake/table")) == len(list_files("lake/table/data")) == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("b.csv", "x0,label\n1,0\n"),
+        ("b.TSV.gz", "packed"),
+        ("b.txt", "1 1:0.5\n"),
+        ("other/a.csv", "x0,label\n1,0\n"),
+        ("b.json", '{"x0": 1}\n{"x0": 2}\n'),
+        ("b.json", '[\n  {"x0": 1}\n]'),
+    ],
+)
+def test_rows_in_a_text_file_stop_the_job(train, rows, name, text):
+    put(rows.parent / name, text)
+    error = train("lake", code=3).error
+    assert name in error
+    assert "would be lost" in error
+    assert len(list_files("lake/**/*.parquet")) == 1
+
+
+def test_text_that_was_converted_is_skipped(cli, rows):
+    for name in ("a.csv", "a.tsv.gz", "b.csv"):
+        put(rows.parent / name, "x0,label\n1,0\n")
+    cli("convert", rows.parent / "b.csv", f"{rows.parent}/")
+    assert [Path(each.place.path).name for each in list_files("lake")] == ["a.parquet", "b.csv.parquet"]
+
+
+def test_files_without_rows_are_skipped(rows):
+    notes = {"README.txt": "Hello", "_notes.txt": "Hello", "empty.csv": "", "job.json": '{\n "a": {}\n}\n'}
+    for name, text in notes.items():
+        put(rows.parent / name, text)
+    assert len(list_files("lake")) == 1

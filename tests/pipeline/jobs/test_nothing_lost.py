@@ -43,6 +43,7 @@ def rows(tmp_path, monkeypatch):
         ("in/*.parquet", "in/scores.parquet", "become part of"),
         ("here/i*/**/*.parquet", "in/new/scores.parquet", "become part of"),
         ("in", "here/in/scores.parquet", "become part of"),
+        ("in", "in/scores.csv", "become part of"),
         ("in", "pipe", "no regular file"),
         ("in", os.devnull, "no regular file"),
     ],
