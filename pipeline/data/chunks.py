@@ -50,6 +50,16 @@ class Batch:
         """The row id at which each row's window starts."""
         return self._of_kept([s.file.first_row + np.arange(s.start, s.stop) // WINDOW * WINDOW for s in self.spans])
 
+    @property
+    def span_numbers(self) -> Array:
+        """Which of `spans` each row is from."""
+        return self._of_kept([np.full(span.stop - span.start, at) for at, span in enumerate(self.spans)])
+
+    @property
+    def rows_in_file(self) -> Array:
+        """Each row's number in its own file."""
+        return self._of_kept([np.arange(span.start, span.stop) for span in self.spans])
+
     def where(self, mask: Array) -> "Batch":
         if mask.all():
             return self

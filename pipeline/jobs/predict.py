@@ -1,6 +1,5 @@
 """`predict`: a stored model's answers for new rows, as one file."""
 
-import logging
 import operator
 from dataclasses import dataclass
 from functools import partial, reduce
@@ -10,11 +9,13 @@ import numpy as np
 import pyarrow as pa
 
 from pipeline.cluster.connect import open_engine
-from pipeline.config.schema import Config
+from pipeline.config.schema import Config, Data
 from pipeline.data.chunks import Batch, Chunk, Span
+from pipeline.data.dataset import Dataset
 from pipeline.data.listing import list_files
 from pipeline.data.outputs import output_place
 from pipeline.data.writers import table_writer
+from pipeline.errors import DataError
 from pipeline.evaluate.drift import drift_of, warn_of
 from pipeline.evaluate.explain import reasons
 from pipeline.jobs.models import model_files, open_to_score
@@ -24,26 +25,25 @@ from pipeline.prepare.roles import Roles, scoring_roles
 from pipeline.prepare.sampling import RowSample
 from pipeline.prepare.sources import open_for_scoring
 from pipeline.prepare.split import Split
-from pipeline.prepare.tables import label_array, with_ids
+from pipeline.prepare.tables import label_array, source_columns, with_ids
 from pipeline.tasks import task_of
 from pipeline.train.supervisor import Listener
 from svm_core.monitor import Event
 from svm_core.stored.model import Model
 
-log = logging.getLogger(__name__)
-
 
 def predict(model_uri: str, source: str, output: str, config: Config, progress: Listener) -> dict[str, Any]:
     dataset = open_for_scoring(source, config.data, allow_empty=True)
-    inputs = [*(file.place for file in list_files(source)), *model_files(model_uri)]
+    listed = list_files(source)
+    inputs = [*(file.place for file in listed), *model_files(model_uri)]
     target = output_place(output, "predictions.parquet", inputs, source)
     model = open_to_score(model_uri, config)
-    ids = config.data.id or [name for name in model.ids if dataset.find(name) in dataset.columns]
-    if len(ids) < len(model.ids) and not config.data.id:
-        log.warning("%s lacks some of the model's id columns, %s", source, list(model.ids))
-    roles = scoring_roles(dataset, model.preprocessor.inputs, None, ids)
+    roles = scoring_roles(dataset, model.preprocessor.inputs, None, _id_columns(model, dataset, config.data))
     id_types = [dataset.columns[name].extension_type for name in roles.ids]
-    scorer = _Scorer(model, roles, Split.for_scoring(dataset, config.data), config.predict.reasons, id_types)
+    # The output's n-th row answers the input's n-th only for one file, read whole.
+    with_sources = not roles.ids and (len(listed) > 1 or bool(config.data.filters))
+    split = Split.for_scoring(dataset, config.data)
+    scorer = _Scorer(model, roles, split, config.predict.reasons, id_types, with_sources)
     empty, sample, predicted = scorer.batch(1, Batch(roles.schema.empty_table(), (Span(dataset.files[0], 0, 0),)))
 
     with table_writer(target, empty.schema) as write, open_engine(config.cluster) as engine:
@@ -62,6 +62,19 @@ def predict(model_uri: str, source: str, output: str, config: Config, progress: 
     }
 
 
+def _id_columns(model: Model, dataset: Dataset, data: Data) -> list[str]:
+    """The columns to copy to the output: those of `data.id` if that is set, even to none, and else the model's ids."""
+    if "id" in data.model_fields_set:
+        return data.id
+    missing = [name for name in model.ids if dataset.find(name) not in dataset.columns]
+    if missing:
+        raise DataError(
+            f"{dataset.location} lacks the model's id column {', '.join(map(repr, missing))}. "
+            "Name other columns with data.id=COLUMN, or go on without an id with 'data.id=[]'"
+        )
+    return list(model.ids)
+
+
 class _Predictions(NamedTuple):
     table: Any
     sample: RowSample
@@ -75,12 +88,16 @@ class _Scorer:
     split: Split
     reasons: int
     id_types: list[Any]  # where an id's is an extension, such as a UUID
+    with_sources: bool  # each row's file and its place there stand in for ids
 
     def batch(self, threads: int, batch: Batch) -> _Predictions:
         model, columns = self.model, columns_of(batch.table, self.roles.inputs)
-        scores = model.score(X := model.preprocessor.transform(columns), threads)
-        outputs = (plain := model.outputs(scores)) | {"prediction": label_array(model, plain["prediction"])}
-        outputs |= {"reasons": reasons(model, X, scores, self.reasons, threads)} if self.reasons else {}
+        X = model.preprocessor.transform(columns)
+        scores = model.score(X, threads)
+        outputs = model.outputs(scores)
+        outputs["prediction"] = label_array(model, outputs["prediction"])
+        if self.reasons:
+            outputs["reasons"] = reasons(model, X, scores, self.reasons, threads)
         return _Predictions(
             with_ids(pa.table(outputs), self._ids(batch)),
             RowSample.of(batch, np.arange(len(batch)), columns, self.roles.row_bytes),
@@ -88,6 +105,8 @@ class _Scorer:
         )
 
     def _ids(self, batch: Batch) -> Any:
+        if self.with_sources:
+            return source_columns(batch)
         ids = batch.table.select(self.roles.ids)
         for at, kind in enumerate(self.id_types):
             if kind is not None:
