@@ -14,12 +14,19 @@ from pyarrow import csv, types
 
 from pipeline.data.storage import Place
 from pipeline.data.types import is_bytes, is_text
+from pipeline.errors import ConfigError
 
 _TEXT_NAME = re.compile(r"\.(csv|tsv)(\.gz)?$", re.IGNORECASE)
 # A spreadsheet would run a cell that begins so. A plain number may keep its sign.
 _FORMULA, _NUMBER = r"^\s*[=+\-@]|^[\t\r\n]", r"^[+\-]?[0-9]+(\.[0-9]+)?$"
 _OTHER_FORMAT = re.compile(r"\.(csv|tsv|txt|xlsx?|ods|json|jsonl|feather|arrow)(\.gz)?$", re.IGNORECASE)
 log = logging.getLogger(__name__)
+
+
+def refuse_if_misnamed(target: Place) -> None:
+    """Raise ConfigError if a file that will be Parquet is named as another format."""
+    if other := _OTHER_FORMAT.search(target.path):
+        raise ConfigError(f"cannot write {target} as {other[1]}: end its name with .parquet")
 
 
 def warn_if_misnamed(target: Place) -> None:
@@ -30,9 +37,11 @@ def warn_if_misnamed(target: Place) -> None:
 @contextmanager
 def table_writer(target: Place, schema: Any) -> Iterator[Callable[[Any], None]]:
     """Gives the function that appends a table."""
+    text = _TEXT_NAME.search(target.path)
+    if not text:
+        refuse_if_misnamed(target)
     with target.written_whole() as stream:
-        if not (text := _TEXT_NAME.search(target.path)):
-            warn_if_misnamed(target)
+        if not text:
             with pq.ParquetWriter(stream, schema) as writer:
                 yield writer.write_table
             return

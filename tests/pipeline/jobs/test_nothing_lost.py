@@ -44,6 +44,7 @@ def rows(tmp_path, monkeypatch):
         ("here/i*/**/*.parquet", "in/new/scores.parquet", "become part of"),
         ("in", "here/in/scores.parquet", "become part of"),
         ("in", "in/scores.csv", "become part of"),
+        ("in", "scores.xlsx", "end its name with .parquet"),
         ("in", "pipe", "no regular file"),
         ("in", os.devnull, "no regular file"),
     ],
