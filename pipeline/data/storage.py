@@ -20,6 +20,7 @@ from pipeline.errors import ConfigError, DataError, JobError, UnavailableError, 
 Result = TypeVar("Result")
 ANSWER_SECONDS = 15
 MOST_COPIED_BYTES = 5 * 10**9
+COPY_BYTES = 32 << 20  # read by one request
 _TRANSIENT = re.compile(
     r"NETWORK_CONNECTION|curlCode|SLOW_DOWN|UNAVAILABLE|INTERNAL_FAILURE|TIMEOUT|status 5\d\d|imed out|onnect"
 )
@@ -80,20 +81,41 @@ class Place:
                 if not self.scheme:
                     with open(partial, "rb+") as file:
                         os.fsync(file.fileno())
-                self._move(partial, path)
+                renamed = self._rename(partial, path)
             except BaseException:
                 with suppress(OSError):
                     self.filesystem.delete_file(partial)
                 raise
+        if not renamed:
+            self._copy_from(self.at(partial))
 
-    def _move(self, source: str, target: str) -> None:
-        """An object store moves by one copy request, which has a limit, or cannot move at all."""
-        if not self.scheme or self.filesystem.get_file_info(source).size <= MOST_COPIED_BYTES:
-            with suppress(NotImplementedError):
-                self.filesystem.move(source, target)
-                return
-        fs.copy_files(source, target, self.filesystem, self.filesystem)
-        self.filesystem.delete_file(source)
+    def _rename(self, source: str, target: str) -> bool:
+        """Rename a file if the store can. S3 does it by one copy request, which has a limit, and some stores never."""
+        if self.scheme and self.filesystem.get_file_info(source).size > MOST_COPIED_BYTES:
+            return False
+        try:
+            self.filesystem.move(source, target)
+        except NotImplementedError:
+            return False
+        return True
+
+    def _copy_from(self, finished: "Place") -> None:
+        """Read a finished file back and upload it under this name. If that fails, the finished file stays."""
+        folder, name = posixpath.split(self.path)
+        # Between equal file systems, `copy_files` would make that one copy request.
+        destination = fs.SubTreeFileSystem(folder, self.filesystem)
+        before = self.info()
+        with self.explained(f"copy the finished output, which is kept as {finished}, to", ConfigError):
+            try:
+                fs.copy_files(finished.path, name, self.filesystem, destination, chunk_size=COPY_BYTES)
+            except OSError:
+                with suppress(OSError):  # pyarrow stores what it had copied, which must not pass for the output
+                    after = self.filesystem.get_file_info(self.path)
+                    if (after.size, after.mtime_ns) != (before.size, before.mtime_ns):
+                        self.filesystem.delete_file(self.path)
+                raise
+        with suppress(OSError):
+            self.filesystem.delete_file(finished.path)
 
 
 def locate(location: str | os.PathLike[str]) -> Place:
