@@ -68,7 +68,7 @@ def key_values(listed: Sequence[FileEntry], name: str) -> Any | None:
 
 
 def _is_in_another_zone(file: FileEntry, name: str, zone: str | None) -> bool:
-    """Whether the file holds the column too, as polars writes it, in a zone where a filter's time is another instant."""
+    """Whether the file holds the column too, in another zone. A filter's time would then mean another instant."""
     with suppress(DataError):  # reported if the file turns out to be needed
         (footer,) = read_footers([file])
         return any(field.name == name and zone_of(field.type) != zone for field in footer.shape.schema)

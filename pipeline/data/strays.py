@@ -1,4 +1,4 @@
-"""Files in the data's folder that are not Parquet: notes, which are skipped, and text tables, whose rows would be lost."""
+"""A folder's files that are not Parquet: notes, which are skipped, and text tables, whose rows must not be lost."""
 
 import posixpath
 import re

@@ -45,7 +45,7 @@ def test_any_other_folder_may_be_called_metadata():
 
 
 @pytest.mark.parametrize(
-    ("name", "text"),
+    ("file", "text"),
     [
         ("b.csv", "x0,label\n1,0\n"),
         ("b.TSV.gz", "packed"),
@@ -55,10 +55,10 @@ def test_any_other_folder_may_be_called_metadata():
         ("b.json", '[\n  {"x0": 1}\n]'),
     ],
 )
-def test_rows_in_a_text_file_stop_the_job(train, rows, name, text):
-    put(rows.parent / name, text)
+def test_rows_in_a_text_file_stop_the_job(train, rows, file, text):
+    put(rows.parent / file, text)
     error = train("lake", code=3).error
-    assert name in error
+    assert file in error
     assert "would be lost" in error
     assert len(list_files("lake/**/*.parquet")) == 1
 
