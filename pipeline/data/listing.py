@@ -1,6 +1,8 @@
 """Which files a path, folder or glob means, in natural order, with the values in their folders' names."""
 
 import fnmatch
+import os
+import posixpath
 import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -76,7 +78,11 @@ def _walk(root: Place, pattern: Sequence[str]) -> list[FileEntry]:
     """Go down one level at a time while the pattern narrows the search, so that a glob lists no more than it must."""
 
     def entries(folder: str, recursive: bool) -> list[Any]:
-        return list(root.filesystem.get_file_info(fs.FileSelector(folder, recursive=recursive)))
+        found = list(root.filesystem.get_file_info(fs.FileSelector(folder, recursive=recursive)))
+        if root.scheme:
+            return found
+        inner = [each.path for each in found if recursive and each.type == fs.FileType.Directory]
+        return found + _broken_links([folder, *inner])
 
     depth = pattern.index("**") if "**" in pattern else len(pattern)
     level = [root.info()]
@@ -88,15 +94,30 @@ def _walk(root: Place, pattern: Sequence[str]) -> list[FileEntry]:
         level = [each for each in level if fnmatch.fnmatchcase(each.base_name, part)]
     files = []
     for start in level:
-        below = [start] if start.is_file else entries(start.path, True)
+        below = entries(start.path, True) if start.type == fs.FileType.Directory else [start]
         refuse_tables_among(root, below)
         for info in below:
             names = info.path[len(root.path) :].strip("/").split("/")
-            if info.is_file and not _is_hidden(names) and _matches(names, pattern):
+            if _is_hidden(names) or not _matches(names, pattern):
+                continue
+            if info.type == fs.FileType.NotFound and not is_note(info.path):
+                raise DataError(f"{info.path} is a link to something that does not exist: mend it or remove it")
+            if info.is_file:
                 pairs = (map(unquote, name.split("=", 1)) for name in names[:-1] if "=" in name)
                 hive = {key: None if value in _NULL_KEYS else value for key, value in pairs}
                 files.append(FileEntry(root.at(info.path), info.size, info.mtime_ns, hive))
     return files
+
+
+def _broken_links(folders: Sequence[str]) -> list[Any]:
+    """Entries for the links to nothing in these local folders, which pyarrow leaves out of a listing."""
+    broken = []
+    for folder in folders:
+        with os.scandir(folder) as entries:
+            for entry in entries:
+                if entry.is_symlink() and not os.path.exists(entry.path):
+                    broken.append(fs.FileInfo(posixpath.join(folder, entry.name), fs.FileType.NotFound))
+    return broken
 
 
 def _matches(names: Sequence[str], pattern: Sequence[str]) -> bool:

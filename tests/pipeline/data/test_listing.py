@@ -75,3 +75,11 @@ def test_files_without_rows_are_skipped(rows):
     for name, text in notes.items():
         put(rows.parent / name, text)
     assert len(list_files("lake")) == 1
+
+
+def test_a_link_to_a_file_that_is_gone_stops_the_job(rows):
+    (rows.parent / "b.parquet").symlink_to("unmounted/b.parquet")
+    for location in ("lake", f"{rows.parent}/*.parquet"):
+        with pytest.raises(DataError, match=r"b\.parquet is a link"):
+            list_files(location)
+    assert len(list_files("lake/**/a.parquet")) == 1
