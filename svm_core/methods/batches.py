@@ -10,8 +10,7 @@ from svm_core.methods.problem_set import ProblemSet
 from svm_core.methods.settings import SvmSettings
 from svm_core.methods.solutions import Solutions, Support, Vectors
 from svm_core.partitions.partition import FOLDS, Partition
-from svm_core.problems.certificate import Certificate, Ending, Sums
-from svm_core.problems.problem import Placement
+from svm_core.problems.certificate import Certificate, Ending, Placement, Sums
 from svm_core.solver.many import GAP, NOISE, OFFSET, STEPS, Many, solve_many
 from svm_core.solver.outcome import Outcome
 from svm_core.solver.rounding import Rounding

@@ -1,12 +1,11 @@
 """The proof of optimality, from sums that each block of rows computes for itself."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
 from svm_core.jit import compiled
-from svm_core.problems.problem import Placement, Problem
 from svm_core.solver.many import OFFSET, Many
 from svm_core.solver.outcome import Outcome
 from svm_core.solver.rounding import STANDARD_ERRORS, Rounding
@@ -101,6 +100,24 @@ class Ending(NamedTuple):
     rounds: Any = 0
 
 
+class Placement(NamedTuple):
+    """The model is g(x) = scale * sum(beta K(., x)) + intercept."""
+
+    intercept: Any
+    scale: Any = 1.0
+    tube: Any = np.nan  # the half-width of a regression's
+
+
+class Certifiable(Protocol):
+    """What a certificate asks of a formulation. `Problem` explains each."""
+
+    per_row: ClassVar[int]
+
+    def primal(self, sums: Sums) -> Any: ...
+
+    def figures(self, certificate: "Certificate") -> dict[str, float]: ...
+
+
 class Certificate(NamedTuple):
     """Each field has one float for each output of the model. The optimum lies between `dual` and `primal`."""
 
@@ -125,7 +142,7 @@ class Certificate(NamedTuple):
 
     @classmethod
     def of(
-        cls, problem: Problem, ending: Ending, placement: Placement, sums: Sums, rounding: Rounding
+        cls, problem: Certifiable, ending: Ending, placement: Placement, sums: Sums, rounding: Rounding
     ) -> "Certificate":
         doubt = SUMMING_ERROR * (abs(sums.linear) + abs(sums.squared_norm)) + ending.noise * sums.size
         dual = sums.linear - sums.squared_norm / 2 + rounding.dual - STANDARD_ERRORS * rounding.dual_variance**0.5
@@ -169,7 +186,7 @@ class Certificate(NamedTuple):
             f"Either tol is too large for such small weights or kernel values, or {cause}"
         )
 
-    def summary(self, problem: Problem, definite: bool) -> dict[str, float]:
+    def summary(self, problem: Certifiable, definite: bool) -> dict[str, float]:
         """Over the outputs: objectives and counts add up, gaps are the worst, the margin is the least."""
         summary = {
             "kkt_gap": float(self.kkt_gap.max()),

@@ -13,9 +13,9 @@ import numpy as np
 
 from svm_core.errors import InfeasibleNuError
 from svm_core.partitions.partition import Partition, Weighting
-from svm_core.problems.certificate import Certificate
+from svm_core.problems.certificate import Certificate, Placement
 from svm_core.problems.classification import Classification
-from svm_core.problems.problem import Placement, Problem, Terms
+from svm_core.problems.problem import Problem, Terms
 from svm_core.stored.matrices import Array
 
 LEAST_RHO = 1e-9  # w is zero where nu is too small for the overlap of the classes, and so is rho

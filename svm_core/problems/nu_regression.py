@@ -6,8 +6,7 @@ dual:    two variables a row, in [0, C] and [-C, 0], with p = y;  each side sums
 
 from dataclasses import dataclass
 
-from svm_core.problems.certificate import Certificate
-from svm_core.problems.problem import Placement
+from svm_core.problems.certificate import Certificate, Placement
 from svm_core.problems.regression import Regression
 from svm_core.stored.matrices import Array
 

@@ -3,17 +3,15 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from svm_core.partitions.partition import Partition, Weighting, keys_of, positions_of
+from svm_core.problems.certificate import Certificate, Placement, Sums
 from svm_core.solver.variables import Extremes, Variables
 from svm_core.stored.matrices import Array
 from svm_core.weights import require_weight
-
-if TYPE_CHECKING:
-    from svm_core.problems.certificate import Certificate, Sums
 
 
 class Terms(NamedTuple):
@@ -27,14 +25,6 @@ class Terms(NamedTuple):
     def bounds(self, C: float) -> Array:
         """The end of each box that is not zero."""
         return np.asarray((C * self.weights) * (1 - 2 * self.sides))
-
-
-class Placement(NamedTuple):
-    """The model is g(x) = scale * sum(beta K(., x)) + intercept."""
-
-    intercept: Any
-    scale: Any = 1.0
-    tube: Any = np.nan  # the half-width of a regression's
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,15 +68,15 @@ class Problem(ABC):
     def place(self, offsets: Array) -> Placement:
         return Placement(offsets[0])
 
-    def primal(self, sums: "Sums") -> Any:
+    def primal(self, sums: Sums) -> Any:
         """The Lagrangian's maximum over the boxes. For any offsets, that is a feasible point's primal value."""
         return sums.squared_norm / 2 + sums.fixed + sums.penalty
 
-    def figures(self, certificate: "Certificate") -> dict[str, float]:
+    def figures(self, certificate: Certificate) -> dict[str, float]:
         """Metrics that only this kind of SVM has."""
         return {}
 
-    def doubt(self, certificate: "Certificate") -> str | None:
+    def doubt(self, certificate: Certificate) -> str | None:
         """Why a fit that has converged may still mean nothing."""
         return None
 
@@ -98,7 +88,7 @@ class Problem(ABC):
     def require_bounded(self, linear: float, squared_norm: float, radius: float) -> None:  # noqa: B027
         """Raise if these sums, at a feasible point, show that there is no optimum."""
 
-    def explain_stop(self, gap: float, sums: "Sums") -> None:  # noqa: B027
+    def explain_stop(self, gap: float, sums: Sums) -> None:  # noqa: B027
         """Raise if the solver gave up because there is no optimum."""
 
     def members(self, partition: Partition) -> tuple[Array, Array]:

@@ -10,7 +10,8 @@ from typing import ClassVar
 import numpy as np
 
 from svm_core.partitions.partition import Partition
-from svm_core.problems.problem import Placement, Problem, Terms
+from svm_core.problems.certificate import Placement
+from svm_core.problems.problem import Problem, Terms
 from svm_core.stored.matrices import Array
 
 
