@@ -15,7 +15,7 @@ from svm_core.methods.problem_set import ProblemSet
 from svm_core.methods.settings import SLICE_SECONDS, SvmSettings
 from svm_core.methods.solutions import Solutions
 from svm_core.monitor import Event, Monitor, Scoped
-from svm_core.partitions.interface import Job, Partitions
+from svm_core.partitions.interface import Gathering, Partitions
 from svm_core.partitions.partition import Partition, Weighting, keys_of
 from svm_core.solver.outcome import Outcome
 from svm_core.stored.matrices import Array, Matrix, stack
@@ -79,8 +79,8 @@ def _solve_small(partitions: Partitions, settings: SvmSettings, problems: Proble
     small = [output for output in small if not ledger.monitor.saved(f"pair{output}.cascade")]
     bundles = list(_bundles(problems.take(small), counts, settings.max_rows, -(-len(small) // BUNDLES)))
     for wave in partitions.waves(range(len(bundles)), 2):
-        jobs = [_bundle_job(len(partitions), settings, problems.take(sorted(bundles[at]))) for at in wave]
-        for part in partitions.gather(jobs):
+        gatherings = [_bundle_gathering(len(partitions), settings, problems.take(sorted(bundles[at]))) for at in wave]
+        for part in partitions.gather(gatherings):
             ledger.add_finished(part)
 
 
@@ -102,9 +102,9 @@ def _bundles(problems: ProblemSet, counts: Array, max_rows: int, most: int) -> I
         yield bundle
 
 
-def _bundle_job(partitions: int, settings: SvmSettings, problems: ProblemSet) -> Job:
+def _bundle_gathering(partitions: int, settings: SvmSettings, problems: ProblemSet) -> Gathering:
     arguments = dict.fromkeys(range(partitions), np.unique(problems.classes))
-    return Job(partial(_class_rows, problems.weighting), arguments, partial(_solve_bundle, settings, problems))
+    return Gathering(partial(_class_rows, problems.weighting), arguments, partial(_solve_bundle, settings, problems))
 
 
 def _class_rows(weighting: Weighting, partition: Partition, classes: Array) -> tuple[Array, Matrix, Array, Array]:

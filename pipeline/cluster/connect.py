@@ -9,7 +9,7 @@ import dask
 from distributed import Client, LocalCluster, get_client
 
 from pipeline.cluster.engine import Engine, Threads
-from pipeline.cluster.workers import Workers
+from pipeline.cluster.workers import DaskWorkers
 from pipeline.config.schema import Cluster
 from pipeline.errors import ConfigError, UnavailableError, brief
 from svm_core.threads import thread_count, usable_cores
@@ -42,12 +42,12 @@ def open_engine(cluster: Cluster, client: Any = None) -> Iterator[Engine]:
     """A caller's own `client` comes before the config, and stays open."""
     with ExitStack() as stack:
         if client is not None:
-            yield Workers(client, cluster.timeout, usable_cores())
+            yield DaskWorkers(client, cluster.timeout, usable_cores())
         elif cluster.address:
             client = _connect(cluster.address, cluster.timeout)
             stack.callback(_close, client)
             _hurry([client.scheduler_comm])
-            yield Workers(client, cluster.timeout, usable_cores())
+            yield DaskWorkers(client, cluster.timeout, usable_cores())
         elif cluster.workers:
             stack.enter_context(dask.config.set(_LOCAL_SETTINGS))
             local = _start_local(cluster)
@@ -58,7 +58,7 @@ def open_engine(cluster: Cluster, client: Any = None) -> Iterator[Engine]:
                 [client.scheduler_comm, *local.scheduler.client_comms.values(), *local.scheduler.stream_comms.values()]
             )
             # The root's solve runs here while the workers wait, so it may have as many cores as they do.
-            yield Workers(client, max(cluster.timeout, 60), min(cluster.workers, usable_cores()), foreign=False)
+            yield DaskWorkers(client, max(cluster.timeout, 60), min(cluster.workers, usable_cores()), foreign=False)
         else:
             yield stack.enter_context(closing(Threads()))
 
@@ -72,7 +72,7 @@ def ambient_engine(n_jobs: int | None) -> Iterator[Engine]:
         with closing(Threads(thread_count(n_jobs))) as engine:
             yield engine
         return
-    yield Workers(client, Cluster().timeout, thread_count(n_jobs))
+    yield DaskWorkers(client, Cluster().timeout, thread_count(n_jobs))
 
 
 def _start_local(cluster: Cluster) -> LocalCluster:

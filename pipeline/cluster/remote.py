@@ -59,7 +59,7 @@ def _apply(shared: Parcel, item: Parcel) -> Parcel:
 
 
 class Remote(Engine):
-    """Tasks that keep no state. `workers.Workers` adds the partitions."""
+    """Tasks that keep no state. `workers.DaskWorkers` adds the partitions."""
 
     def __init__(self, client: Client, timeout: float, driver_threads: int, foreign: bool = True) -> None:
         super().__init__()

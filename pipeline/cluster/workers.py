@@ -21,7 +21,7 @@ from pipeline.cluster.partitioning import Layout, build_partitions
 from pipeline.cluster.remote import Parcel, Remote
 from pipeline.cluster.shelf import PartitionsLostError, redeem, shelve
 from pipeline.errors import UnavailableError
-from svm_core.partitions.interface import Job, Partitions, add
+from svm_core.partitions.interface import Gathering, Partitions, add
 from svm_core.threads import single_threaded_blas
 
 Result = TypeVar("Result")
@@ -32,7 +32,7 @@ INLINE_WORKERS = 4  # up to this many, sending shared arguments with each task i
 Launched = dict[Any, tuple[Any, set[str]]]  # by name: a task, and the workers that it cannot do without
 
 
-class Workers(Remote):
+class DaskWorkers(Remote):
     @contextmanager
     def partitions(self, layout: Layout) -> Iterator[Partitions]:
         partitions = WorkerPartitions(self, layout)
@@ -74,19 +74,26 @@ class WorkerPartitions(Partitions):
         parts = self._visit(function, shared, dict.fromkeys(range(len(self)), ()), summed=True)
         return reduce(add, (parts[indices] for indices in sorted(parts)))
 
-    def gather(self, jobs: Sequence[Job]) -> list[Any]:
+    def gather(self, gatherings: Sequence[Gathering]) -> list[Any]:
         def launch(done: Mapping[Any, Any]) -> Launched:
             launched: Launched = {}
-            for number, job in enumerate(jobs):
+            for number, gathering in enumerate(gatherings):
                 if number not in done:
-                    select, batches = Parcel((job.select, ())), self._batches(list(job.arguments), split=False)
-                    parts = [self._task(select, {i: (job.arguments[i],) for i in batch}, False) for batch in batches]
-                    task = self.engine.submit(_finish, Parcel((job.finish, batches, list(job.arguments))), *parts)
+                    select, batches = (
+                        Parcel((gathering.select, ())),
+                        self._batches(list(gathering.arguments), split=False),
+                    )
+                    parts = [
+                        self._task(select, {i: (gathering.arguments[i],) for i in batch}, False) for batch in batches
+                    ]
+                    task = self.engine.submit(
+                        _finish, Parcel((gathering.finish, batches, list(gathering.arguments))), *parts
+                    )
                     launched[number] = (task, {self._homes[batch[0]] for batch in batches})
             return launched
 
         results = self._complete(launch)
-        return [results[number] for number in range(len(jobs))]
+        return [results[number] for number in range(len(gatherings))]
 
     def _visit(self, function: Any, shared: Any, arguments: Mapping[int, Any], summed: bool) -> dict[Any, Any]:
         def launch(done: Mapping[Any, Any]) -> Launched:

@@ -1,6 +1,6 @@
 """A vector type for compiled code, so that hot loops do not depend on the auto-vectoriser.
 
-A `Vector` spans several machine registers, and LLVM splits it for whichever CPU it compiles for. Its
+A `SimdVector` spans several machine registers, and LLVM splits it for whichever CPU it compiles for. Its
 width is such that six of them, the accumulators of a kernel tile, nearly fill the register file.
 Offsets count elements from the start of a C-contiguous array, and are not checked.
 """
@@ -23,16 +23,16 @@ Builder = Any
 Value = Any
 
 
-class Vector(types.Type):
+class SimdVector(types.Type):
     def __init__(self, dtype: Any) -> None:
         self.dtype = dtype
         self.lanes = VECTOR_BYTES * 8 // dtype.bitwidth
-        super().__init__(f"Vector({dtype} x {self.lanes})")
+        super().__init__(f"SimdVector({dtype} x {self.lanes})")
 
 
-@register_model(Vector)
+@register_model(SimdVector)
 class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, vector: Vector) -> None:
+    def __init__(self, manager: Any, vector: SimdVector) -> None:
         element = manager.lookup(vector.dtype).get_value_type()
         super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
 
@@ -41,8 +41,8 @@ def _pointer(context: Any, builder: Builder, array_type: Any, array: Value, offs
     return builder.gep(context.make_array(array_type)(context, builder, array).data, [offset])
 
 
-def _broadcast(context: Any, builder: Builder, value: Value, given: Any, vector: Vector) -> Value:
-    if isinstance(given, Vector):
+def _broadcast(context: Any, builder: Builder, value: Value, given: Any, vector: SimdVector) -> Value:
+    if isinstance(given, SimdVector):
         return value
     empty = ir.Constant(context.get_value_type(vector), ir.Undefined)
     first = builder.insert_element(empty, context.cast(builder, value, given, vector.dtype), ir.IntType(32)(0))
@@ -59,7 +59,7 @@ def _call(builder: Builder, name: str, *values: Value, result: Any = None) -> Va
 
 def _lanewise(emit: Callable[..., Value], *operands: Any) -> Any:
     """Signature and code of an operation on vectors, in which scalars stand for every lane."""
-    vector = next(operand for operand in operands if isinstance(operand, Vector))
+    vector = next(operand for operand in operands if isinstance(operand, SimdVector))
 
     def code(context: Any, builder: Builder, signature: Any, values: Any) -> Value:
         pairs = zip(values, signature.args, strict=True)
@@ -71,7 +71,7 @@ def _lanewise(emit: Callable[..., Value], *operands: Any) -> Any:
 @intrinsic
 def lanes(_: Any, array: Any) -> Any:
     """Elements of this array in one vector: a compile-time constant."""
-    return types.intp(array), lambda context, *_: context.get_constant(types.intp, Vector(array.dtype).lanes)
+    return types.intp(array), lambda context, *_: context.get_constant(types.intp, SimdVector(array.dtype).lanes)
 
 
 @intrinsic
@@ -117,7 +117,7 @@ def prefetch(_: Any, array: Any, offset: Any) -> Any:
 
 @intrinsic
 def load(_: Any, array: Any, offset: Any) -> Any:
-    vector = Vector(array.dtype)
+    vector = SimdVector(array.dtype)
 
     def code(context: Any, builder: Builder, signature: Any, values: Any) -> Value:
         pointer = _pointer(context, builder, array, *values)
@@ -132,19 +132,19 @@ def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
         pointer = _pointer(context, builder, array, *values[:2])
         builder.store(values[2], builder.bitcast(pointer, values[2].type.as_pointer()), align=1)
 
-    return types.void(array, types.intp, Vector(array.dtype)), code
+    return types.void(array, types.intp, SimdVector(array.dtype)), code
 
 
 @intrinsic
 def splat(_: Any, like: Any, scalar: Any) -> Any:
     """A scalar in every lane, with the element type of the array `like`."""
-    vector = Vector(like.dtype)
+    vector = SimdVector(like.dtype)
     return vector(like, scalar), lambda context, builder, _, v: _broadcast(context, builder, v[1], scalar, vector)
 
 
 @intrinsic
 def lane_numbers(_: Any, like: Any) -> Any:
-    vector = Vector(like.dtype)
+    vector = SimdVector(like.dtype)
     numbers = [float(lane) for lane in range(vector.lanes)]
     return vector(like), lambda context, *_: ir.Constant(context.get_value_type(vector), numbers)
 
@@ -241,7 +241,7 @@ def _define_operator(symbol: Any, instruction: str) -> None:
 
     @overload(symbol)
     def _(a: Any, b: Any) -> Any:
-        if not (isinstance(a, Vector) or isinstance(b, Vector)):
+        if not (isinstance(a, SimdVector) or isinstance(b, SimdVector)):
             return None
 
         def implementation(a: Any, b: Any) -> Any:

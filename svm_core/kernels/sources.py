@@ -83,7 +83,7 @@ def whole_matrix(kernel: Kernel, X: Matrix, threads: int) -> tuple[Array, float]
     ) if kernel.radial else 1.0
 
 
-class Source(ABC):
+class GramSource(ABC):
     """Rows in memory, ready to give kernel values both quickly and exactly, to several solves at once."""
 
     norms: Array  # larger for a row whose kernel values round worse
@@ -103,11 +103,11 @@ class Source(ABC):
         """As `KernelForm.radius`."""
 
 
-def source_of(kernel: Kernel, X: Matrix, allowed_error: float, threads: int = 1) -> Source:
+def source_of(kernel: Kernel, X: Matrix, allowed_error: float, threads: int = 1) -> GramSource:
     return MatrixSource(X) if kernel == PRECOMPUTED else RowSource(kernel, X, allowed_error, threads)
 
 
-class RowSource(Source):
+class RowSource(GramSource):
     def __init__(self, kernel: Kernel, X: Matrix, allowed_error: float, threads: int) -> None:
         form = KernelForm.of(kernel, sample_rows(X))
         self.X, self.norms = X, stack(run_each(form.norms, _pieces(X, threads), threads))
@@ -135,7 +135,7 @@ class RowSource(Source):
         return self.exact.radius(norm)
 
 
-class MatrixSource(Source):
+class MatrixSource(GramSource):
     def __init__(self, matrix: Array) -> None:
         self.matrix, self.norms = np.ascontiguousarray(matrix, np.float64), np.abs(np.diag(matrix), dtype=np.float64)
 

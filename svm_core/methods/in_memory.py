@@ -8,7 +8,7 @@ from math import ceil
 
 import numpy as np
 
-from svm_core.kernels.sources import Source, source_of
+from svm_core.kernels.sources import GramSource, source_of
 from svm_core.methods.batches import solve_in_batches
 from svm_core.methods.conclusion import Share, conclude
 from svm_core.methods.newton.newton import smo_trial_steps, solve_by_newton, suits_newton
@@ -68,7 +68,7 @@ def _solve_singly(
     return run_each(solve_linear, list(problems), outer)
 
 
-def _source(partition: Partition, settings: SvmSettings, weighting: Weighting, threads: int) -> Source:
+def _source(partition: Partition, settings: SvmSettings, weighting: Weighting, threads: int) -> GramSource:
     allowed = allowed_error(settings.tol, settings.problem.C * max(weighting.of(partition).max(), 1e-300))
     return source_of(settings.kernel, partition.features(), allowed if len(partition) > FLOAT64_ROWS else 0.0, threads)
 
@@ -78,7 +78,7 @@ class Whole:
 
     def __init__(
         self,
-        source: Source,
+        source: GramSource,
         problem: Problem,
         variables: Variables,
         settings: SvmSettings,
@@ -118,7 +118,7 @@ class Whole:
 
 def _by_smo(
     partition: Partition,
-    source: Callable[[], Source],
+    source: Callable[[], GramSource],
     deadline: float,
     threads: int,
     settings: SvmSettings,

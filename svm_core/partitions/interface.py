@@ -19,7 +19,7 @@ BLOCK_ROWS = 16384
 
 
 @dataclass(frozen=True)
-class Job:
+class Gathering:
     """Rows from several partitions meet in one place: `finish([select(partition, argument), ...], threads)`."""
 
     select: Callable[[Partition, Any], Any]
@@ -50,8 +50,8 @@ class Partitions(ABC):
         """The sum of `map`'s results (tuples element by element), without holding them all at once."""
 
     @abstractmethod
-    def gather(self, jobs: Sequence[Job]) -> list[Any]:
-        """Each job's result, in order. Its rows do not pass through the caller."""
+    def gather(self, gatherings: Sequence[Gathering]) -> list[Any]:
+        """Each gathering's result, in order. Its rows do not pass through the caller."""
 
     def waves(self, indices: Sequence[int], most: int, first: int = 1) -> Iterator[Sequence[int]]:
         """`paced` batches of partitions, strided to give every worker a share of each."""
@@ -110,9 +110,9 @@ class InMemory(Partitions):
         size = -(-len(self) // 64)  # not a function of the threads, so that they cannot change the rounding
         return reduce(add, self.run(sum_of, [self.partitions[i : i + size] for i in range(0, len(self), size)]))
 
-    def gather(self, jobs: Sequence[Job]) -> list[Any]:
-        def run(job: Job) -> Any:
-            pieces = [job.select(self.partitions[index], value) for index, value in job.arguments.items()]
-            return job.finish(pieces, max(1, self.threads // len(jobs)))
+    def gather(self, gatherings: Sequence[Gathering]) -> list[Any]:
+        def run(gathering: Gathering) -> Any:
+            pieces = [gathering.select(self.partitions[index], value) for index, value in gathering.arguments.items()]
+            return gathering.finish(pieces, max(1, self.threads // len(gatherings)))
 
-        return self.run(run, jobs)
+        return self.run(run, gatherings)

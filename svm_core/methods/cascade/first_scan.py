@@ -19,7 +19,7 @@ from svm_core.stored.matrices import Array
 LEAST_SAVED = 2e8  # kernel values, for the second round trip to pay
 
 
-class Vectors(NamedTuple):
+class SupportRows(NamedTuple):
     """All the support vectors, by row."""
 
     keys: Array
@@ -28,7 +28,7 @@ class Vectors(NamedTuple):
     unit: float
 
     @classmethod
-    def of(cls, plan: Plan, keys: Array, columns: Columns, partitions: int) -> "Vectors":
+    def of(cls, plan: Plan, keys: Array, columns: Columns, partitions: int) -> "SupportRows":
         largest_sum = np.abs(columns.weights).sum() * plan.form.largest_value(plan.largest_norm)
         return cls(keys, columns, partitions, float(largest_sum / 2.0**61))
 
@@ -38,7 +38,7 @@ def pays(plan: Plan, n_support: int, partitions: int) -> bool:
     return shared and plan.form.kernel.name != "linear" and plan.problem.per_row == 1
 
 
-def start(partition: Partition, plan: Plan, version: int, vectors: Vectors) -> Array:
+def start(partition: Partition, plan: Plan, version: int, vectors: SupportRows) -> Array:
     """Save the gradient of this partition's other rows, and return its part of K beta over all the support vectors."""
     scan = begin(partition, plan, version, Coefficients(vectors.keys, vectors.columns.weights).within(partition.index))
     scan.subtract(vectors.columns, np.flatnonzero(scan.active.beta == 0))

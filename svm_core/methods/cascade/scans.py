@@ -40,7 +40,7 @@ class Scans:
         self.version = 0
         self.layers: list[Layer] = []
         if first_scan.pays(plan, len((support := coefficients()).keys), len(partitions)):
-            vectors = first_scan.Vectors.of(plan, support.keys, self._columns(support), len(partitions))
+            vectors = first_scan.SupportRows.of(plan, support.keys, self._columns(support), len(partitions))
             sums = partitions.total(first_scan.start, plan, self.version, vectors)
             self._step(first_scan.finish, support.keys, sums * vectors.unit)
         else:

@@ -15,7 +15,7 @@ from svm_core.methods.cascade.pieces import Piece
 from svm_core.methods.cascade.plan import Plan
 from svm_core.methods.settings import SLICE_SECONDS
 from svm_core.monitor import Event, Monitor, State
-from svm_core.partitions.interface import Job, Partitions
+from svm_core.partitions.interface import Gathering, Partitions
 from svm_core.partitions.partition import Partition, partitions_of
 from svm_core.solver.descent import Budget, Descent
 
@@ -76,15 +76,17 @@ class Tree:
         busy = [at for at, group in enumerate(groups) if len(group) > 1 and len(unions[at].support.keys)]
         self.nodes, self.level = unions, self.level + 1
         for wave in self.partitions.waves(busy, 4):
-            for at, node in zip(wave, self.partitions.gather([self._job(unions[at]) for at in wave]), strict=True):
+            for at, node in zip(
+                wave, self.partitions.gather([self._gathering(unions[at]) for at in wave]), strict=True
+            ):
                 self.nodes[at] = node
             self._offer()
         self._report(self.nodes)
         return True
 
-    def _job(self, union: Node) -> Job:
+    def _gathering(self, union: Node) -> Gathering:
         shares = {index: share for index in union.partitions if len((share := union.support.within(index)).keys)}
-        return Job(partial(_support_piece, self.plan), shares, partial(_solve_node, self.plan, union.partitions))
+        return Gathering(partial(_support_piece, self.plan), shares, partial(_solve_node, self.plan, union.partitions))
 
     def _report(self, nodes: list[Node]) -> None:
         whole = _union(nodes)

@@ -15,7 +15,7 @@ from scipy.linalg import LinAlgError, cho_factor, cho_solve
 
 from svm_core.kernels.form import KernelForm
 from svm_core.methods.newton import passes
-from svm_core.methods.newton.passes import Point, Slope, Task
+from svm_core.methods.newton.passes import NewtonTask, Point, Slope
 from svm_core.methods.settings import SvmSettings
 from svm_core.methods.solutions import Solutions, Support, Vectors
 from svm_core.monitor import Event, Monitor
@@ -55,7 +55,7 @@ def smo_trial_steps(variables: int, features: int) -> int:
 
 def solve_by_newton(partitions: Partitions, problem: Problem, settings: SvmSettings, monitor: Monitor) -> Solutions:
     form = KernelForm.of(settings.kernel, sample_of(partitions), centred=True)
-    task = Task(problem, form, uuid.uuid4().hex)
+    task = NewtonTask(problem, form, uuid.uuid4().hex)
     norms, widths, sides = zip(*partitions.map(passes.extent, task), strict=True)
     form.exact(norm := max(norms))
     point, steps = Point(zeros := np.zeros(widths[0] + 1), min(problem.C, 1e3 / max(norm, 1e-300)), zeros), 0
@@ -85,7 +85,7 @@ def judge(gap: float, noise: float, balanced: bool, tol: float, if_over_tol: Out
 @dataclass
 class _Newton:
     partitions: Partitions
-    task: Task
+    task: NewtonTask
     settings: SvmSettings
     monitor: Monitor
     radius: float

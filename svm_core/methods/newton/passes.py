@@ -21,7 +21,7 @@ LINE_BINS = 256
 
 
 @dataclass(frozen=True)
-class Task:
+class NewtonTask:
     problem: Problem
     form: KernelForm
     token: str
@@ -73,7 +73,7 @@ class _Block(NamedTuple):
     order: Array  # each one's place among the problem's variables
 
 
-def _block(partition: Partition, task: Task) -> _Block:
+def _block(partition: Partition, task: NewtonTask) -> _Block:
     def build() -> _Block:
         terms = task.problem.terms(partition)
         rows, order = task.form.rows(partition.features(terms.positions)), np.arange(len(terms.positions))
@@ -88,7 +88,7 @@ def _values(block: _Block, weights: Array) -> Array:
     return np.asarray(block.rows.times(weights[:-1].copy(), np.arange(len(block.y))) + weights[-1])
 
 
-def _slacks(partition: Partition, task: Task, block: _Block, point: Point) -> Array:
+def _slacks(partition: Partition, task: NewtonTask, block: _Block, point: Point) -> Array:
     """Every pass takes them from here, so that all round alike."""
 
     def compute() -> Array:
@@ -99,14 +99,14 @@ def _slacks(partition: Partition, task: Task, block: _Block, point: Point) -> Ar
     return partition.remember("slacks", (task.token, point.base.tobytes(), point.theta.tobytes()), compute)
 
 
-def extent(partition: Partition, task: Task) -> tuple[float, int, Array]:
+def extent(partition: Partition, task: NewtonTask) -> tuple[float, int, Array]:
     """The largest squared norm, the features, and the variables on each side."""
     terms = task.problem.terms(partition)
     norms = task.form.norms(partition.features(terms.positions))
     return norms.max(initial=0), partition.width, np.bincount(terms.sides, minlength=2)
 
 
-def slope(partition: Partition, task: Task, point: Point) -> Slope:
+def slope(partition: Partition, task: NewtonTask, point: Point) -> Slope:
     block = _block(partition, task)
     rows, y, weights = block.rows, block.y, block.weights
     pulls, totals, free = np.zeros((2, rows.width + 1)), np.zeros(6), np.empty(len(y), np.int64)
@@ -130,7 +130,7 @@ def line_edges(low: float, high: float) -> Array:
     return np.asarray(low * np.exp(np.log(high / low) * np.arange(LINE_BINS + 1) / LINE_BINS))
 
 
-def line(partition: Partition, task: Task, point: Point, direction: Array, low: float, high: float) -> Array:
+def line(partition: Partition, task: NewtonTask, point: Point, direction: Array, low: float, high: float) -> Array:
     """Along `direction`, the loss's derivative at `line_edges[e]` is the sum over bins up to e of [0] + [1] * t."""
     block, bins = _block(partition, task), np.zeros((2, LINE_BINS + 1))
     _line(
@@ -146,7 +146,7 @@ def line(partition: Partition, task: Task, point: Point, direction: Array, low: 
     return bins
 
 
-def variables_at(partition: Partition, task: Task, point: Point, w: Array) -> Variables:
+def variables_at(partition: Partition, task: NewtonTask, point: Point, w: Array) -> Variables:
     """The dual variables that `point` implies, with their gradient under `w`."""
     block, variables = _block(partition, task), task.problem.variables(partition)
     variables.beta[block.order] = (
@@ -156,15 +156,15 @@ def variables_at(partition: Partition, task: Task, point: Point, w: Array) -> Va
     return variables
 
 
-def extremes(partition: Partition, task: Task, point: Point, w: Array) -> Extremes:
+def extremes(partition: Partition, task: NewtonTask, point: Point, w: Array) -> Extremes:
     return variables_at(partition, task, point, w).extremes()
 
 
-def sums(partition: Partition, task: Task, point: Point, w: Array, offsets: Array, tol: float) -> Sums:
+def sums(partition: Partition, task: NewtonTask, point: Point, w: Array, offsets: Array, tol: float) -> Sums:
     return Sums.of(variables_at(partition, task, point, w), offsets, 1.0, tol)
 
 
-def vectors(task: Task, point: Point, w: Array, offsets: Array, partition: Partition) -> Vectors:
+def vectors(task: NewtonTask, point: Point, w: Array, offsets: Array, partition: Partition) -> Vectors:
     return vectors_of(task.problem, variables_at(partition, task, point, w), offsets)
 
 

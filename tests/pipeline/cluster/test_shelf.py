@@ -9,7 +9,7 @@ import pytest
 from pipeline.cluster.connect import open_engine
 from pipeline.cluster.partitioning import plan_layout
 from pipeline.config.schema import Cluster
-from svm_core.partitions.interface import Job
+from svm_core.partitions.interface import Gathering
 from tests.processes import wait_until
 
 ROWS, WIDTH, PARTITIONS = 4000, 50, 4
@@ -82,8 +82,8 @@ def test_partitions_that_dask_takes_from_a_living_worker_are_built_again(local, 
         if call == "map":
             assert partitions.map(sum_of_rows) == before
         else:
-            job = Job(sum_of_rows, dict.fromkeys(range(PARTITIONS)), lambda sums, threads: sums)
-            assert partitions.gather([job]) == [before]
+            gathering = Gathering(sum_of_rows, dict.fromkeys(range(PARTITIONS)), lambda sums, threads: sums)
+            assert partitions.gather([gathering]) == [before]
         assert sorted(partitions.map(visits)) == [1, 1, 2, 2]
 
 
