@@ -50,10 +50,11 @@ class _OnDask(Estimator):
         sources, labels, rows = aligned_sources(X, y, sample_weight)
         self.n_features_in_ = X.shape[1]
         with ambient_engine(self.n_jobs) as engine:
-            looks = [dask.delayed(bytes_per_row)(sources[0]), *map(dask.delayed(distinct_labels), labels * has_classes)]
-            row_bytes, *found = dask.compute(
-                *looks, scheduler="sync" if (in_driver := lies_in_driver(X, sources)) else engine.scheduler
-            )
+            looks = [dask.delayed(bytes_per_row)(sources[0])]
+            if has_classes:
+                looks += map(dask.delayed(distinct_labels), labels)
+            in_driver = lies_in_driver(X, sources)
+            row_bytes, *found = dask.compute(*looks, scheduler="sync" if in_driver else engine.scheduler)
             if has_classes:
                 self._set_classes(np.unique(np.concatenate(found)))
             read = partial(read_source, self.classes_ if has_classes else None)

@@ -76,24 +76,18 @@ class WorkerPartitions(Partitions):
 
     def gather(self, gatherings: Sequence[Gathering]) -> list[Any]:
         def launch(done: Mapping[Any, Any]) -> Launched:
-            launched: Launched = {}
-            for number, gathering in enumerate(gatherings):
-                if number not in done:
-                    select, batches = (
-                        Parcel((gathering.select, ())),
-                        self._batches(list(gathering.arguments), split=False),
-                    )
-                    parts = [
-                        self._task(select, {i: (gathering.arguments[i],) for i in batch}, False) for batch in batches
-                    ]
-                    task = self.engine.submit(
-                        _finish, Parcel((gathering.finish, batches, list(gathering.arguments))), *parts
-                    )
-                    launched[number] = (task, {self._homes[batch[0]] for batch in batches})
-            return launched
+            return {number: self._launch(each) for number, each in enumerate(gatherings) if number not in done}
 
         results = self._complete(launch)
         return [results[number] for number in range(len(gatherings))]
+
+    def _launch(self, gathering: Gathering) -> tuple[Any, set[str]]:
+        """Select on each home and finish on any worker. Returns the last task, and the homes that it needs."""
+        select, arguments = Parcel((gathering.select, ())), gathering.arguments
+        batches = self._batches(list(arguments), split=False)
+        parts = [self._task(select, {index: (arguments[index],) for index in batch}, False) for batch in batches]
+        task = self.engine.submit(_finish, Parcel((gathering.finish, batches, list(arguments))), *parts)
+        return task, {self._homes[batch[0]] for batch in batches}
 
     def _visit(self, function: Any, shared: Any, arguments: Mapping[int, Any], summed: bool) -> dict[Any, Any]:
         def launch(done: Mapping[Any, Any]) -> Launched:

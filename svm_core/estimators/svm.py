@@ -110,7 +110,8 @@ class Svm(Estimator):
             raise TypeError("Sparse precomputed kernels are not taken: pass X.toarray()")
         X, y, weights = super()._checked(X, y, sample_weight, reset)
         if self.kernel not in KERNELS:
-            require_symmetric(X := kernel_values(X, (len(X),) * 2, "the precomputed kernel"), "the kernel matrix")
+            X = kernel_values(X, (len(X), len(X)), "the precomputed kernel")
+            require_symmetric(X, "the kernel matrix")
         if callable(self.kernel):  # which knows best what rows it can take
             del self.n_features_in_
         self._sparse = is_sparse(X)
@@ -120,7 +121,8 @@ class Svm(Estimator):
         check_is_fitted(self)
         if not callable(self.kernel):
             return super()._rows(X)
-        values = self.kernel(X := _for_a_function(X), self._training_rows)
+        X = _for_a_function(X)
+        values = self.kernel(X, self._training_rows)
         return kernel_values(values, (_count(X), self.shape_fit_[0]), "the kernel function's result")
 
     def _set_support(self, partitions: Partitions, found: Fit) -> None:

@@ -115,7 +115,8 @@ class CpuGram(Gram):
         wide = sparse and rows.width > 4096
         features = min(rows.width, _most_entries(rows.starts, index, step)) if wide else rows.width
         sizes = ((features + 2) * step, tiles.BLOCK * step, outputs * step, rows.width if sparse else 0)
-        held = vars(_local).get(key := f"{step}{sparse}")
+        key = f"{step}{sparse}"
+        held = vars(_local).get(key)
         if held is None or len(held.panel) < sizes[0] or len(held.sums) < sizes[2] or len(held.slots) < sizes[3]:
             panel, block, sums = (aligned_zeros(size, dtype) for size in sizes[:3])
             held = Scratch(panel, block, sums, np.zeros(sizes[3], np.int32))

@@ -111,7 +111,8 @@ class RowSource(GramSource):
     def __init__(self, kernel: Kernel, X: Matrix, allowed_error: float, threads: int) -> None:
         form = KernelForm.of(kernel, sample_rows(X))
         self.X, self.norms = X, stack(run_each(form.norms, _pieces(X, threads), threads))
-        self.exact = form.exact(largest := self.norms.max())
+        largest = self.norms.max()
+        self.exact = form.exact(largest)
         self.fast = form.fastest(largest, allowed_error) if allowed_error else self.exact
         self._fast_rows = _prepared(self.fast, X, threads)
 

@@ -124,8 +124,10 @@ def _by_smo(
     settings: SvmSettings,
     problem: Problem,
 ) -> Solutions:
-    problem.start(variables := problem.variables(partition))
-    budget = Budget(limit := settings.step_limit(len(variables)), deadline)
+    variables = problem.variables(partition)
+    problem.start(variables)
+    limit = settings.step_limit(len(variables))
+    budget = Budget(limit, deadline)
     outcome, findings = converge(Whole(source(), problem, variables, settings, budget, threads), settings.tol)
     share = Share.of(problem, variables, problem.offsets(findings.extremes), settings.tol)
     return conclude(problem, settings, outcome, findings, [share], limit - budget.steps)

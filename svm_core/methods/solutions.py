@@ -63,7 +63,8 @@ class Solutions:
     def join(cls, parts: "Sequence[Solutions]") -> "Solutions":
         if len(parts) == 1:
             return parts[0]
-        order = np.argsort(outputs := np.concatenate([part.outputs for part in parts]))
+        outputs = np.concatenate([part.outputs for part in parts])
+        order = np.argsort(outputs)
         certificate = Certificate(*np.hstack([part.certificate for part in parts])[:, order])
         listed = Vectors.join([part.support.listed for part in parts])
         support = Support(listed, tuple(find for part in parts for find in part.support.implied))

@@ -25,7 +25,9 @@ class Classification(Problem):
         return Terms(positions, sides, 1.0 - 2 * sides, weights)
 
     def terms_of_pairs(self, classes: Array, starts: Array, weights: Array) -> tuple[Array, Terms]:
-        ends = np.cumsum(lengths := (starts[1:] - starts[:-1])[runs := classes.ravel()])
+        runs = classes.ravel()
+        lengths = (starts[1:] - starts[:-1])[runs]
+        ends = np.cumsum(lengths)
         positions = np.arange(ends[-1]) + (starts[runs] - ends + lengths).repeat(lengths)
         sides = (1 - np.arange(len(runs)) % 2).astype(np.int8).repeat(lengths)
         return np.append(0, ends[1::2]), Terms(positions, sides, 1.0 - 2 * sides, weights[positions])

@@ -116,8 +116,12 @@ class Problem(ABC):
         So any cover of the rows by such blocks is a feasible point. The gradient is left to the caller.
         """
         for group, fill in enumerate(self.fills):
-            if fill and len(own := np.flatnonzero(variables.groups == group)):
+            if not fill:
+                continue
+            own = np.flatnonzero(variables.groups == group)
+            if len(own):
                 bounds = variables.upper[own] + variables.lower[own]
-                running = np.cumsum(widths := np.abs(bounds))
+                widths = np.abs(bounds)
+                running = np.cumsum(widths)
                 shares = np.clip((fill * running[-1] - running) / widths + 1, 0, 1)
                 variables.beta[own] = bounds * np.where(np.abs(shares - 0.5) > 0.5 - 1e-11, shares.round(), shares)

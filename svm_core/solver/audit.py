@@ -42,7 +42,8 @@ def audit(
         positions = np.flatnonzero(unchecked & (rising | falling))
     if not unchecked.any():
         return Rounding()
-    counting = (variables.beta != 0) | (variables.excess(offsets := extremes.offsets) > -2 * SAFETY * error)
+    offsets = extremes.offsets
+    counting = (variables.beta != 0) | (variables.excess(offsets) > -2 * SAFETY * error)
     return measure_rounding(variables, np.flatnonzero(unchecked & counting), offsets, exact_gradient, demand)
 
 

@@ -58,13 +58,15 @@ class Descent:
                 return True
             if self.budget.spent or not np.isfinite(extremes.gap):
                 return False
+            if self.shrinking and len(variables) > size:
+                movable = variables.movable(extremes)
+                if _few(movable):
+                    if not self.run_shrunken(variables, movable, tol):
+                        return False
+                    kept = kept[:0]
+                    continue
             if len(variables) <= size:
                 chosen = np.arange(len(variables))
-            elif self.shrinking and _few(movable := variables.movable(extremes)):
-                if not self.run_shrunken(variables, movable, tol):
-                    return False
-                kept = kept[:0]
-                continue
             else:
                 if not len(kept):
                     self.gram.focus(variables.kernel_rows)
@@ -77,14 +79,16 @@ class Descent:
 
     def run_shrunken(self, variables: Variables, movable: Array, tol: float) -> bool:
         """Solve for the movable variables alone, then bring the others up to date."""
-        inner = variables.take(positions := np.flatnonzero(movable))
+        positions = np.flatnonzero(movable)
+        inner = variables.take(positions)
         solved = self.run(inner, tol)
         self.catch_up(variables, positions, np.flatnonzero(~movable), inner)
         return solved
 
     def catch_up(self, variables: Variables, positions: Array, others: Array, inner: Variables) -> None:
         """Put `inner` back at its positions. The others take its net change in one product."""
-        moved = np.flatnonzero(change := inner.beta - variables.beta[positions])
+        change = inner.beta - variables.beta[positions]
+        moved = np.flatnonzero(change)
         rows, columns = variables.kernel_rows[others], inner.kernel_rows[moved]
         variables.gradient[others] -= self.gram.product(rows, columns, change[moved])
         variables.put(positions, inner)

@@ -26,7 +26,8 @@ def _grow(descent: Descent, variables: Variables, sample_tol: float, tol: float 
     """Without a `tol` of their own, the variables are themselves a sample."""
     if len(variables) > LEAST_VARIABLES:
         drawn = _drawn(distinct_rows(variables.kernel_rows)[1])
-        sample = variables.take(positions := np.flatnonzero(drawn))
+        positions = np.flatnonzero(drawn)
+        sample = variables.take(positions)
         _grow(descent, sample, sample_tol)
         descent.catch_up(variables, positions, np.flatnonzero(~drawn), sample)
         excess = variables.excess(sample.extremes().offsets)

@@ -76,8 +76,10 @@ class Feedback:
         try:
             scans.advance(move, narrow)
             scanned = time.perf_counter()
-            if ahead and scans.extremes.gap > tol and len((following := ahead.result()).change.keys):
-                self._next = following
+            if ahead and scans.extremes.gap > tol:
+                following = ahead.result()
+                if len(following.change.keys):
+                    self._next = following
         finally:
             self._root_budget.deadline = 0  # stops a root that nobody waits for
         times = {"scan_seconds": scanned - began, "root_wait_seconds": time.perf_counter() - scanned + began - asked}
@@ -87,8 +89,10 @@ class Feedback:
     def _first_move(self, tol: float, overlap: bool) -> Move:
         """Of a run of rounds. It leaves half of the candidates, or the next solve would have nothing to work on."""
         reports = self.scans.reports
-        if overlap and len((move := self._root(reports[::2], None, tol)()).change.keys):
-            return move
+        if overlap:
+            move = self._root(reports[::2], None, tol)()
+            if len(move.change.keys):
+                return move
         return self._root(reports, None, tol)()
 
     def _root(self, reports: list[Report], unseen: Move | None, tol: float) -> Callable[[], Move]:

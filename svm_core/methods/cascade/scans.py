@@ -39,7 +39,8 @@ class Scans:
         self.quota = max(2 * len(plan.problem.fills), plan.max_rows // len(partitions))
         self.version = 0
         self.layers: list[Layer] = []
-        if first_scan.pays(plan, len((support := coefficients()).keys), len(partitions)):
+        support = coefficients()
+        if first_scan.pays(plan, len(support.keys), len(partitions)):
             vectors = first_scan.SupportRows.of(plan, support.keys, self._columns(support), len(partitions))
             sums = partitions.total(first_scan.start, plan, self.version, vectors)
             self._step(first_scan.finish, support.keys, sums * vectors.unit)

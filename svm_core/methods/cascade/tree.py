@@ -76,16 +76,16 @@ class Tree:
         busy = [at for at, group in enumerate(groups) if len(group) > 1 and len(unions[at].support.keys)]
         self.nodes, self.level = unions, self.level + 1
         for wave in self.partitions.waves(busy, 4):
-            for at, node in zip(
-                wave, self.partitions.gather([self._gathering(unions[at]) for at in wave]), strict=True
-            ):
+            solved = self.partitions.gather([self._gathering(unions[at]) for at in wave])
+            for at, node in zip(wave, solved, strict=True):
                 self.nodes[at] = node
             self._offer()
         self._report(self.nodes)
         return True
 
     def _gathering(self, union: Node) -> Gathering:
-        shares = {index: share for index in union.partitions if len((share := union.support.within(index)).keys)}
+        by_partition = {index: union.support.within(index) for index in union.partitions}
+        shares = {index: share for index, share in by_partition.items() if len(share.keys)}
         return Gathering(partial(_support_piece, self.plan), shares, partial(_solve_node, self.plan, union.partitions))
 
     def _report(self, nodes: list[Node]) -> None:
@@ -122,7 +122,8 @@ def _solve_leaf(partition: Partition, plan: Plan, threads: int) -> Node:
     rows = np.arange(len(variables)).reshape(-1, plan.problem.per_row)
     count, nodes = max(1, -(-len(rows) // plan.max_rows)), []
     for first in range(count):
-        plan.problem.start(own := variables.take(rows[first::count].ravel()))
+        own = variables.take(rows[first::count].ravel())
+        plan.problem.start(own)
         piece = Piece.of(partition, plan, own)
         nodes.append(_solve_node(plan, [partition.index], [piece], threads, SLICE_SECONDS / count))
     return _union(nodes)
@@ -139,7 +140,8 @@ def _solve_node(
     plan: Plan, partitions: list[int], pieces: list[Piece], threads: int, seconds: float = SLICE_SECONDS
 ) -> Node:
     (variables, rows), settings = Piece.join(pieces), plan.settings
-    variables.refresh(gram := gram_within(plan.form, rows, threads, settings.cache_bytes * NODE_CACHE_SHARE))
+    gram = gram_within(plan.form, rows, threads, settings.cache_bytes * NODE_CACHE_SHARE)
+    variables.refresh(gram)
     budget = Budget(
         min(STEPS_PER_ROW * len(variables), settings.step_limit(len(variables))), time.monotonic() + seconds
     )

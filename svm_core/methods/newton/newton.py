@@ -57,8 +57,10 @@ def solve_by_newton(partitions: Partitions, problem: Problem, settings: SvmSetti
     form = KernelForm.of(settings.kernel, sample_of(partitions), centred=True)
     task = NewtonTask(problem, form, uuid.uuid4().hex)
     norms, widths, sides = zip(*partitions.map(passes.extent, task), strict=True)
-    form.exact(norm := max(norms))
-    point, steps = Point(zeros := np.zeros(widths[0] + 1), min(problem.C, 1e3 / max(norm, 1e-300)), zeros), 0
+    norm = max(norms)
+    form.exact(norm)
+    zeros = np.zeros(widths[0] + 1)
+    point, steps = Point(zeros, min(problem.C, 1e3 / max(norm, 1e-300)), zeros), 0
     if saved := monitor.saved("newton"):
         point, steps = Point(saved["theta"], float(saved["stiffness"]), saved["base"]), int(saved["steps"])
     newton = _Newton(partitions, task, settings, monitor, np.sqrt(norm), point, steps)

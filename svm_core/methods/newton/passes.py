@@ -78,7 +78,8 @@ def _block(partition: Partition, task: NewtonTask) -> _Block:
         terms = task.problem.terms(partition)
         rows, order = task.form.rows(partition.features(terms.positions)), np.arange(len(terms.positions))
         if len(rows.starts):
-            rows = rows.take(order := np.argsort(np.diff(rows.starts).astype(np.int16), kind="stable"))
+            order = np.argsort(np.diff(rows.starts).astype(np.int16), kind="stable")
+            rows = rows.take(order)
         return _Block(rows, 1.0 - 2 * terms.sides[order], terms.linear[order], terms.weights[order], order)
 
     return partition.remember("rows", task.token, build)
