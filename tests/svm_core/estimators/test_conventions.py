@@ -1,7 +1,6 @@
 """scikit-learn's own checks of its conventions, and its own tests of its SVMs, on our estimators."""
 
 import os
-import re
 import subprocess
 import sys
 
@@ -49,12 +48,13 @@ def test_with_a_fixed_gamma_and_a_tight_tol_weights_are_repeats(kind, name):
 
 @pytest.mark.slow
 def test_scikit_learns_own_tests_of_its_svms(tmp_path):
+    """The plug-in lists those that are expected to fail."""
     modules = ["sklearn.svm.tests.test_svm", "sklearn.svm.tests.test_sparse"]
     plugin = ["-p", "tests.svm_core.estimators.as_scikit_learn", "-p", "no:cacheprovider"]
-    command = [sys.executable, "-m", "pytest", "-q", "--tb=no", *plugin, "--pyargs", *modules]
+    command = [sys.executable, "-m", "pytest", "-q", "--tb=line", *plugin, "--pyargs", *modules]
     environment = os.environ | {"PYTHONPATH": str(ROOT)}
-    output = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True).stdout
-    assert int(re.search(r"(\d+) passed", output)[1]) >= 200, output
+    ended = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert ended.returncode == 0, ended.stdout + ended.stderr
 
 
 @pytest.mark.parametrize("kind", [*SVMS, Perceptron, LogisticRegression, LinearDiscriminantAnalysis])
