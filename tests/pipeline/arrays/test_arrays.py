@@ -23,11 +23,10 @@ def lazy(X, y, rows=500):
     return da.from_array(X, (rows, -1), asarray=False), da.from_array(y, rows)
 
 
-@pytest.mark.parametrize(
-    ("partitions", "max_rows"), [(1, None), (3, None), (16, None), (1, 128), (16, 128), (200, 128)]
-)
+@pytest.mark.parametrize(("partitions", "max_rows"), [(1, None), (3, None), (16, None), (1, 128), (16, 128), (80, 128)])
 @pytest.mark.parametrize("order", ["shuffled", "sorted", "duplicated"])
 def test_the_cascade_reaches_the_single_solvers_optimum(partitions, max_rows, order):
+    """Each partition offers the root at least two rows, so 80 partitions offer more than it can hold."""
     X, y = noisy(1200)
     rows = {"shuffled": np.arange(1200), "sorted": np.argsort(y), "duplicated": np.arange(1200) % 400}[order]
     X, y = X[rows], y[rows]

@@ -4,6 +4,7 @@ import signal
 import sys
 import threading
 import time
+from types import SimpleNamespace
 
 import dask.array as da
 import pytest
@@ -21,6 +22,12 @@ from tests.processes import free_port, listening, wait_until
 from tests.samples import noisy
 
 QUIET = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
+
+
+@pytest.fixture
+def quick_roll(monkeypatch):
+    """A pause counts for four times its length. The scheduler still has the whole timeout for each answer."""
+    monkeypatch.setattr(roll, "time", SimpleNamespace(monotonic=lambda: 4 * time.monotonic()))
 
 
 def engine_on(cluster, workers=0, timeout=1):
@@ -47,15 +54,14 @@ def test_a_cluster_that_stays_empty_is_given_up(local, caplog):
     assert "waiting up to 1 s for a Dask worker" in caplog.text
 
 
-def test_a_cluster_whose_only_worker_pauses_is_given_up(local):
+def test_a_cluster_whose_only_worker_pauses_is_given_up(local, quick_roll):
     with engine_on(local, 1) as engine:
         pause(local, local.workers[0])
         with pytest.raises(UnavailableError, match=r"paused .* lack of memory"):
             list(engine.stream(abs, [-1]))
 
 
-def test_a_paused_workers_partitions_go_to_the_others(local, monkeypatch, caplog):
-
+def test_a_paused_workers_partitions_go_to_the_others(local, quick_roll, monkeypatch, caplog):
     X, y = noisy(2000)
     rows, settle = (da.from_array(X, chunks=(250, -1)), da.from_array(y, chunks=250)), WorkerPartitions.__init__
     optimum = SVC().fit(X, y).dual_objective_
@@ -73,7 +79,7 @@ def test_a_paused_workers_partitions_go_to_the_others(local, monkeypatch, caplog
     assert "going on without it" in caplog.text
 
 
-def test_a_task_left_with_a_paused_worker_ends_the_job(local):
+def test_a_task_left_with_a_paused_worker_ends_the_job(local, quick_roll):
     with engine_on(local, 2) as engine:
         # Without a word to the scheduler, as when the task is on its way at the moment of the pause.
         for worker in local.workers.values():

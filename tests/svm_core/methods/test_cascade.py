@@ -104,7 +104,7 @@ def test_rounds_report_a_rising_objective_that_ends_at_the_certificate():
     ],
 )
 def test_a_fit_resumes_from_any_checkpoint_with_less_to_do(settings, classes, stops):
-    X, y = noisy(6000 if classes == 2 else 1500, classes=classes)
+    X, y = noisy(1500, classes=classes)
     whole = fit(X, y, settings, complete := Recorder()).classifier.decide(X)
     for stop_at in stops:
         with pytest.raises(KeyboardInterrupt):

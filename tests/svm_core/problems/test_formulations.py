@@ -88,8 +88,20 @@ def test_with_many_vectors_the_objectives_bound_the_models_own(kind, cascade):
     require_true_bounds(kind, model, X, y)
 
 
-def test_on_w8a_float32_would_put_the_dual_over_the_optimum():
+def rbf_of_bits(X, Z, kernel, gamma, *_):
+    """`reference.kernel` for rows of zeros and ones, whose squared distances a sparse product gives exactly."""
+    shared_ones = sparse.csr_array(X.astype(np.int16)) @ Z.T.astype(np.int16)
+    distances = X.sum(axis=1, dtype=np.int16)[:, None] + Z.sum(axis=1, dtype=np.int16) - 2 * shared_ones
+    return np.exp(-gamma * np.arange(X.shape[1] + 1))[distances]
+
+
+def test_on_w8a_float32_would_put_the_dual_over_the_optimum(monkeypatch):
     X, y = public("w8a")
+    assert ((X == 0) | (X == 1)).all()
+    np.testing.assert_allclose(
+        rbf_of_bits(X[:99], X[-99:], "rbf", 0.1), reference.kernel(X[:99], X[-99:], gamma=0.1), rtol=1e-15
+    )
+    monkeypatch.setattr(reference, "kernel", rbf_of_bits)
     require_true_bounds("svc", svm_core.SVC(C=16, gamma=0.03125).fit(X, y), X, y > 0)
 
 
