@@ -4,10 +4,10 @@ import os
 from typing import Any, NoReturn
 
 import numpy as np
-import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
+from pipeline.api.frames import as_pandas
 from pipeline.config.schema import Mlflow
 from pipeline.jobs.models import open_model
 from pipeline.track.globals import borrowed_mlflow
@@ -54,13 +54,7 @@ class Loaded(BaseEstimator):
         return self.model.outputs(self._scores(X))["prediction"]
 
     def _frame(self, X: Any) -> Any:
-        """An array without names has the columns in the order of `feature_names_in_`."""
-        if isinstance(X, pd.Series):
-            raise ValueError("a model takes a frame, not a series: for one row, use frame.iloc[[0]]")
-        if isinstance(X, pd.DataFrame):
-            return X
-        frame = pd.DataFrame(X)
-        return frame.set_axis(self.feature_names_in_, axis=1) if isinstance(frame.columns, pd.RangeIndex) else frame
+        return as_pandas(X, self.feature_names_in_.tolist())
 
     def _scores(self, X: Any) -> Any:
         steps = self.model.preprocessor
