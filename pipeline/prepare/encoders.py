@@ -95,7 +95,7 @@ class NumberEncoder(Encoder):
         return None if summary.count.any() else NO_VALUES
 
     def fit(self, spec: Any, summary: Any, rows: int, settings: Preprocess) -> Encoding:
-        varies = summary.most > summary.least
+        varies = summary.varies
         least, most = (np.where(summary.count > 0, limit, 0.0) for limit in (summary.least, summary.most))
         fill = np.where(varies, summary.mean, least)
         if settings.scale == "minmax":

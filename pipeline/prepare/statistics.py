@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pipeline.prepare import rounding
 from svm_core.jit import compiled, read_only
 from svm_core.stored.columns import Categories
 from svm_core.stored.matrices import Array, Matrix, is_sparse
@@ -23,6 +24,12 @@ class Moments:
     most: Array
     entries: int  # that are not zero
     sparse: bool
+    doubles: Array | None = None  # of dense rows: see `rounding.range_of_doubles`
+
+    @property
+    def varies(self) -> Array:
+        """Whether each feature's values differ by more than rounding."""
+        return rounding.varies(self.least, self.most, self.doubles)
 
     @classmethod
     def of(cls, X: Matrix) -> "Moments":
@@ -38,7 +45,8 @@ class Moments:
                 zeros, nothing, nothing, limit, -limit, 0, True
             )
         _dense_moments(read_only(X), sums)
-        return cls(count, mean, squares, least, most, int(np.count_nonzero(X)), False)
+        doubles = rounding.range_of_doubles(X, least, most)
+        return cls(count, mean, squares, least, most, int(np.count_nonzero(X)), False, doubles)
 
     def __add__(self, other: "Moments") -> "Moments":
         """Chan, Golub and LeVeque's update, which does not cancel when the mean is large."""
@@ -47,6 +55,10 @@ class Moments:
         with np.errstate(over="ignore", invalid="ignore"):
             squares = self.squares + other.squares + difference * self.count * share * difference
         least, most = np.minimum(self.least, other.least), np.maximum(self.most, other.most)
+        doubles = None
+        if self.doubles is not None and other.doubles is not None:
+            lower, upper = np.minimum(self.doubles[0], other.doubles[0]), np.maximum(self.doubles[1], other.doubles[1])
+            doubles = np.array([lower, upper])
         return Moments(
             count,
             self.mean + difference * share,
@@ -55,6 +67,7 @@ class Moments:
             most,
             self.entries + other.entries,
             self.sparse or other.sparse,
+            doubles,
         )
 
 
