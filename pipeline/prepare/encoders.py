@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from pipeline.config.schema import Preprocess
 from pipeline.data import dataset
@@ -146,7 +147,11 @@ class CategoryEncoder(Encoder):
         return kind_of(arrow_type) in ("category", "number")
 
     def read(self, array: Any, spec: Category) -> Column:
-        codes, values = distinct(array)
+        if pa.types.is_decimal(array.type) and array.type.scale == 0:  # as a float, a long code would be rounded
+            codes, digits = distinct(array.cast(pa.string()))
+            values = list(map(int, digits))
+        else:
+            codes, values = distinct(array)
         return Categories(codes, list(map(spec.spelling, values)))
 
     def nulls(self, rows: int, spec: Input) -> Column:

@@ -1,5 +1,6 @@
 """One class for each kind of column: how it is read from a frame, and which features it becomes."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import suppress
@@ -15,6 +16,7 @@ from .matrices import Array, Matrix, is_sparse, stack, to_sparse
 from .moments import read_moment
 
 NULL_REFUSED = "has a missing value, and preprocess.missing is 'error'"
+EXACT_IN_FLOAT = 2**53  # from here on, several whole numbers round to one float
 
 
 @dataclass(frozen=True)
@@ -130,6 +132,12 @@ class Category(Input):
         """Readers of text turn the category "01" into 1, and "True" into a boolean: find it again."""
         if type(value) is str:
             return value
+        if isinstance(value, float) and value in self._rounded_codes:
+            raise ColumnError(
+                self.name,
+                f"has the float {value}, which has too few digits to tell the code {self._rounded_codes[value]} from "
+                "its neighbours: give long codes as strings, since one null turns a column of integers into floats",
+            )
         name = category_name(value)
         matches = [] if isinstance(value, str | bytes) else self._as_parsed.get(name, [])
         if not matches or name in matches:
@@ -137,6 +145,12 @@ class Category(Input):
         if len(matches) > 1:
             raise ColumnError(self.name, f"has the value {name}, which could be any of {matches}: give it as a string")
         return matches[0]
+
+    @cached_property
+    def _rounded_codes(self) -> dict[float, str]:
+        """The categories that are whole numbers too long for a float, by the float that they round to."""
+        whole = [name for name in self.categories if re.fullmatch(r"[+-]?[0-9]+", name)]
+        return {float(name): name for name in whole if abs(float(name)) >= EXACT_IN_FLOAT}
 
     @cached_property
     def _as_parsed(self) -> dict[str, list[str]]:
