@@ -212,7 +212,8 @@ class Vector(Input):
             indices = np.asarray(value["indices"])
             if indices.shape != values.shape or values.ndim != 1 or (indices % 1).any():
                 raise ValueError("a sparse vector needs one whole index for each value")
-            size = int(value.get("size") or self.size)
+            usual_size = max(self.size, indices.max(initial=0) + 1) if self.growable else self.size
+            size = int(value.get("size") or usual_size)
             return sparse_vectors(self.name, values, indices.astype(np.int64), np.array([0, len(values)]), size)
         if np.ndim(value) != 1 or not len(value):
             raise ValueError("expected a list of numbers")

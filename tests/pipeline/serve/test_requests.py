@@ -156,3 +156,10 @@ def test_an_empty_batch_has_no_predictions_and_a_foreign_table_is_shown():
     assert predictions({"dataframe_records": []}) == []
     with pytest.raises(Refusal, match=r"begin with \['size;monthly_spend;colour'"):
         answer(b"size;monthly_spend;colour\n1;2;red", CSV)
+
+
+def test_a_growable_vector_ignores_indices_that_training_never_saw():
+    body = {"instances": [{"v": {"indices": [1, 9], "values": [2, 3]}}]}
+    assert predictions(body, served=adder(Vector("v", 2, growable=True))) == [20]
+    with pytest.raises(Refusal, match="outside its vector's size"):
+        answer(body, served=adder(Vector("v", 2)))
