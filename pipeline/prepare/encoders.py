@@ -20,10 +20,11 @@ from pipeline.errors import DataError
 from pipeline.prepare.statistics import Counts, Moments
 from svm_core.stored import frames
 from svm_core.stored.columns import Categories, Column, ColumnError, spellings
-from svm_core.stored.inputs import NULL_REFUSED, Calendar, Category, Input, Number, Vector
+from svm_core.stored.inputs import NULL_REFUSED, NULL_WORDS, Calendar, Category, Input, Number, Vector
 from svm_core.stored.matrices import Array, is_sparse
 
 FREE_TEXT_LETTERS = 50
+FEW_NULLS = 0.05  # for each row of a category such as "None"
 NO_VALUES = "it has no values in the training rows"
 
 
@@ -179,9 +180,20 @@ class CategoryEncoder(Encoder):
     def fit(self, spec: Category, summary: Counts, rows: int, settings: Preprocess) -> Encoding:
         """Indicators stay 0 and 1: scaling would blow rare values up."""
         ranked = sorted(summary.values, key=lambda name: (-summary.values[name], name))
-        kept = ranked[: settings.max_categories]
-        spec = replace(spec, categories=tuple(sorted(kept)), other=len(kept) < len(ranked), null=summary.rows < rows)
-        return Encoding(spec, np.zeros(spec.width), np.zeros(spec.width), np.ones(spec.width))
+        kept, nulls = set(ranked[: settings.max_categories]), rows - summary.rows
+        if "" in summary.values:
+            kept.add("")
+        other = len(kept) < len(ranked)
+        stand_in = None
+        if settings.missing == "impute":
+            stand_in = _stand_in_for_null({name: summary.values[name] for name in kept}, nulls)
+        if stand_in:
+            kept.discard("")  # which then counts as null, and so as the stand-in
+        spec = replace(spec, categories=tuple(sorted(kept)), other=other, null=nulls > 0 and stand_in is None)
+        fill = np.zeros(spec.width)
+        if stand_in is not None:
+            fill[spec.places[stand_in]] = 1
+        return Encoding(spec, fill, np.zeros(spec.width), np.ones(spec.width))
 
 
 ENCODERS: dict[str, Encoder] = {
@@ -206,6 +218,19 @@ def column_of(array: Any, spec: Input) -> Column:
 
 def summarise(columns: Mapping[str, Column], inputs: Sequence[Input]) -> dict[str, Any]:
     return {spec.name: ENCODERS[spec.kind].summarise(columns[spec.name]) for spec in inputs}
+
+
+def _stand_in_for_null(counts: Mapping[str, int], nulls: int) -> str | None:
+    """The category that a null counts as, if any, given the training rows of each category and of null.
+
+    pandas reads "None", "NA" and the like as null. So where such a word is far commoner than null and "" together, a
+    null most likely was that word. Otherwise null and "" are one value, since CSV and ONNX cannot tell them apart.
+    """
+    words = sorted(name for name in counts if name and name in NULL_WORDS)
+    word = max(words, key=lambda name: counts[name], default=None)
+    if word and nulls + counts.get("", 0) <= FEW_NULLS * counts[word]:
+        return word
+    return "" if "" in counts else None
 
 
 def _is_number(text: str) -> bool:

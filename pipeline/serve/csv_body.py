@@ -13,10 +13,8 @@ from pipeline.convert.values import MISSING
 from pipeline.errors import brief
 from pipeline.serve.refusals import Refusal
 from pipeline.serve.tables import Lists, from_rows
-from svm_core.stored.inputs import Category, Input
+from svm_core.stored.inputs import NULL_WORDS, Category, Input
 
-# Fewer than among numbers, since "?" or "missing" may be a rare category.
-_NULLS = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "None")
 _NUMBER_WORDS = dict.fromkeys(["", *MISSING]) | {"true": 1, "false": 0}
 
 
@@ -39,7 +37,7 @@ def _category(known: Container[str], text: str) -> Any:
     """Text that is no category may be a null as R writes it, or a category written as a number or a boolean."""
     if text and text in known:
         return text
-    if text in _NULLS:
+    if text in NULL_WORDS:  # fewer than among numbers, since "?" or "missing" may be a rare category
         return None
     for parse in (int, float):
         with suppress(ValueError):

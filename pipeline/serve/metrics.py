@@ -71,7 +71,10 @@ def _nulls(inputs: Sequence[Input], columns: Mapping[str, Column]) -> Iterator[t
         if isinstance(spec, Number):
             numbers.append(spec.name)
         elif isinstance(spec, Category):
-            categories.append(spec.name)
+            if spec.null_words.isdisjoint(columns[spec.name].names):
+                categories.append(spec.name)
+            else:
+                yield spec.name, int(spec.is_null(columns[spec.name]).sum())
         elif is_sparse(column := columns[spec.name]):
             yield spec.name, len(set(np.searchsorted(column.indptr, np.flatnonzero(np.isnan(column.data)), "right")))
         else:
@@ -86,5 +89,6 @@ def _unseen(inputs: Sequence[Input], columns: Mapping[str, Column]) -> Iterator[
     for spec in inputs:
         if isinstance(spec, Category):
             codes, names = columns[spec.name]
-            if unknown := [code for code, name in enumerate(names) if name not in spec.places]:
+            unknown = [at for at, name in enumerate(names) if name not in spec.places and name not in spec.null_words]
+            if unknown:
                 yield spec.name, int(np.isin(codes, unknown).sum())

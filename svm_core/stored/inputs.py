@@ -17,6 +17,11 @@ from .moments import read_moment
 
 NULL_REFUSED = "has a missing value, and preprocess.missing is 'error'"
 EXACT_IN_FLOAT = 2**53  # from here on, several whole numbers round to one float
+# The text that `pandas.read_csv` turns into null.
+NULL_WORDS = frozenset(
+    {"", "None", "NULL", "null", "NA", "N/A", "n/a", "<NA>", "#NA", "#N/A", "#N/A N/A", "NaN", "nan", "-NaN", "-nan"}
+    | {"1.#IND", "-1.#IND", "1.#QNAN", "-1.#QNAN"}
+)
 
 
 @dataclass(frozen=True)
@@ -84,7 +89,8 @@ class Number(Input):
 class Category(Input):
     """An indicator for each of `categories`, then one for all other values if `other`, then one for null if `null`.
 
-    A value with no indicator is all zeros.
+    A value with no indicator is all zeros. A null with no indicator is `fill`: zeros too, or the indicator of the
+    category, such as "None", that stands in for it.
     """
 
     categories: tuple[str, ...] = ()
@@ -92,7 +98,10 @@ class Category(Input):
     null: bool = False
 
     kind = noun = "category"
-    example = ""
+
+    @property
+    def example(self) -> str:
+        return self.categories[0] if self.categories else ""
 
     @property
     def width(self) -> int:
@@ -113,20 +122,37 @@ class Category(Input):
         return {name: at for at, name in enumerate(self.categories)}
 
     def feature_name(self, at: int) -> str:
-        return f"{self.name} = {[*self.categories, *['(other)'] * self.other, '(null)'][at]}"
+        names = [*self.categories, "(other)", "(null)"] if self.other else [*self.categories, "(null)"]
+        return f"{self.name} = {names[at]}"
 
     def encode(self, column: Categories, fill: Array | None) -> Matrix:
-        if fill is None and (column.codes < 0).any():
+        if fill is None and self.is_null(column).any():
             raise ColumnError(self.name, NULL_REFUSED)
-        known, width = self.places, self.width
+        known, width, null = self.places, self.width, self.null_place(fill)
         unknown = len(known) if self.other else -1
-        table = [known.get(name, unknown) for name in column.names] + [width - 1 if self.null else -1]
+        table = [null if name in self.null_words else known.get(name, unknown) for name in column.names] + [null]
         if len(column.codes) != 1:
             return (np.array(table)[column.codes][:, None] == np.arange(width)).astype(np.float32)
         row = np.zeros((1, width), np.float32)
         if (at := table[column.codes[0]]) >= 0:
             row[0, at] = 1
         return row
+
+    @cached_property
+    def null_words(self) -> frozenset[str]:
+        """The text that counts as null unless it is a category: "", and if training saw nulls also "NA" and the like,
+        which is what those nulls may have been before a reader of CSV saw them."""
+        return (NULL_WORDS if self.null else frozenset([""])).difference(self.categories)
+
+    def is_null(self, column: Categories) -> Array:
+        """For each row, whether it is null or one of `null_words`."""
+        return np.array([*(name in self.null_words for name in column.names), True])[column.codes]
+
+    def null_place(self, fill: Array | None) -> int:
+        """The indicator that a null sets, or -1 for none."""
+        if self.null:
+            return self.width - 1
+        return int(fill.argmax()) if fill is not None and fill.any() else -1
 
     def spelling(self, value: Any) -> str:
         """Readers of text turn the category "01" into 1, and "True" into a boolean: find it again."""

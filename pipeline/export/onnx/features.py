@@ -1,6 +1,5 @@
 """From raw columns to prepared rows, as `Preprocessor.transform`."""
 
-import logging
 from collections.abc import Mapping
 
 import numpy as np
@@ -9,8 +8,6 @@ from pipeline.export.onnx.calendar import calendar_features
 from pipeline.export.onnx.graph import DOUBLE, Graph, Value
 from svm_core.stored.inputs import NULL_REFUSED, Calendar, Category, Input
 from svm_core.stored.preprocessor import Preprocessor
-
-log = logging.getLogger(__name__)
 
 
 def features(g: Graph, steps: Preprocessor, columns: Mapping[str, Value]) -> Value:
@@ -26,22 +23,37 @@ def features(g: Graph, steps: Preprocessor, columns: Mapping[str, Value]) -> Val
     return g("Mul", shifted, steps.scaling.factor.astype(np.float64))
 
 
+def null_text(spec: Category) -> str:
+    """The text that a caller gives for null. It is "", but for a model of an earlier release that tells them apart."""
+    if not (spec.null and "" in spec.categories):
+        return ""
+    text = "<null>"
+    while text in spec.categories:
+        text = f"<{text}>"
+    return text
+
+
 def _encoded(g: Graph, spec: Input, column: Value, refuse_nulls: bool) -> Value:
+    """Unscaled features, with NaN for a null that is to be filled or refused."""
     if isinstance(spec, Category):
         return _indicators(g, spec, column, refuse_nulls)
-    return calendar_features(g, column, spec.zone) if isinstance(spec, Calendar) else column
+    if isinstance(spec, Calendar):
+        return calendar_features(g, column, spec.zone)
+    return column
 
 
 def _indicators(g: Graph, spec: Category, column: Value, refuse_nulls: bool) -> Value:
-    """The empty string is null, unless training saw it as a category and saw no null."""
-    blank_is_known = "" in spec.categories and not spec.null
-    if "" in spec.categories:
-        meaning = "that category" if blank_is_known else "null"
-        log.warning('ONNX cannot tell null from the category "" of column %r: "" stands for %s', spec.name, meaning)
+    """As `Category.encode`."""
+    null_words = sorted((spec.null_words | {null_text(spec)}).difference(spec.categories))
     known = g("Equal", column, np.array(spec.categories, object))
-    null = g("Equal", column, np.array([""], object))
-    if "" in spec.categories and spec.null:
-        known = g("And", known, g("Not", null))
-    other = [g("Not", g("Or", g.any(known), null))] if spec.other else []
-    indicators = g("Cast", g("Concat", known, *other, *[null] * spec.null, axis=1), to=DOUBLE)
-    return g("Where", null, np.nan, indicators) if refuse_nulls and not blank_is_known else indicators
+    other = [g("Not", g.any(known))] if spec.other else []
+    indicators = g("Cast", g("Concat", known, *other, axis=1), to=DOUBLE)
+    if not null_words:
+        return indicators
+    if spec.null:
+        indicators = g("Pad", indicators, [0, 0, 0, 1])
+    null_row = np.full(spec.width, np.nan)
+    if spec.null and not refuse_nulls:
+        null_row = np.zeros(spec.width)
+        null_row[-1] = 1
+    return g("Where", g.any(g("Equal", column, np.array(null_words, object))), null_row, indicators)

@@ -6,7 +6,7 @@ import numpy as np
 from onnx import TensorProto, ValueInfoProto, helper
 
 from pipeline import __version__
-from pipeline.export.onnx.features import features
+from pipeline.export.onnx.features import features, null_text
 from pipeline.export.onnx.graph import DOUBLE, INT64, Graph, Value
 from pipeline.export.onnx.scoring import scored
 from svm_core.stored.class_model import ClassModel
@@ -50,7 +50,8 @@ def to_onnx(model: Model) -> bytes:
 
 def _input(spec: Input, name: str) -> ValueInfoProto:
     if isinstance(spec, Category):
-        return helper.make_tensor_value_info(name, TensorProto.STRING, ["rows", 1], 'A category; "" is null.')
+        meaning = f'A category; "{null_text(spec)}" is null.'
+        return helper.make_tensor_value_info(name, TensorProto.STRING, ["rows", 1], meaning)
     meaning = "Seconds since 1970" if isinstance(spec, Calendar) else f"A {spec.noun}"
     width = spec.size if isinstance(spec, Vector) else 1
     return helper.make_tensor_value_info(name, DOUBLE, ["rows", width], f"{meaning}; NaN is null.")

@@ -13,6 +13,7 @@ import pytest
 from pipeline.config.schema import Config
 from pipeline.errors import ConfigError
 from pipeline.export.onnx import graph, products, scoring
+from pipeline.export.onnx.features import null_text
 from pipeline.jobs.export import export
 from svm_core.stored.inputs import Calendar, Category, Number
 from svm_core.stored.kernel import KERNELS, Kernel
@@ -38,7 +39,7 @@ from tests.samples import messy, write
 def feed(spec, frame):
     column = frame[spec.name]
     if isinstance(spec, Category):
-        return column.astype(object).where(column.notna(), "").to_numpy(object)[:, None]
+        return column.astype(object).where(column.notna(), null_text(spec)).to_numpy(object)[:, None]
     if isinstance(spec, Calendar):
         return (column - pd.Timestamp(0, unit="s", tz=column.dt.tz)).dt.total_seconds().to_numpy()[:, None]
     return raw_numbers(spec, frame)
@@ -152,11 +153,16 @@ def test_names_and_classes_stay_text(repeats, tmp_path):
     assert found == ["input_input_score", *names[1:4], "input_probability_01", "_3"]
 
 
-@pytest.mark.parametrize(("null", "blank"), [(False, ""), (True, None)])
-def test_an_empty_category_is_null_only_if_training_saw_nulls(null, blank, repeats, caplog):
-    model = made_up(inputs=(*MIXED[:4], Category("colour", ("", "blue"), other=True, null=null)))
-    repeats(model, rows(3).assign(colour=[blank, "blue", "unseen"]))
-    assert "cannot tell null from the category" in caplog.text
+@pytest.mark.parametrize("other", [False, True])
+@pytest.mark.parametrize("null", [False, True])
+@pytest.mark.parametrize("categories", [("blue", "red"), ("", "blue"), ("None", "blue")])
+def test_empty_strings_and_words_for_null(categories, null, other, repeats):
+    model = made_up(inputs=(*MIXED[:4], Category("colour", categories, other, null)))
+    frame = rows(5).assign(colour=["", "None", "NA", "blue", "unseen"])
+    repeats(model, frame)
+    if not null and categories[0] != "blue":
+        model = with_steps(model, fill=model.preprocessor.fill + np.eye(model.preprocessor.width)[6])
+    repeats(model, pd.concat([frame, rows(1).assign(colour=None)]))
 
 
 @pytest.mark.parametrize(
@@ -164,6 +170,7 @@ def test_an_empty_category_is_null_only_if_training_saw_nulls(null, blank, repea
     [
         ({"a": np.nan}, "has a missing value"),
         ({"colour": None}, "has a missing value"),
+        ({"shape": ""}, "has a missing value"),
         ({"constant": np.inf}, "has an infinite value"),
         ({"b": 1e200}, "far outside the range"),
     ],
@@ -171,6 +178,8 @@ def test_an_empty_category_is_null_only_if_training_saw_nulls(null, blank, repea
 def test_rows_that_predict_refuses_fail_the_run(change, reason, repeats, tmp_path):
     model, frame = with_steps(made_up(kernel="poly"), fill=None), rows(nulls=False)
     repeats(model, frame)
+    with pytest.raises((ValueError, OverflowError)):
+        model.predict(frame.assign(**change))
     with pytest.raises(Exception, match=reason):
         answers(tmp_path / "m.onnx", model, frame.assign(**change))
 

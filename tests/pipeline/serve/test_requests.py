@@ -1,6 +1,7 @@
 """From a request's bytes to its answer, for every form and every kind of model."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -163,3 +164,8 @@ def test_a_growable_vector_ignores_indices_that_training_never_saw():
     assert predictions(body, served=adder(Vector("v", 2, growable=True))) == [20]
     with pytest.raises(Refusal, match="outside its vector's size"):
         answer(body, served=adder(Vector("v", 2)))
+
+
+def test_the_trial_row_has_no_null():
+    steps = replace(SMALL.model.preprocessor, fill=None)
+    Served(replace(SMALL.model, preprocessor=steps), "1").tried()
