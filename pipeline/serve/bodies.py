@@ -1,18 +1,17 @@
 """A request's body, of any content type, as the model's columns."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-import pyarrow as pa
-import pyarrow.parquet as pq
+import numpy as np
 
-from pipeline.errors import brief
 from pipeline.serve.csv_body import read_csv
 from pipeline.serve.json_body import read_json
-from pipeline.serve.refusals import Refusal, require_few_cells
-from svm_core.stored.columns import Column, places_of
+from pipeline.serve.parquet_body import read_parquet
+from pipeline.serve.refusals import Refusal, too_large
+from svm_core.stored.columns import Column
 from svm_core.stored.frames import columns_of, columns_of_lists
-from svm_core.stored.inputs import Input
+from svm_core.stored.inputs import Input, Vector
 
 JSON, CSV, PARQUET = "application/json", "text/csv", "application/vnd.apache.parquet"
 
@@ -27,27 +26,23 @@ def media_type(content_type: str) -> str:
 
 
 def read_body(body: bytes, kind: str, inputs: Sequence[Input], most_bytes: int) -> tuple[dict[str, Column], bool]:
-    """The columns, and whether the answer is a bare list."""
+    """Returns the model's columns, and whether the answer is a bare list."""
+    names = [spec.name for spec in inputs]
+    vectors = [(at, spec) for at, spec in enumerate(inputs) if isinstance(spec, Vector)]
     if kind == PARQUET:
-        return columns_of(_read_parquet(body, inputs, most_bytes), inputs), False
-    if kind == CSV:
-        return columns_of_lists(read_csv(body, inputs), inputs), False
+        frame = read_parquet(body, names, most_bytes)
+        _require_few_null_vectors([(frame.iloc[:, at], spec) for at, spec in vectors], most_bytes)
+        return columns_of(frame, inputs), False
     try:
-        lists, bare = read_json(body, [spec.name for spec in inputs], most_bytes)
+        lists, bare = (read_csv(body, inputs), False) if kind == CSV else read_json(body, names, most_bytes)
+        _require_few_null_vectors([(lists[at], spec) for at, spec in vectors], most_bytes)
         return columns_of_lists(lists, inputs), bare
     except RecursionError:
         raise Refusal("the request's JSON is nested too deeply") from None
 
 
-def _read_parquet(body: bytes, inputs: Sequence[Input], most_bytes: int) -> Any:
-    try:
-        file = pq.ParquetFile(pa.BufferReader(body))
-        given = file.schema_arrow.names
-    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
-        raise Refusal(f"the request is not a Parquet file: {brief(error)}") from None
-    names = [given[at] for at in places_of([spec.name for spec in inputs], given)]
-    require_few_cells(file.metadata.num_rows, len(names), most_bytes)
-    try:
-        return file.read(names).to_pandas(ignore_metadata=True, integer_object_nulls=True)
-    except (pa.ArrowException, OSError, ValueError) as error:
-        raise Refusal(f"the request's Parquet file cannot be read: {brief(error)}") from None
+def _require_few_null_vectors(columns: list[tuple[Iterable[Any], Vector]], most_bytes: int) -> None:
+    """A null takes a few bytes in a request, and becomes a whole vector of values."""
+    values = sum(spec.size for rows, spec in columns for row in rows if not isinstance(row, list | dict | np.ndarray))
+    if values > most_bytes:
+        raise too_large(f"a table whose null vectors have {values} values, at one byte a value,", most_bytes)

@@ -2,18 +2,23 @@
 
 import json
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
+
+import numpy as np
 
 from pipeline.errors import DataError, brief
 from pipeline.serve.bodies import JSON, PARQUET, read_body
 from pipeline.serve.refusals import Refusal
-from svm_core.stored.columns import Column, ColumnError
+from svm_core.stored.columns import Categories, Column, ColumnError
+from svm_core.stored.inputs import Vector
 from svm_core.stored.machines import KernelMachine
 from svm_core.stored.matrices import Array
 from svm_core.stored.model import Model
 
 # Within both, an answer takes some milliseconds at most.
 QUICK_BYTES, QUICK_MULTIPLY_ADDS = 32 << 10, 5e7
+MOST_FEATURES_AT_ONCE = 1 << 22
 
 
 class Answer(NamedTuple):
@@ -31,7 +36,7 @@ class Served:
         model = self.model
         try:
             columns, bare = read_body(body, kind, model.preprocessor.inputs, most_bytes)
-            outputs = model.outputs(model.score(model.preprocessor.transform(columns), threads))
+            outputs = self._outputs(columns, threads)
         except (ColumnError, OverflowError) as error:
             raise Refusal(brief(error), code="INVALID_PARAMETER_VALUE") from None
         rows = zip(*(values.tolist() for values in outputs.values()), strict=True)
@@ -39,6 +44,27 @@ class Served:
         return Answer(
             json.dumps(records if bare else {"predictions": records}).encode(), columns, outputs["prediction"]
         )
+
+    def _outputs(self, columns: dict[str, Column], threads: int) -> dict[str, Array]:
+        """Scores a block of rows at a time, because one short cell can become a hundred indicators or more."""
+        model, steps = self.model, self.model.preprocessor
+
+        def outputs_of(block: dict[str, Column]) -> dict[str, Array]:
+            return model.outputs(model.score(steps.transform(block), threads))
+
+        first = columns[steps.inputs[0].name]
+        rows = len(first.codes) if isinstance(first, Categories) else first.shape[0]
+        height = self._block_rows
+        if rows <= height:
+            return outputs_of(columns)
+        parts = [outputs_of(_rows_of(columns, slice(top, top + height))) for top in range(0, rows, height)]
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+    @cached_property
+    def _block_rows(self) -> int:
+        steps = self.model.preprocessor
+        dense = [spec.width for spec in steps.inputs if not (steps.sparse and isinstance(spec, Vector))]
+        return max(1, MOST_FEATURES_AT_ONCE // max(1, sum(dense)))
 
     def is_quick(self, body: bytes, kind: str) -> bool:
         """Whether handing the request to a thread would cost about as much as answering it."""
@@ -57,3 +83,10 @@ class Served:
                 f"version {self.version} of the model is damaged: it fails on a trial row ({brief(error)})"
             ) from None
         return self
+
+
+def _rows_of(columns: dict[str, Column], rows: slice) -> dict[str, Column]:
+    return {
+        name: Categories(column.codes[rows], column.names) if isinstance(column, Categories) else column[rows]
+        for name, column in columns.items()
+    }
