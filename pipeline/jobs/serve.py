@@ -50,7 +50,7 @@ def serve(
     del settings  # or the first model would stay in memory beside its successors
     with (
         _listen(host, port) as listener,
-        follower.following(reload, server.switch) if follower and reload else nullcontext(),
+        follower.following(reload, server) if follower and reload else nullcontext(),
     ):
         log.info("serving %s at http://%s:%d/invocations", model_uri, host, listener.getsockname()[1])
         server.run(listener)

@@ -47,6 +47,10 @@ class App:
         self._metrics.switched(self._served, served)
         self._served = served
 
+    def hold_back(self, version: str | None) -> None:
+        """Reports the version that the alias names and that cannot take over, or that there is none."""
+        self._metrics.held_back(version)
+
     def run(self, listener: socket.socket) -> None:
         config = uvicorn.Config(
             self, log_config=None, access_log=False, lifespan="off", ws="none", timeout_graceful_shutdown=GRACE_SECONDS

@@ -1,47 +1,68 @@
 """The version that a registry's URI stands for, and following it as it moves."""
 
 import logging
+import math
 import re
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
 from pipeline.errors import ConfigError, DataError, brief
+from pipeline.serve.compatibility import breaking_changes
 from pipeline.serve.served import Served
 from pipeline.track.registry import downloaded
 from pipeline.track.store import Store, unless_missing
 from svm_core.stored.model import Model
 
 DAMAGED_SECONDS = 60  # before a damaged version is downloaded again
+MOST_NAMED = 20
 log = logging.getLogger(__name__)
 
 
+class Server(Protocol):
+    def switch(self, served: Served) -> None: ...
+
+    def hold_back(self, version: str | None) -> None: ...
+
+
+class Registered(NamedTuple):
+    version: str
+    source: str  # because a model that is deleted and made anew counts from 1 again
+
+
 class Follower:
-    """`selector` is what follows the name in the URI: `@ALIAS`, `/VERSION`, `/latest` or `/STAGE`."""
+    """Keeps a server on the version that a URI stands for, as long as that version can answer the server's callers.
+
+    `selector` is what follows the name in the URI: `@ALIAS`, `/VERSION`, `/latest` or `/STAGE`.
+    """
 
     def __init__(self, store: Store, name: str, selector: str, read: Callable[[Path, str], Model]) -> None:
         self._store, self._name, self._selector, self._read = store, name, selector, read
         self._uri = f"models:/{name}{selector}"
         self._current = self._look()
-        self.served = self._load(self._current[0])
-        self._damaged: tuple[tuple[str, str], float] | None = None  # and until when it is left alone
+        self.served = self._load(self._current.version)
+        self._held_back: Registered | None = None
+        self._next_try = 0.0  # of the version that is held back
 
     @contextmanager
-    def following(self, seconds: float, switch: Callable[[Served], None]) -> Iterator[None]:
+    def following(self, seconds: float, server: Server) -> Iterator[None]:
+        """Looks at the registry every so many seconds, in a thread, while the block runs."""
         stop = threading.Event()
 
         def follow() -> None:
-            complaint = ""
+            last_complaint = ""
             while not stop.wait(min(seconds, threading.TIMEOUT_MAX)):
+                complaint = ""
                 try:
-                    self._catch_up(switch)
-                    complaint = ""
+                    self._catch_up(server)
                 except Exception as error:  # whatever it is, the version in service is still good
-                    if complaint != (complaint := re.sub(r"0x\w+", "", brief(error))):
+                    complaint = re.sub(r"0x\w+", "", brief(error))  # an address would make each one look new
+                    if complaint != last_complaint:
                         log.warning("still serving version %s: %s", self.served.version, brief(error))
+                last_complaint = complaint
 
         threading.Thread(target=follow, name="reload", daemon=True).start()
         try:
@@ -49,34 +70,47 @@ class Follower:
         finally:
             stop.set()
 
-    def _catch_up(self, switch: Callable[[Served], None]) -> None:
+    def _catch_up(self, server: Server) -> None:
         found = self._look()
-        if found == self._current or (
-            self._damaged and self._damaged[0] == found and time.monotonic() < self._damaged[1]
-        ):
+        if found == self._held_back and time.monotonic() < self._next_try:
             return
-        try:
-            served = self._load(found[0])
-        except DataError:
-            self._damaged = found, time.monotonic() + DAMAGED_SECONDS
-            raise
-        old, new = ({spec.name for spec in each.model.preprocessor.inputs} for each in (self.served, served))
-        if new - old:
-            log.warning("version %s needs columns that the last did not: %s", served.version, sorted(new - old)[:20])
-        switch(served)
-        self._current, self.served = found, served
-        log.info("now serving version %s of %s", served.version, self._name)
+        if found != self._current:
+            try:
+                served = self._load(found.version)
+            except (DataError, ConfigError):
+                self._hold_back(server, found, DAMAGED_SECONDS)
+                raise
+            if changes := breaking_changes(self.served.model.preprocessor, served.model.preprocessor):
+                self._hold_back(server, found, math.inf)
+                log.warning(
+                    "still serving version %s, because version %s would break its callers: %s. "
+                    "Once they send what it needs, restart the server",
+                    self.served.version,
+                    found.version,
+                    "; ".join(changes[:MOST_NAMED]),
+                )
+                return
+            server.switch(served)
+            self._current, self.served = found, served
+            log.info("now serving version %s of %s", served.version, self._name)
+        if self._held_back:
+            self._held_back = None
+            server.hold_back(None)
+
+    def _hold_back(self, server: Server, found: Registered, seconds: float) -> None:
+        self._held_back, self._next_try = found, time.monotonic() + seconds
+        server.hold_back(found.version)
 
     def _load(self, version: str) -> Served:
         """By its number, because the alias may move again meanwhile."""
         with downloaded(self._store, uri := f"models:/{self._name}/{version}") as folder:
             return Served(self._read(folder, uri), version).tried()
 
-    def _look(self) -> tuple[str, str]:
-        """The number, and the source: a model that is deleted and made anew counts from 1 again."""
+    def _look(self) -> Registered:
+        """The version that the URI stands for now."""
         if (found := self._store.once(lambda: unless_missing(self._version))) is None:
             raise ConfigError(f"there is no model {self._uri} in {self._store.registry_uri}")
-        return str(int(found.version)), str(found.source)
+        return Registered(str(int(found.version)), str(found.source))
 
     def _version(self) -> Any | None:
         client, word = self._store.client, self._selector[1:]

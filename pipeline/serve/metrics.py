@@ -37,6 +37,14 @@ class Metrics:
         self._workers = Gauge(
             "svm_model_workers", "Workers that serve a version", ["version"], registry=own, multiprocess_mode="livesum"
         )
+        self._held_back = Gauge(
+            "svm_model_held_back",
+            "1 while the alias names this version and it cannot take over",
+            ["version"],
+            registry=own,
+            multiprocess_mode="livemax",
+        )
+        self._held_version: str | None = None
 
     def text(self) -> bytes:
         return generate_latest(self._reported)
@@ -45,6 +53,13 @@ class Metrics:
         if old:
             self._workers.labels(old.version).set(0)
         self._workers.labels(new.version).set(1)
+
+    def held_back(self, version: str | None) -> None:
+        if self._held_version not in (None, version):
+            self._held_back.labels(self._held_version).set(0)
+        if version:
+            self._held_back.labels(version).set(1)
+        self._held_version = version
 
     def answered(self, status: int, seconds: float) -> None:
         self._requests.labels(status).inc()

@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 class Workers:
     def __init__(self, served: Served, most_bytes: int, threads: int, count: int) -> None:
         self._served, self._settings, self._count = served, (most_bytes, threads), count
+        self._held_back: str | None = None
         self._pipes: dict[Any, Connection] = {}  # by process
         self._lock = threading.Lock()
 
@@ -29,7 +30,13 @@ class Workers:
         with self._lock:
             self._served = served
             for pipe in self._pipes.values():
-                self._hand_over(pipe)
+                _send(pipe, served)
+
+    def hold_back(self, version: str | None) -> None:
+        with self._lock:
+            self._held_back = version
+            for pipe in self._pipes.values():
+                _send(pipe, version)
 
     def run(self, listener: socket.socket) -> None:
         with tempfile.TemporaryDirectory(prefix="svm-metrics-") as folder:
@@ -56,12 +63,9 @@ class Workers:
                 self._pipes[process] = ours
                 pipes.append(ours)
             for pipe in pipes:
-                self._hand_over(pipe)
+                _send(pipe, self._served)
+                _send(pipe, self._held_back)
         return pipes
-
-    def _hand_over(self, pipe: Connection) -> None:
-        with suppress(OSError):  # it has died, and its successor will get the model
-            pipe.send(self._served)
 
     def _replace_the_dead(self, listener: socket.socket, folder: str) -> None:
         from prometheus_client.multiprocess import mark_process_dead
@@ -85,6 +89,12 @@ class Workers:
             process.kill()
 
 
+def _send(pipe: Connection, news: Served | str | None) -> None:
+    """Tells a worker of a model to serve, or of the version that is held back."""
+    with suppress(OSError):  # it has died, and its successor will be told
+        pipe.send(news)
+
+
 def _work(pipe: Connection, listener: socket.socket, most_bytes: int, threads: int, folder: str) -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     logging.basicConfig(format="%(asctime)s worker %(process)d: %(message)s", datefmt="%H:%M:%S")
@@ -98,7 +108,11 @@ def _work(pipe: Connection, listener: socket.socket, most_bytes: int, threads: i
         try:
             with suppress(EOFError, OSError):
                 while True:
-                    app.switch(pipe.recv().tried())
+                    news = pipe.recv()
+                    if isinstance(news, Served):
+                        app.switch(news.tried())
+                    else:
+                        app.hold_back(news)
         finally:  # the parent is gone, or this worker would be left behind on an old version
             os.kill(os.getpid(), signal.SIGTERM)
 

@@ -154,6 +154,7 @@ def test_a_champion_changes_under_load_and_a_damaged_one_is_kept_out(
             all_get("2")
             tracking.set_registered_model_alias(name, "champion", "3")
             server.wait_for_log("is damaged")
+            wait_until(lambda: metrics(port).get(("svm_model_held_back", "3")) == 1, server)
             all_get("2")
             tracking.delete_registered_model_alias(name, "champion")
             server.wait_for_log("there is no model")
@@ -168,6 +169,30 @@ def test_a_champion_changes_under_load_and_a_damaged_one_is_kept_out(
     children = server.family()[1:]
     server.popen.kill()
     wait_until(lambda: not any(map(alive, children)))
+
+
+@pytest.mark.parametrize("workers", [1, pytest.param(2, marks=pytest.mark.slow)])
+def test_a_version_that_needs_a_new_column_is_held_back(train, tracking, processes, name, tmp_path, workers):
+    data = write(frame_of(*noisy(300, 6)), tmp_path / "a.parquet")
+    for settings in (["data.exclude=x5"], [], ["data.features=x0,x1"]):
+        train(data, "model.type=lda", *settings)
+    tracking.set_registered_model_alias(name, "champion", "1")
+    server, port = start(processes, f"models:/{name}@champion", "--reload", 0.1, "--workers", workers)
+
+    def answered_by():
+        with connect(port) as connection:
+            status, version, _ = exchange(connection, json.dumps(ROW))
+        assert status == 200
+        return version
+
+    tracking.set_registered_model_alias(name, "champion", "2")
+    server.wait_for_log("still serving version 1, because version 2 would break its callers: it needs the new column")
+    wait_until(lambda: metrics(port).get(("svm_model_held_back", "2")) == 1, server)
+    assert answered_by() == "1"
+    tracking.set_registered_model_alias(name, "champion", "3")
+    wait_until(lambda: metrics(port)["svm_model_held_back", "2"] == 0, server)
+    assert answered_by() == "3"
+    assert server.log.count("still serving") == 1
 
 
 @pytest.mark.slow
