@@ -16,7 +16,7 @@ from pipeline.serve.served import Served
 from pipeline.serve.workers import Workers
 from svm_core.threads import usable_cores
 
-_REGISTERED = re.compile(r"models:/([^/]+)(/[^/]+|@[^/@]+)/?")
+_REGISTERED = re.compile(r"models:/(?P<name>[^/]+)(?P<selector>/[^/]+|@[^/@]+)/?")
 log = logging.getLogger(__name__)
 
 
@@ -32,32 +32,28 @@ def serve(
     for flag, value in (("--reload", reload), ("--workers", workers), ("--max-request-mb", max_request_mb)):
         if value is not None and not 0 < value < math.inf:
             raise ConfigError(f"{flag} must be a positive number, not {value}")
-    registered, follower = _REGISTERED.fullmatch(model_uri), None
-    if reload and (not registered or re.fullmatch(r"/\d+", registered[2])):
+    registered = _REGISTERED.fullmatch(model_uri)
+    if reload and (not registered or re.fullmatch(r"/\d+", registered["selector"])):
         raise ConfigError(f"--reload follows an alias, such as models:/NAME@champion, and {model_uri} has none")
+    follower = None
     if registered:
         from pipeline.serve.following import Follower
         from pipeline.track.store import Store
 
-        follower = Follower(Store(config.mlflow), registered[1], registered[2], read_model)
+        follower = Follower(Store(config.mlflow), registered["name"], registered["selector"], read_model)
 
-    settings = (
-        follower.served if follower else _unregistered(model_uri, config),
-        int(max_request_mb * 2**20),
-        max(1, usable_cores() // workers),
-    )
-    server = App(*settings) if workers == 1 else Workers(*settings, workers)
-    del settings  # or the first model would stay in memory beside its successors
-    with (
-        _listen(host, port) as listener,
-        follower.following(reload, server) if follower and reload else nullcontext(),
-    ):
+    served = follower.served if follower else _unregistered(model_uri, config)
+    most_bytes, threads = int(max_request_mb * 2**20), max(1, usable_cores() // workers)
+    server = App(served, most_bytes, threads) if workers == 1 else Workers(served, most_bytes, threads, workers)
+    del served  # or the first model would stay in memory beside its successors
+    following = follower.following(reload, server) if follower and reload else nullcontext()
+    with _listen(host, port) as listener, following:
         log.info("serving %s at http://%s:%d/invocations", model_uri, host, listener.getsockname()[1])
         server.run(listener)
 
 
 def _unregistered(uri: str, config: Config) -> Served:
-    """It has no number, so a digest of its files stands for its version."""
+    """Loads a model that is not in a registry. It has no number, so a digest of its files is its version."""
     with model_folder(uri, config.mlflow) as folder:
         return Served(read_model(folder, uri), _digest(folder)).tried()
 

@@ -43,7 +43,7 @@ class App:
         )
 
     def switch(self, served: Served) -> None:
-        """From any thread. Open requests finish on the version that they began with."""
+        """Changes the model, from any thread. Open requests finish on the version that they began with."""
         self._metrics.switched(self._served, served)
         self._served = served
 

@@ -34,7 +34,10 @@ def read_body(body: bytes, kind: str, inputs: Sequence[Input], most_bytes: int) 
         _require_few_null_vectors([(frame.iloc[:, at], spec) for at, spec in vectors], most_bytes)
         return columns_of(frame, inputs), False
     try:
-        lists, bare = (read_csv(body, inputs), False) if kind == CSV else read_json(body, names, most_bytes)
+        if kind == CSV:
+            lists, bare = read_csv(body, inputs), False
+        else:
+            lists, bare = read_json(body, names, most_bytes)
         _require_few_null_vectors([(lists[at], spec) for at, spec in vectors], most_bytes)
         return columns_of_lists(lists, inputs), bare
     except RecursionError:
@@ -42,7 +45,7 @@ def read_body(body: bytes, kind: str, inputs: Sequence[Input], most_bytes: int) 
 
 
 def _require_few_null_vectors(columns: list[tuple[Iterable[Any], Vector]], most_bytes: int) -> None:
-    """A null takes a few bytes in a request, and becomes a whole vector of values."""
+    """Refuses too many null vectors. Each takes a few bytes in a request, and becomes a whole row of values."""
     values = sum(spec.size for rows, spec in columns for row in rows if not isinstance(row, list | dict | np.ndarray))
     if values > most_bytes:
         raise too_large(f"a table whose null vectors have {values} values, at one byte a value,", most_bytes)

@@ -22,19 +22,25 @@ def read_csv(body: bytes, inputs: Sequence[Input]) -> Lists:
     csv.field_size_limit(1 << 30)
     try:
         lines = csv.reader(io.StringIO(body.decode("utf-8-sig"), newline=""), strict=True)
-        if (header := next(filter(None, lines), None)) is None:
+        header = next((line for line in lines if line), None)
+        if header is None:
             raise Refusal("the request is not a CSV table: it is empty")
+        # A blank line is skipped, but in a table of one column it is an empty cell.
         rows = [row or [""] for row in lines if row or len(header) == 1]
     except (UnicodeDecodeError, csv.Error) as error:
         raise Refusal(f"the request is not a CSV table in UTF-8: {brief(error)}") from None
-    return [
-        [_category(spec.places, text) for text in texts] if isinstance(spec, Category) else list(map(_number, texts))
-        for spec, texts in zip(inputs, from_rows(header, rows, [spec.name for spec in inputs]), strict=True)
-    ]
+    columns = from_rows(header, rows, [spec.name for spec in inputs])
+    return [_values(spec, texts) for spec, texts in zip(inputs, columns, strict=True)]
+
+
+def _values(spec: Input, texts: Sequence[str]) -> list[Any]:
+    if isinstance(spec, Category):
+        return [_category(spec.places, text) for text in texts]
+    return [_number(text) for text in texts]
 
 
 def _category(known: Container[str], text: str) -> Any:
-    """Text that is no category may be a null as R writes it, or a category written as a number or a boolean."""
+    """Reads a category's cell. Unknown text may be a null as R writes it, or a category as a number or a boolean."""
     if text and text in known:
         return text
     if text in NULL_WORDS:  # fewer than among numbers, since "?" or "missing" may be a rare category
@@ -46,5 +52,5 @@ def _category(known: Container[str], text: str) -> Any:
 
 
 def _number(text: str) -> Any:
-    """Other text is left for the model, which parses it or names its column."""
+    """Reads the words for null, true and false. Other text is left for the model to parse or refuse."""
     return _NUMBER_WORDS.get(text.strip().lower(), text)

@@ -102,13 +102,15 @@ class Follower:
         server.hold_back(found.version)
 
     def _load(self, version: str) -> Served:
-        """By its number, because the alias may move again meanwhile."""
-        with downloaded(self._store, uri := f"models:/{self._name}/{version}") as folder:
+        """Downloads and tries a version: by its number, because the alias may move again meanwhile."""
+        uri = f"models:/{self._name}/{version}"
+        with downloaded(self._store, uri) as folder:
             return Served(self._read(folder, uri), version).tried()
 
     def _look(self) -> Registered:
         """The version that the URI stands for now."""
-        if (found := self._store.once(lambda: unless_missing(self._version))) is None:
+        found = self._store.once(lambda: unless_missing(self._version))
+        if found is None:
             raise ConfigError(f"there is no model {self._uri} in {self._store.registry_uri}")
         return Registered(str(int(found.version)), str(found.source))
 

@@ -24,14 +24,15 @@ def read_json(body: bytes, wanted: Sequence[str], most_bytes: int) -> tuple[List
     if not isinstance(request, dict):
         raise Refusal(_ONE_FORM)
     forms = [form for form in FORMS if form in request]
-    if not forms and not request.keys().isdisjoint(spellings(wanted, request)):
+    if not forms and any(name in request for name in spellings(wanted, request)):
         return _tensors(request, wanted, most_bytes), True
     if len(forms) != 1:
         raise Refusal(f"{_ONE_FORM}; it has {[key[:50] for key in list(request)[:10]]}")
-    data = request[forms[0]]
-    if forms == ["dataframe_split"]:
+    form = forms[0]
+    data = request[form]
+    if form == "dataframe_split":
         return _split(data, wanted, most_bytes), False
-    if forms == ["dataframe_records"]:
+    if form == "dataframe_records":
         if not isinstance(data, list):
             raise Refusal("dataframe_records must be a list of records")
         return from_records(data, wanted, most_bytes), False
@@ -44,7 +45,7 @@ def _split(table: Any, wanted: Sequence[str], most_bytes: int) -> Lists:
     header, rows = table.get("columns") or [], table["data"]
     if isinstance(rows, dict) or (isinstance(rows, list) and rows and isinstance(rows[0], dict)):
         return _tensors(rows, wanted, most_bytes)
-    if not header or not isinstance(header, list) or not {list, dict}.isdisjoint(map(type, header)):
+    if not header or not isinstance(header, list) or any(isinstance(name, list | dict) for name in header):
         raise Refusal("dataframe_split needs columns, a list of names")
     if not isinstance(rows, list):
         raise Refusal("the data of dataframe_split must be a list of rows")

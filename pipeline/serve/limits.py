@@ -13,7 +13,7 @@ LINGER_SECONDS = 10
 
 
 async def body_within(request: Request, most_bytes: int) -> bytes:
-    """A declared length is refused before any of the body is read; a chunked body, once it passes the limit."""
+    """Reads the body. One over the limit is refused: at once if its length is declared, else as it passes it."""
     if int(request.headers.get("content-length", 0)) > most_bytes:
         raise too_large("the request", most_bytes)
     pieces, size = [], 0
@@ -24,14 +24,18 @@ async def body_within(request: Request, most_bytes: int) -> bytes:
             raise ClientDisconnect
         pieces.append(message.get("body", b""))
         request.state.unread = message.get("more_body", False)
-        if (size := size + len(pieces[-1])) > most_bytes:
+        size += len(pieces[-1])
+        if size > most_bytes:
             raise too_large("the request", most_bytes)
     return b"".join(pieces)
 
 
 class EarlyResponse(JSONResponse):
-    """Sent whole at once, but ended only after the rest of the request has been thrown away. A client that is still
-    sending would otherwise see a broken connection, and never the answer."""
+    """An answer that may be sent before the whole request has arrived.
+
+    It ends only after the rest of the request has been thrown away. A client that is still sending would otherwise
+    see a broken connection, and never the answer.
+    """
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})

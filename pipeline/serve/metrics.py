@@ -18,13 +18,13 @@ _SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 
 
 
 class Metrics:
-    """Labels come from the model alone, so no request can add a series of its own choosing."""
+    """The counters. Their labels come from the model alone, so no request can add a series of its own."""
 
     def __init__(self, shared_folder: str | None = None) -> None:
         self._reported = own = CollectorRegistry()
         if shared_folder:
-            MultiProcessCollector(reported := CollectorRegistry(), shared_folder)
-            self._reported = reported
+            self._reported = CollectorRegistry()
+            MultiProcessCollector(self._reported, shared_folder)
         self._requests = Counter("svm_requests", "Requests to /invocations", ["status"], registry=own)
         self._errors = Counter("svm_errors", "Requests to /invocations that got no predictions", registry=own)
         self._seconds = Histogram("svm_request_seconds", "Time to answer /invocations", buckets=_SECONDS, registry=own)
@@ -80,27 +80,37 @@ class Metrics:
 
 
 def _nulls(inputs: Sequence[Input], columns: Mapping[str, Column]) -> Iterator[tuple[str, int]]:
-    """All numbers in one step and all categories in another: a step for each would take longer than the model."""
-    numbers, categories = list[str](), list[str]()
+    """Counts each column's rows with a null.
+
+    All numbers take one step, and all plain categories another: a step for each would take longer than the model.
+    """
+    numbers: list[str] = []
+    categories: list[str] = []
     for spec in inputs:
+        column = columns[spec.name]
         if isinstance(spec, Number):
             numbers.append(spec.name)
+        elif isinstance(spec, Category) and spec.null_words.isdisjoint(column.names):
+            categories.append(spec.name)
         elif isinstance(spec, Category):
-            if spec.null_words.isdisjoint(columns[spec.name].names):
-                categories.append(spec.name)
-            else:
-                yield spec.name, int(spec.is_null(columns[spec.name]).sum())
-        elif is_sparse(column := columns[spec.name]):
-            yield spec.name, len(set(np.searchsorted(column.indptr, np.flatnonzero(np.isnan(column.data)), "right")))
+            yield spec.name, int(spec.is_null(column).sum())
+        elif is_sparse(column):
+            rows = np.searchsorted(column.indptr, np.flatnonzero(np.isnan(column.data)), "right")
+            yield spec.name, len(set(rows))
         else:
             yield spec.name, int(np.isnan(column).any(axis=1).sum())
-    if numbers and (nulls := np.isnan(np.concatenate([columns[name] for name in numbers], axis=1))).any():
-        yield from zip(numbers, nulls.sum(axis=0).tolist(), strict=True)
-    if categories and (nulls := np.array([columns[name].codes for name in categories]) < 0).any():
-        yield from zip(categories, nulls.sum(axis=1).tolist(), strict=True)
+    if numbers:
+        nulls = np.isnan(np.concatenate([columns[name] for name in numbers], axis=1))
+        if nulls.any():
+            yield from zip(numbers, nulls.sum(axis=0).tolist(), strict=True)
+    if categories:
+        nulls = np.array([columns[name].codes for name in categories]) < 0
+        if nulls.any():
+            yield from zip(categories, nulls.sum(axis=1).tolist(), strict=True)
 
 
 def _unseen(inputs: Sequence[Input], columns: Mapping[str, Column]) -> Iterator[tuple[str, int]]:
+    """Counts each category's rows with a value that the model does not know."""
     for spec in inputs:
         if isinstance(spec, Category):
             codes, names = columns[spec.name]

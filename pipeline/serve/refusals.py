@@ -2,7 +2,7 @@
 
 
 class Refusal(Exception):
-    """`code` is one of MLflow's error codes."""
+    """An error for the caller, with its HTTP status. `code` is one of MLflow's error codes."""
 
     def __init__(self, message: str, status: int = 400, code: str = "BAD_REQUEST") -> None:
         super().__init__(message)
@@ -15,6 +15,6 @@ def too_large(what: str, most_bytes: int) -> Refusal:
 
 
 def require_few_cells(rows: int, columns: int, most_bytes: int) -> None:
-    """A small body can stand for a huge table. No CSV within the limit has more cells than the limit has bytes."""
+    """Refuses a table with more cells than the limit has bytes, which no CSV within the limit could hold."""
     if rows * columns > most_bytes:
         raise too_large(f"a table of {rows} rows, at one byte a cell,", most_bytes)

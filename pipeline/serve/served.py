@@ -41,9 +41,8 @@ class Served:
             raise Refusal(brief(error), code="INVALID_PARAMETER_VALUE") from None
         rows = zip(*(values.tolist() for values in outputs.values()), strict=True)
         records = [dict(zip(outputs, row, strict=True)) for row in rows]
-        return Answer(
-            json.dumps(records if bare else {"predictions": records}).encode(), columns, outputs["prediction"]
-        )
+        text = json.dumps(records if bare else {"predictions": records})
+        return Answer(text.encode(), columns, outputs["prediction"])
 
     def _outputs(self, columns: dict[str, Column], threads: int) -> dict[str, Array]:
         """Scores a block of rows at a time, because one short cell can become a hundred indicators or more."""
@@ -68,10 +67,14 @@ class Served:
 
     def is_quick(self, body: bytes, kind: str) -> bool:
         """Whether handing the request to a thread would cost about as much as answering it."""
+        if kind == PARQUET or len(body) > QUICK_BYTES:
+            return False
         machine, steps = self.model.machine, self.model.preprocessor
         most_rows = max(len(body) / (2 * len(steps.inputs)), body.count(b"{"))  # a record may leave out every key
-        work = machine.vectors.size + 12 * len(machine.beta) if isinstance(machine, KernelMachine) else steps.width
-        return kind != PARQUET and len(body) <= QUICK_BYTES and most_rows * work <= QUICK_MULTIPLY_ADDS
+        work_per_row = steps.width
+        if isinstance(machine, KernelMachine):
+            work_per_row = machine.vectors.size + 12 * len(machine.beta)
+        return most_rows * work_per_row <= QUICK_MULTIPLY_ADDS
 
     def tried(self) -> "Served":
         """Answers one request, so that a damaged model shows now and no caller waits for code to compile."""

@@ -18,21 +18,21 @@ def from_rows(header: Sequence[Any], rows: Sequence[Any], wanted: Sequence[str])
         if not isinstance(row, list):
             raise Refusal(f"row {number} is not a list of values")
         if len(row) != len(header):
-            short = len(row) < len(header)
-            fault = (
-                f"it ends before column {header[len(row)]!r}" if short else f"it goes on after column {header[-1]!r}"
-            )
+            if len(row) < len(header):
+                fault = f"it ends before column {header[len(row)]!r}"
+            else:
+                fault = f"it goes on after column {header[-1]!r}"
             raise Refusal(f"row {number} has {len(row)} value(s) for {len(header)} columns: {fault}")
     columns = list(zip(*rows, strict=True)) if rows else [()] * len(header)
     return [columns[at] for at in places]
 
 
 def from_records(records: Sequence[Any], wanted: Sequence[str], most_bytes: int) -> Lists:
-    """A key that some records leave out is null in those."""
+    """Reads a list of records. A key that some of them leave out is null in those."""
     require_few_cells(len(records), len(wanted), most_bytes)
     if not records:
         return [()] * len(wanted)
-    layouts: dict[tuple[str, ...], int] = {}
+    layouts: dict[tuple[str, ...], int] = {}  # each distinct list of keys, and the first row that has it
     for number, record in enumerate(records):
         if not isinstance(record, dict):
             raise Refusal(f"row {number} is not a record of names and values; lists of values go in dataframe_split")
@@ -45,7 +45,7 @@ def from_records(records: Sequence[Any], wanted: Sequence[str], most_bytes: int)
 
 
 def from_named(columns: Mapping[str, Any], wanted: Sequence[str], most_bytes: int) -> Lists:
-    """A single value stands for every row, as in pandas."""
+    """Reads an object of columns. A single value stands for every row, as in pandas."""
     given = list(columns)
     chosen = {given[at]: columns[given[at]] for at in places_of(wanted, given)}
     lengths = {name: len(values) for name, values in chosen.items() if isinstance(values, list)}
@@ -58,19 +58,24 @@ def from_named(columns: Mapping[str, Any], wanted: Sequence[str], most_bytes: in
 
 
 def _refuse_misspellings(layouts: Mapping[tuple[str, ...], int], keys: set[str]) -> None:
-    """An unknown key stands for an absent column if no record has both, and if it either looks like that column or
-    its record has exactly one such key for each column that it lacks."""
-    beside: dict[str, set[str]] = defaultdict(set)
+    """Refuses a record in which an unknown key seems to stand for a column that the record lacks.
+
+    It does if no record has both, and if it either looks like that column or its record has exactly one such key for
+    each column that it lacks.
+    """
+    beside: dict[str, set[str]] = defaultdict(set)  # for each unknown key, the columns that it has been seen with
     for layout in layouts:
         present = keys.intersection(layout)
         for key in set(layout) - keys:
             beside[key] |= present
     for layout, number in layouts.items():
         absent = keys.difference(layout)
-        strays = {key: never for key in layout if key not in keys and (never := absent - beside[key])}
-        for key, never in strays.items():
-            names = {plain_name(name): name for name in sorted(never)}
-            if close := get_close_matches(plain_name(key[:200]), names, 1, 0 if len(strays) == len(absent) else 0.6):
+        strays = [key for key in layout if key not in keys and absent - beside[key]]
+        least_likeness = 0 if len(strays) == len(absent) else 0.6
+        for key in strays:
+            names = {plain_name(name): name for name in sorted(absent - beside[key])}
+            close = get_close_matches(plain_name(key[:200]), names, n=1, cutoff=least_likeness)
+            if close:
                 raise Refusal(
                     f"row {number} lacks column {names[close[0]]!r} and has the unknown key {key[:200]!r}: "
                     "correct the key, or give the column as null"

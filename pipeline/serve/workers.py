@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 class Workers:
     def __init__(self, served: Served, most_bytes: int, threads: int, count: int) -> None:
-        self._served, self._settings, self._count = served, (most_bytes, threads), count
+        self._served, self._most_bytes, self._threads, self._count = served, most_bytes, threads, count
         self._held_back: str | None = None
         self._pipes: dict[Any, Connection] = {}  # by process
         self._lock = threading.Lock()
@@ -57,7 +57,9 @@ class Workers:
         with self._lock:
             for _ in range(count):
                 ours, theirs = context.Pipe()
-                process = context.Process(target=_work, args=(theirs, listener, *self._settings, folder))
+                process = context.Process(
+                    target=_work, args=(theirs, listener, self._most_bytes, self._threads, folder)
+                )
                 process.start()
                 theirs.close()
                 self._pipes[process] = ours

@@ -59,8 +59,10 @@ def places_of(wanted: Sequence[str], given: Sequence[Any]) -> list[int]:
             alike = [each for each in places if isinstance(each, str) and plain_name(each) == plain_name(name)]
             if alike[1:]:
                 raise ColumnError(name, f"is missing, and could be any of {alike}")
-            unrelated = f": the columns given begin with {[str(each)[:60] for each in given[:5]]}"
-            raise ColumnError(name, "is missing" + unrelated * (len(given) > 0 and places.keys().isdisjoint(names)))
+            if len(given) > 0 and places.keys().isdisjoint(names):
+                first = [str(each)[:60] for each in given[:5]]
+                raise ColumnError(name, f"is missing: the columns given begin with {first}")
+            raise ColumnError(name, "is missing")
     if len(places) < len(given):
         counts = Counter(given)
         if repeated := [name for name in names if counts[name] > 1]:

@@ -230,7 +230,8 @@ class Vector(Input):
         if null:
             return np.full((1, self.size), np.nan)
         if is_sparse(value):
-            value = {"size": value.shape[-1], "indices": (row := value.tocsr()).indices, "values": row.data}
+            row = value.tocsr()
+            value = {"size": value.shape[-1], "indices": row.indices, "values": row.data}
         if isinstance(value, dict):
             values = np.asarray(value["values"], np.float64)
             if value.get("type") == 1 or value.get("indices") is None:

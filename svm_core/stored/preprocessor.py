@@ -46,7 +46,8 @@ class Preprocessor:
 
             return hstack([to_sparse(block) for block in blocks], format="csr", dtype=np.float64)
         out = np.empty((blocks[0].shape[0], self.width), np.result_type(*{block.dtype for block in blocks}))
-        for top in range(0, len(out), height := max(256, (1 << 16) // self.width)):  # transposing in cache-sized pieces
+        height = max(256, (1 << 16) // self.width)  # transposing in cache-sized pieces
+        for top in range(0, len(out), height):
             np.concatenate(
                 [to_dense(block[top : top + height]) for block in blocks], axis=1, out=out[top : top + height]
             )

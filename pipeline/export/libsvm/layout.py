@@ -22,13 +22,15 @@ class Layout(NamedTuple):
 
 
 def layout_of(model: Model) -> Layout:
-    coefficients, intercepts = expansion(model.machine)[2], model.machine.intercepts
+    _, _, coefficients = expansion(model.machine)
+    intercepts = model.machine.intercepts
     if isinstance(model, RegressionModel):
         return _single("epsilon_svr", coefficients * model.scale, -(intercepts * model.scale + model.shift))
     assert isinstance(model, ClassModel)
     if isinstance(model, OutlierModel):  # 1 inside the frontier, where a row on a threshold also lies
         threshold = model.classifier.threshold
-        return _single("one_class", coefficients, -intercepts if threshold is None else _below(-intercepts - threshold))
+        rho = -intercepts if threshold is None else _below(-intercepts - threshold)
+        return _single("one_class", coefficients, rho)
     return _pairs(model, coefficients, intercepts)
 
 
@@ -37,8 +39,9 @@ def _single(svm_type: str, coefficients: Matrix, rho: Array) -> Layout:
 
 
 def _pairs(model: ClassModel, coefficients: Matrix, intercepts: Array) -> Layout:
-    """The classes keep their order, since both programs give tied votes to the earliest."""
-    rule, header = model.classifier, dict[str, Any]()
+    """Lays a classifier out as class pairs. The classes keep their order: both programs give a tie to the earliest."""
+    rule = model.classifier
+    header: dict[str, Any] = {}
     first, second = rule.pairs.T
     if rule.n_classes > 2 and not rule.pairwise:  # the greatest output is the one that wins all its pairs
         coefficients, intercepts = coefficients[second] - coefficients[first], intercepts[second] - intercepts[first]
@@ -70,7 +73,8 @@ def _by_class(coefficients: Matrix, rule: Classifier) -> tuple[Array, Array, Arr
     home, rival = np.where(entries.data > 0, second, first), np.where(entries.data > 0, first, second)
     lines, line = np.unique(home * coefficients.shape[1] + entries.col, return_inverse=True)
     table = np.zeros((len(lines), rule.n_classes - 1))
-    table[line, rival - (rival > home)] = -entries.data
+    column = np.where(rival > home, rival - 1, rival)  # a line has no column for its own class
+    table[line, column] = -entries.data
     homes, vectors = np.divmod(lines, coefficients.shape[1])
     return homes, vectors, table
 

@@ -15,7 +15,10 @@ MOST_NAMED = 8
 
 def label_of(value: Any) -> int | None:
     """The C integer that stands for a class, if there is one. Text must be that integer's own spelling."""
-    whole = re.fullmatch(r"0|-?[1-9][0-9]{0,9}", value) if isinstance(value, str) else float(value).is_integer()
+    if isinstance(value, str):
+        whole = re.fullmatch(r"0|-?[1-9][0-9]{0,9}", value) is not None
+    else:
+        whole = float(value).is_integer()
     return int(value) if whole and -(2**31) <= int(value) < 2**31 else None
 
 
@@ -34,7 +37,8 @@ def _obstacles(model: Model) -> Iterator[str]:
         return
     if classes := [each for each in model.classes if label_of(each) is None]:
         yield f"classes that are not 32-bit integers: {_listed(classes)}"
-    if (rule := model.classifier).has_probabilities:  # with which svm-predict always names the likeliest class
+    rule = model.classifier
+    if rule.has_probabilities:  # with which svm-predict always names the likeliest class
         if rule.threshold is not None:
             yield "a threshold together with probabilities"
         if rule.class_weights is not None:

@@ -19,7 +19,8 @@ _KERNELS = {  # LIBSVM's name, and the parameters that it reads
 
 
 def model_lines(model: Model) -> Iterator[str]:
-    (kernel, vectors, _), layout = expansion(model.machine), layout_of(model)
+    kernel, vectors, _ = expansion(model.machine)
+    layout = layout_of(model)
     name, parameters = _KERNELS[kernel.name]
     header = {"svm_type": layout.svm_type, "kernel_type": name} | {key: getattr(kernel, key) for key in parameters}
     header |= {"nr_class": layout.coefficients.shape[1] + 1, "total_sv": len(layout.vectors)} | layout.header
@@ -30,12 +31,12 @@ def model_lines(model: Model) -> Iterator[str]:
 
 
 def _words(values: Any) -> str:
-    """Python prints a float with the digits that give it back exactly."""
+    """The values, with spaces between them. Python prints a float with the digits that give it back exactly."""
     return " ".join(map(str, np.ravel(values).tolist()))
 
 
 def _entries(vectors: Matrix, row: int) -> list[tuple[int, float]]:
-    """In rising order, on which LIBSVM relies."""
+    """A row's indices and values, in the rising order on which LIBSVM relies."""
     if is_sparse(vectors):
         span = slice(vectors.indptr[row], vectors.indptr[row + 1])
         return sorted(zip(vectors.indices[span].tolist(), vectors.data[span].tolist(), strict=True))

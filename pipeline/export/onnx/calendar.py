@@ -22,7 +22,8 @@ def calendar_features(g: Graph, column: Value, zone: str | None) -> Value:
     clock = g("Cast", g("Floor", seconds), to=INT64)
     if zone:
         changes, offsets = clock_changes(zone)
-        clock = g("Add", clock, g("Gather", offsets, _passed(g, clock, changes)) if len(changes) else offsets)
+        offset = g("Gather", offsets, _passed(g, clock, changes)) if len(changes) else offsets
+        clock = g("Add", clock, offset)
     clock = g("Mod", clock, CYCLE_DAYS * DAY)
     days = g("Div", clock, DAY)
     places = [(g("Div", clock, HOUR), 24), (g("Add", days, THURSDAY), 7), (_months(g, days), 12)]
@@ -37,11 +38,13 @@ def clock_changes(zone: str) -> tuple[Array, Array]:
         return np.asarray(moments.tz_convert(zone).tz_localize(None), "datetime64[s]").astype(np.int64) - seconds
 
     first, last = np.array(ZONE_YEARS, "datetime64[s]").astype(np.int64)
-    daily = offset(days := np.arange(first, last, DAY))
+    days = np.arange(first, last, DAY)
+    daily = offset(days)
     changed = np.flatnonzero(np.diff(daily))
     before, after = days[changed], days[changed + 1]
     while (after - before > 1).any():
-        same = offset(middle := (before + after) // 2) == daily[changed]
+        middle = (before + after) // 2
+        same = offset(middle) == daily[changed]
         before, after = np.where(same, middle, before), np.where(same, after, middle)
     return after, daily[np.append(0, changed + 1)]
 
@@ -49,7 +52,8 @@ def clock_changes(zone: str) -> tuple[Array, Array]:
 def _passed(g: Graph, values: Value, edges: Array) -> Value:
     """How many of the sorted `edges` each value has reached, by bisection."""
     bits = len(edges).bit_length()
-    table, count = g.constant(np.pad(edges, (1, 2**bits), constant_values=np.iinfo(np.int64).max)), g.constant(0)
+    table = g.constant(np.pad(edges, (1, 2**bits), constant_values=np.iinfo(np.int64).max))
+    count = g.constant(0)
     for bit in reversed(range(bits)):
         further = g("Add", count, 1 << bit)
         count = g("Where", g("Less", values, g("Gather", table, further)), count, further)

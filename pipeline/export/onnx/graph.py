@@ -20,11 +20,15 @@ class Value:
 
 
 class Graph:
-    """An operand that is not a `Value` becomes a constant: Python's floats are float64, and its integers int64."""
+    """The nodes and constants of a graph that is being written.
+
+    An operand that is not a `Value` becomes a constant: Python's floats are float64, and its integers int64.
+    """
 
     def __init__(self, reserved: Iterable[str]) -> None:
         taken = set(reserved)
-        self._names = (name for at in count() if (name := f"_{at}") not in taken)
+        numbered = (f"_{at}" for at in count())
+        self._names = (name for name in numbered if name not in taken)
         self._bytes = 0
         self.nodes: list[NodeProto] = []
         self.constants: list[TensorProto] = []
@@ -41,14 +45,15 @@ class Graph:
         self._bytes += array.nbytes
         if self._bytes > MOST_BYTES:
             raise ConfigError("the model is over the 2 GiB that an ONNX file holds: train it with compact.agreement")
-        self.constants.append(numpy_helper.from_array(array, name := next(self._names)))
+        name = next(self._names)
+        self.constants.append(numpy_helper.from_array(array, name))
         return Value(name)
 
     def rows(self, values: Value) -> Value:
         return self("Shape", values, end=1)
 
     def zeros(self, like: Value, width: int) -> Value:
-        """As many rows as `like` has."""
+        """Zeros of this width, with as many rows as `like` has."""
         return self("Expand", 0.0, self("Concat", self.rows(like), [width], axis=0))
 
     def refusing(self, values: Value, bad: Value, reason: str) -> Value:
@@ -59,7 +64,7 @@ class Graph:
         return self("Add", values, self("Gather", [0.0], self("Cast", self.any(bad), to=INT64), name=reason))
 
     def any(self, flags: Value) -> Value:
-        """(rows, n) to (rows, 1)."""
+        """Whether any flag of a row is set: (rows, n) to (rows, 1)."""
         return self("Greater", self("ReduceSum", self("Cast", flags, to=DOUBLE), [1]), 0.0)
 
     def fold(self, step: Callable[..., Value], start: Value, *sequences: Any) -> Value:
@@ -72,9 +77,11 @@ class Graph:
 
     def _scan(self, step: Callable[..., Value], operands: Sequence[Any], sequences: int) -> Value:
         outer, self.nodes = self.nodes, []
-        result = step(*(parameters := [Value(next(self._names)) for _ in operands]))
+        parameters = [Value(next(self._names)) for _ in operands]
+        result = step(*parameters)
         *inputs, output = (helper.make_tensor_value_info(each.name, DOUBLE, None) for each in (*parameters, result))
-        body, self.nodes = helper.make_graph(self.nodes, next(self._names), inputs, [output]), outer
+        body = helper.make_graph(self.nodes, next(self._names), inputs, [output])
+        self.nodes = outer
         return self("Scan", *operands, body=body, num_scan_inputs=sequences)
 
     def _operands(self, operands: Sequence[Any]) -> list[str]:

@@ -21,7 +21,8 @@ def kernel_values(g: Graph, kernel: Kernel, X: Value, Z: Matrix) -> Value:
 
 def _squared_distances(g: Graph, X: Value, Z: Matrix, gamma: float) -> Value:
     if not is_sparse(Z):
-        centred = Z - (centre := Z.mean(axis=0))
+        centre = Z.mean(axis=0)
+        centred = Z - centre
         if gamma * squared_norms(centred).max() > EXPANSION_LIMIT:
             return _by_feature(g, X, Z, squared=True)
         X, Z = g("Sub", X, centre), centred

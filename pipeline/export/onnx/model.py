@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 
 def input_names(model: Model) -> dict[str, str]:
-    """By column. A graph's values share one set of names, so a column that has an output's name gives way."""
+    """Each column's input name. A graph's values share their names, so a column named like an output gives way."""
     columns = [each.name for each in model.preprocessor.inputs]
     names, reserved = dict(zip(columns, columns, strict=True)), {"", *model.output_names}
     for column in filter(reserved.__contains__, columns):

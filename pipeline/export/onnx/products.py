@@ -13,9 +13,10 @@ MOST_DENSE_VALUES = 32 << 20
 def packed(matrix: Matrix) -> Matrix:
     """The matrix in the form that the graph will hold."""
     values = matrix.shape[0] * matrix.shape[1]
-    if is_sparse(matrix) and values > min(max(SMALL_VALUES, matrix.nnz / DENSE_SHARE), MOST_DENSE_VALUES):
-        return matrix
-    return to_dense(matrix)
+    if not is_sparse(matrix):
+        return to_dense(matrix)
+    worth_its_zeros = values <= max(SMALL_VALUES, matrix.nnz / DENSE_SHARE)
+    return to_dense(matrix) if worth_its_zeros and values <= MOST_DENSE_VALUES else matrix
 
 
 def values_per_row(matrix: Matrix) -> int:

@@ -36,13 +36,13 @@ def scored(g: Graph, model: Model, X: Value) -> Value:
 
 
 def _in_tiles(g: Graph, score: Callable[[Value], Value], X: Value, width: int, most_rows: int) -> Value:
-    """Tiles must be of one height, so rows of zeros fill the last. No rows at all make one such row."""
+    """Applies `score` to tiles of X. They must be of one height, so rows of zeros fill the last, or an empty X."""
     rows = g.rows(X)
     last = g("Max", g("Sub", rows, 1), 0)
     tiles = g("Add", g("Div", last, most_rows), 1)
     height = g("Add", g("Div", last, tiles), 1)
-    padded = g(
-        "Concat", X, g("Expand", 0.0, g("Concat", g("Sub", g("Mul", tiles, height), rows), [width], axis=0)), axis=0
-    )
+    spare_rows = g("Sub", g("Mul", tiles, height), rows)
+    zeros = g("Expand", 0.0, g("Concat", spare_rows, [width], axis=0))
+    padded = g("Concat", X, zeros, axis=0)
     results = g.map(score, g("Reshape", padded, g("Concat", tiles, height, [width], axis=0)))
     return g("Slice", g("Flatten", results, axis=2), [0], rows)
