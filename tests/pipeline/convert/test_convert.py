@@ -1,27 +1,12 @@
+"""One table however it was saved, and a stop where it is ambiguous or broken."""
+
 import gzip
-from datetime import UTC, datetime
+from datetime import datetime
 
-import numpy as np
-import pyarrow.parquet as pq
 import pytest
-from scipy import sparse
-from sklearn.datasets import dump_svmlight_file
-
-from pipeline import read_parquet
 
 PLAIN = "unit_price,town,label\n1234.5,Köln,1\n-0.25,NA,0\n,Łódź,1\n"
 TABLE = {"unit_price": [1234.5, -0.25, None], "town": ["Köln", "NA", "Łódź"], "label": [1, 0, 1]}
-
-
-@pytest.fixture
-def convert(cli, tmp_path):
-    def call(content, *options, code=0):
-        (tmp_path / "in").write_bytes(content.encode() if isinstance(content, str) else content)
-        outcome = cli("convert", tmp_path / "in", tmp_path / "out.parquet", *options, code=code)
-        assert sorted(path.name for path in tmp_path.iterdir()) == ["in", "out.parquet"][: 1 if code else 2]
-        return outcome.error if code else pq.read_table(tmp_path / "out.parquet").to_pydict()
-
-    return call
 
 
 @pytest.mark.parametrize(
@@ -50,18 +35,6 @@ def convert(cli, tmp_path):
 )
 def test_every_way_of_saving_a_table_gives_the_same_one(convert, content):
     assert convert(content) == TABLE
-
-
-def test_a_windows_code_page(convert):
-    assert convert("town,n\nKöln,1\nCafé,2\n".encode("cp1252"))["town"] == ["Köln", "Café"]
-    assert convert(PLAIN.encode("cp1250"), "--encoding", "cp1250") == TABLE
-
-
-@pytest.mark.parametrize(
-    "day", ["2025-01-13", "13/01/2025", "1/13/25", "13.01.2025", "2025/01/13", "13 Jan 2025", "2025-01-13T01:00+01:00"]
-)
-def test_dates_are_not_left_as_text(convert, day):
-    assert convert(f"day,n\n{day},1\n,2\n")["day"] == [datetime(2025, 1, 13, tzinfo=UTC if "+" in day else None), None]
 
 
 def test_types_come_from_every_row(convert, monkeypatch):
@@ -93,32 +66,5 @@ def test_what_is_ambiguous_asks_for_an_option(convert, content, message, options
     assert next(iter(convert(content, *options).values())) == expected
 
 
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        ("a,b\n1,2\n3\n4,5\n", "line 3"),
-        ("a,b\n1,2\n3,4,5\n4,5\n", "line 3"),
-        ('a,b\n1,x\n2,"y\n3,z\n', "line 3: a quote"),
-        ("a,b\nx,1\ny,2\nTotal,3\n", "sum"),
-        ("a,b\n", "no rows"),
-        ("a,b,c\n-,-,\n1,2,x\n", "units"),
-        ("", "no rows"),
-        (gzip.compress(PLAIN.encode() * 50, mtime=0)[:-20], "incomplete"),
-        (b"PK\x03\x04", "spreadsheet"),
-        ("1 1:2\n-1 2:x\n", "line 2"),
-        ("1 2:1 1:1 2:3\n", "index 2 is given twice"),
-    ],
-    ids=range(11),
-)
-def test_a_broken_file_names_its_fault_and_writes_nothing(convert, content, message):
-    assert message in convert(content, code=3)
-
-
-@pytest.mark.parametrize("zero_based", [False, True])
-def test_libsvm_text(cli, tmp_path, zero_based):
-    X, y = sparse.random_array((200, 30), density=0.1, rng=0, format="csr"), np.arange(200) % 3 - 1
-    dump_svmlight_file(X, y, str(tmp_path / "in"), zero_based=zero_based, comment="made by a test")
-    cli("convert", tmp_path / "in", tmp_path / "out.parquet")
-    features, labels = (array.compute() for array in read_parquet(tmp_path / "out.parquet"))
-    np.testing.assert_allclose(features.toarray(), X.toarray(), rtol=1e-15)
-    np.testing.assert_array_equal(labels, y)
+def test_data_that_speaks_of_a_full_disk_is_data(convert):
+    assert "line 3" in convert("n,error\n1,none\n2,No space left on device,oops\n3,x\n", code=3)

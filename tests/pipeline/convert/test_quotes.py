@@ -1,0 +1,34 @@
+"""Quoted cells, and quotes that enclose no cell."""
+
+import pytest
+
+
+@pytest.mark.parametrize("notes", [['"so it began', "fine", 'a 3" nail', "end"], ["a", '"never closed', "b", "c"]])
+def test_a_stray_quote_among_tabs_is_text(convert_with_log, notes):
+    columns, log = convert_with_log("n\tnote\n" + "".join(f"{at}\t{note}\n" for at, note in enumerate(notes)))
+    assert columns == {"n": [0, 1, 2, 3], "note": notes}
+    assert "kept as text" in log
+
+
+def test_quotes_around_part_of_a_cell_are_kept(convert):
+    assert convert('n,note,more\n1,"Yes" she said,"a,b"\n')["note"] == ['"Yes" she said']
+
+
+def test_a_stray_quote_among_commas_names_its_line(convert):
+    assert "line 3: a quote" in convert('n,note\n1,a\n2,"b\n3,c\n4,a 3" nail\n', code=3)
+
+
+def test_two_stray_quotes_that_pair_up(convert):
+    text = 'n,note\n1,"b\n2,c\n3,nail 3"\n4,d\n'
+    assert "line 2: a quote makes one cell of the lines up to 4" in convert(text, code=3)
+    assert convert(text, "--text", "note")["note"] == ["b\n2,c\n3,nail 3", "d"]
+
+
+def test_a_cell_of_several_lines_is_read(convert_with_log):
+    columns, log = convert_with_log('n,address,k\n1,"1 High St\nLeeds, ""UK""",2\n')
+    assert columns["address"] == ['1 High St\nLeeds, "UK"']
+    assert "warning" not in log
+
+
+def test_a_stray_quote_around_a_short_line_is_noticed(convert):
+    assert "line 2: a quote" in convert('id,name,x\n1,"Al,5\n2,Bo\n3,Cy",7\n4,Di,8\n', code=3)
