@@ -24,5 +24,7 @@ def binary_problem(head: bytes) -> str | None:
 
 
 def text_problem(head: str) -> str | None:
+    if "\0" in head:
+        return "has NUL bytes, so it is not a text file, or is damaged"
     name = next((name for start, name in _TEXT.items() if re.match(start, head, re.IGNORECASE)), None)
     return name and f"is {name}, and {name} is not read: save it as CSV"

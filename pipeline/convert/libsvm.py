@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from pipeline.convert.source import BLOCK_BYTES, Source
+from pipeline.convert.source import Source
 from pipeline.data.types import GROWABLE_SIZE, SPARK_VECTOR
 from pipeline.errors import DataError, brief
 from svm_core.stored.matrices import Array, Matrix
 
+BLOCK_BYTES = 4 << 20
 _LINE = re.compile(r"[-+]?[\d.]\S*(\s+qid:\d+)?(\s+\d+:[^\s:,;]+)*")
 log = logging.getLogger(__name__)
 

@@ -1,15 +1,14 @@
-"""A text file as a stream of UTF-8, however it was compressed and encoded."""
+"""Opens a file as a stream of text, however it was compressed and encoded."""
 
 import bz2
 import gzip
 import io
-import logging
 import lzma
 import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import chardet
@@ -21,16 +20,9 @@ from pipeline.errors import ConfigError, DataError, brief
 
 _OPENERS: dict[bytes, Any] = {rb"\x1f\x8b": gzip.open, rb"BZh\d1AY": bz2.open, rb"\xfd7zXZ": lzma.open}
 _MARKED = ["utf-8-sig", "utf-16", "utf-32"]
+# No code pages: in a table the accents are too few to tell them apart, and a wrong guess changes letters.
 _UNICODE = [*_MARKED, "utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"]
-_WESTERN = ["cp1252", "iso8859-1"]
-_OTHERS = [
-    *("cp1250", "cp1251", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257", "cp874", "cp866", "koi8-r", "koi8-u"),
-    *("iso8859-2", "iso8859-5", "iso8859-6", "iso8859-7", "cp932", "euc_jis_2004", "gb18030", "big5hkscs", "cp949"),
-]
-_LONG_ASCII = re.compile(rb"(?<![\0-\x7f])([\0-\x7f]{100})[\0-\x7f]+([\0-\x7f]{100})")
-_SAMPLE_BYTES = 1 << 16
-BLOCK_BYTES = 4 << 20
-log = logging.getLogger(__name__)
+_HEAD_SIZE = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -55,18 +47,21 @@ class Source:
         with self.raw() as raw:
             try:
                 yield io.TextIOWrapper(raw, self.encoding)
-            except UnicodeError as error:
+            except UnicodeDecodeError as error:
+                shown = error.object[max(error.start - 15, 0) : error.end + 15].decode("cp1252", "replace")
                 raise DataError(
-                    f"{self.place} is not {self.encoding} text ({brief(error)}): give its --encoding"
+                    f"{self.place} is not {self.encoding} text. If it should read {shown!r}, give --encoding cp1252; "
+                    "if not, give its own --encoding, such as cp1250, cp1251 or cp932, or save it as UTF-8"
                 ) from None
+            except UnicodeError as error:
+                raise DataError(f"{self.place} is not {self.encoding} text ({brief(error)})") from None
 
 
 def open_source(place: Place, encoding: str | None) -> Source:
     if (info := place.info()).type != fs.FileType.File:
         raise DataError(f"{place} {'does not exist' if info.type == fs.FileType.NotFound else 'is not a file'}")
-    source = Source(place)
-    with source.raw() as raw:
-        head = raw.read(4096)
+    with Source(place).raw() as raw:
+        head = raw.read(_HEAD_SIZE)
     if problem := binary_problem(head):
         raise DataError(f"{place} {problem}")
     try:
@@ -74,35 +69,11 @@ def open_source(place: Place, encoding: str | None) -> Source:
             "".encode(encoding)
     except LookupError:
         raise ConfigError(f"--encoding {encoding} is not a known encoding") from None
-    found = _detect(head if encoding or b"\0" in head else _foreign_lines(source))
+    found = chardet.detect(head, include_encodings=_UNICODE, no_match_encoding="utf-8", compat_names=False)["encoding"]
     if found in _MARKED or not encoding:
-        encoding = found or "utf-8"
-        if b"\0" in head and not encoding.startswith(("utf-16", "utf-32", "utf-8-sig")):
-            raise DataError(f"{place} has NUL bytes, so it is not a text file, or is damaged")
-        if encoding not in _UNICODE:
-            log.warning(
-                "%s is not UTF-8, and is read as %s; if its letters come out wrong, give --encoding", place, found
-            )
-    source = replace(source, encoding=encoding)
+        encoding = found
+    source = Source(place, encoding or "utf-8")
     with source.lines() as text:
-        if problem := text_problem(text.read(_SAMPLE_BYTES)):
+        if problem := text_problem(text.read(_HEAD_SIZE)):
             raise DataError(f"{place} {problem}")
     return source
-
-
-def _foreign_lines(source: Source) -> bytes:
-    """The first letters that are not ASCII with some text around them, wherever they are: the only one may be last."""
-    sample = b""
-    with source.raw() as raw:
-        while len(sample) < _SAMPLE_BYTES and (block := raw.read(BLOCK_BYTES)):
-            if not block.isascii():
-                lines = (line for line in block.splitlines(keepends=True) if not line.isascii())
-                sample += b"".join(_LONG_ASCII.sub(rb"\1\2", line) for line in lines)
-    return sample
-
-
-def _detect(sample: bytes) -> str | None:
-    # A few lone accents fit any code page, and chardet then reads `£5` as Thai. Other scripts come in runs.
-    runs = [len(run) for run in re.findall(rb"[\x80-\xff]+", sample[:_SAMPLE_BYTES])]
-    candidates = _UNICODE + _WESTERN + (_OTHERS if sum(runs) > 1.5 * len(runs) else [])
-    return chardet.detect(sample, include_encodings=candidates, compat_names=False, prefer_superset=True)["encoding"]

@@ -74,7 +74,7 @@ def tables(draw, kinds=tuple(VALUES), least=1):
         decimal=draw(st.sampled_from(".,")),
         quoting=draw(st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL])),
         ending=draw(st.sampled_from(["\n", "\r\n", "\r"])),
-        encoding=draw(st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"])),
+        encoding=draw(st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-le"])),
         packed=draw(st.booleans()),
     )
 
@@ -102,14 +102,12 @@ def converted(content, **options):
 @settings(max_examples=100)
 @given(tables())
 def test_a_table_comes_back(table):
-    assume(table.encoding != "cp1252" or "éé" not in "".join(table.lines()))  # a run may be another script
     rows, said = converted(table.saved(table.lines()))
     assert rows == table.rows, said
 
 
 @given(tables(), st.data())
 def test_titles_blank_rows_and_repeated_headers_change_nothing(table, data):
-    assume(table.encoding != "cp1252")
     lines = table.lines()
     for extra in data.draw(st.lists(st.sampled_from(["\n", table.line([None] * len(table.names)), lines[0]]))):
         lines.insert(data.draw(st.integers(1, len(lines))), extra)
