@@ -3,6 +3,7 @@
 import logging
 import re
 from dataclasses import dataclass, field
+from decimal import Decimal
 from typing import Any
 
 import pyarrow as pa
@@ -89,11 +90,13 @@ class Profile:
     sure_comma: bool = False
     with_offset: int = 0  # of the times
     code: tuple[int, str] | None = None  # 12E3
+    signed_exponent: bool = False  # 1e-3, as no code is written
     # By the decimal mark that is assumed:
     fractions: set[str] = field(default_factory=set)
-    long: dict[str, tuple[int, str]] = field(default_factory=dict)  # a value with too many digits for a float
+    long: set[str] = field(default_factory=set)  # a value has too many digits for a float
     huge: set[str] = field(default_factory=set)  # and too many for an integer
     vast: set[str] = field(default_factory=set)  # a float beyond the integers, written out in full
+    rounded: dict[str, tuple[int, str]] = field(default_factory=dict)  # a value whose whole part a float would change
 
     def see(self, values: Any, first_row: int) -> None:
         self.filled += len(values) - values.null_count
@@ -130,22 +133,31 @@ class Profile:
         """What would be lost, or misread, if these values became floats."""
         if "," in self.only and not self.sure_comma:
             self.sure_comma = _any(pc.match_substring_regex(bare.filter(needs_comma), _SURE_COMMA))
-        if not self.whole and not self.code:
-            self.code = _first(values, pc.match_substring_regex(bare, r"^\d+[eE]\d+$"), first_row)
+        if not self.whole:
+            self.code = self.code or _first(values, pc.match_substring_regex(bare, r"^\d+[eE]\d+$"), first_row)
+            self.signed_exponent = self.signed_exponent or _any(pc.match_substring_regex(bare, "[eE][-+]"))
         any_long = _any(pc.match_substring_regex(bare, _LONG))
         for mark, other in (".,", ",."):
             if mark not in self.fractions and _any(pc.match_substring_regex(bare, rf"[{mark}]\d*[1-9]")):
                 self.fractions.add(mark)
-            if not any_long or mark in self.huge:
+            if not any_long:
                 continue
             digit = rf"(\d[{other}{_GAPS}]?)"
-            long = pc.match_substring_regex(bare, rf"^[-+]?({digit}{{17}}|9[{other}{_GAPS}]?{digit}{{15}})")
-            if found := _first(values, long, first_row):
-                self.long.setdefault(mark, found)
-                longest = bare.filter(pc.match_substring_regex(bare, rf"^[-+]?{digit}{{19}}")).to_pylist()
-                for each in longest:
-                    if (whole := int(re.sub(r"\D", "", each.partition(mark)[0])[:308])) >= 2**63 + (each[0] == "-"):
-                        (self.vast if mark in each and float(whole) == whole else self.huge).add(mark)
+            # Once one value is known to be rounded, only those that may be beyond the integers can tell more.
+            digits = f"{digit}{{19}}" if mark in self.rounded else f"({digit}{{17}}|9[{other}{_GAPS}]?{digit}{{15}})"
+            long = pc.match_substring_regex(bare, f"^[-+]?{digits}")
+            for at in pc.indices_nonzero(long).to_pylist():
+                self._see_long(bare[at].as_py(), mark, (first_row + at, values[at].as_py()))
+
+    def _see_long(self, text: str, mark: str, example: tuple[int, str]) -> None:
+        self.long.add(mark)
+        whole = Decimal(re.sub(r"\D", "", re.split(f"[{mark}eE]", text)[0]))
+        exact = whole == Decimal(float(whole))
+        if not exact and whole != Decimal(str(float(whole))):  # nor is it how a float is printed
+            self.rounded.setdefault(mark, example)
+        largest = 2**63 if text.startswith("-") else 2**63 - 1
+        if whole > largest:
+            (self.vast if mark in text and exact else self.huge).add(mark)
 
     @property
     def numeric(self) -> bool:
@@ -184,14 +196,17 @@ class Profile:
                 return pa.string() if mark in self.huge else pa.int64()
             if not (self.only or self.either):
                 return pa.int64()
-        if example := self.long.get(mark):
-            doubt = "which has more digits than a float holds, so it is rounded"
-        elif example := None if self.only or self.either else self.code:
-            doubt = "which is read as a number with an exponent"
-        if example:
-            log.warning(
-                "%s has %r in data row %d, %s; if it is a code or an id, give --text %s",
-                *(where, example[1], example[0], doubt, self.name),
+        if self.rounded.get(mark):
+            row, text = self.rounded[mark]
+            raise DataError(
+                f"{where} has {text!r} in data row {row}, which would be rounded to go with the column's other "
+                f"numbers: correct it, or give --text {self.name}"
+            )
+        if self.code and not (self.only or self.either or self.signed_exponent):
+            row, text = self.code
+            raise DataError(
+                f"{where} has {text!r} in data row {row}: if it is a code, give --text {self.name}; "
+                "if it is a number, write its exponent with a sign, as in 1E+3"
             )
         return pa.float64()
 

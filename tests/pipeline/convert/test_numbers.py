@@ -18,12 +18,30 @@ def test_an_unusual_mark_from_another_column_is_reported(convert_with_log, text,
     assert ("--decimal" in log) == warned
 
 
-def test_codes_that_read_as_exponents(convert, convert_with_log):
-    text = "part,size\n7E2,1e3\n4410,2.5e-3\n"
-    log = convert_with_log(text)[1]
-    assert "--text part" in log
-    assert "--text size" not in log
-    assert convert(text, "--text", "part")["part"] == ["7E2", "4410"]
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["12E3", "4410"],
+        ["4410", "7e2"],
+        ["9007199254740993", "0.5"],
+        ["9007199254740992", "9007199254740993", "1e+3"],
+        ["9,007,199,254,740,993", "0.5"],
+        ["9007199254740993%", "5%"],
+        ["9007199254740993.0", f"{2.0**127:f}"],
+        ["98765432109876543211", "0.5"],
+    ],
+)
+def test_a_value_that_a_float_would_change_stops_it(convert, cells):
+    text = "part\tn\n" + "".join(f"{cell}\t1\n" for cell in cells)
+    assert "--text part" in convert(text, code=3)
+    assert convert(text, "--text", "part")["part"] == cells
+
+
+@pytest.mark.parametrize(
+    "cells", [["1e3", "2.5"], ["1e3", "1e-3"], ["1E+3", "2"], ["9007199254740992", "0.5"], [str(10**23), "0.5"]]
+)
+def test_floats_that_are_written_like_codes_are_floats(convert, cells):
+    assert convert("x,n\n" + "".join(f"{cell},1\n" for cell in cells))["x"] == list(map(float, cells))
 
 
 @pytest.mark.parametrize(
@@ -42,10 +60,6 @@ def test_long_ids_keep_every_digit(convert_with_log, cells, expected):
     columns, log = convert_with_log("id\tn\n" + "".join(f"{cell}\t1\n" for cell in cells))
     assert columns["id"] == expected
     assert "warning" not in log
-
-
-def test_rounding_a_long_number_is_reported(convert_with_log):
-    assert "--text id" in convert_with_log("id,n\n9007199254740993,1\n0.5,2\n")[1]
 
 
 def test_the_largest_float_written_in_full_is_a_number(convert):
