@@ -34,9 +34,7 @@ MISSING = [
 ]
 UNITS = "$€£¥₹%"
 _GAPS = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\N{RIGHT SINGLE QUOTATION MARK}"
-_COMMON_MARK = {";": ","}  # by separator; a point with any other
 _LONG = rf"^[-+]?(\d[.,{_GAPS}]?){{16}}"
-_SURE_COMMA = rf"^[-+]?0,\d\d|,0|\d[.{_GAPS}]\d{{3}},|,\d+[eE]"  # no list of numbers is written so
 log = logging.getLogger(__name__)
 
 
@@ -87,7 +85,6 @@ class Profile:
     only: dict[str, tuple[int, str]] = field(default_factory=dict)  # a value that needs this decimal mark
     either: tuple[int, str] | None = None  # a value whose meaning depends on the mark
     stray: tuple[int, str] | None = None
-    sure_comma: bool = False
     with_offset: int = 0  # of the times
     code: tuple[int, str] | None = None  # 12E3
     signed_exponent: bool = False  # 1e-3, as no code is written
@@ -123,16 +120,14 @@ class Profile:
         self.whole = self.whole and not _any(pc.match_substring_regex(bare, "[eEiI]"))
         self.padded = self.padded or _any(pc.match_substring_regex(bare, r"^(0\d+|\d{19,})$"))
         if numbers:
-            self._see_digits(values, bare, pc.and_not(comma, point), first_row)
+            self._see_digits(values, bare, first_row)
         if bare is not raw:
             self.units |= set(pc.unique(pc.replace_substring_regex(raw.filter(number), f"[^{UNITS}]", "")).to_pylist())
         elif numbers:
             self.units.add("")
 
-    def _see_digits(self, values: Any, bare: Any, needs_comma: Any, first_row: int) -> None:
+    def _see_digits(self, values: Any, bare: Any, first_row: int) -> None:
         """What would be lost, or misread, if these values became floats."""
-        if "," in self.only and not self.sure_comma:
-            self.sure_comma = _any(pc.match_substring_regex(bare.filter(needs_comma), _SURE_COMMA))
         if not self.whole:
             self.code = self.code or _first(values, pc.match_substring_regex(bare, r"^\d+[eE]\d+$"), first_row)
             self.signed_exponent = self.signed_exponent or _any(pc.match_substring_regex(bare, "[eE][-+]"))
@@ -227,29 +222,25 @@ class Profile:
 
 
 def decimal_marks(source: str, profiles: list[Profile], separator: str, given: str | None) -> list[str]:
-    """For each column: what the user said, else what its own values show, else what the other columns' do."""
+    """Each column's decimal mark: the one given, else the one that its own values show, else the file's."""
+    if given:
+        return [given] * len(profiles)
+    usual = "," if separator == ";" else "."
     shown = {mark for profile in profiles if profile.numeric for mark in profile.only}
-    sure_comma = any(
-        profile.sure_comma or profile.units - {""} for profile in profiles if profile.numeric and "," in profile.only
-    )
     marks = []
     for profile in profiles:
-        options = {given} if given else set(profile.only) or shown
-        if not options and profile.either and "." in profile.either[1] and separator != ";":
-            options = {"."}
-        borrowed = profile.either if profile.numeric and not given and not profile.only and len(shown) == 1 else None
-        if borrowed and shown == {","} and separator == "," and not sure_comma:
-            options = set()  # between commas, "1,2" is as likely a list
-        elif borrowed and shown != {_COMMON_MARK.get(separator, ".")}:
-            log.warning(
-                "%s: column %r has %r, which is read with the decimal mark %r of other columns; "
-                "if that is wrong, give --decimal",
-                *(source, profile.name, borrowed[1], *shown),
-            )
-        if len(options) != 1 and profile.numeric and (example := profile.either or profile.only.get(",")):
+        doubtful = None
+        if len(profile.only) > 1:
+            doubtful = profile.only[","]
+        elif profile.either and not profile.only:
+            plain_point = usual == "." and not shown and "." in profile.either[1]
+            if shown != {usual} and not plain_point:
+                doubtful = profile.either
+        if doubtful and profile.numeric:
+            row, text = doubtful
             raise DataError(
-                f"{source}: column {profile.name!r} has {example[1]!r} in data row {example[0]}, and the file does not "
+                f"{source}: column {profile.name!r} has {text!r} in data row {row}, and the file does not "
                 "show one decimal mark: give --decimal . or --decimal ,"
             )
-        marks.append(next(iter(options)) if len(options) == 1 else ".")
+        marks.append(next(iter(profile.only), usual))
     return marks

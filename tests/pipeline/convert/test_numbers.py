@@ -9,13 +9,16 @@ def test_a_list_does_not_settle_another_columns_decimal_mark(convert):
     assert convert(text, "--decimal", ".", "--text", "floors")["pay"] == [2750, 900]
 
 
-@pytest.mark.parametrize(
-    ("text", "warned"), [('a,b\n"2,750","0,25"\n', True), ("a\tb\n2,750\t4,5\n", True), ("a;b\n2,750;4,5\n", False)]
-)
-def test_an_unusual_mark_from_another_column_is_reported(convert_with_log, text, warned):
-    columns, log = convert_with_log(text)
-    assert columns["a"] == [2.75]
-    assert ("--decimal" in log) == warned
+@pytest.mark.parametrize("text", ['a,b\n"2,750","0,25"\n', "a\tb\n2,750\t4,5\n", "a;b\n2,750;4.5\n"])
+def test_another_columns_mark_settles_nothing_if_it_is_unusual_for_the_separator(convert, text):
+    assert "--decimal" in convert(text, code=3)
+    assert convert(text, "--decimal", ",", "--text", "b")["a"] == [2.75]
+    assert convert(text, "--decimal", ".", "--text", "b")["a"] == [2750]
+
+
+@pytest.mark.parametrize(("text", "expected"), [("a;b\n2,750;4,5\n", 2.75), ('a,b\n"2,750",4.5\n', 2750)])
+def test_another_column_shows_the_usual_mark(convert, text, expected):
+    assert convert(text)["a"] == [expected]
 
 
 @pytest.mark.parametrize(
