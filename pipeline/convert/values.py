@@ -1,6 +1,5 @@
 """Decides each text column's type from all of its values, and converts them. It asks where it would have to guess."""
 
-import logging
 import re
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -35,7 +34,6 @@ MISSING = [
 UNITS = "$€£¥₹%"
 _GAPS = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\N{RIGHT SINGLE QUOTATION MARK}"
 _LONG = rf"^[-+]?(\d[.,{_GAPS}]?){{16}}"
-log = logging.getLogger(__name__)
 
 
 def _number_pattern(mark: str) -> str:
@@ -181,7 +179,9 @@ class Profile:
             if self.stray and dates.day_is_unclear(self.date_forms):
                 raise DataError(f"{where} has dates such as {self.stray[1]!r}: give --day-first or --month-first")
             if 0 < self.with_offset < self.values:
-                log.warning("%s has times with and without an offset; those without are read as UTC", where)
+                raise DataError(
+                    f"{where} has times with and without an offset: give each its offset, or give --text {self.name}"
+                )
             return pa.timestamp("us", "UTC" if self.with_offset else None)
         return pa.string() if self.values or self.as_text else pa.null()
 

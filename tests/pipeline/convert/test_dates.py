@@ -26,5 +26,5 @@ def test_one_instant_gets_one_prediction_whatever_its_offset(cli, train, tmp_pat
     pd.testing.assert_frame_equal(model.outputs(rows), converted)
 
 
-def test_times_with_and_without_an_offset_are_reported(convert_with_log):
-    assert "read as UTC" in convert_with_log("at,n\n2025-01-01T12:00+09:00,1\n2025-01-01 12:00,2\n")[1]
+def test_times_with_and_without_an_offset_stop_it(convert):
+    assert "without an offset" in convert("at,n\n2025-01-01T12:00+09:00,1\n2025-01-01 12:00,2\n", code=3)
