@@ -1,7 +1,6 @@
 """LIBSVM text: `label index:value ...`, to a label and a sparse vector column."""
 
 import io
-import logging
 import re
 from collections.abc import Iterator
 from itertools import pairwise
@@ -17,7 +16,6 @@ from svm_core.stored.matrices import Array, Matrix
 
 BLOCK_BYTES = 4 << 20
 _LINE = re.compile(r"[-+]?[\d.]\S*(\s+qid:\d+)?(\s+\d+:[^\s:,;]+)*")
-log = logging.getLogger(__name__)
 
 
 def looks_like_libsvm(lines: list[str]) -> bool:
@@ -34,8 +32,11 @@ def read_libsvm(source: Source, zero_based: bool) -> tuple[Any, Iterator[Any]]:
     if not rows:
         raise DataError(f"{source.place} has no rows")
     if least == 0 and not zero_based:
-        log.warning("%s has the index 0, so its indices are read from 0; give related files --zero-based", source.place)
-    first = 0 if zero_based else least
+        raise DataError(
+            f"{source.place} has the index 0, though LIBSVM counts from 1: "
+            "give --zero-based, for this file and for those that go with it"
+        )
+    first = 0 if zero_based else 1
     size = max(most + 1 - first, 1)
     schema = pa.schema(
         [
