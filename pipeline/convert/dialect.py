@@ -62,7 +62,9 @@ def find_dialect(
         log.warning("%s is read as only one column, %r: if it has more, %s", name, cells[0][:80], fix)
     if header is False:
         return Dialect(separator, start + above, [], [f"column_{number}" for number in range(1, len(cells) + 1)])
-    _check_quotes(name, lines[above:end], separator, start + above + 1, len(cells))
+    header_lines = [line for line in lines[above:end] if line.strip(separator + " \n")]
+    if not header and len(header_lines) > 1 and all(line.count(separator) >= len(cells) - 1 for line in header_lines):
+        raise DataError(f"{where}: a quote makes one name of lines that look like rows: remove it, or give --header")
     verdict = FirstRow.NAMES if header else judge(cells, below)
     if verdict is FirstRow.DATA:
         raise DataError(f"{where}: the first row looks like data, not names: give --no-header, or --header")
@@ -84,15 +86,6 @@ def _names(where: str, cells: list[str], keep_names: bool) -> list[str]:
 
 def _repeated(names: list[str]) -> str | None:
     return next((each for each, count in Counter(names).items() if each and count > 1), None)
-
-
-def _check_quotes(name: str, lines: list[str], separator: str, start: int, width: int) -> None:
-    """A stray quote in the header would spoil a name, or make rows a part of one."""
-    *_, header = records(lines, separator, start)
-    if header.stray:
-        log.warning("%s, line %d: a quote does not enclose its name, and is kept as text", name, header.start)
-    elif len(header.lines) > 1 and all(line.count(separator) >= width - 1 for line in header.lines if line.strip()):
-        log.warning("%s, line %d: a quote makes one name of lines that look like rows", name, header.start)
 
 
 def _is_note(cells: list[str], width: int, table: list[list[str]]) -> bool:

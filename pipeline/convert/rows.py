@@ -1,4 +1,4 @@
-"""A table's rows of data, each as wide as its header. A line that is not plainly one of them is reported."""
+"""A table's rows of data, each as wide as its header. A line that is not plainly one of them stops it."""
 
 from collections.abc import Collection, Iterator
 from itertools import islice
@@ -7,12 +7,13 @@ from pipeline.convert.dialect import Dialect
 from pipeline.convert.header import NUMBER
 from pipeline.convert.records import Record, cells_of_line, records
 from pipeline.convert.source import Source
+from pipeline.convert.values import MISSING
 from pipeline.data.dataset import plain_name
 from pipeline.errors import DataError
 
 
-def read_rows(source: Source, dialect: Dialect, as_text: Collection[str], notes: dict[str, str]) -> Iterator[list[str]]:
-    """`notes` is given a warning for the first case of each doubt."""
+def read_rows(source: Source, dialect: Dialect, as_text: Collection[str]) -> Iterator[list[str]]:
+    """Gives each row's cells. A column in `as_text` may have cells of several lines, whatever those look like."""
     width = len(dialect.names)
     named = max((at + 1 for at, name in enumerate(dialect.names) if name), default=width)
 
@@ -22,12 +23,10 @@ def read_rows(source: Source, dialect: Dialect, as_text: Collection[str], notes:
     with source.lines() as text:
         for record in records(islice(text, dialect.skip, None), dialect.separator, dialect.skip + 1):
             row = record.cells
-            if record.stray:
-                if not _quote_is_text(record, dialect):
-                    raise DataError(at(record, "a quote is opened and never closed at the end of a cell: correct it"))
-                notes.setdefault("stray", at(record, "a quote does not enclose its cell, and is kept as text"))
-            if "\0" in record.lines[0]:
-                notes.setdefault("nul", at(record, "there are NUL bytes, so the file may be damaged"))
+            if record.stray and not _quote_is_text(record, dialect):
+                raise DataError(at(record, "a quote is opened and never closed at the end of a cell: correct it"))
+            if "\0" in "".join(record.lines):
+                raise DataError(at(record, "there are NUL bytes, so the file is damaged"))
             if len(row) != width:
                 if not any(cell.strip(" \t\x1a") for cell in row):
                     continue
@@ -35,13 +34,13 @@ def read_rows(source: Source, dialect: Dialect, as_text: Collection[str], notes:
                     shown = dialect.separator.join(row)[:80]
                     raise DataError(at(record, f"{len(row)} cell(s) where the header has {named}: {shown!r}"))
                 row = (row + [""] * width)[:width]
-            if len(record.lines) > 1 and (inner := _rows_within(record, dialect.separator, named)):
-                column = next((name for name, cell in zip(dialect.names, row, strict=True) if "\n" in cell), "")
-                last = record.start + len(record.lines) - 1
-                doubt = at(record, f"a quote makes one cell of the lines up to {last}, which look like rows")
-                if column and plain_name(column) not in as_text and _numbers_line_up(inner):
-                    raise DataError(f"{doubt}: remove the quote, or give --text {column} if they are one cell")
-                notes.setdefault("lines", f"{doubt}; if they are rows, remove the quote")
+            if len(record.lines) > 1 and _may_be_rows(record, dialect.separator, named):
+                columns = [name for name, cell in zip(dialect.names, row, strict=True) if "\n" in cell]
+                if not any(plain_name(name) in as_text for name in columns):
+                    last = record.start + len(record.lines) - 1
+                    doubt = f"a quote makes one cell of the lines up to {last}, which look like rows"
+                    fix = f"remove the quote, or give --text {columns[0]} if they are one cell"
+                    raise DataError(at(record, f"{doubt}: {fix}"))
             yield row
 
 
@@ -53,12 +52,14 @@ def _quote_is_text(record: Record, dialect: Dialect) -> bool:
     return not left_open or (dialect.separator == "\t" and record.lines[0].endswith("\n"))
 
 
-def _rows_within(record: Record, separator: str, width: int) -> list[list[str]]:
-    """The record's lines that have the cells for a row, if its first and last do, or most."""
+def _may_be_rows(record: Record, separator: str, width: int) -> bool:
+    """Whether a record of several lines could as well be several rows, between two stray quotes."""
     lines = [cells_of_line(line, separator) for line in record.lines if line.strip()]
     rows = [row for row in lines if len(row) >= width]
-    return rows if len(rows) > max(1, len(lines) / 2) or min(len(lines[0]), len(lines[-1])) >= width else []
-
-
-def _numbers_line_up(rows: list[list[str]]) -> bool:
-    return any(all(NUMBER.fullmatch(cell.strip()) for cell in column) for column in zip(*rows, strict=False))
+    ends_are_rows = min(len(lines[0]), len(lines[-1])) >= width
+    if len(rows) < 2 or (not ends_are_rows and len(rows) <= len(lines) / 2):
+        return False
+    # They are no rows if that would put words into a column of numbers.
+    numeric = [at for at, cell in enumerate(record.cells[:width]) if NUMBER.fullmatch(cell.strip())]
+    cells = [row[at].strip().lower() for row in rows for at in numeric]
+    return all(not cell or cell in MISSING or NUMBER.fullmatch(cell) for cell in cells)

@@ -117,7 +117,7 @@ def _batches(
     source: Source, dialect: Dialect, nulls: Sequence[str], as_text: set[str], notes: dict[str, str]
 ) -> Iterator[list[Any]]:
     """Trimmed text columns, without blank rows or repeats of the header."""
-    rows, width, empty = read_rows(source, dialect, as_text, notes), len(dialect.names), pa.array(["", *nulls])
+    rows, width, empty = read_rows(source, dialect, as_text), len(dialect.names), pa.array(["", *nulls])
     while batch := list(islice(rows, max(1, BATCH_CELLS // width))):
         columns = [pc.utf8_trim_whitespace(pa.array(cells, pa.string())) for cells in zip(*batch, strict=True)]
         dropped = reduce(pc.and_, (pc.equal(values, "") for values in columns))

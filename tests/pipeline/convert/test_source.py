@@ -51,3 +51,7 @@ def test_packed_files(convert, pack):
 )
 def test_another_format_is_named(convert, content, cause):
     assert cause in convert(content, code=3)
+
+
+def test_nul_bytes_far_into_a_file_stop_it(convert):
+    assert "line 20002: there are NUL" in convert("n,town\n" + "1,Leeds\n" * 20_000 + "2,Yo\0\0\n", code=3)
