@@ -40,6 +40,7 @@ def find_dialect(
     if lines and (hint := re.fullmatch(r'"?sep=(.)"?\W*', lines[0], re.IGNORECASE)):
         separator, start = separator or hint[1], max(start, 1)
     lines = lines[start:]
+    chosen = separator is not None
     separator = separator or _separator(name, lines)
     rows = split(lines, separator)
     if not rows:
@@ -47,19 +48,14 @@ def find_dialect(
     width, at = _usual_width(rows)[0], 0
     if skip is None:  # a title or a note fills few of its row's cells
         at = next((at for at in range(len(rows)) if _starts_table(rows, at, width)), 0)
-    if header is False and not _is_note(rows[0][1], width, [row for _, row in rows[at:]]):
+    if header is not None and at and not _is_title(name, rows, at, width):
         at = 0
     (end, cells), below = rows[at], [row for _, row in rows[at + 1 :]]
     where, above = f"{name}, line {start + end}", rows[at - 1][0] if at else 0
     if at:
-        log.warning(
-            "%s: the text above line %d is left out as a title; if it is part of the table, give --skip-rows %d",
-            *(name, start + above + 1, start),
-        )
-    if len(cells) == 1:
-        quoted = any(mark in cells[0] for mark in SEPARATORS if mark != " ")
-        fix = "remove the quotes around whole lines" if quoted else "give --separator"
-        log.warning("%s is read as only one column, %r: if it has more, %s", name, cells[0][:80], fix)
+        log.info("%s: the title above line %d is left out", name, start + above + 1)
+    if len(cells) == 1 and not chosen:
+        _refuse_other_separator(name, [row[0] for _, row in rows[at:]])
     if header is False:
         return Dialect(separator, start + above, [], [f"column_{number}" for number in range(1, len(cells) + 1)])
     header_lines = [line for line in lines[above:end] if line.strip(separator + " \n")]
@@ -69,9 +65,20 @@ def find_dialect(
     if verdict is FirstRow.DATA:
         raise DataError(f"{where}: the first row looks like data, not names: give --no-header, or --header")
     names = _names(where, cells, keep_names)
-    if verdict is FirstRow.UNCLEAR:
-        log.warning("%s is taken as the names; give --no-header if it is data, or --header if it is not", where)
+    if verdict is FirstRow.UNCLEAR and below:
+        raise DataError(f"{where}: the first row may be names or data: give --header, or --no-header")
     return Dialect(separator, start + end, cells, names)
+
+
+def _refuse_other_separator(name: str, cells: list[str]) -> None:
+    """Stops if the one column that was found has the same mark in every row, and so may be several."""
+    marks = set.intersection(*(set(re.findall(r"[^\w .+-]", cell)) for cell in cells))
+    if marks & set(SEPARATORS):
+        raise DataError(f"{name} has quotes around whole lines: remove them, or give --separator if it is one column")
+    if marks:
+        raise DataError(
+            f"{name} has {min(marks)!r} in every row: give it as the --separator, or --separator , if it is one column"
+        )
 
 
 def _names(where: str, cells: list[str], keep_names: bool) -> list[str]:
@@ -88,9 +95,20 @@ def _repeated(names: list[str]) -> str | None:
     return next((each for each, count in Counter(names).items() if each and count > 1), None)
 
 
-def _is_note(cells: list[str], width: int, table: list[list[str]]) -> bool:
-    """Above a table without a header, a row with gaps is data if what it has fits its columns."""
-    return len(cells) != width or judge(cells, table) is not FirstRow.DATA
+def _is_title(name: str, rows: list[tuple[int, list[str]]], at: int, width: int) -> bool:
+    """Whether the rows above row `at` are a title, or the table's own first rows with gaps in them."""
+    above, table = [row for _, row in rows[:at]], [row for _, row in rows[at:]]
+    if judge(table[0], table[1:]) is FirstRow.NAMES:
+        return True
+    verdicts = {judge(row, table) for row in above if len(row) == width}
+    if verdicts <= {FirstRow.NAMES}:
+        return True
+    if verdicts == {FirstRow.DATA} and all(len(row) == width for row in above):
+        return False
+    raise DataError(
+        f"{name}: the first row has gaps, and may be a title: give --skip-rows {rows[at - 1][0]} if it is, "
+        "or --skip-rows 0 if it is part of the table"
+    )
 
 
 def _usual_width(rows: list[tuple[int, list[str]]]) -> tuple[int, float]:

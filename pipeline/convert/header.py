@@ -1,6 +1,7 @@
 """Whether a table's first row is names or data, judged by the rows below it."""
 
 import re
+from collections import Counter
 from enum import Enum, auto
 
 from pipeline.convert.dates import DATE_LIKE
@@ -49,7 +50,15 @@ def judge(cells: list[str], below: list[list[str]]) -> FirstRow:
     apart = sum(cell not in column and len(set(column)) < len(column) for cell, column in named)
     if recurring > len(named) / 2 or (recurring and not apart) or gaps > 1:
         return FirstRow.DATA
+    if not recurring and any(_has_all_its_values(column) for _, column in named):
+        return FirstRow.NAMES
     return FirstRow.UNCLEAR
+
+
+def _has_all_its_values(column: list[str]) -> bool:
+    """Whether a column repeats its values so often that a new one would be a surprise."""
+    seen_once = sum(count == 1 for count in Counter(column).values())
+    return len(column) >= 20 and seen_once <= len(column) / 100
 
 
 def _has_words(values: list[str], kinds: list[re.Pattern[str]]) -> bool:

@@ -1,6 +1,5 @@
 """CSV and TSV, in two streaming passes: one to decide the types from every row, and one to convert."""
 
-import logging
 import re
 from collections.abc import Iterator, Sequence
 from functools import reduce
@@ -19,7 +18,6 @@ from pipeline.errors import DataError
 
 BATCH_CELLS = 400_000
 _TOTAL = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt)\s*:?", re.IGNORECASE)
-log = logging.getLogger(__name__)
 
 
 def read_table(
@@ -34,7 +32,7 @@ def read_table(
     if unknown := as_text - set(map(plain_name, dialect.names)):
         raise DataError(f"{name} has no column {min(unknown)!r} (--text)")
     profiles, rows, last = [Profile(each, plain_name(each) in as_text) for each in dialect.names], 0, None
-    totals, first, notes = 0, list[str | None](), dict[str, str]()
+    totals, first = 0, list[str | None]()
     if day_first is not None:
         for profile in profiles:
             profile.date_forms = [
@@ -42,14 +40,12 @@ def read_table(
                 for form in profile.date_forms
                 if not form.startswith("%m" if day_first else ("%d/%m", "%d.%m", "%d-%m"))
             ]
-    for columns in _batches(source, dialect, nulls, as_text, notes):
+    for columns in _batches(source, dialect, nulls, as_text):
         for profile, values in zip(profiles, columns, strict=True):
             profile.see(values, rows + 1)
         first = first or [values[0].as_py() for values in columns]
         rows, last = rows + len(columns[0]), columns[0][-1].as_py()
         totals += pc.sum(pc.match_substring_regex(columns[0], f"^(?i:{_TOTAL.pattern})$")).as_py() or 0
-    for note in notes.values():
-        log.warning("%s", note)
     if not rows:
         raise DataError(f"{name} has no rows below its header; if that is data, give --no-header")
     if totals == 1 and last and _TOTAL.fullmatch(last):
@@ -76,7 +72,7 @@ def read_table(
             schema=schema,
         )
 
-    return schema, map(convert, _batches(source, dialect, nulls, as_text, {}))
+    return schema, map(convert, _batches(source, dialect, nulls, as_text))
 
 
 def _refuse_second_header(name: str, dialect: Dialect, profiles: list[Profile], first: list[str | None]) -> None:
@@ -113,9 +109,7 @@ def _refuse_units_row(name: str, profiles: list[Profile], first: list[str | None
         )
 
 
-def _batches(
-    source: Source, dialect: Dialect, nulls: Sequence[str], as_text: set[str], notes: dict[str, str]
-) -> Iterator[list[Any]]:
+def _batches(source: Source, dialect: Dialect, nulls: Sequence[str], as_text: set[str]) -> Iterator[list[Any]]:
     """Trimmed text columns, without blank rows or repeats of the header."""
     rows, width, empty = read_rows(source, dialect, as_text), len(dialect.names), pa.array(["", *nulls])
     while batch := list(islice(rows, max(1, BATCH_CELLS // width))):
@@ -124,8 +118,6 @@ def _batches(
         if dialect.header:
             unmarked = [pc.utf8_ltrim(columns[0], "\N{BYTE ORDER MARK}"), *columns[1:]]  # of files joined end to end
             repeats = reduce(pc.and_, map(pc.equal, unmarked, dialect.header))
-            if pc.any(repeats).as_py():
-                notes["repeats"] = f"{source.place}: rows that repeat the header are left out"
             dropped = pc.or_(dropped, repeats)
         columns = [values.filter(pc.invert(dropped)) for values in columns]
         if len(columns[0]):

@@ -50,9 +50,16 @@ def test_a_first_row_of_data_is_not_taken_for_names(convert, text):
 
 
 @pytest.mark.parametrize("text", ["ann,york\nbob,hull\n", "word,kind\nword,noun\ncat,noun\n", "label,0,1\n5,6,7\n"])
-def test_a_first_row_that_may_be_either_is_reported(convert_with_log, text):
-    assert "--no-header" in convert_with_log(text)[1]
-    assert "warning" not in convert_with_log(text, "--header")[1]
+def test_a_first_row_that_may_be_either_stops_it(convert, text):
+    assert "--no-header" in convert(text, code=3)
+    assert list(convert(text, "--header")) == text.splitlines()[0].split(",")
+    assert len(convert(text, "--no-header")["column_1"]) == text.count("\n")
+
+
+def test_a_column_of_classes_shows_the_header_of_a_table_of_only_text(convert):
+    rows = "".join(f"note {at},{'ham' if at % 3 else 'spam'}\n" for at in range(30))
+    assert list(convert("note,label\n" + rows)) == ["note", "label"]
+    assert "--no-header" in convert(rows, code=3)
 
 
 @pytest.mark.parametrize("names", ["name,25%,50%", "name,2025-01-01,2025-02-01", "PAR1,missing,b"])
@@ -72,11 +79,15 @@ def test_a_first_row_with_gaps_is_no_title(convert):
     assert convert("oak,,\nelm,a,b\noak,c,d\n", "--no-header")["column_1"] == ["oak", "elm", "oak"]
 
 
-def test_lines_that_are_left_out_are_reported(convert_with_log):
-    columns, log = convert_with_log("Sales\na,b,c\n1,2,3\na,b,c\n4,5,6\n")
-    assert columns["a"] == [1, 4]
-    assert "above line 2" in log
-    assert "repeat the header" in log
+@pytest.mark.parametrize(("option", "expected"), [("--no-header", ["ash", "elm", "oak"]), ("--header", ["elm", "oak"])])
+def test_a_first_row_that_may_be_a_title_stops_it(convert, option, expected):
+    text = "ash,,\nelm,a,b\noak,c,d\n"
+    assert "--skip-rows 1" in convert(text, option, code=3)
+    assert next(iter(convert(text, option, "--skip-rows", "0").values())) == expected
+
+
+def test_a_title_and_repeated_headers_are_left_out(convert):
+    assert convert("Sales\na,b,c\n1,2,3\na,b,c\n4,5,6\n")["a"] == [1, 4]
 
 
 @pytest.mark.parametrize("rows", [2, 6])
@@ -86,8 +97,12 @@ def test_a_second_header_advises_skip_rows(convert, rows):
     assert convert(text, "--skip-rows", "2")["age"] == [30] * rows
 
 
-def test_one_column_is_reported(convert_with_log):
-    assert "quotes around whole lines" in convert_with_log('"a,""b"""\n"1,""x"""\n')[1]
-    columns, log = convert_with_log("town\nNew York\nSan Jose\nLos Angeles\n")
-    assert columns == {"town": ["New York", "San Jose", "Los Angeles"]}
-    assert "only one column" in log
+def test_one_column(convert):
+    assert convert("town\nNew York\nSan Jose\n", "--header") == {"town": ["New York", "San Jose"]}
+    assert convert("size\n1.5\n-2\n") == {"size": [1.5, -2]}
+
+
+def test_several_columns_are_not_read_as_one(convert):
+    assert "quotes around whole lines" in convert('"a,""b"""\n"1,""x"""\n', code=3)
+    assert "--separator" in convert("a^b\n1^x\n", "--header", code=3)
+    assert convert("a^b\n1^x\n", "--separator", "^") == {"a": [1], "b": ["x"]}
