@@ -4,13 +4,14 @@ import logging
 import re
 from collections import Counter
 from dataclasses import dataclass
+from statistics import multimode
 
 from pipeline.convert.header import NUMBER, FirstRow, judge
 from pipeline.convert.records import records
 from pipeline.data.dataset import plain_name
 from pipeline.errors import ConfigError, DataError
 
-SEPARATORS = "\t;|, "
+SEPARATORS = "\t;|,"
 log = logging.getLogger(__name__)
 
 
@@ -45,7 +46,7 @@ def find_dialect(
     rows = split(lines, separator)
     if not rows:
         raise DataError(f"{name} has no rows")
-    width, at = _usual_width(rows)[0], 0
+    width, at = _usual_width([row for _, row in rows]), 0
     if skip is None:  # a title or a note fills few of its row's cells
         at = next((at for at in range(len(rows)) if _starts_table(rows, at, width)), 0)
     if header is not None and at and not _is_title(name, rows, at, width):
@@ -100,7 +101,7 @@ def _is_title(name: str, rows: list[tuple[int, list[str]]], at: int, width: int)
     above, table = [row for _, row in rows[:at]], [row for _, row in rows[at:]]
     if judge(table[0], table[1:]) is FirstRow.NAMES:
         return True
-    verdicts = {judge(row, table) for row in above if len(row) == width}
+    verdicts = {judge(row, table) if len(row) == width else FirstRow.UNCLEAR for row in above if len(row) > 1}
     if verdicts <= {FirstRow.NAMES}:
         return True
     if verdicts == {FirstRow.DATA} and all(len(row) == width for row in above):
@@ -111,24 +112,36 @@ def _is_title(name: str, rows: list[tuple[int, list[str]]], at: int, width: int)
     )
 
 
-def _usual_width(rows: list[tuple[int, list[str]]]) -> tuple[int, float]:
-    """The commonest number of cells, and the share of rows that have it."""
-    counts = Counter(len(cells) for _, cells in rows)
-    width = max(counts, key=lambda width: (counts[width], width))
-    return width, counts[width] / len(rows)
+def _usual_width(rows: list[list[str]]) -> int:
+    """The commonest number of cells."""
+    return max(multimode(map(len, rows)))
 
 
 def _separator(name: str, lines: list[str]) -> str:
-    """The one that gives most rows the same number of cells. Decimal commas lose, because a header has none."""
-    scores: dict[str, tuple[bool, float, int]] = {}
-    for separator in SEPARATORS:
-        if rows := split(lines, separator):
-            width, share = _usual_width(rows)
-            if width > 1 and (separator != " " or not (scores or _is_prose(rows))):
-                scores[separator] = (round(share, 1) >= 0.5, share + (0.2 if separator != "," else 0), width)
-    if scores:
-        return max(scores, key=lambda separator: scores[separator])
-    return ","
+    """The mark that splits most rows evenly. Of several, the one that splits all that the others do, and more."""
+    even = {mark: numbers for mark in SEPARATORS if (numbers := _even_lines(lines, mark))}
+    if not even:
+        return " " if _even_lines(lines, " ") and not _is_prose(split(lines, " ")) else ","
+    only_between_digits = not re.search(r"\D,|,\D", "".join(lines))
+    if only_between_digits and (";" in even or "\t" in even):
+        even.pop(",", None)  # decimal commas
+    best = max(even, key=lambda mark: len(even[mark]))
+    for rival in even:
+        if rival != best and not even[rival] < even[best]:
+            raise DataError(f"{name} can be split at {best!r} or at {rival!r}: give --separator")
+    return best
+
+
+def _even_lines(lines: list[str], separator: str) -> set[int]:
+    """The lines of the rows that have the usual number of cells, if that is several and those are about half or more."""
+    rows = [row for row in records(lines, separator) if "".join(row.cells).strip()]
+    if not rows:
+        return set()
+    width = _usual_width([row.cells for row in rows])
+    even = [row for row in rows if len(row.cells) == width]
+    if width == 1 or len(even) < 0.45 * len(rows):
+        return set()
+    return {row.start + at for row in even if not row.stray for at in range(len(row.lines))}
 
 
 def _is_prose(rows: list[tuple[int, list[str]]]) -> bool:

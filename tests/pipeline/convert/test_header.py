@@ -106,3 +106,19 @@ def test_several_columns_are_not_read_as_one(convert):
     assert "quotes around whole lines" in convert('"a,""b"""\n"1,""x"""\n', code=3)
     assert "--separator" in convert("a^b\n1^x\n", "--header", code=3)
     assert convert("a^b\n1^x\n", "--separator", "^") == {"a": [1], "b": ["x"]}
+
+
+def test_a_list_in_every_row_is_not_split(convert):
+    text = "n,tags\n" + "".join(f"{at},a|b\n" for at in range(9))
+    assert convert(text) == {"n": list(range(9)), "tags": ["a|b"] * 9}
+
+
+def test_two_separators_that_fit_equally_stop_it(convert):
+    text = "Doe, J;5\nRoe, R;6\n"
+    assert "--separator" in convert(text, "--no-header", code=3)
+    assert convert(text, "--no-header", "--separator", ";")["column_2"] == [5, 6]
+
+
+@pytest.mark.parametrize("text", ["1,5;2,5\n3,5;4,5\n", "1.5 2.5\n3.5  4.5\n"])
+def test_the_separator_is_found_without_a_header(convert, text):
+    assert convert(text, "--no-header") == {"column_1": [1.5, 3.5], "column_2": [2.5, 4.5]}
