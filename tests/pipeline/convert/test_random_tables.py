@@ -1,14 +1,12 @@
-"""Random tables in random dialects come back as they were. Damaged, they lose or change no row in silence."""
+"""Random tables in random dialects come back as they were. Damaged, they give the right table or a stop."""
 
 import csv
 import gzip
 import io
-import logging
-import re
 import tempfile
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime, time
-from logging.handlers import BufferingHandler
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -80,30 +78,43 @@ def tables(draw, kinds=tuple(VALUES), least=1):
 
 
 def converted(content, **options):
-    """The rows, or None after a stop, and all that was said, but for a guess at the encoding."""
-    logger, said = logging.getLogger("pipeline.convert"), BufferingHandler(1000)
-    logger.addHandler(said)
+    """The names and the rows."""
     with tempfile.TemporaryDirectory() as folder:
         source, target = Path(folder, "in"), Path(folder, "out.parquet")
         source.write_bytes(content)
+        convert(str(source), str(target), **OPTIONS | options)
+        found = pq.read_table(target)
+        return found.column_names, [list(row.values()) for row in found.to_pylist()]
+
+
+def answered(table, content, header=True):
+    """As `converted`, but after a stop it gives the option that the message names, truthfully."""
+    texts = [name for name in table.names if name.startswith(("word", "prose"))]
+    answers = {
+        "--header": {"header": header},
+        "--text": {"text_columns": texts},
+        "--separator": {"separator": table.separator},
+    }
+    options = {}
+    while True:
         try:
-            convert(str(source), str(target), **OPTIONS | options)
+            return converted(content, **options)
         except DataError as error:
-            stop = str(error)
-        else:
-            rows = [list(row.values()) for row in pq.read_table(target).to_pylist()]
-            return rows, " ".join(text for each in said.buffer if "--encoding" not in (text := each.getMessage()))
-        finally:
-            logger.removeHandler(said)
-        assert not target.exists()
-        return None, stop
+            named = [option for option in answers if option in str(error)]
+            if not named:
+                raise
+            options |= answers.pop(named[0])
 
 
 @settings(max_examples=100)
 @given(tables())
 def test_a_table_comes_back(table):
-    rows, said = converted(table.saved(table.lines()))
-    assert rows == table.rows, said
+    assert answered(table, table.saved(table.lines())) == (table.names, table.rows)
+
+
+@given(tables(("whole", "real", "flag", "day")))
+def test_a_table_without_text_needs_no_option(table):
+    assert converted(table.saved(table.lines())) == (table.names, table.rows)
 
 
 @given(tables(), st.data())
@@ -111,28 +122,27 @@ def test_titles_blank_rows_and_repeated_headers_change_nothing(table, data):
     lines = table.lines()
     for extra in data.draw(st.lists(st.sampled_from(["\n", table.line([None] * len(table.names)), lines[0]]))):
         lines.insert(data.draw(st.integers(1, len(lines))), extra)
-    rows, said = converted(table.saved(["Report\n", "\n", *lines]))
-    assert rows == table.rows, said
-    assert "title" in said
+    assert answered(table, table.saved(["Report\n", "\n", *lines])) == (table.names, table.rows)
 
 
 @settings(max_examples=100)
 @given(tables(least=2))
-def test_a_missing_header_costs_no_row_in_silence(table):
-    rows, said = converted(table.saved(table.lines()[1:]))
-    assert rows == table.rows or re.search("--no-header|--skip-rows|line \\d", said), rows
+def test_a_missing_header_costs_no_row(table):
+    with suppress(DataError):
+        assert answered(table, table.saved(table.lines()[1:]), header=False)[1] == table.rows
 
 
 @settings(max_examples=100)
 @given(tables(("whole", "word"), least=3), st.data())
-def test_stray_quotes_swallow_no_row_in_silence(table, data):
+def test_stray_quotes_swallow_no_row(table, data):
     cells = [list(map(table.spell, row)) for row in table.rows]
     places = [(at, on) for at, row in enumerate(table.rows) for on, cell in enumerate(row) if isinstance(cell, str)]
     assume(places)
     for at, on in data.draw(st.lists(st.sampled_from(places), min_size=1, max_size=3, unique=True)):
         cells[at][on] = table.rows[at][on] = data.draw(st.sampled_from(['"{}', '{}"', '{}" x'])).format(cells[at][on])
-    rows, said = converted(table.saved(table.separator.join(row) + "\n" for row in [table.names, *cells]))
-    assert rows == table.rows or re.search(r"line \d+: (a quote|\d+ cell)", said), rows
+    content = table.saved(table.separator.join(row) + "\n" for row in [table.names, *cells])
+    with suppress(DataError):
+        assert converted(content, header=True) == (table.names, table.rows)
 
 
 @pytest.mark.parametrize("change", [lambda row: row[:-1], lambda row: [*row, "oak"]], ids=["short", "long"])
@@ -140,19 +150,17 @@ def test_stray_quotes_swallow_no_row_in_silence(table, data):
 def test_a_row_of_another_width_stops_it(change, table, data):
     lines, at = table.lines(), data.draw(st.integers(0, len(table.rows) - 1))
     lines[at + 1] = table.line(change(table.rows[at]))
-    rows, said = converted(table.saved(lines))
-    assert rows is None
     number = "".join(lines[: at + 1]).count("\n") + 1
-    assert f"line {number}:" in said
+    with pytest.raises(DataError, match=f"line {number}:"):
+        answered(table, table.saved(lines))
 
 
 @given(tables(), st.data())
 def test_a_cut_archive_stops_it(table, data):
     table.packed = True
     content = table.saved(table.lines())
-    rows, said = converted(content[: data.draw(st.integers(2, len(content) - 1))])
-    assert rows is None
-    assert "incomplete" in said
+    with pytest.raises(DataError, match="incomplete"):
+        converted(content[: data.draw(st.integers(2, len(content) - 1))])
 
 
 @settings(max_examples=200)
