@@ -87,10 +87,10 @@ class Profile:
     code: tuple[int, str] | None = None  # 12E3
     signed_exponent: bool = False  # 1e-3, as no code is written
     # By the decimal mark that is assumed:
+    written: set[str] = field(default_factory=set)
     fractions: set[str] = field(default_factory=set)
     long: set[str] = field(default_factory=set)  # a value has too many digits for a float
     huge: set[str] = field(default_factory=set)  # and too many for an integer
-    vast: set[str] = field(default_factory=set)  # a float beyond the integers, written out in full
     rounded: dict[str, tuple[int, str]] = field(default_factory=dict)  # a value whose whole part a float would change
 
     def see(self, values: Any, first_row: int) -> None:
@@ -131,6 +131,8 @@ class Profile:
             self.signed_exponent = self.signed_exponent or _any(pc.match_substring_regex(bare, "[eE][-+]"))
         any_long = _any(pc.match_substring_regex(bare, _LONG))
         for mark, other in (".,", ",."):
+            if mark not in self.written and _any(pc.match_substring(bare, mark)):
+                self.written.add(mark)
             if mark not in self.fractions and _any(pc.match_substring_regex(bare, rf"[{mark}]\d*[1-9]")):
                 self.fractions.add(mark)
             if not any_long:
@@ -150,7 +152,7 @@ class Profile:
             self.rounded.setdefault(mark, example)
         largest = 2**63 if text.startswith("-") else 2**63 - 1
         if whole > largest:
-            (self.vast if mark in text and exact else self.huge).add(mark)
+            self.huge.add(mark)
 
     @property
     def numeric(self) -> bool:
@@ -186,11 +188,11 @@ class Profile:
         return pa.string() if self.values or self.as_text else pa.null()
 
     def _number_type(self, where: str, mark: str) -> Any:
-        if self.whole and "%" not in self.units and (mark in self.huge or mark not in self.vast):
-            if mark in self.long and mark not in self.fractions:  # ids, as a column with gaps writes them: 12.0
-                return pa.string() if mark in self.huge else pa.int64()
-            if not (self.only or self.either):
+        if self.whole and "%" not in self.units and mark not in self.fractions:
+            if mark not in self.huge and (mark in self.long or mark not in self.written):
                 return pa.int64()
+            if mark in self.huge and (mark in self.rounded or mark not in self.written):
+                return pa.string()
         if self.rounded.get(mark):
             row, text = self.rounded[mark]
             raise DataError(

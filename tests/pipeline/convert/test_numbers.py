@@ -30,7 +30,6 @@ def test_another_column_shows_the_usual_mark(convert, text, expected):
         ["9007199254740992", "9007199254740993", "1e+3"],
         ["9,007,199,254,740,993", "0.5"],
         ["9007199254740993%", "5%"],
-        ["9007199254740993.0", f"{2.0**127:f}"],
         ["98765432109876543211", "0.5"],
     ],
 )
@@ -56,6 +55,7 @@ def test_floats_that_are_written_like_codes_are_floats(convert, cells):
         (["-9223372036854775808", "5"], [-(2**63), 5]),
         (["-9223372036854775809", "5"], ["-9223372036854775809", "5"]),
         (["98765432109876543210.0", "5.0"], ["98765432109876543210.0", "5.0"]),
+        (["9007199254740993.0", f"{2.0**127:f}"], ["9007199254740993.0", f"{2.0**127:f}"]),
         (["3.14159265358979323846", "5.0"], [3.141592653589793, 5.0]),
     ],
 )
@@ -67,3 +67,8 @@ def test_long_ids_keep_every_digit(convert_with_log, cells, expected):
 
 def test_the_largest_float_written_in_full_is_a_number(convert):
     assert convert(f"x,y\n{2.0**127:f},1\n2.000000,2\n")["x"] == [2.0**127, 2]
+
+
+@pytest.mark.parametrize("text", ['n,x\n"1,500",0.5\n3,1\n', "n;x\n1.500;0,5\n3;1\n", "n;x\n1 500;0,5\n3;1\n"])
+def test_whole_numbers_with_thousands_separators_are_integers(convert, text):
+    assert repr(convert(text)["n"]) == "[1500, 3]"
