@@ -79,6 +79,7 @@ class Profile:
     numbers: int = 0
     whole: bool = True
     padded: bool = False  # as codes are: 007
+    leading_zero: bool = False
     units: set[str] = field(default_factory=set)
     only: dict[str, tuple[int, str]] = field(default_factory=dict)  # a value that needs this decimal mark
     either: tuple[int, str] | None = None  # a value whose meaning depends on the mark
@@ -126,6 +127,7 @@ class Profile:
 
     def _see_digits(self, values: Any, bare: Any, first_row: int) -> None:
         """What would be lost, or misread, if these values became floats."""
+        self.leading_zero = self.leading_zero or _any(pc.match_substring_regex(bare, r"^0\d+([.,]\d*)?$"))
         if not self.whole:
             self.code = self.code or _first(values, pc.match_substring_regex(bare, r"^\d+[eE]\d+$"), first_row)
             self.signed_exponent = self.signed_exponent or _any(pc.match_substring_regex(bare, "[eE][-+]"))
@@ -156,7 +158,11 @@ class Profile:
 
     @property
     def numeric(self) -> bool:
-        return 0 < self.values == self.numbers and not (self.padded and not self.only and not self.either)
+        return (
+            0 < self.values == self.numbers
+            and not self.leading_zero
+            and not (self.padded and not self.only and not self.either)
+        )
 
     def arrow_type(self, source: str, mark: str) -> Any:
         where = f"{source}: column {self.name!r}"

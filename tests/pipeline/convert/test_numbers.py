@@ -72,3 +72,8 @@ def test_the_largest_float_written_in_full_is_a_number(convert):
 @pytest.mark.parametrize("text", ['n,x\n"1,500",0.5\n3,1\n', "n;x\n1.500;0,5\n3;1\n", "n;x\n1 500;0,5\n3;1\n"])
 def test_whole_numbers_with_thousands_separators_are_integers(convert, text):
     assert repr(convert(text)["n"]) == "[1500, 3]"
+
+
+@pytest.mark.parametrize("cells", [["007", "12"], ["01.10", "01.1", "47.2"], ["042", "250.1"]])
+def test_codes_with_a_leading_zero_stay_text(convert, cells):
+    assert convert("code,n\n" + "".join(f"{cell},1\n" for cell in cells))["code"] == cells
