@@ -1,4 +1,4 @@
-"""Which way a column writes its dates. Read as text, they would become categories."""
+"""Finds how a column writes its dates, and reads them. Read as text, they would become categories."""
 
 from typing import Any
 
@@ -14,7 +14,7 @@ _DAYS = [
     "%B %d, %Y",
 ]
 # Two-digit years with dots are left out: 1.2.10 is more often a version.
-FORMATS = [
+_FORMS = [
     "ISO8601",
     *(
         day + time
@@ -27,8 +27,16 @@ DATE_LIKE = r"^(\d{1,4}[-/. ]\w{1,9}[-/. ]\d{1,4}|\w{3,9} \d\d?, \d{4})([T ].*)?
 OFFSET = r"[T ][\d:.,]+ ?(Z|[-+]\d\d(:?\d\d)?)$"
 
 
+def allowed_forms(day_first: bool | None) -> list[str]:
+    """The ways to write a date that agree with `--day-first` or `--month-first`."""
+    if day_first is None:
+        return _FORMS
+    ruled_out = ("%m",) if day_first else ("%d/%m", "%d.%m", "%d-%m")
+    return [form for form in _FORMS if not form.startswith(ruled_out)]
+
+
 def parse(values: Any, form: str) -> Any:
-    """Times with an offset are given in UTC."""
+    """Reads text as timestamps. Those with an offset are given in UTC."""
     times = pd.to_datetime(values.to_pandas(), format=form, utc=True).dt.tz_localize(None)
     return pa.array(times).cast(pa.timestamp("us"), safe=False)
 

@@ -5,7 +5,8 @@ from collections import Counter
 from enum import Enum, auto
 
 from pipeline.convert.dates import DATE_LIKE
-from pipeline.convert.values import MISSING, UNITS
+from pipeline.convert.numerals import UNITS
+from pipeline.convert.values import MISSING
 
 NUMBER = re.compile(r"[-+\N{MINUS SIGN}]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?")
 _KINDS = [
