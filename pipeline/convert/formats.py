@@ -27,4 +27,4 @@ def text_problem(head: str) -> str | None:
     if "\0" in head:
         return "has NUL bytes, so it is not a text file, or is damaged"
     name = next((name for start, name in _TEXT.items() if re.match(start, head, re.IGNORECASE)), None)
-    return name and f"is {name}, and {name} is not read: save it as CSV"
+    return f"is {name}, and {name} is not read: save it as CSV" if name else None

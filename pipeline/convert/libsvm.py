@@ -19,7 +19,8 @@ _LINE = re.compile(r"[-+]?[\d.]\S*(\s+qid:\d+)?(\s+\d+:[^\s:,;]+)*")
 
 
 def looks_like_libsvm(lines: list[str]) -> bool:
-    rows = [text for line in lines if (text := line.partition("#")[0].strip())][:20]
+    uncommented = (line.partition("#")[0].strip() for line in lines)
+    rows = [line for line in uncommented if line][:20]
     return any(re.search(r"\s\d+:", row) for row in rows) and bool(_LINE.fullmatch(rows[0]))
 
 
@@ -27,7 +28,8 @@ def read_libsvm(source: Source, zero_based: bool) -> tuple[Any, Iterator[Any]]:
     """The schema, from a first pass, and the batches."""
     rows, least, most, whole = 0, 1, 0, True
     for X, y in _blocks(source):
-        rows, whole = rows + len(y), whole and bool((y % 1 == 0).all())
+        rows += len(y)
+        whole = whole and bool((y % 1 == 0).all())
         least, most = int(X.indices.min(initial=least)), int(X.indices.max(initial=most))
     if not rows:
         raise DataError(f"{source.place} has no rows")

@@ -4,6 +4,7 @@ import csv
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator
+from statistics import multimode
 from typing import NamedTuple
 
 
@@ -13,28 +14,37 @@ class Record(NamedTuple):
     cells: list[str]
     stray: bool = False  # a quote opens a cell and does not close it, so it was kept as a letter
 
+    @property
+    def end(self) -> int:
+        return self.start + len(self.lines) - 1
+
 
 def _quoted(separator: str) -> str:
     return rf'"((?:[^"]++|"")*+)"(?:(?!{re.escape(separator)})[\s\x1a])*+'
 
 
 def cells_of_line(line: str, separator: str) -> list[str]:
-    """One line by itself. Quotes count only where they enclose a whole cell."""
+    """Splits one line by itself. Quotes count only where they enclose a whole cell."""
     mark = re.escape(separator)
     found = re.findall(rf"{mark} *+(?:{_quoted(separator)}(?={mark}|\Z)|([^{mark}]*))", separator + line.rstrip("\n"))
     return [quoted.replace('""', '"') or plain for quoted, plain in found]
 
 
 def records(lines: Iterable[str], separator: str, start: int = 1) -> Iterator[Record]:
-    """Every line is in one record. A stray quote takes no other line with it."""
+    """Groups lines into records. Every line is in one, and a stray quote takes no other line with it."""
     csv.field_size_limit(1 << 30)
     mark = re.escape(separator)
     cell = rf' *+(?:{_quoted(separator)}|(?!")[^{mark}]*+)'
     well_quoted = re.compile(rf"{cell}(?:{mark}{cell})*").fullmatch
-    rest, again, taken = iter(lines), deque[str](), list[str]()
+    rest = iter(lines)
+    again: deque[str] = deque()  # lines that a stray quote took
+    taken: list[str] = []  # the lines of the record that is being read
 
     def feed() -> Iterator[str]:
-        while line := again.popleft() if again else next(rest, ""):
+        while True:
+            line = again.popleft() if again else next(rest, "")
+            if not line:
+                return
             taken.append(line)
             yield line
 
@@ -49,3 +59,17 @@ def records(lines: Iterable[str], separator: str, start: int = 1) -> Iterator[Re
         yield Record(start, taken[:1], cells_of_line(taken[0], separator), stray=True)
         again.extendleft(reversed(taken[1:]))
         start, taken = start + 1, []
+
+
+def filled_records(lines: list[str], separator: str, start: int = 1) -> list[Record]:
+    """The records that are not blank, with their cells trimmed."""
+    trimmed = [
+        Record(record.start, record.lines, [cell.strip() for cell in record.cells], record.stray)
+        for record in records(lines, separator, start)
+    ]
+    return [record for record in trimmed if any(record.cells)]
+
+
+def usual_width(rows: list[list[str]]) -> int:
+    """The commonest number of cells."""
+    return max(multimode(map(len, rows)), default=0)

@@ -37,15 +37,14 @@ def read_rows(source: Source, dialect: Dialect, as_text: Collection[str]) -> Ite
             if len(record.lines) > 1 and _may_be_rows(record, dialect.separator, named):
                 columns = [name for name, cell in zip(dialect.names, row, strict=True) if "\n" in cell]
                 if not any(plain_name(name) in as_text for name in columns):
-                    last = record.start + len(record.lines) - 1
-                    doubt = f"a quote makes one cell of the lines up to {last}, which look like rows"
+                    doubt = f"a quote makes one cell of the lines up to {record.end}, which look like rows"
                     fix = f"remove the quote, or give --text {columns[0]} if they are one cell"
                     raise DataError(at(record, f"{doubt}: {fix}"))
             yield row
 
 
 def _quote_is_text(record: Record, dialect: Dialect) -> bool:
-    """Many programs write tabs with no quoting at all. Elsewhere a quote left open means that something is missing."""
+    """Whether a stray quote is only a letter. One that is left open is so only among tabs, which often go unquoted."""
     if len(record.cells) != len(dialect.names):
         return False
     left_open = any(cell.startswith('"') and cell.count('"') % 2 for cell in record.cells)

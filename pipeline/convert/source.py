@@ -58,8 +58,10 @@ class Source:
 
 
 def open_source(place: Place, encoding: str | None) -> Source:
-    if (info := place.info()).type != fs.FileType.File:
-        raise DataError(f"{place} {'does not exist' if info.type == fs.FileType.NotFound else 'is not a file'}")
+    """Checks that a file is text, and finds its encoding. A byte order mark outranks `encoding`."""
+    kind = place.info().type
+    if kind != fs.FileType.File:
+        raise DataError(f"{place} {'does not exist' if kind == fs.FileType.NotFound else 'is not a file'}")
     with Source(place).raw() as raw:
         head = raw.read(_HEAD_SIZE)
     if problem := binary_problem(head):

@@ -36,15 +36,14 @@ def convert(
     with source.lines() as text:
         head = text.readlines(HEAD_LETTERS)[: HEAD_LINES + (skip_rows or 0)]
     if form == "libsvm" or (form is None and separator is None and looks_like_libsvm(head)):
-        form, (schema, batches) = "libsvm", read_libsvm(source, zero_based)
+        form = "libsvm"
+        schema, batches = read_libsvm(source, zero_based)
     else:
-        dialect = find_dialect(
-            str(source.place), head, separator or ("\t" if form == "tsv" else None), skip_rows, header, keep_names
-        )
-        form, (schema, batches) = (
-            "tsv" if dialect.separator == "\t" else "csv",
-            read_table(source, dialect, decimal, nulls, text_columns, day_first),
-        )
+        if form == "tsv":
+            separator = separator or "\t"
+        dialect = find_dialect(str(source.place), head, separator or None, skip_rows, header, keep_names)
+        form = "tsv" if dialect.separator == "\t" else "csv"
+        schema, batches = read_table(source, dialect, decimal, nulls, text_columns, day_first)
     rows = 0
     warn_if_misnamed(target)
     with target.written_whole() as stream, pq.ParquetWriter(stream, schema, compression="zstd") as writer:
