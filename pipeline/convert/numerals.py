@@ -86,10 +86,11 @@ class Numbers:
         if not count(is_number):
             return is_number
         self.count += count(is_number)
+        numbers = pc.if_else(is_number, bare, None)
         for mark, only_so in ((".", pc.and_not(point, comma)), (",", pc.and_not(comma, point))):
             reading = self.readings[mark]
             reading.needed_by = reading.needed_by or first_cell(values, only_so, first_row)
-            reading.see(values, bare, first_row)
+            reading.see(values, numbers, first_row)
         self.two_way = self.two_way or first_cell(values, pc.and_(marked, pc.and_(point, comma)), first_row)
         if bare is values:
             self.units.add("")

@@ -77,3 +77,7 @@ def test_whole_numbers_with_thousands_separators_are_integers(convert, text):
 @pytest.mark.parametrize("cells", [["007", "12"], ["01.10", "01.1", "47.2"], ["042", "250.1"]])
 def test_codes_with_a_leading_zero_stay_text(convert, cells):
     assert convert("code,n\n" + "".join(f"{cell},1\n" for cell in cells))["code"] == cells
+
+
+def test_a_long_code_with_dashes_is_text(convert):
+    assert convert("id,n\n5,1\n12345678901234567-8-9,2\n")["id"] == ["5", "12345678901234567-8-9"]
