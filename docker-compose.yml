@@ -12,9 +12,9 @@ x-environment: &environment
   MLFLOW_TRACKING_URI: http://mlflow:5000
 
 # No `image`: services that build one tag at the same time fail with "already exists". Their images share all layers.
+# No `pull_policy: build`: each `run` would build again, and a new image makes Compose replace the running services.
 x-ours: &ours
   build: .
-  pull_policy: build
   init: true
   environment: *environment
 

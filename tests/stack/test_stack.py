@@ -72,6 +72,10 @@ def test_no_two_services_build_one_tag():
     assert len(tags) == len(set(tags))
 
 
+def test_running_a_job_builds_no_image_again_and_so_replaces_no_service():
+    assert [name for name, each in compose_config()["services"].items() if "pull_policy" in each] == []
+
+
 def test_the_number_of_workers_is_part_of_the_config(monkeypatch):
     monkeypatch.setenv("WORKERS", "4")
     assert compose_config()["services"]["worker"]["deploy"]["replicas"] == 4
