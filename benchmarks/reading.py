@@ -59,7 +59,7 @@ def ours(folder: Path) -> tuple[float, int]:
     from pipeline.cluster.connect import open_engine
     from pipeline.config.loading import load_config
     from pipeline.data.dataset import open_dataset
-    from pipeline.prepare.examples import prepare
+    from pipeline.prepare.preparing import prepare
     from pipeline.prepare.roles import training_roles
     from pipeline.prepare.targets import Classes
 

@@ -39,7 +39,6 @@ class Setup:
     store: "Store"
     experiment: Any
     checkpoints: Place
-    tests_training_rows: bool
 
     def fingerprints(self) -> dict[str, str]:
         ranges = {role: list(fingerprint.byte_ranges(dataset)) for role, dataset in self.datasets.items()}
@@ -61,7 +60,7 @@ def preflight(config: Config, client: Any = None) -> Iterator[Setup]:
     ]
     if judged and not config.has_test_rows:
         raise ConfigError(f"{judged[0]} needs test rows: set data.test, data.test_last or data.holdout")
-    datasets, tests_training_rows = open_for_training(config.data.train, config.data)
+    datasets = open_for_training(config.data.train, config.data)
     labelled, calendar = task.labelled(datasets, config.data), config.preprocess.timestamps == "calendar"
     roles = training_roles(datasets["train"], config.data, "train" in labelled, calendar)
     small = sum(dataset.rows for dataset in datasets.values()) * roles.row_bytes <= KEPT_BYTES
@@ -84,7 +83,7 @@ def preflight(config: Config, client: Any = None) -> Iterator[Setup]:
     experiment = store.once(store.experiment)
     with open_engine(config.cluster, client) as engine:
         engine.on_every_worker(partial(_see, [dataset.files[at] for dataset in datasets.values() for at in (0, -1)]))
-        yield Setup(config, task, datasets, labels, roles, engine, store, experiment, checkpoints, tests_training_rows)
+        yield Setup(config, task, datasets, labels, roles, engine, store, experiment, checkpoints)
 
 
 def _try_labels(target: Target, batch: Batch) -> None:

@@ -1,11 +1,9 @@
 """Labelled rows as features and truth: one side of a split."""
 
-import logging
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+import operator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any
+from functools import reduce
 
 import numpy as np
 
@@ -14,21 +12,21 @@ from pipeline.cluster.partitioning import Block, Layout, mix, plan_layout
 from pipeline.config.schema import Config
 from pipeline.data.chunks import WINDOW, Batch, Chunk, batch_rows_for, plan_chunks
 from pipeline.data.dataset import Dataset
-from pipeline.errors import DataError
 from pipeline.prepare.encoders import columns_of
-from pipeline.prepare.first_pass import RowStatistics, entries_per_row, fit_preprocessor, require_width, statistics_of
-from pipeline.prepare.holdout import id_hashes
-from pipeline.prepare.labels import read_weights, too_many_classes
-from pipeline.prepare.roles import Roles, leave_out
+from pipeline.prepare.first_pass import RowStatistics
+from pipeline.prepare.labels import read_weights
+from pipeline.prepare.likeness import VALUES, Read, already_read
+from pipeline.prepare.periods import Periods, Sendings
+from pipeline.prepare.roles import Roles
 from pipeline.prepare.sampling import select
-from pipeline.prepare.split import Split, no_rows_meet_the_filters
-from pipeline.prepare.targets import LabelCounts, Target
+from pipeline.prepare.seen import SeenRows
+from pipeline.prepare.split import Split
+from pipeline.prepare.targets import Target
+from pipeline.prepare.windows import read_times
+from svm_core.partitions.partition import FOLDS
 from svm_core.stored.columns import Column
 from svm_core.stored.matrices import Array
 from svm_core.stored.preprocessor import Preprocessor
-from svm_core.weights import MOST_CLASSES
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -38,7 +36,9 @@ class Examples:
     target: Target
     split: Split
     testing: bool = False  # which side
-    grouped: bool = False  # blocks say which rows share an id
+    has_folds: bool = False  # blocks say which rows a fold keeps together
+    periods: Periods | None = None  # the folds are in time
+    without: SeenRows | None = None  # the test side leaves out the copies of these rows
 
     def batches(self, chunk: Chunk) -> Iterator[Batch]:
         return self.split.batches(chunk, self.roles.schema)
@@ -47,17 +47,32 @@ class Examples:
         """The positions of this side's rows, their truth, and the model's columns for the whole batch."""
         truth, known = self.target.truth(batch.table)
         columns = columns_of(batch.table, self.preprocessor.inputs)
-        wanted = self.split.tests(batch, self.preprocessor.inputs, columns) == self.testing
+        wanted = self.split.tests(batch, self.read(columns)) == self.testing
+        if self.without:
+            copies = self.without.copies(self.without.likeness.marks(batch, self.read(columns)))
+            wanted &= copies.known & ~copies.seen
         rows = np.flatnonzero(wanted if self.target.trains_unlabelled and not self.testing else wanted & known)
         return rows, truth[rows], columns
+
+    def read(self, columns: dict[str, Column]) -> Read:
+        return already_read(self.preprocessor.inputs, columns)
 
     def blocks(self, chunk: Chunk) -> Iterator[Block]:
         """Unscaled, as partitions store them."""
         return (batch.apply(self._block) for batch in self.batches(chunk))
 
-    def groups(self, table: Any) -> Array:
-        """Mixed anew, so that they are independent of the holdout."""
-        return mix(id_hashes(table, self.roles.ids, refuse_nulls=False), 2**32)
+    def groups(self, batch: Batch, columns: dict[str, Column]) -> Array:
+        """Equal for the rows that a fold keeps together. They are mixed anew, to be independent of the holdout."""
+        assert self.split.likeness is not None
+        return mix(self.split.likeness.groups(batch, self.read(columns)), 2**32)
+
+    def sendings(self, batch: Batch, columns: dict[str, Column]) -> tuple[Array, Array]:
+        """A hash that the copies of a row share, and each row's time."""
+        likeness, window = self.split.likeness, self.split.window
+        assert likeness is not None
+        assert window is not None
+        values = likeness.marks(batch, self.read(columns))[VALUES]
+        return likeness.originals(batch, values), read_times(batch.table, window.column)
 
     def _block(self, batch: Batch) -> Block:
         rows, truth, columns = self.choose(batch)
@@ -67,8 +82,10 @@ class Examples:
             block["weights"] = read_weights(batch.table, self.roles.weight, rows)
         if self.roles.ids:
             block["ids"] = batch.table.select(self.roles.ids).take(rows)
-        if self.grouped:
-            block["groups"] = self.groups(block["ids"])
+        if self.periods:
+            block["periods"] = self.periods.folds(*self.sendings(batch, columns))[rows]
+        elif self.has_folds:
+            block["groups"] = self.groups(batch, columns)[rows]
         return block
 
 
@@ -80,55 +97,43 @@ class Prepared:
     chunks: list[Chunk]
     chunk_rows: list[int]  # for training
     row_bytes: float  # of the features, as float64
+    leaks: list[str]  # the columns that alone give the label away
 
     @property
     def class_totals(self) -> Array:
         return self.training.target.totals(self.statistics.labels)
 
+    @property
+    def seen(self) -> SeenRows:
+        """The record of the training rows, which reads other files' columns as the model does."""
+        seen, fitted = self.statistics.seen, {spec.name: spec for spec in self.training.preprocessor.inputs}
+        assert seen is not None
+        inputs = tuple(fitted[spec.name] for spec in seen.likeness.inputs)
+        return replace(seen, likeness=replace(seen.likeness, inputs=inputs))
+
+    @property
+    def sides_overlap(self) -> bool:
+        """Whether some row on the test side was found to have the values of a training row."""
+        tested = self.statistics.tested
+        return tested is not None and bool(self.seen.marks[VALUES].recognise(tested.hashes).seen.any())
+
     def layout(self, engine: Engine, config: Config) -> Layout:
         sizes, scaling = (self.chunk_rows, self.row_bytes, engine.memory), self.training.preprocessor.scaling
         limits = (config.cascade.partitions, config.cascade.max_rows)
-        has_folds = config.model.probability or config.threshold.has_goal
-        examples = replace(self.training, grouped=has_folds and bool(config.data.id))
+        examples = replace(self.training, has_folds=config.model.probability or config.threshold.has_goal)
+        if examples.has_folds and examples.split.window:
+            sendings = reduce(operator.add, engine.stream(_sendings, self.chunks, examples))
+            examples = replace(examples, periods=Periods.of(sendings, FOLDS))
         return plan_layout(examples.blocks, self.chunks, *sizes, scaling, config.seed, *limits)
 
 
-def prepare(
-    engine: Engine, dataset: Dataset, roles: Roles, target: Target, config: Config, test_labels: Iterable[Any] = ()
-) -> Prepared:
-    require_width(roles.inputs, sparse=True)
-    split, chunks = Split.for_training(engine, dataset, roles, config), roles.chunks(dataset)
-    statistics, chunk_rows = RowStatistics(), []
-    for part in engine.stream(statistics_of, chunks, roles, target, split, config.preprocess.missing == "error"):
-        statistics.add(part)
-        chunk_rows.append(part.rows)
-        if len(statistics.labels.training) > MOST_CLASSES:
-            raise DataError(f"{dataset.location}: {too_many_classes(config.data.label)}")
-    counts = replace(statistics.labels, test=statistics.labels.test + Counter(test_labels))
-    target = _fitted(target, counts, dataset, split, config)
-    if statistics.labels.nulls:
-        log.warning("%d row(s) have a null in %r and are not used", statistics.labels.nulls, config.data.label)
+def _sendings(chunk: Chunk, examples: Examples) -> Sendings:
+    def of_batch(batch: Batch) -> Sendings:
+        rows, _, columns = examples.choose(batch)
+        hashes, times = examples.sendings(batch, columns)
+        return Sendings.of(hashes[rows], times[rows], times[rows])
 
-    preprocessor = fit_preprocessor(
-        roles.inputs,
-        statistics.columns,
-        statistics.rows,
-        config.preprocess,
-        partial(leave_out, dataset=dataset, asked=roles.asked),
-    )
-    if preprocessor.sparse and "scale" not in config.preprocess.model_fields_set:
-        log.warning(
-            "the rows are sparse, and standard scaling inflates rare features: for text, set preprocess.scale=none"
-        )
-    summaries = [statistics.columns[spec.name] for spec in preprocessor.inputs]
-    row_bytes = (
-        12 * entries_per_row(summaries, statistics.rows) + 8 if preprocessor.sparse else 8.0 * preprocessor.width
-    )
-    batch_rows = batch_rows_for(max(row_bytes, roles.row_bytes))
-    used = [at for at, rows in enumerate(chunk_rows) if rows]
-    chunks, chunk_rows = [replace(chunks[at], batch_rows=batch_rows) for at in used], [chunk_rows[at] for at in used]
-    examples = Examples(roles.with_inputs(preprocessor.inputs), preprocessor, target, split)
-    return Prepared(dataset, examples, statistics, chunks, chunk_rows, row_bytes)
+    return reduce(operator.add, (batch.apply(of_batch) for batch in examples.batches(chunk)))
 
 
 def scoring_chunks(engine: Engine, dataset: Dataset, roles: Roles, preprocessor: Preprocessor) -> Sequence[Chunk]:
@@ -136,22 +141,3 @@ def scoring_chunks(engine: Engine, dataset: Dataset, roles: Roles, preprocessor:
     rows = batch_rows_for(max(roles.row_bytes, 0 if preprocessor.sparse else 8.0 * preprocessor.width))
     share = -(-dataset.rows // (4 * engine.width * WINDOW)) * WINDOW
     return plan_chunks(dataset, rows, int(np.clip(share, min(4 * WINDOW, rows), rows)), most_cuts=2 * engine.width)
-
-
-def _fitted(target: Target, counts: LabelCounts, dataset: Dataset, split: Split, config: Config) -> Target:
-    data, where = config.data, dataset.location + (f": column {config.data.label!r}" if target.column else "")
-    if data.filters and not (counts.training or counts.test or counts.nulls):
-        raise no_rows_meet_the_filters(dataset.location)
-    keys = [f"data.{key}" for key in ("filters", "train_last", "test_last") if getattr(data, key)]
-    notes = [split.window.training_text] if split.window else []
-    notes += [f"chosen by {', '.join(keys)}"] if keys else []
-    if split.holdout and counts.test:
-        notes.append(f"{counts.test.total()} row(s) are held out: see data.holdout")
-    aside = f" ({'; '.join(notes)})" if notes else ""
-    if not counts.training:
-        raise DataError(f"{where} has no {'labelled ' * (not target.trains_unlabelled)}training rows{aside}")
-    target = target.fitted(counts, config, where, aside)
-    if split.window and data.test_last and len(counts.test) < min(2, len(target.classes)):
-        found = f"only one class, {next(iter(counts.test))!r}," if counts.test else "no label"
-        raise DataError(f"{where} has {found} in the test rows ({split.window.test_text}): widen data.test_last")
-    return target

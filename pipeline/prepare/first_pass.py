@@ -10,12 +10,17 @@ import numpy as np
 from pipeline.config.schema import Preprocess
 from pipeline.data.chunks import Batch, Chunk
 from pipeline.errors import DataError
+from pipeline.prepare.days import DailyLabels
 from pipeline.prepare.encoders import ENCODERS, columns_of, summarise
 from pipeline.prepare.labels import NULL, read_weights
+from pipeline.prepare.likeness import VALUES, already_read
 from pipeline.prepare.roles import Roles
 from pipeline.prepare.sampling import RowSample, select
+from pipeline.prepare.seen import MOST_VALUES, LowestHashes, SeenRows
 from pipeline.prepare.split import Split
+from pipeline.prepare.statistics import Moments
 from pipeline.prepare.targets import LabelCounts, Target
+from pipeline.prepare.windows import read_times
 from svm_core.kernels.form import SPARSE_BELOW
 from svm_core.stored.inputs import Input
 from svm_core.stored.matrices import Array
@@ -32,20 +37,34 @@ class RowStatistics:
     labels: LabelCounts = field(default_factory=LabelCounts)
     columns: dict[str, Any] = field(default_factory=dict)  # Moments or Counts
     sample: RowSample | None = None
+    seen: SeenRows | None = None
+    tested: LowestHashes | None = None  # the values of the rows on the test side
+    days: DailyLabels = field(default_factory=DailyLabels)  # of both sides
 
     def add(self, other: "RowStatistics") -> None:
         self.rows += other.rows
         self.labels.add(other.labels)
-        self.sample = self.sample + other.sample if self.sample and other.sample else self.sample or other.sample
+        self.days.add(other.days)
+        self.sample = _sum(self.sample, other.sample)
+        self.seen = _sum(self.seen, other.seen)
+        self.tested = _sum(self.tested, other.tested)
         for name, summary in other.columns.items():
-            self.columns[name] = self.columns[name] + summary if name in self.columns else summary
+            self.columns[name] = _sum(self.columns.get(name), summary)
+
+
+def _sum(first: Any, second: Any) -> Any:
+    if first is None or second is None:
+        return second if first is None else first
+    return first + second
 
 
 def statistics_of(chunk: Chunk, roles: Roles, target: Target, split: Split, refuse_nulls: bool) -> RowStatistics:
     def of_batch(batch: Batch) -> RowStatistics:
+        assert split.likeness is not None
         codes, labels = target.labels(batch.table)
-        columns = columns_of(batch.table, roles.inputs)
-        labelled, held = codes != NULL, split.tests(batch, roles.inputs, columns)
+        columns, values = columns_of(batch.table, roles.inputs), target.values(batch.table)
+        read = already_read(roles.inputs, columns)
+        labelled, held = codes != NULL, split.tests(batch, read)
         for spec in roles.inputs:
             ENCODERS[spec.kind].check(spec, columns[spec.name], labelled, refuse_nulls)
         rows = np.flatnonzero(labelled & ~held)
@@ -54,10 +73,19 @@ def statistics_of(chunk: Chunk, roles: Roles, target: Target, split: Split, refu
         def counted(chosen: Array, amounts: Array | None = None) -> Counter[Any]:
             return +Counter(dict(zip(labels, np.bincount(codes[chosen], amounts, len(labels)).tolist(), strict=True)))
 
-        sizes = (counted(rows), counted(rows, weights), counted(labelled & held), int(np.sum(~labelled)))
-        counts, columns = LabelCounts(*sizes, target.moments(batch.table, rows)), select(columns, rows)
-        sample = RowSample.of(batch, rows, columns, roles.row_bytes)
-        return RowStatistics(len(rows), counts, summarise(columns, roles.inputs), sample)
+        moments = None if values is None else Moments.of(values[rows, None])
+        counts = LabelCounts(
+            counted(rows), counted(rows, weights), counted(labelled & held), int(np.sum(~labelled)), moments
+        )
+        marks, columns = split.likeness.marks(batch, read), select(columns, rows)
+        found = RowStatistics(len(rows), counts, summarise(columns, roles.inputs))
+        found.sample = RowSample.of(batch, rows, columns, roles.row_bytes)
+        found.seen = SeenRows.of(split.likeness, marks, rows if weights is None else rows[weights > 0])
+        found.tested = LowestHashes.of(marks[VALUES][labelled & held], MOST_VALUES // 4)
+        if split.window:
+            times = read_times(batch.table, split.window.column)[labelled]
+            found.days = DailyLabels.of(times, split.window.zone, codes[labelled], labels, values)
+        return found
 
     statistics = RowStatistics()
     for batch in split.batches(chunk, roles.schema):

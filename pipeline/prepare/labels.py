@@ -1,6 +1,6 @@
 """Labels and row weights, checked."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -56,11 +56,17 @@ def class_named(name: str, classes: Sequence[Any], key: str) -> Any:
     raise ConfigError(f"{key} names {name!r}, which is not among the classes {list(classes)[:20]}")
 
 
-def positive_code(name: str | None, classes: Sequence[Any]) -> int:
+def positive_code(name: str, classes: Sequence[Any]) -> int:
     """Where `data.positive` stands among the classes."""
-    if name is not None and len(classes) != 2:
+    if len(classes) != 2:
         raise ConfigError(f"data.positive needs two classes, and there are {len(classes)}")
-    return 1 if name is None else classes.index(class_named(name, classes, "data.positive"))
+    return classes.index(class_named(name, classes, "data.positive"))
+
+
+def default_positive(classes: Sequence[Any], rows: Mapping[Any, int]) -> int:
+    """Of two text labels the first, if it has under a third of the rows. Else the second, as 1 is of 0 and 1."""
+    first_is_rare = len(classes) == 2 and isinstance(classes[0], str) and 2 * rows[classes[0]] < rows[classes[1]]
+    return 0 if first_is_rare else 1
 
 
 def read_weights(table: Any, name: str, rows: Array) -> Array:

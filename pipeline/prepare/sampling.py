@@ -35,7 +35,7 @@ class RowSample:
     def __add__(self, other: "RowSample") -> "RowSample":
         if not (self and other):
             return self or other
-        columns = {name: _join([each, other.columns[name]]) for name, each in self.columns.items()}
+        columns = {name: join_columns([each, other.columns[name]]) for name, each in self.columns.items()}
         return RowSample(self.size, np.append(self.hashes, other.hashes), columns)._trimmed()
 
     def _trimmed(self) -> "RowSample":
@@ -65,7 +65,7 @@ def _take(column: Column, rows: Array) -> Column:
     return Categories(codes[:-1] - 1, [column.names[code] for code in used[1:]])
 
 
-def _join(parts: Sequence[Column]) -> Column:
+def join_columns(parts: Sequence[Column]) -> Column:
     if not isinstance(parts[0], Categories):
         return stack(parts)
     known: dict[str, int] = {}

@@ -34,26 +34,26 @@ def open_for_scoring(location: str, data: Data, allow_empty: bool = False) -> Da
     return _open(location, listed, kept, allow_empty)
 
 
-def open_for_training(location: str, data: Data) -> tuple[dict[str, Dataset], bool]:
-    """The datasets "train" and, with `data.test`, "test"; and whether all that trains is also tested."""
+def open_for_training(location: str, data: Data) -> dict[str, Dataset]:
+    """The datasets "train" and, with `data.test`, "test"."""
     listed = list_files(location)
     kept = _pass_filters(listed, data)
     training = _open(location, listed, kept & _in_window(location, listed, kept, data))
     if not data.test:
-        return {"train": training}, False
-    test, rest, shared = open_for_scoring(data.test, data), training, list[str]()
-    while found := _also_in(rest.files, test.files):  # without them the window moves, and may meet more
+        return {"train": training}
+    test, shared = open_for_scoring(data.test, data), list[str]()
+    while found := _also_in(training.files, test.files):  # without them the window moves, and may meet more
         shared += found
-        if not (kept := kept & ~np.isin([str(each.place) for each in listed], found)).any():
-            log.warning(
-                "every file of data.train is also in data.test, so the test metrics flatter the model: %s",
-                _some(shared),
+        kept = kept & ~np.isin([str(each.place) for each in listed], found)
+        if not kept.any():
+            raise DataError(
+                f"every file of data.train is also in data.test ({_some(shared)}), and a model cannot be tested on "
+                "its training rows: give other test rows, or unset data.test to hold some out"
             )
-            return {"train": training, "test": test}, True
-        rest = _open(location, listed, kept & _in_window(location, listed, kept, data))
+        training = _open(location, listed, kept & _in_window(location, listed, kept, data))
     if shared:
         log.warning("files of data.test also lie in data.train, and are not trained on: %s", _some(shared))
-    return {"train": rest, "test": test}, False
+    return {"train": training, "test": test}
 
 
 def _some(names: list[str]) -> str:

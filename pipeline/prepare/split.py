@@ -1,6 +1,6 @@
 """The one place that says whether a row trains, tests or is left out."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,17 +8,16 @@ import numpy as np
 import pyarrow as pa
 
 from pipeline.cluster.engine import Engine
+from pipeline.cluster.partitioning import mix
 from pipeline.config.schema import Config, Data
 from pipeline.data.chunks import MOST_BATCH_ROWS, Batch, Chunk, plan_chunks
 from pipeline.data.dataset import Dataset
 from pipeline.data.filters import Condition, conditions_on
 from pipeline.data.times import zone_of
 from pipeline.errors import DataError
-from pipeline.prepare.holdout import Holdout
+from pipeline.prepare.likeness import Likeness, Read
 from pipeline.prepare.roles import Roles
 from pipeline.prepare.windows import Window, read_times
-from svm_core.stored.columns import Column
-from svm_core.stored.inputs import Input
 from svm_core.stored.matrices import Array
 
 
@@ -29,8 +28,10 @@ class Split:
     fields: tuple[Any, ...]  # the columns that it reads
     conditions: tuple[Condition, ...]
     window: Window | None = None
-    holdout: Holdout | None = None
     all_test: bool = False  # the whole dataset is for scoring
+    likeness: Likeness | None = None  # of a training job's rows
+    holdout: float = 0.0  # the share of them that is held out
+    seed: int = 0
 
     @classmethod
     def for_scoring(cls, dataset: Dataset, data: Data) -> "Split":
@@ -38,31 +39,28 @@ class Split:
         return cls(tuple(dataset.schema([each.column for each in conditions])), conditions, all_test=True)
 
     @classmethod
-    def for_training(cls, engine: Engine, dataset: Dataset, roles: Roles, config: Config) -> "Split":
-        """With `data.time`, this reads that column once."""
-        split = cls.for_scoring(dataset, config.data)
-        window = _find_window(engine, dataset, split, config.data) if config.data.time else None
-        holdout = Holdout(config.holdout, config.seed, roles.inputs, roles.ids) if config.holdout else None
-        fields = (
-            *split.fields,
-            *dataset.schema([window.column] if window else []),
-            *map(roles.schema.field, holdout.columns if holdout else []),
-        )
-        return replace(split, fields=fields, window=window, holdout=holdout, all_test=False)
+    def in_window(cls, engine: Engine, dataset: Dataset, data: Data) -> "Split":
+        """The rows of a training job. With `data.time`, this reads that column once."""
+        split = replace(cls.for_scoring(dataset, data), all_test=False)
+        if not data.time:
+            return split
+        window = _find_window(engine, dataset, split, data)
+        return replace(split, fields=(*split.fields, *dataset.schema([window.column])), window=window)
 
-    @property
-    def leaves_rows_out(self) -> bool:
-        return bool(self.conditions or (self.window and self.window.start >= self.window.oldest))
+    def holding_out(self, likeness: Likeness, roles: Roles, config: Config) -> "Split":
+        """A row's side is a seeded hash of what it is, so it does not change as the data grows."""
+        fields = (*self.fields, *map(roles.schema.field, likeness.columns))
+        return replace(self, fields=fields, likeness=likeness, holdout=config.holdout, seed=config.seed)
 
     def batches(self, chunk: Chunk, schema: Any) -> Iterator[Batch]:
         """Without the rows that are left out, so that no fault in those can stop a job."""
         whole = pa.schema({field.name: field for field in (*self.fields, *schema)}.values())
         return (batch.apply(self._kept) for batch in chunk.batches(whole))
 
-    def tests(self, batch: Batch, inputs: Sequence[Input], columns: Mapping[str, Column]) -> Array:
-        """Which rows are test rows. `columns` are the `inputs`, already read from the batch."""
-        if self.holdout:
-            return self.holdout.mask(batch, inputs, columns)
+    def tests(self, batch: Batch, read: Read) -> Array:
+        """Which rows lie on the test side."""
+        if self.holdout and self.likeness:
+            return np.asarray(mix(self.likeness.groups(batch, read), self.seed) < np.uint64(self.holdout * 2.0**64))
         if self.window:
             return read_times(batch.table, self.window.column) > self.window.cut
         return np.full(len(batch), self.all_test)

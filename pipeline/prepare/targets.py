@@ -12,7 +12,15 @@ from pipeline.config.schema import Config
 from pipeline.data.columns import numbers
 from pipeline.data.types import kind_of
 from pipeline.errors import DataError
-from pipeline.prepare.labels import NULL, UNKNOWN, class_codes, class_named, positive_code, read_labels
+from pipeline.prepare.labels import (
+    NULL,
+    UNKNOWN,
+    class_codes,
+    class_named,
+    default_positive,
+    positive_code,
+    read_labels,
+)
 from pipeline.prepare.statistics import Moments
 from svm_core.stored.columns import ColumnError
 from svm_core.stored.matrices import Array
@@ -45,15 +53,21 @@ class Target(ABC):
 
     trains_unlabelled: ClassVar[bool] = False
 
+    @property
+    def has_sides(self) -> bool:
+        """Whether one of two labels is the positive one."""
+        return len(self.classes) == 2
+
     def labels(self, table: Any) -> tuple[Array, list[Any]]:
         """For the first pass: each row's place among some labels, or NULL; and those labels."""
         return np.zeros(len(table), int), [None]
 
-    def test_labels(self, read: Callable[[], set[Any]]) -> set[Any]:
+    def test_labels(self, read: Callable[[], Counter[Any]]) -> Counter[Any]:
         """Those of separate test files, if `fitted` needs them."""
-        return set()
+        return Counter()
 
-    def moments(self, table: Any, rows: Array) -> Moments | None:
+    def values(self, table: Any) -> Array | None:
+        """For the first pass: each row's number, if the label is one."""
         return None
 
     @abstractmethod
@@ -105,6 +119,8 @@ class Classes(Target):
                 f"{where} has {len(classes)} classes in {rows} rows: is it an id, or a continuous value for "
                 "model.type=svr?"
             )
+        if config.data.positive is None:
+            return replace(self, classes=classes, positive=default_positive(classes, counts.training))
         return replace(self, classes=classes, positive=positive_code(config.data.positive, classes))
 
     def truth(self, table: Any) -> tuple[Array, Array]:
@@ -138,8 +154,8 @@ class Values(Target):
         self.truth(table)
         return super().labels(table)
 
-    def moments(self, table: Any, rows: Array) -> Moments:
-        return Moments.of(self.truth(table)[0][rows, None])
+    def values(self, table: Any) -> Array:
+        return self.truth(table)[0]
 
     def fitted(self, counts: LabelCounts, config: Config, where: str, aside: str) -> Self:
         assert counts.values is not None
@@ -172,8 +188,13 @@ class Outliers(Target):
     """The fit never sees the label. Without one, every row counts as an inlier."""
 
     outlier_label: Any = None
+    known_labels: tuple[Any, ...] = ()  # both, if the job chose `outlier_label` from two
 
     trains_unlabelled: ClassVar[bool] = True
+
+    @property
+    def has_sides(self) -> bool:
+        return bool(self.known_labels)
 
     def labels(self, table: Any) -> tuple[Array, list[Any]]:
         if self.column is None:
@@ -181,7 +202,7 @@ class Outliers(Target):
         codes, labels = read_labels(table, self.column)
         return np.where(codes == NULL, len(labels), codes), [*labels, None]
 
-    def test_labels(self, read: Callable[[], set[Any]]) -> set[Any]:
+    def test_labels(self, read: Callable[[], Counter[Any]]) -> Counter[Any]:
         return read()
 
     def fitted(self, counts: LabelCounts, config: Config, where: str, aside: str) -> Self:
@@ -190,7 +211,10 @@ class Outliers(Target):
             return replace(self, outlier_label=class_named(named, labels, "data.positive") if labels[1:] else named)
         if len(labels) > 2:
             raise DataError(f"{where} has {len(labels)} classes: set data.positive to the one that marks an outlier")
-        return replace(self, outlier_label=labels[1] if labels[1:] else None)
+        if len(labels) < 2:
+            return self
+        marker = labels[default_positive(labels, counts.training + counts.test)]
+        return replace(self, outlier_label=marker, known_labels=tuple(labels))
 
     def truth(self, table: Any) -> tuple[Array, Array]:
         if self.column is None or self.outlier_label is None:

@@ -76,6 +76,9 @@ def save_model(model: Model, folder: Path) -> None:
     (folder / "model.json").write_text(json.dumps(description, indent=1, allow_nan=False), "utf-8")
     if model.profile:
         (folder / "profile.json").write_text(json.dumps(model.profile), "utf-8")
+    if model.seen_rows:
+        record: dict[str, Any] = model.seen_rows
+        np.savez(folder / "seen_rows.npz", allow_pickle=False, **record)
 
 
 def load_model(folder: Path) -> Model:
@@ -90,8 +93,9 @@ def load_model(folder: Path) -> Model:
             )
         if (digest := description.pop("digest", None)) is not None and digest != _digest(description, folder):
             raise ValueError("its files were changed after it was saved")
-        with open(folder / "arrays.npz", "rb") as file, np.load(file, allow_pickle=False) as archive:
-            model = _build(description, dict(archive))
+        model = _build(description, _arrays(folder / "arrays.npz"))
+        with suppress(*_DAMAGE):  # it then counts as a model that has no record of its rows
+            model = replace(model, seen_rows=_arrays(folder / "seen_rows.npz"))
         with suppress(FileNotFoundError, ValueError):  # without its profile a model predicts the same
             model = replace(model, profile=json.loads((folder / "profile.json").read_text("utf-8")))
         return model
@@ -103,6 +107,11 @@ def load_model(folder: Path) -> Model:
         ) from error
     except OSError as error:
         raise ModelFileError(f"the model in {folder} cannot be read: {error.strerror or error}") from error
+
+
+def _arrays(path: Path) -> dict[str, Array]:
+    with open(path, "rb") as file, np.load(file, allow_pickle=False) as archive:
+        return dict(archive)
 
 
 def _build(description: dict[str, Any], arrays: Mapping[str, Array]) -> Model:

@@ -19,6 +19,7 @@ class Model(ABC):
     ids: tuple[str, ...] = ()  # columns that name a row
     about: dict[str, Any] = field(default_factory=dict)  # its settings and certificate; prediction reads none of it
     profile: dict[str, Any] | None = None  # of the training rows, for noticing drift; prediction reads none of it
+    seen_rows: dict[str, Array] | None = None  # hashes of the training rows, for fair tests; nor any of these
 
     @property
     @abstractmethod

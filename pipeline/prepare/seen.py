@@ -1,0 +1,107 @@
+"""A bounded record of the rows that a model was trained on, by which it knows them again."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pipeline.prepare.likeness import IDS, VALUES, Likeness, Marks
+from svm_core.stored.matrices import Array
+from svm_core.stored.model import Model
+
+MOST_VALUES, MOST_OTHER_MARKS = 1 << 20, 1 << 17
+NO_LIMIT = np.uint64(2**64 - 1)
+_FLAGS = ("all_common", "ids_name_rows", "copies_have_new_ids")
+
+
+class Recognition(NamedTuple):
+    seen: Array
+    known: Array  # of which rows the record can tell
+
+
+@dataclass(frozen=True)
+class LowestHashes:
+    """The lowest distinct hashes of a set. Whether a hash up to `limit` is in the set is known exactly."""
+
+    hashes: Array  # sorted
+    limit: np.uint64
+    size: int
+
+    @classmethod
+    def of(cls, hashes: Array, size: int) -> "LowestHashes":
+        return cls(np.sort(hashes), NO_LIMIT, size)._trimmed()
+
+    def __add__(self, other: "LowestHashes") -> "LowestHashes":
+        limit = min(self.limit, other.limit)
+        both = np.concatenate([each.hashes[: each.hashes.searchsorted(limit, "right")] for each in (self, other)])
+        both.sort(kind="stable")  # which merges the two runs
+        return LowestHashes(both, limit, self.size)._trimmed()
+
+    def recognise(self, hashes: Array) -> Recognition:
+        if not len(self.hashes):
+            return Recognition(np.zeros(len(hashes), bool), hashes <= self.limit)
+        nearest = self.hashes.take(self.hashes.searchsorted(hashes), mode="clip")
+        return Recognition(nearest == hashes, hashes <= self.limit)
+
+    def _trimmed(self) -> "LowestHashes":
+        new = np.ones(len(self.hashes), bool)
+        new[1:] = self.hashes[1:] != self.hashes[:-1]
+        hashes = self.hashes[new]
+        if len(hashes) <= self.size:
+            return replace(self, hashes=hashes)
+        return replace(self, hashes=hashes[: self.size], limit=hashes[self.size - 1])
+
+
+@dataclass(frozen=True)
+class SeenRows:
+    likeness: Likeness
+    marks: dict[str, LowestHashes]
+
+    @classmethod
+    def of(cls, likeness: Likeness, marks: Marks, rows: Array) -> "SeenRows":
+        sizes = {name: MOST_VALUES if name == VALUES else MOST_OTHER_MARKS for name in marks}
+        return cls(likeness, {name: LowestHashes.of(marks[name][rows], sizes[name]) for name in marks})
+
+    def __add__(self, other: "SeenRows") -> "SeenRows":
+        return SeenRows(self.likeness, {name: own + other.marks[name] for name, own in self.marks.items()})
+
+    def equals(self, marks: Marks) -> Recognition:
+        """Which rows have the values of a training row."""
+        return self.marks[VALUES].recognise(marks[VALUES])
+
+    def copies(self, marks: Marks) -> Recognition:
+        """Which rows are copies of a training row. One with common values is a copy only if its id says so."""
+        equal, common = self.equals(marks), self.likeness.is_common(marks[VALUES])
+        copy = ~common
+        if self.likeness.ids_name_rows and IDS in marks:
+            copy |= self.marks[IDS].recognise(marks[IDS]).seen
+        return Recognition(equal.seen & copy, equal.known | common)
+
+    def stored(self) -> dict[str, Array]:
+        """The arrays that travel with a model. docs/format.md describes them."""
+        likeness = self.likeness
+        arrays = {name: each.hashes for name, each in self.marks.items()}
+        arrays |= {f"{name}_limit": np.array(each.limit) for name, each in self.marks.items()}
+        arrays["columns"] = np.array([spec.name for spec in likeness.inputs])
+        arrays["common"] = likeness.common
+        return arrays | {flag: np.array(getattr(likeness, flag)) for flag in _FLAGS}
+
+    @classmethod
+    def of_model(cls, model: Model) -> "SeenRows | None":
+        """None for a model that has no record, as those of releases before 0.3.0."""
+        if (arrays := model.seen_rows) is None:
+            return None
+        names = [name.removesuffix("_limit") for name in arrays if name.endswith("_limit")]
+        marks = {
+            name: LowestHashes(arrays[name], np.uint64(arrays[f"{name}_limit"].item()), len(arrays[name]))
+            for name in names
+        }
+        by_name = {spec.name: spec for spec in model.preprocessor.inputs}
+        likeness = Likeness(
+            tuple(by_name[name] for name in arrays["columns"].tolist()),
+            model.ids,
+            common=arrays["common"],
+            telling_halves=tuple(name for name in names if name not in (VALUES, IDS)),
+        )
+        flags: dict[str, Any] = {flag: bool(arrays[flag]) for flag in _FLAGS}
+        return cls(replace(likeness, **flags), marks)
