@@ -48,7 +48,8 @@ class Calibration:
 
     def sigmoids(self, classifier: Classifier, weighting: Weighting) -> Array:
         """(outputs, 2): a > 0 and b of P(positive) = sigmoid(a * g + b), for the model of all rows."""
-        found = _fit(self._gathered, sides := _sides(classifier))
+        sides = _sides(classifier)
+        found = _fit(self._gathered, sides)
         # Without one of its few rows a class is gone, or is another class: its folds say nothing of the model.
         fewest, rises = found[:, FEWEST], found[:, SLOPE] > 0
         if (doubtful := (fewest == 1) | ((fewest > 0) & (fewest < FOLDS) & ~rises)).any():
@@ -79,7 +80,8 @@ def _decide(partition: Partition, classifier: Classifier, weighting: Weighting, 
     weights, classes = _own_weights(partition, weighting), classifier.n_classes
     rows = np.flatnonzero((weights > 0) & (weighting.held_out is None or weighting.unseen(partition)))
     rows = rows[np.argsort(partition.codes[rows], kind="stable")]
-    sizes = np.bincount(codes := partition.codes[rows], minlength=classes)
+    codes = partition.codes[rows]
+    sizes = np.bincount(codes, minlength=classes)
     kept = (np.arange(len(rows)) - (np.cumsum(sizes) - sizes)[codes]) % -(-sizes[codes] // most) == 0
     rows, codes = rows[kept], codes[kept]
     values = []

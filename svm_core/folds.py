@@ -1,4 +1,4 @@
-"""Models that each leave out a fifth of the rows, for whatever must be learnt from rows that a fit has not seen."""
+"""Models that each leave out some of the rows, for whatever must be learnt from rows that a fit has not seen."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -28,9 +28,11 @@ def cross_fit(
     grouped, counts = _groups_repeat(partitions), np.zeros(len(weighting.classes), int)
     for number in range(FOLDS):
         held_out = replace(weighting, held_out=number, grouped=grouped)
-        yield Fold(fit(held_out, Scoped(monitor, f"fold{number}")), held_out)
+        unseen = partitions.total(_unseen_counts, held_out)
+        if unseen.any():
+            yield Fold(fit(held_out, Scoped(monitor, f"fold{number}")), held_out)
         monitor.report(Event("fold", number + 1, total=FOLDS))
-        counts += partitions.total(_unseen_counts, held_out)
+        counts += unseen
         if counts.min() >= ENOUGH_ROWS:
             return
 

@@ -263,15 +263,17 @@ class Floor(NamedTuple):
     def metric(self) -> str:
         return self.key.partition("_")[2]
 
-    def failure(self, value: float) -> str | None:
-        least = self.key.startswith("min_")
-        if value >= self.limit if least else value <= self.limit:
-            return None
-        return f"test_{self.metric} is {value:.6g}, {'under' if least else 'over'} promotion.{self.key}={self.limit:g}"
+    @property
+    def is_ceiling(self) -> bool:
+        return self.key.startswith("max_")
+
+    def is_met(self, value: float) -> bool:
+        """Never by NaN."""
+        return value <= self.limit if self.is_ceiling else value >= self.limit
 
 
 class Promotion(Section):
-    metric: Metric = "accuracy"
+    metric: Metric | None = None  # the task then chooses
     min_accuracy: Share | None = None
     min_balanced_accuracy: Share | None = None
     min_precision: Share | None = None
@@ -299,7 +301,7 @@ class Predict(Section):
 class Tune(Section):
     grid: dict[str, Annotated[list[Any], BeforeValidator(_listed), Field(min_length=1)]] | None = None
     folds: Annotated[Count, Field(ge=2, le=100)] = 5
-    metric: Metric = "accuracy"
+    metric: Metric | None = None  # the task then chooses
     max_rows: Annotated[Count, Field(ge=10)] = 64_000
     candidate_seconds: Positive = 120.0
 

@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 
 from pipeline.config.schema import Threshold
 from pipeline.errors import JobError
+from pipeline.evaluate.skill import Skill
 from pipeline.prepare.encoders import summarise
 from pipeline.prepare.first_pass import fit_preprocessor
 from pipeline.tasks import task_for
@@ -64,15 +65,22 @@ class Candidate(ClassifierMixin, BaseEstimator):
         return self
 
 
-def score_of(candidate: Candidate, X: Sample, y: Array) -> float:
+def scores_of(candidate: Candidate, X: Sample, y: Array) -> dict[str, float]:
+    """A fitted candidate's score on a fold's test rows, its problem, and whether the gate would call it degenerate."""
+    found = {"score": np.nan, "problem": candidate.problem_, "degenerate": 0.0}
     if candidate.problem_:
-        return np.nan
-    config, model = candidate.config, candidate.model_
+        return found
+    config, model, task = candidate.config, candidate.model_, task_for(candidate.config)
     try:
-        return task_for(config).fold_score(model, X.target, model.preprocessor.transform(X.columns), X.truth, config)
+        summary = task.fold_summary(model, X.target, model.preprocessor.transform(X.columns), X.truth, config)
     except OverflowError:
-        return np.nan
+        return found
+    score = task.metrics(summary).get(config.tune.metric, np.nan)
+    return found | {"score": score, "degenerate": float(task.skill(model, summary) is Skill.DEGENERATE)}
 
 
-def problem_of(candidate: Candidate, X: Sample, y: Array) -> int:
-    return candidate.problem_
+def scorer(name: str, candidate: Candidate, X: Sample, y: Array) -> float:
+    """dask-ml takes one number from each scorer, so the first call keeps them all."""
+    if not hasattr(candidate, "scores_"):
+        candidate.scores_ = scores_of(candidate, X, y)
+    return float(candidate.scores_[name])

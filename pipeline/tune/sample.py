@@ -1,17 +1,17 @@
 """A seeded, stratified sample of the training rows, with its columns still raw."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from pipeline.cluster.engine import Engine
-from pipeline.cluster.partitioning import mix
+from pipeline.cluster.partitioning import Block, join, mix, take
 from pipeline.data.chunks import Batch, Chunk
 from pipeline.prepare.encoders import columns_of
 from pipeline.prepare.examples import Examples, Prepared
 from pipeline.prepare.labels import read_weights
+from pipeline.prepare.periods import Sendings
 from pipeline.prepare.targets import Target
 from svm_core.stored.columns import Categories, Column
 from svm_core.stored.inputs import Input
@@ -29,7 +29,8 @@ class Sample:
     columns: dict[str, Column]
     truth: Array
     weights: Array | None
-    groups: Array | None = None  # equal for the rows of one id
+    groups: Array | None = None  # equal for rows that stay together: those of one id, or copies
+    times: Array | None = None  # when each row was first sent
 
     @property
     def codes(self) -> Array:
@@ -40,10 +41,6 @@ class Sample:
     def shape(self) -> tuple[int]:
         return (len(self),)
 
-    @property
-    def ids_repeat(self) -> bool:
-        return self.groups is not None and len(np.unique(self.groups)) < len(self)
-
     def __len__(self) -> int:
         return len(self.truth)
 
@@ -53,8 +50,10 @@ class Sample:
             name: Categories(each.codes[rows], each.names) if isinstance(each, Categories) else each[rows]
             for name, each in self.columns.items()
         }
-        weights, groups = (None if each is None else each[rows] for each in (self.weights, self.groups))
-        return replace(self, columns=columns, truth=self.truth[rows], weights=weights, groups=groups)
+        weights, groups, times = (
+            None if each is None else each[rows] for each in (self.weights, self.groups, self.times)
+        )
+        return Sample(self.inputs, self.target, columns, self.truth[rows], weights, groups, times)
 
     def head(self, rows: int) -> "Sample":
         """About so many rows. They are in seeded order, so each such sample lies within every larger one."""
@@ -77,21 +76,27 @@ def draw_sample(engine: Engine, prepared: Prepared, rows: int, seed: int) -> Sam
     quotas = _quotas(counts, rows)
     shares = (quotas + 5 * np.sqrt(quotas)) / np.maximum(counts, 1)  # more than enough, to be cut to size here
     parts = [part for found in engine.stream(_draw, prepared.chunks, examples, shares, seed + 1) for part in found]
-    tables, truths, hashes = zip(*parts, strict=True)
-    order = np.argsort(np.concatenate(hashes))
-    strata = examples.target.strata(truth := np.concatenate(truths)[order])
+    drawn = join(parts)
+    order = np.argsort(drawn["lots"])
+    strata = examples.target.strata(drawn["truth"][order])
     kept = np.sort(np.concatenate([np.flatnonzero(strata == code)[:quota] for code, quota in enumerate(quotas)]))
-    table, inputs = pa.concat_tables(tables).take(order[kept]), examples.preprocessor.inputs
-    weights = read_weights(table, examples.roles.weight, np.arange(len(kept))) if examples.roles.weight else None
-    groups = examples.groups(table) if examples.roles.ids else None
-    return Sample(inputs, examples.target, columns_of(table, inputs), truth[kept], weights, groups)
+    drawn, inputs = take(drawn, order[kept]), examples.preprocessor.inputs
+    table, weight, times = drawn["table"], examples.roles.weight, None
+    weights = read_weights(table, weight, np.arange(len(kept))) if weight else None
+    if "times" in drawn:
+        sendings = Sendings.of(drawn["originals"], drawn["times"], drawn["times"])
+        times = sendings.first.take(sendings.hashes.searchsorted(drawn["originals"]), mode="clip")
+    return Sample(inputs, examples.target, columns_of(table, inputs), drawn["truth"], weights, drawn["groups"], times)
 
 
-def _draw(chunk: Chunk, examples: Examples, shares: Array, seed: int) -> list[tuple[Any, Array, Array]]:
-    def draw(batch: Batch) -> tuple[Any, Array, Array]:
-        rows, truth, _ = examples.choose(batch)
-        hashes = mix(batch.row_ids[rows], seed) / 2.0**64
-        chosen = hashes <= shares[examples.target.strata(truth)]
-        return batch.table.take(rows[chosen]), truth[chosen], hashes[chosen]
+def _draw(chunk: Chunk, examples: Examples, shares: Array, seed: int) -> list[Block]:
+    def draw(batch: Batch) -> Block:
+        rows, truth, columns = examples.choose(batch)
+        lots = mix(batch.row_ids[rows], seed) / 2.0**64
+        chosen = lots <= shares[examples.target.strata(truth)]
+        whole = {"table": batch.table, "groups": examples.groups(batch, columns)}
+        if examples.split.window:
+            whole["originals"], whole["times"] = examples.sendings(batch, columns)
+        return take(whole, rows[chosen]) | {"truth": truth[chosen], "lots": lots[chosen]}
 
     return [batch.apply(draw) for batch in examples.batches(chunk)]

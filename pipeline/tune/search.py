@@ -3,6 +3,7 @@
 import logging
 import warnings
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from pipeline.cluster.engine import Engine
 from pipeline.config.schema import Config
 from pipeline.errors import DataError, NotConvergedError
 from pipeline.tasks import task_for
-from pipeline.tune.candidate import PROBLEMS, Candidate, problem_of, score_of
+from pipeline.tune.candidate import PROBLEMS, Candidate, scorer
 from pipeline.tune.folds import splitter_for
 from pipeline.tune.sample import Sample
 from pipeline.tune.trials import Result, Trial, Trials
@@ -41,9 +42,9 @@ def search(engine: Engine, config: Config, sample: Sample, trials: Trials, monit
         splitter = splitter_for(part := sample.head(rows), config.tune.folds, config.seed)
         for wave in paced([trial for trial in field if len(trial.results) == rung], engine.width, most=8, first=2):
             _cross_validate(engine, config, part, splitter, wave)
-            monitor.offer(TRIALS, trials.state)
+            monitor.offer(TRIALS, trials.state().copy)
             monitor.report(Event("candidate", sum(len(trial.results) > rung for trial in field), total=len(field)))
-        if not (ranked := _ranked(field, rung, task_for(config).directions[config.tune.metric])):
+        if not (ranked := _ranked(field, rung, task_for(config).directions[str(config.tune.metric)])):
             break
         affordable = FREE_ROWS // (splitter.get_n_splits() * rows * GROWTH)
         done, field = ranked, ranked[: max(LEAST_FIELD, -(-len(field) // GROWTH), affordable)]
@@ -59,7 +60,7 @@ def search(engine: Engine, config: Config, sample: Sample, trials: Trials, monit
 
 def _ranked(field: list[Trial], rung: int, direction: int) -> list[Trial]:
     fitted = [trial for trial in field if not trial.results[rung].problem]
-    return sorted(fitted, key=lambda trial: -direction * trial.results[rung].mean)
+    return sorted(fitted, key=lambda trial: (trial.results[rung].degenerate, -direction * trial.results[rung].mean))
 
 
 def _cross_validate(engine: Engine, config: Config, sample: Sample, splitter: Any, trials: Sequence[Trial]) -> None:
@@ -68,7 +69,7 @@ def _cross_validate(engine: Engine, config: Config, sample: Sample, splitter: An
     grid = GridSearchCV(
         Candidate(config),
         {"params": [trial.params for trial in trials]},
-        scoring={"score": score_of, "problem": problem_of},
+        scoring={name: partial(scorer, name) for name in ("score", "problem", "degenerate")},
         cv=splitter,
         refit=False,
         iid=False,
@@ -82,4 +83,5 @@ def _cross_validate(engine: Engine, config: Config, sample: Sample, splitter: An
         problem = int(max(found[f"split{fold}_test_problem"][at] for fold in range(splitter.get_n_splits())))
         scores = np.array([found[f"split{fold}_test_score"][at] for fold in range(splitter.get_n_splits())])
         reason = PROBLEMS[problem or (-1 if np.isnan(scores).any() else 0)]
-        trial.results.append(Result(len(sample), scores.mean(), scores.std(), found["mean_fit_time"][at], reason))
+        seconds, degenerate = found["mean_fit_time"][at], bool(found["mean_test_degenerate"][at] > 0.5)
+        trial.results.append(Result(len(sample), scores.mean(), scores.std(), seconds, reason, degenerate))

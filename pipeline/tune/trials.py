@@ -1,6 +1,7 @@
 """What a search has found out so far, and its form in a checkpoint."""
 
 import json
+import uuid
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -16,6 +17,7 @@ class Result:
     spread: float
     seconds: float
     problem: str | None
+    degenerate: bool  # in most folds it is useless however it scores, as when it predicts one class
 
 
 @dataclass
@@ -38,13 +40,13 @@ class Trial:
 class Trials:
     rows: int  # of the whole sample; results on a sample of another size do not compare
     all: list[Trial]
-    grouped: bool = False  # nor do folds of rows compare with folds of ids
+    key: str = field(default_factory=lambda: uuid.uuid4().hex)  # by which a resumed search finds its child runs
 
-    def state(self) -> State:
+    def state(self) -> dict[str, Any]:
         return {"json": np.array(json.dumps(asdict(self)))}
 
     @classmethod
     def from_state(cls, state: State) -> "Trials":
         saved = json.loads(state["json"].item())
         trials = [Trial(each["params"], [Result(**result) for result in each["results"]]) for each in saved["all"]]
-        return cls(saved["rows"], trials, saved["grouped"])
+        return cls(saved["rows"], trials, saved["key"])

@@ -20,7 +20,8 @@ class Partition:
 
     `store` starts with "X" (unscaled, in any exact dtype) and "codes" (class numbers, all 0 where there are no
     classes). It may have "targets" (of a regression), "weights", "row_ids" (each row's number in the input), "ids"
-    (the user's own) and "groups" (a hash of those).
+    (the user's own), and for folds either "groups" (equal for rows that stay together) or "periods" (the fold that
+    tests each row, counting back in time).
     """
 
     index: int
@@ -84,12 +85,19 @@ class Weighting:
     def of(self, partition: Partition) -> Array:
         weights = self.classes[partition.codes] * partition.store.get("weights", 1.0)
         if self.held_out is not None:
-            weights[self.unseen(partition)] = 0
+            folds = self._folds(partition)
+            later = folds < self.held_out if "periods" in partition.store else False
+            weights[(folds == self.held_out) | later] = 0
         return np.asarray(weights)
 
     def unseen(self, partition: Partition) -> Array:
-        folds = partition.store["groups"] % FOLDS if self.grouped else partition.folds(self.seed)
-        return np.asarray(folds == self.held_out)
+        """The rows that this fold tests."""
+        return np.asarray(self._folds(partition) == self.held_out)
+
+    def _folds(self, partition: Partition) -> Array:
+        if "periods" in partition.store:
+            return np.asarray(partition.store["periods"])
+        return partition.store["groups"] % FOLDS if self.grouped else partition.folds(self.seed)
 
     def class_totals(self, partition: Partition) -> Array:
         return np.bincount(partition.codes, self.of(partition), len(self.classes))
