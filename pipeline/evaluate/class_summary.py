@@ -54,6 +54,11 @@ class ClassSummary:
         return int(self.confusion.sum())
 
     @property
+    def actual(self) -> Array:
+        """Rows by true class."""
+        return np.asarray(self.confusion[:-1].sum(axis=1))
+
+    @property
     def predicted(self) -> Array:
         """Rows by predicted class."""
         return np.asarray(self.confusion.sum(axis=0))

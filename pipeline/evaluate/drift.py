@@ -5,7 +5,7 @@ docs/registry.md gives the limits, and docs/format.md the profile's form.
 """
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ from scipy.special import rel_entr
 from pipeline.prepare.sampling import RowSample
 from pipeline.prepare.statistics import Counts
 from svm_core.stored.class_model import ClassModel
-from svm_core.stored.columns import Categories, Column
+from svm_core.stored.columns import Categories, Column, category_name
 from svm_core.stored.inputs import Calendar, Category, Input, Number
 from svm_core.stored.matrices import Array, squared_norms
 from svm_core.stored.model import Model
@@ -51,8 +51,8 @@ def class_profile(training: Array, test: Array | None) -> dict[str, Any]:
     return {"predicted": (test if test is not None and unseen else training).tolist(), "predicted_unseen": unseen}
 
 
-def value_profile(predictions: Array) -> dict[str, Any]:
-    return {"predictions": _number_profile(np.sort(predictions))}
+def value_profile(predictions: Array, truth: Array) -> dict[str, Any]:
+    return {"predictions": _number_profile(np.sort(predictions)), "label": _number_profile(np.sort(truth))}
 
 
 def drift_of(model: Model, sample: RowSample) -> Drift:
@@ -207,3 +207,31 @@ def moved_classes(model: ClassModel, predicted: Array) -> Drift:
     at = model.classifier.positive if len(then) == 2 else at
     reason = f"the share of rows predicted as {model.classes[at]!r:.40} went from {then[at]:.1%} to {now[at]:.1%}"
     return [{"column": "prediction", "reason": reason}]
+
+
+def label_profile(classes: Sequence[Any], rows: Array) -> dict[str, Any]:
+    return {"label": dict(zip(map(category_name, classes), rows.tolist(), strict=True))}
+
+
+def moved_label(model: Model, classes: Sequence[Any], rows: Array) -> Drift:
+    """`rows` counts them by true class. For a rare class, doubling or halving is far."""
+    if model.profile is None or "label" not in model.profile or not rows.any():
+        return []
+    counts = (model.profile["label"], label_profile(classes, rows)["label"])
+    names = sorted(counts[0].keys() | counts[1].keys(), key=lambda name: (counts[0].get(name, 0), name))
+    then, now = (np.array([each.get(name, 0) for name in names]) for each in counts)
+    shares = (then / then.sum(), now / now.sum())
+    at = _judge_for(model).moved(shares[0], then.sum(), shares[1], now.sum(), np.clip(np.minimum(*shares), 0.005, FAR))
+    if at is None:
+        return []
+    at = 0 if len(names) == 2 else at  # the rarer
+    reason = f"the share of {names[at]!r:.40} went from {shares[0][at]:.1%} to {shares[1][at]:.1%}"
+    return [{"column": model.label, "reason": reason}]
+
+
+def moved_target(model: Model, values: Array) -> Drift:
+    """`values` are a sample of a regression's truth."""
+    if model.profile is None or "label" not in model.profile or not len(values):
+        return []
+    changes = _number_changes(_judge_for(model), "values", model.profile["label"], np.sort(values))
+    return [{"column": model.label, "reason": reason} for reason in changes][:1]

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
+from pipeline.evaluate.row_scores import scores_at
 from pipeline.prepare.sampling import RowSample
 from svm_core.stored.inputs import Category, Number
 from svm_core.stored.machines import KernelMachine
@@ -64,10 +65,6 @@ def farthest_columns(model: Model, X: Matrix, count: int) -> list[list[str]]:
     inputs, typical = model.preprocessor.inputs, _typical_row(model)[np.zeros(X.shape[0], int)]
     distances = np.column_stack([squared_norms(X[:, span] - typical[:, span]) for span in model.preprocessor.spans])
     return [[inputs[at].name for at in row] for row in np.argsort(-distances, axis=1, kind="stable")[:, :count]]
-
-
-def scores_at(scores: Any, rows: Array) -> Any:
-    return scores._make(None if each is None else each[rows] for each in scores)
 
 
 def _spread_over(scores: Array, count: int) -> Array:

@@ -3,10 +3,13 @@
 from enum import IntEnum
 
 import numpy as np
+from scipy.special import rel_entr
 
-from pipeline.evaluate.class_summary import ClassSummary
+from svm_core.stored.matrices import Array
 
-CLEAR_ERRORS = 2  # standard errors above a constant's balanced accuracy
+# The lead that is clear, in standard errors. Noise reaches 3 about once in 700 jobs. On a few dozen rows only a nearly
+# flawless model could, so there 2 will do, if that is a lead of a quarter of the way from chance to flawless.
+CLEAR_ERRORS, LEAST_ERRORS, LARGE_LEAD = 3, 2, 0.25
 
 
 class Skill(IntEnum):
@@ -16,15 +19,30 @@ class Skill(IntEnum):
     CLEAR = 3
 
     @classmethod
-    def of(cls, summary: ClassSummary) -> "Skill | None":
-        """None if the rows hold one class, on which a constant is perfect."""
-        actual = summary.confusion[:-1].sum(axis=1)
-        if (present := actual > 0).sum() < 2:
+    def of_lead(cls, errors: float, rows: float, independence: float) -> "Skill":
+        """From a lead over chance, in standard errors. `independence` is what each of its rows is worth."""
+        if errors <= 1e-6:
+            return cls.NONE
+        needed = np.clip(LARGE_LEAD * np.sqrt(rows), LEAST_ERRORS, CLEAR_ERRORS)
+        return cls.CLEAR if errors * np.sqrt(independence) >= needed else cls.DOUBTFUL
+
+    @classmethod
+    def of_classes(cls, confusion: Array, independence: float) -> "Skill | None":
+        """From rows by true and predicted class. None if they hold one class, on which a constant is perfect."""
+        actual, predicted = confusion.sum(axis=1), confusion.sum(axis=0)
+        if np.count_nonzero(actual) < 2:
             return None
-        if np.count_nonzero(summary.predicted) < 2:
+        if np.count_nonzero(predicted) < 2:
             return cls.DEGENERATE
-        # A model that ignores its rows has, for each class, a recall of the share of rows that it gives that class.
-        shares = (summary.predicted / summary.rows)[present]
-        lead = np.sum(np.diag(summary.confusion)[present] / actual[present]) - 1
-        error = np.sqrt(np.sum(shares * (1 - shares) / actual[present]))
-        return cls.NONE if lead <= 1e-12 else cls.DOUBTFUL if lead < CLEAR_ERRORS * error else cls.CLEAR
+        telling = np.flatnonzero((actual > 0) & (predicted > 0))
+        leads = [_lead(confusion[at, at], actual[at], predicted[at], actual.sum()) for at in telling]
+        # The leads of k classes have k - 1 degrees of freedom: of two classes, they are one and the same.
+        errors = np.mean(leads) * np.sqrt(max(len(leads) - 1, 1)) if leads else 0
+        return cls.of_lead(errors, actual.sum(), independence)
+
+
+def _lead(hits: int, actual: int, predicted: int, rows: int) -> float:
+    """For one class against the rest: the signed root of the G-test, which holds for few hits too."""
+    table = np.array([[hits, actual - hits], [predicted - hits, rows - actual - predicted + hits]], float)
+    expected = np.outer(table.sum(axis=1), table.sum(axis=0)) / rows
+    return float(np.sign(hits - expected[0, 0]) * np.sqrt(max(2 * rel_entr(table, expected).sum(), 0)))

@@ -2,6 +2,7 @@
 
 import logging
 import operator
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -15,12 +16,14 @@ from pipeline.cluster.partitioning import mix
 from pipeline.data.chunks import MOST_BATCH_ROWS, Batch, Chunk, plan_chunks
 from pipeline.data.dataset import Dataset
 from pipeline.errors import DataError
-from pipeline.evaluate.explain import scores_at
+from pipeline.evaluate.repeats import Repeats
+from pipeline.evaluate.row_scores import RowScores, scores_at
 from pipeline.evaluate.slices import Slice, listed, require_few, slice_columns, slices_of
 from pipeline.prepare.examples import Examples, scoring_chunks
 from pipeline.prepare.labels import read_labels
 from pipeline.prepare.roles import scoring_roles
 from pipeline.prepare.sampling import RowSample, select
+from pipeline.prepare.seen import SeenRows
 from pipeline.prepare.split import Split, no_rows_meet_the_filters
 from pipeline.prepare.targets import Target
 from svm_core.stored.matrices import Array, Matrix, stack
@@ -41,12 +44,22 @@ class Scored:
     summary: Any
     slices: dict[Slice, Any]
     sample: RowSample
+    rows: RowScores
+    repeats: Repeats
     unknown: int  # rows with a label that the model lacks
 
     def __add__(self, other: "Scored") -> "Scored":
         both = {key: own + other.slices[key] for key, own in self.slices.items() if key in other.slices}
-        require_few(slices := self.slices | other.slices | both)
-        return Scored(self.summary + other.summary, slices, self.sample + other.sample, self.unknown + other.unknown)
+        slices = self.slices | other.slices | both
+        require_few(slices)
+        return Scored(
+            self.summary + other.summary,
+            slices,
+            self.sample + other.sample,
+            self.rows + other.rows,
+            self.repeats + other.repeats,
+            self.unknown + other.unknown,
+        )
 
     def slice_metrics(self, metrics: Callable[[Any], dict[str, float]]) -> list[dict[str, Any]]:
         return listed({key: metrics(each) for key, each in self.slices.items()})
@@ -59,14 +72,15 @@ class TestRows:
     label: str | None
     split: Split
     by: Sequence[str] = ()
+    without: SeenRows | None = None  # copies of these training rows are left out
 
-    def labels(self) -> set[Any]:
+    def labels(self) -> Counter[Any]:
         chunks = plan_chunks(self.dataset, MOST_BATCH_ROWS, 8 * MOST_BATCH_ROWS)
-        return set().union(*self.engine.stream(_labels, chunks, self.split, self.dataset.schema([self.label or ""])))
+        return sum(self.engine.stream(_labels, chunks, self.split, self.dataset.schema([self.label or ""])), Counter())
 
     def features(self, preprocessor: Preprocessor, target: Target, rows: int, most: int) -> Matrix:
         """Up to `most` of them, prepared, in seeded order. There are about `rows` in all."""
-        examples = self._examples(preprocessor, target)[0]
+        examples = self._examples(preprocessor, target, None)[0]
         chunks = scoring_chunks(self.engine, self.dataset, examples.roles, preprocessor)
         parts = [
             part for found in self.engine.stream(_features, chunks, examples, most / max(rows, 1)) for part in found
@@ -74,21 +88,23 @@ class TestRows:
         X, lots = (stack(column) for column in zip(*parts, strict=True))
         return X[np.argsort(lots)]
 
-    def check(self, preprocessor: Preprocessor, target: Target) -> None:
+    def check(self, preprocessor: Preprocessor, target: Target, seen: SeenRows) -> Repeats:
         """Read every row once, so that a fault in them shows before a long fit and not after it."""
-        examples, by = self._examples(preprocessor, target)
+        examples, by = self._examples(preprocessor, target, seen)
         chunks = scoring_chunks(self.engine, self.dataset, examples.roles, preprocessor)
-        rows, unknown, slices = 0, 0, set[Slice]()
-        for found in self.engine.stream(_count, chunks, examples, by):
-            rows, unknown = rows + found[0], unknown + found[1]
-            require_few(slices := slices | found[2])
+        repeats, unknown, slices = Repeats(), 0, set[Slice]()
+        for found in self.engine.stream(_count, chunks, examples, by, seen):
+            repeats, unknown, slices = repeats + found[0], unknown + found[1], slices | found[2]
+            require_few(slices)
         if self.split.all_test:
-            self._judge(rows, unknown, target)
+            self._judge(repeats.rows, unknown, target)
+        return repeats
 
     def score(self, model: Model, target: Target, summarise: Summarise, checked: bool = False) -> Scored:
-        examples, by = self._examples(model.preprocessor, target)
+        seen = SeenRows.of_model(model)
+        examples, by = self._examples(model.preprocessor, target, seen)
         chunks = scoring_chunks(self.engine, self.dataset, examples.roles, model.preprocessor)
-        shared = (examples, model, summarise, by, self.engine.threads_for(len(chunks)))
+        shared = (examples, replace(model, seen_rows=None), seen, summarise, by, self.engine.threads_for(len(chunks)))
         total: Scored = reduce(operator.add, self.engine.stream(_score_chunk, chunks, *shared))
         if not checked:
             self._judge(total.summary.rows, total.unknown, target)
@@ -114,18 +130,26 @@ class TestRows:
         if self.split.all_test and not self.split.conditions and rows < self.dataset.rows:
             log.warning("%s has %d null(s); those rows are not scored", self._where, self.dataset.rows - rows)
 
-    def _examples(self, preprocessor: Preprocessor, target: Target) -> tuple[Examples, list[str]]:
-        roles = scoring_roles(self.dataset, preprocessor.inputs, self.label, [])
+    def _examples(
+        self, preprocessor: Preprocessor, target: Target, seen: SeenRows | None
+    ) -> tuple[Examples, list[str]]:
+        """The rows with the model's columns, its ids where the files have them, and those of the slices."""
+        ids = [self.dataset.find(name) for name in seen.likeness.ids] if seen else []
+        if not all(name in self.dataset.columns and not self.dataset.columns[name].absent for name in ids):
+            ids = []
+        roles = scoring_roles(self.dataset, preprocessor.inputs, self.label, ids)
         by = slice_columns(self.dataset, self.by)
         roles = replace(roles, schema=pa.schema({field.name: field for field in (*by, *roles.schema)}.values()))
-        return Examples(roles, preprocessor, replace(target, column=roles.label), self.split, testing=True), by.names
+        target = replace(target, column=roles.label)
+        return Examples(roles, preprocessor, target, self.split, testing=True, without=self.without), by.names
 
 
-def _labels(chunk: Chunk, split: Split, schema: Any) -> set[Any]:
-    found = (
-        batch.apply(lambda part: read_labels(part.table, schema.names[0])) for batch in split.batches(chunk, schema)
-    )
-    return {label for _, labels in found for label in labels}
+def _labels(chunk: Chunk, split: Split, schema: Any) -> Counter[Any]:
+    counts = Counter[Any]()
+    for batch in split.batches(chunk, schema):
+        codes, labels = batch.apply(lambda part: read_labels(part.table, schema.names[0]))
+        counts.update(dict(zip(labels, np.bincount(codes[codes >= 0]).tolist(), strict=True)))
+    return counts
 
 
 def _features(chunk: Chunk, examples: Examples, share: float) -> list[tuple[Matrix, Array]]:
@@ -137,27 +161,44 @@ def _features(chunk: Chunk, examples: Examples, share: float) -> list[tuple[Matr
     return [batch.apply(draw) for batch in examples.batches(chunk)]
 
 
-def _count(chunk: Chunk, examples: Examples, by: list[str]) -> tuple[int, int, set[Slice]]:
-    def count(batch: Batch) -> tuple[int, int, set[Slice]]:
+def _count(chunk: Chunk, examples: Examples, by: list[str], seen: SeenRows) -> tuple[Repeats, int, set[Slice]]:
+    def count(batch: Batch) -> tuple[Repeats, int, set[Slice]]:
         rows, truth, columns = examples.choose(batch)
         examples.preprocessor.encode(select(columns, rows))
-        return len(rows), examples.target.unknown(truth), {key for key, _ in slices_of(batch.table, by, rows)}
+        marks = {name: each[rows] for name, each in seen.likeness.marks(batch, examples.read(columns)).items()}
+        slices = {key for key, _ in slices_of(batch.table, by, rows)}
+        return Repeats.of(seen, marks), examples.target.unknown(truth), slices
 
-    rows, unknown, slices = zip(*(batch.apply(count) for batch in examples.batches(chunk)), strict=True)
-    return sum(rows), sum(unknown), set().union(*slices)
+    repeats, unknown, slices = zip(*(batch.apply(count) for batch in examples.batches(chunk)), strict=True)
+    return sum(repeats, Repeats()), sum(unknown), set().union(*slices)
 
 
 def _score_chunk(
-    chunk: Chunk, examples: Examples, model: Model, summarise: Summarise, by: list[str], threads: int
+    chunk: Chunk,
+    examples: Examples,
+    model: Model,
+    seen: SeenRows | None,
+    summarise: Summarise,
+    by: list[str],
+    threads: int,
 ) -> Scored:
     def score(batch: Batch) -> Scored:
         rows, truth, columns = examples.choose(batch)
-        scores = model.score(examples.preprocessor.transform(columns := select(columns, rows)), threads)
+        lots = mix(batch.row_ids[rows], 2**32 + 3)
+        groups, marks, repeats = lots, {}, Repeats()
+        if seen:
+            marks = seen.likeness.marks(batch, examples.read(columns))
+            groups = seen.likeness.groups_of(batch, marks)[rows]
+            marks = {name: each[rows] for name, each in marks.items()}
+            repeats = Repeats.of(seen, marks)
+        columns = select(columns, rows)
+        scores = model.score(examples.preprocessor.transform(columns), threads)
         slices = {
             key: summarise(scores_at(scores, at), truth[at], SLICE_VALUES)
             for key, at in slices_of(batch.table, by, rows)
         }
         sample = RowSample.of(batch, rows, columns, examples.roles.row_bytes)
-        return Scored(summarise(scores, truth), slices, sample, examples.target.unknown(truth))
+        kept = RowScores.of(lots, truth, scores, groups, marks)
+        return Scored(summarise(scores, truth), slices, sample, kept, repeats, examples.target.unknown(truth))
 
     return reduce(operator.add, (batch.apply(score) for batch in examples.batches(chunk)))

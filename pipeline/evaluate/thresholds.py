@@ -69,16 +69,13 @@ def choose(ranking: Sketch, rule: Threshold) -> Choice:
     return Choice(float(values[best] / 2 + below / 2), shortfall)
 
 
-def missed_goal(test: ClassSummary, rule: Threshold) -> str | None:
-    """A warning, if the test rows fall short of the goal by more than three standard errors."""
+def missed_goal(test: ClassSummary, rule: Threshold) -> str:
+    """How the test rows miss the goal, if by more than three standard errors: the threshold has an error too."""
     goal, name = (rule.min_recall, "recall") if rule.min_recall else (rule.min_precision, "precision")
     if goal is None:
-        return None
+        return ""
     at = test.positive
     right, rows = test.confusion[at, at], test.confusion[at].sum() if rule.min_recall else test.predicted[at]
     if right >= goal * rows - 3 * np.sqrt(goal * (1 - goal) * rows):
-        return None
-    return (
-        f"the test rows' {name} is {right / rows:.3g}, well under {rule.rule}: "
-        f"only the floor promotion.min_{name} keeps such a model out of service"
-    )
+        return ""
+    return f"the test rows' {name} is {right / rows:.3g}, clearly under {rule.rule}"

@@ -1,7 +1,7 @@
 """Giving each row one of the label's classes."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
@@ -38,7 +38,7 @@ from svm_core.training import Fit, train
 
 METRICS = ("accuracy", "balanced_accuracy", "precision", "recall", "f1", "roc_auc", "average_precision")
 ONE_SIDED = ("precision", "recall", "f1", "average_precision")
-_NO_BETTER = "does no better than a constant in balanced accuracy"
+_NO_BETTER = "does no better than a constant"
 log = logging.getLogger(__name__)
 
 
@@ -71,8 +71,9 @@ class ByClass(Task[ClassModel, Any, ClassSummary]):
         counts = np.bincount(scores.codes, minlength=len(model.classes))
         return ClassSummary(counts[None], [], [], np.zeros(2), np.zeros(0), model.classifier.positive)
 
-    def profile(self, training: ClassSummary, test: ClassSummary | None) -> dict[str, Any]:
-        return drift.class_profile(training.predicted, test.predicted if test else None)
+    def profile(self, model: ClassModel, training: ClassSummary, test: ClassSummary | None) -> dict[str, Any]:
+        predictions = drift.class_profile(training.predicted, test.predicted if test else None)
+        return predictions | (drift.label_profile(model.classes, training.actual) if self.learns_label else {})
 
     def drift(self, model: ClassModel, summary: ClassSummary) -> drift.Drift:
         return drift.moved_classes(model, summary.predicted)
@@ -111,7 +112,7 @@ class Classification(ByClass):
                 self.problem(config.model).require_feasible(weights * prepared.class_totals)
         except UnsolvableError as error:
             raise DataError(f"{prepared.dataset.location}: {error} (model.nu, model.class_weight)") from None
-        _warn_of_doubtful_keys(config, classes, target.stratum_rows(prepared.statistics.labels), tuned)
+        _warn_of_doubtful_keys(config, target, target.stratum_rows(prepared.statistics.labels), tuned)
 
     def weighting(self, config: Config, target: Classes, totals: Array) -> Weighting:
         return weighting_of(config.model, target.classes, totals, config.seed)
@@ -133,23 +134,32 @@ class Classification(ByClass):
         positive = positive_code(data.positive, model.classes) if data.positive else model.classifier.positive
         return Classes(model.label, model.classes, positive)
 
-    def rival_target(self, rival: ClassModel, ours: Classes, metric: str) -> tuple[Classes, str]:
+    def default_metric(self, target: Classes) -> str:
+        return "roc_auc" if len(target.classes) == 2 else "balanced_accuracy"
+
+    def rival_target(self, rival: ClassModel, ours: Classes) -> tuple[Classes, Sequence[str]]:
         """About the current positive class. With other classes, only two metrics compare."""
         theirs, own = (list(map(category_name, each.classes)) for each in (rival, ours))
         if set(theirs) == set(own):
-            return Classes(ours.column, rival.classes, theirs.index(own[ours.positive])), metric
-        target = Classes(ours.column, rival.classes, rival.classifier.positive)
-        return target, metric if metric == "accuracy" else "balanced_accuracy"
+            return Classes(ours.column, rival.classes, theirs.index(own[ours.positive])), METRICS
+        return Classes(ours.column, rival.classes, rival.classifier.positive), ("accuracy", "balanced_accuracy")
+
+    def following(self, champion: ClassModel, target: Classes) -> Classes:
+        """The champion's positive class, or `score` would change its sign."""
+        own = list(map(category_name, target.classes))
+        if len(own) != 2 or champion.positive is None or category_name(champion.positive) not in own:
+            return target
+        return replace(target, positive=own.index(category_name(champion.positive)))
 
     def summarise(self, target: Classes, scores: Scores, truth: Array, size: int = SKETCH_VALUES) -> ClassSummary:
         return summarise_classes(scores, truth, target.positive, size)
 
-    def fold_score(self, model: ClassModel, target: Classes, X: Matrix, truth: Array, config: Config) -> float:
+    def fold_summary(self, model: ClassModel, target: Classes, X: Matrix, truth: Array, config: Config) -> ClassSummary:
         """A threshold is chosen on this fold itself, which flatters every candidate alike."""
         if config.threshold.rule:
             cut = choose(self.summarise(target, model.score(X), truth).rankings[0], config.threshold).value
             model = replace(model, classifier=replace(model.classifier, threshold=cut))
-        return super().fold_score(model, target, X, truth, config)
+        return super().fold_summary(model, target, X, truth, config)
 
     def metrics(self, summary: ClassSummary) -> dict[str, float]:
         return metrics_of(summary)
@@ -158,11 +168,14 @@ class Classification(ByClass):
         positives = int(summary.confusion[summary.positive].sum())
         return metrics_of(summary, margins=False) | ({"positive_rows": positives} if len(summary.margins) == 2 else {})
 
-    def skill(self, model: ClassModel, summary: ClassSummary) -> Skill | None:
-        return Skill.of(summary)
+    def skill(self, model: ClassModel, summary: ClassSummary, independence: float = 1.0) -> Skill | None:
+        return Skill.of_classes(summary.confusion[:-1], independence)
 
-    def warnings(self, config: Config, summary: ClassSummary, shortfall: str) -> list[str]:
-        return [missed] if not shortfall and (missed := missed_goal(summary, config.threshold)) else []
+    def missed_goal(self, config: Config, summary: ClassSummary) -> str:
+        return missed_goal(summary, config.threshold)
+
+    def label_drift(self, model: ClassModel, target: Classes, summary: ClassSummary) -> drift.Drift:
+        return drift.moved_label(model, target.classes, summary.actual)
 
     def advice(self, config: Config) -> str:
         untried = not (config.model.class_weight or config.threshold.rule)
@@ -183,18 +196,14 @@ class Classification(ByClass):
         return {"positive": target.classes[target.positive]} if len(target.classes) == 2 else {}
 
 
-def _warn_of_doubtful_keys(config: Config, classes: tuple[Any, ...], rows: Array, tuned: bool) -> None:
-    metrics = {f"promotion.{floor.key}": floor.metric for floor in config.promotion.floors}
+def _warn_of_doubtful_keys(config: Config, target: Classes, rows: Array, tuned: bool) -> None:
+    metrics: dict[str, str | None] = {f"promotion.{floor.key}": floor.metric for floor in config.promotion.floors}
     metrics |= {"promotion.metric": config.promotion.metric} | ({"tune.metric": config.tune.metric} if tuned else {})
     concerned = config.threshold.rule or next((key for key in metrics if metrics[key] in ONE_SIDED), None)
-    if concerned and config.data.positive is None and len(classes) == 2 and rows[1] > rows[0]:
+    if concerned and config.data.positive is None and len(rows) == 2 and rows[target.positive] > rows.sum() / 2:
         log.warning(
             "%s is about the larger class, %r: set data.positive to say which class matters, such as %r",
             concerned,
-            *classes[::-1],
-        )
-    if config.threshold.has_goal and "metric" not in config.promotion.model_fields_set:
-        log.warning(
-            "%s gives up accuracy, by which models are compared: set promotion.metric, such as average_precision",
-            config.threshold.rule,
+            target.classes[target.positive],
+            target.classes[1 - target.positive],
         )

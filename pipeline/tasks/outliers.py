@@ -26,7 +26,8 @@ from svm_core.problems.one_class import OneClass
 from svm_core.problems.problem import Problem
 from svm_core.stored.class_model import ClassModel, OutlierModel
 from svm_core.stored.classifier import Classifier, Scores
-from svm_core.stored.matrices import Array, Matrix
+from svm_core.stored.columns import category_name
+from svm_core.stored.matrices import Array
 
 DEFAULT_NU = 0.05
 MOST_EXCESS = 0.1  # without labels, a model is sound if it flags no more than 2 * nu of new rows, and this share
@@ -38,7 +39,7 @@ class OutlierDetection(ByClass):
     directions: ClassVar[dict[str, int]] = {"roc_auc": 1} | dict.fromkeys(METRICS, 1)
     ignored = ("threshold.maximize", "threshold.min_recall", "threshold.min_precision")
     training_metrics, point_name = ("outlier_share",), "row"
-    unmeasured = "no test row is labelled as an outlier, and it flags a sound share of them"
+    learns_label = False
     skill_words: ClassVar[dict[Skill, str]] = {
         Skill.DEGENERATE: "flags a share of the rows that is far from model.nu",
         Skill.NONE: "ranks the labelled outliers no better than chance",
@@ -93,19 +94,21 @@ class OutlierDetection(ByClass):
             log.info("set data.positive to the label of an outlier, to judge the model by column %r", column)
         return Outliers(column if labelled else None, outlier_label=marker)
 
+    def following(self, champion: ClassModel, target: Outliers) -> Outliers:
+        assert isinstance(champion, OutlierModel)
+        names = list(map(category_name, target.known_labels))
+        if champion.outlier_label is None or category_name(champion.outlier_label) not in names:
+            return target
+        return replace(target, outlier_label=target.known_labels[names.index(category_name(champion.outlier_label))])
+
     def summarise(self, target: Outliers, scores: Scores, truth: Array, size: int = SKETCH_VALUES) -> ClassSummary:
         return summarise_classes(scores, truth, OUTLIER, size)
-
-    def fold_score(self, model: ClassModel, target: Outliers, X: Matrix, truth: Array, config: Config) -> float:
-        """A model that the gate would refuse scores nothing."""
-        summary = self.summarise(target, model.score(X), truth)
-        return self.metrics(summary).get(config.tune.metric, np.nan) * (self.skill(model, summary) > Skill.DEGENERATE)
 
     def metrics(self, summary: ClassSummary) -> dict[str, float]:
         found = {"rows": summary.rows, "outlier_share": float(summary.predicted[OUTLIER] / max(summary.rows, 1))}
         return found | (metrics_of(summary, margins=False) if summary.confusion[OUTLIER].any() else {})
 
-    def skill(self, model: ClassModel, summary: ClassSummary) -> Skill:
+    def skill(self, model: ClassModel, summary: ClassSummary, independence: float = 1.0) -> Skill:
         """A frontier that hugs its training rows flags most new ones, however well it ranks them."""
         rows, nu = summary.confusion[:-1].sum(axis=1), model.about["settings"]["nu"] or DEFAULT_NU
         if not summary.predicted[OUTLIER] and nu * summary.rows > 10 and model.classifier.threshold is None:
@@ -115,7 +118,7 @@ class OutlierDetection(ByClass):
         if not rows.all():
             return Skill.CLEAR
         lead, error = self.metrics(summary)["roc_auc"] - 0.5, np.sqrt((rows.sum() + 1) / (12 * rows.prod()))
-        return Skill.NONE if lead <= 0 else Skill.DOUBTFUL if lead < 2 * error else Skill.CLEAR
+        return Skill.of_lead(lead / error, summary.rows, independence)
 
     def advice(self, config: Config) -> str:
         return "try another model.gamma, most often a lower one"

@@ -4,11 +4,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
+import numpy as np
+
 from pipeline.config import schema
 from pipeline.config.schema import Config, Data
 from pipeline.data.dataset import Dataset
 from pipeline.evaluate import drift, value_plots
-from pipeline.evaluate.skill import CLEAR_ERRORS, Skill
+from pipeline.evaluate.skill import Skill
 from pipeline.evaluate.value_summary import ValueSummary
 from pipeline.prepare.targets import Values
 from pipeline.tasks.task import Fitting, Learnt, Task
@@ -25,7 +27,7 @@ class Regression(Task[RegressionModel, Values, ValueSummary]):
     name, types = RegressionModel.task, ("svr",)
     directions: ClassVar[dict[str, int]] = {"r2": 1, "rmse": -1, "mae": -1}
     ignored = ("data.positive", *(f"threshold.{key}" for key in schema.Threshold.model_fields))
-    training_metrics, alike = ("r2", "rmse", "mae"), "value"
+    training_metrics = ("r2", "rmse", "mae")
     skill_words: ClassVar[dict[Skill, str]] = {
         Skill.DEGENERATE: "predicts one value for every row",
         Skill.NONE: "does no better than their mean",
@@ -54,12 +56,13 @@ class Regression(Task[RegressionModel, Values, ValueSummary]):
     def metrics(self, summary: ValueSummary) -> dict[str, float]:
         return summary.metrics()
 
-    def skill(self, model: RegressionModel, summary: ValueSummary) -> Skill | None:
+    def skill(self, model: RegressionModel, summary: ValueSummary, independence: float = 1.0) -> Skill | None:
         if (r2 := summary.metrics().get("r2")) is None:
             return None
         if summary.predicts_a_constant or r2 <= 0:
             return Skill.DEGENERATE if summary.predicts_a_constant else Skill.NONE
-        return Skill.CLEAR if r2 * summary.rows >= CLEAR_ERRORS**2 else Skill.DOUBTFUL
+        errors = np.sqrt(-summary.rows * np.log(max(1 - r2, 1e-16)))  # the root of the likelihood ratio test
+        return Skill.of_lead(errors, summary.rows, independence)
 
     def advice(self, config: Config) -> str:
         scaled = "" if config.preprocess.scale != "none" else "scale the data, since C and epsilon are in its unit; "
@@ -71,8 +74,12 @@ class Regression(Task[RegressionModel, Values, ValueSummary]):
     def unlabelled(self, model: RegressionModel, scores: Estimates) -> ValueSummary:
         return ValueSummary.of(scores.score, scores.score)
 
-    def profile(self, training: ValueSummary, test: ValueSummary | None) -> dict[str, Any]:
-        return drift.value_profile((test if test and test.rows >= drift.LEAST_TEST_ROWS else training).points[:, 1])
+    def profile(self, model: RegressionModel, training: ValueSummary, test: ValueSummary | None) -> dict[str, Any]:
+        unseen = test if test and test.rows >= drift.LEAST_TEST_ROWS else training
+        return drift.value_profile(unseen.points[:, 1], training.points[:, 0])
+
+    def label_drift(self, model: RegressionModel, target: Values, summary: ValueSummary) -> drift.Drift:
+        return drift.moved_target(model, summary.points[:, 0])
 
     def drift(self, model: RegressionModel, summary: ValueSummary) -> drift.Drift:
         return drift.moved_values(model, summary.points[:, 1])

@@ -2,7 +2,7 @@
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
@@ -55,18 +55,17 @@ class Learnt(NamedTuple):
 class Task(ABC, Generic[M, T, S]):
     name: ClassVar[str]
     types: ClassVar[tuple[str, ...]]  # of `model.type`
-    directions: ClassVar[dict[str, int]]  # 1 where more is better, else -1. The first is the default
+    directions: ClassVar[dict[str, int]]  # of its metrics: 1 where more is better, else -1
     ignored: ClassVar[tuple[str, ...]] = ()  # config keys outside `model`
     training_metrics: ClassVar[tuple[str, ...]]  # the beginnings of their names
     skill_words: ClassVar[dict[Skill, str]]
-    alike: ClassVar[str] = "class"  # of which test rows must hold more than one
-    unmeasured: ClassVar[str | None] = None  # why a model with skill may be promoted without its metric
+    learns_label: ClassVar[bool] = True  # else a label only judges the model
 
     # Before the fit.
     def settled(self, config: Config) -> Config:
-        """With this task's default metrics, and without the keys that mean nothing to it."""
+        """Without the keys that mean nothing to this task."""
         floors = [f"promotion.{each.key}" for each in config.promotion.floors if each.metric not in self.directions]
-        changes: dict[str, dict[str, Any]] = {"promotion": {}, "tune": {}, "threshold": {}, "data": {}, "model": {}}
+        changes: dict[str, dict[str, Any]] = {"promotion": {}, "threshold": {}, "data": {}, "model": {}}
         for key in (*self.ignored, *floors):
             section, name = key.split(".")
             if getattr(getattr(config, section), name) is not None:
@@ -75,14 +74,16 @@ class Task(ABC, Generic[M, T, S]):
         if "probability" not in config.model.used_keys:
             changes["model"]["probability"] = False
         for section, own in (("promotion", config.promotion), ("tune", config.tune)):
-            if "metric" in own.model_fields_set and own.metric not in self.directions:
+            if own.metric and own.metric not in self.directions:
                 known = ", ".join(self.directions)
                 raise ConfigError(f"{section}.metric={own.metric} does not suit {config.model.type}, which has {known}")
-            if "metric" not in own.model_fields_set and own.metric != (default := next(iter(self.directions))):
-                changes[section]["metric"] = default
         return config.model_copy(
             update={key: getattr(config, key).model_copy(update=own) for key, own in changes.items()}
         )
+
+    def default_metric(self, target: T) -> str:
+        """For `promotion.metric` and `tune.metric`."""
+        return next(iter(self.directions))
 
     def labelled(self, datasets: Mapping[str, Dataset], data: Data) -> list[str]:
         """The datasets whose label is read."""
@@ -115,16 +116,20 @@ class Task(ABC, Generic[M, T, S]):
     def target_of(self, model: M, dataset: Dataset, data: Data) -> T:
         """For evaluating a stored model."""
 
-    def rival_target(self, rival: M, ours: T, metric: str) -> tuple[T, str]:
-        """How the champion is judged on the current rows, and on which metric."""
-        return ours, metric
+    def rival_target(self, rival: M, ours: T) -> tuple[T, Sequence[str]]:
+        """How the champion is judged on the current rows, and the metrics by which it can be compared."""
+        return ours, list(self.directions)
+
+    def following(self, champion: M, target: T) -> T:
+        """The target, with what must not change under a running service taken from the champion."""
+        return target
 
     @abstractmethod
     def summarise(self, target: T, scores: Any, truth: Array, size: int = ...) -> S: ...
 
-    def fold_score(self, model: M, target: T, X: Matrix, truth: Array, config: Config) -> float:
+    def fold_summary(self, model: M, target: T, X: Matrix, truth: Array, config: Config) -> S:
         """A candidate's, on the rows that a fold of a search leaves out."""
-        return self.metrics(self.summarise(target, model.score(X), truth)).get(config.tune.metric, np.nan)
+        return self.summarise(target, model.score(X), truth)
 
     def summarise_partition(self, partition: Partition, model: M, target: T, stride: int) -> S:
         rows = slice(None, None, stride)
@@ -137,12 +142,12 @@ class Task(ABC, Generic[M, T, S]):
         return self.metrics(summary)
 
     @abstractmethod
-    def skill(self, model: M, summary: S) -> Skill | None:
-        """None if these rows cannot tell."""
+    def skill(self, model: M, summary: S, independence: float = 1.0) -> Skill | None:
+        """None if these rows cannot tell. `independence` is what each of them is worth."""
 
-    def warnings(self, config: Config, summary: S, shortfall: str) -> list[str]:
-        """About the test rows."""
-        return []
+    def missed_goal(self, config: Config, summary: S) -> str:
+        """Which goal of the user's these test rows clearly miss, if any."""
+        return ""
 
     def advice(self, config: Config) -> str:
         """For a model without skill."""
@@ -167,11 +172,15 @@ class Task(ABC, Generic[M, T, S]):
         """A summary of which only the predictions mean anything."""
 
     @abstractmethod
-    def profile(self, training: S, test: S | None) -> dict[str, Any]: ...
+    def profile(self, model: M, training: S, test: S | None) -> dict[str, Any]: ...
 
     @abstractmethod
     def drift(self, model: M, summary: S) -> Drift:
         """Of the predictions."""
+
+    def label_drift(self, model: M, target: T, summary: S) -> Drift:
+        """Of the truth in a summary, which another model may have made."""
+        return []
 
     # Reports.
     def support_labels(self, model: M, target: T, partition: Partition, vectors: Vectors) -> dict[str, Any]:

@@ -1,0 +1,44 @@
+"""Which scored rows are new to a model, or to both of two models."""
+
+import numpy as np
+
+from pipeline.evaluate.row_scores import RowScores
+from pipeline.prepare.likeness import VALUES
+from pipeline.prepare.seen import Recognition, SeenRows
+from svm_core.stored.matrices import Array
+
+
+def new_rows(rows: RowScores, seen: SeenRows) -> RowScores:
+    """Without the copies of training rows."""
+    return rows.take(_unseen([seen.copies(rows.marks)]))
+
+
+def paired(
+    theirs: RowScores, their_record: SeenRows | None, ours: RowScores, our_record: SeenRows
+) -> tuple[RowScores, RowScores]:
+    """The champion's and the challenger's scores of the same rows, on which neither trained.
+
+    `ours` are new to the challenger already. The champion may have trained on a row before one of its columns was
+    corrected, and then knows it by its id or by half of its columns. If both know a row in that way, as they do a
+    returning customer, neither has an advantage.
+    """
+    _, their_places, our_places = np.intersect1d(theirs.lots, ours.lots, assume_unique=True, return_indices=True)
+    theirs, ours = theirs.take(their_places), ours.take(our_places)
+    if their_record is None:
+        return theirs, ours
+    signs = [their_record.copies(theirs.marks)]
+    for name in sorted(theirs.marks.keys() - {VALUES}):
+        seen, known = their_record.marks[name].recognise(theirs.marks[name])
+        if name in ours.marks:
+            also = our_record.marks[name].recognise(ours.marks[name])
+            seen, known = seen & also.known & ~also.seen, known & also.known
+        signs.append(Recognition(seen, known))
+    fair = _unseen(signs)
+    return theirs.take(fair), ours.take(fair)
+
+
+def _unseen(signs: list[Recognition]) -> Array:
+    """The rows that no sign recognises. Once the surest sign has found some, those beyond its reach may be such too."""
+    unseen = ~np.any([sign.seen for sign in signs], axis=0)
+    surest = max(signs, key=lambda sign: sign.seen.sum() / max(sign.known.sum(), 1))
+    return np.asarray(unseen & surest.known if surest.seen.any() else unseen)

@@ -1,0 +1,72 @@
+"""Days whose labels differ from the rest of the window, as after a load that went wrong."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pipeline.evaluate.drift import FAR, Drift
+from pipeline.prepare.days import DailyLabels
+from svm_core.stored.matrices import Array
+
+LEAST_DAYS = 5
+BEYOND_CHANCE = 4.5  # standard errors of a day's own rows, and as many times the spread of the other days
+MOST_NAMED = 7
+
+
+class _Days(NamedTuple):
+    """For each day, the mean and variance of each class's indicator, or of the one value."""
+
+    numbers: Array
+    rows: Array
+    means: Array  # (days, classes)
+    variances: Array
+    names: list[Any]
+
+
+def odd_days(daily: DailyLabels, column: str) -> Drift:
+    days = _days(daily)
+    if len(days.numbers) < LEAST_DAYS:
+        return []
+    usual, usual_variance = np.median(days.means, axis=0), np.median(days.variances, axis=0)
+    far = 0.5 * np.sqrt(usual_variance) if daily.sums else np.clip(np.minimum(days.means, usual), 0.02, FAR)
+    chance = np.sqrt(np.maximum(days.variances, usual_variance) / days.rows[:, None])
+    deviations = np.abs(days.means - _usual_for_weekday(days, usual))
+    spread = 1.48 * np.median(deviations, axis=0)  # a standard deviation that odd days do not move
+    allowed = np.maximum(far, BEYOND_CHANCE * np.maximum(chance, spread))
+    odd = np.minimum(deviations, np.abs(days.means - usual)) > allowed
+    if not odd.any():
+        return []
+
+    at = int(np.lexsort((usual, -odd.sum(axis=0)))[0])  # the class that shows it on most days, and then the rarer
+    dates = [str(np.datetime64(int(number), "D")) for number in days.numbers[odd.any(axis=1)]]
+    named = ", ".join(dates[:MOST_NAMED]) + (f" and {len(dates) - MOST_NAMED} more" if dates[MOST_NAMED:] else "")
+    then = np.average(days.means[odd[:, at], at], weights=days.rows[odd[:, at]])
+    if daily.sums:
+        change = f"its mean is {then:.4g}, against {usual[at]:.4g}"
+    else:
+        change = f"the share of {days.names[at]!r:.40} is {then:.1%}, against {usual[at]:.1%}"
+    return [{"column": column, "reason": f"on {named} {change} on other days"}]
+
+
+def _days(daily: DailyLabels) -> _Days:
+    numbers, names = sorted({day for day, _ in daily.rows}), list(dict.fromkeys(name for _, name in daily.rows))
+    day_at, name_at = ({key: at for at, key in enumerate(keys)} for keys in (numbers, names))
+    counts = np.zeros((len(numbers), len(names)))
+    for (day, name), count in daily.rows.items():
+        counts[day_at[day], name_at[name]] = count
+    rows = counts.sum(axis=1)
+    sums = squares = counts
+    if daily.sums:
+        sums, squares = (np.array([[totals[day]] for day in numbers]) for totals in (daily.sums, daily.squares))
+    means = sums / rows[:, None]
+    return _Days(np.array(numbers), rows, means, np.maximum(squares / rows[:, None] - means**2, 0), names)
+
+
+def _usual_for_weekday(days: _Days, usual: Array) -> Array:
+    """So that a weekend which always differs is not odd."""
+    expected = np.tile(usual, (len(days.numbers), 1))
+    for weekday in range(7):
+        alike = days.numbers % 7 == weekday
+        if alike.sum() >= 3:
+            expected[alike] = np.median(days.means[alike], axis=0)
+    return expected
