@@ -1,0 +1,58 @@
+"""The model in service, and what the registry knows of it."""
+
+from dataclasses import dataclass
+
+from pipeline.errors import ConfigError, DamagedModelError, DataError
+from pipeline.evaluate.skill import Skill
+from pipeline.release.evidence import Purpose
+from pipeline.tasks import task_of
+from pipeline.track.models import read_model
+from pipeline.track.registry import CHAMPION, Registry, downloaded
+from svm_core.stored.class_model import ClassModel
+from svm_core.stored.columns import category_name, plain_name
+from svm_core.stored.model import Model
+
+
+@dataclass(frozen=True)
+class Champion:
+    version: int
+    purpose: Purpose
+    own_test: dict[str, float]  # its metrics on its own test rows, with their number as "rows"; empty if it had none
+    model: Model | None
+    fault: Exception | None = None  # why there is no model
+
+    @property
+    def own_skill(self) -> Skill | None:
+        name = self.model.about.get("skill") if self.model else None
+        return Skill[name.upper()] if name else None
+
+
+def purpose_of(model: Model) -> Purpose:
+    if not task_of(model).learns_label:
+        return Purpose(model.task)
+    classes = model.classes if isinstance(model, ClassModel) else ()
+    return Purpose(model.task, plain_name(model.label), frozenset(map(category_name, classes)))
+
+
+def find_champion(registry: Registry) -> Champion | None:
+    version = registry.store.patiently(lambda: registry.alias(CHAMPION))
+    if version is None:
+        return None
+    try:
+        model = _load(registry, version)
+    except (DataError, ConfigError) as fault:
+        tags, params, _ = registry.store.patiently(lambda: registry.history_of(version))
+        task, label = tags.get("task", ClassModel.task), params.get("data.label")  # release 0.1.0 had only that task
+        return Champion(version, Purpose(task, label and plain_name(label)), {}, None, fault)
+    own_test = model.about.get("test")
+    if own_test is None:  # releases before 0.3.0 kept it only in the run
+        metrics = registry.store.patiently(lambda: registry.history_of(version))[2]
+        own_test = {name.removeprefix("test_"): value for name, value in metrics.items() if name.startswith("test_")}
+    return Champion(version, purpose_of(model), own_test, model)
+
+
+def _load(registry: Registry, version: int) -> Model:
+    with downloaded(registry.store, registry.uri(version), patient=True) as folder:
+        if not any(folder.iterdir()):
+            raise DamagedModelError(f"the files of {registry.uri(version)} are gone")
+        return read_model(folder, registry.uri(version))

@@ -1,0 +1,146 @@
+"""Gathering the evidence: the champion scored on today's test rows, beside the new model."""
+
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from pipeline.config.schema import Promotion
+from pipeline.errors import DamagedModelError, DataError
+from pipeline.evaluate.drift import Drift, drift_of
+from pipeline.evaluate.fair_rows import paired
+from pipeline.evaluate.intervals import Estimate, estimates, parts_of
+from pipeline.evaluate.row_scores import RowScores
+from pipeline.evaluate.skill import Skill
+from pipeline.evaluate.testing import TestRows
+from pipeline.prepare.seen import SeenRows
+from pipeline.prepare.targets import Target
+from pipeline.release.champion import Champion, purpose_of
+from pipeline.release.evidence import Basis, Criteria, Difference, Incumbent
+from pipeline.tasks import task_of
+from pipeline.tasks.task import AnyTask
+from svm_core.stored.model import Model
+
+DECIDING = ("accuracy", "balanced_accuracy", "precision", "recall", "f1")  # metrics of the decisions
+ONE_SIDED = ("precision", "recall", "f1", "average_precision")  # about the positive class
+CLEAR_DROP, CLEAR_DROP_ERRORS = 0.02, 4  # of the champion's own score, and in standard errors
+
+
+@dataclass(frozen=True)
+class Tested:
+    """The new model, and its scores on the test rows that are new to it."""
+
+    model: Model
+    target: Target
+    test: TestRows
+    rows: RowScores
+
+
+@dataclass(frozen=True)
+class Comparison:
+    rows: int
+    metrics: dict[str, Difference]
+
+
+@dataclass(frozen=True)
+class Encounter:
+    champion: Incumbent
+    comparison: Comparison | None = None  # on the same rows
+    drift: Drift = field(default_factory=list)  # in the test rows, as the champion sees them
+
+
+def criteria_of(task: AnyTask, target: Target, settings: Promotion, champion: Champion | None) -> Criteria:
+    metric = settings.metric or task.default_metric(target)
+    if champion and champion.model and champion.model.task == task.name:
+        comparable = task.rival_target(champion.model, target)[1]
+        metric = metric if metric in comparable else "balanced_accuracy"
+    decisions = () if settings.metric in DECIDING else ("f1", "balanced_accuracy")
+    return Criteria(metric, task.directions[metric], decisions, settings.floors)
+
+
+def meet(champion: Champion, ours: Tested | None, metric: str) -> Encounter:
+    """`ours` is None if there are no test rows. `metric` is the one that decides."""
+    damaged = isinstance(champion.fault, DamagedModelError)
+    known = Incumbent(champion.version, champion.purpose, damaged, champion.own_skill)
+    if champion.model is None:
+        return Encounter(replace(known, obstacle=str(champion.fault)))
+    if ours is None or purpose_of(ours.model)[:2] != champion.purpose[:2]:
+        return Encounter(known)
+
+    task, rival = task_of(ours.model), champion.model
+    target, names = task.rival_target(rival, ours.target)
+    own_test = _own_test(champion, target, names)
+    try:
+        scored = replace(ours.test, by=()).score(rival, target, partial(task.summarise, target))
+    except DataError as error:
+        return Encounter(_by_own_test(known, own_test, ours, f"it cannot score the test rows: {error}"))
+    drift = drift_of(rival, scored.sample) + task.drift(rival, scored.summary)
+    drift += task.label_drift(rival, target, scored.summary)
+
+    their_record, our_record = SeenRows.of_model(rival), SeenRows.of_model(ours.model)
+    assert our_record is not None
+    theirs, mine = paired(scored.rows, their_record, ours.rows, our_record)
+    parts = parts_of(mine)
+    first, second = _estimates(rival, target, theirs, parts), _estimates(ours.model, ours.target, mine, parts)
+    against, skill = {}, _skill(rival, target, theirs)
+    for name in (name for name in names if name in first and name in second):
+        value = first[name].value
+        if their_record is None and name in own_test:
+            value = min(value, own_test[name], key=lambda score: task.directions[name] * score)
+        against[name] = Difference.of(value, second[name].value, (second[name] - first[name]).margin)
+    if their_record is None and skill is not None and champion.own_skill is not None:
+        skill = min(skill, champion.own_skill)
+    drift += _lost_ground(task, own_test, first, len(theirs), metric)
+    comparison = Comparison(len(mine), against) if mine else None
+    if len(mine) < len(ours.rows) and _skill(ours.model, ours.target, mine) is not Skill.CLEAR:
+        obstacle = f"only {len(mine):,} of the test rows are new to both, too few to tell"
+        return Encounter(_by_own_test(known, own_test, ours, obstacle), comparison, drift)
+    basis = Basis.SAME_ROWS if their_record else Basis.CAPPED
+    return Encounter(replace(known, skill=skill, basis=basis, against=against), comparison, drift)
+
+
+def _own_test(champion: Champion, target: Any, names: Any) -> dict[str, float]:
+    """The champion's own metrics, without those that were about another positive class."""
+    classifier = getattr(champion.model, "classifier", None)
+    turned = classifier is not None and getattr(target, "positive", classifier.positive) != classifier.positive
+    kept = [name for name in (*names, "rows") if not (turned and name in ONE_SIDED)]
+    return {name: champion.own_test[name] for name in kept if champion.own_test.get(name) is not None}
+
+
+def _by_own_test(known: Incumbent, own_test: dict[str, float], ours: Tested, obstacle: str) -> Incumbent:
+    """Each model on its own test rows. The champion's error is taken to be ours, scaled to its number of rows."""
+    mine = _estimates(ours.model, ours.target, ours.rows, parts_of(ours.rows))
+    widening = np.sqrt(1 + len(ours.rows) / max(own_test.get("rows", 1), 1))
+    against = {
+        name: Difference.of(own_test[name], each.value, widening * each.margin)
+        for name, each in mine.items()
+        if name in own_test
+    }
+    return replace(known, basis=Basis.OWN_TEST, against=against, obstacle=obstacle)
+
+
+def _lost_ground(task: AnyTask, own_test: dict[str, float], now: dict[str, Estimate], rows: int, metric: str) -> Drift:
+    """Whether the champion does clearly worse than on its own test rows, in its ranking or in its decisions."""
+    widening = np.sqrt(1 + rows / max(own_test.get("rows", 1), 1))
+    for name in (name for name in (metric, "balanced_accuracy") if name in own_test and name in now):
+        drop = task.directions[name] * (own_test[name] - now[name].value)
+        if drop > max(CLEAR_DROP * abs(own_test[name]), CLEAR_DROP_ERRORS * widening * now[name].error):
+            reason = f"its {name} is {now[name].value:.4g}, and was {own_test[name]:.4g} on its own test rows"
+            return [{"column": "performance", "reason": reason}]
+    return []
+
+
+def _skill(model: Model, target: Target, rows: RowScores) -> Skill | None:
+    task = task_of(model)
+    return task.skill(model, task.summarise(target, rows.scores, rows.truth), rows.independence()) if rows else None
+
+
+def _estimates(model: Model, target: Target, rows: RowScores, parts: Any) -> dict[str, Estimate]:
+    task = task_of(model)
+
+    def measure(some: RowScores) -> dict[str, float]:
+        metrics = task.slice_metrics(task.summarise(target, some.scores, some.truth))
+        return {name: value for name, value in metrics.items() if name in task.directions}
+
+    return estimates(rows, parts, measure) if rows else {}

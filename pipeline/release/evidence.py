@@ -1,0 +1,82 @@
+"""All that the gate knows, as plain values."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import NamedTuple
+
+from pipeline.config.schema import Floor
+from pipeline.evaluate.skill import Skill
+
+
+class Purpose(NamedTuple):
+    """What a model predicts."""
+
+    task: str
+    label: str | None = None  # None where a label only judges the model, or is not known
+    classes: frozenset[str] = frozenset()
+
+
+class Difference(NamedTuple):
+    """One metric of two models, and the 95% interval of the second's less the first's."""
+
+    first: float
+    second: float
+    difference: float
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, first: float, second: float, margin: float) -> "Difference":
+        return cls(first, second, second - first, second - first - margin, second - first + margin)
+
+
+class Basis(Enum):
+    """Where the champion's side of a comparison comes from."""
+
+    SAME_ROWS = auto()  # the test rows that neither model trained on
+    CAPPED = auto()  # it has no record of its rows: the current test rows, but at most what it scored on its own
+    OWN_TEST = auto()  # it cannot be tested fairly today, so its own test stands
+
+
+@dataclass(frozen=True)
+class Criteria:
+    """What the config asks of a model."""
+
+    metric: str
+    direction: int = 1  # 1 where more is better, else -1
+    decisions: Sequence[str] = ()  # metrics of the decisions, in which a model must not be clearly worse
+    floors: Sequence[Floor] = ()
+
+
+@dataclass(frozen=True)
+class Challenger:
+    purpose: Purpose
+    skill: Skill | None  # None if its rows cannot tell
+    tested: bool = True  # else the config has no test rows, and `skill` is that on the training rows
+    metrics: Mapping[str, float] = field(default_factory=dict)  # on the test rows that repeat no training row
+    missed_goal: str = ""  # of its threshold
+
+
+@dataclass(frozen=True)
+class Incumbent:
+    """The champion."""
+
+    version: int
+    purpose: Purpose
+    damaged: bool = False
+    own_skill: Skill | None = None  # on its own test rows, if that is recorded
+    skill: Skill | None = None  # on the rows of the comparison, if there are any
+    basis: Basis = Basis.SAME_ROWS
+    against: Mapping[str, Difference] = field(default_factory=dict)  # it is the first, and the challenger the second
+    obstacle: str = ""  # why it cannot be compared on the same rows
+
+
+@dataclass(frozen=True)
+class Evidence:
+    criteria: Criteria
+    challenger: Challenger
+    champion: Incumbent | None = None
+
+    def floors_failed(self, metrics: Mapping[str, float]) -> list[Floor]:
+        return [floor for floor in self.criteria.floors if not floor.is_met(metrics.get(floor.metric, float("nan")))]

@@ -1,0 +1,116 @@
+"""Whether a new model goes into service: one pure function from evidence to a verdict.
+
+To add a rule, write it here, list it in `judge`, and give its verdict words in `report/verdicts.py`.
+"""
+
+from enum import Enum, auto
+
+from pipeline.evaluate.skill import Skill
+from pipeline.release.evidence import Evidence, Incumbent
+
+
+class Verdict(Enum):
+    MISSES_A_GOAL = auto()
+    FAILS_A_FLOOR = auto()
+    HAS_NO_SKILL = auto()
+    IS_THE_FIRST = auto()
+    HAS_ANOTHER_TASK = auto()
+    HAS_ANOTHER_LABEL = auto()
+    CHAMPION_IS_DAMAGED = auto()
+    IS_UNTESTED = auto()
+    CHAMPION_IS_USELESS = auto()
+    CHAMPION_FAILS_A_FLOOR = auto()
+    IS_SOUND = auto()
+    CANNOT_BE_COMPARED = auto()
+    IS_WORSE = auto()
+    DECIDES_WORSE = auto()
+    IS_NO_WORSE = auto()
+
+    @property
+    def promotes(self) -> bool:
+        return self in _PROMOTING
+
+
+_PROMOTING = {
+    Verdict.IS_THE_FIRST,
+    Verdict.CHAMPION_IS_DAMAGED,
+    Verdict.CHAMPION_IS_USELESS,
+    Verdict.CHAMPION_FAILS_A_FLOOR,
+    Verdict.IS_SOUND,
+    Verdict.IS_NO_WORSE,
+}
+
+
+def judge(evidence: Evidence) -> Verdict:
+    """The first rule that has a verdict decides."""
+    if verdict := _unfit_for_service(evidence):
+        return verdict
+    champion = evidence.champion
+    if champion is None:
+        return Verdict.IS_THE_FIRST
+    for rule in (_other_purpose, _damaged_champion, _untested, _failing_champion, _ranking, _deciding):
+        if verdict := rule(evidence, champion):
+            return verdict
+    return Verdict.IS_NO_WORSE
+
+
+def fails_the_job(evidence: Evidence, verdict: Verdict) -> bool:
+    """Whether someone must look: a condition of theirs is not met, or no model can serve."""
+    if verdict in (Verdict.MISSES_A_GOAL, Verdict.FAILS_A_FLOOR):
+        return True
+    return not verdict.promotes and (evidence.champion is None or evidence.champion.damaged)
+
+
+def _unfit_for_service(evidence: Evidence) -> Verdict | None:
+    model = evidence.challenger
+    if model.missed_goal:
+        return Verdict.MISSES_A_GOAL
+    if evidence.floors_failed(model.metrics):
+        return Verdict.FAILS_A_FLOOR
+    least = Skill.CLEAR if model.tested else Skill.DOUBTFUL  # training rows can show no more than that it learnt
+    return Verdict.HAS_NO_SKILL if model.skill is None or model.skill < least else None
+
+
+def _other_purpose(evidence: Evidence, champion: Incumbent) -> Verdict | None:
+    ours, theirs = evidence.challenger.purpose, champion.purpose
+    if ours.task != theirs.task:
+        return Verdict.HAS_ANOTHER_TASK
+    other_column = ours.label and theirs.label and ours.label != theirs.label
+    other_classes = ours.classes and theirs.classes and ours.classes.isdisjoint(theirs.classes)
+    return Verdict.HAS_ANOTHER_LABEL if other_column or other_classes else None
+
+
+def _damaged_champion(evidence: Evidence, champion: Incumbent) -> Verdict | None:
+    """No service can start from it."""
+    return Verdict.CHAMPION_IS_DAMAGED if champion.damaged else None
+
+
+def _untested(evidence: Evidence, champion: Incumbent) -> Verdict | None:
+    return None if evidence.challenger.tested else Verdict.IS_UNTESTED
+
+
+def _failing_champion(evidence: Evidence, champion: Incumbent) -> Verdict | None:
+    """A champion that would not get into service today yields to a model that would, whatever the metric says."""
+    useless_now = champion.skill is not None and champion.skill <= Skill.NONE
+    never_useful = champion.own_skill not in (None, Skill.CLEAR) and champion.skill is not Skill.CLEAR
+    if useless_now or never_useful:
+        return Verdict.CHAMPION_IS_USELESS
+    theirs = {name: each.first for name, each in champion.against.items()}
+    if any(floor.metric in theirs for floor in evidence.floors_failed(theirs)):
+        return Verdict.CHAMPION_FAILS_A_FLOOR
+    return None
+
+
+def _ranking(evidence: Evidence, champion: Incumbent) -> Verdict | None:
+    criteria, model = evidence.criteria, evidence.challenger
+    if criteria.metric in champion.against:
+        return Verdict.IS_WORSE if criteria.direction * champion.against[criteria.metric].difference < 0 else None
+    nothing_to_measure = model.purpose.label is None and criteria.metric not in model.metrics
+    return Verdict.IS_SOUND if nothing_to_measure else Verdict.CANNOT_BE_COMPARED
+
+
+def _deciding(evidence: Evidence, champion: Incumbent) -> Verdict | None:
+    """A model can rank rows well and still cut them in the wrong place."""
+    changes = [champion.against[name] for name in evidence.criteria.decisions if name in champion.against]
+    clearly_worse, clearly_better = any(each.high < 0 for each in changes), any(each.low > 0 for each in changes)
+    return Verdict.DECIDES_WORSE if clearly_worse and not clearly_better else None

@@ -1,0 +1,1 @@
+"""Report: the sentences, tables and pictures that a person reads."""

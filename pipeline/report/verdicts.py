@@ -1,0 +1,75 @@
+"""The gate's verdict as a sentence."""
+
+from collections.abc import Mapping
+
+from pipeline.config.schema import Floor
+from pipeline.evaluate.skill import Skill
+from pipeline.release.evidence import Basis, Evidence, Incumbent, Purpose
+from pipeline.release.gate import Verdict
+
+_OVERRIDE = "`promote` overrides"
+
+
+def reason_for(verdict: Verdict, evidence: Evidence, skill_words: Mapping[Skill, str]) -> str:
+    model = evidence.challenger
+    match verdict:
+        case Verdict.MISSES_A_GOAL | Verdict.FAILS_A_FLOOR:
+            floors = [_failure(floor, model.metrics) for floor in evidence.floors_failed(model.metrics)]
+            return "; ".join(filter(None, [model.missed_goal, *floors]))
+        case Verdict.HAS_NO_SKILL if model.skill is None:
+            return f"the test rows are too few, or hold one class or value, so they show no skill; {_OVERRIDE}"
+        case Verdict.HAS_NO_SKILL if model.skill is not None:
+            return f"on the {'test' if model.tested else 'training'} rows it {skill_words[model.skill]}; {_OVERRIDE}"
+    if evidence.champion is None:
+        return "there was no champion"
+    return _against(verdict, evidence, evidence.champion, skill_words)
+
+
+def _against(verdict: Verdict, evidence: Evidence, champion: Incumbent, skill_words: Mapping[Skill, str]) -> str:
+    name, ours, metric = f"version {champion.version}", evidence.challenger.purpose, evidence.criteria.metric
+    match verdict:
+        case Verdict.HAS_ANOTHER_TASK:
+            return f"{name} is for {champion.purpose.task}, not {ours.task}; {_OVERRIDE}"
+        case Verdict.HAS_ANOTHER_LABEL:
+            return f"{name} predicts another label: {_label(champion.purpose)}, not {_label(ours)}; {_OVERRIDE}"
+        case Verdict.CHAMPION_IS_DAMAGED:
+            return f"{name} is damaged"
+        case Verdict.IS_UNTESTED:
+            return f"there are no test rows on which to compare its {metric} with that of {name}; {_OVERRIDE}"
+        case Verdict.CHAMPION_IS_USELESS:
+            shown = champion.own_skill if champion.skill is None else champion.skill
+            return f"it has skill, and {name} {skill_words[shown or Skill.DEGENERATE]}"
+        case Verdict.CHAMPION_FAILS_A_FLOOR:
+            theirs = {key: each.first for key, each in champion.against.items()}
+            floor = next(each for each in evidence.floors_failed(theirs) if each.metric in theirs)
+            return f"it meets the floors, and {name}'s {_failure(floor, theirs)}"
+        case Verdict.IS_SOUND:
+            return "no test row is labelled as an outlier, and it flags a sound share of them"
+        case Verdict.CANNOT_BE_COMPARED:
+            cause = champion.obstacle or "these test rows cannot measure it"
+            return f"its {metric} cannot be compared with {name}'s ({cause}); {_OVERRIDE}"
+        case Verdict.DECIDES_WORSE:
+            worse = (key for key in evidence.criteria.decisions if key in champion.against)
+            key = min(worse, key=lambda key: champion.against[key].high)
+            return f"{_standing(champion, key, 'clearly worse than')}, though its {metric} is no worse"
+    return _standing(champion, metric, "worse than" if verdict is Verdict.IS_WORSE else "no worse than")
+
+
+def _standing(champion: Incumbent, metric: str, relation: str) -> str:
+    scores = champion.against[metric]
+    where = {
+        Basis.SAME_ROWS: "on test rows that neither trained on",
+        Basis.CAPPED: "which is at most what that scored on its own test rows, since it has no record of its rows",
+        Basis.OWN_TEST: f"each on its own test rows, since {champion.obstacle}",
+    }[champion.basis]
+    return f"its {metric} of {scores.second:.6g} is {relation} version {champion.version}'s {scores.first:.6g}, {where}"
+
+
+def _failure(floor: Floor, metrics: Mapping[str, float]) -> str:
+    value, side = metrics.get(floor.metric, float("nan")), "over" if floor.is_ceiling else "under"
+    return f"test_{floor.metric} is {value:.6g}, {side} promotion.{floor.key}={floor.limit:g}"
+
+
+def _label(purpose: Purpose) -> str:
+    classes = f" with the classes {sorted(purpose.classes)[:4]!r:.100}" if purpose.classes else ""
+    return f"{purpose.label!r:.100}{classes}"

@@ -1,0 +1,127 @@
+"""The gate, by a table of cases. Each changes one thing in a sound challenger that faces a sound champion."""
+
+from dataclasses import replace
+
+import pytest
+
+from pipeline.config.schema import Floor
+from pipeline.evaluate.skill import Skill
+from pipeline.release.evidence import Basis, Challenger, Criteria, Difference, Evidence, Incumbent, Purpose
+from pipeline.release.gate import Verdict, fails_the_job, judge
+from pipeline.report.verdicts import reason_for
+from pipeline.tasks.classification import Classification
+
+CHURN = Purpose("classification", "churned", frozenset({"no", "yes"}))
+OUTLIERS = Purpose("outliers")
+BETTER, SAME, WORSE = (Difference.of(0.8, second, 0.03) for second in (0.9, 0.8, 0.7))
+SLIGHTLY_WORSE = Difference.of(0.8, 0.79, 0.03)
+RECALL_FLOOR = {"floors": [Floor("min_recall", 0.6)]}
+NO_CHAMPION = None
+
+
+def against(**changes):
+    return {"against": {"roc_auc": SAME, "f1": SAME, "balanced_accuracy": SAME} | changes}
+
+
+def evidence(criteria, challenger, champion):
+    holder = Incumbent(1, CHURN, own_skill=Skill.CLEAR, skill=Skill.CLEAR, **against())
+    return Evidence(
+        replace(Criteria("roc_auc", 1, ("f1", "balanced_accuracy")), **criteria),
+        replace(Challenger(CHURN, Skill.CLEAR, metrics={"roc_auc": 0.8, "recall": 0.7}), **challenger),
+        None if champion is NO_CHAMPION else replace(holder, **champion),
+    )
+
+
+# Changes to the criteria, the challenger and the champion; then the verdict, its exit code, and words of its reason.
+CASES = {
+    "a tie": ({}, {}, {}, Verdict.IS_NO_WORSE, 0, "0.8 is no worse than version 1's 0.8"),
+    "the first": ({}, {}, NO_CHAMPION, Verdict.IS_THE_FIRST, 0, "no champion"),
+    "the first, a constant": ({}, {"skill": Skill.DEGENERATE}, NO_CHAMPION, Verdict.HAS_NO_SKILL, 5, "one class"),
+    "the first, perhaps lucky": ({}, {"skill": Skill.DOUBTFUL}, NO_CHAMPION, Verdict.HAS_NO_SKILL, 5, "few rows"),
+    "the first, on one class": ({}, {"skill": None}, NO_CHAMPION, Verdict.HAS_NO_SKILL, 5, "hold one class"),
+    "the first, untested": ({}, {"skill": Skill.DOUBTFUL, "tested": False}, NO_CHAMPION, Verdict.IS_THE_FIRST, 0, "no"),
+    "the first, which learnt nothing": (
+        ({}, {"skill": Skill.NONE, "tested": False}, NO_CHAMPION, Verdict.HAS_NO_SKILL, 5, "training rows")
+    ),
+    "no skill, but ahead": ({}, {"skill": Skill.NONE}, against(roc_auc=BETTER), Verdict.HAS_NO_SKILL, 0, "constant"),
+    "untested": ({}, {"tested": False}, {}, Verdict.IS_UNTESTED, 0, "no test rows"),
+    "under a floor": (RECALL_FLOOR, {"metrics": {"recall": 0.5}}, {}, Verdict.FAILS_A_FLOOR, 5, "0.5, under"),
+    "a floor that cannot be measured": (RECALL_FLOOR, {"metrics": {}}, {}, Verdict.FAILS_A_FLOOR, 5, "nan"),
+    "over a ceiling": (
+        ({"floors": [Floor("max_mae", 2)]}, {"metrics": {"mae": 3}}, NO_CHAMPION, Verdict.FAILS_A_FLOOR, 5, "over")
+    ),
+    "a missed goal": ({}, {"missed_goal": "recall is low"}, {}, Verdict.MISSES_A_GOAL, 5, "recall is low"),
+    "another task": ({}, {"purpose": Purpose("regression", "churned")}, {}, Verdict.HAS_ANOTHER_TASK, 0, "regression"),
+    "another label": ({}, {"purpose": CHURN._replace(label="paid")}, {}, Verdict.HAS_ANOTHER_LABEL, 0, "'paid'"),
+    "other classes": (
+        ({}, {"purpose": CHURN._replace(classes=frozenset("01"))}, {}, Verdict.HAS_ANOTHER_LABEL, 0, "['0', '1']")
+    ),
+    "one more class": (
+        ({}, {"purpose": CHURN._replace(classes=CHURN.classes | {"paused"})}, {}, Verdict.IS_NO_WORSE, 0, "no worse")
+    ),
+    "another label, against a useless champion": (
+        ({}, {"purpose": CHURN._replace(label="paid")}, {"skill": Skill.NONE}, Verdict.HAS_ANOTHER_LABEL, 0, "'paid'")
+    ),
+    "a damaged champion": ({}, {}, {"damaged": True, "against": {}}, Verdict.CHAMPION_IS_DAMAGED, 0, "damaged"),
+    "no skill, and a damaged champion": ({}, {"skill": Skill.NONE}, {"damaged": True}, Verdict.HAS_NO_SKILL, 5, "no"),
+    "a champion that is a constant": (
+        ({}, {}, {"skill": Skill.DEGENERATE} | against(roc_auc=WORSE), Verdict.CHAMPION_IS_USELESS, 0, "one class")
+    ),
+    "a champion that never had skill": (
+        ({}, {}, {"own_skill": Skill.NONE, "skill": None, "against": {}}, Verdict.CHAMPION_IS_USELESS, 0, "constant")
+    ),
+    "a champion that was just unlucky today": (
+        ({}, {}, {"skill": Skill.DOUBTFUL} | against(roc_auc=WORSE), Verdict.IS_WORSE, 0, "worse than")
+    ),
+    "a champion under today's floor": (
+        RECALL_FLOOR,
+        {},
+        against(roc_auc=WORSE, recall=Difference.of(0.1, 0.7, 0.1)),
+        Verdict.CHAMPION_FAILS_A_FLOOR,
+        0,
+        "version 1's test_recall is 0.1",
+    ),
+    "a floor that the champion cannot be measured by": (
+        (RECALL_FLOOR, {}, against(roc_auc=WORSE), Verdict.IS_WORSE, 0, "worse than")
+    ),
+    "ranks a little worse": ({}, {}, against(roc_auc=SLIGHTLY_WORSE, f1=BETTER), Verdict.IS_WORSE, 0, "0.79 is worse"),
+    "a lower error": ({"metric": "mae", "direction": -1}, {}, against(mae=WORSE), Verdict.IS_NO_WORSE, 0, "mae"),
+    "a higher error": ({"metric": "mae", "direction": -1}, {}, against(mae=BETTER), Verdict.IS_WORSE, 0, "mae"),
+    "clearly worse in F1": ({}, {}, against(roc_auc=BETTER, f1=WORSE), Verdict.DECIDES_WORSE, 0, "its f1 of 0.7"),
+    "clearly worse in balanced accuracy": (
+        ({}, {}, against(balanced_accuracy=WORSE), Verdict.DECIDES_WORSE, 0, "its balanced_accuracy of 0.7")
+    ),
+    "worse in F1 by chance": ({}, {}, against(f1=SLIGHTLY_WORSE), Verdict.IS_NO_WORSE, 0, "no worse"),
+    "a trade of F1 for recall": ({}, {}, against(f1=WORSE, balanced_accuracy=BETTER), Verdict.IS_NO_WORSE, 0, "no"),
+    "the user chose a metric of the decisions": (
+        {"decisions": ()},
+        {},
+        against(f1=WORSE),
+        Verdict.IS_NO_WORSE,
+        0,
+        "no",
+    ),
+    "nothing to compare": (
+        ({}, {}, {"against": {}, "obstacle": "a column is gone"}, Verdict.CANNOT_BE_COMPARED, 0, "a column is gone")
+    ),
+    "by the champion's own test": (
+        ({}, {}, {"basis": Basis.OWN_TEST, "obstacle": "it is so"}, Verdict.IS_NO_WORSE, 0, "own test rows, since it")
+    ),
+    "outliers without labels": (
+        ({}, {"purpose": OUTLIERS, "metrics": {}}, {"purpose": OUTLIERS, "against": {}}, Verdict.IS_SOUND, 0, "sound")
+    ),
+}
+PROMOTED = ("IS_THE_FIRST", "IS_NO_WORSE", "IS_SOUND", "CHAMPION_")
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_verdict(case):
+    *changes, expected, code, words = CASES[case]
+    verdict = judge(known := evidence(*changes))
+    assert (verdict, 5 if fails_the_job(known, verdict) else 0) == (expected, code)
+    assert verdict.promotes == verdict.name.startswith(PROMOTED)
+    assert words in reason_for(verdict, known, Classification.skill_words)
+
+
+def test_every_verdict_has_a_case():
+    assert {case[3] for case in CASES.values()} == set(Verdict)
