@@ -30,7 +30,7 @@ class NotConvergedError(JobError):
 
 
 class FloorError(JobError):
-    """Trained and registered, but under a promotion floor."""
+    """Trained and registered, but under a floor or a goal, or without the skill to be the first champion."""
 
     exit_code = 5
 

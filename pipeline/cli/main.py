@@ -30,7 +30,7 @@ def cli() -> None:
 
     \b
     Exit codes: 0 done or skipped, 1 a fault in the program, 2 bad usage or config, 3 bad data,
-    4 not converged, 5 under a promotion floor, 74 the result could not be printed, 75 worth a retry,
+    4 not converged, 5 not fit for service, 74 the result could not be printed, 75 worth a retry,
     130 and 143 stopped by a signal.
     """
 

@@ -6,7 +6,18 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 MOST_SLICES = 30
-_HIDDEN = ("metrics", "confusion_matrix", "classes", "error", "exit_code", "slices", "drift", "plots", "positive")
+_HIDDEN = (
+    "metrics",
+    "confusion_matrix",
+    "classes",
+    "error",
+    "exit_code",
+    "slices",
+    "drift",
+    "plots",
+    "positive",
+    "comparison",
+)
 _FIT = (
     "train_rows",
     "n_features",
@@ -36,6 +47,8 @@ def summary(result: dict[str, Any], carried: Sequence[str]) -> Iterator[str]:
     fields |= {key: metrics[key] for key in _FIT if key in metrics}
     fields |= {"positive": result["positive"]} if "positive" in result else {}
     fields |= {key: metrics[key] for name in _SCORES for key in (name, f"test_{name}") if key in metrics}
+    if metrics.get("repeated_test_rows"):
+        fields["repeated_test_rows"] = metrics["repeated_test_rows"]
     if "drift" in result:
         fields["drift"] = ", ".join(each["column"] for each in result["drift"]) or "none found"
     for key, value in fields.items():

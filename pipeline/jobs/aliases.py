@@ -3,7 +3,7 @@
 from typing import Any
 
 from pipeline.config.schema import Config
-from pipeline.jobs.models import read_model
+from pipeline.track.models import read_model
 from pipeline.track.registry import Registry, downloaded
 from pipeline.track.store import Store
 

@@ -9,9 +9,14 @@ from typing import Any
 from pipeline.evaluate import report
 from pipeline.evaluate.drift import profile_of
 from pipeline.evaluate.explain import importance
+from pipeline.evaluate.fair_rows import new_rows
 from pipeline.evaluate.skill import Skill
 from pipeline.jobs.fitting import Fitted
 from pipeline.jobs.readiness import Ready
+from pipeline.jsonable import finite
+from pipeline.release.champion import purpose_of
+from pipeline.release.comparing import Tested
+from pipeline.release.evidence import Challenger
 from pipeline.tasks.task import AnyTask
 from svm_core.stored.model import Model
 from svm_core.threads import usable_cores
@@ -23,31 +28,46 @@ log = logging.getLogger(__name__)
 class Assessed:
     model: Model  # with its profile
     metrics: dict[str, float]
-    skill: Skill | None  # on the test rows
     slices: list[dict[str, Any]]
+    challenger: Challenger  # as the gate sees it
+    tested: Tested | None
+    training: Any  # the task's summary of the training rows
 
 
 def assess(task: AnyTask, ready: Ready, fitted: Fitted, folder: Path) -> Assessed:
-    model, statistics = fitted.model, ready.prepared.statistics
+    statistics, target, seen = ready.prepared.statistics, ready.target, ready.prepared.seen
     assert statistics.sample is not None
-    test = ready.test.score(model, ready.target, partial(task.summarise, ready.target), True) if ready.test else None
+    model = replace(fitted.model, seen_rows=seen.stored())
+    test = ready.test.score(model, target, partial(task.summarise, target), True) if ready.test else None
     test = test if test and test.summary.rows else None
     task.report(folder, model, {"training": fitted.training} | ({"test": test.summary} if test else {}))
     sample = test.sample if test and 2 * len(test.sample) > min(len(statistics.sample), 200) else statistics.sample
     report.write_importance(folder, importance(model, sample, statistics.rows, usable_cores()))
 
-    skill = task.skill(model, test.summary) if test else None
+    challenger = Challenger(purpose_of(model), None, fitted.config.has_test_rows, {}, fitted.shortfall)
+    rows = new_rows(test.rows, seen) if test else None
+    if test and rows:
+        summary = task.summarise(target, rows.scores, rows.truth) if test.repeats.copies else test.summary
+        challenger = replace(
+            challenger,
+            skill=task.skill(model, summary, rows.independence()),
+            metrics=task.slice_metrics(summary),
+            missed_goal=fitted.shortfall or task.missed_goal(fitted.config, summary),
+        )
+    elif not challenger.tested:
+        challenger = replace(challenger, skill=task.skill(model, fitted.training))
+    skill = challenger.skill if challenger.tested else None
     if skill is not None and skill < Skill.CLEAR:
         log.warning("on the test rows the model %s: %s", task.skill_words[skill], task.advice(fitted.config))
-    for warning in task.warnings(fitted.config, test.summary, fitted.shortfall) if test else ():
-        log.warning("%s", warning)
     profile = profile_of(model, statistics.sample, statistics.columns)
-    profile |= task.profile(fitted.training, test.summary if test else None)
-    model = replace(
-        model, profile=profile, about=model.about | {"skill": None if skill is None else skill.name.lower()}
-    )
+    profile |= task.profile(model, fitted.training, test.summary if test else None)
+    record = {"skill": None if skill is None else skill.name.lower(), "test": finite(dict(challenger.metrics))}
+    model = replace(model, profile=profile, about=model.about | record)
 
     training, tested = task.metrics(fitted.training), task.metrics(test.summary) if test else {"rows": 0}
     metrics = {f"train_{key}": value for key, value in training.items() if key.startswith(task.training_metrics)}
     metrics |= {"train_scored_rows": training["rows"]} | {f"test_{key}": value for key, value in tested.items()}
-    return Assessed(model, metrics, skill, test.slice_metrics(task.slice_metrics) if test else [])
+    metrics["repeated_test_rows"] = ready.repeats.count
+    slices = test.slice_metrics(task.slice_metrics) if test else []
+    ours = Tested(model, target, ready.test, rows) if ready.test and rows else None
+    return Assessed(model, metrics, slices, challenger, ours, fitted.training)

@@ -73,8 +73,9 @@ def description(setup: Setup, config: Config, ready: Ready, assessed: Assessed, 
 
 def _limits(task: AnyTask, config: Config, ready: Ready, assessed: Assessed) -> list[str]:
     model, limits = assessed.model, ["it holds for rows like its training rows, and `drift` tells when they differ"]
-    if assessed.skill is not None and assessed.skill < Skill.CLEAR:
-        limits.append(f"on the test rows it {task.skill_words[assessed.skill]}")
+    skill = assessed.challenger.skill
+    if assessed.tested and skill is not None and skill < Skill.CLEAR:
+        limits.append(f"on the test rows it {task.skill_words[skill]}")
     limits += task.limits(model)
     if "approximation" in model.about:
         limits.insert(0, f"it is {model.about['approximation']}, and the certificate is the exact model's")

@@ -1,77 +1,95 @@
-"""A finished job's result, kept with its run so that the same job can be skipped and still give it."""
+"""A job's decision, kept with its run so that the next run can carry it out, or skip the job and give its result."""
 
 import json
 import logging
 import tempfile
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
+from pipeline import secrets
 from pipeline.evaluate.report import write_json
 from pipeline.jobs.preflight import Setup
-from pipeline.jsonable import finite
 from pipeline.track.claims import PREFIX
 from pipeline.track.registry import CHAMPION, Registry
 from pipeline.track.run import Run
 
-LONG_FIELDS = ("drift", "slices")  # a tag holds only 5,000 letters, so these are files of the run
-_STEPS = ("level_", "round_", "epoch_", "newton_", "rung_", "pair")
 log = logging.getLogger(__name__)
 
 
-def record(run: Run, result: dict[str, Any], champion: int | None) -> dict[str, Any]:
-    """Save the result, which was decided against this `champion`. Returns it with the place of its plots."""
-    if files := [key for key in LONG_FIELDS if result.get(key)]:
-        with tempfile.TemporaryDirectory() as folder:
-            for key in files:
-                write_json(Path(folder, f"{key}.json"), result[key])
-            run.log_folder(Path(folder))
+@dataclass(frozen=True)
+class Decision:
+    model_id: str  # of the logged model
+    description: str
+    tags: dict[str, str]
+    promotes: bool
+    reason: str
+    fails_the_job: bool
+    champion: int | None  # against which it was made
+    result: dict[str, Any]  # all but what the registry adds
+
+
+def record(run: Run, decision: Decision) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        write_json(Path(folder, "decision.json"), secrets.redacted(asdict(decision)))
+        for key in ("drift", "slices"):
+            if decision.result.get(key):
+                write_json(Path(folder, f"{key}.json"), decision.result[key])
+        run.log_folder(Path(folder))
     run.store.patiently(run.flush)
-    short = {key: value for key, value in result.items() if key not in files} | ({"files": files} if files else {})
-    run.set_tags(converged="true", result=json.dumps(finite(short | {"champion": champion})))
-    return result | {"plots": _plots(run.artifact_uri)}
+    run.set_tags(converged=str(decision.result["converged"]).lower(), decided="true")
 
 
-def earlier_result(setup: Setup, job: str) -> dict[str, Any] | None:
-    """The result of this job's last complete run, if its model is still registered."""
+def carry_out(registry: Registry, run_id: str, artifact_uri: str, decision: Decision) -> dict[str, Any]:
+    """Register the model and move the aliases, as far as that is not done yet. Returns the job's result."""
+    version = registry.register(run_id, decision.model_id, decision.description, decision.tags)
+    promoted, reason = registry.carry_out(version, decision.promotes, decision.reason, decision.champion)
+    return _result(registry, run_id, artifact_uri, version, promoted, reason) | decision.result
+
+
+def earlier_result(setup: Setup, job: str) -> tuple[dict[str, Any], bool] | None:
+    """The result of this job's last run that came to a decision, unless its model was deleted; and whether it fails.
+
+    A failure is reported once: by that run, or here if that run was interrupted.
+    """
     client, registry = setup.store.client, Registry(setup.store, setup.config.mlflow.model_name)
-    query = f"tags.`{PREFIX}job` = '{job}' and tags.`{PREFIX}result` != ''"
+    query = f"tags.`{PREFIX}job` = '{job}' and tags.`{PREFIX}decided` = 'true'"
     for run in client.search_runs([setup.experiment.experiment_id], query, max_results=1):
-        result = {"drift": []} | json.loads(run.data.tags[PREFIX + "result"])
-        version = registry.version(result["model_version"])
-        if version is None or version.run_id != run.info.run_id:
-            continue
-        champion = result.pop("champion", result["model_version"])
-        if run.info.status != "FINISHED":
-            log.warning("finishing the run %s, which was interrupted as it ended", run.info.run_id)
-            with setup.store.lock(registry.name):
-                decision = result["model_version"], result["promoted"], result["promotion_reason"], champion
-                result["promoted"], result["promotion_reason"] = registry.carry_out(*decision)
-            client.set_terminated(run.info.run_id, "FINISHED")
+        run_id, artifact_uri = run.info.run_id, run.info.artifact_uri
         with tempfile.TemporaryDirectory() as folder:
-            for key in result.pop("files", ()):
-                result[key] = json.loads(
-                    Path(client.download_artifacts(run.info.run_id, f"{key}.json", folder)).read_bytes()
-                )
-        metrics = {
-            key: int(value) if value.is_integer() and _is_count(key) else value
-            for key, value in run.data.metrics.items()
-            if not key.startswith(_STEPS)
-        }
-        promoted = (current := registry.alias(CHAMPION)) == result["model_version"]
-        if promoted != result["promoted"]:
-            since = "it was promoted since" if promoted else f"version {current} has replaced it since"
-            result["promotion_reason"] += f"; {since if current else 'there is no champion now'}"
-        result |= {"promoted": promoted, "plots": _plots(run.info.artifact_uri)}
-        return dict(result, status="skipped", resumed=False, metrics=metrics)
+            decision = Decision(
+                **json.loads(Path(client.download_artifacts(run_id, "decision.json", folder)).read_bytes())
+            )
+        skipped = {"status": "skipped", "resumed": False}
+        if run.info.status != "FINISHED":
+            log.warning("finishing the run %s, which was interrupted as it ended", run_id)
+            with setup.store.lock(registry.name):
+                result = carry_out(registry, run_id, artifact_uri, decision)
+            client.set_terminated(run_id, "FINISHED")
+            return result | skipped, decision.fails_the_job
+        if (version := registry.version_of_run(run_id)) is None:
+            return None
+        current, reason = registry.alias(CHAMPION), decision.reason
+        if (current == version) != decision.promotes:
+            since = "it was promoted since" if current == version else f"version {current} has replaced it since"
+            reason += f"; {since if current else 'there is no champion now'}"
+        result = _result(registry, run_id, artifact_uri, version, current == version, reason)
+        return result | decision.result | skipped, False
     return None
 
 
-def _plots(artifact_uri: str) -> str:
+def _result(
+    registry: Registry, run_id: str, artifact_uri: str, version: int, promoted: bool, reason: str
+) -> dict[str, Any]:
     parts = urlsplit(artifact_uri)
-    return f"{url2pathname(parts.path) if parts.scheme == 'file' else artifact_uri}/plots"
-
-
-def _is_count(key: str) -> bool:
-    return key.startswith("n_") or key.endswith(("rows", "rounds", "epochs", "mistakes"))
+    return {
+        "status": "trained",
+        "run_id": run_id,
+        "model_uri": registry.uri(version),
+        "model_version": version,
+        "promoted": promoted,
+        "promotion_reason": reason,
+        "plots": f"{url2pathname(parts.path) if parts.scheme == 'file' else artifact_uri}/plots",
+    }

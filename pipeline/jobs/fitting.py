@@ -52,11 +52,14 @@ class Fitted:
     training: Any  # the task's summary of the training rows
     shortfall: str  # why the threshold's goal is not met
     extras: dict[str, Any]  # for the command's result
+    converged: bool  # a perceptron may have run out of epochs
 
 
 def fit(run: Run, setup: Setup, ready: Ready, supervisor: Supervisor, folder: Path, tuned: bool) -> Fitted:
     """The run's files go into `folder`."""
     config, engine, task, prepared = setup.config, setup.engine, setup.task, ready.prepared
+    config = _with_metrics(config, task.default_metric(ready.target))
+    setup = replace(setup, config=config)
     metrics, extras = _sizes(prepared), dict[str, Any]()
     if tuned:
         from pipeline.jobs.tune import choose_settings
@@ -87,7 +90,12 @@ def fit(run: Run, setup: Setup, ready: Ready, supervisor: Supervisor, folder: Pa
         metrics |= sizes
         run.log_metrics(sizes)
         training = partitions.total(task.summarise_partition, model, ready.target, _scoring_stride(model, prepared))
-        return Fitted(config, model, metrics, training, learnt.shortfall, extras)
+        return Fitted(config, model, metrics, training, learnt.shortfall, extras, learnt.fit.converged)
+
+
+def _with_metrics(config: Config, default: str) -> Config:
+    tune = config.tune.model_copy(update={"metric": config.tune.metric or default})
+    return config.model_copy(update={"tune": tune})
 
 
 def _sizes(prepared: Prepared) -> dict[str, float]:

@@ -8,9 +8,8 @@ from pathlib import Path
 
 from pipeline.config.schema import Config, Mlflow
 from pipeline.data.storage import Place, locate
-from pipeline.errors import ConfigError, DamagedModelError, DataError
-from svm_core.stored import files
-from svm_core.stored.files import ModelFileError, load_model
+from pipeline.errors import ConfigError
+from pipeline.track.models import data_folder, read_model
 from svm_core.stored.model import Model
 
 log = logging.getLogger(__name__)
@@ -30,29 +29,14 @@ def model_folder(uri: str, settings: Mlflow) -> Iterator[Path]:
             yield folder
 
 
-def data_folder(folder: Path) -> Path:
-    """An MLflow model has its data one step further down."""
-    return folder / "data" / "model" if (folder / "data" / "model").is_dir() else folder
-
-
 def model_files(uri: str) -> list[Place]:
     """What an output must not replace, if the model is a folder."""
     data = data_folder(folder := Path(uri).expanduser())
-    files = [folder / "MLmodel", *(data / name for name in ("model.json", "arrays.npz", "profile.json"))]
+    files = [
+        folder / "MLmodel",
+        *(data / name for name in ("model.json", "arrays.npz", "profile.json", "seen_rows.npz")),
+    ]
     return [locate(each) for each in files if each.is_file()]
-
-
-def read_model(folder: Path, name: str) -> Model:
-    """Only the model's data is read. The code that travels with it is not run."""
-    if not ((data := data_folder(folder)) / "model.json").is_file():
-        if data != folder or any(folder.glob("code/svm_model_*")):
-            raise DamagedModelError(f"the model {name} is damaged or incomplete: it has no model.json")
-        raise ConfigError(f"{name} does not hold a model made by svm-pipeline")
-    try:
-        return load_model(data)
-    except ModelFileError as error:
-        kind = DamagedModelError if isinstance(error, files.DamagedModelError) else DataError
-        raise kind(str(error).replace(f"in {data}", name)) from None
 
 
 def open_model(uri: str, settings: Mlflow) -> Model:

@@ -7,19 +7,22 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.errors import DamagedModelError, JobError
+from pipeline.errors import JobError
 from pipeline.evaluate.drift import warn_of
 from pipeline.jobs import finished
 from pipeline.jobs.assessing import Assessed
-from pipeline.jobs.gate import Champion, Verdict, challenge
-from pipeline.jobs.models import read_model
+from pipeline.jobs.champion_drift import drift_since
 from pipeline.jobs.preflight import Setup
 from pipeline.jobs.readiness import Ready
 from pipeline.prepare.encoders import columns_of
 from pipeline.prepare.examples import Prepared
-from pipeline.track.registry import CHAMPION, Registry, downloaded, load_pyfunc, log_model
+from pipeline.release.champion import find_champion
+from pipeline.release.comparing import Comparison, criteria_of, meet
+from pipeline.release.evidence import Evidence
+from pipeline.release.gate import fails_the_job, judge
+from pipeline.report.verdicts import reason_for
+from pipeline.track.registry import CHAMPION, Registry, load_pyfunc, log_model
 from pipeline.track.run import Run
-from svm_core.stored.class_model import ClassModel
 from svm_core.stored.model import Model
 
 VERIFIED_ROWS = 200
@@ -27,47 +30,56 @@ log = logging.getLogger(__name__)
 
 
 def release(
-    run: Run, setup: Setup, ready: Ready, assessed: Assessed, failed: str, description: str, fields: dict[str, Any]
-) -> dict[str, Any]:
-    """The job's result, with these `fields`. `failed` says which of the user's conditions the model does not meet.
+    run: Run, setup: Setup, ready: Ready, assessed: Assessed, description: str, fields: dict[str, Any]
+) -> tuple[dict[str, Any], bool]:
+    """The job's result, with these `fields`, and whether the job fails.
 
-    The decision is saved with the run before an alias moves, so that the next run can carry out an interrupted one.
+    The decision is saved with the run before the registry changes, so that the next run can carry out an interrupted
+    one.
     """
-    store, registry = run.store, Registry(run.store, setup.config.mlflow.model_name)
+    store, registry, task = run.store, Registry(run.store, setup.config.mlflow.model_name), setup.task
     model_id = log_model(run, assessed.model, partial(_verify, assessed.model, ready.prepared))
     with store.lock(registry.name):
         while True:
-            verdict = Verdict(True, "there was no champion", [])
-            if (champion := store.patiently(lambda: registry.alias(CHAMPION))) is not None:
-                verdict = challenge(setup, ready, assessed, _champion(registry, champion))
-            if store.patiently(lambda: registry.alias(CHAMPION)) == champion:  # else another machine moved it meanwhile
+            champion = find_champion(registry)
+            criteria = criteria_of(task, ready.target, setup.config.promotion, champion)
+            met = meet(champion, assessed.tested, criteria.metric) if champion else None
+            holder = champion.version if champion else None
+            if store.patiently(lambda: registry.alias(CHAMPION)) == holder:  # else another machine moved it meanwhile
                 break
+        if champion and champion.fault:
+            log.warning("the champion cannot be loaded: %s", champion.fault)
+        evidence = Evidence(criteria, assessed.challenger, met.champion if met else None)
+        verdict = judge(evidence)
+        drift = drift_since(champion, setup, ready, assessed.training, met.drift if met else [])
         approximation = assessed.model.about.get("approximation")
-        tags = {"task": assessed.model.task} | ({"approximation": approximation} if approximation else {})
-        version = store.patiently(lambda: registry.register(run.id, model_id, description, tags))
-        wins, reason = verdict.promoted and not failed, failed or verdict.reason
-        result = {"status": "trained", "run_id": run.id, "model_uri": registry.uri(version), "model_version": version}
-        result |= {"promoted": wins, "promotion_reason": reason, "drift": verdict.drift}
+        result: dict[str, Any] = {
+            "drift": drift,
+            "comparison": _plain(met.comparison) if met and met.comparison else None,
+        }
         result |= {"approximation": approximation or False} if setup.config.compact.agreement else {}
-        result = finished.record(run, result | fields, champion)
-        wins, reason = store.patiently(lambda: registry.carry_out(version, wins, reason, champion))
-    warn_of(verdict.drift)
-    alias = "champion" if wins else "challenger"
-    log.info("version %d of %s is the %s: %s", version, registry.name, alias, reason)
-    return result | {"promoted": wins, "promotion_reason": reason}
+        decision = finished.Decision(
+            model_id=model_id,
+            description=description,
+            tags={"task": assessed.model.task} | ({"approximation": approximation} if approximation else {}),
+            promotes=verdict.promotes,
+            reason=reason_for(verdict, evidence, task.skill_words),
+            fails_the_job=fails_the_job(evidence, verdict),
+            champion=holder,
+            result=result | fields,
+        )
+        finished.record(run, decision)
+        result = store.patiently(lambda: finished.carry_out(registry, run.id, run.artifact_uri, decision))
+    warn_of(drift)
+    alias = "champion" if result["promoted"] else "challenger"
+    log.info(
+        "version %d of %s is the %s: %s", result["model_version"], registry.name, alias, result["promotion_reason"]
+    )
+    return result, decision.fails_the_job
 
 
-def _champion(registry: Registry, version: int) -> Champion:
-    record = registry.store.patiently(lambda: registry.version(version))
-    task = (record.tags if record else {}).get("task", ClassModel.task)  # the only one of 0.1.0, which set no tag
-    return Champion(version, task, partial(_load, registry, version))
-
-
-def _load(registry: Registry, version: int) -> Model:
-    with downloaded(registry.store, registry.uri(version), patient=True) as folder:
-        if not any(folder.iterdir()):
-            raise DamagedModelError(f"the files of {registry.uri(version)} are gone")
-        return read_model(folder, registry.uri(version))
+def _plain(comparison: Comparison) -> dict[str, Any]:
+    return {"rows": comparison.rows, "metrics": {name: each._asdict() for name, each in comparison.metrics.items()}}
 
 
 def _verify(model: Model, prepared: Prepared, folder: Path) -> None:

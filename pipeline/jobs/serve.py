@@ -10,10 +10,11 @@ from pathlib import Path
 
 from pipeline.config.schema import Config
 from pipeline.errors import ConfigError
-from pipeline.jobs.models import data_folder, model_folder, read_model
+from pipeline.jobs.models import model_folder
 from pipeline.serve.app import App
 from pipeline.serve.served import Served
 from pipeline.serve.workers import Workers
+from pipeline.track.models import data_folder, read_model
 from svm_core.threads import usable_cores
 
 _REGISTERED = re.compile(r"models:/(?P<name>[^/]+)(?P<selector>/[^/]+|@[^/@]+)/?")

@@ -32,16 +32,17 @@ def train(config: Config, progress: Listener, tuned: bool = False, client: Any =
         with local_claim(job):
             checkpoints = Checkpoints(setup.checkpoints, job)
             store.once(lambda: settle_runs(store, experiment_id, job))
-            if not config.force and (earlier := store.once(lambda: finished.earlier_result(setup, job))):
-                log.info("nothing has changed since the run %s; force=true trains again", earlier["run_id"])
-                checkpoints.remove()
-                return earlier
-            with open_run(store, experiment_id, job, describing.run_name(config)) as run:
-                _introduce(run, setup, job, fingerprints)
-                result, failed = _train(run, setup, checkpoints, progress, tuned)
+            earlier = None if config.force else store.once(lambda: finished.earlier_result(setup, job))
+            if earlier:
+                result, failed = earlier
+                log.info("nothing has changed since the run %s; force=true trains again", result["run_id"])
+            else:
+                with open_run(store, experiment_id, job, describing.run_name(config)) as run:
+                    _introduce(run, setup, job, fingerprints)
+                    result, failed = _train(run, setup, checkpoints, progress, tuned)
             checkpoints.remove()
     if failed:
-        raise FloorError(f"{result['model_uri']} is registered but not promoted: {failed}", result)
+        raise FloorError(f"{result['model_uri']} is registered but not promoted: {result['promotion_reason']}", result)
     return result
 
 
@@ -70,9 +71,9 @@ def _introduce(run: "Run", setup: Setup, job: str, fingerprints: dict[str, str])
 
 def _train(
     run: "Run", setup: Setup, checkpoints: Checkpoints, progress: Listener, tuned: bool
-) -> tuple[dict[str, Any], str]:
-    """The result, and which of the user's conditions the model does not meet."""
-    from pipeline.jobs import assessing, describing, fitting, gate, release
+) -> tuple[dict[str, Any], bool]:
+    """The result, and whether the job fails."""
+    from pipeline.jobs import assessing, describing, fitting, release
 
     if checkpoints.resumed:
         log.info("resuming from %s", checkpoints.place)
@@ -92,8 +93,7 @@ def _train(
     metrics = fitted.metrics | assessed.metrics
     description = describing.description(setup, fitted.config, ready, assessed, metrics)
     run.describe(describing.run_name(fitted.config, ready), description)
-    failed = "; ".join(filter(None, [fitted.shortfall, *gate.failed_floors(setup.config.promotion, metrics)]))
-    fields = {"converged": True, "resumed": checkpoints.resumed} | fitted.extras
+    fields = {"converged": fitted.converged, "resumed": checkpoints.resumed, "metrics": metrics} | fitted.extras
     fields |= setup.task.result(assessed.model, ready.target)
     fields |= {"slices": assessed.slices} if setup.config.evaluate.by else {}
-    return release.release(run, setup, ready, assessed, failed, description, fields) | {"metrics": metrics}, failed
+    return release.release(run, setup, ready, assessed, description, fields)

@@ -11,7 +11,7 @@ from pipeline.config.schema import Config
 from pipeline.errors import JobError
 from pipeline.jobs.preflight import Setup
 from pipeline.prepare.examples import Prepared
-from pipeline.track.run import Run
+from pipeline.track.run import Child, Run
 from pipeline.train.supervisor import Supervisor
 from pipeline.tune.folds import splitter_for
 from pipeline.tune.grid import candidates, with_params
@@ -32,7 +32,7 @@ def choose_settings(
     run: Run, setup: Setup, prepared: Prepared, supervisor: Supervisor, folder: Path
 ) -> tuple[Config, dict[str, Any]]:
     """The config with the best setting in it, and what the command's result says of the search."""
-    config, metric = setup.config, setup.config.tune.metric
+    config, metric = setup.config, str(setup.config.tune.metric)
     trials = Trials.from_state(state) if (state := supervisor.saved(TRIALS)) else None
     if saved := supervisor.saved(WINNER):  # the rest of the checkpoint is this setting's fit, so it must stand
         found = json.loads(saved["json"].item())
@@ -68,18 +68,18 @@ def _search(
     run: Run, setup: Setup, prepared: Prepared, supervisor: Supervisor, earlier: Trials | None
 ) -> tuple[Trials, dict[str, Any]]:
     config, engine, sample = setup.config, setup.engine, _sample(setup, prepared)
-    if earlier and (earlier.rows, earlier.grouped) == (len(sample), sample.ids_repeat):
+    if earlier and earlier.rows == len(sample):
         trials = earlier
     else:
         first = sample.head(2000)
         scaled = InMemory.of(prepared.training.preprocessor.transform(first.columns), first.codes, None, 1)
         settings = candidates(config, resolve_gamma(scaled, "scale", None))
-        trials = Trials(len(sample), list(map(Trial, settings)), sample.ids_repeat)
+        trials = Trials(len(sample), list(map(Trial, settings)))
     log.info("searching %d candidate(s) on up to %s rows", len(trials.all), f"{len(sample):,}")
     try:
         best = search(engine, config, sample, trials, supervisor)
     except JobError:  # but not a signal, which must not wait for hundreds of child runs
-        _log_children(run, trials, config.tune.metric)
+        _log_children(run, trials, str(config.tune.metric))
         raise
     return trials, {
         "best_params": _plain(best.params),
@@ -95,10 +95,13 @@ def _plain(params: dict[str, Any]) -> dict[str, Any]:
 
 def _log_children(run: Run, trials: Trials, metric: str) -> None:
     names = (f"cv_{metric}", f"cv_{metric}_std", "cv_fit_seconds", "cv_rows")
+    children = []
     for trial in (trial for trial in trials.all if trial.results):
         steps = [
             (name, float(value), rung)
             for rung, each in enumerate(trial.results)
             for name, value in zip(names, (each.mean, each.spread, each.seconds, each.rows), strict=True)
         ]
-        run.log_child(trial.name, {f"model.{key}": value for key, value in trial.params.items()}, steps, trial.problem)
+        params = {f"model.{key}": value for key, value in trial.params.items()}
+        children.append(Child(trial.name, params, steps, trial.problem))
+    run.log_children(trials.key, children)

@@ -14,7 +14,7 @@ from mlflow.types.schema import AnyType, ColSpec, Schema
 
 import svm_core.stored
 from svm_core.stored.files import FORMAT_VERSION, save_model
-from svm_core.stored.inputs import Vector
+from svm_core.stored.inputs import Calendar, Vector
 from svm_core.stored.model import Model
 
 _LABEL_TYPES = {
@@ -33,7 +33,11 @@ def package(model: Model, folder: Path, run_id: str, model_id: str) -> None:
     # Named by its content: two models in one process would otherwise both run the code of the first.
     module = "svm_model_" + hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
     # pyarrow is for MLflow's server, which reads Parquet requests with it.
-    libraries = ["mlflow-skinny", "numpy", "pandas", "pyarrow"] + ["scipy"] * _needs_scipy(model)
+    libraries = ["mlflow-skinny", "numpy", "pandas", "pyarrow"]
+    if _needs_scipy(model):
+        libraries.append("scipy")
+    if any(isinstance(spec, Calendar) and spec.zone for spec in model.preprocessor.inputs):
+        libraries.append("tzdata")  # a slim image lacks some zones, or all
     with tempfile.TemporaryDirectory() as temporary, warnings.catch_warnings():
         # An example would put the user's rows in the registry. The job tries the signature on real rows instead.
         warnings.filterwarnings("ignore", ".*An input example was not provided")

@@ -76,8 +76,8 @@ class Registry:
             except MlflowException:
                 if self._record() is None:
                     raise
-        if made := self.client.search_model_versions(f"run_id = '{run_id}'"):
-            return int(made[0].version)
+        if made := self.version_of_run(run_id):
+            return made
         with self.store.as_global():
             version = self.client.create_model_version(
                 self.name, f"models:/{model_id}", run_id, tags, description=description, model_id=model_id
@@ -86,6 +86,16 @@ class Registry:
 
     def version(self, number: int) -> Any | None:
         return unless_missing(lambda: self.client.get_model_version(self.name, str(number)))
+
+    def version_of_run(self, run_id: str) -> int | None:
+        versions = self.client.search_model_versions(f"run_id = '{run_id}'")
+        return min((int(each.version) for each in versions if each.name == self.name), default=None)
+
+    def history_of(self, number: int) -> tuple[dict[str, str], dict[str, str], dict[str, float]]:
+        """A version's tags, and its run's parameters and metrics. What is gone is empty."""
+        version = self.version(number)
+        run = unless_missing(lambda: self.client.get_run(version.run_id)) if version and version.run_id else None
+        return version.tags if version else {}, run.data.params if run else {}, run.data.metrics if run else {}
 
     def alias(self, alias: str) -> int | None:
         record = self._record()

@@ -8,10 +8,10 @@ import re
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunTag
 
@@ -28,6 +28,13 @@ MOST_PARAM_LETTERS = 6000
 PAIR_STEPS = 50  # at most, however many pairs there are
 _MAIN_VALUES = ("objective", "gap", "n_support")
 log = logging.getLogger(__name__)
+
+
+class Child(NamedTuple):
+    name: str
+    params: Mapping[str, Any]
+    metrics: list[tuple[str, float, int]]  # name, value and step
+    error: str | None
 
 
 class Run:
@@ -83,19 +90,31 @@ class Run:
     def log_folder(self, folder: Path) -> None:
         self.store.patiently(lambda: self.store.client.log_artifacts(self.id, str(folder)))
 
-    def log_child(
-        self, name: str, params: Mapping[str, Any], metrics: list[tuple[str, float, int]], error: str | None
-    ) -> None:
-        client, now = self.store.client, int(time.time() * 1000)
+    def log_children(self, search: str, children: Sequence[Child]) -> None:
+        """One child run for each. Those that an interrupted run logged for this search move here, and are completed."""
+        query = f"tags.`{PREFIX}search` = '{search}'"
+        earlier = self.store.patiently(lambda: self.store.client.search_runs([self.experiment_id], query))
+        by_name = {each.info.run_name: each for each in earlier}
+        for child in children:
+            self._log_child(search, child, by_name.get(child.name[:250]))
+
+    def _log_child(self, search: str, child: Child, earlier: Any) -> None:
+        client = self.store.client
         # With an owner, the next job closes it if this one is killed.
-        tags = owner_tags("candidate") | {"mlflow.parentRunId": self.id} | ({PREFIX + "error": error} if error else {})
-        entries = [Metric(key, value, now, step) for key, value, step in metrics if math.isfinite(value)]
-        settings = [Param(key, param_text(value)) for key, value in params.items()]
-        self._child = child = self.store.patiently(
-            lambda: client.create_run(self.experiment_id, tags=tags, run_name=name[:250])
-        ).info.run_id
-        self.store.patiently(lambda: client.log_batch(child, entries, settings))
-        self.store.patiently(lambda: client.set_terminated(child, "FAILED" if error else "FINISHED"))
+        tags = owner_tags("candidate") | {"mlflow.parentRunId": self.id, PREFIX + "search": search}
+        tags |= {PREFIX + "error": child.error} if child.error else {}
+        run = earlier or self.store.patiently(
+            lambda: client.create_run(self.experiment_id, tags=tags, run_name=child.name[:250])
+        )
+        self._child = run.info.run_id
+        # The same time as before, so that MLflow takes a value that it has already for one and the same.
+        metrics = [
+            Metric(key, value, run.info.start_time, step) for key, value, step in child.metrics if math.isfinite(value)
+        ]
+        params = [Param(key, param_text(value)) for key, value in child.params.items()]
+        entries = [RunTag(key, value) for key, value in tags.items()] if earlier else []
+        self.store.patiently(lambda: client.log_batch(run.info.run_id, metrics, params, entries))
+        self.store.patiently(lambda: client.set_terminated(run.info.run_id, "FAILED" if child.error else "FINISHED"))
         self._child = None
 
     def flush(self) -> None:
