@@ -71,6 +71,7 @@ def faults(command, code, versions):
         found["not one champion"] = ask("select count(*) from registered_model_aliases where alias = 'champion'") != 1
         decided = ask("select count(*) from model_version_tags where key = 'promotion'")
         found["a model is judged twice"] = decided != versions + (command in ("train", "tune"))
+        found["a version is not judged"] = decided != ask("select count(*) from model_versions")
     return [fault for fault, seen in found.items() if seen]
 
 

@@ -96,7 +96,7 @@ def test_threads_load_from_two_stores(train, name, tmp_path):
     rows = write(frame_of(*curved(200)), tmp_path / "rows.parquet")
     stores = {f"sqlite:///{tmp_path}/{each}.db": each for each in ("x0", "x1")}
     for uri, column in stores.items():
-        train(rows, "model.type=svr", f"data.features={column}", f"mlflow.tracking_uri={uri}")
+        train(rows, "model.type=svr", f"data.features={column}", "data.holdout=0", f"mlflow.tracking_uri={uri}")
     with ThreadPoolExecutor(4) as pool:
         models = pool.map(partial(load_model, f"models:/{name}@champion"), [*stores] * 8)
     assert [each.feature_names_in_[0] for each in models] == ["x0", "x1"] * 8

@@ -105,10 +105,10 @@ def test_a_threshold_and_probabilities_come_from_other_customers(train, tmp_path
 
 
 def test_a_search_keeps_a_customer_in_one_fold(train, tmp_path):
-    path = write(customers(400), tmp_path / "a.parquet")
+    path = write(customers(800, 4), tmp_path / "a.parquet")
     outcome = train(path, "data.id=customer", "tune.grid={C: [10], gamma: [0.02, 4]}", command="tune")
     assert outcome.result["best_params"]["gamma"] == 0.02
-    assert outcome.result["best_score"] == pytest.approx(outcome.metrics["test_accuracy"], abs=0.12)
+    assert outcome.result["best_score"] == pytest.approx(outcome.metrics["test_roc_auc"], abs=0.12)
 
 
 def test_a_search_scores_the_positive_class_at_the_threshold(train, job):
@@ -157,16 +157,19 @@ def test_a_goal_that_cannot_be_met_keeps_the_model_out_of_service(train, job):
     assert not outcome.result["promoted"]
 
 
-def test_a_floor_on_the_larger_class_warns_until_the_positive_one_is_named(train, job):
+def test_a_floor_is_about_the_rare_word_and_one_on_a_larger_number_warns(train, job, tmp_path):
     floor = ("model.type=lda", "promotion.min_recall=0.9")
-    assert "promotion.min_recall is about the larger class, 'ok': set data.positive" in train(*job[:2], *floor).log
-    assert "data.positive" not in train(*job, *floor, code=5).log
-    assert "data.positive" not in train(*job[:2], command="check").log
+    assert "test_recall is 0.17" in train(*job[:2], *floor, code=5).error
     assert "min_average_precision" in train(*job, "model.type=lda", "promotion.min_average_precision=0.9", code=5).error
+    X, y = rare(500)
+    zeros = write(frame_of(X, 1 - y), tmp_path / "a.parquet")
+    assert "promotion.min_recall is about the larger class, 1" in train(zeros, *floor, command="check").log
+    assert "data.positive" not in train(zeros, *floor, "data.positive=0", command="check").log
+    assert "data.positive" not in train(zeros, command="check").log
 
 
 def test_the_champion_is_compared_at_its_threshold_about_the_current_positive_class(train, cli, job):
-    first = train(*job[:2], "model.type=lda", "threshold.value=4")
+    first = train(*job[:2], "data.positive=ok", "model.type=lda", "threshold.value=4")
     recall = cli("evaluate", first.result["model_uri"], job[1].partition("=")[2], job[2]).metrics["recall"]
     second = train(*job, "model.type=lda", "promotion.metric=recall", "threshold.min_recall=0.5")
     assert recall > 0.8
@@ -222,12 +225,12 @@ def test_mammography_has_the_recall_asked_for_in_train_predict_and_serve(train, 
     assert served["prediction"].tolist() == scores["prediction"].tolist()
 
 
-def test_a_goal_that_the_test_rows_clearly_miss_is_named(train, job, tmp_path):
+def test_a_goal_that_the_test_rows_clearly_miss_blocks_promotion(train, job, tmp_path):
     fainter = payments(8000, 1).assign(x0=lambda frame: frame["x0"] - (frame["label"] == "fraud"))
     goal = ("model.type=lda", "threshold.min_recall=0.8")
-    assert "promotion.min_recall" not in train(*job, *goal).log
-    log = train(*job, *goal, f"data.test={write(fainter, tmp_path / 'fainter.parquet')}").log
-    assert "well under threshold.min_recall=0.8: only the floor promotion.min_recall" in log
+    missed = train(*job, *goal, f"data.test={write(fainter, tmp_path / 'fainter.parquet')}", code=5)
+    assert (missed.result["promoted"], "clearly under threshold.min_recall=0.8" in missed.error) == (False, True)
+    assert train(*job, *goal).result["promoted"]
 
 
 def test_probabilities_never_invert_a_model_of_two_rows(train, cli, tmp_path):
@@ -240,14 +243,15 @@ def test_a_constant_does_not_replace_a_champion_that_was_never_tested(train, job
     train(job[0], "model.type=lda", "data.holdout=0")
     frame = payments(2000, 3)
     broken = write(frame.assign(label=frame["label"].to_numpy()[::-1], x0=frame["x0"] - 100), tmp_path / "a.parquet")
-    assert "version 1 may once have done better" in train(broken, "model.type=lda").result["promotion_reason"]
+    assert "predicts one class" in train(broken, "model.type=lda").result["promotion_reason"]
 
 
-def test_a_champion_that_wins_by_accuracy_and_fails_the_floor_is_named(train, job):
+def test_a_champion_that_wins_by_accuracy_and_fails_the_floor_yields(train, job):
     train(*job, "model.type=lda")
-    log = train(*job, "model.type=lda", "threshold.min_recall=0.8", "promotion.min_recall=0.7").log
-    assert "set promotion.metric" in log
-    assert "the champion stays, though its own test_recall" in log
+    rules = ("threshold.min_recall=0.8", "promotion.min_recall=0.7", "promotion.metric=accuracy")
+    second = train(*job, "model.type=lda", *rules).result
+    assert second["comparison"]["metrics"]["accuracy"]["high"] < 0
+    assert (second["promoted"], "version 1's test_recall" in second["promotion_reason"]) == (True, True)
 
 
 def test_positives_of_one_id_cannot_be_cross_validated(train, job, tmp_path):

@@ -19,7 +19,7 @@ from pipeline.data.dataset import open_dataset
 from pipeline.data.leftovers import partial_name
 from pipeline.data.storage import Place
 from pipeline.evaluate.drawing import caption, picture
-from tests.samples import ROOT, frame_of, noisy, write
+from tests.samples import ROOT, curved, frame_of, noisy, write
 
 MODEL = ROOT / "tests" / "fixtures" / "format-2" / "regression"
 LDA = "model.type=lda"
@@ -146,8 +146,11 @@ def test_an_edited_champion_is_noticed_and_replaced(train, cli, tracking, name, 
     second = train(rows, LDA, "seed=1")
     assert (second.result["promotion_reason"], "warning: the champion" in second.log) == ("version 1 is damaged", True)
     shutil.rmtree(tracking.get_model_version_download_uri(name, "2").removeprefix("file://"))
-    assert "is for classification" in train(rows, "model.type=one_class").result["promotion_reason"]
-    assert not train(rows, LDA, f"data.test={rows}").result["promoted"]
+    assert (
+        "is for classification"
+        in train(write(frame_of(*curved(200)), rows.with_name("values")), "model.type=svr", code=5).error
+    )
+    assert not train(rows, LDA, "data.features=x3", code=5).result["promoted"]
     assert train(rows, LDA, "seed=2").result["promoted"]
 
 

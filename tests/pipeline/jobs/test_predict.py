@@ -11,7 +11,7 @@ MODEL = ROOT / "tests" / "fixtures" / "format-2" / "regression"
 
 
 def test_a_missing_id_stops_the_job_unless_it_is_waived(train, cli, tmp_path):
-    frame, output = frame_of(*noisy(200)), tmp_path / "out.parquet"
+    frame, output = frame_of(*noisy(200, noise=0)), tmp_path / "out.parquet"
     known = write(frame.assign(order=np.arange(200)), tmp_path / "known.parquet")
     model = train(known, "model.type=lda", "data.id=order").result["model_uri"]
     new = write(frame, tmp_path / "new.parquet")

@@ -147,6 +147,7 @@ def test_every_model_takes_many_classes_weights_and_probabilities(train, cli, tr
     X = 3 * np.eye(3)[y] + draw.normal(size=(900, 3))
     wrong = frame_of(X, (y + 1) % 3).assign(w=0)  # would wreck the model if its weight were ignored
     data = write(pd.concat([frame_of(X, y).assign(w=1.5), wrong, wrong], ignore_index=True), tmp_path / "a.parquet")
+    X = X + draw.normal(0, 1e-3, X.shape)
     test = write(frame_of(X, y), tmp_path / "b.parquet")
     outcome = train(
         data, f"data.test={test}", model, "data.weight=w", "model.probability=true", "model.class_weight=balanced"
@@ -237,7 +238,7 @@ def test_odd_names_stay_text_and_two_thousand_are_logged_whole(train, cli, track
     names, labels = [f"$\\frac{{{at}$ [a+b]=../c" for at in range(2000)], np.array(["$x_{$", "../>50K\n", "_", "日本"])
     X, y = noisy(120, 2000, classes=4)
     data = write(pd.DataFrame(X, columns=names).assign(label=labels[y]), tmp_path / "a.parquet")
-    outcome = train(data, f"data.features={json.dumps(names)}", "model.probability=true")
+    outcome = train(data, f"data.features={json.dumps(names)}", "model.probability=true", "data.holdout=0")
     assert yaml.safe_load((artifacts(tracking, outcome) / "config.yaml").read_text())["data"]["features"] == names
     columns = cli("predict", outcome.result["model_uri"], data, tmp_path / "out.parquet").result["columns"]
     assert columns[2:] == [f"probability_{label}" for label in sorted(labels)]
@@ -266,7 +267,7 @@ def test_help_imports_nothing_heavy():
 
 @pytest.mark.pictures
 def test_many_pairs_are_one_table_and_few_metrics(train, tracking, tmp_path):
-    outcome = train(write(frame_of(*noisy(600, classes=50)), tmp_path / "rows.parquet"), "cascade.max_rows=60")
+    outcome = train(write(frame_of(*noisy(600, classes=50)), tmp_path / "rows.parquet"), "cascade.max_rows=60", code=5)
     pairs = pd.read_parquet(artifacts(tracking, outcome) / "pairs.parquet")
     assert (len(pairs), pairs["kkt_gap"].max()) == (50 * 49 / 2, outcome.metrics["kkt_gap"])
     run = outcome.result["run_id"]
@@ -286,3 +287,12 @@ def test_a_small_file_is_decoded_once(train, tmp_path, monkeypatch):
     monkeypatch.setattr(pq, "ParquetFile", Counting)
     train(rows, "model.type=lda")
     assert sorted(reads) == ["label", "x0", "x1", "x2", "x3", "x4"]
+
+
+def test_a_perceptron_that_ran_out_of_epochs_is_registered_but_not_converged(train, tracking, tmp_path):
+    X, y = noisy(400, noise=0)
+    apart = frame_of(X + np.outer(y, [9, 0, 0, 0, 0]), y)
+    for frame, converged in ((frame_of(X, y), False), (apart, True)):
+        result = train(write(frame, tmp_path / "a.parquet"), "model.type=perceptron", "model.max_epochs=9").result
+        assert (result["converged"], result["promoted"]) == (converged, True)
+        assert tracking.get_run(result["run_id"]).data.tags["svm_pipeline.converged"] == str(converged).lower()

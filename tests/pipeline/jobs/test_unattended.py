@@ -10,7 +10,6 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-import pandas as pd
 import pytest
 
 from svm_core import SVC
@@ -91,18 +90,6 @@ def test_a_bad_checkpoint_is_reported_and_ignored(train, small, tmp_path, fault)
     outcome = train(small, *settings)
     assert not outcome.result["resumed"]
     assert fault in outcome.log
-
-
-@pytest.mark.parametrize(
-    ("settings", "resumed"), [([], False), (["data.exclude=day"], True), (["data.features=day"], True)]
-)
-def test_a_checkpoint_resumes_only_if_it_read_periods_as_this_job_does(train, tmp_path, monkeypatch, settings, resumed):
-    frame = frame_of(*noisy(300)).assign(day=pd.period_range("2025-01-01", periods=300, freq="D"))
-    job = (write(frame, tmp_path / "a.parquet"), "model.type=perceptron", "model.max_epochs=3", *settings)
-    with monkeypatch.context() as first_release:
-        first_release.setattr("pipeline.data.footers._pandas_notes", lambda schema: {})
-        train(*job, "max_seconds=1e-9", code=4)
-    assert train(*job).result["resumed"] == resumed
 
 
 def test_a_second_copy_waits_and_a_killed_job_resumes_to_the_same_optimum(

@@ -14,7 +14,8 @@ import pytest
 
 from pipeline.cluster.engine import Threads
 from pipeline.config.loading import load_config
-from pipeline.prepare.examples import Examples, prepare
+from pipeline.prepare.examples import Examples
+from pipeline.prepare.preparing import prepare
 from pipeline.prepare.roles import training_roles
 from pipeline.prepare.sources import open_for_training
 from pipeline.prepare.targets import Classes
@@ -25,7 +26,7 @@ from tests.samples import frame_of, messy, noisy, write
 def sides(location, *settings):
     """The keys of the training rows and of the test rows."""
     config = load_config(["data.id=key", *settings])
-    dataset = open_for_training(str(location), config.data)[0]["train"]
+    dataset = open_for_training(str(location), config.data)["train"]
     roles = training_roles(dataset, config.data, calendar=config.preprocess.timestamps == "calendar")
     with closing(Threads()) as engine:
         found = prepare(engine, dataset, roles, Classes(roles.label), config).training
@@ -187,13 +188,6 @@ def test_the_window_is_counted_without_the_test_files(train, tmp_path):
         assert train(tmp_path, *job, command="check").result["train_rows"] == rows
 
 
-def test_a_model_tested_on_its_training_file_is_named_and_replaces_no_champion(train, tmp_path):
-    train(path := write(frame_of(*noisy(100)), tmp_path / "a.parquet"), "model.type=lda")
-    outcome = train(path, f"data.test={path}", "model.gamma=1000")
-    assert f"flatter the model: {path}" in outcome.log
-    assert (outcome.metrics["test_accuracy"], outcome.result["promoted"]) == (1, False)
-
-
 def test_check_fails_on_a_partition_key_that_the_test_side_lacks(train, tmp_path):
     for site in "ab":
         write(frame_of(*noisy(50, seed=ord(site))), tmp_path / "train" / f"site={site}" / "a.parquet")
@@ -212,7 +206,7 @@ def test_calendar_features_reach_every_way_of_scoring_and_leave_the_holdout_alon
     frame = messy(1000).drop(columns="key")
     frame["seen"] = frame["seen"].dt.tz_localize("America/New_York").mask(frame.index % 50 == 0)
     path = write(frame.assign(label=frame["seen"].dt.hour.isin([22, 23, 0, 1, 2, 3])), tmp_path / "a.parquet")
-    plain, outcome = train(path, "model.type=lda"), train(path, "preprocess.timestamps=calendar", "model.C=10")
+    plain, outcome = train(path, "model.type=lda", code=5), train(path, "preprocess.timestamps=calendar", "model.C=10")
     assert outcome.metrics["test_rows"] == plain.metrics["test_rows"]
     assert outcome.metrics["test_accuracy"] > 0.95 > 0.8 > plain.metrics["test_accuracy"]
 

@@ -36,7 +36,11 @@ def test_it_flags_what_libsvm_does_and_a_label_only_judges_it(train, cli, cluste
     )
     assert evaluated["recall"] == metrics.recall_score(truth, served["prediction"])
     bare = write(test.drop(columns="label"), tmp_path / "bare.parquet")
-    assert cli("evaluate", uri, bare).metrics == {"rows": 800, "outlier_share": served["prediction"].mean()}
+    assert cli("evaluate", uri, bare).metrics == {
+        "rows": 800,
+        "repeated_test_rows": 0,
+        "outlier_share": served["prediction"].mean(),
+    }
 
     unusual = pd.read_parquet((plots := Path(outcome.result["plots"])).parent / "unusual_rows.parquet")
     assert unusual["key"][:3].tolist() == rows["key"][peer.decision_function(rows[["x0", "x1"]]).argsort()[:3]].tolist()

@@ -8,7 +8,7 @@ import pytest
 from sklearn import metrics, svm
 from sklearn.preprocessing import StandardScaler
 
-from tests.samples import curved, frame_of, write
+from tests.samples import curved, frame_of, noisy, write
 
 SVR = "model.type=svr"
 
@@ -44,7 +44,7 @@ def test_every_way_of_scoring_gives_libsvms_values_in_the_targets_unit(train, cl
     pair, evaluated = (test["label"], found["prediction"]), cli("evaluate", uri, tmp_path / "test.parquet")
     expected = {"r2": metrics.r2_score(*pair), "rmse": metrics.root_mean_squared_error(*pair), "rows": 600}
     expected |= {"mae": metrics.mean_absolute_error(*pair), "baseline_rmse": test["label"].std(ddof=0)}
-    assert evaluated.metrics == pytest.approx(expected)
+    assert evaluated.metrics == pytest.approx(expected | {"repeated_test_rows": 0})
     assert {name: outcome.metrics[f"test_{name}"] for name in expected} == pytest.approx(expected)
     assert outcome.result["slices"][1]["metrics"]["r2"] == pytest.approx(
         metrics.r2_score(*(each[1::2] for each in pair))
@@ -53,14 +53,15 @@ def test_every_way_of_scoring_gives_libsvms_values_in_the_targets_unit(train, cl
     assert {"predicted_vs_true.png", "residuals.png"} < {path.name for path in Path(outcome.result["plots"]).iterdir()}
 
 
-def test_a_lower_rmse_wins_and_a_ceiling_holds(train, files):
+def test_a_lower_rmse_wins_and_a_ceiling_holds(train, files, tmp_path):
     job = (*files, "promotion.metric=rmse")
     assert train(*job, "model.C=0.02").result["promoted"]
     assert train(*job).result["promoted"]
     assert "worse than version 2" in train(*job, "model.C=0.03").result["promotion_reason"]
     assert "over promotion.max_mae=1" in train(*job, "promotion.max_mae=1", code=5).error
     assert "one value" in train(*job, "model.epsilon=9").result["promotion_reason"]
-    assert "is for regression" in train(*files[:1], "data.label=shop", "model.type=lda").result["promotion_reason"]
+    classes = write(frame_of(*noisy(300)), tmp_path / "classes.parquet")
+    assert "is for regression" in train(classes, "model.type=lda").result["promotion_reason"]
 
 
 def test_tuning_on_an_error_takes_the_least_within_a_window(train, files):

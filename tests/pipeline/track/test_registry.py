@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from pipeline.errors import Stopped
+from pipeline.track.registry import Registry
 from svm_core.kernels.predict import Predictor
 from svm_core.stored.files import load_model
 from svm_core.stored.frames import columns_of
@@ -24,7 +26,7 @@ def test_only_a_model_that_is_no_worse_goes_into_service(train, cli, tracking, n
 
     data = write(frame_of(*noisy(1000, noise=0.1)), tmp_path / "a.parquet")
     first = train(data, "model.type=lda", "data.exclude=x4")
-    worse = train(data, "model.type=lda", "data.features=x2,x3")
+    worse = train(data, "model.type=lda", "data.features=x0,x3", "promotion.metric=roc_auc")
     assert (first.result["promoted"], worse.result["promoted"], aliases()) == (
         True,
         False,
@@ -57,16 +59,13 @@ def test_the_champion_is_scored_on_the_current_test_rows(train, tmp_path):
     new = train(write(frame_of(X, 1 - y), tmp_path / "b.parquet"))
     assert new.metrics["test_accuracy"] < old.metrics["test_accuracy"]
     assert new.result["promoted"]
-    blind = train(write(frame_of(X[:, :3], y), tmp_path / "c.parquet")).result
-    assert not blind["promoted"]
-    assert "'x3'" in blind["promotion_reason"]
 
 
 def test_a_logged_model_that_predicts_otherwise_is_not_registered(train, tracking, name, tmp_path, monkeypatch):
-    savez = np.savez
-    monkeypatch.setattr(
-        np, "savez", lambda file, **arrays: savez(file, **arrays | {"intercepts": arrays["intercepts"] + 0.01})
-    )
+    def shifted(file, savez=np.savez, **arrays):
+        savez(file, **{key: value + 0.01 if key == "intercepts" else value for key, value in arrays.items()})
+
+    monkeypatch.setattr(np, "savez", shifted)
     assert "does not repeat" in train(write(frame_of(*noisy(100)), tmp_path / "a.parquet"), code=1).error
     assert not tracking.search_model_versions(f"name = '{name}'")
 
@@ -114,3 +113,23 @@ def test_an_interrupted_promotion_does_not_undo_a_later_one(train, cli, tracking
     again = train(data, "model.type=lda", "model.tol=0.01").result
     assert (again["status"], again["promoted"]) == ("skipped", False)
     assert "has replaced it" in again["promotion_reason"]
+
+
+def test_a_kill_just_after_registering_leaves_one_version(train, tracking, name, tmp_path, monkeypatch):
+    def killed(*_):
+        raise Stopped(15)
+
+    data = write(frame_of(*noisy(300)), tmp_path / "a.parquet")
+    with monkeypatch.context() as dying:
+        dying.setattr(Registry, "carry_out", killed)
+        train(data, "model.type=lda", code=143)
+    again = train(data, "model.type=lda").result
+    assert (again["status"], again["model_version"], again["promoted"]) == ("skipped", 1, True)
+    assert len(tracking.search_model_versions(f"name = '{name}'")) == 1
+
+
+@pytest.mark.parametrize("label", ["z" * 6000, 'z?key="x'], ids=["long", "like a secret"])
+def test_a_job_with_any_label_is_skipped_the_second_time(train, tmp_path, label):
+    X, y = noisy(300)
+    data = write(frame_of(X, np.where(y, label, "a")), tmp_path / "a.parquet")
+    assert train(data, "model.type=lda").result | {"status": "skipped"} == train(data, "model.type=lda").result

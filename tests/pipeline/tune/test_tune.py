@@ -12,7 +12,7 @@ from pipeline.prepare.targets import Classes
 from pipeline.tune.candidate import Candidate
 from pipeline.tune.sample import Sample
 from svm_core.stored.inputs import Number
-from tests.samples import frame_of, messy, noisy, write
+from tests.samples import frame_of, messy, noisy, rare, write
 
 
 def children(tracking, outcome):
@@ -35,9 +35,13 @@ def test_each_candidate_is_a_child_run_and_the_best_is_trained(train, tracking, 
     assert tracking.get_run(outcome.result["run_id"]).data.params["model.gamma"] == "0.1"
     assert len(found := children(tracking, outcome)) == 4
     peer = cross_val_score(
-        make_pipeline(StandardScaler(), svm.SVC(gamma=0.1)), X, y, cv=StratifiedKFold(5, shuffle=True, random_state=0)
+        make_pipeline(StandardScaler(), svm.SVC(gamma=0.1)),
+        X,
+        y,
+        scoring="roc_auc",
+        cv=StratifiedKFold(5, shuffle=True, random_state=0),
     )
-    assert max(run.data.metrics["cv_accuracy"] for run in found) == pytest.approx(peer.mean(), abs=0.01)
+    assert max(run.data.metrics["cv_roc_auc"] for run in found) == pytest.approx(peer.mean(), abs=0.01)
     assert Path(tracking.download_artifacts(outcome.result["run_id"], "plots/tuning_heat_map.png")).exists()
 
 
@@ -56,19 +60,25 @@ def test_the_best_move_on_to_larger_samples_of_the_training_rows(
 def test_a_search_that_max_seconds_keeps_stopping_ends_as_an_unbroken_one(train, tracking, tmp_path, monkeypatch):
     def scores(outcome):
         found = children(tracking, outcome)
-        return {run.info.run_name: (run.data.metrics["cv_accuracy"], run.data.metrics["cv_rows"]) for run in found}
+        return {run.info.run_name: (run.data.metrics["cv_roc_auc"], run.data.metrics["cv_rows"]) for run in found}
 
     monkeypatch.setattr("pipeline.tune.search.FIRST_ROWS", 200)
     monkeypatch.setattr("pipeline.tune.search.FREE_ROWS", 0)
     monkeypatch.setattr("pipeline.cluster.engine.usable_cores", lambda: 2)
     job = (write(frame_of(*noisy(600)), tmp_path / "a"), "tune.grid={C: [0.1, 1, 10], gamma: [0.1, 1]}")
     whole = train(*job, command="tune")
-    stops = [train(*job, "force=true", "max_seconds=1e-9", command="tune", code=4) for _ in range(4)]
-    assert [len(children(tracking, stop)) for stop in stops] == [4, 6, 6, 6]
-    assert "the best setting" in stops[-1].log
+    for logged in (4, 6, 6, 6):
+        stop = train(*job, "force=true", "max_seconds=1e-9", command="tune", code=4)
+        assert len(children(tracking, stop)) == logged
+    assert "the best setting" in stop.log
     resumed = train(*job, "force=true", command="tune")
     assert (resumed.result["resumed"], "searching" in resumed.log) == (True, False)
     assert (resumed.result["best_params"], scores(resumed)) == (whole.result["best_params"], scores(whole))
+    experiment = tracking.get_run(whole.result["run_id"]).info.experiment_id
+    assert len(tracking.search_runs([experiment], "tags.`mlflow.parentRunId` != ''")) == 2 * 6
+    for child in children(tracking, resumed):
+        steps = [each.step for each in tracking.get_metric_history(child.info.run_id, "cv_rows")]
+        assert steps in ([0], [0, 1])
     assert Path(tracking.download_artifacts(resumed.result["run_id"], "plots/tuning_heat_map.png")).exists()
 
 
@@ -95,3 +105,9 @@ def test_failing_candidates_are_reported_and_do_not_sink_the_search(train, track
 @pytest.mark.parametrize("grid", ["{c: [1]}", "{C: [-1]}", "{C: []}", "{batch_size: [1]}", "{gamma: [1], sigma: [1]}"])
 def test_a_bad_grid_is_refused(train, grid):
     assert "tune.grid" in train("unread", f"tune.grid={grid}", command="tune", code=2).error
+
+
+def test_a_candidate_that_ranks_well_and_predicts_one_class_does_not_win(train, tmp_path):
+    path = write(frame_of(*rare(3000, share=0.1)), tmp_path / "a")
+    outcome = train(path, "model.type=logistic", "tune.grid.C=1e-9,1e-6,1", command="tune")
+    assert (outcome.result["best_params"], outcome.result["promoted"]) == ({"C": 1}, True)
