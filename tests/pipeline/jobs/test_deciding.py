@@ -171,7 +171,7 @@ def test_a_floor_is_about_the_rare_word_and_one_on_a_larger_number_warns(train, 
 def test_the_champion_is_compared_at_its_threshold_about_the_current_positive_class(train, cli, job):
     first = train(*job[:2], "data.positive=ok", "model.type=lda", "threshold.value=4")
     recall = cli("evaluate", first.result["model_uri"], job[1].partition("=")[2], job[2]).metrics["recall"]
-    second = train(*job, "model.type=lda", "promotion.metric=recall", "threshold.min_recall=0.5")
+    second = train(*job, "model.type=lda", "promotion.metric=recall", "threshold.value=-2")
     assert recall > 0.8
     assert f"worse than version 1's {recall:.6g}" in second.result["promotion_reason"]
     assert not second.result["promoted"]

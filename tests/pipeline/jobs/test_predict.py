@@ -11,15 +11,15 @@ MODEL = ROOT / "tests" / "fixtures" / "format-2" / "regression"
 
 
 def test_a_missing_id_stops_the_job_unless_it_is_waived(train, cli, tmp_path):
-    frame, output = frame_of(*noisy(200, noise=0)), tmp_path / "out.parquet"
-    known = write(frame.assign(order=np.arange(200)), tmp_path / "known.parquet")
+    frame, output = frame_of(*noisy(600, noise=0)), tmp_path / "out.parquet"
+    known = write(frame.assign(order=np.arange(600)), tmp_path / "known.parquet")
     model = train(known, "model.type=lda", "data.id=order").result["model_uri"]
     new = write(frame, tmp_path / "new.parquet")
     error = cli("predict", model, new, output, code=3).error
     assert "id column 'order'" in error
     assert "data.id=[]" in error
     assert not output.exists()
-    assert cli("predict", model, new, output, "data.id=[]").result["rows"] == 200
+    assert cli("predict", model, new, output, "data.id=[]").result["rows"] == 600
 
 
 @pytest.mark.parametrize(("location", "least"), [("in", None), ("in", 0.5), ("in/part-2.parquet", 0.5)])

@@ -29,8 +29,8 @@ def quality(model, fresh):
 
 
 @pytest.mark.slow
-def test_no_promotion_makes_the_service_clearly_worse_and_a_new_regime_is_learnt(tracking, name, tmp_path, seed=0):
-    draw, days, service = np.random.default_rng(seed), {}, None
+def test_no_promotion_makes_the_service_clearly_worse_and_a_new_regime_is_learnt(tracking, name, tmp_path):
+    draw, days, service = np.random.default_rng(0), {}, None
     job = [f"data.train={tmp_path}", "data.time=day", "data.train_last=10d", "data.test_last=3d"]
     for night in range(-HISTORY, 30):
         days[night] = today = customers(ROWS_A_DAY, night, draw)
