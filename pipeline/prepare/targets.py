@@ -160,7 +160,7 @@ class Values(Target):
     def fitted(self, counts: LabelCounts, config: Config, where: str, aside: str) -> Self:
         assert counts.values is not None
         mean, spread = counts.values.mean[0], np.sqrt(counts.values.squares[0] / counts.values.count[0])
-        if counts.values.least[0] == counts.values.most[0]:
+        if not counts.values.varies[0]:
             raise DataError(f"{where} is constant, {mean:g}, in the training rows: there is nothing to learn{aside}")
         if not 1e-150 < spread < 1e150:
             raise DataError(f"{where} has values too large or too small to square in float64: rescale it")

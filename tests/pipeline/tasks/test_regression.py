@@ -101,3 +101,8 @@ def test_keys_for_classes_only_warn(train, files):
     keys = ("model.probability=true", "threshold.min_recall=0.8", "data.positive=1", "promotion.min_f1=0.9")
     log = train(*files, *keys).log
     assert all(f"{key.partition('=')[0]} has no effect" in log for key in keys)
+
+
+def test_a_target_that_is_constant_but_for_rounding_is_refused(train, tmp_path):
+    rows = write({"x": range(40), "label": [0.3, 0.1 + 0.2] * 20}, tmp_path / "a.parquet")
+    assert "is constant" in train(rows, "model.type=svr", code=3).error
