@@ -1,7 +1,6 @@
 """A table as Parquet, or as text where the file's name says so."""
 
 import json
-import logging
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
@@ -20,18 +19,12 @@ _TEXT_NAME = re.compile(r"\.(csv|tsv)(\.gz)?$", re.IGNORECASE)
 # A spreadsheet would run a cell that begins so. A plain number may keep its sign.
 _FORMULA, _NUMBER = r"^\s*[=+\-@]|^[\t\r\n]", r"^[+\-]?[0-9]+(\.[0-9]+)?$"
 _OTHER_FORMAT = re.compile(r"\.(csv|tsv|txt|xlsx?|ods|json|jsonl|feather|arrow)(\.gz)?$", re.IGNORECASE)
-log = logging.getLogger(__name__)
 
 
 def refuse_if_misnamed(target: Place) -> None:
     """Raise ConfigError if a file that will be Parquet is named as another format."""
     if other := _OTHER_FORMAT.search(target.path):
         raise ConfigError(f"cannot write {target} as {other[1]}: end its name with .parquet")
-
-
-def warn_if_misnamed(target: Place) -> None:
-    if _OTHER_FORMAT.search(target.path):
-        log.warning("%s is written as Parquet, whatever its name says", target)
 
 
 @contextmanager

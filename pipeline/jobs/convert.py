@@ -11,7 +11,7 @@ from pipeline.convert.source import open_source
 from pipeline.convert.table import read_table
 from pipeline.data.outputs import output_place
 from pipeline.data.storage import locate
-from pipeline.data.writers import warn_if_misnamed
+from pipeline.data.writers import refuse_if_misnamed
 
 HEAD_LINES, HEAD_LETTERS = 300, 4 << 20
 
@@ -45,7 +45,7 @@ def convert(
         form = "tsv" if dialect.separator == "\t" else "csv"
         schema, batches = read_table(source, dialect, decimal, nulls, text_columns, day_first)
     rows = 0
-    warn_if_misnamed(target)
+    refuse_if_misnamed(target)
     with target.written_whole() as stream, pq.ParquetWriter(stream, schema, compression="zstd") as writer:
         for batch in batches:
             writer.write_batch(batch)
