@@ -9,8 +9,8 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
+from pipeline.data.parquet import open_parquet
 from pipeline.errors import brief
 from pipeline.serve.refusals import Refusal, require_few_cells, too_large
 from svm_core.stored.columns import places_of
@@ -22,7 +22,7 @@ MOST_BATCHES = 20_000
 def read_parquet(body: bytes, wanted: Sequence[str], most_bytes: int) -> Any:
     """Returns the wanted columns as a pandas frame, in their order. The others are never unpacked."""
     try:
-        file = pq.ParquetFile(pa.BufferReader(body))
+        file = open_parquet(pa.BufferReader(body))
         given = file.schema_arrow.names
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         raise Refusal(f"the request is not a Parquet file: {brief(error)}") from None
@@ -41,7 +41,7 @@ def _read_within(body: bytes, file: Any, names: list[str], most_bytes: int) -> A
     texts = {leaf.name: chunks for leaf, chunks in leaves if _is_text(leaf) and leaf.path == leaf.name}
     # In a dictionary a repeated string is held once. Arrow cannot read the delta encodings into one.
     as_dictionaries = [name for name, chunks in texts.items() if not _has_deltas(chunks)]
-    file = pq.ParquetFile(pa.BufferReader(body), metadata=file.metadata, read_dictionary=as_dictionaries)
+    file = open_parquet(pa.BufferReader(body), metadata=file.metadata, read_dictionary=as_dictionaries)
     others = [name for name in names if name not in texts]
     table = file.read(others)
     columns, text_bytes = {name: table[name] for name in others}, 0
