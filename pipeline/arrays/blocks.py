@@ -29,6 +29,11 @@ def as_dask(values: Any) -> Any:
     return values.copy().compute_chunk_sizes() if np.isnan(values.shape).any() else values
 
 
+def column_names(X: Any) -> list[Any]:
+    """Those of a frame or an Arrow table; none for an array."""
+    return list(X.column_names if hasattr(X, "column_names") else getattr(X, "columns", ()))
+
+
 def row_blocks(X: Any) -> Any:
     """A 2-D Dask array whose chunks are whole rows."""
     if (X := as_dask(X)).ndim != 2:

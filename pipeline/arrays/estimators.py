@@ -12,7 +12,7 @@ import dask.array as da
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from pipeline.arrays.blocks import (
+from pipeline.arrays.blocks import column_names, (
     aligned_sources,
     as_dask,
     bytes_per_row,
@@ -44,8 +44,9 @@ class _OnDask(Estimator):
         if y is None and self._target != "none":
             raise ValueError("fit requires y to be passed, but the target y is None")
         self.__dict__.pop("feature_names_in_", None)
-        if hasattr(X, "columns") and all(isinstance(name, str) for name in X.columns):
-            self.feature_names_in_ = np.array(X.columns, object)
+        names = column_names(X)
+        if names and all(isinstance(name, str) for name in names):
+            self.feature_names_in_ = np.array(names, object)
         X, has_classes = row_blocks(X), self._target == "classes"
         sources, labels, rows = aligned_sources(X, y, sample_weight)
         self.n_features_in_ = X.shape[1]
@@ -68,7 +69,8 @@ class _OnDask(Estimator):
 
     def _lazily(self, method: str, X: Any) -> Any:
         check_is_fitted(self)
-        if hasattr(X, "columns") and list(X.columns) != list(getattr(self, "feature_names_in_", X.columns)):
+        names = column_names(X)
+        if names and names != list(getattr(self, "feature_names_in_", names)):
             raise ValueError("X's columns must be those of the fit, in the same order")
         X, model = row_blocks(X), copy.copy(self).set_params(n_jobs=1)
         vars(model).pop("feature_names_in_", None)

@@ -8,7 +8,7 @@ import dask.array as da
 import numpy as np
 from dask.utils import parse_bytes
 
-from pipeline.arrays.blocks import row_blocks
+from pipeline.arrays.blocks import column_names, row_blocks
 from svm_core import rules
 from svm_core.estimators.inputs import canonical
 from svm_core.kernels.sources import kernel_matrix
@@ -36,6 +36,8 @@ def gram(
         {} if gamma is None else {"gamma": gamma}
     )
     rules.check(shape, "gram", rules.RULES | {"gamma": rules.POSITIVE})
+    if column_names(X) and column_names(Y) and column_names(X) != column_names(Y):
+        raise ValueError("X and Y must have the same columns, in the same order")
     side = max(1, math.isqrt(parse_bytes(chunk_bytes) // 8))
     X = _cut(row_blocks(X), side)
     Y = X if Y is None else _cut(row_blocks(Y), side)

@@ -2,6 +2,8 @@ import pickle
 
 import dask.array as da
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 import pytest
 from distributed import Client
 from hypothesis import given, settings
@@ -185,3 +187,13 @@ def test_the_distributed_perceptron_matches_scikit_learns_averaged_one(name):
     floor = peer.fit(X, y).score(test, truth) - 0.005
     for order in (np.arange(len(y)), np.argsort(y, kind="stable")):
         assert MiniBatchPerceptron().fit(*lazy(X[order], y[order], 4000)).score(test, truth) >= floor
+
+
+@pytest.mark.parametrize("kind", [pd.DataFrame, pa.table])
+def test_columns_in_another_order_are_refused(kind):
+    X, y = noisy(60, 2)
+    rows, turned = kind({"a": X[:, 0], "b": X[:, 1]}), kind({"b": X[:, 1], "a": X[:, 0]})
+    with pytest.raises(ValueError, match="same order"):
+        CascadeSVC().fit(rows, y).predict(turned)
+    with pytest.raises(ValueError, match="same order"):
+        gram(rows, turned)
