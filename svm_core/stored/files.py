@@ -22,7 +22,7 @@ from .regression_model import RegressionModel
 from .scaling import Scaling
 
 FORMAT = "svm-pipeline-model"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _TASKS: dict[str, type[Model]] = {each.task: each for each in (ClassModel, OutlierModel, RegressionModel)}
 _INPUT_KEYS = {"size": 1, "categories": (), "other": False, "null": False, "growable": False}  # of every kind
 _DAMAGE = (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError, EOFError, zipfile.BadZipFile)
