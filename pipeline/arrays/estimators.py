@@ -12,10 +12,11 @@ import dask.array as da
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from pipeline.arrays.blocks import column_names, (
+from pipeline.arrays.blocks import (
     aligned_sources,
     as_dask,
     bytes_per_row,
+    column_names,
     distinct_labels,
     lies_in_driver,
     read_source,
