@@ -10,10 +10,10 @@ from typing import Any
 import click
 
 from pipeline import secrets
-from pipeline.cli.console import Console
-from pipeline.cli.summary import summary
 from pipeline.errors import JobError, Stopped, UnavailableError, full_disk
 from pipeline.jsonable import finite
+from pipeline.report.console import Console
+from pipeline.report.summary import summary
 
 LOST_RESULT = 74
 

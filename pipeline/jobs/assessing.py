@@ -6,7 +6,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from pipeline.evaluate import report
 from pipeline.evaluate.drift import profile_of
 from pipeline.evaluate.explain import importance
 from pipeline.evaluate.fair_rows import new_rows
@@ -17,6 +16,7 @@ from pipeline.jsonable import finite
 from pipeline.release.champion import purpose_of
 from pipeline.release.comparing import Tested
 from pipeline.release.evidence import Challenger
+from pipeline.report import files as report
 from pipeline.tasks.task import AnyTask
 from svm_core.stored.model import Model
 from svm_core.threads import usable_cores

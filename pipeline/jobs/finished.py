@@ -10,8 +10,8 @@ from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 from pipeline import secrets
-from pipeline.evaluate.report import write_json
 from pipeline.jobs.preflight import Setup
+from pipeline.report.files import write_json
 from pipeline.track.claims import PREFIX
 from pipeline.track.registry import CHAMPION, Registry
 from pipeline.track.run import Run

@@ -18,7 +18,6 @@ from pipeline.cluster.partitioning import Layout
 from pipeline.config.loading import flat
 from pipeline.config.schema import Config
 from pipeline.errors import DataError, NotConvergedError
-from pipeline.evaluate import plots, report
 from pipeline.jobs.compacting import compacted
 from pipeline.jobs.preflight import Setup
 from pipeline.jobs.readiness import Ready
@@ -26,10 +25,12 @@ from pipeline.jsonable import finite
 from pipeline.prepare.examples import Prepared
 from pipeline.prepare.roles import label_type
 from pipeline.prepare.targets import Target
+from pipeline.report import files as report
+from pipeline.report import plots
+from pipeline.report.support_table import write_support_table
 from pipeline.tasks.task import AnyTask, Fitting, Learnt
 from pipeline.track.run import Run
 from pipeline.train.supervisor import Supervisor
-from pipeline.train.support_table import write_support_table
 from svm_core.errors import UnsolvableError
 from svm_core.methods.settings import SvmSettings
 from svm_core.monitor import Event

@@ -23,7 +23,8 @@ log = logging.getLogger(__name__)
 
 def train(config: Config, progress: Listener, tuned: bool = False, client: Any = None) -> dict[str, Any]:
     with preflight(config, client) as setup:
-        from pipeline.jobs import describing, finished
+        from pipeline.jobs import finished
+        from pipeline.report import description as describing
         from pipeline.track.claims import local_claim, settle_runs
         from pipeline.track.run import open_run
 
@@ -73,7 +74,8 @@ def _train(
     run: "Run", setup: Setup, checkpoints: Checkpoints, progress: Listener, tuned: bool
 ) -> tuple[dict[str, Any], bool]:
     """The result, and whether the job fails."""
-    from pipeline.jobs import assessing, describing, fitting, release
+    from pipeline.jobs import assessing, fitting, release
+    from pipeline.report import description as describing
 
     if checkpoints.resumed:
         log.info("resuming from %s", checkpoints.place)

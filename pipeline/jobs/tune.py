@@ -11,11 +11,11 @@ from pipeline.config.schema import Config
 from pipeline.errors import JobError
 from pipeline.jobs.preflight import Setup
 from pipeline.prepare.examples import Prepared
+from pipeline.report.heat_map import plot_search
 from pipeline.track.run import Child, Run
 from pipeline.train.supervisor import Supervisor
 from pipeline.tune.folds import splitter_for
 from pipeline.tune.grid import candidates, with_params
-from pipeline.tune.heat_map import plot_search
 from pipeline.tune.sample import Sample, draw_sample
 from pipeline.tune.search import TRIALS, rung_sizes, search
 from pipeline.tune.trials import Trial, Trials

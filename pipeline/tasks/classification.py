@@ -12,8 +12,7 @@ from pipeline.config import schema
 from pipeline.config.schema import Config, Data
 from pipeline.data.dataset import Dataset
 from pipeline.errors import ConfigError, DataError
-from pipeline.evaluate import drift, plots, report
-from pipeline.evaluate.boundary import plot_boundary
+from pipeline.evaluate import drift
 from pipeline.evaluate.class_summary import SKETCH_VALUES, ClassSummary, summarise_classes
 from pipeline.evaluate.metrics import metrics_of
 from pipeline.evaluate.skill import Skill
@@ -22,6 +21,9 @@ from pipeline.prepare.examples import Prepared
 from pipeline.prepare.labels import positive_code
 from pipeline.prepare.tables import label_array
 from pipeline.prepare.targets import Classes
+from pipeline.report import files as report
+from pipeline.report import plots
+from pipeline.report.boundary import plot_boundary
 from pipeline.tasks.task import Fitting, Learnt, Task
 from pipeline.train.settings import check_start_weights, weighting_of
 from svm_core.errors import UnsolvableError

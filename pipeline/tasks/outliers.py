@@ -12,12 +12,13 @@ from pipeline.config import schema
 from pipeline.config.schema import Config, Data
 from pipeline.data.dataset import Dataset
 from pipeline.errors import ConfigError
-from pipeline.evaluate import outlier_report, report
 from pipeline.evaluate.class_summary import SKETCH_VALUES, ClassSummary, summarise_classes
 from pipeline.evaluate.metrics import metrics_of
 from pipeline.evaluate.skill import Skill
 from pipeline.prepare.examples import Prepared
 from pipeline.prepare.targets import INLIER, OUTLIER, Outliers
+from pipeline.report import files as report
+from pipeline.report import outlier_plots as outlier_report
 from pipeline.tasks.classification import METRICS, ByClass
 from pipeline.tasks.task import Fitting, Learnt
 from svm_core import training

@@ -9,10 +9,11 @@ import numpy as np
 from pipeline.config import schema
 from pipeline.config.schema import Config, Data
 from pipeline.data.dataset import Dataset
-from pipeline.evaluate import drift, value_plots
+from pipeline.evaluate import drift
 from pipeline.evaluate.skill import Skill
 from pipeline.evaluate.value_summary import ValueSummary
 from pipeline.prepare.targets import Values
+from pipeline.report import value_plots
 from pipeline.tasks.task import Fitting, Learnt, Task
 from svm_core import training
 from svm_core.methods.solutions import Vectors

@@ -18,7 +18,7 @@ import pytest
 from pipeline.data.dataset import open_dataset
 from pipeline.data.leftovers import partial_name
 from pipeline.data.storage import Place
-from pipeline.evaluate.drawing import caption, picture
+from pipeline.report.drawing import caption, picture
 from tests.samples import ROOT, curved, frame_of, noisy, write
 
 MODEL = ROOT / "tests" / "fixtures" / "format-2" / "regression"

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from pipeline.evaluate.drawing import caption, picture
 from pipeline.evaluate.value_summary import ValueSummary
+from pipeline.report.drawing import caption, picture
 from svm_core.stored.regression_model import RegressionModel
 
 

@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pipeline.evaluate import plots
 from pipeline.evaluate.class_summary import ClassSummary
 from pipeline.jsonable import finite
+from pipeline.report import plots
 from svm_core.methods.settings import SvmSettings
 from svm_core.problems.certificate import Certificate
 from svm_core.solver.outcome import Outcome

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.colors import ListedColormap
 
-from pipeline.evaluate.drawing import caption, colours, picture
+from pipeline.report.drawing import caption, colours, picture
 from svm_core.methods.solutions import Support
 from svm_core.partitions.interface import Partitions
 from svm_core.partitions.partition import Partition

@@ -9,10 +9,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pipeline.evaluate.class_summary import ClassSummary
-from pipeline.evaluate.drawing import caption, log_scale, picture
 from pipeline.evaluate.explain import farthest_columns
 from pipeline.prepare.tables import with_ids
 from pipeline.prepare.targets import INLIER, OUTLIER
+from pipeline.report.drawing import caption, log_scale, picture
 from svm_core.methods.solutions import Vectors
 from svm_core.partitions.interface import Partitions
 from svm_core.partitions.partition import Partition, by_partition

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.evaluate.drawing import caption, picture
+from pipeline.report.drawing import caption, picture
 from pipeline.tune.trials import Trial
 
 

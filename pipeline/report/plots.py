@@ -8,8 +8,8 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator
 
 from pipeline.evaluate.class_summary import ClassSummary
-from pipeline.evaluate.drawing import caption, colours, log_scale, picture
 from pipeline.evaluate.metrics import Curve
+from pipeline.report.drawing import caption, colours, log_scale, picture
 from svm_core.monitor import Event
 from svm_core.stored.class_model import ClassModel
 
