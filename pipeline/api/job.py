@@ -53,7 +53,7 @@ class Job:
     def tune(self) -> Result:
         """Search ``tune.grid``, then train the best setting."""
         from pipeline.jobs.train import train
-        from pipeline.tune.grid import check_grid
+        from pipeline.training.search.grid import check_grid
 
         check_grid(self._config)
         return self._run(lambda: train(self._config, self.on_progress, True, self._client))
@@ -61,7 +61,7 @@ class Job:
     def check(self) -> Result:
         """All that `train` does before the fit, without a run."""
         from pipeline.jobs.check import check
-        from pipeline.tune.grid import check_grid
+        from pipeline.training.search.grid import check_grid
 
         check_grid(self._config)
         return self._run(lambda: check(self._config, self._client))

@@ -10,8 +10,8 @@ import pipeline
 from pipeline.config.schema import Config
 from pipeline.data.storage import ANSWER_SECONDS, within
 from pipeline.errors import brief
-from pipeline.jobs.preflight import Setup, preflight
-from pipeline.jobs.readiness import get_ready
+from pipeline.training.preparing import get_ready
+from pipeline.training.setup import Setup, preflight
 
 log = logging.getLogger(__name__)
 
@@ -21,7 +21,7 @@ def check(config: Config, client: Any = None) -> dict[str, Any]:
         setup.store.once(lambda: _try_logging(setup))
         prepared = get_ready(setup, tuned := bool(config.tune.model_fields_set)).prepared
         if tuned:
-            from pipeline.jobs.tune import check_search
+            from pipeline.training.searching import check_search
 
             check_search(setup, prepared)
         window = prepared.training.split.window

@@ -27,7 +27,7 @@ from pipeline.prepare.sources import open_for_scoring
 from pipeline.prepare.split import Split
 from pipeline.prepare.tables import label_array, source_columns, with_ids
 from pipeline.tasks import task_of
-from pipeline.train.supervisor import Listener
+from pipeline.training.supervisor import Listener
 from svm_core.monitor import Event
 from svm_core.stored.model import Model
 

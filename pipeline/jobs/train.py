@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 from pipeline.config.schema import Config
 from pipeline.data.storage import ANSWER_SECONDS, within
 from pipeline.errors import FloorError
-from pipeline.jobs.identity import job_id
-from pipeline.jobs.preflight import Setup, preflight
-from pipeline.jobs.readiness import get_ready
-from pipeline.train.checkpoints import Checkpoints
-from pipeline.train.supervisor import Listener, Supervisor
+from pipeline.training.checkpoints import Checkpoints
+from pipeline.training.identity import job_id
+from pipeline.training.preparing import get_ready
+from pipeline.training.setup import Setup, preflight
+from pipeline.training.supervisor import Listener, Supervisor
 
 if TYPE_CHECKING:
     from pipeline.track.run import Run
@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 def train(config: Config, progress: Listener, tuned: bool = False, client: Any = None) -> dict[str, Any]:
     with preflight(config, client) as setup:
-        from pipeline.jobs import finished
+        from pipeline.release import decision as finished
         from pipeline.report import description as describing
         from pipeline.track.claims import local_claim, settle_runs
         from pipeline.track.run import open_run
@@ -74,8 +74,9 @@ def _train(
     run: "Run", setup: Setup, checkpoints: Checkpoints, progress: Listener, tuned: bool
 ) -> tuple[dict[str, Any], bool]:
     """The result, and whether the job fails."""
-    from pipeline.jobs import assessing, fitting, release
     from pipeline.report import description as describing
+    from pipeline.training import assessing, fitting
+    from pipeline.training import releasing as release
 
     if checkpoints.resumed:
         log.info("resuming from %s", checkpoints.place)

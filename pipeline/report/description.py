@@ -8,10 +8,10 @@ from pipeline import secrets
 from pipeline.config.loading import flat
 from pipeline.config.schema import Config
 from pipeline.evaluate.skill import Skill
-from pipeline.jobs.assessing import Assessed
-from pipeline.jobs.preflight import Setup
-from pipeline.jobs.readiness import Ready
 from pipeline.tasks.task import AnyTask
+from pipeline.training.assessing import Assessed
+from pipeline.training.preparing import Ready
+from pipeline.training.setup import Setup
 
 MOST_LETTERS = 4800  # of MLflow's 5,000
 _SHOWN = (

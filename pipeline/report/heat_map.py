@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pipeline.report.drawing import caption, picture
-from pipeline.tune.trials import Trial
+from pipeline.training.search.trials import Trial
 
 
 def plot_search(trials: list[Trial], best: Trial, metric: str, direction: int, path: Path) -> None:

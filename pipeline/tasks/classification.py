@@ -25,7 +25,7 @@ from pipeline.report import files as report
 from pipeline.report import plots
 from pipeline.report.boundary import plot_boundary
 from pipeline.tasks.task import Fitting, Learnt, Task
-from pipeline.train.settings import check_start_weights, weighting_of
+from pipeline.training.settings import check_start_weights, weighting_of
 from svm_core.errors import UnsolvableError
 from svm_core.methods.solutions import Vectors
 from svm_core.partitions.interface import Partitions

@@ -17,7 +17,7 @@ from pipeline.evaluate.drift import Drift
 from pipeline.evaluate.skill import Skill
 from pipeline.prepare.examples import Prepared
 from pipeline.prepare.targets import Target
-from pipeline.train.settings import core_settings
+from pipeline.training.settings import core_settings
 from svm_core.methods.solutions import Vectors
 from svm_core.monitor import Monitor
 from svm_core.partitions.interface import Partitions

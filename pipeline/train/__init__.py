@@ -1,1 +1,1 @@
-"""Train: from a config to the core's settings, with checkpoints."""
+"""Only for estimators that release 0.1.0 pickled. Training is in `pipeline.training`."""

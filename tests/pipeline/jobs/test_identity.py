@@ -1,6 +1,6 @@
 from pipeline.config.loading import load_config
 from pipeline.config.schema import Model
-from pipeline.jobs.identity import job_id
+from pipeline.training.identity import job_id
 
 
 def identity(*settings, data="abc", tuned=False):

@@ -9,8 +9,8 @@ from sklearn.preprocessing import StandardScaler
 
 from pipeline.config.loading import load_config
 from pipeline.prepare.targets import Classes
-from pipeline.tune.candidate import Candidate
-from pipeline.tune.sample import Sample
+from pipeline.training.search.candidate import Candidate
+from pipeline.training.search.sample import Sample
 from svm_core.stored.inputs import Number
 from tests.samples import frame_of, messy, noisy, rare, write
 
@@ -49,8 +49,8 @@ def test_each_candidate_is_a_child_run_and_the_best_is_trained(train, tracking, 
 def test_the_best_move_on_to_larger_samples_of_the_training_rows(
     train, tracking, tmp_path, monkeypatch, free_rows, kept
 ):
-    monkeypatch.setattr("pipeline.tune.search.FREE_ROWS", free_rows)
-    monkeypatch.setattr("pipeline.tune.search.FIRST_ROWS", 200)
+    monkeypatch.setattr("pipeline.training.search.halving.FREE_ROWS", free_rows)
+    monkeypatch.setattr("pipeline.training.search.halving.FIRST_ROWS", 200)
     outcome = train(write(messy(), tmp_path / "a"), "model.type=logistic", "data.id=key", command="tune")
     rows = sorted(run.data.metrics["cv_rows"] for run in children(tracking, outcome))
     total = outcome.metrics["train_rows"]
@@ -62,8 +62,8 @@ def test_a_search_that_max_seconds_keeps_stopping_ends_as_an_unbroken_one(train,
         found = children(tracking, outcome)
         return {run.info.run_name: (run.data.metrics["cv_roc_auc"], run.data.metrics["cv_rows"]) for run in found}
 
-    monkeypatch.setattr("pipeline.tune.search.FIRST_ROWS", 200)
-    monkeypatch.setattr("pipeline.tune.search.FREE_ROWS", 0)
+    monkeypatch.setattr("pipeline.training.search.halving.FIRST_ROWS", 200)
+    monkeypatch.setattr("pipeline.training.search.halving.FREE_ROWS", 0)
     monkeypatch.setattr("pipeline.cluster.engine.usable_cores", lambda: 2)
     job = (write(frame_of(*noisy(600)), tmp_path / "a"), "tune.grid={C: [0.1, 1, 10], gamma: [0.1, 1]}")
     whole = train(*job, command="tune")

@@ -13,8 +13,8 @@ from pipeline.prepare.encoders import summarise
 from pipeline.prepare.first_pass import fit_preprocessor
 from pipeline.tasks import task_for
 from pipeline.tasks.task import Fitting
-from pipeline.tune.grid import with_params
-from pipeline.tune.sample import Sample
+from pipeline.training.search.grid import with_params
+from pipeline.training.search.sample import Sample
 from svm_core.errors import InfeasibleNuError, KernelOverflowError, NotSeparableError, UnsolvableError
 from svm_core.methods.settings import SvmSettings
 from svm_core.monitor import Monitor

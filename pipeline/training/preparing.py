@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 from pipeline.errors import DataError
 from pipeline.evaluate.repeats import Repeats
 from pipeline.evaluate.testing import TestRows
-from pipeline.jobs.preflight import Setup
 from pipeline.prepare.examples import Prepared
 from pipeline.prepare.preparing import prepare
 from pipeline.prepare.split import Split
 from pipeline.prepare.targets import Target
+from pipeline.training.setup import Setup
 from svm_core.stored.columns import plain_name
 
 FEW_REPEATS = 0.05  # of the test rows, as chance gives in a table of few columns

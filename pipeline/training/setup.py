@@ -20,7 +20,7 @@ from pipeline.prepare.split import Split
 from pipeline.prepare.targets import Target
 from pipeline.tasks import task_for
 from pipeline.tasks.task import AnyTask
-from pipeline.train.checkpoints import checkpoint_folder
+from pipeline.training.checkpoints import checkpoint_folder
 
 if TYPE_CHECKING:
     from pipeline.track.store import Store

@@ -12,10 +12,10 @@ from pipeline.cluster.engine import Engine
 from pipeline.config.schema import Config
 from pipeline.errors import DataError, NotConvergedError
 from pipeline.tasks import task_for
-from pipeline.tune.candidate import PROBLEMS, Candidate, scorer
-from pipeline.tune.folds import splitter_for
-from pipeline.tune.sample import Sample
-from pipeline.tune.trials import Result, Trial, Trials
+from pipeline.training.search.candidate import PROBLEMS, Candidate, scorer
+from pipeline.training.search.folds import splitter_for
+from pipeline.training.search.sample import Sample
+from pipeline.training.search.trials import Result, Trial, Trials
 from svm_core.monitor import Event, Monitor, paced
 from svm_core.threads import single_threaded_blas
 

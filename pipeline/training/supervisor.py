@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Sequence
 
 from pipeline.errors import NotConvergedError
-from pipeline.train.checkpoints import Checkpoints
+from pipeline.training.checkpoints import Checkpoints
 from svm_core.monitor import Event, Monitor, State
 
 Listener = Callable[[Event], None]

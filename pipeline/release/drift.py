@@ -5,9 +5,9 @@ from typing import Any
 
 from pipeline.evaluate.drift import Drift, drift_of
 from pipeline.evaluate.odd_days import odd_days
-from pipeline.jobs.preflight import Setup
-from pipeline.jobs.readiness import Ready
 from pipeline.release.champion import Champion
+from pipeline.training.preparing import Ready
+from pipeline.training.setup import Setup
 from svm_core.stored.columns import plain_name
 from svm_core.stored.model import Model
 

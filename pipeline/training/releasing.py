@@ -9,20 +9,20 @@ import numpy as np
 
 from pipeline.errors import JobError
 from pipeline.evaluate.drift import warn_of
-from pipeline.jobs import finished
-from pipeline.jobs.assessing import Assessed
-from pipeline.jobs.champion_drift import drift_since
-from pipeline.jobs.preflight import Setup
-from pipeline.jobs.readiness import Ready
 from pipeline.prepare.encoders import columns_of
 from pipeline.prepare.examples import Prepared
+from pipeline.release import decision as finished
 from pipeline.release.champion import find_champion
 from pipeline.release.comparing import Comparison, criteria_of, meet
+from pipeline.release.drift import drift_since
 from pipeline.release.evidence import Evidence
 from pipeline.release.gate import fails_the_job, judge
 from pipeline.report.verdicts import reason_for
 from pipeline.track.registry import CHAMPION, Registry, load_pyfunc, log_model
 from pipeline.track.run import Run
+from pipeline.training.assessing import Assessed
+from pipeline.training.preparing import Ready
+from pipeline.training.setup import Setup
 from svm_core.stored.model import Model
 
 VERIFIED_ROWS = 200

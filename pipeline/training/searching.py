@@ -9,16 +9,16 @@ import numpy as np
 
 from pipeline.config.schema import Config
 from pipeline.errors import JobError
-from pipeline.jobs.preflight import Setup
 from pipeline.prepare.examples import Prepared
 from pipeline.report.heat_map import plot_search
 from pipeline.track.run import Child, Run
-from pipeline.train.supervisor import Supervisor
-from pipeline.tune.folds import splitter_for
-from pipeline.tune.grid import candidates, with_params
-from pipeline.tune.sample import Sample, draw_sample
-from pipeline.tune.search import TRIALS, rung_sizes, search
-from pipeline.tune.trials import Trial, Trials
+from pipeline.training.search.folds import splitter_for
+from pipeline.training.search.grid import candidates, with_params
+from pipeline.training.search.halving import TRIALS, rung_sizes, search
+from pipeline.training.search.sample import Sample, draw_sample
+from pipeline.training.search.trials import Trial, Trials
+from pipeline.training.setup import Setup
+from pipeline.training.supervisor import Supervisor
 from svm_core.partitions.interface import InMemory
 from svm_core.training import resolve_gamma
 

@@ -10,14 +10,14 @@ from pipeline.evaluate.drift import profile_of
 from pipeline.evaluate.explain import importance
 from pipeline.evaluate.fair_rows import new_rows
 from pipeline.evaluate.skill import Skill
-from pipeline.jobs.fitting import Fitted
-from pipeline.jobs.readiness import Ready
 from pipeline.jsonable import finite
 from pipeline.release.champion import purpose_of
 from pipeline.release.comparing import Tested
 from pipeline.release.evidence import Challenger
 from pipeline.report import files as report
 from pipeline.tasks.task import AnyTask
+from pipeline.training.fitting import Fitted
+from pipeline.training.preparing import Ready
 from svm_core.stored.model import Model
 from svm_core.threads import usable_cores
 

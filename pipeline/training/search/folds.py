@@ -8,7 +8,7 @@ from sklearn.model_selection import PredefinedSplit, StratifiedKFold, check_cv
 from pipeline.errors import DataError
 from pipeline.prepare.periods import Periods, Sendings
 from pipeline.prepare.targets import Values
-from pipeline.tune.sample import Sample
+from pipeline.training.search.sample import Sample
 from svm_core.stored.matrices import Array
 
 

@@ -10,11 +10,11 @@ from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 from pipeline import secrets
-from pipeline.jobs.preflight import Setup
 from pipeline.report.files import write_json
 from pipeline.track.claims import PREFIX
 from pipeline.track.registry import CHAMPION, Registry
 from pipeline.track.run import Run
+from pipeline.training.setup import Setup
 
 log = logging.getLogger(__name__)
 

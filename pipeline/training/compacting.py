@@ -5,9 +5,9 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from pipeline.jobs.readiness import Ready
-from pipeline.tasks.compaction import UNSEEN_ROWS, compact, rows_within_memory
 from pipeline.tasks.task import AnyTask, Fitting
+from pipeline.training.compaction import UNSEEN_ROWS, compact, rows_within_memory
+from pipeline.training.preparing import Ready
 from svm_core.stored.files import save_model
 from svm_core.stored.machines import KernelMachine
 from svm_core.stored.model import Model

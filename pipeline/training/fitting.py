@@ -18,9 +18,6 @@ from pipeline.cluster.partitioning import Layout
 from pipeline.config.loading import flat
 from pipeline.config.schema import Config
 from pipeline.errors import DataError, NotConvergedError
-from pipeline.jobs.compacting import compacted
-from pipeline.jobs.preflight import Setup
-from pipeline.jobs.readiness import Ready
 from pipeline.jsonable import finite
 from pipeline.prepare.examples import Prepared
 from pipeline.prepare.roles import label_type
@@ -30,7 +27,10 @@ from pipeline.report import plots
 from pipeline.report.support_table import write_support_table
 from pipeline.tasks.task import AnyTask, Fitting, Learnt
 from pipeline.track.run import Run
-from pipeline.train.supervisor import Supervisor
+from pipeline.training.compacting import compacted
+from pipeline.training.preparing import Ready
+from pipeline.training.setup import Setup
+from pipeline.training.supervisor import Supervisor
 from svm_core.errors import UnsolvableError
 from svm_core.methods.settings import SvmSettings
 from svm_core.monitor import Event
@@ -63,7 +63,7 @@ def fit(run: Run, setup: Setup, ready: Ready, supervisor: Supervisor, folder: Pa
     setup = replace(setup, config=config)
     metrics, extras = _sizes(prepared), dict[str, Any]()
     if tuned:
-        from pipeline.jobs.tune import choose_settings
+        from pipeline.training.searching import choose_settings
 
         with _supervised(run, setup, supervisor, metrics):
             config, extras = choose_settings(run, setup, prepared, supervisor, folder)

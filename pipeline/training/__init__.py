@@ -1,0 +1,1 @@
+"""Training: the steps of the job, the learners, the search and checkpoints."""
