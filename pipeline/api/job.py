@@ -46,13 +46,13 @@ class Job:
 
     def train(self) -> Result:
         """Train, evaluate, log and register a model."""
-        from pipeline.jobs.train import train
+        from pipeline.commands.train import train
 
         return self._run(lambda: train(self._config, self.on_progress, False, self._client))
 
     def tune(self) -> Result:
         """Search ``tune.grid``, then train the best setting."""
-        from pipeline.jobs.train import train
+        from pipeline.commands.train import train
         from pipeline.training.search.grid import check_grid
 
         check_grid(self._config)
@@ -60,7 +60,7 @@ class Job:
 
     def check(self) -> Result:
         """All that `train` does before the fit, without a run."""
-        from pipeline.jobs.check import check
+        from pipeline.commands.check import check
         from pipeline.training.search.grid import check_grid
 
         check_grid(self._config)

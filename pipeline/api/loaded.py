@@ -8,8 +8,8 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
 from pipeline.api.frames import as_pandas
+from pipeline.commands.models import open_model
 from pipeline.config.schema import Mlflow
-from pipeline.jobs.models import open_model
 from pipeline.track.globals import borrowed_mlflow
 from svm_core.stored.class_model import ClassModel
 from svm_core.stored.frames import columns_of

@@ -43,7 +43,7 @@ def command(function: Callable[..., Result | None]) -> click.Command:
 @overrides
 def demo(session: Session, settings: Sequence[str]) -> Result:
     """Train on scikit-learn's bundled digits."""
-    from pipeline.jobs.demo import demo_defaults
+    from pipeline.commands.demo import demo_defaults
 
     return dict(session.job(settings, demo_defaults()).train())
 
@@ -80,7 +80,7 @@ def check(session: Session, settings: Sequence[str]) -> Result:
 def predict(session: Session, model: str, source: str, output: str, settings: Sequence[str]) -> Result:
     """Score Parquet to one Parquet or CSV file, in input order."""
     config = session.config(settings)
-    from pipeline.jobs import predict as job
+    from pipeline.commands import predict as job
 
     return job.predict(model, source, output, config, session.progress)
 
@@ -92,7 +92,7 @@ def predict(session: Session, model: str, source: str, output: str, settings: Se
 def evaluate(session: Session, model: str, source: str, settings: Sequence[str]) -> Result:
     """Measure a stored model on labelled data."""
     config = session.config(settings)
-    from pipeline.jobs import evaluate as job
+    from pipeline.commands import evaluate as job
 
     return job.evaluate(model, source, config)
 
@@ -117,7 +117,7 @@ def evaluate(session: Session, model: str, source: str, settings: Sequence[str])
 @click.option("--zero-based", is_flag=True, help="LIBSVM indices start at 0.")
 def convert(session: Session, source: str, output: str, **options: Any) -> Result:
     """Convert CSV, TSV or LIBSVM text, compressed or not, to Parquet."""
-    from pipeline.jobs import convert as job
+    from pipeline.commands import convert as job
 
     return job.convert(source, output, **options)
 
@@ -135,7 +135,7 @@ def convert(session: Session, source: str, output: str, **options: Any) -> Resul
 def serve(session: Session, model: str, host: str, port: int, settings: Sequence[str], **options: Any) -> None:
     """Serve MLflow's scoring protocol: /invocations, /ping, and /metrics for Prometheus."""
     config = session.config(settings)
-    from pipeline.jobs import serve as job
+    from pipeline.commands import serve as job
 
     job.serve(model, host, port, config, **options)
 
@@ -148,7 +148,7 @@ def serve(session: Session, model: str, host: str, port: int, settings: Sequence
 def export(session: Session, model: str, output: str, form: str, settings: Sequence[str]) -> Result:
     """Write a model as ONNX, or as LIBSVM's model and range files."""
     config = session.config(settings)
-    from pipeline.jobs import export as job
+    from pipeline.commands import export as job
 
     return job.export(model, output, form, config)
 
@@ -160,7 +160,7 @@ def export(session: Session, model: str, output: str, form: str, settings: Seque
 def promote(session: Session, name: str, version: int, settings: Sequence[str]) -> Result:
     """Make a version the champion."""
     config = session.config(settings)
-    from pipeline.jobs import aliases
+    from pipeline.commands import aliases
 
     return aliases.promote(name, version, config)
 
@@ -171,7 +171,7 @@ def promote(session: Session, name: str, version: int, settings: Sequence[str]) 
 def rollback(session: Session, name: str, settings: Sequence[str]) -> Result:
     """Go back to the champion before this one."""
     config = session.config(settings)
-    from pipeline.jobs import aliases
+    from pipeline.commands import aliases
 
     return aliases.rollback(name, config)
 

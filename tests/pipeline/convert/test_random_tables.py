@@ -14,9 +14,9 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
+from pipeline.commands.convert import convert
 from pipeline.convert.records import records
 from pipeline.errors import DataError
-from pipeline.jobs.convert import convert
 
 WORDS = st.sampled_from(["oak", "elm", "Köln", "New York"])
 PROSE = st.text("xyzé ,;|\t\n\"'#", max_size=8).map(lambda text: f"w{text}w")

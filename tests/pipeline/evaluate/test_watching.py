@@ -9,8 +9,8 @@ import pytest
 from sklearn import metrics
 
 from pipeline.cli.main import run
+from pipeline.commands.models import open_model
 from pipeline.config.schema import Mlflow
-from pipeline.jobs.models import open_model
 from tests.samples import ROOT, frame_of, noisy, write
 
 

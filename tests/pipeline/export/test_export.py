@@ -4,9 +4,9 @@ import sys
 
 import pytest
 
+from pipeline.commands.export import export
 from pipeline.config.schema import Config
 from pipeline.errors import ConfigError
-from pipeline.jobs.export import export
 from tests.pipeline.export.made_up import FIXTURES, fixture, stored
 
 MODEL = str(FIXTURES["linear"])

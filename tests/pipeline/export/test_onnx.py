@@ -10,11 +10,11 @@ import onnxruntime
 import pandas as pd
 import pytest
 
+from pipeline.commands.export import export
 from pipeline.config.schema import Config
 from pipeline.errors import ConfigError
 from pipeline.export.onnx import graph, products, scoring
 from pipeline.export.onnx.features import null_text
-from pipeline.jobs.export import export
 from svm_core.stored.inputs import Calendar, Category, Number
 from svm_core.stored.kernel import KERNELS, Kernel
 from svm_core.stored.machines import KernelMachine, LinearMachine
@@ -203,7 +203,7 @@ def test_a_model_too_large_for_the_format_is_refused(exported, monkeypatch, tmp_
 
 
 def test_from_the_registry_by_the_command(train, cli, name, tmp_path):
-    from pipeline.jobs.models import open_model
+    from pipeline.commands.models import open_model
 
     write(messy(300), data := tmp_path / "rows.parquet")
     train(data, "data.id=key", "model.probability=true", "threshold.maximize=f1", "preprocess.timestamps=calendar")

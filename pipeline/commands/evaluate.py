@@ -5,10 +5,10 @@ from functools import partial
 from typing import Any
 
 from pipeline.cluster.connect import open_engine
+from pipeline.commands.models import open_to_score
 from pipeline.config.schema import Config
 from pipeline.evaluate.drift import drift_of, warn_of
 from pipeline.evaluate.testing import TestRows
-from pipeline.jobs.models import open_to_score
 from pipeline.prepare.sources import open_for_scoring
 from pipeline.prepare.split import Split
 from pipeline.tasks import task_of

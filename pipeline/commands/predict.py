@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from pipeline.cluster.connect import open_engine
+from pipeline.commands.models import model_files, open_to_score
 from pipeline.config.schema import Config, Data
 from pipeline.data.chunks import Batch, Chunk, Span
 from pipeline.data.dataset import Dataset
@@ -18,7 +19,6 @@ from pipeline.data.writers import table_writer
 from pipeline.errors import DataError
 from pipeline.evaluate.drift import drift_of, warn_of
 from pipeline.evaluate.explain import reasons
-from pipeline.jobs.models import model_files, open_to_score
 from pipeline.prepare.encoders import columns_of
 from pipeline.prepare.examples import scoring_chunks
 from pipeline.prepare.roles import Roles, scoring_roles

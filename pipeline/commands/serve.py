@@ -8,9 +8,9 @@ import socket
 from contextlib import nullcontext
 from pathlib import Path
 
+from pipeline.commands.models import model_folder
 from pipeline.config.schema import Config
 from pipeline.errors import ConfigError
-from pipeline.jobs.models import model_folder
 from pipeline.serve.app import App
 from pipeline.serve.served import Served
 from pipeline.serve.workers import Workers
