@@ -107,3 +107,29 @@ def blocks(page, language):
 def skip_rendering(monkeypatch):
     monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda _, path, **options: path.touch())
     monkeypatch.setattr("matplotlib.figure.Figure.findobj", lambda *_: [])
+
+
+def payments(rows, seed):
+    X, y = rare(rows, seed)
+    return frame_of(X, np.where(y, "fraud", "ok"))
+
+
+def accounts(rows, seed):
+    draw = np.random.default_rng(seed)
+    frame = pd.DataFrame(
+        {
+            "amount": draw.lognormal(3, 1.5, rows),
+            "change": draw.standard_t(2, rows),
+            "refund": draw.lognormal(2, 1, rows) * (draw.random(rows) < 0.08),
+            "celsius": draw.normal(15, 8, rows).round(1).astype("float32"),
+            "plan": pd.Series(draw.choice(["basic", "pro", "team"], rows, p=[0.6, 0.3, 0.1])),
+            "city": [f"c{each}" for each in draw.zipf(1.5, rows)],
+            "trace": list(draw.normal(size=(rows, 3))),
+        }
+    )
+    risk = np.log(frame["amount"]) + 2 * (frame["plan"] == "team") + draw.normal(0, 0.3, rows)
+    return frame.assign(label=risk > 5, celsius=frame["celsius"].mask(draw.random(rows) < 0.02))
+
+
+def keyed(rows, **columns):
+    return frame_of(*noisy(rows)).assign(key=np.arange(rows), **columns)

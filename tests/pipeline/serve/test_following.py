@@ -1,122 +1,22 @@
-"""A running server: its limits, its metrics, its workers, and following an alias."""
+"""A running server follows an alias."""
 
 import json
 import os
-import signal
-import socket
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
-from http.client import HTTPConnection
 from pathlib import Path
 from urllib.parse import urlparse
 
 import mlflow
 import pandas as pd
-import psutil
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 
-from tests.processes import PATIENCE, ask, free_port, http, listening, wait_until
-from tests.samples import ROOT, frame_of, messy, noisy, write
+from tests.pipeline.serve.servers import LDA, alive, connect, exchange, metrics, start
+from tests.processes import ask, free_port, listening, wait_until
+from tests.samples import frame_of, noisy, write
 
 ROW = {"dataframe_records": [{f"x{at}": 1.5 for at in range(5)}]}
-LDA = ROOT / "tests" / "fixtures" / "format-1" / "lda"
-
-
-def start(processes, *arguments):
-    server = processes.job("serve", *arguments, "--port", port := free_port())
-    wait_until(lambda: listening(port), server)
-    return server, port
-
-
-def connect(port):
-    return closing(HTTPConnection("127.0.0.1", port, timeout=PATIENCE))
-
-
-def exchange(connection, body, path="/invocations"):
-    connection.request("POST", path, body, {"Content-Type": "application/json"})
-    answer = connection.getresponse()
-    return answer.status, answer.getheader("X-Model-Version"), answer.read()
-
-
-def metrics(port):
-    families = text_string_to_metric_families(http(port, "/metrics")[1])
-    return {(each.name, *each.labels.values()): each.value for family in families for each in family.samples}
-
-
-def test_routes_limits_and_the_version_of_a_folder(processes):
-    server, port = start(processes, LDA, "--max-request-mb", 0.25)
-    assert [http(port, path) for path in ("/ping", "/health")] == [(200, "\n")] * 2
-    assert http(port, "/version") == (200, mlflow.__version__)
-    assert http(port, "/invocations", b"{}", "text/plain")[0] == 415
-
-    with socket.create_connection(("127.0.0.1", port)) as client:  # the body is never sent
-        client.sendall(b"POST /invocations HTTP/1.1\r\nHost: localhost\r\nContent-Length: 262145\r\n\r\n")
-        assert client.recv(12) == b"HTTP/1.1 413"
-    status, text = http(port, "/invocations", b" " * (20 << 20))
-    assert (status, "--max-request-mb" in json.loads(text)["message"]) == (413, True)
-
-    good = json.dumps({"inputs": pd.read_parquet(LDA / "rows.parquet").to_dict("list")}, default=str).encode()
-    with connect(port) as connection:
-        bodies = (iter([b" " * 100_000] * 4), b"[" * 100_000, rb'{"\ud800": 1}', good.ljust(1 << 18))
-        answers = [exchange(connection, body) for body in bodies] + [exchange(connection, b"", "/nowhere")]
-    assert [status for status, _, _ in answers] == [413, 400, 400, 200, 404]
-    assert json.loads(answers[1][2])["error_code"] == "BAD_REQUEST"
-    (version,) = {version for _, version, _ in answers}
-    assert metrics(port)["svm_model_workers", version] == 1
-    server.popen.send_signal(signal.SIGINT)
-    server.finish(130)
-
-
-@pytest.mark.parametrize("workers", [1, pytest.param(2, marks=pytest.mark.slow)])
-def test_metrics_count_every_request_once_even_when_workers_die(train, processes, tmp_path, workers):
-    odd = 'a"b\\\n{é}'
-    frame = messy().rename(columns={"colour": odd}).replace({"label": {">50K": odd}})
-    uri = train(write(frame, tmp_path / "a.parquet"), "model.type=lda").result["model_uri"]
-    server, port = start(processes, uri, "--workers", workers)
-    usual = {"size": 90, odd: "red", "shape": "flat", "count": 1, "flag": True}
-    body = {"instances": [usual, usual | {"size": 10, odd: "pink"}, usual | {odd: None, "count": None}]}
-    with ThreadPoolExecutor(8) as pool:
-        assert [len(each) for each in pool.map(lambda _: ask(port, body), range(40))] == [3] * 40
-    assert http(port, "/invocations", {"instances": [usual | {"size": "big"}]})[0] == 400
-    expected = {
-        ("svm_requests_total", "200"): 40,
-        ("svm_requests_total", "400"): 1,
-        ("svm_errors_total",): 1,
-        ("svm_request_seconds_count",): 41,
-        ("svm_rows_total",): 120,
-        ("svm_predictions_total", odd): 80,
-        ("svm_predictions_total", "<=50K"): 40,
-        ("svm_nulls_total", odd): 40,
-        ("svm_nulls_total", "count"): 40,
-        ("svm_unseen_categories_total", odd): 40,
-    }
-
-    def counted():
-        return {key: value for key, value in metrics(port).items() if key[0].endswith(("_total", "_count"))}
-
-    assert counted() == expected
-    if workers > 1:
-        wait_until(lambda: metrics(port)["svm_model_workers", "1"] == workers, server)
-        for child in server.family()[1:]:
-            if "spawn_main" in " ".join(child.cmdline()):
-                child.kill()
-        wait_until(lambda: server.log.count("starting another") == workers, server)
-        assert counted() == expected
-        wait_until(lambda: metrics(port)["svm_model_workers", "1"] == workers, server)
-    children = server.family()[1:]
-    server.popen.send_signal(signal.SIGTERM)
-    server.finish(143)
-    wait_until(lambda: not any(map(alive, children)))
-
-
-def alive(process):
-    try:
-        return process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
 
 
 @pytest.mark.slow

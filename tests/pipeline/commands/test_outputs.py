@@ -1,28 +1,20 @@
-"""Outputs that could destroy something, results that could vanish, and files as other tools write them."""
+"""An output never destroys anything, and keeps what it is given."""
 
 import json
 import os
 import shutil
-import subprocess
-import sys
 import uuid
-from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from pipeline.data.dataset import open_dataset
 from pipeline.data.leftovers import partial_name
-from pipeline.data.storage import Place
-from pipeline.report.drawing import caption, picture
-from tests.samples import ROOT, curved, frame_of, noisy, write
+from tests.samples import ROOT, frame_of, noisy, write
 
 MODEL = ROOT / "tests" / "fixtures" / "format-2" / "regression"
-LDA = "model.type=lda"
 
 
 @pytest.fixture
@@ -69,16 +61,6 @@ def test_outputs_that_are_safe_are_written_and_dead_writers_files_go(cli, rows):
     assert len(pd.read_parquet("real.parquet")) == 50
 
 
-@pytest.mark.parametrize("redirection", [">/dev/full", ">&-"])
-def test_a_result_that_cannot_be_printed_is_a_failure(rows, redirection):
-    command = f"{sys.executable} -m pipeline convert text.csv out.parquet --json {redirection}"
-    ended = subprocess.run(command, shell=True, capture_output=True, text=True)
-    assert (ended.returncode, ended.stderr.count("\n"), len(pd.read_parquet("out.parquet"))) == (74, 1, 1)
-    assert "standard output" in ended.stderr
-    asked = subprocess.run(f"{sys.executable} -m pipeline --help {redirection}", shell=True, capture_output=True)
-    assert (asked.returncode, asked.stderr.count(b"\n")) == (74, 1)
-
-
 def test_a_full_disk_is_named(cli, rows, monkeypatch):
     monkeypatch.setattr(os, "fsync", lambda _: Path("/dev/full").write_text("x"))
     assert "the disk is full" in cli("predict", MODEL, rows, "out.parquet", code=75).error
@@ -105,55 +87,6 @@ def test_ids_keep_their_type(cli, rows):
     assert pd.read_csv("out.csv")["id"].tolist() == list(map(str, ids))
 
 
-def test_duckdbs_null_folder_binary_views_and_bare_sparse_vectors_train(train, cli, tmp_path):
-    X, y = noisy(300, 4)
-    vectors = pa.array([{"indices": [0, 1, 2 + at % 7], "values": row[:3].tolist()} for at, row in enumerate(X)])
-    table = pa.table({"v": vectors, "kind": pa.array([b"a", b"b"] * 150, pa.binary_view())})
-    for value, part in ((0, np.flatnonzero(y == 0)), (1, np.flatnonzero(y == 1)), ("NULL", np.arange(15))):
-        write(
-            pa.concat_tables(table.slice(at, 1) for at in part).combine_chunks(),
-            tmp_path / f"in/label={value}/a.parquet",
-        )
-    outcome = train(tmp_path / "in", "preprocess.scale=none")
-    assert (outcome.metrics["null_label_rows"], outcome.metrics["n_features"], outcome.result["positive"]) == (
-        15,
-        11,
-        1,
-    )
-    cli("predict", outcome.result["model_uri"], write(table, tmp_path / "new.parquet"), tmp_path / "out.parquet")
-    assert np.mean(pd.read_parquet(tmp_path / "out.parquet")["prediction"] == y) > 0.8
-
-
-def test_a_store_may_list_milliseconds_and_give_seconds(rows):
-    os.utime(rows, ns=(0, 5_123_000_000))
-    (file,) = open_dataset(str(rows)).files
-    os.utime(rows, ns=(0, 5_000_000_000))
-    remote = replace(file, place=Place(file.place.filesystem, file.place.path, "s3"))
-    remote.require_unchanged()
-    os.utime(rows, ns=(0, 6_000_000_000))
-    with pytest.raises(ValueError, match="changed"):
-        remote.require_unchanged()
-
-
-def test_an_edited_champion_is_noticed_and_replaced(train, cli, tracking, name, rows):
-    train(write(frame_of(*noisy(300)), rows), LDA)
-    location = tracking.get_model_version_download_uri(name, "1")
-    path = Path(location.removeprefix("file://")) / "data" / "model" / "model.json"
-    path.write_text(json.dumps(json.loads(path.read_text()), indent=4, sort_keys=True))
-    cli("evaluate", f"models:/{name}/1", rows)
-    path.write_text(path.read_text().replace('"positive": 1', '"positive": 0'))
-    assert "changed after it was saved" in cli("evaluate", f"models:/{name}/1", rows, code=3).error
-    second = train(rows, LDA, "seed=1")
-    assert (second.result["promotion_reason"], "warning: the champion" in second.log) == ("version 1 is damaged", True)
-    shutil.rmtree(tracking.get_model_version_download_uri(name, "2").removeprefix("file://"))
-    assert (
-        "is for classification"
-        in train(write(frame_of(*curved(200)), rows.with_name("values")), "model.type=svr", code=5).error
-    )
-    assert not train(rows, LDA, "data.features=x3", code=5).result["promoted"]
-    assert train(rows, LDA, "seed=2").result["promoted"]
-
-
 def test_a_model_outlives_its_profile_and_is_no_place_for_an_output(cli, rows, tmp_path):
     folder = shutil.copytree(MODEL, tmp_path / "model")
     (folder / "profile.json").write_text("{")
@@ -161,11 +94,3 @@ def test_a_model_outlives_its_profile_and_is_no_place_for_an_output(cli, rows, t
     (tmp_path / "link").symlink_to(folder / "arrays.npz")
     assert "would replace" in cli("predict", folder, rows, tmp_path / "link", code=2).error
     assert "would replace" in cli("export", folder, tmp_path / "link", "--format", "libsvm", code=2).error
-
-
-@pytest.mark.filterwarnings("error")
-@pytest.mark.pictures
-def test_names_in_any_script_are_legible_and_distinct(tmp_path):
-    with picture(tmp_path / "names.png", 3, 2) as figure:
-        figure.subplots().set_xticks([0, 1, 2], names := [caption(each) for each in ("猫", "いぬ", "ⓐ ж")])
-    assert len(set(names)) == 3

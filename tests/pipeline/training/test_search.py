@@ -1,8 +1,9 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
-from sklearn import svm
+from sklearn import linear_model, metrics, model_selection, svm
 from sklearn.model_selection import StratifiedKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -111,3 +112,17 @@ def test_a_candidate_that_ranks_well_and_predicts_one_class_does_not_win(train, 
     path = write(frame_of(*rare(3000, share=0.1)), tmp_path / "a")
     outcome = train(path, "model.type=logistic", "tune.grid.C=1e-9,1e-6,1", command="tune")
     assert (outcome.result["best_params"], outcome.result["promoted"]) == ({"C": 1}, True)
+
+
+def test_a_search_scores_the_positive_class_at_the_threshold(train, fraud):
+    def best_score(*settings):
+        return train(*fraud, "model.type=logistic", "tune.grid.C=1", *settings, command="tune").result["best_score"]
+
+    X = pd.read_parquet(fraud[0])
+    hits = X.pop("label") == "fraud"
+    scores = model_selection.cross_val_predict(linear_model.LogisticRegression(), X, hits, method="decision_function")
+    precision, recall, _ = metrics.precision_recall_curve(hits, scores)
+    average = metrics.average_precision_score(hits, scores)
+    assert best_score("tune.metric=average_precision") == pytest.approx(average, abs=0.04)
+    at_goal = best_score("tune.metric=precision", "threshold.min_recall=0.7")
+    assert at_goal == pytest.approx(precision[recall >= 0.7].max(), abs=0.08)

@@ -1,8 +1,6 @@
-"""The main job, through the command."""
+"""`train`, from its input to its run and its model."""
 
 import json
-import os
-import pty
 import subprocess
 import sys
 from pathlib import Path
@@ -18,11 +16,9 @@ from sklearn import metrics, svm
 from sklearn.preprocessing import StandardScaler
 
 from pipeline.config.loading import load_config
+from tests.outputs import artifacts
+from tests.processes import free_port
 from tests.samples import ROOT, curved, frame_of, messy, noisy, payments_table, spirals, write
-
-
-def artifacts(tracking, outcome):
-    return Path(tracking.download_artifacts(outcome.result["run_id"], ""))
 
 
 @pytest.mark.parametrize("classes", [2, 3])
@@ -244,27 +240,6 @@ def test_odd_names_stay_text_and_two_thousand_are_logged_whole(train, cli, track
     assert columns[2:] == [f"probability_{label}" for label in sorted(labels)]
 
 
-def test_the_demo_draws_bars_on_a_terminal_and_keeps_standard_output_clean(name):
-    screen, terminal = pty.openpty()
-    command = [sys.executable, "-m", "pipeline", "demo", f"mlflow.model_name={name}", "--json"]
-    process, drawn = (
-        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=terminal, env=os.environ | {"TERM": "xterm"}),
-        b"",
-    )
-    os.close(terminal)
-    with open(screen, "rb", buffering=0) as stream, pytest.raises(OSError, match="Input/output"):  # noqa: PT012
-        while True:
-            drawn += stream.read(4096)
-    assert json.loads(process.communicate()[0])["metrics"]["test_accuracy"] > 0.97
-    assert "━" in drawn.decode()
-
-
-def test_help_imports_nothing_heavy():
-    script = "import sys; from pipeline.cli.main import run; run(['--help']); "
-    script += "print({'numpy', 'mlflow', 'dask', 'pydantic'} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", script], text=True).endswith("set()\n")
-
-
 @pytest.mark.pictures
 def test_many_pairs_are_one_table_and_few_metrics(train, tracking, tmp_path):
     outcome = train(write(frame_of(*noisy(600, classes=50)), tmp_path / "rows.parquet"), "cascade.max_rows=60", code=5)
@@ -296,3 +271,16 @@ def test_a_perceptron_that_ran_out_of_epochs_is_registered_but_not_converged(tra
         result = train(write(frame, tmp_path / "a.parquet"), "model.type=perceptron", "model.max_epochs=9").result
         assert (result["converged"], result["promoted"]) == (converged, True)
         assert tracking.get_run(result["run_id"]).data.tags["svm_pipeline.converged"] == str(converged).lower()
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "mlflow.tracking_uri=http://me:hunter-2@127.0.0.1:{}",
+        "cluster.address=tcp://127.0.0.1:{}",
+        "data.test=s3://key:hunter-2@bucket/a.parquet?endpoint_override=127.0.0.1:{}&scheme=http",
+    ],
+)
+def test_an_unreachable_service_exits_75_and_keeps_its_secret(train, small, setting):
+    outcome = train(small, setting.format(free_port()), "cluster.timeout=1", code=75)
+    assert "hunter" not in outcome.log + outcome.error
