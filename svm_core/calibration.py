@@ -8,7 +8,7 @@ import numpy as np
 from svm_core.folds import Fold
 from svm_core.methods.batches import unseen_values
 from svm_core.methods.problem_set import ProblemSet
-from svm_core.methods.settings import SvmSettings
+from svm_core.methods.settings import SolverSettings
 from svm_core.partitions.interface import Partitions
 from svm_core.partitions.partition import FOLDS, Partition, Weighting
 from svm_core.sigmoids import FEWEST, FLAT, OFFSET, PRIOR, SLOPE, fit_sigmoids
@@ -40,9 +40,9 @@ class Calibration:
     def add(self, fold: Fold) -> None:
         self._gathered += self._gather(fold)
 
-    def add_at_once(self, settings: object, weighting: Weighting) -> bool:
+    def add_at_once(self, settings: SolverSettings | None, weighting: Weighting) -> bool:
         """Small SVMs in memory need no model for each fold. False if this is not one."""
-        if isinstance(settings, SvmSettings) and settings.max_rows is None:
+        if settings is not None and settings.max_rows is None:
             self._gathered += self.partitions.map(_decide_at_once, settings, weighting, self.partitions.threads)[0]
         return bool(self._gathered)
 
@@ -69,7 +69,9 @@ def _own_weights(partition: Partition, weighting: Weighting) -> Array:
     return replace(weighting, classes=1.0 * (weighting.classes > 0), held_out=None).of(partition)
 
 
-def _decide_at_once(partition: Partition, settings: SvmSettings, weighting: Weighting, threads: int) -> list[Decided]:
+def _decide_at_once(
+    partition: Partition, settings: SolverSettings, weighting: Weighting, threads: int
+) -> list[Decided]:
     problems = ProblemSet.of(settings.problem, weighting, weighting.class_totals(partition))
     values = unseen_values(partition, settings, problems, threads)
     return [] if values is None else [Decided.of(partition, weighting, values)]

@@ -12,7 +12,7 @@ from svm_core.methods.cascade.coefficients import Coefficients
 from svm_core.methods.in_memory import solve_in_memory
 from svm_core.methods.newton.newton import solve_by_newton, suits_newton
 from svm_core.methods.problem_set import ProblemSet
-from svm_core.methods.settings import SLICE_SECONDS, SvmSettings
+from svm_core.methods.settings import SLICE_SECONDS, SolverSettings
 from svm_core.methods.solutions import Solutions
 from svm_core.monitor import Event, Monitor, Scoped
 from svm_core.partitions.interface import Gathering, Partitions
@@ -23,7 +23,7 @@ from svm_core.stored.matrices import Array, Matrix, stack
 BUNDLES = 32  # about. It does not follow the workers, since a pair's company decides how it is solved
 
 
-def solve_all(partitions: Partitions, settings: SvmSettings, problems: ProblemSet, monitor: Monitor) -> Solutions:
+def solve_all(partitions: Partitions, settings: SolverSettings, problems: ProblemSet, monitor: Monitor) -> Solutions:
     if settings.max_rows is None:
         return partitions.map(solve_in_memory, settings, problems, partitions.threads)[0]
     ledger = _Ledger(len(problems), monitor)
@@ -71,7 +71,7 @@ class _Ledger:
             self.add(part.only(~late) if late.any() else part)
 
 
-def _solve_small(partitions: Partitions, settings: SvmSettings, problems: ProblemSet, ledger: _Ledger) -> None:
+def _solve_small(partitions: Partitions, settings: SolverSettings, problems: ProblemSet, ledger: _Ledger) -> None:
     """Pairs that fit in one node, several to a task."""
     assert settings.max_rows is not None
     counts = partitions.total(_class_counts, len(problems.totals))
@@ -102,7 +102,7 @@ def _bundles(problems: ProblemSet, counts: Array, max_rows: int, most: int) -> I
         yield bundle
 
 
-def _bundle_gathering(partitions: int, settings: SvmSettings, problems: ProblemSet) -> Gathering:
+def _bundle_gathering(partitions: int, settings: SolverSettings, problems: ProblemSet) -> Gathering:
     arguments = dict.fromkeys(range(partitions), np.unique(problems.classes))
     return Gathering(partial(_class_rows, problems.weighting), arguments, partial(_solve_bundle, settings, problems))
 
@@ -112,7 +112,7 @@ def _class_rows(weighting: Weighting, partition: Partition, classes: Array) -> t
     return keys_of(partition.index, at), partition.features(at), partition.codes[at], weighting.of(partition)[at]
 
 
-def _solve_bundle(settings: SvmSettings, problems: ProblemSet, pieces: list[Any], threads: int) -> Solutions:
+def _solve_bundle(settings: SolverSettings, problems: ProblemSet, pieces: list[Any], threads: int) -> Solutions:
     keys, X, codes, weights = (stack(column) for column in zip(*pieces, strict=True))
     node = Partition(0, {"X": X, "codes": codes, "weights": weights})
     weighted = replace(problems, weighting=Weighting(np.ones_like(problems.weighting.classes)))

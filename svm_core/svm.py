@@ -1,18 +1,20 @@
 """The whole SVM fit: pose a problem for each output, solve them, and make one machine of the solutions."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
+from svm_core.fitting import Fit
 from svm_core.kernels.gram import run_starts
 from svm_core.kernels.sources import PRECOMPUTED
 from svm_core.methods.problem_set import ProblemSet
-from svm_core.methods.settings import SvmSettings
+from svm_core.methods.settings import SolverSettings
 from svm_core.methods.solutions import Solutions, Support
 from svm_core.monitor import Monitor
 from svm_core.multiclass import solve_all
 from svm_core.partitions.interface import Partitions
 from svm_core.partitions.partition import Partition, Weighting, by_partition
+from svm_core.solver.outcome import Outcome
 from svm_core.stored.kernel import Kernel
 from svm_core.stored.machines import KernelMachine, LinearMachine
 from svm_core.stored.matrices import is_sparse, stack, to_dense, to_sparse
@@ -20,21 +22,20 @@ from svm_core.stored.matrices import is_sparse, stack, to_dense, to_sparse
 MOST_DENSE_WEIGHTS = 1024  # features
 
 
-class SvmFit(NamedTuple):
-    machine: KernelMachine | LinearMachine
-    solutions: Solutions
-    metrics: dict[str, float]
-
-
-def fit_svm(partitions: Partitions, settings: SvmSettings, weighting: Weighting, monitor: Monitor) -> SvmFit:
-    totals = partitions.total(weighting.class_totals)
-    if weighting.held_out is None:  # a fold makes do with the rows that it has
-        settings.problem.require_feasible(totals)
-    solutions = solve_all(partitions, settings, ProblemSet.of(settings.problem, weighting, totals), monitor)
-    machine, n_support = _assemble(partitions, settings.kernel, solutions)
-    metrics = solutions.certificate.summary(settings.problem, settings.kernel.definite)
-    rounds = int(solutions.certificate.rounds.max())
-    return SvmFit(machine, solutions, metrics | {"n_support": n_support, "feedback_rounds": rounds})
+@dataclass(frozen=True)
+class SvmSettings(SolverSettings):
+    def fit(self, partitions: Partitions, weighting: Weighting, monitor: Monitor) -> Fit:
+        totals = partitions.total(weighting.class_totals)
+        if weighting.held_out is None:  # a fold makes do with the rows that it has
+            self.problem.require_feasible(totals)
+        solutions = solve_all(partitions, self, ProblemSet.of(self.problem, weighting, totals), monitor)
+        machine, n_support = _assemble(partitions, self.kernel, solutions)
+        certificate, definite = solutions.certificate, self.kernel.definite
+        metrics = certificate.summary(self.problem, definite)
+        metrics |= {"n_support": n_support, "feedback_rounds": int(certificate.rounds.max())}
+        outcome = certificate.worst_outcome
+        doubt = self.problem.doubt(certificate) if definite and outcome is Outcome.CONVERGED else None
+        return Fit(machine, outcome, metrics, doubt, pairwise=True, svm=self, solutions=solutions)
 
 
 def _assemble(
@@ -51,9 +52,8 @@ def _assemble(
     index = np.repeat(np.arange(len(keys)), np.diff(firsts, append=len(order)))[order]
     starts = np.searchsorted(listed.outputs[order], np.arange(count + 1))
     if kernel == PRECOMPUTED:  # a row to predict holds its kernel values with every training row
-        return LinearMachine(to_sparse((beta, keys[index], starts), (count, partitions.total(len))), intercepts), len(
-            keys
-        )
+        weights = to_sparse((beta, keys[index], starts), (count, partitions.total(len)))
+        return LinearMachine(weights, intercepts), len(keys)
     vectors = stack(partitions.map(Partition.features, each=by_partition(keys) or {0: keys})).astype(np.float64)
     if kernel.name != "linear":
         return KernelMachine(kernel, vectors, beta, index, starts, intercepts), len(keys)

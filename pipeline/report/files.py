@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from pipeline.evaluate.class_summary import ClassSummary
 from pipeline.jsonable import finite
 from pipeline.report import plots
-from svm_core.methods.settings import SvmSettings
+from svm_core.methods.settings import SolverSettings
 from svm_core.problems.certificate import Certificate
 from svm_core.solver.outcome import Outcome
 from svm_core.stored.class_model import ClassModel
@@ -40,7 +40,7 @@ def write_importance(folder: Path, columns: list[dict[str, Any]]) -> None:
     plots.plot_importance(columns, folder / "plots" / "importance.png")
 
 
-def write_certificate(folder: Path, fit: Fit, settings: SvmSettings, classes: tuple[Any, ...]) -> None:
+def write_certificate(folder: Path, fit: Fit, settings: SolverSettings, classes: tuple[Any, ...]) -> None:
     assert fit.solutions is not None
     proof, definite = fit.solutions.certificate, settings.kernel.definite
     converged = fit.metrics["kkt_gap"] <= settings.tol and not fit.outcome

@@ -32,10 +32,10 @@ from pipeline.training.preparing import Ready
 from pipeline.training.setup import Setup
 from pipeline.training.supervisor import Supervisor
 from svm_core.errors import UnsolvableError
-from svm_core.methods.settings import SvmSettings
 from svm_core.monitor import Event
 from svm_core.stored.machines import KernelMachine, LinearMachine
 from svm_core.stored.model import Model
+from svm_core.svm import SvmSettings
 from svm_core.training import Fit, Settings, warm_up
 
 # Scoring the training rows is a second kernel pass. Beyond this many multiply-adds, a sample of them is scored.

@@ -12,11 +12,11 @@ from svm_core.errors import UnsolvableError
 from svm_core.linear.lda import LdaSettings
 from svm_core.linear.logistic import LogisticSettings
 from svm_core.linear.perceptron import PerceptronSettings, Weights
-from svm_core.methods.settings import SvmSettings
 from svm_core.partitions.interface import Partitions
 from svm_core.partitions.partition import Weighting
 from svm_core.problems.problem import Problem
 from svm_core.stored.matrices import Array
+from svm_core.svm import SvmSettings
 from svm_core.training import Settings, resolve_kernel
 from svm_core.weights import class_weights
 

@@ -22,7 +22,7 @@ from svm_core.solver.outcome import Outcome
 from svm_core.stored.classifier import Classifier
 from svm_core.stored.machines import LinearMachine
 from svm_core.stored.matrices import Array
-from svm_core.training import fit, train
+from svm_core.training import train
 from svm_core.weights import class_weights
 
 
@@ -68,8 +68,7 @@ class Perceptron(_Linear):
         self._check_parameters()
         with self._partitions(X, y, sample_weight, whole=True) as partitions:
             settings = self._settings(self._start(coef_init, intercept_init))
-            weights = fit(partitions, settings, self._weighting(partitions), Monitor()).weights
-        assert weights is not None
+            weights = settings.fit(partitions, self._weighting(partitions), Monitor()).weights
         return self._adopt(weights, finished=True)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:

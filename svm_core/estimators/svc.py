@@ -9,14 +9,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from svm_core.estimators.base import Classifying
 from svm_core.estimators.svm import Svm
-from svm_core.methods.settings import SvmSettings
 from svm_core.monitor import Monitor
 from svm_core.partitions.interface import Partitions
 from svm_core.problems.kinds import classification
 from svm_core.problems.problem import Problem
 from svm_core.stored.machines import KernelMachine, LinearMachine
 from svm_core.stored.matrices import Array, is_sparse
-from svm_core.svm import MOST_DENSE_WEIGHTS
+from svm_core.svm import MOST_DENSE_WEIGHTS, SvmSettings
 from svm_core.training import Fit, train
 
 

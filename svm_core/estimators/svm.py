@@ -13,7 +13,6 @@ from svm_core import rules
 from svm_core.estimators.base import Estimator
 from svm_core.estimators.inputs import kernel_values, require_symmetric
 from svm_core.kernels.sources import PRECOMPUTED, distinct_rows
-from svm_core.methods.settings import SvmSettings
 from svm_core.methods.solutions import Support
 from svm_core.monitor import Monitor
 from svm_core.partitions.interface import Partitions
@@ -23,6 +22,7 @@ from svm_core.solver.outcome import Outcome
 from svm_core.stored.kernel import KERNELS, Kernel
 from svm_core.stored.machines import KernelMachine, LinearMachine
 from svm_core.stored.matrices import Array, Matrix, is_sparse, stack, to_dense, to_sparse
+from svm_core.svm import SvmSettings
 from svm_core.training import Fit, fit, resolve_kernel
 
 # Sparse input of no more cells than this is fitted as dense, so that its form changes no digit of a small model.

@@ -7,11 +7,11 @@ from sklearn.base import RegressorMixin
 
 from svm_core import rules
 from svm_core.estimators.svm import Svm
-from svm_core.methods.settings import SvmSettings
 from svm_core.partitions.interface import Partitions
 from svm_core.problems.kinds import regression
 from svm_core.problems.problem import Problem
 from svm_core.stored.matrices import Array
+from svm_core.svm import SvmSettings
 from svm_core.training import Fit
 
 

@@ -10,9 +10,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from svm_core.errors import UnsolvableError
+from svm_core.fitting import Fit
 from svm_core.linear.logistic import ABSENT
+from svm_core.monitor import Monitor
 from svm_core.partitions.interface import Partitions
 from svm_core.partitions.partition import Partition, Weighting
+from svm_core.partitions.sample import sample_of
 from svm_core.stored.machines import LinearMachine
 from svm_core.stored.matrices import Array, Matrix, is_sparse, to_dense
 
@@ -21,7 +24,8 @@ MOST_FEATURES = 5000
 
 @dataclass(frozen=True)
 class LdaSettings:
-    pass
+    def fit(self, partitions: Partitions, weighting: Weighting, monitor: Monitor) -> Fit:
+        return Fit(fit_lda(partitions, weighting, sample_of(partitions)), log_odds=True)
 
 
 def fit_lda(partitions: Partitions, weighting: Weighting, sample: Matrix) -> LinearMachine:

@@ -8,10 +8,12 @@ from scipy.linalg import lstsq
 from scipy.optimize import minimize
 from scipy.special import logsumexp
 
+from svm_core.fitting import Fit
 from svm_core.linear.used_columns import UsedColumns
 from svm_core.monitor import Event, Monitor
 from svm_core.partitions.interface import Partitions
 from svm_core.partitions.partition import Partition, Weighting
+from svm_core.partitions.sample import sample_of
 from svm_core.solver.outcome import Outcome
 from svm_core.stored.machines import LinearMachine
 from svm_core.stored.matrices import Array, Matrix, is_sparse, to_dense
@@ -26,6 +28,10 @@ class LogisticSettings:
     C: float = 1.0
     tol: float = 1e-3
     max_steps: int = 2000
+
+    def fit(self, partitions: Partitions, weighting: Weighting, monitor: Monitor) -> Fit:
+        machine, outcome = fit_logistic(partitions, self, weighting, sample_of(partitions), monitor)
+        return Fit(machine, outcome, log_odds=True)
 
 
 class _Objective(NamedTuple):

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from svm_core.errors import UnsolvableError
+from svm_core.fitting import Fit
 from svm_core.jit import compiled, read_only
 from svm_core.kernels.rows import Rows, add_row, dot_row
 from svm_core.kernels.simd import item, prefetch
@@ -16,6 +17,7 @@ from svm_core.linear.used_columns import UsedColumns
 from svm_core.monitor import Event, Monitor
 from svm_core.partitions.interface import Partitions
 from svm_core.partitions.partition import Partition, Weighting
+from svm_core.partitions.sample import sample_of
 from svm_core.stored.machines import LinearMachine
 from svm_core.stored.matrices import Array, Matrix, is_sparse
 
@@ -31,6 +33,11 @@ class PerceptronSettings:
     shuffle: bool = True
     seed: int = 0
     start: Array | None = None  # (outputs, features + 1), the intercept last
+
+    def fit(self, partitions: Partitions, weighting: Weighting, monitor: Monitor) -> "PerceptronFit":
+        weights = fit_perceptron(partitions, self, weighting, sample_of(partitions), monitor)
+        metrics = {"epochs": float(weights.epochs), "mistakes": weights.mistakes}
+        return PerceptronFit(weights.machine(self.average), metrics=metrics, weights=weights)
 
 
 class Weights(NamedTuple):
@@ -57,6 +64,16 @@ class Weights(NamedTuple):
         """Weights that make no mistake never change again, so they are the limit of their own average."""
         chosen = self.mean if average and not (finished and self.mistakes == 0) else self.current
         return LinearMachine(chosen[:, :-1].copy(), chosen[:, -1].copy())
+
+
+@dataclass(frozen=True, kw_only=True)
+class PerceptronFit(Fit):
+    weights: Weights  # from which it can go on
+
+    @property
+    def converged(self) -> bool:
+        """Whether an epoch had no mistake. On noisy data none has, yet the model is usable and `outcome` no failure."""
+        return bool(self.weights.mistakes == 0)
 
 
 class _Least(float):

@@ -7,7 +7,7 @@ import numpy as np
 
 from svm_core.kernels.sources import PRECOMPUTED, whole_matrix
 from svm_core.methods.problem_set import ProblemSet
-from svm_core.methods.settings import SvmSettings
+from svm_core.methods.settings import SolverSettings
 from svm_core.methods.solutions import Solutions, Support, Vectors
 from svm_core.partitions.partition import FOLDS, Partition
 from svm_core.problems.certificate import Certificate, Ending, Placement, Sums
@@ -31,7 +31,7 @@ class _Batch(NamedTuple):
 
 
 def solve_in_batches(
-    partition: Partition, settings: SvmSettings, problems: ProblemSet, threads: int
+    partition: Partition, settings: SolverSettings, problems: ProblemSet, threads: int
 ) -> list[Solutions]:
     """Those that are small enough and converge. The caller solves the rest."""
     counts = np.bincount(partition.codes, minlength=len(problems.totals))
@@ -47,7 +47,7 @@ def solve_in_batches(
     return found
 
 
-def unseen_values(partition: Partition, settings: SvmSettings, problems: ProblemSet, threads: int) -> Array | None:
+def unseen_values(partition: Partition, settings: SolverSettings, problems: ProblemSet, threads: int) -> Array | None:
     """Each row's decision values against its rivals, from the fold that leaves it out; None if too large or hard.
 
     A row of no weight is a variable that cannot move, and its gradient is its decision value at no further cost.
@@ -75,7 +75,7 @@ def unseen_values(partition: Partition, settings: SvmSettings, problems: Problem
     return values
 
 
-def _most_rows(partition: Partition, settings: SvmSettings, problems: ProblemSet) -> int:
+def _most_rows(partition: Partition, settings: SolverSettings, problems: ProblemSet) -> int:
     if not problems.template.in_batches:
         return -1
     wide = settings.kernel == PRECOMPUTED or size_in_bytes(partition.store["X"]) >= WIDE_BYTES * len(partition)
@@ -92,7 +92,7 @@ def _blocks(problems: ProblemSet, counts: Array, most_rows: int) -> Iterator[Pro
     yield from (problems.take(blocks == block) for block in np.unique(blocks[small]))
 
 
-def _batch(partition: Partition, settings: SvmSettings, problems: ProblemSet, counts: Array, threads: int) -> _Batch:
+def _batch(partition: Partition, settings: SolverSettings, problems: ProblemSet, counts: Array, threads: int) -> _Batch:
     used = np.bincount(problems.classes.ravel(), minlength=len(counts)) > 0
 
     def build() -> _Batch:

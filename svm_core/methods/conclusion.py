@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from svm_core.kernels.gram import run_starts
-from svm_core.methods.settings import SvmSettings
+from svm_core.methods.settings import SolverSettings
 from svm_core.methods.solutions import Solutions, Support, Vectors
 from svm_core.problems.certificate import Certificate, Ending, Sums
 from svm_core.problems.problem import Problem
@@ -41,7 +41,7 @@ def vectors_of(problem: Problem, variables: Variables, offsets: Array) -> Vector
 
 def conclude(
     problem: Problem,
-    settings: SvmSettings,
+    settings: SolverSettings,
     outcome: Outcome,
     findings: Findings,
     shares: Sequence[Share],

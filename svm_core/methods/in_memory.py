@@ -13,7 +13,7 @@ from svm_core.methods.batches import solve_in_batches
 from svm_core.methods.conclusion import Share, conclude
 from svm_core.methods.newton.newton import smo_trial_steps, solve_by_newton, suits_newton
 from svm_core.methods.problem_set import ProblemSet
-from svm_core.methods.settings import SvmSettings
+from svm_core.methods.settings import SolverSettings
 from svm_core.methods.solutions import Solutions, Support, Vectors
 from svm_core.monitor import Monitor
 from svm_core.partitions.interface import BLOCK_ROWS, InMemory
@@ -34,7 +34,7 @@ SIDE_BY_SIDE_ROWS, MOST_ABREAST = 20_000, 8
 FLOAT64_ROWS = 256  # for no more rows, float32 saves nothing
 
 
-def solve_in_memory(partition: Partition, settings: SvmSettings, problems: ProblemSet, threads: int) -> Solutions:
+def solve_in_memory(partition: Partition, settings: SolverSettings, problems: ProblemSet, threads: int) -> Solutions:
     """`partition` has the index 0, so the keys of the support vectors are positions in it."""
     deadline = time.monotonic() + settings.max_seconds
     parts = solve_in_batches(partition, settings, problems, threads)
@@ -45,7 +45,7 @@ def solve_in_memory(partition: Partition, settings: SvmSettings, problems: Probl
 
 
 def _solve_singly(
-    partition: Partition, settings: SvmSettings, problems: ProblemSet, deadline: float, threads: int
+    partition: Partition, settings: SolverSettings, problems: ProblemSet, deadline: float, threads: int
 ) -> list[Solutions]:
     largest = problems.sizes(np.bincount(partition.codes, minlength=len(problems.totals))).max()
     abreast = MOST_ABREAST if len(problems.totals) > 2 and largest <= SIDE_BY_SIDE_ROWS else 1
@@ -68,7 +68,7 @@ def _solve_singly(
     return run_each(solve_linear, list(problems), outer)
 
 
-def _source(partition: Partition, settings: SvmSettings, weighting: Weighting, threads: int) -> GramSource:
+def _source(partition: Partition, settings: SolverSettings, weighting: Weighting, threads: int) -> GramSource:
     allowed = allowed_error(settings.tol, settings.problem.C * max(weighting.of(partition).max(), 1e-300))
     return source_of(settings.kernel, partition.features(), allowed if len(partition) > FLOAT64_ROWS else 0.0, threads)
 
@@ -81,7 +81,7 @@ class Whole:
         source: GramSource,
         problem: Problem,
         variables: Variables,
-        settings: SvmSettings,
+        settings: SolverSettings,
         budget: Budget,
         threads: int,
     ) -> None:
@@ -121,7 +121,7 @@ def _by_smo(
     source: Callable[[], GramSource],
     deadline: float,
     threads: int,
-    settings: SvmSettings,
+    settings: SolverSettings,
     problem: Problem,
 ) -> Solutions:
     variables = problem.variables(partition)
@@ -134,7 +134,7 @@ def _by_smo(
 
 
 def _by_newton(
-    partition: Partition, settings: SvmSettings, threads: int, problem: Problem, members: Array, weights: Array
+    partition: Partition, settings: SolverSettings, threads: int, problem: Problem, members: Array, weights: Array
 ) -> Solutions:
     targets = partition.store["targets"][members] if "targets" in partition.store else None
     fours = ceil(len(members) / (4 * BLOCK_ROWS))  # blocks in fours share out evenly

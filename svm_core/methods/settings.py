@@ -1,4 +1,4 @@
-"""What an SVM fit is asked for."""
+"""What the methods are asked to solve, and within what limits. `svm_core.svm.SvmSettings` adds the fit."""
 
 from dataclasses import dataclass, field
 
@@ -13,7 +13,7 @@ SLICE_SECONDS = 40.0
 
 
 @dataclass(frozen=True)
-class SvmSettings:
+class SolverSettings:
     kernel: Kernel
     problem: Problem = field(default_factory=Classification)
     tol: float = 1e-3

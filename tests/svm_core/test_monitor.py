@@ -8,11 +8,11 @@ import pytest
 from svm_core.linear import logistic
 from svm_core.linear.logistic import LogisticSettings
 from svm_core.linear.perceptron import PerceptronSettings
-from svm_core.methods.settings import SvmSettings
 from svm_core.monitor import Monitor
 from svm_core.partitions.interface import InMemory
 from svm_core.partitions.partition import Weighting
 from svm_core.stored.kernel import Kernel
+from svm_core.svm import SvmSettings
 from svm_core.training import train
 from tests.samples import noisy
 

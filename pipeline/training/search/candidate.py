@@ -16,11 +16,11 @@ from pipeline.tasks.task import Fitting
 from pipeline.training.search.grid import with_params
 from pipeline.training.search.sample import Sample
 from svm_core.errors import InfeasibleNuError, KernelOverflowError, NotSeparableError, UnsolvableError
-from svm_core.methods.settings import SvmSettings
 from svm_core.monitor import Monitor
 from svm_core.partitions.interface import InMemory
 from svm_core.solver.outcome import Outcome
 from svm_core.stored.matrices import Array
+from svm_core.svm import SvmSettings
 
 # dask-ml brings back only numbers, so a failure travels as its place in this list.
 PROBLEMS = (

@@ -5,7 +5,7 @@ from svm_core.methods.cascade.feedback import Feedback
 from svm_core.methods.cascade.plan import make_plan
 from svm_core.methods.cascade.tree import Tree
 from svm_core.methods.conclusion import conclude
-from svm_core.methods.settings import SvmSettings
+from svm_core.methods.settings import SolverSettings
 from svm_core.methods.solutions import Solutions
 from svm_core.monitor import Monitor
 from svm_core.partitions.interface import Partitions
@@ -14,7 +14,11 @@ from svm_core.solver.converge import converge
 
 
 def solve_by_cascade(
-    partitions: Partitions, problem: Problem, settings: SvmSettings, monitor: Monitor, start: Coefficients | None = None
+    partitions: Partitions,
+    problem: Problem,
+    settings: SolverSettings,
+    monitor: Monitor,
+    start: Coefficients | None = None,
 ) -> Solutions:
     """The tree only finds a good feasible start. The feedback rounds make the result exact."""
     plan, saved, rounds = make_plan(partitions, problem, settings), monitor.saved("cascade"), 0

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from svm_core.kernels.form import KernelForm
 from svm_core.methods.cascade.coefficients import Coefficients
-from svm_core.methods.settings import SvmSettings
+from svm_core.methods.settings import SolverSettings
 from svm_core.partitions.interface import Partitions
 from svm_core.partitions.partition import Partition
 from svm_core.partitions.sample import sample_of
@@ -18,7 +18,7 @@ from svm_core.solver.variables import Variables
 @dataclass(frozen=True)
 class Plan:
     problem: Problem
-    settings: SvmSettings
+    settings: SolverSettings
     form: KernelForm
     largest_norm: float
     rows: int
@@ -45,7 +45,7 @@ class Plan:
         return Coefficients.total([coefficients._replace(keys=self.problem.row_keys(coefficients.keys))])
 
 
-def make_plan(partitions: Partitions, problem: Problem, settings: SvmSettings) -> Plan:
+def make_plan(partitions: Partitions, problem: Problem, settings: SolverSettings) -> Plan:
     form = KernelForm.of(settings.kernel, sample_of(partitions))
     norms, weights, rows = zip(*partitions.map(_extent, form, problem), strict=True)
     fast = form.fastest(max(norms), allowed_error(settings.tol, problem.C * max(*weights, 1e-300)))

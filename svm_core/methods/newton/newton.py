@@ -16,7 +16,7 @@ from scipy.linalg import LinAlgError, cho_factor, cho_solve
 from svm_core.kernels.form import KernelForm
 from svm_core.methods.newton import passes
 from svm_core.methods.newton.passes import NewtonTask, Point, Slope
-from svm_core.methods.settings import SvmSettings
+from svm_core.methods.settings import SolverSettings
 from svm_core.methods.solutions import Solutions, Support, Vectors
 from svm_core.monitor import Event, Monitor
 from svm_core.partitions.interface import Partitions
@@ -37,7 +37,7 @@ MOST_NOISE = 100.0  # beyond this the Hessian is singular in float64
 MOST_IMBALANCE = 1e-7  # of sum(alpha y), as a share of sum(alpha)
 
 
-def suits_newton(settings: SvmSettings, features: int) -> bool:
+def suits_newton(settings: SolverSettings, features: int) -> bool:
     """The intercept's derivative is the one fixed sum that it can hold, and only at zero."""
     return settings.kernel.name == "linear" and features <= MOST_FEATURES and settings.problem.fills == (0.0,)
 
@@ -53,7 +53,7 @@ def smo_trial_steps(variables: int, features: int) -> int:
     return int(30 * newton_step / (50 + 0.7 * variables))  # both in nanoseconds
 
 
-def solve_by_newton(partitions: Partitions, problem: Problem, settings: SvmSettings, monitor: Monitor) -> Solutions:
+def solve_by_newton(partitions: Partitions, problem: Problem, settings: SolverSettings, monitor: Monitor) -> Solutions:
     form = KernelForm.of(settings.kernel, sample_of(partitions), centred=True)
     task = NewtonTask(problem, form, uuid.uuid4().hex)
     norms, widths, sides = zip(*partitions.map(passes.extent, task), strict=True)
@@ -88,7 +88,7 @@ def judge(gap: float, noise: float, balanced: bool, tol: float, if_over_tol: Out
 class _Newton:
     partitions: Partitions
     task: NewtonTask
-    settings: SvmSettings
+    settings: SolverSettings
     monitor: Monitor
     radius: float
     point: Point

@@ -4,11 +4,11 @@ from sklearn import svm
 
 from pipeline import CascadeSVC
 from svm_core import SVC
-from svm_core.methods.settings import SvmSettings
 from svm_core.monitor import Monitor
 from svm_core.partitions.interface import InMemory
 from svm_core.partitions.partition import Weighting
 from svm_core.stored.kernel import Kernel
+from svm_core.svm import SvmSettings
 from svm_core.training import train
 from tests.samples import noisy
 

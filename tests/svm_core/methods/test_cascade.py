@@ -10,7 +10,6 @@ from svm_core.linear.logistic import LogisticSettings
 from svm_core.linear.perceptron import PerceptronSettings
 from svm_core.methods.cascade import feedback, first_scan, scan
 from svm_core.methods.cascade.root import OVERLAP_FROM
-from svm_core.methods.settings import SvmSettings
 from svm_core.monitor import Monitor
 from svm_core.partitions.interface import InMemory
 from svm_core.partitions.partition import Weighting
@@ -21,6 +20,7 @@ from svm_core.problems.one_class import OneClass
 from svm_core.problems.regression import Regression
 from svm_core.solver.descent import Descent
 from svm_core.stored.kernel import Kernel
+from svm_core.svm import SvmSettings
 from svm_core.training import train
 from tests.samples import curved, noisy
 
