@@ -15,7 +15,7 @@ from svm_core.methods.problem_set import ProblemSet
 from svm_core.methods.settings import SLICE_SECONDS, SolverSettings
 from svm_core.methods.solutions import Solutions
 from svm_core.monitor import Event, Monitor, Scoped
-from svm_core.partitions.interface import Gathering, Partitions
+from svm_core.partitions.interface import Gathering, InMemory, Partitions
 from svm_core.partitions.partition import Partition, Weighting, keys_of
 from svm_core.solver.outcome import Outcome
 from svm_core.stored.matrices import Array, Matrix, stack
@@ -24,15 +24,26 @@ BUNDLES = 32  # about. It does not follow the workers, since a pair's company de
 
 
 def solve_all(partitions: Partitions, settings: SolverSettings, problems: ProblemSet, monitor: Monitor) -> Solutions:
+    """Choose the method, and solve every problem by it.
+
+    | rows of a problem           | linear kernel, few features | otherwise   |
+    | --------------------------- | --------------------------- | ----------- |
+    | in one place, and very few  | batches                     | batches     |
+    | in one place                | Newton's method             | SMO         |
+    | across the partitions       | Newton's method             | the cascade |
+
+    Pairs of classes that fit in one node are gathered there, and come here again as rows in one place.
+    """
+    (width,) = partitions.map(_width, each={0: None})
+    by_newton = suits_newton(settings, width)
     if settings.max_rows is None:
-        return partitions.map(solve_in_memory, settings, problems, partitions.threads)[0]
+        return partitions.map(solve_in_memory, settings, problems, by_newton, partitions.threads)[0]
     ledger = _Ledger(len(problems), monitor)
     if len(problems) > 1:
         _solve_small(partitions, settings, problems, ledger)
-    (width,) = partitions.map(_width, each={0: None})
     for output in np.flatnonzero(~ledger.done).tolist():
         own = Scoped(monitor, f"pair{output}") if len(problems) > 1 else monitor
-        if suits_newton(settings, width):
+        if by_newton:
             ledger.add(solve_by_newton(partitions, problems[output], settings, own))
         else:
             ledger.add(solve_by_cascade(partitions, problems[output], settings, own, ledger.starts.get(output)))
@@ -114,9 +125,10 @@ def _class_rows(weighting: Weighting, partition: Partition, classes: Array) -> t
 
 def _solve_bundle(settings: SolverSettings, problems: ProblemSet, pieces: list[Any], threads: int) -> Solutions:
     keys, X, codes, weights = (stack(column) for column in zip(*pieces, strict=True))
-    node = Partition(0, {"X": X, "codes": codes, "weights": weights})
+    node = InMemory([Partition(0, {"X": X, "codes": codes, "weights": weights})], threads)
     weighted = replace(problems, weighting=Weighting(np.ones_like(problems.weighting.classes)))
-    return solve_in_memory(node, replace(settings, max_seconds=SLICE_SECONDS), weighted, threads).rekeyed(keys)
+    in_one_place = replace(settings, max_rows=None, max_seconds=SLICE_SECONDS)
+    return solve_all(node, in_one_place, weighted, Monitor()).rekeyed(keys)
 
 
 def _class_counts(partition: Partition, classes: int) -> Array:

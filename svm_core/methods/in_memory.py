@@ -11,7 +11,7 @@ import numpy as np
 from svm_core.kernels.sources import GramSource, source_of
 from svm_core.methods.batches import solve_in_batches
 from svm_core.methods.conclusion import Share, conclude
-from svm_core.methods.newton.newton import smo_trial_steps, solve_by_newton, suits_newton
+from svm_core.methods.newton.newton import smo_trial_steps, solve_by_newton
 from svm_core.methods.problem_set import ProblemSet
 from svm_core.methods.settings import SolverSettings
 from svm_core.methods.solutions import Solutions, Support, Vectors
@@ -34,18 +34,23 @@ SIDE_BY_SIDE_ROWS, MOST_ABREAST = 20_000, 8
 FLOAT64_ROWS = 256  # for no more rows, float32 saves nothing
 
 
-def solve_in_memory(partition: Partition, settings: SolverSettings, problems: ProblemSet, threads: int) -> Solutions:
-    """`partition` has the index 0, so the keys of the support vectors are positions in it."""
+def solve_in_memory(
+    partition: Partition, settings: SolverSettings, problems: ProblemSet, by_newton: bool, threads: int
+) -> Solutions:
+    """Solve the smallest problems in batches, and each of the others by SMO or by Newton's method.
+
+    `partition` has the index 0, so the keys of the support vectors are positions in it.
+    """
     deadline = time.monotonic() + settings.max_seconds
     parts = solve_in_batches(partition, settings, problems, threads)
     if sum(len(part.outputs) for part in parts) < len(problems):
         left = ~np.isin(problems.outputs, np.concatenate([[], *(part.outputs for part in parts)]))
-        parts += _solve_singly(partition, settings, problems.take(left), deadline, threads)
+        parts += _solve_singly(partition, settings, problems.take(left), by_newton, deadline, threads)
     return Solutions.join(parts)
 
 
 def _solve_singly(
-    partition: Partition, settings: SolverSettings, problems: ProblemSet, deadline: float, threads: int
+    partition: Partition, settings: SolverSettings, problems: ProblemSet, by_newton: bool, deadline: float, threads: int
 ) -> list[Solutions]:
     largest = problems.sizes(np.bincount(partition.codes, minlength=len(problems.totals))).max()
     abreast = MOST_ABREAST if len(problems.totals) > 2 and largest <= SIDE_BY_SIDE_ROWS else 1
@@ -53,7 +58,7 @@ def _solve_singly(
     settings = replace(settings, cache_bytes=settings.cache_bytes / abreast)  # whatever the threads, for one result
     source = cache(partial(_source, partition, settings, problems.weighting, threads))
     by_smo = partial(_by_smo, partition, source, deadline, threads // outer)
-    if not suits_newton(settings, partition.width):
+    if not by_newton:
         source()
         return run_each(partial(by_smo, settings), list(problems), outer)
 
