@@ -49,4 +49,5 @@ def _groups_repeat(partitions: Partitions) -> bool:
 
 
 def _lowest_groups(partition: Partition) -> Array:
-    return np.sort(partition.store.get("groups", np.zeros(0, np.uint64)))[:SAMPLED_GROUPS]
+    groups = partition.groups
+    return np.zeros(0, np.uint64) if groups is None else np.sort(groups)[:SAMPLED_GROUPS]

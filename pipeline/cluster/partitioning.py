@@ -25,7 +25,7 @@ LEAF_ROWS = 16_384
 ROOT_ROWS, ROOT_SHARE = 65_536, 1 / 16  # on large data a larger root saves rounds, each of which scans the rows
 IN_MEMORY_SHARE = 0.3  # of the workers' memory; the rest is for their code, tasks and results
 
-Block = dict[str, Any]  # what a partition's store starts with: arrays with one entry for each row
+Block = dict[str, Any]  # a partition's `arrays`, or a part of them: one entry for each row
 
 
 @dataclass(frozen=True)
@@ -110,7 +110,7 @@ def build_partitions(
     def assemble(index: int) -> Partition:
         store = new_store()
         store.update(join([pieces.pop(f"{index}.{run + 1}") for pieces, runs in dealt for run in range(runs)]))
-        return Partition(index, store, recipe.scaling)
+        return Partition(index, store, recipe.scaling, cache=new_store())
 
     dealt = run_each(deal, sources, threads)
     return run_each(assemble, wanted, threads)

@@ -22,6 +22,7 @@ from pipeline.prepare.labels import (
     read_labels,
 )
 from pipeline.prepare.statistics import Moments
+from svm_core.partitions.partition import Partition
 from svm_core.stored.columns import ColumnError
 from svm_core.stored.matrices import Array
 
@@ -86,9 +87,9 @@ class Target(ABC):
         """What a partition keeps of it."""
         return {"codes": np.zeros(len(truth), np.int16)}
 
-    def truth_in(self, store: Any) -> Array:
+    def truth_in(self, partition: Partition) -> Array:
         """The reverse of `block`."""
-        return np.asarray(store["codes"])
+        return partition.codes
 
     def strata(self, truth: Array) -> Array:
         """The groups that samples and folds keep in proportion."""
@@ -179,8 +180,9 @@ class Values(Target):
     def block(self, truth: Array) -> dict[str, Array]:
         return super().block(truth) | {"targets": (truth - self.shift) / self.scale}
 
-    def truth_in(self, store: Any) -> Array:
-        return np.asarray(store["targets"] * self.scale + self.shift)
+    def truth_in(self, partition: Partition) -> Array:
+        assert partition.targets is not None
+        return np.asarray(partition.targets * self.scale + self.shift)
 
 
 @dataclass(frozen=True)
@@ -222,8 +224,8 @@ class Outliers(Target):
         codes = class_codes(table, self.column, [self.outlier_label])
         return np.where(codes == 0, OUTLIER, INLIER), codes != NULL
 
-    def truth_in(self, store: Any) -> Array:
-        return np.full(len(store["codes"]), INLIER)
+    def truth_in(self, partition: Partition) -> Array:
+        return np.full(len(partition), INLIER)
 
     def strata(self, truth: Array) -> Array:
         return truth

@@ -67,4 +67,4 @@ def _points(partition: Partition, stride: int, vectors: Support | None) -> tuple
     support = np.zeros(len(partition), bool)
     if vectors:
         support[vectors.of(partition).positions] = True
-    return to_dense(partition.store["X"][::stride]).astype(np.float64), partition.codes[::stride], support[::stride]
+    return to_dense(partition.X[::stride]).astype(np.float64), partition.codes[::stride], support[::stride]

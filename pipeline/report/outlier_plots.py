@@ -58,8 +58,8 @@ def write_unusual_rows(partitions: Partitions, vectors: Vectors, model: ClassMod
 
 
 def _rows(partition: Partition, positions: Array) -> tuple[Any, Matrix]:
-    table = pa.table({"row_id": partition.store["row_ids"][positions]})
-    ids = partition.store["ids"].take(positions) if "ids" in partition.store else table.select([])
+    table = pa.table({"row_id": partition.row_ids[positions]})
+    ids = partition.ids.take(positions) if partition.ids is not None else table.select([])
     return with_ids(table, ids), partition.features(positions)
 
 

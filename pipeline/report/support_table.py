@@ -35,6 +35,6 @@ def _rows(partition: Partition, labels: Labels, weighting: Weighting, bounds: Ar
     found = support.of(partition)
     positions, alpha = found.positions, np.abs(found.beta)
     bounded = alpha >= bounds[found.outputs] * weighting.of(partition)[positions] * (1 - 1e-14)
-    columns = {"row_id": partition.store["row_ids"][positions]} | labels(partition, found)
+    columns = {"row_id": partition.row_ids[positions]} | labels(partition, found)
     table = pa.table(columns | {"alpha": alpha, "slack": found.slack, "bounded": bounded})
-    return with_ids(table, partition.store["ids"].take(positions)) if "ids" in partition.store else table
+    return with_ids(table, partition.ids.take(positions)) if partition.ids is not None else table

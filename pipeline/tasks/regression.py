@@ -88,7 +88,7 @@ class Regression(Task[RegressionModel, Values, ValueSummary]):
     def support_labels(
         self, model: RegressionModel, target: Values, partition: Partition, vectors: Vectors
     ) -> dict[str, Any]:
-        return {"label": target.truth_in(partition.store)[vectors.positions], "above": vectors.beta > 0}
+        return {"label": target.truth_in(partition)[vectors.positions], "above": vectors.beta > 0}
 
     def report(self, folder: Path, model: RegressionModel, summaries: Mapping[str, ValueSummary]) -> None:
         name, summary = list(summaries.items())[-1]

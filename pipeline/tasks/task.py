@@ -133,7 +133,7 @@ class Task(ABC, Generic[M, T, S]):
 
     def summarise_partition(self, partition: Partition, model: M, target: T, stride: int) -> S:
         rows = slice(None, None, stride)
-        return self.summarise(target, model.score(partition.features(rows)), target.truth_in(partition.store)[rows])
+        return self.summarise(target, model.score(partition.features(rows)), target.truth_in(partition)[rows])
 
     @abstractmethod
     def metrics(self, summary: S) -> dict[str, float]: ...

@@ -180,4 +180,4 @@ def _support(
         columns = np.where(found.beta > 0, first[found.outputs], second[found.outputs] - 1)
     coefficients[index, columns] = found.beta
     vectors = partition.features(positions if with_vectors else positions[:0])
-    return partition.store["row_ids"][positions], partition.codes[positions], coefficients, vectors
+    return partition.row_ids[positions], partition.codes[positions], coefficients, vectors

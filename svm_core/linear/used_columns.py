@@ -55,5 +55,5 @@ class _Union:
 
 
 def _used(partition: Partition) -> _Union:
-    X = partition.store["X"]
+    X = partition.X
     return _Union(np.unique(X.indices) if is_sparse(X) else np.arange(X.shape[1]))

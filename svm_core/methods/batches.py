@@ -78,7 +78,7 @@ def unseen_values(partition: Partition, settings: SolverSettings, problems: Prob
 def _most_rows(partition: Partition, settings: SolverSettings, problems: ProblemSet) -> int:
     if not problems.template.in_batches:
         return -1
-    wide = settings.kernel == PRECOMPUTED or size_in_bytes(partition.store["X"]) >= WIDE_BYTES * len(partition)
+    wide = settings.kernel == PRECOMPUTED or size_in_bytes(partition.X) >= WIDE_BYTES * len(partition)
     return MOST_SHARED_ROWS if wide and len(partition) <= MOST_SHARED_ROWS else MOST_PAIR_ROWS
 
 
@@ -96,7 +96,7 @@ def _batch(partition: Partition, settings: SolverSettings, problems: ProblemSet,
     used = np.bincount(problems.classes.ravel(), minlength=len(counts)) > 0
 
     def build() -> _Batch:
-        partition.store.pop("batch", None)
+        partition.cache.pop("batch", None)
         positions = np.argsort(partition.codes, kind="stable")
         positions = positions[used[partition.codes[positions]]]
         X = partition.features(positions)

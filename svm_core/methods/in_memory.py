@@ -141,7 +141,7 @@ def _by_smo(
 def _by_newton(
     partition: Partition, settings: SolverSettings, threads: int, problem: Problem, members: Array, weights: Array
 ) -> Solutions:
-    targets = partition.store["targets"][members] if "targets" in partition.store else None
+    targets = None if partition.targets is None else partition.targets[members]
     fours = ceil(len(members) / (4 * BLOCK_ROWS))  # blocks in fours share out evenly
     rows = ceil(len(members) / (4 * fours)) if len(members) > BLOCK_ROWS else BLOCK_ROWS
     blocks = InMemory.of(partition.features(members), partition.codes[members], weights, threads, rows, targets)
@@ -150,6 +150,6 @@ def _by_newton(
 
     def listed(block: Partition) -> Vectors:
         vectors = solution.support.of(block)
-        return vectors._replace(keys=members[block.store["row_ids"][vectors.positions]])
+        return vectors._replace(keys=members[block.row_ids[vectors.positions]])
 
     return replace(solution, support=Support(Vectors.join(blocks.map(listed))))

@@ -1,7 +1,7 @@
 """One block of training rows."""
 
-from collections.abc import Callable, MutableMapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, MutableMapping
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,35 +16,68 @@ FOLDS = 5
 
 @dataclass
 class Partition:
-    """The rows never change. Anything else in `store` is a cache, which its user must be able to rebuild.
+    """Rows that never change, and a cache for what a solver works out from them. Both may lie on disk.
 
-    `store` starts with "X" (unscaled, in any exact dtype) and "codes" (class numbers, all 0 where there are no
-    classes). It may have "targets" (of a regression), "weights", "row_ids" (each row's number in the input), "ids"
-    (the user's own), and for folds either "groups" (equal for rows that stay together) or "periods" (the fold that
-    tests each row, counting back in time).
+    `arrays` holds the rows under the names of the properties below, with one entry for each row.
     """
 
     index: int
-    store: MutableMapping[str, Any]
+    arrays: Mapping[str, Any]
     scaling: Scaling | None = None
+    cache: MutableMapping[str, Any] = field(default_factory=dict)  # its users must be able to rebuild all of it
+
+    @property
+    def X(self) -> Matrix:
+        """Unscaled, in any exact dtype. A model is fitted on `features`."""
+        return self.arrays["X"]
 
     @property
     def codes(self) -> Array:
-        return np.asarray(self.store["codes"])
+        """Class numbers, all 0 where there are no classes."""
+        return np.asarray(self.arrays["codes"])
+
+    @property
+    def row_ids(self) -> Array:
+        """Each row's number in the input."""
+        return np.asarray(self.arrays["row_ids"])
+
+    @property
+    def weights(self) -> Array | None:
+        return self.arrays.get("weights")
+
+    @property
+    def targets(self) -> Array | None:
+        """Of a regression."""
+        return self.arrays.get("targets")
+
+    @property
+    def ids(self) -> Any | None:
+        """A table of the user's own id columns."""
+        return self.arrays.get("ids")
+
+    @property
+    def groups(self) -> Array | None:
+        """Equal for rows that stay together in a fold."""
+        return self.arrays.get("groups")
+
+    @property
+    def periods(self) -> Array | None:
+        """The fold that tests each row, counting back in time."""
+        return self.arrays.get("periods")
 
     @property
     def in_memory(self) -> bool:
-        return isinstance(self.store, dict)
+        return isinstance(self.cache, dict)
 
     @property
     def width(self) -> int:
-        return int(self.store["X"].shape[1])
+        return int(self.X.shape[1])
 
     def __len__(self) -> int:
         return len(self.codes)
 
     def features(self, positions: Array | slice | None = None) -> Matrix:
-        X = self.store["X"]
+        X = self.X
         if positions is not None and not _all_in_order(positions, X.shape[0]):
             X = X[positions]
         if self.scaling is None or is_sparse(X):
@@ -57,20 +90,20 @@ class Partition:
         """`build()`, kept for as long as the token stays the same. On disk, nothing is kept."""
         if not self.in_memory:
             return build()
-        if name not in self.store or self.store[name][0] != token:
-            self.store[name] = (token, build())
-        value: Value = self.store[name][1]
+        if name not in self.cache or self.cache[name][0] != token:
+            self.cache[name] = (token, build())
+        value: Value = self.cache[name][1]
         return value
 
     def folds(self, seed: int) -> Array:
         """Each row's fold. Rows are dealt class by class, in an order that their values alone decide."""
-        if f"folds{seed}" not in self.store:
+        if f"folds{seed}" not in self.cache:
             X = self.features()
             projection = X @ np.random.default_rng(seed).normal(size=X.shape[1])
             folds = np.empty(len(self), np.int8)
             folds[np.lexsort((projection, self.codes))] = (np.arange(len(self)) + self.index) % FOLDS
-            self.store[f"folds{seed}"] = folds
-        return np.asarray(self.store[f"folds{seed}"])
+            self.cache[f"folds{seed}"] = folds
+        return np.asarray(self.cache[f"folds{seed}"])
 
 
 @dataclass(frozen=True)
@@ -83,10 +116,11 @@ class Weighting:
     grouped: bool = False  # the rows of a group share a fold
 
     def of(self, partition: Partition) -> Array:
-        weights = self.classes[partition.codes] * partition.store.get("weights", 1.0)
+        own = partition.weights
+        weights = self.classes[partition.codes] * (1.0 if own is None else own)
         if self.held_out is not None:
             folds = self._folds(partition)
-            later = folds < self.held_out if "periods" in partition.store else False
+            later = folds < self.held_out if partition.periods is not None else False
             weights[(folds == self.held_out) | later] = 0
         return np.asarray(weights)
 
@@ -95,9 +129,11 @@ class Weighting:
         return np.asarray(self._folds(partition) == self.held_out)
 
     def _folds(self, partition: Partition) -> Array:
-        if "periods" in partition.store:
-            return np.asarray(partition.store["periods"])
-        return partition.store["groups"] % FOLDS if self.grouped else partition.folds(self.seed)
+        if partition.periods is not None:
+            return partition.periods
+        if self.grouped and partition.groups is not None:
+            return partition.groups % FOLDS
+        return partition.folds(self.seed)
 
     def class_totals(self, partition: Partition) -> Array:
         return np.bincount(partition.codes, self.of(partition), len(self.classes))

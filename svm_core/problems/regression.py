@@ -22,7 +22,8 @@ class Regression(Problem):
 
     def terms(self, partition: Partition) -> Terms:
         positions, weights = self.members(partition)
-        linear = np.add.outer(partition.store["targets"][positions], [-self.epsilon, self.epsilon]).ravel()
+        assert partition.targets is not None
+        linear = np.add.outer(partition.targets[positions], [-self.epsilon, self.epsilon]).ravel()
         return Terms(positions.repeat(2), np.tile(np.array([0, 1], np.int8), len(positions)), linear, weights.repeat(2))
 
     def place(self, offsets: Array) -> Placement:

@@ -61,8 +61,8 @@ class Scan:
             self.active.gradient[at] -= gram.product(index, np.arange(len(columns.weights)), columns.weights.copy())
 
     def save(self) -> None:
-        self.partition.store[f"layer{len(self.layers)}"] = self.active
-        self.partition.store["scan"] = Stamp(self.plan.token, self.version, self.layers)
+        self.partition.cache[f"layer{len(self.layers)}"] = self.active
+        self.partition.cache["scan"] = Stamp(self.plan.token, self.version, self.layers)
 
     def report(self, quota: int) -> Report:
         active, extremes = self.active, self.active.extremes()
@@ -101,10 +101,10 @@ def rebuild(partition: Partition, plan: Plan, version: int, quota: int, columns:
 
 
 def open_scan(partition: Partition, plan: Plan, version: int) -> Scan | None:
-    stamp = partition.store.get("scan")
+    stamp = partition.cache.get("scan")
     if stamp is None or (stamp.token, stamp.version) != (plan.token, version):
         return None
-    return Scan(partition, plan, version, stamp.layers, partition.store[f"layer{len(stamp.layers)}"])
+    return Scan(partition, plan, version, stamp.layers, partition.cache[f"layer{len(stamp.layers)}"])
 
 
 def step(
@@ -113,7 +113,7 @@ def step(
     """Take the scan from the version before to this one, or return None if it is not there."""
     if (scan := open_scan(partition, plan, version - 1)) is None:
         return None
-    del partition.store["scan"]  # an interrupted action must not pass for a whole one
+    del partition.cache["scan"]  # an interrupted action must not pass for a whole one
     scan.version = version
     action(scan, *arguments)
     scan.save()
@@ -136,7 +136,7 @@ def widen(scan: Scan, layer: int, net_change: Columns) -> None:
     if len(scan.layers) == 1 or scan.layers[-1] != layer:  # rebuilt since, so it never had that layer
         return
     inner, scan.layers = scan.active, scan.layers[:-1]
-    scan.active = scan.partition.store[f"layer{len(scan.layers)}"]
+    scan.active = scan.partition.cache[f"layer{len(scan.layers)}"]
     at = np.searchsorted(scan.active.keys, inner.keys)
     scan.active.put(at, inner)
     scan.subtract(net_change, np.delete(np.arange(len(scan.active)), at))

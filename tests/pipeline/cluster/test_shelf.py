@@ -28,8 +28,8 @@ def sum_of_rows(partition, *_):
 
 def visits(partition):
     """How often this copy of the partition was visited. One that is built again starts from nothing."""
-    partition.store["visits"] = partition.store.get("visits", 0) + 1
-    return partition.store["visits"]
+    partition.cache["visits"] = partition.cache.get("visits", 0) + 1
+    return partition.cache["visits"]
 
 
 @contextmanager

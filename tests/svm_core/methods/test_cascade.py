@@ -14,17 +14,17 @@ from svm_core.monitor import Monitor
 from svm_core.partitions.interface import InMemory
 from svm_core.partitions.partition import Weighting
 from svm_core.partitions.stores import DiskStore
-from svm_core.problems.classification import Classification
+from svm_core.problems.classification import CClassification
 from svm_core.problems.nu_regression import NuRegression
 from svm_core.problems.one_class import OneClass
-from svm_core.problems.regression import Regression
+from svm_core.problems.regression import EpsilonRegression
 from svm_core.solver.descent import Descent
 from svm_core.stored.kernel import Kernel
 from svm_core.svm import SvmSettings
 from svm_core.training import train
 from tests.samples import curved, noisy
 
-RBF = SvmSettings(Kernel("rbf", 0.3), Classification(C=2.0), max_rows=256)
+RBF = SvmSettings(Kernel("rbf", 0.3), CClassification(C=2.0), max_rows=256)
 
 
 class Recorder(Monitor):
@@ -41,6 +41,13 @@ class Recorder(Monitor):
 
     def saved(self, name):
         return self.before.get(name)
+
+
+def move_to_disk(partitions, folder):
+    for partition in partitions.partitions:
+        arrays = DiskStore(str(folder))
+        arrays.update(partition.arrays)
+        partition.arrays, partition.cache = arrays, DiskStore(str(folder))
 
 
 def fit(X, y, settings=RBF, monitor=None, partitions=None):
@@ -64,15 +71,14 @@ def test_rounds_set_rows_aside_only_with_shrinking(shrinking):
     assert (min(event.values.get("active_rows", 3000) for event in recorder.events) < 3000) == shrinking
 
 
-@pytest.mark.parametrize("problem", [Regression(epsilon=0.1), NuRegression(nu=0.5), OneClass(nu=0.3)])
+@pytest.mark.parametrize("problem", [EpsilonRegression(epsilon=0.1), NuRegression(nu=0.5), OneClass(nu=0.3)])
 def test_the_other_formulations_resume_and_spill(problem, tmp_path):
     (X, y), settings = curved(1500), replace(RBF, problem=problem)
 
     def solve(monitor, on_disk=False):
         partitions = InMemory.of(X, np.zeros(1500, int), None, 2, 300, y)
-        for partition in partitions.partitions if on_disk else ():
-            arrays, partition.store = partition.store, DiskStore(str(tmp_path))
-            partition.store.update(arrays)
+        if on_disk:
+            move_to_disk(partitions, tmp_path)
         return training.fit(partitions, settings, Weighting(np.ones(1)), monitor).machine.decide(X)
 
     whole = solve(Monitor())
@@ -131,14 +137,12 @@ def test_lost_gradients_are_rebuilt_at_any_step(monkeypatch):
 def test_partitions_on_disk_give_the_same_model(settings, tmp_path):
     X, y = noisy(1500)
     spilled = InMemory.of(X, y, None, 2, 150)
-    for partition in spilled.partitions:
-        arrays, partition.store = partition.store, DiskStore(str(tmp_path))
-        partition.store.update(arrays)
+    move_to_disk(spilled, tmp_path)
     np.testing.assert_array_equal(
         fit(X, y, settings, partitions=spilled).classifier.decide(X), fit(X, y, settings).classifier.decide(X)
     )
     assert list(tmp_path.glob("*/*/X"))
-    del spilled, partition
+    del spilled
     assert not list(tmp_path.glob("*/*/X"))
 
 
