@@ -63,7 +63,7 @@ class _OnDask(Estimator):
             seed = 0 if getattr(self, "random_state", None) is None else self._seed()
             limits = (self.partitions, getattr(self, "max_rows", None))
             layout = plan_layout(read, sources, rows, row_bytes, engine.memory, None, seed, *limits)
-            layout = replace(layout, recipe=replace(layout.recipe, in_driver=in_driver))
+            layout = replace(layout, dealing=replace(layout.dealing, in_driver=in_driver))
             self._max_rows = layout.max_rows
             with engine.partitions(layout) as partitions:
                 yield partitions

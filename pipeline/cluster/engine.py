@@ -86,7 +86,7 @@ class Threads(Engine):
         def build(group: Any) -> list[Partition]:
             sources = dask.compute(*group.sources, scheduler="sync", traverse=False)
             wanted, threads = list(group.partitions), self.threads_for(len(layout.groups))
-            return build_partitions(layout.recipe, group.partitions, wanted, spill_folder(), threads, *sources)
+            return build_partitions(layout.dealing, group.partitions, wanted, spill_folder(), threads, *sources)
 
         built = [partition for group in self.run(build, layout.groups) for partition in group]
         try:

@@ -29,7 +29,9 @@ Block = dict[str, Any]  # a partition's `arrays`, or a part of them: one entry f
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Dealing:
+    """How rows are read, dealt into partitions and kept."""
+
     read: Callable[[Any], Iterable[Block]]  # from one source
     scaling: Scaling | None
     seed: int
@@ -44,7 +46,7 @@ class Group(NamedTuple):
 
 @dataclass(frozen=True)
 class Layout:
-    recipe: Recipe
+    dealing: Dealing
     groups: list[Group]
     max_rows: int
 
@@ -76,7 +78,7 @@ def plan_layout(
     edges = np.arange(count + 1) + np.round(shares * (partitions - count)).astype(int)
     groups = [Group(list(sources[at::count]), range(edges[at], edges[at + 1])) for at in range(count)]
     on_disk = total * (2 * row_bytes + 64) > IN_MEMORY_SHARE * memory  # the rows, their prepared copy, the solver
-    return Layout(Recipe(read, scaling, seed, on_disk), groups, max_rows)
+    return Layout(Dealing(read, scaling, seed, on_disk), groups, max_rows)
 
 
 def mix(values: Array, seed: int = 0) -> Array:
@@ -91,15 +93,17 @@ def mix(values: Array, seed: int = 0) -> Array:
 
 
 def build_partitions(
-    recipe: Recipe, group: range, wanted: list[int], folder: str, threads: int, *sources: Any
+    dealing: Dealing, group: range, wanted: list[int], folder: str, threads: int, *sources: Any
 ) -> list[Partition]:
     def new_store() -> MutableMapping[str, Any]:
-        return DiskStore(folder) if recipe.on_disk else {}
+        return DiskStore(folder) if dealing.on_disk else {}
 
     def deal(source: Any) -> tuple[MutableMapping[str, Any], int]:
         pieces, runs = new_store(), 0
-        for runs, block in enumerate(_buffered(recipe.read(source)), 1):
-            places = (mix(block["row_ids"], recipe.seed) % np.uint64(len(group))).astype(np.min_scalar_type(len(group)))
+        for runs, block in enumerate(_buffered(dealing.read(source)), 1):
+            places = (mix(block["row_ids"], dealing.seed) % np.uint64(len(group))).astype(
+                np.min_scalar_type(len(group))
+            )
             order, edges = np.argsort(places, kind="stable"), np.cumsum([0, *np.bincount(places, minlength=len(group))])
             for index in wanted:
                 pieces[f"{index}.{runs}"] = take(
@@ -110,7 +114,7 @@ def build_partitions(
     def assemble(index: int) -> Partition:
         store = new_store()
         store.update(join([pieces.pop(f"{index}.{run + 1}") for pieces, runs in dealt for run in range(runs)]))
-        return Partition(index, store, recipe.scaling, cache=new_store())
+        return Partition(index, store, dealing.scaling, cache=new_store())
 
     dealt = run_each(deal, sources, threads)
     return run_each(assemble, wanted, threads)

@@ -201,10 +201,10 @@ class WorkerPartitions(Partitions):
                 self._tickets |= dict.fromkeys(wanted, self._load(group.sources, group.partitions, list(wanted)))
 
     def _load(self, sources: list[Any], group: range, wanted: list[int]) -> Any:
-        order, home = Parcel((self.layout.recipe, group, wanted)), self._homes[wanted[0]]
+        order, home = Parcel((self.layout.dealing, group, wanted)), self._homes[wanted[0]]
         if not isinstance(sources[0], Delayed):
             return self.engine.submit(_build, order, *map(Parcel, sources), worker=home)
-        if self.layout.recipe.in_driver:
+        if self.layout.dealing.in_driver:
             values = dask.compute(*sources, scheduler="sync", traverse=False)
             inputs = self.engine.send(list(map(Parcel, values)), home)
         else:
@@ -215,8 +215,8 @@ class WorkerPartitions(Partitions):
 def _build(order: Parcel, *sources: Any) -> str:
     folder = dask.config.get("temporary-directory", None) or get_worker().local_directory
     values = (source.value if isinstance(source, Parcel) else source for source in sources)
-    recipe, group, wanted = order.value
-    return shelve(build_partitions(recipe, group, wanted, str(folder), 1, *values))
+    dealing, group, wanted = order.value
+    return shelve(build_partitions(dealing, group, wanted, str(folder), 1, *values))
 
 
 def _run_batch(common: Parcel, arguments: Parcel, summed: bool, *tickets: str) -> Parcel:

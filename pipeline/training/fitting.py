@@ -137,7 +137,7 @@ def _log_resolved(run: Run, config: Config, layout: Layout, settings: Settings) 
     if isinstance(settings, SvmSettings) and "gamma" in config.model.used_keys:
         resolved["resolved.gamma"] = settings.kernel.gamma
     run.log_params(resolved)
-    log.info("fitting on %d partition(s), kept %s", layout.count, "on disk" if layout.recipe.on_disk else "in memory")
+    log.info("fitting on %d partition(s), kept %s", layout.count, "on disk" if layout.dealing.on_disk else "in memory")
 
 
 def _require_converged(run: Run, trained: Fit, tol: float, metrics: dict[str, float], folder: Path) -> None:
