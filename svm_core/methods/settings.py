@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from svm_core.problems.classification import Classification
+from svm_core.problems.classification import CClassification
 from svm_core.problems.problem import Problem
 from svm_core.stored.kernel import Kernel
 
@@ -15,7 +15,7 @@ SLICE_SECONDS = 40.0
 @dataclass(frozen=True)
 class SolverSettings:
     kernel: Kernel
-    problem: Problem = field(default_factory=Classification)
+    problem: Problem = field(default_factory=CClassification)
     tol: float = 1e-3
     max_rows: int | None = None  # in one node of the cascade; None solves a single partition as it is
     max_steps: int | None = None

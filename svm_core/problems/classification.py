@@ -16,7 +16,7 @@ from svm_core.stored.matrices import Array
 
 
 @dataclass(frozen=True, kw_only=True)
-class Classification(Problem):
+class CClassification(Problem):
     in_batches: ClassVar[bool] = True
 
     def terms(self, partition: Partition) -> Terms:

@@ -13,7 +13,7 @@ import numpy as np
 
 from svm_core.errors import NotSeparableError
 from svm_core.problems.certificate import Sums
-from svm_core.problems.classification import Classification
+from svm_core.problems.classification import CClassification
 from svm_core.solver.variables import Variables
 
 # Alpha grows as 1 / margin^2. Below this share of the data's radius, float64 cannot resolve the gradient.
@@ -22,7 +22,7 @@ SEPARATED_GAP = 2.0  # under this KKT gap, every row is on its own side
 
 
 @dataclass(frozen=True, kw_only=True)
-class HardMargin(Classification):
+class HardMargin(CClassification):
     in_batches: ClassVar[bool] = False
     C: float = np.inf
 

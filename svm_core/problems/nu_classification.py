@@ -14,7 +14,7 @@ import numpy as np
 from svm_core.errors import InfeasibleNuError
 from svm_core.partitions.partition import Partition, Weighting
 from svm_core.problems.certificate import Certificate, Placement
-from svm_core.problems.classification import Classification
+from svm_core.problems.classification import CClassification
 from svm_core.problems.problem import Problem, Terms
 from svm_core.stored.matrices import Array
 
@@ -22,7 +22,7 @@ LEAST_RHO = 1e-9  # w is zero where nu is too small for the overlap of the class
 
 
 @dataclass(frozen=True, kw_only=True)
-class NuClassification(Classification):
+class NuClassification(CClassification):
     in_batches: ClassVar[bool] = False
     nu: float
     totals: tuple[float, float] = (1.0, 1.0)  # the weight of the second class, then of the first
@@ -35,7 +35,7 @@ class NuClassification(Classification):
     def posed(self, weighting: Weighting, totals: Array, classes: tuple[int, ...], output: int) -> Problem:
         first, second = totals[list(classes)].tolist()
         if not (first and second):  # the class that is there wins
-            return Classification().posed(weighting, totals, classes, output)
+            return CClassification().posed(weighting, totals, classes, output)
         posed = replace(self, nu=min(self.nu, 2 * min(first, second) / (first + second)), totals=(second, first))
         return Problem.posed(posed, weighting, totals, classes, output)
 

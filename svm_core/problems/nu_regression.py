@@ -7,12 +7,12 @@ dual:    two variables a row, in [0, C] and [-C, 0], with p = y;  each side sums
 from dataclasses import dataclass
 
 from svm_core.problems.certificate import Certificate, Placement
-from svm_core.problems.regression import Regression
+from svm_core.problems.regression import EpsilonRegression
 from svm_core.stored.matrices import Array
 
 
 @dataclass(frozen=True, kw_only=True)
-class NuRegression(Regression):
+class NuRegression(EpsilonRegression):
     nu: float
     epsilon: float = 0.0
 

@@ -16,7 +16,7 @@ from svm_core.stored.matrices import Array
 
 
 @dataclass(frozen=True, kw_only=True)
-class Regression(Problem):
+class EpsilonRegression(Problem):
     per_row: ClassVar[int] = 2
     epsilon: float
 
