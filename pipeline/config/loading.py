@@ -4,7 +4,6 @@ YAML's guesses at types are off: every value is text until the schema says what 
 or `01` stays itself, and `1e-3` is a number.
 """
 
-import codecs
 import difflib
 import logging
 import re
@@ -140,14 +139,9 @@ def _read_file(path: Path) -> dict[str, Any]:
         raise ConfigError(f"{path} is data, not a config: pass it as data.train={path}")
     if len(raw) > MOST_BYTES:
         raise ConfigError(f"the config file {path} is over the limit of {MOST_BYTES >> 20} MiB")
-    try:
-        text = raw.decode("utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = raw[: error.start].count(b"\n") + 1
-        raise ConfigError(f"{path}, line {line}: not UTF-8 text; save the file as UTF-8") from None
-    document = _parse(
-        re.sub(r"(?m)(?<=:)\xa0|^[ \xa0]+", lambda spaces: " " * len(spaces[0]), text), str(path)
-    )  # pasted from a web page
+    # YAML does not indent with the no-break spaces that a web page leaves in pasted text.
+    spaced = re.sub(rb"(?m)(?<=:)\xc2\xa0|^( |\xc2\xa0)+", lambda found: found[0].replace(b"\xc2\xa0", b" "), raw)
+    document = _parse(spaced, str(path))
     if not isinstance(document, dict | None):
         raise ConfigError(f"{path} must hold a mapping of config keys")
     values: dict[str, Any] = {}
@@ -158,7 +152,8 @@ def _read_file(path: Path) -> dict[str, Any]:
     return values
 
 
-def _parse(text: str, source: str) -> Any:
+def _parse(text: str | bytes, source: str) -> Any:
+    """Lists, mappings and text. `yaml.load` would take a repeated key in silence, and aliases without a bound."""
     remaining = iter(range(MOST_VALUES))
 
     def build(node: yaml.Node) -> Any:
@@ -191,7 +186,7 @@ def _parse(text: str, source: str) -> Any:
         hint = "; put an operator such as '>=' in quotes" if "'>'" in str(error.problem) else ""
         raise ConfigError(f"{source}, line {line}: not valid YAML: {error.problem}{hint}") from None
     except yaml.YAMLError as error:
-        raise ConfigError(f"{source} is not valid YAML: {brief(error)}") from None
+        raise ConfigError(f"{source} is not YAML text in UTF-8: {brief(error)}") from None
     documents = [document for document in documents if document is not None]
     if len(documents) > 1:
         raise ConfigError(f"{source} holds {len(documents)} YAML documents, and a config is one")
