@@ -18,8 +18,7 @@ from svm_core.stored.columns import ColumnError
 from svm_core.stored.matrices import Array
 
 Result = TypeVar("Result")
-# Chunks and batches are cut at multiples of this many rows of a file. The holdout depends on it: never change it.
-WINDOW = 1024
+WINDOW = 1024  # chunks and batches are cut at multiples of this many rows of a file
 BATCH_BYTES = 16 << 20
 MOST_BATCH_ROWS = 128 * WINDOW
 MOST_FILES = 256
@@ -44,11 +43,6 @@ class Batch:
     def row_ids(self) -> Array:
         """Each row's number in the whole dataset."""
         return self._of_kept([span.file.first_row + np.arange(span.start, span.stop) for span in self.spans])
-
-    @property
-    def windows(self) -> Array:
-        """The row id at which each row's window starts."""
-        return self._of_kept([s.file.first_row + np.arange(s.start, s.stop) // WINDOW * WINDOW for s in self.spans])
 
     @property
     def span_numbers(self) -> Array:
@@ -125,8 +119,8 @@ class Chunk:
             yield Batch(pa.Table.from_batches(pending, schema), tuple(spans))
 
 
-def batch_rows_for(row_bytes: float, budget: int = BATCH_BYTES) -> int:
-    return int(np.clip(budget // max(row_bytes, 1) // WINDOW * WINDOW, WINDOW, MOST_BATCH_ROWS))
+def batch_rows_for(row_bytes: float) -> int:
+    return int(np.clip(BATCH_BYTES // max(row_bytes, 1) // WINDOW * WINDOW, WINDOW, MOST_BATCH_ROWS))
 
 
 def plan_chunks(dataset: Dataset, batch_rows: int, chunk_rows: int, most_cuts: int = 1) -> list[Chunk]:

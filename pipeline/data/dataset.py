@@ -158,8 +158,8 @@ def spelled_as(name: str, known: Collection[str]) -> str:
     return alike[0] if len(alike) == 1 else name
 
 
-def open_dataset(location: str, allow_empty: bool = False) -> Dataset:
-    return dataset_of(location, list_files(location), allow_empty=allow_empty)
+def open_dataset(location: str) -> Dataset:
+    return dataset_of(location, list_files(location))
 
 
 def dataset_of(

@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline.data.chunks import WINDOW, plan_chunks
-from pipeline.data.dataset import open_dataset
+from pipeline.data.dataset import dataset_of, open_dataset
+from pipeline.data.listing import list_files
 from tests.pipeline.data.tables import whole
 from tests.samples import write
 
@@ -20,7 +21,7 @@ def test_chunks_give_every_row_once_in_order_and_in_whole_windows(tmp_path_facto
     folder, edges = tmp_path_factory.mktemp("rows"), np.cumsum([0, *(rows for rows, _ in files)])
     for number, (_, group) in enumerate(files):
         write({"row": np.arange(edges[number], edges[number + 1])}, folder / f"{number}.parquet", row_group_size=group)
-    dataset, seen = open_dataset(str(folder), allow_empty=True), []
+    dataset, seen = dataset_of(str(folder), list_files(str(folder)), allow_empty=True), []
     for each in plan_chunks(dataset, batch * WINDOW, chunk * WINDOW, cuts):
         for found in each.batches(dataset.schema(["row"])):
             assert len(found) <= 2 * batch * WINDOW
