@@ -9,7 +9,6 @@ from typing import Any
 import dask.array as da
 import numpy as np
 from dask.base import tokenize
-from dask.highlevelgraph import HighLevelGraph
 
 from pipeline.config.schema import Data
 from pipeline.data.chunks import WINDOW, Batch, Chunk, batch_rows_for, plan_chunks
@@ -53,21 +52,14 @@ def read_parquet(
     sparse = roles.sparse_input
     steps = Preprocessor(roles.inputs, np.full(width, np.nan), None, sparse)
 
-    token = tokenize(
-        [(str(file.place), file.size, file.modified) for file in dataset.files], roles.schema.names, label, rows
-    )
-    reads: Any = {
-        (f"read-parquet-{token}", at): (partial(_read, chunk, roles, steps),) for at, chunk in enumerate(chunks)
-    }
+    files = [(str(file.place), file.size, file.modified) for file in dataset.files]
+    token = tokenize(files, roles.schema.names, label, rows)
+    reads = {(f"read-parquet-{token}", at): (partial(_read, chunk, roles, steps),) for at, chunk in enumerate(chunks)}
     heights = tuple(chunk.rows for chunk in chunks)
 
     def array(part: int, tail: tuple[int, ...], meta: Any) -> Any:
         name = f"{'Xy'[part]}-{token}"
-        layer: Any = {(name, key[1], *(0,) * len(tail)): (getitem, key, part) for key in reads}
-        graph = HighLevelGraph(
-            {f"read-parquet-{token}": reads, name: layer},
-            {f"read-parquet-{token}": set(), name: {f"read-parquet-{token}"}},
-        )
+        graph: Any = reads | {(name, key[1], *(0 for _ in tail)): (getitem, key, part) for key in reads}
         return da.Array(graph, name, (heights, *((size,) for size in tail)), meta=meta)
 
     X = array(0, (width,), to_sparse(np.zeros((0, 0))) if sparse else np.zeros((0, 0)))
@@ -87,9 +79,8 @@ def _read(chunk: Chunk, roles: Roles, steps: Preprocessor) -> tuple[Any, Array |
         codes, values = distinct(batch.table[roles.label])
         if (codes < 0).any():
             raise ColumnError(roles.label, "has a null label")
-        return X, np.array(
-            [category_name(each) if isinstance(each, bytes) else each for each in values], _dtype(roles)
-        )[codes]
+        labels = [category_name(each) if isinstance(each, bytes) else each for each in values]
+        return X, np.array(labels, _dtype(roles))[codes]
 
     features, labels = zip(*(batch.apply(convert) for batch in chunk.batches(roles.schema)), strict=True)
     return stack(features), None if roles.label is None else np.concatenate(labels)

@@ -160,6 +160,15 @@ class Remote(Engine):
                 each.result()
         return not pending
 
+    def _result(self, fetch: "waiting.Future[Any]") -> Any:
+        """Wait for one fetch, for as long as the cluster has workers."""
+        try:
+            while not self.wait([fetch]):
+                self.workers()
+            return fetch.result()
+        finally:
+            fetch.cancel()
+
     def stream(self, function: Callable[..., Result], items: Sequence[Any], *shared: Any) -> Iterator[Result]:
         common, queue = self.share((function, shared)), iter(items)
         running: deque[waiting.Future[Any]] = deque()
@@ -167,9 +176,7 @@ class Remote(Engine):
             for _ in items:
                 while len(running) < 3 * self.width and (item := next(queue, self)) is not self:
                     running.append(self.fetch(self.submit(_apply, common, Parcel(item))))
-                while not self.wait([running[0]]):
-                    self.workers()
-                yield running.popleft().result()
+                yield self._result(running.popleft())
         finally:
             for each in running:
                 each.cancel()
@@ -191,12 +198,6 @@ class Remote(Engine):
             with explained():
                 futures = self.client.get(graph, keys, sync=False)
             self._computed.update(futures_of(futures))
-            fetch = self.fetch(futures)
-            try:
-                while not self.wait([fetch]):
-                    self.workers()
-                return fetch.result()
-            finally:
-                fetch.cancel()
+            return self._result(self.fetch(futures))
 
         return get

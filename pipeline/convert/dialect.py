@@ -9,8 +9,8 @@ from pipeline.convert.header import FirstRow, judge
 from pipeline.convert.records import Record, filled_records
 from pipeline.convert.separator import find_separator, refuse_other_separator
 from pipeline.convert.title import judge_title, title_rows
-from pipeline.data.dataset import plain_name
 from pipeline.errors import ConfigError, DataError
+from svm_core.stored.columns import plain_name
 
 log = logging.getLogger(__name__)
 

@@ -63,10 +63,7 @@ def records(lines: Iterable[str], separator: str, start: int = 1) -> Iterator[Re
 
 def filled_records(lines: list[str], separator: str, start: int = 1) -> list[Record]:
     """The records that are not blank, with their cells trimmed."""
-    trimmed = [
-        Record(record.start, record.lines, [cell.strip() for cell in record.cells], record.stray)
-        for record in records(lines, separator, start)
-    ]
+    trimmed = [each._replace(cells=[cell.strip() for cell in each.cells]) for each in records(lines, separator, start)]
     return [record for record in trimmed if any(record.cells)]
 
 

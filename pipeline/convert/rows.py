@@ -8,8 +8,8 @@ from pipeline.convert.header import NUMBER
 from pipeline.convert.records import Record, cells_of_line, records
 from pipeline.convert.source import Source
 from pipeline.convert.values import MISSING
-from pipeline.data.dataset import plain_name
 from pipeline.errors import DataError
+from svm_core.stored.columns import plain_name
 
 
 def read_rows(source: Source, dialect: Dialect, as_text: Collection[str]) -> Iterator[list[str]]:

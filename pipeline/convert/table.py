@@ -15,8 +15,9 @@ from pipeline.convert.dialect import Dialect
 from pipeline.convert.rows import read_rows
 from pipeline.convert.source import Source
 from pipeline.convert.values import Profile, decimal_marks
-from pipeline.data.dataset import HEADER, plain_name
+from pipeline.data.dataset import HEADER
 from pipeline.errors import DataError
+from svm_core.stored.columns import plain_name
 
 BATCH_CELLS = 400_000
 _TOTAL = r"(?i)^(grand |sub)?(totals?|sum|summe|gesamt)\s*:?$"

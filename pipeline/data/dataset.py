@@ -3,7 +3,7 @@
 import difflib
 import re
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain
@@ -50,21 +50,21 @@ class File:
             raise DataError(f"{self.place} {fate}")
 
     def largest_index(self, name: str) -> int:
-        with self.place.explained("read"), self.place.filesystem.open_input_file(self.place.path) as source:
-            batches = open_parquet(source, buffer_size=1 << 18, pre_buffer=False).iter_batches(8192, columns=[name])
-            return max(
-                (pc.max(pc.struct_field(each[name], "indices").flatten()).as_py() or 0 for each in batches), default=0
-            )
+        indices = (pc.struct_field(piece, "indices").flatten() for piece in self._pieces_of(name))
+        return max((pc.max(each).as_py() or 0 for each in indices), default=0)
 
     def is_blank(self, name: str) -> bool:
         """Whether the column is null in every row. One that cannot be read is reported only if it is needed."""
         if name in self.hive:
             return not self.hive[name].is_valid
-        place = self.place
-        with suppress(DataError), place.explained("read"), place.filesystem.open_input_file(place.path) as source:
-            parquet = open_parquet(source, buffer_size=1 << 18, pre_buffer=False)
-            return all(each[name].null_count == len(each) for each in parquet.iter_batches(8192, columns=[name]))
+        with suppress(DataError):
+            return all(piece.null_count == len(piece) for piece in self._pieces_of(name))
         return False
+
+    def _pieces_of(self, name: str) -> Iterator[Any]:
+        with self.place.explained("read"), self.place.filesystem.open_input_file(self.place.path) as source:
+            for batch in open_parquet(source, buffer_size=1 << 18, pre_buffer=False).iter_batches(8192, columns=[name]):
+                yield batch[name]
 
 
 @dataclass

@@ -78,7 +78,7 @@ def common_type(kinds: Collection[Any]) -> Any | None:
         if is_sparse_vector(kind) and not is_spark_vector(kind):
             return SPARK_VECTOR
         return {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}.get(kind, kind)
-    if all(map(is_text, kinds)) or all(is_text(kind) or is_bytes(kind) for kind in kinds):
+    if all(is_text(kind) or is_bytes(kind) for kind in kinds):
         return pa.large_string() if all(map(is_text, kinds)) else pa.large_binary()
     if all(map(is_number, kinds)):
         if any(map(types.is_decimal, kinds)):

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from pipeline.export.coefficients import expansion
 from pipeline.export.libsvm.limits import label_of
 from svm_core.stored.class_model import ClassModel, OutlierModel
 from svm_core.stored.classifier import Classifier
@@ -21,8 +20,7 @@ class Layout(NamedTuple):
     coefficients: Array  # (lines, classes - 1)
 
 
-def layout_of(model: Model) -> Layout:
-    _, _, coefficients = expansion(model.machine)
+def layout_of(model: Model, coefficients: Matrix) -> Layout:
     intercepts = model.machine.intercepts
     if isinstance(model, RegressionModel):
         return _single("epsilon_svr", coefficients * model.scale, -(intercepts * model.scale + model.shift))

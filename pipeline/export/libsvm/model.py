@@ -19,8 +19,8 @@ _KERNELS = {  # LIBSVM's name, and the parameters that it reads
 
 
 def model_lines(model: Model) -> Iterator[str]:
-    kernel, vectors, _ = expansion(model.machine)
-    layout = layout_of(model)
+    kernel, vectors, by_output = expansion(model.machine)
+    layout = layout_of(model, by_output)
     name, parameters = _KERNELS[kernel.name]
     header = {"svm_type": layout.svm_type, "kernel_type": name} | {key: getattr(kernel, key) for key in parameters}
     header |= {"nr_class": layout.coefficients.shape[1] + 1, "total_sv": len(layout.vectors)} | layout.header
