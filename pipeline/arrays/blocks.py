@@ -60,11 +60,8 @@ def aligned_sources(X: Any, y: Any, weights: Any) -> tuple[list[Any], list[Any],
     kept = [at for at, rows in enumerate(heights) if rows]
     if not kept:
         raise ValueError("X has no rows")
-    return (
-        [dask.delayed(tuple)(list(parts[at])) for at in kept],
-        [columns[0][at] for at in kept],
-        [heights[at] for at in kept],
-    )
+    sources = [dask.delayed(tuple)(list(parts[at])) for at in kept]
+    return sources, [columns[0][at] for at in kept], [heights[at] for at in kept]
 
 
 def distinct_labels(y: Array) -> Array:

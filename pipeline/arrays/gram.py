@@ -32,10 +32,10 @@ def gram(
     ``gamma`` defaults to 1 / features; ``sigma`` sets it to 1 / sigma**2.
     """
     whole = int(degree) if isinstance(degree, float) and degree % 1 == 0 else degree
-    shape = {"kernel": kernel, "sigma": sigma, "degree": whole, "coef0": coef0} | (
-        {} if gamma is None else {"gamma": gamma}
-    )
-    rules.check(shape, "gram", rules.RULES | {"gamma": rules.POSITIVE})
+    given = {"kernel": kernel, "sigma": sigma, "degree": whole, "coef0": coef0}
+    if gamma is not None:
+        given["gamma"] = gamma
+    rules.check(given, "gram", rules.RULES | {"gamma": rules.POSITIVE})
     if column_names(X) and column_names(Y) and column_names(X) != column_names(Y):
         raise ValueError("X and Y must have the same columns, in the same order")
     side = max(1, math.isqrt(parse_bytes(chunk_bytes) // 8))

@@ -54,9 +54,8 @@ def open_engine(cluster: Cluster, client: Any = None) -> Iterator[Engine]:
             stack.callback(_close, local)
             client = Client(local, set_as_default=False, direct_to_workers=True)
             stack.callback(_close, client)
-            _hurry(
-                [client.scheduler_comm, *local.scheduler.client_comms.values(), *local.scheduler.stream_comms.values()]
-            )
+            scheduler = local.scheduler
+            _hurry([client.scheduler_comm, *scheduler.client_comms.values(), *scheduler.stream_comms.values()])
             # The root's solve runs here while the workers wait, so it may have as many cores as they do.
             yield DaskWorkers(client, max(cluster.timeout, 60), min(cluster.workers, usable_cores()), foreign=False)
         else:

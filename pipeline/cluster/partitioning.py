@@ -106,9 +106,8 @@ def build_partitions(
             )
             order, edges = np.argsort(places, kind="stable"), np.cumsum([0, *np.bincount(places, minlength=len(group))])
             for index in wanted:
-                pieces[f"{index}.{runs}"] = take(
-                    block, order[edges[index - group.start] : edges[index - group.start + 1]]
-                )
+                place = index - group.start
+                pieces[f"{index}.{runs}"] = take(block, order[edges[place] : edges[place + 1]])
         return pieces, runs
 
     def assemble(index: int) -> Partition:
@@ -121,14 +120,12 @@ def build_partitions(
 
 
 def take(block: Block, rows: Array) -> Block:
-    return {
-        name: part.take(rows, axis=0)
-        if isinstance(part, np.ndarray)
-        else part.take(rows)
-        if isinstance(part, pa.Table)
-        else part[rows]
-        for name, part in block.items()
-    }
+    def rows_of(part: Any) -> Any:
+        if isinstance(part, np.ndarray):
+            return part.take(rows, axis=0)
+        return part.take(rows) if isinstance(part, pa.Table) else part[rows]
+
+    return {name: rows_of(part) for name, part in block.items()}
 
 
 def join(blocks: list[Block]) -> Block:

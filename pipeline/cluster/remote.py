@@ -37,7 +37,8 @@ class Parcel:
     def value(self) -> Any:
         value, packed = self._held
         if packed is not None:
-            self._held = (value := pickle.loads(packed), None)
+            value = pickle.loads(packed)
+            self._held = (value, None)
         return value
 
     def __reduce__(self) -> tuple[Any, ...]:

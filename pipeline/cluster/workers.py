@@ -93,16 +93,12 @@ class WorkerPartitions(Partitions):
         def launch(done: Mapping[Any, Any]) -> Launched:
             finished = {index for indices in done for index in indices}
             batches = self._batches([index for index in arguments if index not in finished], split=True)
-            common = (
-                Parcel((function, shared)) if len(batches) <= INLINE_WORKERS else self.engine.share((function, shared))
-            )
-            return {
-                batch: (
-                    self._task(common, {index: arguments[index] for index in batch}, summed),
-                    {self._homes[batch[0]]},
-                )
-                for batch in batches
-            }
+            send = Parcel if len(batches) <= INLINE_WORKERS else self.engine.share
+            common, launched = send((function, shared)), {}
+            for batch in batches:
+                task = self._task(common, {index: arguments[index] for index in batch}, summed)
+                launched[batch] = (task, {self._homes[batch[0]]})
+            return launched
 
         done = self._complete(launch)
         self._task_seconds += sum(seconds for _, seconds in done.values())
@@ -229,10 +225,8 @@ def _run_batch(common: Parcel, arguments: Parcel, summed: bool, *tickets: str) -
 
 def _finish(order: Parcel, *parts: Parcel) -> Parcel:
     finish, batches, indices = order.value
-    pieces = {
-        index: piece
-        for batch, part in zip(batches, parts, strict=True)
-        for index, piece in zip(batch, part.value[0], strict=True)
-    }
+    pieces: dict[int, Any] = {}
+    for batch, part in zip(batches, parts, strict=True):
+        pieces.update(zip(batch, part.value[0], strict=True))
     with single_threaded_blas():
         return Parcel(finish([pieces[index] for index in indices], 1))

@@ -67,7 +67,9 @@ def _as_text(value: Any) -> Any:
         return {str(key): _as_text(each) for key, each in value.items()}
     if isinstance(value, Iterable) and not isinstance(value, str):
         return list(map(_as_text, value))
-    return None if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+    if isinstance(value, bool):
+        return str(value).lower()
+    return None if value is None else str(value)
 
 
 def validate(values: Mapping[str, Any]) -> Config:

@@ -40,21 +40,15 @@ def read_libsvm(source: Source, zero_based: bool) -> tuple[Any, Iterator[Any]]:
         )
     first = 0 if zero_based else 1
     size = max(most + 1 - first, 1)
-    schema = pa.schema(
-        [
-            pa.field("features", SPARK_VECTOR, metadata={GROWABLE_SIZE: str(size)}),
-            ("label", pa.int64() if whole else pa.float64()),
-        ]
-    )
+    features = pa.field("features", SPARK_VECTOR, metadata={GROWABLE_SIZE: str(size)})
+    schema = pa.schema([features, ("label", pa.int64() if whole else pa.float64())])
 
     def batch(X: Matrix, y: Array) -> Any:
         starts = pa.array(X.indptr, pa.int32())
         lists = [pa.ListArray.from_arrays(starts, values) for values in ((X.indices - first).astype(np.int32), X.data)]
         parts = [np.zeros(len(y), np.int8), np.full(len(y), size, np.int32), *lists]
-        return pa.record_batch(
-            [pa.StructArray.from_arrays(parts, fields=list(SPARK_VECTOR)), pa.array(y).cast(schema[1].type)],
-            schema=schema,
-        )
+        vectors = pa.StructArray.from_arrays(parts, fields=list(SPARK_VECTOR))
+        return pa.record_batch([vectors, pa.array(y).cast(schema[1].type)], schema=schema)
 
     return schema, (batch(X, y) for X, y in _blocks(source))
 

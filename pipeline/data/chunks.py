@@ -57,9 +57,8 @@ class Batch:
     def where(self, mask: Array) -> "Batch":
         if mask.all():
             return self
-        return Batch(
-            self.table.filter(mask), self.spans, np.flatnonzero(mask) if self.kept is None else self.kept[mask]
-        )
+        kept = np.flatnonzero(mask) if self.kept is None else self.kept[mask]
+        return Batch(self.table.filter(mask), self.spans, kept)
 
     def _of_kept(self, values: list[Array]) -> Array:
         return np.concatenate(values) if self.kept is None else np.concatenate(values)[self.kept]
@@ -148,10 +147,8 @@ def _read(span: Span, schema: Any, batch_rows: int) -> Iterator[tuple[Any, Span]
     file, place = span.file, span.file.place
     ends = np.cumsum(file.row_groups)
     groups = range(np.searchsorted(ends, span.start, "right"), np.searchsorted(ends, span.stop) + 1)
-    position, names = (
-        int(ends[groups[0]]) - file.row_groups[groups[0]],
-        [name for name in schema.names if name not in file.hive],
-    )
+    position = int(ends[groups[0]]) - file.row_groups[groups[0]]
+    names = [name for name in schema.names if name not in file.hive]
     file.require_unchanged()
     try:
         with place.explained("read the Parquet file"):

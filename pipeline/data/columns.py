@@ -14,10 +14,9 @@ from svm_core.stored.matrices import Array, Matrix, stack, to_sparse
 
 def numbers(column: Any) -> Array:
     """Floats, with NaN for null: float32 if the type always fits in it."""
-    kind = column.type
-    if types.is_decimal(kind) or types.is_null(kind):
-        column = cast(_whole(column), kind := pa.float64())
-    target = pa.float32() if kind.bit_width <= 16 or types.is_float32(kind) else pa.float64()
+    if types.is_decimal(column.type) or types.is_null(column.type):
+        column = cast(_whole(column), pa.float64())
+    target = pa.float32() if column.type.bit_width <= 16 or types.is_float32(column.type) else pa.float64()
     return np.asarray(column.cast(target, safe=False).to_numpy(zero_copy_only=False))
 
 
@@ -37,7 +36,8 @@ def vectors(array: Any, name: str, growable: bool = False, usual_size: int = 0) 
 
     A sparse vector without a size has `usual_size`, or if `growable` whatever its indices need.
     """
-    if not is_spark_vector((array := _whole(array)).type):
+    array = _whole(array)
+    if not is_spark_vector(array.type):
         return _dense(array, name)
     kind, size, indices, values = (pc.struct_field(array, field) for field in ("type", "size", "indices", "values"))
     sparse = pc.equal(kind, 0).fill_null(False).to_numpy(zero_copy_only=False)

@@ -188,7 +188,7 @@ def _columns(layouts: list[tuple[Shape, list[File]]]) -> dict[str, Column]:
     columns: dict[str, Column] = {}
     present: list[set[str]] = []
     for shape, files in layouts:
-        present.append(names := set())
+        names: set[str] = set()
         for each in [*shape.schema, *(pa.field(key, value.type) for key, value in files[0].hive.items())]:
             column, note = columns.setdefault(each.name, Column(each.name)), shape.notes.get(each.name)
             column.types.setdefault(each.type, []).append(files)
@@ -199,6 +199,7 @@ def _columns(layouts: list[tuple[Shape, list[File]]]) -> dict[str, Column]:
             column.growable_size = max(column.growable_size, int((each.metadata or {}).get(GROWABLE_SIZE, 0)))
             column.header = column.header or (each.metadata or {}).get(HEADER, b"").decode(errors="replace") or None
             names.add(each.name)
+        present.append(names)
     for column in columns.values():
         lacking = (files[0] for (_, files), names in zip(layouts, present, strict=True) if column.name not in names)
         column.absent = next(lacking, None)

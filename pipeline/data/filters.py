@@ -37,7 +37,9 @@ class Condition:
             problem = f"is {array.type}, and data.filters cannot compare it with {self.value!r:.100}: {error}"
             raise ColumnError(self.column, problem) from None
         matches = np.where(null, None in given, matches)
-        return ~matches if self.operator == "not in" else ~matches & ~null if self.operator == "!=" else matches
+        if self.operator == "!=":
+            return ~matches & ~null
+        return ~matches if self.operator == "not in" else matches
 
     def _matches(self, array: Any, texts: list[str]) -> tuple[Array, Array]:
         """Which rows equal one of the values, or are in the order asked for; and which are null."""

@@ -67,7 +67,8 @@ class Place:
     @contextmanager
     def written_whole(self) -> Iterator[Any]:
         """A stream whose content takes this name, or that of the file it links to, only if the block ends well."""
-        folder, name = posixpath.split(path := self.resolved().path)
+        path = self.resolved().path
+        folder, name = posixpath.split(path)
         partial = posixpath.join(folder, partial_name(name))
         with self.explained("write", ConfigError):
             if not self.scheme:

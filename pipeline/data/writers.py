@@ -62,9 +62,9 @@ def _cells(column: Any) -> Any:
 
 
 def _spelled(value: Any) -> str | None:
-    return (
-        value.decode(errors="backslashreplace") if isinstance(value, bytes) else None if value is None else str(value)
-    )
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    return None if value is None else str(value)
 
 
 def _inert(text: Any) -> Any:

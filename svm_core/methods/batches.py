@@ -43,7 +43,8 @@ def solve_in_batches(
         solve_many(batch.matrix, many, settings.tol, settings.max_steps, threads)
         solutions = _concluded(own, batch, many, settings.tol)
         done = np.maximum(solutions.certificate.kkt_gap, solutions.certificate.noise) <= settings.tol
-        found += [solutions] if done.all() else [solutions.only(done)] if done.any() else []
+        if done.any():
+            found.append(solutions if done.all() else solutions.only(done))
     return found
 
 
@@ -83,9 +84,11 @@ def _most_rows(partition: Partition, settings: SolverSettings, problems: Problem
 
 
 def _blocks(problems: ProblemSet, counts: Array, most_rows: int) -> Iterator[ProblemSet]:
-    small = ((sizes := problems.sizes(counts)) > 0) & (sizes <= most_rows)
+    sizes = problems.sizes(counts)
+    small = (sizes > 0) & (sizes <= most_rows)
     if counts.sum() <= MOST_SHARED_ROWS:
-        yield from [problems] if small.all() else [problems.take(small)] if small.any() else []
+        if small.any():
+            yield problems if small.all() else problems.take(small)
         return
     first, last = (np.cumsum(counts * (counts <= most_rows)) // BLOCK_ROWS)[problems.classes[:, [0, -1]]].T
     blocks = np.where(small, first * len(counts) + last, -1)
