@@ -48,14 +48,14 @@ def header(*names: str) -> None:
     row(*["---"] * len(names))
 
 
-class Job(NamedTuple):
+class MeasuredJob(NamedTuple):
     result: dict[str, Any]
     seconds: float
     driver_mib: int
     worker_mib: int
 
 
-def run_job(home: Path, *arguments: Any, source: Path | None = None) -> Job:
+def run_job(home: Path, *arguments: Any, source: Path | None = None) -> MeasuredJob:
     """The real command, with the peak resident memory of its process and of its largest child.
 
     `source` is a folder with another build of the packages.
@@ -78,7 +78,7 @@ def run_job(home: Path, *arguments: Any, source: Path | None = None) -> Job:
         log.seek(0)
         if code:
             sys.exit(f"{' '.join(command)} ended with {code}:\n{log.read()[-3000:]}")
-        return Job(json.load(output), seconds, driver >> 20, worker >> 20)
+        return MeasuredJob(json.load(output), seconds, driver >> 20, worker >> 20)
 
 
 def peak_bytes(process: Any) -> int:

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 
 from benchmarks import cases
 from benchmarks.kernel import one_pass
-from benchmarks.measuring import Job, header, row, run_job, timed
+from benchmarks.measuring import MeasuredJob, header, row, run_job, timed
 
 
 def poker_command(data: Path, folder: Path, rows: int) -> list[str]:
@@ -90,7 +90,7 @@ def million(options: Namespace) -> None:
         _project(home, job)
 
 
-def _project(home: Path, job: Job) -> None:
+def _project(home: Path, job: MeasuredJob) -> None:
     """Amdahl's law on measured task times. All of the fit that is not a worker's task counts as serial."""
     from pipeline.config.schema import Mlflow
     from pipeline.track.store import Store

@@ -68,7 +68,7 @@ class File:
 
 
 @dataclass
-class Column:
+class ColumnInfo:
     name: str
     types: dict[Any, list[list[File]]] = field(default_factory=dict)  # each type's files, in lists that columns share
     absent: File | None = None  # the first file that lacks the column
@@ -111,7 +111,7 @@ class Column:
 class Dataset:
     location: str
     files: list[File]  # those with rows
-    columns: dict[str, Column]
+    columns: dict[str, ColumnInfo]
     rows: int
 
     def require_unchanged(self) -> None:
@@ -120,7 +120,7 @@ class Dataset:
     def find(self, name: str) -> str:
         return spelled_as(name, self.columns)
 
-    def column(self, name: str, role: str = "") -> Column:
+    def column(self, name: str, role: str = "") -> ColumnInfo:
         if name not in self.columns:
             close = [known for known in self.columns if plain_name(known) == plain_name(name)]
             close = close or difflib.get_close_matches(name, list(self.columns)[:5000], 1)
@@ -184,13 +184,13 @@ def dataset_of(
     return Dataset(location, files, _columns([(shape, alike) for (shape, _), alike in layouts.items()]), rows)
 
 
-def _columns(layouts: list[tuple[Shape, list[File]]]) -> dict[str, Column]:
-    columns: dict[str, Column] = {}
+def _columns(layouts: list[tuple[Shape, list[File]]]) -> dict[str, ColumnInfo]:
+    columns: dict[str, ColumnInfo] = {}
     present: list[set[str]] = []
     for shape, files in layouts:
         names: set[str] = set()
         for each in [*shape.schema, *(pa.field(key, value.type) for key, value in files[0].hive.items())]:
-            column, note = columns.setdefault(each.name, Column(each.name)), shape.notes.get(each.name)
+            column, note = columns.setdefault(each.name, ColumnInfo(each.name)), shape.notes.get(each.name)
             column.types.setdefault(each.type, []).append(files)
             column.repeated = column.repeated or (files[0] if each.name in names else None)
             column.index |= note == "index" or bool(_INDEX.fullmatch(each.name))

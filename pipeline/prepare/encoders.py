@@ -39,7 +39,7 @@ class Encoding(NamedTuple):
 
 class Encoder(ABC):
     @abstractmethod
-    def propose(self, column: dataset.Column) -> Input:
+    def propose(self, column: dataset.ColumnInfo) -> Input:
         """The input as far as the files' footers tell."""
 
     @abstractmethod
@@ -69,7 +69,7 @@ class Encoder(ABC):
 
 
 class NumberEncoder(Encoder):
-    def propose(self, column: dataset.Column) -> Input:
+    def propose(self, column: dataset.ColumnInfo) -> Input:
         return Number(column.name)
 
     def accepts(self, arrow_type: Any) -> bool:
@@ -112,7 +112,7 @@ class NumberEncoder(Encoder):
 
 
 class VectorEncoder(NumberEncoder):
-    def propose(self, column: dataset.Column) -> Input:
+    def propose(self, column: dataset.ColumnInfo) -> Input:
         size = max(column.growable_size, column.least_size())
         return Vector(column.name, size or 1, growable=bool(size))
 
@@ -124,7 +124,7 @@ class VectorEncoder(NumberEncoder):
 
 
 class CalendarEncoder(NumberEncoder):
-    def propose(self, column: dataset.Column) -> Input:
+    def propose(self, column: dataset.ColumnInfo) -> Input:
         return Calendar(column.name, zone_of(common_type(column.types)))
 
     def accepts(self, arrow_type: Any) -> bool:
@@ -141,7 +141,7 @@ class CalendarEncoder(NumberEncoder):
 
 
 class CategoryEncoder(Encoder):
-    def propose(self, column: dataset.Column) -> Input:
+    def propose(self, column: dataset.ColumnInfo) -> Input:
         return Category(column.name)
 
     def accepts(self, arrow_type: Any) -> bool:

@@ -13,14 +13,14 @@ from svm_core.stored.model import Model
 from svm_core.stored.regression_model import RegressionModel
 
 
-class Layout(NamedTuple):
+class LibsvmLayout(NamedTuple):
     svm_type: str
     header: dict[str, Any]  # the lines from `rho` on, each with its numbers
     vectors: Array  # for each line, its row among the machine's vectors
     coefficients: Array  # (lines, classes - 1)
 
 
-def layout_of(model: Model, coefficients: Matrix) -> Layout:
+def layout_of(model: Model, coefficients: Matrix) -> LibsvmLayout:
     intercepts = model.machine.intercepts
     if isinstance(model, RegressionModel):
         return _single("epsilon_svr", coefficients * model.scale, -(intercepts * model.scale + model.shift))
@@ -32,11 +32,11 @@ def layout_of(model: Model, coefficients: Matrix) -> Layout:
     return _pairs(model, coefficients, intercepts)
 
 
-def _single(svm_type: str, coefficients: Matrix, rho: Array) -> Layout:
-    return Layout(svm_type, {"rho": rho}, coefficients.indices, coefficients.data[:, None])
+def _single(svm_type: str, coefficients: Matrix, rho: Array) -> LibsvmLayout:
+    return LibsvmLayout(svm_type, {"rho": rho}, coefficients.indices, coefficients.data[:, None])
 
 
-def _pairs(model: ClassModel, coefficients: Matrix, intercepts: Array) -> Layout:
+def _pairs(model: ClassModel, coefficients: Matrix, intercepts: Array) -> LibsvmLayout:
     """Lays a classifier out as class pairs. The classes keep their order: both programs give a tie to the earliest."""
     rule = model.classifier
     header: dict[str, Any] = {}
@@ -51,7 +51,7 @@ def _pairs(model: ClassModel, coefficients: Matrix, intercepts: Array) -> Layout
         slopes, offsets = (np.ones(len(first)), np.zeros(len(first))) if rule.platt is None else rule.platt.T
         header["probA"], header["probB"] = -slopes, offsets + slopes * cut
     homes, vectors, table = _by_class(csr_array(coefficients), rule)
-    return Layout("c_svc", header | {"nr_sv": np.bincount(homes, minlength=rule.n_classes)}, vectors, table)
+    return LibsvmLayout("c_svc", header | {"nr_sv": np.bincount(homes, minlength=rule.n_classes)}, vectors, table)
 
 
 def _cut(rule: Classifier) -> float:
