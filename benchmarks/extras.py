@@ -51,7 +51,8 @@ def sparse(options: Namespace) -> None:
     held = np.random.default_rng(0).random(len(y)) < 0.2
     header("kernel", "our fit s", "SVC fit s", "ratio", "our accuracy", "its accuracy", "peak MiB")
     with tempfile.TemporaryDirectory() as temporary:
-        run_job(home := Path(temporary), "convert", source, home / "all.parquet")
+        home = Path(temporary)
+        run_job(home, "convert", source, home / "all.parquet")
         for name, rows in (("train", ~held), ("test", held)):
             pq.write_table(pq.read_table(home / "all.parquet").filter(rows), home / f"{name}.parquet")
         for settings in ({"kernel": "linear", "C": 0.1}, {"kernel": "rbf", "C": 10, "gamma": 0.001}):

@@ -36,7 +36,9 @@ def regression_cases(options: Namespace) -> None:
 
 
 def _compare(options: Namespace, names: list[str]) -> None:
-    peers = ["intelex"] * bool(find_spec("sklearnex")) + ["libsvm"] * options.libsvm
+    peers = ["intelex"] if find_spec("sklearnex") else []
+    if options.libsvm:
+        peers.append("libsvm")
     ratios: dict[str, list[tuple[float, float]]] = {peer: [] for peer in peers}
     header("case", "solver", "fit s", "x ours", "predict s", "x ours", "peak MiB", "objective", "KKT gap", "one pass s")
     for name in options.only or names:

@@ -20,7 +20,8 @@ from benchmarks.measuring import MeasuredJob, header, row, run_job, timed
 def poker_command(data: Path, folder: Path, rows: int) -> list[str]:
     table = pq.read_table(data / "poker" / "test.parquet").slice(0, rows)
     table = table.drop_columns("label").append_column("label", pa.array(table["label"].to_numpy() != 0))
-    pq.write_table(table, path := folder / f"poker{rows}.parquet", row_group_size=20_000)
+    path = folder / f"poker{rows}.parquet"
+    pq.write_table(table, path, row_group_size=20_000)
     return ["train", f"data.train={path}", "data.holdout=0", "model.C=1", "model.gamma=0.1", "force=true"]
 
 
@@ -40,12 +41,14 @@ def cascade(options: Namespace) -> None:
     print()
     header("workers", "fit s (best of 2)", "of it serial s", "command s", "objective", "support vectors")
     with tempfile.TemporaryDirectory() as temporary:
-        run_job(home := Path(temporary), *poker_command(options.data, home, 20_000))
+        home = Path(temporary)
+        run_job(home, *poker_command(options.data, home, 20_000))
         command, best = poker_command(options.data, home, 250_000), []
         runs = [run_job(home, *command, f"cluster.workers={workers}") for workers in (1, 2, 1, 2)]
         for workers in (1, 2):
             job = min(runs[workers - 1 :: 2], key=lambda job: job.result["metrics"]["fit_seconds"])
-            best.append((metrics := job.result["metrics"])["fit_seconds"])
+            metrics = job.result["metrics"]
+            best.append(metrics["fit_seconds"])
             row(
                 workers,
                 best[-1],
@@ -71,7 +74,8 @@ def million(options: Namespace) -> None:
         "worker MiB",
     )
     with tempfile.TemporaryDirectory() as temporary:
-        run_job(home := Path(temporary), *poker_command(options.data, home, 20_000))
+        home = Path(temporary)
+        run_job(home, *poker_command(options.data, home, 20_000))
         for rows in (100_000, 1_000_000):
             job = run_job(home, *poker_command(options.data, home, rows), "cluster.workers=2")
             metrics = job.result["metrics"]
@@ -143,7 +147,8 @@ def larger_than_memory(options: Namespace) -> None:
         "worker MiB",
     )
     with tempfile.TemporaryDirectory() as temporary:
-        write_large(data := Path(temporary, "data"), gib=6)
+        data = Path(temporary, "data")
+        write_large(data, gib=6)
         for name in options.only or models:
             limits = ("cluster.workers=2", "cluster.memory_limit=1GiB", "data.holdout=0")
             job = run_job(Path(temporary), "train", f"data.train={data}", *limits, *models[name])

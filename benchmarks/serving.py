@@ -34,7 +34,9 @@ def serving(options: Namespace) -> None:
     X, y = clouds(ROWS, COLUMNS, CLASSES)
     frame = pd.DataFrame(X.round(4), columns=[f"x{at}" for at in range(COLUMNS)])
     with tempfile.TemporaryDirectory() as temporary:
-        frame.assign(label=y).to_parquet(data := (home := Path(temporary)) / "rows.parquet")
+        home = Path(temporary)
+        data = home / "rows.parquet"
+        frame.assign(label=y).to_parquet(data)
         trained = run_job(home, "train", f"data.train={data}").result
         print(f"{trained['metrics']['n_support']:.0f} support vectors; load average {os.getloadavg()[0]:.1f}\n")
         folder = next(home.rglob("MLmodel")).parent

@@ -36,7 +36,7 @@ def shapes(options: Namespace) -> None:
         mean = geometric_mean(theirs / ours for ours, theirs in cells.values())
         row(
             *shape,
-            kernel + ", probabilities" * probability,
+            f"{kernel}, probabilities" if probability else kernel,
             *(1e3 * each for each in cells[worst]),
             shares[worst],
             mean,
