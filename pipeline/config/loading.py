@@ -22,6 +22,7 @@ MOST_BYTES = 4 << 20
 MOST_VALUES = 500_000  # after aliases are expanded
 _NULLS = ("", "~", "null", "Null", "NULL")
 _MAPPINGS = ("model.class_weight", "tune.grid")
+_HINTS = {"'>'": "; put an operator such as '>=' in quotes", r"'\t'": "; indent with spaces, not tabs"}
 log = logging.getLogger(__name__)
 
 
@@ -185,7 +186,7 @@ def _parse(text: str | bytes, source: str) -> Any:
         raise ConfigError(f"{source} is nested too deeply") from None
     except yaml.MarkedYAMLError as error:  # without its snippet of the file, which may cut through a secret
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        hint = "; put an operator such as '>=' in quotes" if "'>'" in str(error.problem) else ""
+        hint = next((text for sign, text in _HINTS.items() if sign in str(error.problem)), "")
         raise ConfigError(f"{source}, line {line}: not valid YAML: {error.problem}{hint}") from None
     except yaml.YAMLError as error:
         raise ConfigError(f"{source} is not YAML text in UTF-8: {brief(error)}") from None

@@ -40,6 +40,16 @@ def test_yaml_guesses_no_types_and_overrides_win(tmp_path, encoding):
     )
 
 
+def test_text_pasted_from_a_web_page_may_have_no_break_spaces(tmp_path):
+    config = from_text(tmp_path, "data:\n\xa0 label:\xa0a\xa0b\n")
+    assert config.data.label == "a\xa0b"
+
+
+def test_a_config_in_a_code_page_is_refused(tmp_path):
+    with pytest.raises(ConfigError, match="UTF-8"):
+        from_text(tmp_path, "data: {label: durée}", encoding="cp1252")
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -57,7 +67,7 @@ def test_yaml_guesses_no_types_and_overrides_win(tmp_path, encoding):
         ("mlflow: {model_name: a/b}", "mlflow.model_name"),
         ("seed: 1\nseed: 2", "line 2.*twice"),
         ("model: {C: 1}\nmodel.C: 2", "twice"),
-        ("model:\n\tC: 1", "line 2"),
+        ("model:\n\tC: 1", "line 2.*not tabs"),
         ("- a", "mapping"),
         ("seed: &a [*a]", "too deeply"),
         ("a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(9)), "limit"),
