@@ -1,9 +1,8 @@
 """Tells an outage of MLflow, which is worth a retry, from a refusal, which is not."""
 
 import re
-import traceback
 
-from requests import Response
+from mlflow.exceptions import RestException
 
 from pipeline.errors import ConfigError, JobError, UnavailableError, brief, full_disk
 
@@ -35,30 +34,20 @@ def as_job_error(error: Exception, store: str) -> JobError | None:
         )
     if full_disk(error):
         return ConfigError(f"a disk is full, in a call to {store}: {brief(error)}")
-    cause = brief(error)
-    if status := _status(error):
-        cause = f"status {status}: {cause.removeprefix('INTERNAL_ERROR: ')}"
-    if _passes(error, status, text):
-        return UnavailableError(f"cannot reach {store}: {cause}")
-    return ConfigError(f"{store} refused: {cause}")
+    if _passes(error, text):
+        return UnavailableError(f"cannot reach {store}: {brief(error)}")
+    return ConfigError(f"{store} refused: {brief(error).removeprefix('INTERNAL_ERROR: ')}")
 
 
-def _status(error: Exception) -> int:
-    """The HTTP status behind an error, or 0.
+def _passes(error: Exception, text: str) -> bool:
+    """Whether a later try may succeed.
 
-    For a JSON body MLflow's error drops the status, and says INTERNAL_ERROR unless the body has a code of MLflow's. A
-    proxy's 401 and its 503 then differ only in the response, which the frame that raised the error still holds.
+    MLflow's client itself retries the statuses that pass (408, 429, 5xx), and then reports them as text. So its
+    `RestException` stands for a refusal, even where a proxy's body makes it say INTERNAL_ERROR.
     """
-    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
-    values = frames[-1].f_locals.values() if frames else ()
-    return next((each.status_code for each in values if isinstance(each, Response)), 0)
-
-
-def _passes(error: Exception, status: int, text: str) -> bool:
-    if 400 <= status < 500:
-        return status in (408, 429)
-    if getattr(error, "error_code", "") in ("INVALID_PARAMETER_VALUE", "RESOURCE_DOES_NOT_EXIST"):
+    code = getattr(error, "error_code", "")
+    if isinstance(error, RestException):
+        return code == "TEMPORARILY_UNAVAILABLE"
+    if code in ("INVALID_PARAMETER_VALUE", "RESOURCE_DOES_NOT_EXIST"):
         return False
-    if status >= 502:
-        return True
     return not _LASTING.search(text) and bool(_OUTAGE.search(text))
