@@ -8,9 +8,9 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
 from pipeline.api.frames import as_pandas
-from pipeline.commands.models import open_model
 from pipeline.config.schema import Mlflow
 from pipeline.track.globals import borrowed_mlflow
+from pipeline.track.models import open_model
 from svm_core.stored.class_model import ClassModel
 from svm_core.stored.frames import columns_of
 from svm_core.stored.matrices import Array

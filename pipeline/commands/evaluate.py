@@ -5,13 +5,13 @@ from functools import partial
 from typing import Any
 
 from pipeline.cluster.connect import open_engine
-from pipeline.commands.models import open_to_score
 from pipeline.config.schema import Config
 from pipeline.evaluate.drift import drift_of, warn_of
 from pipeline.evaluate.testing import TestRows
 from pipeline.prepare.sources import open_for_scoring
 from pipeline.prepare.split import Split
 from pipeline.tasks import task_of
+from pipeline.track.models import open_to_score
 
 log = logging.getLogger(__name__)
 

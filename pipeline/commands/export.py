@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from importlib.util import find_spec
 from typing import Any
 
-from pipeline.commands.models import model_files, open_model
 from pipeline.config.schema import Config
 from pipeline.data.outputs import output_place
 from pipeline.data.storage import Place
@@ -13,6 +12,7 @@ from pipeline.errors import ConfigError
 from pipeline.export.libsvm.limits import refuse_what_does_not_fit
 from pipeline.export.libsvm.model import model_lines
 from pipeline.export.libsvm.ranges import range_lines
+from pipeline.track.models import model_files, open_model
 from svm_core.stored.class_model import ClassModel
 from svm_core.stored.model import Model
 

@@ -9,7 +9,6 @@ import numpy as np
 import pyarrow as pa
 
 from pipeline.cluster.connect import open_engine
-from pipeline.commands.models import model_files, open_to_score
 from pipeline.config.schema import Config, Data
 from pipeline.data.chunks import Batch, Chunk, Span
 from pipeline.data.dataset import Dataset
@@ -27,6 +26,7 @@ from pipeline.prepare.sources import open_for_scoring
 from pipeline.prepare.split import Split
 from pipeline.prepare.tables import label_array, source_columns, with_ids
 from pipeline.tasks import task_of
+from pipeline.track.models import model_files, open_to_score
 from pipeline.training.supervisor import Listener
 from svm_core.monitor import Event
 from svm_core.stored.model import Model

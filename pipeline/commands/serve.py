@@ -8,13 +8,12 @@ import socket
 from contextlib import nullcontext
 from pathlib import Path
 
-from pipeline.commands.models import model_folder
 from pipeline.config.schema import Config
 from pipeline.errors import ConfigError
 from pipeline.serve.app import App
 from pipeline.serve.served import Served
 from pipeline.serve.workers import Workers
-from pipeline.track.models import data_folder, read_model
+from pipeline.track.models import data_folder, model_folder, read_model
 from svm_core.threads import usable_cores
 
 _REGISTERED = re.compile(r"models:/(?P<name>[^/]+)(?P<selector>/[^/]+|@[^/@]+)/?")
@@ -41,7 +40,7 @@ def serve(
         from pipeline.serve.following import Follower
         from pipeline.track.store import Store
 
-        follower = Follower(Store(config.mlflow), registered["name"], registered["selector"], read_model)
+        follower = Follower(Store(config.mlflow), registered["name"], registered["selector"])
 
     served = follower.served if follower else _unregistered(model_uri, config)
     most_bytes, threads = int(max_request_mb * 2**20), max(1, usable_cores() // workers)

@@ -35,24 +35,24 @@ def purpose_of(model: Model) -> Purpose:
 
 
 def find_champion(registry: Registry) -> Champion | None:
-    version = registry.store.patiently(lambda: registry.alias(CHAMPION))
+    version = registry.alias(CHAMPION)
     if version is None:
         return None
     try:
         model = _load(registry, version)
     except (DataError, ConfigError) as fault:
-        tags, params, _ = registry.store.patiently(lambda: registry.history_of(version))
+        tags, params, _ = registry.history_of(version)
         task, label = tags.get("task", ClassModel.task), params.get("data.label")  # release 0.1.0 had only that task
         return Champion(version, Purpose(task, label and plain_name(label)), {}, None, fault)
     own_test = model.about.get("test")
     if own_test is None:  # releases before 0.3.0 kept it only in the run
-        metrics = registry.store.patiently(lambda: registry.history_of(version))[2]
+        metrics = registry.history_of(version)[2]
         own_test = {name.removeprefix("test_"): value for name, value in metrics.items() if name.startswith("test_")}
     return Champion(version, purpose_of(model), own_test, model)
 
 
 def _load(registry: Registry, version: int) -> Model:
-    with downloaded(registry.store, registry.uri(version), patient=True) as folder:
+    with downloaded(registry.store, registry.uri(version), patiently=True) as folder:
         if not any(folder.iterdir()):
             raise DamagedModelError(f"the files of {registry.uri(version)} are gone")
         return read_model(folder, registry.uri(version))

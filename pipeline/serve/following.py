@@ -5,17 +5,16 @@ import math
 import re
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 from pipeline.errors import ConfigError, DataError, brief
 from pipeline.serve.compatibility import breaking_changes
 from pipeline.serve.served import Served
-from pipeline.track.registry import downloaded
-from pipeline.track.store import Store, unless_missing
-from svm_core.stored.model import Model
+from pipeline.track.models import read_model
+from pipeline.track.registry import Registry, downloaded
+from pipeline.track.store import Store
 
 DAMAGED_SECONDS = 60  # before a damaged version is downloaded again
 MOST_NAMED = 20
@@ -39,8 +38,8 @@ class Follower:
     `selector` is what follows the name in the URI: `@ALIAS`, `/VERSION`, `/latest` or `/STAGE`.
     """
 
-    def __init__(self, store: Store, name: str, selector: str, read: Callable[[Path, str], Model]) -> None:
-        self._store, self._name, self._selector, self._read = store, name, selector, read
+    def __init__(self, store: Store, name: str, selector: str) -> None:
+        self._store, self._registry, self._name, self._selector = store, Registry(store, name), name, selector
         self._uri = f"models:/{name}{selector}"
         self._current = self._look()
         self.served = self._load(self._current.version)
@@ -105,21 +104,11 @@ class Follower:
         """Downloads and tries a version: by its number, because the alias may move again meanwhile."""
         uri = f"models:/{self._name}/{version}"
         with downloaded(self._store, uri) as folder:
-            return Served(self._read(folder, uri), version).tried()
+            return Served(read_model(folder, uri), version).tried()
 
     def _look(self) -> Registered:
         """The version that the URI stands for now."""
-        found = self._store.once(lambda: unless_missing(self._version))
+        found = self._registry.selected(self._selector)
         if found is None:
             raise ConfigError(f"there is no model {self._uri} in {self._store.registry_uri}")
         return Registered(str(int(found.version)), str(found.source))
-
-    def _version(self) -> Any | None:
-        client, word = self._store.client, self._selector[1:]
-        if self._selector.startswith("@"):
-            return client.get_model_version_by_alias(self._name, word)
-        if word.isdigit():
-            return client.get_model_version(self._name, word)
-        newest = client.get_registered_model(self._name).latest_versions or []
-        staged = [each for each in newest if word.lower() in ("latest", each.current_stage.lower())]
-        return max(staged, key=lambda each: int(each.version), default=None)

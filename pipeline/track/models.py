@@ -1,11 +1,19 @@
-"""Reading a model from its folder, without MLflow."""
+"""Reading a model from a folder, or from any MLflow model URI."""
 
+import logging
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
+from pipeline.config.schema import Config, Mlflow
+from pipeline.data.storage import Place, locate
 from pipeline.errors import ConfigError, DamagedModelError, DataError
 from svm_core.stored import files
 from svm_core.stored.files import ModelFileError, load_model
 from svm_core.stored.model import Model
+
+log = logging.getLogger(__name__)
 
 
 def data_folder(folder: Path) -> Path:
@@ -15,7 +23,8 @@ def data_folder(folder: Path) -> Path:
 
 def read_model(folder: Path, name: str) -> Model:
     """Only the model's data is read. The code that travels with it is not run."""
-    if not ((data := data_folder(folder)) / "model.json").is_file():
+    data = data_folder(folder)
+    if not (data / "model.json").is_file():
         if data != folder or any(folder.glob("code/svm_model_*")):
             raise DamagedModelError(f"the model {name} is damaged or incomplete: it has no model.json")
         raise ConfigError(f"{name} does not hold a model made by svm-pipeline")
@@ -24,3 +33,44 @@ def read_model(folder: Path, name: str) -> Model:
     except ModelFileError as error:
         kind = DamagedModelError if isinstance(error, files.DamagedModelError) else DataError
         raise kind(str(error).replace(f"in {data}", name)) from None
+
+
+@contextmanager
+def model_folder(uri: str, settings: Mlflow) -> Iterator[Path]:
+    if (folder := Path(uri).expanduser()).is_dir():
+        yield folder
+    elif not re.match(r"[\w+-]{2,}:/", uri):
+        raise ConfigError(f"the model {uri} is neither a folder nor an MLflow URI such as models:/NAME@champion")
+    else:
+        from pipeline.track.registry import downloaded
+        from pipeline.track.store import Store
+
+        with downloaded(Store(settings), uri) as folder:
+            yield folder
+
+
+def model_files(uri: str) -> list[Place]:
+    """What an output must not replace, if the model is a folder."""
+    folder = Path(uri).expanduser()
+    data = data_folder(folder)
+    files = [
+        folder / "MLmodel",
+        *(data / name for name in ("model.json", "arrays.npz", "profile.json", "seen_rows.npz")),
+    ]
+    return [locate(each) for each in files if each.is_file()]
+
+
+def open_model(uri: str, settings: Mlflow) -> Model:
+    with model_folder(uri, settings) as folder:
+        return read_model(folder, uri)
+
+
+def open_to_score(uri: str, config: Config) -> Model:
+    model = open_model(uri, config.mlflow)
+    if config.threshold.rule not in (None, model.about.get("threshold")):
+        log.warning(
+            "%s has no effect here: a model keeps the threshold that it was trained with", config.threshold.rule
+        )
+    if model.profile is None:
+        log.info("the model has no profile of its training rows, so drift is not looked for")
+    return model

@@ -6,6 +6,7 @@ import tempfile
 import warnings
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 import mlflow.pyfunc
 from mlflow.models import Model as MlflowModel
@@ -74,3 +75,7 @@ def signature_of(model: Model) -> ModelSignature:
     outputs = [ColSpec(_LABEL_TYPES.get(model.label_type, "integer"), "prediction")]
     outputs += [ColSpec("double", name) for name in model.output_names[1:]]
     return ModelSignature(Schema(list(inputs)), Schema(list(outputs)))
+
+
+def load_pyfunc(folder: Path) -> Any:
+    return mlflow.pyfunc.load_model(str(folder))

@@ -1,52 +1,24 @@
-"""Logging and registering a model, and moving the aliases."""
+"""Registering a model, moving the aliases, and downloading what they name."""
 
-import logging
 import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
 import mlflow.artifacts
-import mlflow.pyfunc
-from mlflow.entities import LoggedModelOutput
 from mlflow.exceptions import MlflowException
 
 from pipeline.errors import ConfigError
 from pipeline.track.claims import PREFIX
-from pipeline.track.packaging import package
-from pipeline.track.run import Run
-from pipeline.track.store import Store, is_missing, unless_missing
-from svm_core.stored.model import Model
+from pipeline.track.store import Store, is_missing, patient, prompt, unless_missing
 
 CHAMPION, CHALLENGER = "champion", "challenger"
 HISTORY_TAG, MOST_HISTORY = PREFIX + "earlier_champions", 200
-log = logging.getLogger(__name__)
-
-
-def log_model(run: Run, model: Model, verify: Callable[[Path], None]) -> str:
-    """Upload the model and have `verify` try a fresh download of it. Returns the logged model's id."""
-    store, client = run.store, run.store.client
-    model_id = store.patiently(lambda: client.create_logged_model(run.experiment_id, "model", run.id)).model_id
-    with tempfile.TemporaryDirectory() as temporary:
-        package(model, Path(temporary, "model"), run.id, model_id)
-        store.patiently(lambda: client.log_model_artifacts(model_id, str(Path(temporary, "model"))))
-    with downloaded(store, f"models:/{model_id}", patient=True) as folder:
-        verify(folder)
-    store.patiently(lambda: client.finalize_logged_model(model_id, "READY"))
-    store.patiently(lambda: _link(client, run.id, model_id))
-    return str(model_id)
-
-
-def _link(client: Any, run_id: str, model_id: str) -> None:
-    """A call whose answer was lost may have taken effect."""
-    outputs = client.get_run(run_id).outputs
-    if not outputs or all(each.model_id != model_id for each in outputs.model_outputs):
-        client.log_outputs(run_id, [LoggedModelOutput(model_id, 0)])
 
 
 @contextmanager
-def downloaded(store: Store, uri: str, patient: bool = False) -> Iterator[Path]:
+def downloaded(store: Store, uri: str, patiently: bool = False) -> Iterator[Path]:
     def download() -> str:
         try:
             with store.as_global():
@@ -57,18 +29,23 @@ def downloaded(store: Store, uri: str, patient: bool = False) -> Iterator[Path]:
             raise
 
     with tempfile.TemporaryDirectory() as temporary:
-        yield Path((store.patiently if patient else store.once)(download))
+        yield Path((store.patiently if patiently else store.once)(download))
 
 
 class Registry:
-    """One registered model. Its methods may be called again after an outage without doing anything twice."""
+    """One registered model."""
 
     def __init__(self, store: Store, name: str) -> None:
         self.store, self.client, self.name = store, store.client, name
 
+    def lock(self) -> AbstractContextManager[None]:
+        """For changes to it."""
+        return self.store.lock(self.name)
+
     def uri(self, version: int) -> str:
         return f"models:/{self.name}/{version}"
 
+    @patient
     def register(self, run_id: str, model_id: str, description: str, tags: dict[str, str]) -> int:
         if self._record() is None:
             try:
@@ -84,27 +61,45 @@ class Registry:
             )
         return int(version.version)
 
+    @patient
     def version(self, number: int) -> Any | None:
         return unless_missing(lambda: self.client.get_model_version(self.name, str(number)))
 
+    @prompt
+    def selected(self, selector: str) -> Any | None:
+        """The version that `@ALIAS`, `/VERSION`, `/latest` or `/STAGE` stands for now."""
+        word = selector[1:]
+        if selector.startswith("@"):
+            return unless_missing(lambda: self.client.get_model_version_by_alias(self.name, word))
+        if word.isdigit():
+            return unless_missing(lambda: self.client.get_model_version(self.name, word))
+        record = self._record()
+        newest = (record.latest_versions or []) if record else []
+        staged = [each for each in newest if word.lower() in ("latest", each.current_stage.lower())]
+        return max(staged, key=lambda each: int(each.version), default=None)
+
+    @patient
     def version_of_run(self, run_id: str) -> int | None:
         versions = self.client.search_model_versions(f"run_id = '{run_id}'")
         return min((int(each.version) for each in versions if each.name == self.name), default=None)
 
+    @patient
     def history_of(self, number: int) -> tuple[dict[str, str], dict[str, str], dict[str, float]]:
         """A version's tags, and its run's parameters and metrics. What is gone is empty."""
         version = self.version(number)
         run = unless_missing(lambda: self.client.get_run(version.run_id)) if version and version.run_id else None
         return version.tags if version else {}, run.data.params if run else {}, run.data.metrics if run else {}
 
+    @patient
     def alias(self, alias: str) -> int | None:
         record = self._record()
         return int(record.aliases[alias]) if record and alias in record.aliases else None
 
-    def record_decision(self, version: int, decision: str, reason: str) -> None:
+    def _record_decision(self, version: int, decision: str, reason: str) -> None:
         for key, value in (("promotion", decision), ("promotion_reason", reason)):
             self.client.set_model_version_tag(self.name, str(version), key, value[:5000])
 
+    @patient
     def carry_out(self, version: int, wins: bool, reason: str, champion: int | None) -> tuple[bool, str]:
         """A decision that was made against this champion. Returns whether the version is now the champion, and why."""
         record, current = self.version(version), self.alias(CHAMPION)
@@ -116,13 +111,11 @@ class Registry:
             self.promote(version, reason)
             return True, reason
         reason = f"version {current} became the champion meanwhile" if wins else reason
-        self.challenge(version, reason)
+        self._record_decision(version, "not promoted", reason)
+        self.client.set_registered_model_alias(self.name, CHALLENGER, str(version))
         return False, reason
 
-    def challenge(self, version: int, reason: str) -> None:
-        self.record_decision(version, "not promoted", reason)
-        self.client.set_registered_model_alias(self.name, CHALLENGER, str(version))
-
+    @patient
     def promote(self, version: int, reason: str) -> int | None:
         """Returns the champion before."""
         if self.version(version) is None:
@@ -135,6 +128,7 @@ class Registry:
         self._crown(version, reason)
         return previous
 
+    @prompt
     def roll_back(self) -> tuple[int, int | None]:
         """Go back to the last earlier champion that still exists. Returns it, and the champion before."""
         if self._record() is None:
@@ -145,12 +139,12 @@ class Registry:
                 self._crown(version, f"rolled back from version {current}")
                 self._set_history(history)
                 if current is not None:
-                    self.record_decision(current, "rolled back", f"replaced by version {version} with `rollback`")
+                    self._record_decision(current, "rolled back", f"replaced by version {version} with `rollback`")
                 return version, current
         raise ConfigError(f"{self.name!r} has no earlier champion to roll back to")
 
     def _crown(self, version: int, reason: str) -> None:
-        self.record_decision(version, "promoted", reason)
+        self._record_decision(version, "promoted", reason)
         self.client.set_registered_model_alias(self.name, CHAMPION, str(version))
         if self.alias(CHALLENGER) == version:
             self.client.delete_registered_model_alias(self.name, CHALLENGER)
@@ -164,7 +158,3 @@ class Registry:
 
     def _set_history(self, versions: list[int]) -> None:
         self.client.set_registered_model_tag(self.name, HISTORY_TAG, " ".join(map(str, versions[-MOST_HISTORY:])))
-
-
-def load_pyfunc(folder: Path) -> Any:
-    return mlflow.pyfunc.load_model(str(folder))

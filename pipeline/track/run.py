@@ -5,48 +5,51 @@ import json
 import logging
 import math
 import re
+import tempfile
 import threading
 import time
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
 
-from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunTag
+from mlflow.entities import Dataset, DatasetInput, InputTag, LoggedModelOutput, Metric, Param, RunTag
 
 from pipeline import secrets
-from pipeline.data.storage import within
-from pipeline.errors import JobError, Stopped
+from pipeline.data.storage import ANSWER_SECONDS, within
+from pipeline.errors import JobError
 from pipeline.track.claims import HEARTBEAT_SECONDS, PREFIX, owner_tags
-from pipeline.track.store import Store
+from pipeline.track.packaging import package
+from pipeline.track.run_log import Child, RunLog
+from pipeline.track.store import Store, patient, prompt
 from svm_core.monitor import Event
+from svm_core.stored.model import Model
 
 FLUSH_SECONDS = 3.0
-GOODBYE_SECONDS = 3.0
 MOST_PARAM_LETTERS = 6000
 PAIR_STEPS = 50  # at most, however many pairs there are
 _MAIN_VALUES = ("objective", "gap", "n_support")
+_NOTE = "mlflow.note.content"
 log = logging.getLogger(__name__)
 
 
-class Child(NamedTuple):
-    name: str
-    params: Mapping[str, Any]
-    metrics: list[tuple[str, float, int]]  # name, value and step
-    error: str | None
-
-
-class Run:
-    def __init__(self, store: Store, info: Any) -> None:
-        self.store, self.id, self.experiment_id = store, info.run_id, info.experiment_id
-        self.artifact_uri: str = info.artifact_uri
+class Run(RunLog):
+    def __init__(self, store: Store, record: Any) -> None:
+        """`record` is MLflow's own run."""
+        self.store, self._client, self._experiment = store, store.client, record.info.experiment_id
+        self.id: str = record.info.run_id
+        self.is_finished: bool = record.info.status == "FINISHED"
+        self.description: str = record.data.tags.get(_NOTE, "")
+        self.tags = {key.removeprefix(PREFIX): value for key, value in record.data.tags.items()}
+        place = urlsplit(record.info.artifact_uri)
+        self.location: str = url2pathname(place.path) if place.scheme == "file" else record.info.artifact_uri
         self._queue: deque[Metric] = deque()
         self._pair_steps = 0
         self._child: str | None = None  # while one is open
         self._sending = threading.Lock()
-        self._closed = threading.Event()
-        threading.Thread(target=self._keep_sending, daemon=True).start()
 
     def log_metrics(self, metrics: Mapping[str, float], step: int = 0) -> None:
         now = int(time.time() * 1000)
@@ -66,80 +69,115 @@ class Run:
                 {f"{event.scope}/{event.stage}_{name}".lstrip("/"): event.values[name] for name in names}, event.step
             )
 
+    @patient
     def log_params(self, params: Mapping[str, Any]) -> None:
-        entries = [Param(key, param_text(value)) for key, value in params.items()]
-        self.store.patiently(lambda: self.store.client.log_batch(self.id, params=entries))
+        self._client.log_batch(self.id, params=[Param(key, _param_text(value)) for key, value in params.items()])
 
-    def set_tags(self, **tags: Any) -> None:
-        entries = [RunTag(PREFIX + key, secrets.redact(str(value))[:5000]) for key, value in tags.items()]
-        self.store.patiently(lambda: self.store.client.log_batch(self.id, tags=entries))
+    @patient
+    def set_tags(self, tags: Mapping[str, str]) -> None:
+        entries = [RunTag(PREFIX + key, secrets.redact(value)[:5000]) for key, value in tags.items()]
+        self._client.log_batch(self.id, tags=entries)
 
+    @patient
     def describe(self, name: str, description: str) -> None:
-        self.store.patiently(lambda: self.store.client.update_run(self.id, name=name))
-        self.store.patiently(lambda: self.store.client.set_tag(self.id, "mlflow.note.content", description))
+        self._client.update_run(self.id, name=name)
+        self._client.set_tag(self.id, _NOTE, description)
+        self.description = description
 
-    def log_dataset(self, role: str, location: str, fingerprint: str, rows: int) -> None:
-        source = json.dumps({"uri": secrets.redact(location)})
-        dataset = Dataset(role, fingerprint, "local", source, profile=json.dumps({"num_rows": rows}))
-        self.store.patiently(
-            lambda: self.store.client.log_inputs(
-                self.id, [DatasetInput(dataset, [InputTag("mlflow.data.context", role)])]
-            )
-        )
+    @prompt
+    def log_data(self, locations: Mapping[str, str], facts: Mapping[str, Mapping[str, Any]]) -> None:
+        """Each dataset by its role. This also proves, before the fit, that artifacts can be written."""
+        text = json.dumps(facts, indent=1)
+        within(ANSWER_SECONDS, lambda: self._client.log_text(self.id, text, "data.json"), "MLflow's artifact store")
+        for role, own in facts.items():
+            source, profile = {"uri": secrets.redact(locations[role])}, {"num_rows": own["rows"]}
+            dataset = Dataset(role, own["fingerprint"], "local", json.dumps(source), profile=json.dumps(profile))
+            self._client.log_inputs(self.id, [DatasetInput(dataset, [InputTag("mlflow.data.context", role)])])
+        self.log_params({f"data.{role}_fingerprint": own["fingerprint"] for role, own in facts.items()})
 
+    @patient
+    def log_text(self, name: str, text: str) -> None:
+        self._client.log_text(self.id, text, name)
+
+    @prompt
+    def read_text(self, name: str) -> str:
+        with tempfile.TemporaryDirectory() as folder:
+            return Path(self._client.download_artifacts(self.id, name, folder)).read_text("utf-8")
+
+    @patient
     def log_folder(self, folder: Path) -> None:
-        self.store.patiently(lambda: self.store.client.log_artifacts(self.id, str(folder)))
+        """With the metrics that are still queued."""
+        self._client.log_artifacts(self.id, str(folder))
+        self._flush()
 
+    @patient
+    def upload_model(self, model: Model) -> str:
+        """Returns the logged model's id. It is pending until `accept_model`."""
+        model_id = self._client.create_logged_model(self._experiment, "model", self.id).model_id
+        with tempfile.TemporaryDirectory() as folder:
+            package(model, Path(folder, "model"), self.id, model_id)
+            self._client.log_model_artifacts(model_id, str(Path(folder, "model")))
+        return str(model_id)
+
+    @patient
+    def accept_model(self, model_id: str) -> None:
+        self._client.finalize_logged_model(model_id, "READY")
+        outputs = self._client.get_run(self.id).outputs  # a call whose answer was lost may have taken effect
+        if not outputs or all(each.model_id != model_id for each in outputs.model_outputs):
+            self._client.log_outputs(self.id, [LoggedModelOutput(model_id, 0)])
+
+    @patient
     def log_children(self, search: str, children: Sequence[Child]) -> None:
         """One child run for each. Those that an interrupted run logged for this search move here, and are completed."""
-        query = f"tags.`{PREFIX}search` = '{search}'"
-        earlier = self.store.patiently(lambda: self.store.client.search_runs([self.experiment_id], query))
-        by_name = {each.info.run_name: each for each in earlier}
+        logged = self._client.search_runs([self._experiment], f"tags.`{PREFIX}search` = '{search}'")
+        by_name = {each.info.run_name: each for each in logged}
         for child in children:
-            self._log_child(search, child, by_name.get(child.name[:250]))
+            # With an owner, the next job closes it if this one is killed.
+            tags = owner_tags("candidate") | {"mlflow.parentRunId": self.id, PREFIX + "search": search}
+            tags |= {PREFIX + "error": child.error} if child.error else {}
+            name = child.name[:250]
+            info = (by_name.get(name) or self._client.create_run(self._experiment, tags=tags, run_name=name)).info
+            self._child = info.run_id
+            # Always at the same time, so that MLflow takes a value that it has already for one and the same.
+            metrics = [
+                Metric(key, value, info.start_time, step) for key, value, step in child.metrics if math.isfinite(value)
+            ]
+            params = [Param(key, _param_text(value)) for key, value in child.params.items()]
+            self._client.log_batch(
+                info.run_id, metrics, params, [RunTag(*tag) for tag in tags.items() if name in by_name]
+            )
+            self._client.set_terminated(info.run_id, "FAILED" if child.error else "FINISHED")
+            self._child = None
 
-    def _log_child(self, search: str, child: Child, earlier: Any) -> None:
-        client = self.store.client
-        # With an owner, the next job closes it if this one is killed.
-        tags = owner_tags("candidate") | {"mlflow.parentRunId": self.id, PREFIX + "search": search}
-        tags |= {PREFIX + "error": child.error} if child.error else {}
-        run = earlier or self.store.patiently(
-            lambda: client.create_run(self.experiment_id, tags=tags, run_name=child.name[:250])
-        )
-        self._child = run.info.run_id
-        # The same time as before, so that MLflow takes a value that it has already for one and the same.
-        metrics = [
-            Metric(key, value, run.info.start_time, step) for key, value, step in child.metrics if math.isfinite(value)
-        ]
-        params = [Param(key, param_text(value)) for key, value in child.params.items()]
-        entries = [RunTag(key, value) for key, value in tags.items()] if earlier else []
-        self.store.patiently(lambda: client.log_batch(run.info.run_id, metrics, params, entries))
-        self.store.patiently(lambda: client.set_terminated(run.info.run_id, "FAILED" if child.error else "FINISHED"))
-        self._child = None
-
-    def flush(self) -> None:
-        with self._sending:
-            while batch := [self._queue[at] for at in range(min(len(self._queue), 1000))]:
-                self.store.client.log_batch(self.id, metrics=batch)
-                for _ in batch:
-                    self._queue.popleft()
+    @patient
+    def finish(self) -> None:
+        self.close("FINISHED")
 
     def close(self, status: str, error: str | None = None) -> None:
-        self._closed.set()
         if error:
-            self.store.client.set_tag(self.id, PREFIX + "error", secrets.redact(error)[:5000])
+            self._client.set_tag(self.id, PREFIX + "error", secrets.redact(error)[:5000])
         if self._child:
-            self.store.client.set_terminated(self._child, status)
-        self.flush()
-        self.store.client.set_terminated(self.id, status)
+            self._client.set_terminated(self._child, status)
+        self._flush()
+        self._client.set_terminated(self.id, status)
 
-    def _keep_sending(self) -> None:
+    @contextmanager
+    def beating(self) -> Iterator[None]:
+        """Sends the queued metrics and a heartbeat from a thread, while the block runs."""
+        stop = threading.Event()
+        threading.Thread(target=self._keep_sending, args=(stop,), daemon=True).start()
+        try:
+            yield
+        finally:
+            stop.set()
+
+    def _keep_sending(self, stop: threading.Event) -> None:
         beat, failing = time.monotonic(), False
-        while not self._closed.wait(FLUSH_SECONDS):
+        while not stop.wait(FLUSH_SECONDS):
             try:
-                self.store.once(self.flush)
+                self.store.once(self._flush)
                 if time.monotonic() - beat > HEARTBEAT_SECONDS:
-                    self.store.once(lambda: self.store.client.set_tag(self.id, PREFIX + "heartbeat", int(time.time())))
+                    self.store.once(lambda: self._client.set_tag(self.id, PREFIX + "heartbeat", int(time.time())))
                     beat = time.monotonic()
                 failing = False
             except JobError as error:
@@ -147,30 +185,17 @@ class Run:
                     log.warning("the fit goes on, and its metrics are kept for later: %s", error)
                 failing = True
 
+    def _flush(self) -> None:
+        with self._sending:
+            while batch := [self._queue[at] for at in range(min(len(self._queue), 1000))]:
+                self._client.log_batch(self.id, metrics=batch)
+                for _ in batch:
+                    self._queue.popleft()
 
-def param_text(value: Any) -> str:
+
+def _param_text(value: Any) -> str:
     """MLflow cuts a long parameter. `config.yaml` in the run has it whole."""
     text = secrets.redact(json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else str(value))
     if len(text) <= MOST_PARAM_LETTERS:
         return text
     return f"{text[:200]}... (whole in config.yaml; SHA-256 {hashlib.sha256(text.encode()).hexdigest()[:16]})"
-
-
-@contextmanager
-def open_run(store: Store, experiment_id: str, job: str, name: str) -> Iterator[Run]:
-    """The run's status tells how the block ended: FINISHED, FAILED, or KILLED by a signal."""
-    tags = owner_tags(job) | {"mlflow.source.name": "svm-pipeline", "mlflow.source.type": "JOB"}
-    run = Run(store, store.once(lambda: store.client.create_run(experiment_id, tags=tags, run_name=name)).info)
-    try:
-        yield run
-        store.patiently(lambda: run.close("FINISHED"))
-    except BaseException as error:
-        status, reason = (
-            "KILLED" if isinstance(error, Stopped | KeyboardInterrupt) else "FAILED",
-            str(error) or repr(error),
-        )
-        if isinstance(error, JobError | Stopped):
-            error.result = {"run_id": run.id} | error.result
-        with suppress(Exception):  # if MLflow is away, the next job closes the run
-            within(GOODBYE_SECONDS if status == "KILLED" else 10, lambda: run.close(status, reason), "MLflow")
-        raise

@@ -4,15 +4,16 @@ import hashlib
 import logging
 import os
 import re
-import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from functools import wraps
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from filelock import FileLock, Timeout
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
+from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_before_delay, wait_exponential
 
 from pipeline import secrets
 from pipeline.config.schema import Mlflow
@@ -24,10 +25,21 @@ from pipeline.track.failures import as_job_error
 from pipeline.track.globals import pointed_at, uris_of_environment
 
 Result = TypeVar("Result")
+Method = TypeVar("Method", bound=Callable[..., Any])
 LOCK_SECONDS = 3600  # the holder may be scoring the champion on many rows
 # A server registers files in these places only if its own tracking store holds their run.
-_NOT_SHARED = re.compile(r"/|(file|https?|mlflow-artifacts):")
+NOT_SHARED = re.compile(r"/|(file|https?|mlflow-artifacts):")
 log = logging.getLogger(__name__)
+
+
+def prompt(method: Method) -> Method:
+    """For a method of something with a `store`: MLflow's errors become ours, and an outage ends the call at once."""
+    return cast(Method, wraps(method)(lambda self, *given: self.store.once(lambda: method(self, *given))))
+
+
+def patient(method: Method) -> Method:
+    """The same, but an outage is waited out. The method is then called again, so it must not do anything twice."""
+    return cast(Method, wraps(method)(lambda self, *given: self.store.patiently(lambda: method(self, *given))))
 
 
 def is_missing(error: BaseException) -> bool:
@@ -42,18 +54,6 @@ def unless_missing(call: Callable[[], Result]) -> Result | None:
         if is_missing(error):
             return None
         raise
-
-
-def require_usable_registry(uri: str, model_name: str) -> None:
-    """Databricks has rules of its own, which would otherwise show only after the fit."""
-    kind = uri.partition(":")[0]
-    if kind == "databricks":
-        raise ConfigError(
-            "Databricks' workspace registry has no aliases, so it cannot hold a champion: "
-            "set MLFLOW_REGISTRY_URI to another registry"
-        )
-    if kind == "databricks-uc" and not re.fullmatch(r"[^.\s]+(\.[^.\s]+){2}", model_name):
-        raise ConfigError(f"in Unity Catalog, mlflow.model_name must be CATALOG.SCHEMA.MODEL, not {model_name!r}")
 
 
 def _settled(uri: str, setting: str) -> tuple[str, Path | None]:
@@ -73,7 +73,7 @@ class _ClientOfTwoStores(MlflowClient):
         """A registry server that cannot look up a logged model is told where its files are."""
         if model_id := options.get("model_id"):
             location = self.get_logged_model(model_id).artifact_location
-            if not _NOT_SHARED.match(location):
+            if not NOT_SHARED.match(location):
                 source, options = location, options | {"model_id": None}
         return super().create_model_version(name, source, *arguments, **options)
 
@@ -83,14 +83,16 @@ class Store:
         self.settings = settings
         tracking, registry = uris_of_environment()
         given = settings.tracking_uri or tracking
-        self.uri, self._database = _settled(given or f"sqlite:///{home_path() / 'mlflow.db'}", "mlflow.tracking_uri")
+        self.uri, self.database = _settled(given or f"sqlite:///{home_path() / 'mlflow.db'}", "mlflow.tracking_uri")
         self.registry_uri, self._registry_database = _settled(registry or self.uri, "MLFLOW_REGISTRY_URI")
         apart = self.registry_uri != self.uri
-        self._second_server = apart and self.registry_uri.startswith("http")
-        self._name = f"MLflow at {self.uri}" + f" (with its registry at {self.registry_uri})" * apart
+        self.has_second_server = apart and self.registry_uri.startswith("http")
+        self._name = f"MLflow at {self.uri}"
+        if apart:
+            self._name += f" (with its registry at {self.registry_uri})"
         # The setting that chose each embedded store.
         files = {self._registry_database: "MLFLOW_REGISTRY_URI"}
-        files[self._database] = "mlflow.tracking_uri" if given else "SVM_PIPELINE_HOME"
+        files[self.database] = "mlflow.tracking_uri" if given else "SVM_PIPELINE_HOME"
         self._files = {file: setting for file, setting in files.items() if file}
         self.client: Any = self.once(self._open)
 
@@ -98,12 +100,12 @@ class Store:
         with ExitStack() as stack:
             for file, setting in sorted(self._files.items()):
                 stack.enter_context(embedded.opening(file, setting, self.settings.timeout))
-            if self._database and self._registry_database:
+            if self.database and self._registry_database:
                 return self._connect()
             return within(ANSWER_SECONDS, self._connect, self._name)
 
     def _connect(self) -> Any:
-        client = (_ClientOfTwoStores if self._second_server else MlflowClient)(self.uri, self.registry_uri)
+        client = (_ClientOfTwoStores if self.has_second_server else MlflowClient)(self.uri, self.registry_uri)
         client.get_experiment_by_name(self.settings.experiment)
         client.search_registered_models(max_results=1)
         return client
@@ -121,51 +123,19 @@ class Store:
 
     def patiently(self, call: Callable[[], Result]) -> Result:
         """For calls that a finished fit depends on: wait out an outage of up to `mlflow.timeout`."""
-        deadline, pause = time.monotonic() + self.settings.timeout, 0.5
-        while True:
-            try:
-                return self.once(call)
-            except UnavailableError:
-                if time.monotonic() + pause > deadline:
-                    raise
-                if pause == 0.5:
-                    log.warning(
-                        "MLflow is not answering; trying for up to %g s (mlflow.timeout)", self.settings.timeout
-                    )
-                time.sleep(pause)
-                pause = min(2 * pause, 4)
 
-    def experiment(self) -> Any:
-        """The experiment, made if need be. Another job may be making it at the same moment."""
-        require_usable_registry(self.registry_uri, self.settings.model_name)
-        name = self.settings.experiment
-        found = self.client.get_experiment_by_name(name)
-        if found is None:
-            try:
-                kind = {"mlflow.experimentKind": "custom_model_development"}  # or the UI opens its GenAI view
-                self.client.create_experiment(name, self._artifact_location(name), kind)
-            except MlflowException:
-                if self.client.get_experiment_by_name(name) is None:
-                    raise
-            found = self.client.get_experiment_by_name(name)
-        if found.lifecycle_stage != "active":
-            raise ConfigError(f"the MLflow experiment {name!r} is deleted: restore it, or set mlflow.experiment")
-        if self._second_server and _NOT_SHARED.match(found.artifact_location):
-            theirs = MlflowClient(self.registry_uri, self.registry_uri).get_experiment_by_name(name)
-            if theirs is None or theirs.creation_time != found.creation_time:
-                raise ConfigError(
-                    f"the server at {self.registry_uri} (MLFLOW_REGISTRY_URI) cannot register another store's files "
-                    f"in {found.artifact_location}: use a new mlflow.experiment, with a mlflow.artifact_location in "
-                    "an object store such as S3"
-                )
-        return found
+        def warn(state: RetryCallState) -> None:
+            if state.attempt_number == 1:
+                log.warning("MLflow is not answering; trying for up to %g s (mlflow.timeout)", self.settings.timeout)
 
-    def _artifact_location(self, name: str) -> str | None:
-        """Without a server to choose, MLflow would use the working directory."""
-        if self.settings.artifact_location or self.uri.startswith(("http", "databricks")):
-            return self.settings.artifact_location
-        root = self._database.parent / "artifacts" if self._database else home("artifacts")
-        return (root / hashlib.sha256(name.encode()).hexdigest()[:12]).as_uri()
+        retrying = Retrying(
+            retry=retry_if_exception_type(UnavailableError),
+            wait=wait_exponential(0.5, max=4),
+            stop=stop_before_delay(self.settings.timeout),
+            before_sleep=warn,
+            reraise=True,
+        )
+        return retrying(self.once, call)
 
     def as_global(self) -> AbstractContextManager[None]:
         """For the calls in which MLflow looks up a model without the client."""

@@ -132,7 +132,7 @@ def test_what_the_format_cannot_hold_is_refused_by_name(model, reason, tmp_path)
 
 
 def test_a_default_model_by_the_command(train, cli, name, tmp_path):
-    from pipeline.commands.models import open_model
+    from pipeline.track.models import open_model
 
     X, y = noisy(600, classes=3)
     frame = frame_of(X * [1, 1e3, 1e-3, 5, 0] + [0, 1e6, 0, -40, 7], y)

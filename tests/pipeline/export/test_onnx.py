@@ -203,7 +203,7 @@ def test_a_model_too_large_for_the_format_is_refused(exported, monkeypatch, tmp_
 
 
 def test_from_the_registry_by_the_command(train, cli, name, tmp_path):
-    from pipeline.commands.models import open_model
+    from pipeline.track.models import open_model
 
     write(messy(300), data := tmp_path / "rows.parquet")
     train(data, "data.id=key", "model.probability=true", "threshold.maximize=f1", "preprocess.timestamps=calendar")
