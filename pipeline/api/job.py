@@ -2,33 +2,19 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from pipeline import secrets
+from pipeline.commands.check import check
+from pipeline.commands.train import train
 from pipeline.config.loading import config_of, load_config
 from pipeline.config.schema import Config
 from pipeline.errors import JobError, full_disk
 from pipeline.jsonable import finite
+from pipeline.results import CheckResult, TrainResult
 from pipeline.track.globals import borrowed_mlflow
-
-
-class Result(Mapping[str, Any]):
-    """The fields of the command's ``--json``, as attributes and as a mapping."""
-
-    def __init__(self, fields: Mapping[str, Any]) -> None:
-        vars(self).update(secrets.redacted(finite(dict(fields))))
-
-    def __getitem__(self, name: str) -> Any:
-        return vars(self)[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(vars(self))
-
-    def __len__(self) -> int:
-        return len(vars(self))
-
-    def __repr__(self) -> str:
-        return f"Result({vars(self)!r})"
+from pipeline.training.learners import check_model_keys
 
 
 class Job:
@@ -43,38 +29,33 @@ class Job:
             config = load_config([], file=os.fspath(config))
         self._config, self._client = config if isinstance(config, Config) else config_of(config), client
         self.on_progress: Callable[[Any], None] = lambda event: None
+        check_model_keys(self._config.model)
 
-    def train(self) -> Result:
+    def train(self) -> TrainResult:
         """Train, evaluate, log and register a model."""
-        from pipeline.commands.train import train
+        with _as_a_job():
+            return train(self._config, self.on_progress, self._client, tuned=False)
 
-        return self._run(lambda: train(self._config, self.on_progress, False, self._client))
-
-    def tune(self) -> Result:
+    def tune(self) -> TrainResult:
         """Search ``tune.grid``, then train the best setting."""
-        from pipeline.commands.train import train
-        from pipeline.training.search.grid import check_grid
+        with _as_a_job():
+            return train(self._config, self.on_progress, self._client, tuned=True)
 
-        check_grid(self._config)
-        return self._run(lambda: train(self._config, self.on_progress, True, self._client))
-
-    def check(self) -> Result:
+    def check(self) -> CheckResult:
         """All that `train` does before the fit, without a run."""
-        from pipeline.commands.check import check
-        from pipeline.training.search.grid import check_grid
+        with _as_a_job():
+            return check(self._config, self._client)
 
-        check_grid(self._config)
-        return self._run(lambda: check(self._config, self._client))
 
-    @staticmethod
-    def _run(job: Callable[[], dict[str, Any]]) -> Result:
-        try:
-            with borrowed_mlflow:
-                return Result(job())
-        except Exception as error:
-            if full := full_disk(error):
-                raise full from error
-            if not isinstance(error, JobError):
-                raise
-            error.args, error.result = (secrets.redact(str(error)),), dict(Result(error.result))
-            raise
+@contextmanager
+def _as_a_job() -> Iterator[None]:
+    """Borrows MLflow's globals, and keeps secrets out of the errors."""
+    try:
+        with borrowed_mlflow:
+            yield
+    except Exception as error:
+        if full := full_disk(error):
+            raise full from error
+        if isinstance(error, JobError):
+            error.args, error.result = (secrets.redact(str(error)),), secrets.redacted(finite(error.result))
+        raise

@@ -12,9 +12,9 @@ import click
 import pipeline
 from pipeline.cli.outcome import Session
 from pipeline.cli.process import leave_after, occupy_closed_streams, stop_on_signals
+from pipeline.results import Result
 from pipeline.track.globals import use_defaults
 
-Result = dict[str, Any]
 json_flag = click.option("--json", is_flag=True, expose_value=False, help="Print the result as one JSON object.")
 overrides = click.argument("settings", nargs=-1, metavar="[KEY=VALUE]...")
 config_and_overrides = click.argument("settings", nargs=-1, metavar="[CONFIG.yaml] [KEY=VALUE]...")
@@ -45,7 +45,7 @@ def demo(session: Session, settings: Sequence[str]) -> Result:
     """Train on scikit-learn's bundled digits."""
     from pipeline.commands.demo import demo_defaults
 
-    return dict(session.job(settings, demo_defaults()).train())
+    return session.job(settings, demo_defaults()).train()
 
 
 @command
@@ -55,21 +55,21 @@ def train(session: Session, settings: Sequence[str]) -> Result:
 
     For example: svm-pipeline train data.train=rows.parquet data.label=churned model.C=10
     """
-    return dict(session.job(settings).train())
+    return session.job(settings).train()
 
 
 @command
 @config_and_overrides
 def tune(session: Session, settings: Sequence[str]) -> Result:
     """Search tune.grid, then train the best setting."""
-    return dict(session.job(settings).tune())
+    return session.job(settings).tune()
 
 
 @command
 @config_and_overrides
 def check(session: Session, settings: Sequence[str]) -> Result:
     """Check config, data, cluster and MLflow, without training."""
-    return dict(session.job(settings).check())
+    return session.job(settings).check()
 
 
 @command
@@ -160,9 +160,9 @@ def export(session: Session, model: str, output: str, form: str, settings: Seque
 def promote(session: Session, name: str, version: int, settings: Sequence[str]) -> Result:
     """Make a version the champion."""
     config = session.config(settings)
-    from pipeline.commands import aliases
+    from pipeline.commands import promote as job
 
-    return aliases.promote(name, version, config)
+    return job.promote(name, version, config)
 
 
 @command
@@ -171,9 +171,9 @@ def promote(session: Session, name: str, version: int, settings: Sequence[str]) 
 def rollback(session: Session, name: str, settings: Sequence[str]) -> Result:
     """Go back to the champion before this one."""
     config = session.config(settings)
-    from pipeline.commands import aliases
+    from pipeline.commands import rollback as job
 
-    return aliases.rollback(name, config)
+    return job.rollback(name, config)
 
 
 def run(arguments: Sequence[str]) -> int:

@@ -14,6 +14,7 @@ from pipeline.errors import JobError, Stopped, UnavailableError, full_disk
 from pipeline.jsonable import finite
 from pipeline.report.console import Console
 from pipeline.report.summary import summary
+from pipeline.results import Result
 
 LOST_RESULT = 74
 
@@ -33,9 +34,10 @@ class Session:
         return config
 
     def job(self, settings: Sequence[str], defaults: dict[str, Any] | None = None) -> Any:
-        from pipeline.api.job import Job
+        config = self.config(settings, defaults)
+        from pipeline.api.job import Job  # a typo should not wait for this
 
-        job = Job(self.config(settings, defaults))
+        job = Job(config)
         job.on_progress = self.progress
         return job
 
@@ -64,7 +66,7 @@ class Session:
                 return self._fail(str(full), full.exit_code, {})
             print(secrets.redact(traceback.format_exc()), file=sys.stderr)
             return self._fail(f"a fault in svm-pipeline: {type(error).__name__}: {error}", 1, {})
-        return 0 if not isinstance(result, dict) or self._print(result) else LOST_RESULT
+        return 0 if not isinstance(result, Result) or self._print(dict(result)) else LOST_RESULT
 
     def _fail(self, message: str, code: int, partial: dict[str, Any]) -> int:
         _complain(secrets.redact(message))

@@ -1,7 +1,6 @@
 """`convert`: text to one Parquet file, which appears whole or not at all."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import pyarrow.parquet as pq
 
@@ -12,6 +11,7 @@ from pipeline.convert.table import read_table
 from pipeline.data.outputs import output_place
 from pipeline.data.storage import locate
 from pipeline.data.writers import refuse_if_misnamed
+from pipeline.results import ConvertResult
 
 HEAD_LINES, HEAD_LETTERS = 300, 4 << 20
 
@@ -30,7 +30,7 @@ def convert(
     day_first: bool | None,
     keep_names: bool,
     zero_based: bool,
-) -> dict[str, Any]:
+) -> ConvertResult:
     source = open_source(locate(location), encoding)
     target = output_place(output, source.place.path.rpartition("/")[2].removesuffix(".gz") + ".parquet", [source.place])
     with source.lines() as text:
@@ -53,4 +53,4 @@ def convert(
     columns = {
         field.name: "sparse vector" if form == "libsvm" and field.metadata else str(field.type) for field in schema
     }
-    return {"status": "converted", "format": form, "rows": rows, "output": str(target), "columns": columns}
+    return ConvertResult(format=form, rows=rows, output=str(target), columns=columns)

@@ -12,6 +12,7 @@ from pipeline.errors import ConfigError
 from pipeline.export.libsvm.limits import refuse_what_does_not_fit
 from pipeline.export.libsvm.model import model_lines
 from pipeline.export.libsvm.ranges import range_lines
+from pipeline.results import ExportResult
 from pipeline.track.models import model_files, open_model
 from svm_core.stored.class_model import ClassModel
 from svm_core.stored.model import Model
@@ -19,7 +20,7 @@ from svm_core.stored.model import Model
 log = logging.getLogger(__name__)
 
 
-def export(model_uri: str, output: str, form: str, config: Config) -> dict[str, Any]:
+def export(model_uri: str, output: str, form: str, config: Config) -> ExportResult:
     if form not in _WRITERS:
         raise ConfigError(f"the format {form!r} is not one of {', '.join(_WRITERS)}")
     if form == "onnx" and find_spec("onnx") is None:
@@ -28,19 +29,21 @@ def export(model_uri: str, output: str, form: str, config: Config) -> dict[str, 
     model = open_model(model_uri, config.mlflow)
     if config.threshold.rule not in (None, model.about.get("threshold")):
         log.warning("%s has no effect here: a model is exported with its own threshold", config.threshold.rule)
-    return {"status": "exported", "output": str(target), "format": form} | _WRITERS[form](model, target)
+    return _WRITERS[form](model, target)
 
 
-def _write_onnx(model: Model, target: Place) -> dict[str, Any]:
+def _write_onnx(model: Model, target: Place) -> ExportResult:
     from pipeline.export.onnx.model import input_names, to_onnx
 
     content = to_onnx(model)
     with target.written_whole() as stream:
         stream.write(content)
-    return {"inputs": list(input_names(model).values()), "outputs": model.output_names}
+    return ExportResult(
+        output=str(target), format="onnx", inputs=list(input_names(model).values()), outputs=model.output_names
+    )
 
 
-def _write_libsvm(model: Model, target: Place) -> dict[str, Any]:
+def _write_libsvm(model: Model, target: Place) -> ExportResult:
     refuse_what_does_not_fit(model)
     ranges = target.at(f"{target.path}.range")
     with target.written_whole() as model_stream, ranges.written_whole() as range_stream:
@@ -48,7 +51,8 @@ def _write_libsvm(model: Model, target: Place) -> dict[str, Any]:
         _write_lines(range_stream, range_lines(model.preprocessor))
     if isinstance(model, ClassModel) and model.classifier.platt is not None:
         log.warning("for this model's probabilities, and the class that they favour, run svm-predict with -b 1")
-    return {"range": str(ranges), "inputs": [each.name for each in model.preprocessor.inputs]}
+    inputs = [each.name for each in model.preprocessor.inputs]
+    return ExportResult(output=str(target), format="libsvm", range=str(ranges), inputs=inputs)
 
 
 def _write_lines(stream: Any, lines: Iterable[str]) -> None:

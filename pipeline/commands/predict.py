@@ -16,8 +16,9 @@ from pipeline.data.listing import list_files
 from pipeline.data.outputs import output_place
 from pipeline.data.writers import table_writer
 from pipeline.errors import DataError
-from pipeline.evaluate.drift import drift_of, warn_of
+from pipeline.evaluate.drift import drift_of
 from pipeline.evaluate.explain import reasons
+from pipeline.evaluate.outcome_drift import moved_predictions, predictions_of
 from pipeline.prepare.encoders import columns_of
 from pipeline.prepare.examples import scoring_chunks
 from pipeline.prepare.roles import Roles, scoring_roles
@@ -25,14 +26,15 @@ from pipeline.prepare.sampling import RowSample
 from pipeline.prepare.sources import open_for_scoring
 from pipeline.prepare.split import Split
 from pipeline.prepare.tables import label_array, source_columns, with_ids
-from pipeline.tasks import task_of
+from pipeline.report.drift import announce
+from pipeline.results import PredictResult
 from pipeline.track.models import model_files, open_to_score
-from pipeline.training.supervisor import Listener
+from pipeline.training.journal import Listener
 from svm_core.monitor import Event
 from svm_core.stored.model import Model
 
 
-def predict(model_uri: str, source: str, output: str, config: Config, progress: Listener) -> dict[str, Any]:
+def predict(model_uri: str, source: str, output: str, config: Config, progress: Listener) -> PredictResult:
     dataset = open_for_scoring(source, config.data, allow_empty=True)
     listed = list_files(source)
     inputs = [*(file.place for file in listed), *model_files(model_uri)]
@@ -52,14 +54,8 @@ def predict(model_uri: str, source: str, output: str, config: Config, progress: 
             write(part.table)
             sample, predicted = sample + part.sample, predicted + part.predicted
             progress(Event("chunk", done, total=len(chunks)))
-    warn_of(drift := drift_of(model, sample) + task_of(model).drift(model, predicted))
-    return {
-        "status": "predicted",
-        "rows": predicted.rows,
-        "output": str(target),
-        "columns": empty.column_names,
-        "drift": drift,
-    }
+    drift = announce(drift_of(model, sample) + moved_predictions(model, predicted))
+    return PredictResult(rows=predicted.rows, output=str(target), columns=empty.column_names, drift=drift)
 
 
 def _id_columns(model: Model, dataset: Dataset, data: Data) -> list[str]:
@@ -101,7 +97,7 @@ class _Scorer:
         return _Predictions(
             with_ids(pa.table(outputs), self._ids(batch)),
             RowSample.of(batch, np.arange(len(batch)), columns, self.roles.row_bytes),
-            task_of(model).unlabelled(model, scores),
+            predictions_of(model, scores),
         )
 
     def _ids(self, batch: Batch) -> Any:

@@ -10,6 +10,7 @@ from pyarrow import types
 from pipeline.data.columns import distinct
 from pipeline.data.dataset import Dataset
 from pipeline.errors import DataError
+from pipeline.results import SliceEntry
 from svm_core.stored.columns import category_name
 from svm_core.stored.matrices import Array
 
@@ -43,7 +44,7 @@ def require_few(slices: Iterable[Slice]) -> None:
             raise DataError(f"column {name!r} has more than the {MOST_VALUES} values that evaluate.by can take")
 
 
-def listed(metrics: Mapping[Slice, dict[str, float]]) -> list[dict[str, Any]]:
+def listed(metrics: Mapping[Slice, dict[str, float]]) -> list[SliceEntry]:
     columns = list(dict.fromkeys(name for name, _ in metrics))
     order = sorted(metrics, key=lambda each: (columns.index(each[0]), each[1] is None, each[1]))
     return [{"column": name, "value": value, "metrics": metrics[name, value]} for name, value in order]

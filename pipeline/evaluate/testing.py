@@ -26,6 +26,7 @@ from pipeline.prepare.sampling import RowSample, select
 from pipeline.prepare.seen import SeenRows
 from pipeline.prepare.split import Split, no_rows_meet_the_filters
 from pipeline.prepare.targets import Target
+from pipeline.results import SliceEntry
 from svm_core.stored.matrices import Array, Matrix, stack
 from svm_core.stored.model import Model
 from svm_core.stored.preprocessor import Preprocessor
@@ -61,7 +62,7 @@ class Scored:
             self.unknown + other.unknown,
         )
 
-    def slice_metrics(self, metrics: Callable[[Any], dict[str, float]]) -> list[dict[str, Any]]:
+    def slice_metrics(self, metrics: Callable[[Any], dict[str, float]]) -> list[SliceEntry]:
         return listed({key: metrics(each) for key, each in self.slices.items()})
 
 

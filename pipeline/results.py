@@ -1,0 +1,121 @@
+"""What each command gives. `--json`, the summary, `Job` and a run's `result.json` are views of these."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, fields
+from typing import Any, TypedDict, dataclass_transform
+
+from pipeline import secrets
+from pipeline.jsonable import finite
+
+
+class DriftEntry(TypedDict):
+    column: str
+    reason: str
+
+
+class SliceEntry(TypedDict):
+    column: str
+    value: Any
+    metrics: dict[str, float]
+
+
+class ComparisonEntry(TypedDict):
+    rows: int
+    metrics: dict[str, dict[str, float]]  # for each: first, second, difference, low and high
+
+
+@dataclass_transform(frozen_default=True, kw_only_default=True)
+class Result(Mapping[str, Any]):
+    """Named fields that are a mapping too. They can be stored as JSON, and hold no secrets.
+
+    A field whose default is None is not in the mapping while it is None.
+    """
+
+    def __init_subclass__(cls) -> None:
+        dataclass(frozen=True, kw_only=True, eq=False)(cls)
+
+    def __post_init__(self) -> None:
+        vars(self).update(secrets.redacted(finite(vars(self))))
+
+    def __iter__(self) -> Iterator[str]:
+        own: Any = self
+        return (each.name for each in fields(own) if each.default is not None or vars(self)[each.name] is not None)
+
+    def __getitem__(self, name: str) -> Any:
+        return {key: vars(self)[key] for key in self}[name]
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+
+class TrainResult(Result):
+    status: str = "trained"  # or "skipped"
+    run_id: str
+    model_uri: str | None  # None only in the `result.json` of a job that was killed just before it registered
+    model_version: int | None
+    promoted: bool
+    promotion_reason: str
+    converged: bool
+    resumed: bool
+    metrics: dict[str, float]
+    comparison: ComparisonEntry | None
+    drift: list[DriftEntry]
+    plots: str
+    positive: Any = None
+    slices: list[SliceEntry] | None = None
+    approximation: str | bool | None = None
+    best_params: dict[str, Any] | None = None
+    best_score: float | None = None
+    failed_candidates: int | None = None
+
+
+class CheckResult(Result):
+    status: str = "ok"
+    data: dict[str, dict[str, int]]
+    train_rows: int
+    window: str | None = None
+    columns: int
+    cluster: str
+    tracking_uri: str
+
+
+class PredictResult(Result):
+    status: str = "predicted"
+    rows: int
+    output: str
+    columns: list[str]
+    drift: list[DriftEntry]
+
+
+class EvaluateResult(Result):
+    status: str = "evaluated"
+    metrics: dict[str, float]
+    classes: tuple[Any, ...] | None = None
+    confusion_matrix: list[list[int]] | None = None
+    positive: Any = None
+    drift: list[DriftEntry]
+    slices: list[SliceEntry] | None = None
+
+
+class ConvertResult(Result):
+    status: str = "converted"
+    format: str
+    rows: int
+    output: str
+    columns: dict[str, str]
+
+
+class ExportResult(Result):
+    status: str = "exported"
+    output: str
+    format: str
+    range: str | None = None
+    inputs: list[str]
+    outputs: list[str] | None = None
+
+
+class AliasResult(Result):
+    status: str  # "promoted" or "rolled_back"
+    model_uri: str
+    model_version: int
+    previous_version: int | None
