@@ -4,13 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pipeline.evaluate.drift import FAR, Drift
+from pipeline.evaluate.drift import FAR, Move
 from pipeline.prepare.days import DailyLabels
 from svm_core.stored.matrices import Array
 
 LEAST_DAYS = 5
 BEYOND_CHANCE = 4.5  # standard errors of a day's own rows, and as many times the spread of the other days
-MOST_NAMED = 7
 
 
 class _Days(NamedTuple):
@@ -23,7 +22,7 @@ class _Days(NamedTuple):
     names: list[Any]
 
 
-def odd_days(daily: DailyLabels, column: str) -> Drift:
+def odd_days(daily: DailyLabels, column: str) -> list[Move]:
     days = _days(daily)
     if len(days.numbers) < LEAST_DAYS:
         return []
@@ -38,14 +37,11 @@ def odd_days(daily: DailyLabels, column: str) -> Drift:
         return []
 
     at = int(np.lexsort((usual, -odd.sum(axis=0)))[0])  # the class that shows it on most days, and then the rarer
-    dates = [str(np.datetime64(int(number), "D")) for number in days.numbers[odd.any(axis=1)]]
-    named = ", ".join(dates[:MOST_NAMED]) + (f" and {len(dates) - MOST_NAMED} more" if dates[MOST_NAMED:] else "")
+    dates = list(days.numbers[odd.any(axis=1)].astype("M8[D]"))
     then = np.average(days.means[odd[:, at], at], weights=days.rows[odd[:, at]])
     if daily.sums:
-        change = f"its mean is {then:.4g}, against {usual[at]:.4g}"
-    else:
-        change = f"the share of {days.names[at]!r:.40} is {then:.1%}, against {usual[at]:.1%}"
-    return [{"column": column, "reason": f"on {named} {change} on other days"}]
+        return [Move(column, "odd means", (dates, then, usual[at]))]
+    return [Move(column, "odd shares", (dates, days.names[at], then, usual[at]))]
 
 
 def _days(daily: DailyLabels) -> _Days:

@@ -8,9 +8,10 @@ import numpy as np
 
 from pipeline.config.schema import Promotion
 from pipeline.errors import DamagedModelError, DataError
-from pipeline.evaluate.drift import Drift, drift_of
+from pipeline.evaluate.drift import Move, drift_of
 from pipeline.evaluate.fair_rows import paired
 from pipeline.evaluate.intervals import Estimate, estimates, parts_of
+from pipeline.evaluate.outcome_drift import moved_label, moved_predictions
 from pipeline.evaluate.row_scores import RowScores
 from pipeline.evaluate.skill import Skill
 from pipeline.evaluate.testing import TestRows
@@ -47,7 +48,7 @@ class Comparison:
 class Encounter:
     champion: Incumbent
     comparison: Comparison | None = None  # on the same rows
-    drift: Drift = field(default_factory=list)  # in the test rows, as the champion sees them
+    drift: list[Move] = field(default_factory=list)  # in the test rows, as the champion sees them
 
 
 def criteria_of(task: AnyTask, target: Target, settings: Promotion, champion: Champion | None) -> Criteria:
@@ -75,8 +76,8 @@ def meet(champion: Champion, ours: Tested | None, metric: str) -> Encounter:
         scored = replace(ours.test, by=()).score(rival, target, partial(task.summarise, target))
     except DataError as error:
         return Encounter(_by_own_test(known, own_test, ours, f"it cannot score the test rows: {error}"))
-    drift = drift_of(rival, scored.sample) + task.drift(rival, scored.summary)
-    drift += task.label_drift(rival, target, scored.summary)
+    drift = drift_of(rival, scored.sample) + moved_predictions(rival, scored.summary)
+    drift += moved_label(rival, target.classes, scored.summary)
 
     their_record, our_record = SeenRows.of_model(rival), SeenRows.of_model(ours.model)
     assert our_record is not None
@@ -120,14 +121,15 @@ def _by_own_test(known: Incumbent, own_test: dict[str, float], ours: Tested, obs
     return replace(known, basis=Basis.OWN_TEST, against=against, obstacle=obstacle)
 
 
-def _lost_ground(task: AnyTask, own_test: dict[str, float], now: dict[str, Estimate], rows: int, metric: str) -> Drift:
+def _lost_ground(
+    task: AnyTask, own_test: dict[str, float], now: dict[str, Estimate], rows: int, metric: str
+) -> list[Move]:
     """Whether the champion does clearly worse than on its own test rows, in its ranking or in its decisions."""
     widening = np.sqrt(1 + rows / max(own_test.get("rows", 1), 1))
     for name in (name for name in (metric, "balanced_accuracy") if name in own_test and name in now):
         drop = task.directions[name] * (own_test[name] - now[name].value)
         if drop > max(CLEAR_DROP * abs(own_test[name]), CLEAR_DROP_ERRORS * widening * now[name].error):
-            reason = f"its {name} is {now[name].value:.4g}, and was {own_test[name]:.4g} on its own test rows"
-            return [{"column": "performance", "reason": reason}]
+            return [Move("performance", "lost ground", (name, now[name].value, own_test[name]))]
     return []
 
 

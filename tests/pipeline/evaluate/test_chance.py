@@ -9,6 +9,7 @@ from pipeline.evaluate.odd_days import odd_days
 from pipeline.evaluate.row_scores import RowScores
 from pipeline.evaluate.skill import Skill
 from pipeline.prepare.days import DailyLabels
+from pipeline.report.drift import announce
 from svm_core.stored.regression_model import Estimates
 
 
@@ -66,7 +67,7 @@ def test_an_odd_day_is_named_and_a_weekend_that_always_differs_is_not():
 
     def found(share):
         codes = (np.random.default_rng(0).random(len(day)) < share).astype(int)
-        return odd_days(DailyLabels.of(day * 86_400_000_000, None, codes, ["ok", "fraud"], None), "outcome")
+        return announce(odd_days(DailyLabels.of(day * 86_400_000_000, None, codes, ["ok", "fraud"], None), "outcome"))
 
     assert found(share) == []
     (entry,) = found(np.where(day == 31, 0, share))
