@@ -59,9 +59,9 @@ def ours(folder: Path) -> tuple[float, int]:
     from pipeline.cluster.connect import open_engine
     from pipeline.config.loading import load_config
     from pipeline.data.dataset import open_dataset
-    from pipeline.prepare.preparing import prepare
     from pipeline.prepare.roles import training_roles
     from pipeline.prepare.targets import Classes
+    from pipeline.prepare.training_rows import training_rows as prepare
 
     config = load_config(["cluster.workers=2", "data.holdout=0"])
     with open_engine(config.cluster) as engine:

@@ -12,3 +12,8 @@ def finite(value: Any) -> Any:
         return [finite(each) for each in value]
     value = value.item() if hasattr(value, "item") else value
     return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def spelled_infinity(value: Any) -> Any:
+    """A setting, with infinity as the text that a config would give."""
+    return "inf" if value == math.inf else value

@@ -5,7 +5,6 @@ or `01` stays itself, and `1e-3` is a number.
 """
 
 import difflib
-import logging
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -23,7 +22,6 @@ MOST_VALUES = 500_000  # after aliases are expanded
 _NULLS = ("", "~", "null", "Null", "NULL")
 _MAPPINGS = ("model.class_weight", "tune.grid")
 _HINTS = {"'>'": "; put an operator such as '>=' in quotes", r"'\t'": "; indent with spaces, not tabs"}
-log = logging.getLogger(__name__)
 
 
 def load_config(arguments: Sequence[str], defaults: Mapping[str, Any] | None = None, file: str | None = None) -> Config:
@@ -49,11 +47,7 @@ def load_config(arguments: Sequence[str], defaults: Mapping[str, Any] | None = N
                 values[parent] = (held if isinstance(held, dict) else {}) | {name.removeprefix(parent + "."): value}
             else:
                 values[name] = value
-    config = validate(values)
-    for key in sorted(config.model.model_fields_set - config.model.used_keys):
-        kind = f"the {config.model.name.replace('svm', 'SVM')}" if config.model.has_kernel else config.model.type
-        log.warning("model.%s has no effect on %s", key, kind)
-    return config
+    return validate(values)
 
 
 def config_of(mapping: Mapping[str, Any]) -> Config:

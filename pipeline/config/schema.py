@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
@@ -68,7 +69,6 @@ Metric = Annotated[
     ],
     AnyCase,
 ]
-KERNEL_TYPES = ("svm", "svr", "one_class")
 
 
 class Section(BaseModel):
@@ -117,8 +117,8 @@ class Preprocess(Section):
     timestamps: Annotated[Literal["ignore", "calendar"], AnyCase] = "ignore"
 
 
-class Model(Section):
-    type: Annotated[Literal["svm", "svr", "one_class", "perceptron", "logistic", "lda"], AnyCase] = "svm"
+class ModelSection(Section):
+    type: Annotated[str, AnyCase] = "svm"  # one of `training.learners`, which says what the other keys mean to it
     kernel: Annotated[str, AnyCase, _ruled("kernel")] = "rbf"
     C: Annotated[float, BeforeValidator(_infinity), _ruled("C")] = 1.0
     nu: Annotated[float, _ruled("nu")] | None = None
@@ -150,35 +150,7 @@ class Model(Section):
     def _consistent(self) -> Self:
         if self.sigma is not None and self.gamma != "scale":
             raise ValueError("give model.sigma or model.gamma, not both")
-        if math.inf == self.C and self.type in ("logistic", "svr"):
-            raise ValueError(f"model.C=inf is the SVM's hard margin; {self.type} needs a finite model.C")
         return self
-
-    @property
-    def used_keys(self) -> set[str]:
-        """The keys that have an effect on this type of model."""
-        keys = {"type"} | (set() if self.type in ("svr", "one_class") else {"class_weight", "probability"})
-        keys |= {
-            "svm": {"nu"} if self.nu else {"nu", "C"},
-            "svr": {"nu", "C"} if self.nu else {"nu", "C", "epsilon"},
-            "one_class": {"nu"},
-            "perceptron": {"batch_size", "learning_rate", "max_epochs", "average", "shuffle", "start_weights"},
-            "logistic": {"C", "tol", "max_iter"},
-        }.get(self.type, set())
-        if not self.has_kernel:
-            return keys
-        keys |= {"kernel", "tol", "max_iter"} | ({"gamma", "sigma"} if self.kernel != "linear" else set())
-        return keys | {"poly": {"degree", "coef0"}, "sigmoid": {"coef0"}}.get(self.kernel, set())
-
-    @property
-    def has_kernel(self) -> bool:
-        return self.type in KERNEL_TYPES
-
-    @property
-    def name(self) -> str:
-        """Such as "rbf svm"."""
-        nu = "nu-" if self.nu and self.type != "one_class" else ""
-        return f"{self.kernel} {nu}{self.type}" if self.has_kernel else self.type
 
 
 class Threshold(Section):
@@ -313,10 +285,19 @@ class Tune(Section):
         return {key.removeprefix("model."): values for key, values in grid.items()} if grid else None
 
 
+class Recipe(Section):
+    """All that decides which model comes of some rows. A search tries many."""
+
+    preprocess: Preprocess = Preprocess()
+    model: ModelSection = ModelSection()
+    threshold: Threshold = Threshold()
+    seed: int = 0
+
+
 class Config(Section):
     data: Data = Data()
     preprocess: Preprocess = Preprocess()
-    model: Model = Model()
+    model: ModelSection = ModelSection()
     threshold: Threshold = Threshold()
     compact: Compact = Compact()
     cascade: Cascade = Cascade()
@@ -330,6 +311,18 @@ class Config(Section):
     seed: Annotated[Whole, Field(ge=0, lt=2**32)] = 0
     max_seconds: Positive | None = None
     force: bool = False
+
+    @property
+    def recipe(self) -> Recipe:
+        return Recipe(preprocess=self.preprocess, model=self.model, threshold=self.threshold, seed=self.seed)
+
+    def changed(self, values: Mapping[str, Any]) -> Self:
+        """With these values, which are not checked, for keys such as "tune.metric"."""
+        sections: dict[str, Section] = {}
+        for key, value in values.items():
+            section, name = key.split(".")
+            sections[section] = sections.get(section, getattr(self, section)).model_copy(update={name: value})
+        return self.model_copy(update=sections)
 
     @property
     def holdout(self) -> float:

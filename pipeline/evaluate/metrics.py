@@ -13,6 +13,10 @@ import numpy as np
 from pipeline.evaluate.class_summary import ClassSummary, Sketch
 from svm_core.stored.matrices import Array
 
+OF_DECISIONS = ("accuracy", "balanced_accuracy", "precision", "recall", "f1")
+METRICS = (*OF_DECISIONS, "roc_auc", "average_precision")
+ONE_SIDED = ("precision", "recall", "f1", "average_precision")  # about the positive class
+
 
 class Curve(NamedTuple):
     """From the strictest threshold down."""

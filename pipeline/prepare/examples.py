@@ -9,7 +9,7 @@ import numpy as np
 
 from pipeline.cluster.engine import Engine
 from pipeline.cluster.partitioning import Block, Layout, mix, plan_layout
-from pipeline.config.schema import Config
+from pipeline.config.schema import Cascade, Recipe
 from pipeline.data.chunks import WINDOW, Batch, Chunk, batch_rows_for, plan_chunks
 from pipeline.data.dataset import Dataset
 from pipeline.prepare.encoders import columns_of
@@ -90,9 +90,11 @@ class Examples:
 
 
 @dataclass(frozen=True)
-class Prepared:
+class TrainingRows:
+    """What the first pass has found."""
+
     dataset: Dataset
-    training: Examples
+    examples: Examples
     statistics: RowStatistics
     chunks: list[Chunk]
     chunk_rows: list[int]  # for training
@@ -101,12 +103,12 @@ class Prepared:
 
     @property
     def class_totals(self) -> Array:
-        return self.training.target.totals(self.statistics.labels)
+        return self.examples.target.totals(self.statistics.labels)
 
     @property
     def seen(self) -> SeenRows:
         """The record of the training rows, which reads other files' columns as the model does."""
-        seen, fitted = self.statistics.seen, {spec.name: spec for spec in self.training.preprocessor.inputs}
+        seen, fitted = self.statistics.seen, {spec.name: spec for spec in self.examples.preprocessor.inputs}
         assert seen is not None
         inputs = tuple(fitted[spec.name] for spec in seen.likeness.inputs)
         return replace(seen, likeness=replace(seen.likeness, inputs=inputs))
@@ -117,14 +119,16 @@ class Prepared:
         tested = self.statistics.tested
         return tested is not None and bool(self.seen.marks[VALUES].recognise(tested.hashes).seen.any())
 
-    def layout(self, engine: Engine, config: Config) -> Layout:
-        sizes, scaling = (self.chunk_rows, self.row_bytes, engine.memory), self.training.preprocessor.scaling
-        limits = (config.cascade.partitions, config.cascade.max_rows)
-        examples = replace(self.training, has_folds=config.model.probability or config.threshold.has_goal)
-        if examples.has_folds and examples.split.window:
+    def layout(self, engine: Engine, recipe: Recipe, cascade: Cascade, steps: Preprocessor) -> Layout:
+        """How the rows are dealt into partitions for this recipe, whose fitted preprocessing is `steps`."""
+        target = self.examples.target.prepared_by(recipe.preprocess)
+        has_folds = recipe.model.probability or recipe.threshold.has_goal
+        examples = replace(self.examples, preprocessor=steps, target=target, has_folds=has_folds)
+        if has_folds and examples.split.window:
             sendings = reduce(operator.add, engine.stream(_sendings, self.chunks, examples))
             examples = replace(examples, periods=Periods.of(sendings, FOLDS))
-        return plan_layout(examples.blocks, self.chunks, *sizes, scaling, config.seed, *limits)
+        sizes, limits = (self.chunk_rows, self.row_bytes, engine.memory), (cascade.partitions, cascade.max_rows)
+        return plan_layout(examples.blocks, self.chunks, *sizes, steps.scaling, recipe.seed, *limits)
 
 
 def _sendings(chunk: Chunk, examples: Examples) -> Sendings:

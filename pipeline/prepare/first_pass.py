@@ -1,7 +1,7 @@
 """The one pass over the training rows that fits the preprocessing."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -93,19 +93,19 @@ def statistics_of(chunk: Chunk, roles: Roles, target: Target, split: Split, refu
     return statistics
 
 
+def unusable_columns(inputs: Sequence[Input], columns: Mapping[str, Any], settings: Preprocess) -> dict[str, str]:
+    """Those that cannot be features, each with the reason. `columns` are their summaries."""
+    reasons = {spec.name: ENCODERS[spec.kind].unusable(columns[spec.name], settings) for spec in inputs}
+    return {name: reason for name, reason in reasons.items() if reason}
+
+
 def fit_preprocessor(
-    inputs: tuple[Input, ...],
-    columns: Mapping[str, Any],
-    rows: int,
-    settings: Preprocess,
-    leave_out: Callable[[str, str], None],
+    inputs: Sequence[Input], columns: Mapping[str, Any], rows: int, settings: Preprocess
 ) -> Preprocessor:
-    encodings = []
-    for spec in inputs:
-        if reason := ENCODERS[spec.kind].unusable(columns[spec.name], settings):
-            leave_out(spec.name, reason)
-        else:
-            encodings.append(ENCODERS[spec.kind].fit(spec, columns[spec.name], rows, settings))
+    """On the columns that can be features."""
+    unusable = unusable_columns(inputs, columns, settings)
+    usable = (spec for spec in inputs if spec.name not in unusable)
+    encodings = [ENCODERS[spec.kind].fit(spec, columns[spec.name], rows, settings) for spec in usable]
     if not encodings:
         raise DataError("no column is left that can be a feature")
     kept, *arrays = zip(*encodings, strict=True)
@@ -124,7 +124,7 @@ def entries_per_row(summaries: list[Any], rows: int) -> float:
     return float(sum(getattr(each, "entries", rows) for each in summaries) / rows)
 
 
-def require_width(inputs: list[Input] | tuple[Input, ...], sparse: bool) -> None:
+def require_width(inputs: Sequence[Input], sparse: bool) -> None:
     width, limit = sum(spec.width for spec in inputs), MOST_SPARSE_FEATURES if sparse else MOST_DENSE_FEATURES
     if width > limit:
         widest = max(inputs, key=lambda spec: spec.width)

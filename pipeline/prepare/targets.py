@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from pipeline.config.schema import Config
+from pipeline.config.schema import Config, Preprocess
 from pipeline.data.columns import numbers
 from pipeline.data.types import kind_of
 from pipeline.errors import DataError
@@ -55,9 +55,13 @@ class Target(ABC):
     trains_unlabelled: ClassVar[bool] = False
 
     @property
-    def has_sides(self) -> bool:
-        """Whether one of two labels is the positive one."""
-        return len(self.classes) == 2
+    def positive_label(self) -> Any:
+        """The one of two labels that `score` speaks for, or None."""
+        return None
+
+    def prepared_by(self, settings: Preprocess) -> Self:
+        """As a fit with this preprocessing sees it."""
+        return self
 
     def labels(self, table: Any) -> tuple[Array, list[Any]]:
         """For the first pass: each row's place among some labels, or NULL; and those labels."""
@@ -107,6 +111,11 @@ class Target(ABC):
 class Classes(Target):
     column: str
     positive: int = 1
+    label_type: str = "string"  # of the predictions
+
+    @property
+    def positive_label(self) -> Any:
+        return self.classes[self.positive] if len(self.classes) == 2 else None
 
     def labels(self, table: Any) -> tuple[Array, list[Any]]:
         return read_labels(table, self.column)
@@ -165,7 +174,10 @@ class Values(Target):
             raise DataError(f"{where} is constant, {mean:g}, in the training rows: there is nothing to learn{aside}")
         if not 1e-150 < spread < 1e150:
             raise DataError(f"{where} has values too large or too small to square in float64: rescale it")
-        return self if config.preprocess.scale == "none" else replace(self, shift=float(mean), scale=float(spread))
+        return replace(self, shift=float(mean), scale=float(spread))
+
+    def prepared_by(self, settings: Preprocess) -> Self:
+        return replace(self, shift=0.0, scale=1.0) if settings.scale == "none" else self
 
     def truth(self, table: Any) -> tuple[Array, Array]:
         if kind_of((column := table[self.column]).type) == "category":
@@ -195,8 +207,8 @@ class Outliers(Target):
     trains_unlabelled: ClassVar[bool] = True
 
     @property
-    def has_sides(self) -> bool:
-        return bool(self.known_labels)
+    def positive_label(self) -> Any:
+        return self.outlier_label
 
     def labels(self, table: Any) -> tuple[Array, list[Any]]:
         if self.column is None:

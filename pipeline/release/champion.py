@@ -51,6 +51,11 @@ def find_champion(registry: Registry) -> Champion | None:
     return Champion(version, purpose_of(model), own_test, model)
 
 
+def model_in_service(registry: Registry) -> Model | None:
+    champion = find_champion(registry)
+    return champion.model if champion else None
+
+
 def _load(registry: Registry, version: int) -> Model:
     with downloaded(registry.store, registry.uri(version), patiently=True) as folder:
         if not any(folder.iterdir()):

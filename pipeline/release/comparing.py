@@ -11,6 +11,7 @@ from pipeline.errors import DamagedModelError, DataError
 from pipeline.evaluate.drift import Move, drift_of
 from pipeline.evaluate.fair_rows import paired
 from pipeline.evaluate.intervals import Estimate, estimates, parts_of
+from pipeline.evaluate.metrics import OF_DECISIONS, ONE_SIDED
 from pipeline.evaluate.outcome_drift import moved_label, moved_predictions
 from pipeline.evaluate.row_scores import RowScores
 from pipeline.evaluate.skill import Skill
@@ -19,12 +20,11 @@ from pipeline.prepare.seen import SeenRows
 from pipeline.prepare.targets import Target
 from pipeline.release.champion import Champion, purpose_of
 from pipeline.release.evidence import Basis, Criteria, Difference, Incumbent
+from pipeline.results import ComparisonEntry
 from pipeline.tasks import task_of
 from pipeline.tasks.task import AnyTask
 from svm_core.stored.model import Model
 
-DECIDING = ("accuracy", "balanced_accuracy", "precision", "recall", "f1")  # metrics of the decisions
-ONE_SIDED = ("precision", "recall", "f1", "average_precision")  # about the positive class
 CLEAR_DROP, CLEAR_DROP_ERRORS = 0.02, 4  # of the champion's own score, and in standard errors
 
 
@@ -39,15 +39,9 @@ class Tested:
 
 
 @dataclass(frozen=True)
-class Comparison:
-    rows: int
-    metrics: dict[str, Difference]
-
-
-@dataclass(frozen=True)
 class Encounter:
-    champion: Incumbent
-    comparison: Comparison | None = None  # on the same rows
+    champion: Incumbent | None
+    comparison: ComparisonEntry | None = None  # on the same rows
     drift: list[Move] = field(default_factory=list)  # in the test rows, as the champion sees them
 
 
@@ -56,7 +50,7 @@ def criteria_of(task: AnyTask, target: Target, settings: Promotion, champion: Ch
     if champion and champion.model and champion.model.task == task.name:
         comparable = task.rival_target(champion.model, target)[1]
         metric = metric if metric in comparable else "balanced_accuracy"
-    decisions = () if settings.metric in DECIDING else ("f1", "balanced_accuracy")
+    decisions = () if settings.metric in OF_DECISIONS else ("f1", "balanced_accuracy")
     return Criteria(metric, task.directions[metric], decisions, settings.floors)
 
 
@@ -93,7 +87,8 @@ def meet(champion: Champion, ours: Tested | None, metric: str) -> Encounter:
     if their_record is None and skill is not None and champion.own_skill is not None:
         skill = min(skill, champion.own_skill)
     drift += _lost_ground(task, own_test, first, len(theirs), metric)
-    comparison = Comparison(len(mine), against) if mine else None
+    listed = {name: each._asdict() for name, each in against.items()}
+    comparison = ComparisonEntry(rows=len(mine), metrics=listed) if mine else None
     if len(mine) < len(ours.rows) and _skill(ours.model, ours.target, mine) is not Skill.CLEAR:
         obstacle = f"only {len(mine):,} of the test rows are new to both, too few to tell"
         return Encounter(_by_own_test(known, own_test, ours, obstacle), comparison, drift)

@@ -13,7 +13,8 @@ _SENTENCES = {
     "other kind": "it was a {}, and is a {}",
     "nulls": "its nulls went from {:.1%} to {:.1%}",
     "zeros": "its zeros went from {:.1%} to {:.1%}",
-    "bulk": "most of its {} lay between {:.6g} and {:.6g}, and now lie between {:.6g} and {:.6g}: is it in another unit?",
+    "bulk": "most of its {} lay between {:.6g} and {:.6g}, and now lie between {:.6g} and {:.6g}: "
+    "is it in another unit?",
     "low tail": "the share of its {} under {:.6g} went from {:.1%} to {:.1%}: are some in another unit?",
     "high tail": "the share of its {} over {:.6g} went from {:.1%} to {:.1%}: are some in another unit?",
     "new values": "{:.1%} of its values are new to the model, such as {}",

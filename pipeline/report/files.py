@@ -1,6 +1,8 @@
 """The files that describe a run's model."""
 
 import json
+from collections.abc import Mapping
+from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
 from typing import Any
@@ -11,11 +13,16 @@ import pyarrow.parquet as pq
 
 from pipeline.evaluate.class_summary import ClassSummary
 from pipeline.jsonable import finite
-from pipeline.report import plots
-from svm_core.methods.settings import SolverSettings
+from pipeline.prepare.targets import OUTLIER
+from pipeline.report import outlier_plots, plots, value_plots
+from pipeline.report.boundary import plot_boundary
+from pipeline.report.support_table import write_support_table
+from pipeline.tasks.task import Lesson
 from svm_core.problems.certificate import Certificate
 from svm_core.solver.outcome import Outcome
-from svm_core.stored.class_model import ClassModel
+from svm_core.stored.class_model import ClassModel, OutlierModel
+from svm_core.stored.model import Model
+from svm_core.stored.regression_model import RegressionModel
 from svm_core.training import Fit
 
 MOST_LISTED_PAIRS = 1000  # in certificate.json
@@ -25,7 +32,34 @@ def write_json(path: Path, content: Any) -> None:
     path.write_text(json.dumps(finite(content), indent=1, ensure_ascii=False), "utf-8")
 
 
-def write_class_scores(folder: Path, model: ClassModel, name: str, summary: ClassSummary) -> None:
+def write_training_rows(folder: Path, model: Model, fit: Fit, lesson: Lesson[Any], rows: int) -> None:
+    """The files that name or show training rows."""
+    partitions, support = lesson.partitions, fit.solutions.support if fit.solutions else None
+    if fit.solutions:
+        write_support_table(folder / "support_vectors.parquet", model, fit, lesson)
+    if isinstance(model, ClassModel) and model.preprocessor.width == 2:
+        point_name = "row" if isinstance(model, OutlierModel) else None
+        plot_boundary(partitions, rows, model, support, point_name, folder / "plots" / "boundary.png")
+    if isinstance(model, OutlierModel) and support:
+        outlier_plots.write_unusual_rows(partitions, support.listed, model, folder)
+
+
+def write_scores(folder: Path, model: Model, summaries: Mapping[str, Any]) -> None:
+    """The files that show how it scores. `summaries` has "training", then "test" if there are test rows."""
+    name, last = list(summaries.items())[-1]
+    if isinstance(model, RegressionModel):
+        value_plots.plot_predicted(last, model, name, folder / "plots" / "predicted_vs_true.png")
+        value_plots.plot_residuals(last, model, name, folder / "plots" / "residuals.png")
+    elif isinstance(model, OutlierModel):
+        outlier_plots.plot_scores(summaries, model, folder / "plots" / "scores.png")
+        if name == "test" and last.confusion[OUTLIER].any():
+            _write_class_scores(folder, replace(model, classes=("outlier", "inlier")), name, last)
+    elif isinstance(model, ClassModel):
+        plots.plot_margins(summaries, model, folder / "plots" / "margins.png")
+        _write_class_scores(folder, model, name, last)
+
+
+def _write_class_scores(folder: Path, model: ClassModel, name: str, summary: ClassSummary) -> None:
     """`name` says which rows these are."""
     table = {"rows": name, "classes": model.classes, "true_by_predicted": summary.confusion[:-1].tolist()}
     write_json(folder / "confusion_matrix.json", table | {"unknown_label_by_predicted": summary.confusion[-1].tolist()})
@@ -40,8 +74,10 @@ def write_importance(folder: Path, columns: list[dict[str, Any]]) -> None:
     plots.plot_importance(columns, folder / "plots" / "importance.png")
 
 
-def write_certificate(folder: Path, fit: Fit, settings: SolverSettings, classes: tuple[Any, ...]) -> None:
-    assert fit.solutions is not None
+def write_certificate(folder: Path, fit: Fit, classes: tuple[Any, ...]) -> None:
+    settings = fit.svm
+    if settings is None or fit.solutions is None:
+        return
     proof, definite = fit.solutions.certificate, settings.kernel.definite
     converged = fit.metrics["kkt_gap"] <= settings.tol and not fit.outcome
     verdict: dict[str, Any] = {"converged": converged, "global_optimum": converged and definite, "tol": settings.tol}

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from pipeline.evaluate.trials import Trial
 from pipeline.report.drawing import caption, picture
-from pipeline.training.search.trials import Trial
 
 
 def plot_search(trials: list[Trial], best: Trial, metric: str, direction: int, path: Path) -> None:

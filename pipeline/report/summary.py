@@ -32,8 +32,8 @@ _FIT = (
     "fit_seconds",
     "threshold",
 )
-_SCORES = (
-    *("rows", "accuracy", "baseline_accuracy", "balanced_accuracy", "precision", "recall", "f1"),
+SCORES = (
+    *("accuracy", "baseline_accuracy", "balanced_accuracy", "precision", "recall", "f1"),
     *("average_precision", "roc_auc", "log_loss", "brier_score", "outlier_share"),
     *("r2", "rmse", "baseline_rmse", "mae"),
 )
@@ -46,7 +46,7 @@ def summary(result: dict[str, Any], carried: Sequence[str]) -> Iterator[str]:
     fields = {key: value for key, value in result.items() if key not in _HIDDEN}
     fields |= {key: metrics[key] for key in _FIT if key in metrics}
     fields |= {"positive": result["positive"]} if "positive" in result else {}
-    fields |= {key: metrics[key] for name in _SCORES for key in (name, f"test_{name}") if key in metrics}
+    fields |= {key: metrics[key] for name in ("rows", *SCORES) for key in (name, f"test_{name}") if key in metrics}
     if metrics.get("repeated_test_rows"):
         fields["repeated_test_rows"] = metrics["repeated_test_rows"]
     if "drift" in result:

@@ -1,6 +1,5 @@
 """The support vectors as a Parquet table, in which a large slack points to a doubtful label."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -8,33 +7,43 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pipeline.prepare.tables import with_ids
-from svm_core.methods.solutions import Solutions, Support, Vectors
-from svm_core.partitions.interface import Partitions
+from pipeline.prepare.tables import label_array, with_ids
+from pipeline.prepare.targets import Classes, Target, Values
+from pipeline.tasks.task import Lesson
+from svm_core.methods.solutions import Support
 from svm_core.partitions.partition import Partition, Weighting
 from svm_core.stored.matrices import Array
+from svm_core.stored.model import Model
+from svm_core.training import Fit
 
-Labels = Callable[[Partition, Vectors], dict[str, Any]]  # the columns that say what each vector is
 
-
-def write_support_table(
-    partitions: Partitions, solutions: Solutions, labels: Labels, weighting: Weighting, C: float, path: Path
-) -> None:
+def write_support_table(path: Path, model: Model, fit: Fit, lesson: Lesson[Any]) -> None:
     """One row for each support vector and output, written a few partitions at a time."""
-    writer, bounds = None, C * solutions.certificate.scale
+    assert fit.solutions is not None
+    assert fit.svm is not None
+    partitions, target, writer = lesson.partitions, lesson.target, None
+    labels = label_array(model, target.classes) if isinstance(target, Classes) else None
+    shared = (target, labels, lesson.weighting, fit.svm.problem.C * fit.solutions.certificate.scale)
     for wave in partitions.waves(range(len(partitions)), 8, first=8):
-        each = solutions.support.by_partition(wave)
-        table = pa.concat_tables(partitions.map(_rows, labels, weighting, bounds, each=each))
+        table = pa.concat_tables(partitions.map(_rows, *shared, each=fit.solutions.support.by_partition(wave)))
         writer = writer or pq.ParquetWriter(path, table.schema)
         writer.write_table(table.sort_by("row_id"))
     if writer:
         writer.close()
 
 
-def _rows(partition: Partition, labels: Labels, weighting: Weighting, bounds: Array, support: Support) -> Any:
+def _rows(
+    partition: Partition, target: Target, labels: Any, weighting: Weighting, bounds: Array, support: Support
+) -> Any:
     found = support.of(partition)
     positions, alpha = found.positions, np.abs(found.beta)
+    columns = {"row_id": partition.row_ids[positions]}
+    if isinstance(target, Classes):
+        first, second = (side[found.outputs] for side in np.triu_indices(len(labels), 1))
+        columns["label"] = labels.take(partition.codes[positions])
+        columns["rival"] = labels.take(np.where(found.beta > 0, first, second))
+    elif isinstance(target, Values):
+        columns |= {"label": target.truth_in(partition)[positions], "above": found.beta > 0}
     bounded = alpha >= bounds[found.outputs] * weighting.of(partition)[positions] * (1 - 1e-14)
-    columns = {"row_id": partition.row_ids[positions]} | labels(partition, found)
     table = pa.table(columns | {"alpha": alpha, "slack": found.slack, "bounded": bounded})
-    return with_ids(table, partition.ids.take(positions)) if partition.ids is not None else table
+    return table if partition.ids is None else with_ids(table, partition.ids.take(positions))

@@ -6,11 +6,12 @@ from pipeline.config.schema import Floor
 from pipeline.evaluate.skill import Skill
 from pipeline.release.evidence import Basis, Evidence, Incumbent, Purpose
 from pipeline.release.gate import Verdict
+from pipeline.report.words import skill_in_words
 
 _OVERRIDE = "`promote` overrides"
 
 
-def reason_for(verdict: Verdict, evidence: Evidence, skill_words: Mapping[Skill, str]) -> str:
+def reason_for(verdict: Verdict, evidence: Evidence) -> str:
     model = evidence.challenger
     match verdict:
         case Verdict.MISSES_A_GOAL | Verdict.FAILS_A_FLOOR:
@@ -19,13 +20,14 @@ def reason_for(verdict: Verdict, evidence: Evidence, skill_words: Mapping[Skill,
         case Verdict.HAS_NO_SKILL if model.skill is None:
             return f"the test rows are too few, or hold one class or value, so they show no skill; {_OVERRIDE}"
         case Verdict.HAS_NO_SKILL if model.skill is not None:
-            return f"on the {'test' if model.tested else 'training'} rows it {skill_words[model.skill]}; {_OVERRIDE}"
+            rows = "test" if model.tested else "training"
+            return f"on the {rows} rows it {skill_in_words(model.purpose.task, model.skill)}; {_OVERRIDE}"
     if evidence.champion is None:
         return "there was no champion"
-    return _against(verdict, evidence, evidence.champion, skill_words)
+    return _against(verdict, evidence, evidence.champion)
 
 
-def _against(verdict: Verdict, evidence: Evidence, champion: Incumbent, skill_words: Mapping[Skill, str]) -> str:
+def _against(verdict: Verdict, evidence: Evidence, champion: Incumbent) -> str:
     name, ours, metric = f"version {champion.version}", evidence.challenger.purpose, evidence.criteria.metric
     match verdict:
         case Verdict.HAS_ANOTHER_TASK:
@@ -38,7 +40,7 @@ def _against(verdict: Verdict, evidence: Evidence, champion: Incumbent, skill_wo
             return f"there are no test rows on which to compare its {metric} with that of {name}; {_OVERRIDE}"
         case Verdict.CHAMPION_IS_USELESS:
             shown = champion.own_skill if champion.skill is None else champion.skill
-            return f"it has skill, and {name} {skill_words[shown or Skill.DEGENERATE]}"
+            return f"it has skill, and {name} {skill_in_words(ours.task, shown or Skill.DEGENERATE)}"
         case Verdict.CHAMPION_FAILS_A_FLOOR:
             theirs = {key: each.first for key, each in champion.against.items()}
             floor = next(each for each in evidence.floors_failed(theirs) if each.metric in theirs)

@@ -1,23 +1,26 @@
-"""After the fit: the model on the test rows, its profile, and the files that describe it."""
+"""Step 4: the model on the test rows, with the record and the profile that it takes into service."""
 
 import logging
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
-from typing import Any
 
 from pipeline.evaluate.drift import profile_of
 from pipeline.evaluate.explain import importance
 from pipeline.evaluate.fair_rows import new_rows
+from pipeline.evaluate.outcome_drift import outcome_profile
+from pipeline.evaluate.row_scores import RowScores
 from pipeline.evaluate.skill import Skill
+from pipeline.evaluate.testing import Scored
 from pipeline.jsonable import finite
 from pipeline.release.champion import purpose_of
 from pipeline.release.comparing import Tested
 from pipeline.release.evidence import Challenger
-from pipeline.report import files as report
-from pipeline.tasks.task import AnyTask
+from pipeline.report import files
+from pipeline.report.words import advice, skill_in_words
+from pipeline.results import SliceEntry
+from pipeline.tasks import task_of
 from pipeline.training.fitting import Fitted
-from pipeline.training.preparing import Ready
+from pipeline.training.journal import Journal
 from svm_core.stored.model import Model
 from svm_core.threads import usable_cores
 
@@ -26,48 +29,53 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Assessed:
-    model: Model  # with its profile
-    metrics: dict[str, float]
-    slices: list[dict[str, Any]]
+    fitted: Fitted
+    model: Model  # as it is registered
     challenger: Challenger  # as the gate sees it
     tested: Tested | None
-    training: Any  # the task's summary of the training rows
+    slices: list[SliceEntry]
 
 
-def assess(task: AnyTask, ready: Ready, fitted: Fitted, folder: Path) -> Assessed:
-    statistics, target, seen = ready.prepared.statistics, ready.target, ready.prepared.seen
+def assess(fitted: Fitted, journal: Journal) -> Assessed:
+    prepared, task = fitted.chosen.prepared, task_of(fitted.model)
+    statistics, target, seen = prepared.rows.statistics, prepared.target, prepared.rows.seen
     assert statistics.sample is not None
     model = replace(fitted.model, seen_rows=seen.stored())
-    test = ready.test.score(model, target, partial(task.summarise, target), True) if ready.test else None
+    test = prepared.test.score(model, target, partial(task.summarise, target), checked=True) if prepared.test else None
     test = test if test and test.summary.rows else None
-    task.report(folder, model, {"training": fitted.training} | ({"test": test.summary} if test else {}))
-    sample = test.sample if test and 2 * len(test.sample) > min(len(statistics.sample), 200) else statistics.sample
-    report.write_importance(folder, importance(model, sample, statistics.rows, usable_cores()))
-
-    challenger = Challenger(purpose_of(model), None, fitted.config.has_test_rows, {}, fitted.shortfall)
-    rows = new_rows(test.rows, seen) if test else None
-    if test and rows:
-        summary = task.summarise(target, rows.scores, rows.truth) if test.repeats.copies else test.summary
-        challenger = replace(
-            challenger,
-            skill=task.skill(model, summary, rows.independence()),
-            metrics=task.slice_metrics(summary),
-            missed_goal=fitted.shortfall or task.missed_goal(fitted.config, summary),
-        )
-    elif not challenger.tested:
-        challenger = replace(challenger, skill=task.skill(model, fitted.training))
-    skill = challenger.skill if challenger.tested else None
-    if skill is not None and skill < Skill.CLEAR:
-        log.warning("on the test rows the model %s: %s", task.skill_words[skill], task.advice(fitted.config))
-    profile = profile_of(model, statistics.sample, statistics.columns)
-    profile |= task.profile(model, fitted.training, test.summary if test else None)
-    record = {"skill": None if skill is None else skill.name.lower(), "test": finite(dict(challenger.metrics))}
-    model = replace(model, profile=profile, about=model.about | record)
+    for dataset in prepared.order.datasets.values():
+        dataset.require_unchanged()
 
     training, tested = task.metrics(fitted.training), task.metrics(test.summary) if test else {"rows": 0}
-    metrics = {f"train_{key}": value for key, value in training.items() if key.startswith(task.training_metrics)}
-    metrics |= {"train_scored_rows": training["rows"]} | {f"test_{key}": value for key, value in tested.items()}
-    metrics["repeated_test_rows"] = ready.repeats.count
-    slices = test.slice_metrics(task.slice_metrics) if test else []
-    ours = Tested(model, target, ready.test, rows) if ready.test and rows else None
-    return Assessed(model, metrics, slices, challenger, ours, fitted.training)
+    journal.note({f"train_{key}": value for key, value in training.items() if key.startswith(task.training_metrics)})
+    journal.note({"train_scored_rows": training["rows"], "repeated_test_rows": prepared.repeats.count})
+    journal.note({f"test_{key}": value for key, value in tested.items()})
+    files.write_scores(journal.folder, model, {"training": fitted.training} | ({"test": test.summary} if test else {}))
+    sample = test.sample if test and 2 * len(test.sample) > min(len(statistics.sample), 200) else statistics.sample
+    files.write_importance(journal.folder, importance(model, sample, statistics.rows, usable_cores()))
+
+    rows = new_rows(test.rows, seen) if test else None
+    challenger = _challenger(fitted, test, rows)
+    skill = challenger.skill if challenger.tested else None
+    if skill is not None and skill < Skill.CLEAR:
+        words = skill_in_words(model.task, skill)
+        log.warning("on the test rows the model %s: %s", words, advice(model, fitted.chosen.config.recipe))
+    profile = profile_of(model, statistics.sample, statistics.columns)
+    profile |= outcome_profile(model, fitted.training, test.summary if test else None)
+    record = {"skill": None if skill is None else skill.name.lower(), "test": finite(dict(challenger.metrics))}
+    model = replace(model, profile=profile, about=model.about | record)
+    ours = Tested(model, target, prepared.test, rows) if prepared.test and rows else None
+    return Assessed(fitted, model, challenger, ours, test.slice_metrics(task.slice_metrics) if test else [])
+
+
+def _challenger(fitted: Fitted, test: Scored | None, rows: RowScores | None) -> Challenger:
+    """`rows` are the test rows that repeat no training row."""
+    model, config, task = fitted.model, fitted.chosen.config, task_of(fitted.model)
+    if test is None or not rows:
+        skill = None if config.has_test_rows else task.skill(model, fitted.training)
+        return Challenger(purpose_of(model), skill, config.has_test_rows, {}, fitted.shortfall)
+    summary = (
+        task.summarise(fitted.chosen.prepared.target, rows.scores, rows.truth) if test.repeats.copies else test.summary
+    )
+    skill, missed = task.skill(model, summary, rows.independence()), task.missed_goal(config.recipe, summary)
+    return Challenger(purpose_of(model), skill, True, task.slice_metrics(summary), fitted.shortfall or missed)

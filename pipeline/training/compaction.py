@@ -1,16 +1,24 @@
 """The smallest model found that agrees with the exact one on a given share of unseen rows."""
 
 import logging
+import time
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy.sparse import eye_array
 
-from pipeline.tasks.task import AnyTask
+from pipeline.evaluate.value_summary import ValueSummary
+from pipeline.report.words import approximation
+from pipeline.tasks.task import Lesson
+from pipeline.training.journal import Journal
+from pipeline.training.preparing import Prepared
 from svm_core.partitions.interface import Partitions
 from svm_core.partitions.partition import Partition
 from svm_core.reduction import BLOCK_ROWS, Reduction
+from svm_core.stored.class_model import ClassModel
+from svm_core.stored.files import save_model
 from svm_core.stored.machines import KernelMachine, LinearMachine
 from svm_core.stored.matrices import Array, Matrix, stack
 from svm_core.stored.model import Model
@@ -23,29 +31,49 @@ ENOUGH_ROWS = 1000  # to show any share
 log = logging.getLogger(__name__)
 
 
-class Compacted(NamedTuple):
-    model: Model  # the exact one, if nothing smaller agrees
-    agreement: float  # on the test rows, if there are any
+def compacted(exact: Model, share: float, lesson: Lesson[Any], prepared: Prepared, journal: Journal) -> Model:
+    """The model to serve. If it is a smaller one, the exact one stays among the run's files."""
+    if not isinstance(exact.machine, KernelMachine):
+        log.warning(
+            "compact.agreement has no effect: a linear model has no vectors to spare, and is registered as it is"
+        )
+        return exact
+    began, rows, test, unseen = time.perf_counter(), prepared.rows, prepared.test, None
+    if test:
+        count = test.dataset.rows if test.split.all_test else rows.statistics.labels.test.total()
+        most = _rows_within_memory(exact, rows.row_bytes, UNSEEN_ROWS)
+        unseen = test.features(exact.preprocessor, prepared.target, count, most)
+        unseen = unseen if unseen.shape[0] else None
+    model, agreement = _smallest(exact, share, lesson.partitions, rows.row_bytes, unseen, lesson.recipe.seed)
+    assert isinstance(model.machine, KernelMachine)
+    vectors = model.machine.vectors.shape[0]
+    journal.note({"n_vectors": vectors, "compact_seconds": time.perf_counter() - began})
+    if unseen is not None:
+        journal.note({"test_agreement": agreement})
+    if model is exact:
+        log.warning("no smaller model was found that meets compact.agreement=%g, so the exact one is registered", share)
+        return exact
+    save_model(exact, journal.folder / "exact_model")
+    words = approximation(vectors, exact.machine.vectors.shape[0], agreement)
+    log.info("the model to register is %s", words)
+    return replace(model, about=exact.about | {"approximation": words})
 
 
-def rows_within_memory(model: Model, row_bytes: float, most: int) -> int:
+def _rows_within_memory(model: Model, row_bytes: float, most: int) -> int:
     return int(np.clip(MOST_BYTES // (row_bytes + 8 * len(model.machine.intercepts)), 1, most))
 
 
-def compact(
-    task: AnyTask,
-    exact: Model,
-    share: float,
-    partitions: Partitions,
-    row_bytes: float,
-    test: Matrix | None,
-    seed: int,
-) -> Compacted:
-    """`test` are prepared rows in random order. Where they are too few, held-back training rows join them."""
+def _smallest(
+    exact: Model, share: float, partitions: Partitions, row_bytes: float, test: Matrix | None, seed: int
+) -> tuple[Model, float]:
+    """The smallest model found, or else the exact one, and its agreement on the test rows.
+
+    `test` are prepared rows in random order. Where they are too few, held-back training rows join them.
+    """
     machine, test_rows = exact.machine, 0 if test is None else test.shape[0]
     assert isinstance(machine, KernelMachine)
     most = int(min(MOST_VECTORS, MOST_SHARE * machine.vectors.shape[0], MOST_COEFFICIENTS / len(machine.intercepts)))
-    wanted = rows_within_memory(exact, row_bytes, max(LEAST_ROWS, ROWS_PER_VECTOR * most))
+    wanted = _rows_within_memory(exact, row_bytes, max(LEAST_ROWS, ROWS_PER_VECTOR * most))
     parts = partitions.map(_decided, machine, min(wanted / partitions.total(len), 1.0))
     order = np.random.default_rng(seed).permutation(sum(len(decisions) for _, decisions in parts))
     X, decisions = (stack(column)[order] for column in zip(*parts, strict=True))
@@ -54,7 +82,7 @@ def compact(
     held = int(np.clip(5 * least - test_rows if test_rows else np.inf, 0, len(order) // 4))
     if test_rows + held < round(least):
         log.warning("%d rows are too few to show an agreement of %g", test_rows + held, share)
-        return Compacted(exact, 1.0)
+        return exact, 1.0
     if test is None:
         log.warning("without test rows the agreement is measured on training rows, and may not hold for new ones")
     unseen, X, decisions = X[:held] if test is None else stack([test, X[:held]]), X[held:], decisions[held:]
@@ -62,21 +90,46 @@ def compact(
     expected = _predicted(exact, unseen, partitions.threads)
     reduction, choosing = Reduction(machine, most, seed, partitions.threads), min(CHOOSING_ROWS, len(expected))
     needed = min(1.0, share + np.sqrt(share * (1 - share) / choosing))  # a standard error to spare
-    weights, size, best = task.closeness(exact, _from_decisions(exact, decisions)), 0, -np.inf
+    weights, size, best = _closeness(exact, _from_decisions(exact, decisions)), 0, -np.inf
     while size < most:
         largest = min(most, max(16, int(size * (2 if 1 - best > 1.7 * (1 - needed) else 1.35))))
         sizes = np.unique(np.linspace(size, largest, 7)[1:].round().clip(1).astype(int)).tolist()
         rows = slice(max(LEAST_ROWS, ROWS_PER_VECTOR * largest))
         fits = reduction.fit(sizes, X[rows], decisions[rows], weights[rows])
         for fit, predicted in zip(fits, _predictions(exact, reduction, fits, unseen[:choosing]), strict=True):
-            best = task.agreement(predicted, expected[:choosing])
-            if best >= needed and task.spares_the_rare(predicted, expected[:choosing], share):
+            best = _agreement(exact, predicted, expected[:choosing])
+            if best >= needed and _spares_the_rare(exact, predicted, expected[:choosing], share):
                 small, tested = exact.with_machine(reduction.machine(fit)), slice(test_rows or None)
-                agreement = task.agreement(_predicted(small, unseen[tested], partitions.threads), expected[tested])
+                agreement = _agreement(exact, _predicted(small, unseen[tested], partitions.threads), expected[tested])
                 if agreement >= share:
-                    return Compacted(small, agreement)
+                    return small, agreement
         size = largest
-    return Compacted(exact, 1.0)
+    return exact, 1.0
+
+
+def _agreement(model: Model, predicted: Array, expected: Array) -> float:
+    """The share of equal classes, or the R² of values."""
+    if isinstance(model, ClassModel):
+        return float(np.mean(predicted == expected))
+    return ValueSummary.of(predicted, expected).metrics().get("r2", 0.0)
+
+
+def _spares_the_rare(model: Model, predicted: Array, expected: Array, share: float) -> bool:
+    """Whether each class differs at most ten times as often as allowed. A constant agrees well with a fraud model."""
+    if not isinstance(model, ClassModel):
+        return True
+    classes, codes = np.unique(np.concatenate([predicted, expected]), return_inverse=True)
+    ours, theirs = codes.reshape(2, -1)
+    counts = [np.bincount(each, minlength=len(classes)) for each in (ours, theirs, ours[ours == theirs])]
+    return bool(np.all(counts[2] >= max(min(share, 0.8), 1 - 10 * (1 - share)) * np.maximum(*counts[:2])))
+
+
+def _closeness(model: Model, scores: Any) -> Array:
+    """How much an error in each row's decision values would matter."""
+    if not isinstance(model, ClassModel):
+        return np.ones(len(scores.score))
+    distances = np.abs(scores.score - (model.classifier.cut if len(model.classes) == 2 else 0))
+    return np.asarray(1 / (1 + (distances / (np.quantile(distances, 0.15) or 1.0)) ** 2))
 
 
 def _predicted(model: Model, X: Matrix, threads: int) -> Array:

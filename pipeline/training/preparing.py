@@ -1,84 +1,120 @@
-"""All that `train` does with the rows before it fits. `check` does the same, and so fails where `train` would."""
+"""Step 1: all that is done with the rows before a fit. `check` does the same, and so fails where `train` would."""
 
 import logging
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
+from pipeline.cluster.engine import Engine
+from pipeline.config.schema import Preprocess, Recipe
 from pipeline.errors import DataError
 from pipeline.evaluate.repeats import Repeats
 from pipeline.evaluate.testing import TestRows
-from pipeline.prepare.examples import Prepared
-from pipeline.prepare.preparing import prepare
+from pipeline.prepare.examples import TrainingRows
+from pipeline.prepare.first_pass import fit_preprocessor
 from pipeline.prepare.split import Split
 from pipeline.prepare.targets import Target
-from pipeline.training.setup import Setup
+from pipeline.prepare.training_rows import training_rows
+from pipeline.training.learners.learner import Budget
+from pipeline.training.setup import Order
+from svm_core.partitions.interface import Partitions
 from svm_core.stored.columns import plain_name
+from svm_core.stored.matrices import Array
+from svm_core.stored.model import Model
+from svm_core.stored.preprocessor import Preprocessor
 
 FEW_REPEATS = 0.05  # of the test rows, as chance gives in a table of few columns
+WARM_UP_ROWS = 50_000
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Ready:
-    prepared: Prepared
+class Prepared:
+    """A job's rows. As the `Material` of a fit, they are dealt to its workers."""
+
+    order: Order
+    engine: Engine
+    rows: TrainingRows
     test: TestRows | None
     repeats: Repeats  # among the test rows, before any are left out
     began: float  # on time.perf_counter()
 
     @property
     def target(self) -> Target:
-        return self.prepared.training.target
+        return self.rows.examples.target
+
+    @property
+    def class_totals(self) -> Array:
+        return self.rows.class_totals
+
+    def preprocessor(self, settings: Preprocess) -> Preprocessor:
+        steps, statistics = self.rows.examples.preprocessor, self.rows.statistics
+        if settings == self.order.config.preprocess:
+            return steps
+        return fit_preprocessor(steps.inputs, statistics.columns, statistics.rows, settings)
+
+    @contextmanager
+    def partitions(self, recipe: Recipe, steps: Preprocessor) -> Iterator[tuple[Partitions, Budget]]:
+        layout = self.rows.layout(self.engine, recipe, self.order.config.cascade, steps)
+        warm_up = self.order.learner.warm_up(recipe.model)
+        if warm_up and self.rows.statistics.rows > WARM_UP_ROWS:
+            self.engine.everywhere(warm_up)
+        with self.engine.partitions(layout) as partitions:
+            log.info(
+                "fitting on %d partition(s), kept %s",
+                layout.count,
+                "on disk" if layout.dealing.on_disk else "in memory",
+            )
+            yield partitions, Budget(layout.max_rows)
 
 
-def get_ready(setup: Setup, tuned: bool = False) -> Ready:
-    config, task, began = setup.config, setup.task, time.perf_counter()
-    target = task.target(setup.roles.label)
-    test_labels = target.test_labels(lambda: _test_files(setup).labels()) if "test" in setup.labels else None
-    prepared = prepare(setup.engine, setup.datasets["train"], setup.roles, target, config, test_labels)
-    prepared = replace(prepared, training=replace(prepared.training, target=_as_in_service(setup, prepared)))
-    task.check(config, prepared, prepared.training.target, tuned)
-    for name in prepared.leaks:
+def prepare(order: Order, engine: Engine, in_service: Callable[[], Model | None]) -> Prepared:
+    """`in_service` gives the champion, and is called only if that matters."""
+    config, learner, began = order.config, order.learner, time.perf_counter()
+    target = learner.task.target(order.roles)
+    test_labels = target.test_labels(lambda: _test_files(order, engine).labels()) if "test" in order.labels else None
+    rows = training_rows(engine, order.datasets["train"], order.roles, target, config, test_labels)
+    target = rows.examples.target
+    if config.data.positive is None and target.positive_label is not None and (champion := in_service()):
+        if (champion.task, plain_name(champion.label)) == (learner.task.name, plain_name(target.column or "")):
+            target = learner.task.following(champion, target)
+        rows = replace(rows, examples=replace(rows.examples, target=target))
+
+    learner.task.weighting(config.recipe, target, rows.class_totals)
+    learner.require_fitting(config.recipe, rows, order.tuned)
+    learner.task.check(config, rows, target, order.tuned)
+    for name in rows.leaks:
         log.warning(
             "column %r alone gives the label away: if it is only known after the outcome, name it in data.exclude", name
         )
-    return Ready(prepared, *_test_rows(setup, prepared), began)
+    test, repeats = _test_rows(order, engine, rows)
+    return Prepared(order, engine, rows, test, repeats, began)
 
 
-def _as_in_service(setup: Setup, prepared: Prepared) -> Target:
-    """The target, with the champion's positive class unless the config names one."""
-    from pipeline.release.champion import find_champion
-    from pipeline.track.registry import Registry
-
-    target = prepared.training.target
-    if setup.config.data.positive is not None or not target.has_sides:
-        return target
-    champion = find_champion(Registry(setup.store, setup.config.mlflow.model_name))
-    if champion is None or champion.model is None or champion.model.task != setup.task.name:
-        return target
-    same_label = plain_name(champion.model.label) == plain_name(target.column or "")
-    return setup.task.following(champion.model, target) if same_label else target
-
-
-def _test_files(setup: Setup) -> TestRows:
-    dataset, config = setup.datasets["test"], setup.config
+def _test_files(order: Order, engine: Engine) -> TestRows:
+    dataset, config = order.datasets["test"], order.config
     return TestRows(
-        setup.engine, dataset, setup.labels.get("test"), Split.for_scoring(dataset, config.data), config.evaluate.by
+        engine, dataset, order.labels.get("test"), Split.for_scoring(dataset, config.data), config.evaluate.by
     )
 
 
-def _test_rows(setup: Setup, prepared: Prepared) -> tuple[TestRows | None, Repeats]:
+def _test_rows(order: Order, engine: Engine, rows: TrainingRows) -> tuple[TestRows | None, Repeats]:
     """Files of `data.test` are tested whole. A holdout or a window leaves out the copies of training rows."""
-    examples, by, own_files = prepared.training, setup.config.evaluate.by, "test" in setup.datasets
-    if not own_files and not prepared.statistics.labels.test:
+    examples, by, own_files = rows.examples, order.config.evaluate.by, "test" in order.datasets
+    if not own_files and not rows.statistics.labels.test:
         return None, Repeats()
-    test = TestRows(setup.engine, prepared.dataset, setup.roles.label, examples.split, by)
-    test = _test_files(setup) if own_files else test
-    if not (own_files or by or prepared.sides_overlap):  # the first pass has seen all that could be wrong with them
+    test = (
+        _test_files(order, engine)
+        if own_files
+        else TestRows(engine, rows.dataset, order.roles.label, examples.split, by)
+    )
+    if not (own_files or by or rows.sides_overlap):  # the first pass has seen all that could be wrong with them
         return test, Repeats()
 
-    repeats = test.check(examples.preprocessor, examples.target, prepared.seen)
+    repeats = test.check(examples.preprocessor, examples.target, rows.seen)
     if repeats.nothing_is_new:
-        window = examples.split.window if setup.config.data.test_last else None
+        window = examples.split.window if order.config.data.test_last else None
         where = f" ({window.test_text})" if window else ""
         raise DataError(
             f"{test.dataset.location}: all {repeats.rows:,} test rows{where} repeat training rows, "
@@ -89,4 +125,4 @@ def _test_rows(setup: Setup, prepared: Prepared) -> tuple[TestRows | None, Repea
     fate = "the metrics cover them, but the gate does not" if own_files else "those that are copies are not tested on"
     level = logging.WARNING if repeats.count > FEW_REPEATS * repeats.rows else logging.INFO
     log.log(level, "%s of the %s test rows repeat a training row; %s", f"{repeats.count:,}", f"{repeats.rows:,}", fate)
-    return (test if own_files else replace(test, without=prepared.seen)), repeats
+    return (test if own_files else replace(test, without=rows.seen)), repeats

@@ -1,107 +1,107 @@
-"""`tune`: the search that comes before the ordinary fit, inside the same run."""
+"""Step 2: choosing the recipe. Without `tune`, it is the config's own."""
 
-import json
 import logging
-from pathlib import Path
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from pipeline.config.schema import Config
 from pipeline.errors import JobError
-from pipeline.prepare.examples import Prepared
+from pipeline.evaluate.trials import Trial, Trials
+from pipeline.jsonable import spelled_infinity
 from pipeline.report.heat_map import plot_search
-from pipeline.track.run import Child, Run
+from pipeline.track.run_log import Child
+from pipeline.training.journal import Journal
+from pipeline.training.preparing import Prepared
 from pipeline.training.search.folds import splitter_for
 from pipeline.training.search.grid import candidates, with_params
-from pipeline.training.search.halving import TRIALS, rung_sizes, search
+from pipeline.training.search.halving import TRIALS, halve, rung_sizes
 from pipeline.training.search.sample import Sample, draw_sample
-from pipeline.training.search.trials import Trial, Trials
-from pipeline.training.setup import Setup
-from pipeline.training.supervisor import Supervisor
-from svm_core.partitions.interface import InMemory
 from svm_core.training import resolve_gamma
 
 # A task holds the sample, its fold, and that fold encoded, scaled and prepared.
 SAMPLE_SHARE, MOST_SAMPLE_BYTES = 0.04, 256 << 20
-WINNER = "tune"  # its name in a checkpoint
+WINNER = "winner"  # its name in a checkpoint
 log = logging.getLogger(__name__)
 
 
-def choose_settings(
-    run: Run, setup: Setup, prepared: Prepared, supervisor: Supervisor, folder: Path
-) -> tuple[Config, dict[str, Any]]:
-    """The config with the best setting in it, and what the command's result says of the search."""
-    config, metric = setup.config, str(setup.config.tune.metric)
-    trials = Trials.from_state(state) if (state := supervisor.saved(TRIALS)) else None
-    if saved := supervisor.saved(WINNER):  # the rest of the checkpoint is this setting's fit, so it must stand
-        found = json.loads(saved["json"].item())
-    else:
-        trials, found = _search(run, setup, prepared, supervisor, trials)
-        supervisor.offer(WINNER, lambda: {"json": np.array(json.dumps(found))})
-        supervisor.checkpoints.flush()
-    if trials:
-        _log_children(run, trials, metric)
-        best = next(trial for trial in trials.all if _plain(trial.params) == found["best_params"])
-        plot_search(trials.all, best, metric, setup.task.directions[metric], folder / "plots" / "tuning_heat_map.png")
-    run.log_metrics({f"cv_{metric}": found["best_score"]})
-    log.info(
-        "the best setting is %s, with a cross-validated %s of %.4g", found["best_params"], metric, found["best_score"]
-    )
-    return config.model_copy(update={"model": with_params(config.model, found["best_params"])}), found
+@dataclass(frozen=True)
+class Chosen:
+    prepared: Prepared
+    config: Config  # with the chosen recipe in it
+    search: dict[str, Any] = field(default_factory=dict)  # the result's fields about a search
 
 
-def check_search(setup: Setup, prepared: Prepared) -> None:
+def search(prepared: Prepared, journal: Journal) -> Chosen:
+    config, task = prepared.order.config, prepared.order.learner.task
+    metric = config.tune.metric or task.default_metric(prepared.target)
+    config = config.changed({"tune.metric": metric})
+    if not prepared.order.tuned:
+        return Chosen(prepared, config)
+
+    trials, best = _resumed_winner(journal) or _search(prepared, config, journal)
+    journal.run.log_children(trials.key, _children(trials, metric))
+    plot_search(trials.all, best, metric, task.directions[metric], journal.folder / "plots" / "tuning_heat_map.png")
+    params, score = {key: spelled_infinity(value) for key, value in best.params.items()}, best.results[-1].mean
+    journal.run.log_metrics({f"cv_{metric}": score})
+    log.info("the best setting is %s, with a cross-validated %s of %.4g", params, metric, score)
+    found = {
+        "best_params": params,
+        "best_score": score,
+        "failed_candidates": sum(bool(each.problem) for each in trials.all),
+    }
+    return Chosen(prepared, config.model_copy(update=dict(with_params(config.recipe, best.params))), found)
+
+
+def check_search(prepared: Prepared) -> None:
     """Fail where a search would before its first fit."""
-    sample = _sample(setup, prepared)
-    splitter_for(sample.head(rung_sizes(len(sample))[0]), setup.config.tune.folds, setup.config.seed)
+    sample, config = _sample(prepared), prepared.order.config
+    splitter_for(sample.head(rung_sizes(len(sample))[0]), config.tune.folds, config.seed)
 
 
-def _sample(setup: Setup, prepared: Prepared) -> Sample:
-    config, engine = setup.config, setup.engine
-    room = min(MOST_SAMPLE_BYTES, SAMPLE_SHARE * engine.memory / engine.width)
-    rows = min(config.tune.max_rows, max(1000, int(room / prepared.row_bytes)))
-    return draw_sample(engine, prepared, rows, config.seed)
+def _resumed_winner(journal: Journal) -> tuple[Trials, Trial] | None:
+    """Once there is one it must stand, since the rest of the checkpoint is its fit."""
+    trials, winner = journal.saved(TRIALS), journal.saved(WINNER)
+    if trials is None or winner is None:
+        return None
+    found = Trials.from_state(trials)
+    return found, found.all[int(winner["place"])]
 
 
-def _search(
-    run: Run, setup: Setup, prepared: Prepared, supervisor: Supervisor, earlier: Trials | None
-) -> tuple[Trials, dict[str, Any]]:
-    config, engine, sample = setup.config, setup.engine, _sample(setup, prepared)
-    if earlier and earlier.rows == len(sample):
-        trials = earlier
-    else:
-        first = sample.head(2000)
-        scaled = InMemory.of(prepared.training.preprocessor.transform(first.columns), first.codes, None, 1)
-        settings = candidates(config, resolve_gamma(scaled, "scale", None))
-        trials = Trials(len(sample), list(map(Trial, settings)))
+def _search(prepared: Prepared, config: Config, journal: Journal) -> tuple[Trials, Trial]:
+    sample, saved = _sample(prepared), journal.saved(TRIALS)
+    trials = Trials.from_state(saved) if saved else None
+    if trials is None or trials.rows != len(sample):
+        with sample.head(2000).partitions(config.recipe, prepared.rows.examples.preprocessor) as (scaled, _):
+            trials = Trials(len(sample), list(map(Trial, candidates(config, resolve_gamma(scaled, "scale", None)))))
     log.info("searching %d candidate(s) on up to %s rows", len(trials.all), f"{len(sample):,}")
     try:
-        best = search(engine, config, sample, trials, supervisor)
+        with journal.watching(prepared.engine):
+            best = halve(prepared.engine, config, sample, trials, journal)
+            journal.offer(WINNER, lambda: {"place": np.array(trials.all.index(best))})
     except JobError:  # but not a signal, which must not wait for hundreds of child runs
-        _log_children(run, trials, str(config.tune.metric))
+        journal.run.log_children(trials.key, _children(trials, str(config.tune.metric)))
         raise
-    return trials, {
-        "best_params": _plain(best.params),
-        "best_score": float(best.results[-1].mean),
-        "failed_candidates": sum(bool(trial.problem) for trial in trials.all),
-    }
+    return trials, best
 
 
-def _plain(params: dict[str, Any]) -> dict[str, Any]:
-    """JSON has no infinity."""
-    return {key: "inf" if value == np.inf else value for key, value in params.items()}
+def _sample(prepared: Prepared) -> Sample:
+    config, engine = prepared.order.config, prepared.engine
+    room = min(MOST_SAMPLE_BYTES, SAMPLE_SHARE * engine.memory / engine.width)
+    rows = min(config.tune.max_rows, max(1000, int(room / prepared.rows.row_bytes)))
+    return draw_sample(engine, prepared.rows, rows, config.seed)
 
 
-def _log_children(run: Run, trials: Trials, metric: str) -> None:
-    names = (f"cv_{metric}", f"cv_{metric}_std", "cv_fit_seconds", "cv_rows")
-    children = []
+def _children(trials: Trials, metric: str) -> list[Child]:
+    names, children = (f"cv_{metric}", f"cv_{metric}_std", "cv_fit_seconds", "cv_rows"), []
     for trial in (trial for trial in trials.all if trial.results):
         steps = [
             (name, float(value), rung)
             for rung, each in enumerate(trial.results)
             for name, value in zip(names, (each.mean, each.spread, each.seconds, each.rows), strict=True)
         ]
-        params = {f"model.{key}": value for key, value in trial.params.items()}
-        children.append(Child(trial.name, params, steps, trial.problem))
-    run.log_children(trials.key, children)
+        children.append(
+            Child(trial.name, {f"model.{key}": each for key, each in trial.params.items()}, steps, trial.problem)
+        )
+    return children

@@ -1,16 +1,17 @@
-"""The quick checks that come before any training."""
+"""The quick checks that come before any training, and the services that a job then has."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from pipeline.cluster.connect import open_engine
 from pipeline.cluster.engine import Engine
+from pipeline.config.loading import flat
 from pipeline.config.schema import Config
-from pipeline.data import fingerprint
-from pipeline.data.chunks import WINDOW, Batch, plan_chunks
+from pipeline.data.chunks import WINDOW, plan_chunks
 from pipeline.data.dataset import Dataset, File
 from pipeline.data.storage import ANSWER_SECONDS, Place, within
 from pipeline.errors import ConfigError
@@ -18,76 +19,99 @@ from pipeline.prepare.roles import Roles, training_roles
 from pipeline.prepare.sources import open_for_training
 from pipeline.prepare.split import Split
 from pipeline.prepare.targets import Target
-from pipeline.tasks import task_for
-from pipeline.tasks.task import AnyTask
 from pipeline.training.checkpoints import checkpoint_folder
+from pipeline.training.learners import learner_of
+from pipeline.training.learners.learner import Learner
+from pipeline.training.search.grid import check_grid
 
 if TYPE_CHECKING:
-    from pipeline.track.store import Store
+    from pipeline.track.experiment import Experiment
+    from pipeline.track.registry import Registry
 
 KEPT_BYTES = 200 << 20  # data that decodes to no more is read only once by a job on threads
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Setup:
-    config: Config  # as the task has settled it
-    task: AnyTask
+class Order:
+    """What a job is asked to do, as far as the config and the files' footers tell."""
+
+    config: Config  # without the keys that mean nothing to the learner
+    tuned: bool
+    learner: Learner
     datasets: dict[str, Dataset]  # "train", and perhaps "test"
     labels: dict[str, str]  # the column in each that has one
     roles: Roles
+
+
+@dataclass(frozen=True)
+class Services:
     engine: Engine
-    store: "Store"
-    experiment: Any
+    experiment: "Experiment"
+    registry: "Registry"
     checkpoints: Place
 
-    def fingerprints(self) -> dict[str, str]:
-        ranges = {role: list(fingerprint.byte_ranges(dataset)) for role, dataset in self.datasets.items()}
-        return {
-            role: fingerprint.combine(self.engine.stream(fingerprint.digest_ranges, each))
-            for role, each in ranges.items()
-        }
 
-
-@contextmanager
-def preflight(config: Config, client: Any = None) -> Iterator[Setup]:
-    """Cheapest first: the config, the footers, storage, MLflow, then the cluster."""
-    config = (task := task_for(config)).settled(config)
+def take_order(config: Config, tuned: bool) -> Order:
+    learner = learner_of(config.model)
+    if tuned:
+        check_grid(config)
+    config = _settled(config, learner)
     if not config.data.train:
         raise ConfigError("data.train is not set: give a Parquet file, folder, glob or URL")
-    judged = [
-        *(f"promotion.{floor.key}" for floor in config.promotion.floors),
-        *["evaluate.by"] * bool(config.evaluate.by),
-    ]
-    if judged and not config.has_test_rows:
-        raise ConfigError(f"{judged[0]} needs test rows: set data.test, data.test_last or data.holdout")
+    judging = [f"promotion.{floor.key}" for floor in config.promotion.floors]
+    judging += ["evaluate.by"] if config.evaluate.by else []
+    if judging and not config.has_test_rows:
+        raise ConfigError(f"{judging[0]} needs test rows: set data.test, data.test_last or data.holdout")
+
     datasets = open_for_training(config.data.train, config.data)
-    labelled, calendar = task.labelled(datasets, config.data), config.preprocess.timestamps == "calendar"
+    labelled, calendar = learner.task.labelled(datasets, config.data), config.preprocess.timestamps == "calendar"
     roles = training_roles(datasets["train"], config.data, "train" in labelled, calendar)
     small = sum(dataset.rows for dataset in datasets.values()) * roles.row_bytes <= KEPT_BYTES
     for file in (file for dataset in datasets.values() for file in dataset.files):
         file.decoded.enabled = small
-    labels = {
-        role: datasets[role].column(datasets[role].find(config.data.label), "data.label").name for role in labelled
-    }
-    for role, label in labels.items():
-        dataset = datasets[role]
-        chunk = plan_chunks(dataset, 8 * WINDOW, 8 * WINDOW)[0]
-        first = next(Split.for_scoring(dataset, config.data).batches(chunk, dataset.schema([label])))
-        first.apply(partial(_try_labels, task.target(label)))
-    checkpoints = checkpoint_folder(config.checkpoint.location)
+    labels = {role: _try_label(datasets[role], config, learner.task.target(roles)) for role in labelled}
+    return Order(config, tuned, learner, datasets, labels, roles)
+
+
+@contextmanager
+def open_services(order: Order, client: Any = None) -> Iterator[Services]:
+    """Cheapest first: storage, MLflow, then the cluster."""
+    config, checkpoints = order.config, checkpoint_folder(order.config.checkpoint.location)
     within(ANSWER_SECONDS, partial(_try_writing, checkpoints), f"{checkpoints} (checkpoint.location)")
 
-    from pipeline.track.store import Store  # MLflow takes seconds to import, which a typo should not wait for
+    from pipeline.track.experiment import Experiment  # MLflow takes seconds to import, which a typo should not wait for
+    from pipeline.track.registry import Registry
+    from pipeline.track.store import Store
 
     store = Store(config.mlflow)
-    experiment = store.once(store.experiment)
+    experiment, registry = Experiment(store), Registry(store, config.mlflow.model_name)
     with open_engine(config.cluster, client) as engine:
-        engine.on_every_worker(partial(_see, [dataset.files[at] for dataset in datasets.values() for at in (0, -1)]))
-        yield Setup(config, task, datasets, labels, roles, engine, store, experiment, checkpoints)
+        engine.on_every_worker(partial(_see, [each.files[at] for each in order.datasets.values() for at in (0, -1)]))
+        yield Services(engine, experiment, registry, checkpoints)
 
 
-def _try_labels(target: Target, batch: Batch) -> None:
-    target.labels(batch.table)
+def _settled(config: Config, learner: Learner) -> Config:
+    task, kind, values = learner.task, config.model.type, flat(config)
+    floors = [f"promotion.{each.key}" for each in config.promotion.floors if each.metric not in task.directions]
+    changes: dict[str, Any] = {key: None for key in (*task.ignored, *floors) if values[key] is not None}
+    for key in changes:
+        log.warning("%s has no effect on model.type=%s", key, kind)
+    for key in ("promotion.metric", "tune.metric"):
+        if values[key] not in (None, *task.directions):
+            raise ConfigError(f"{key}={values[key]} does not suit {kind}, which has {', '.join(task.directions)}")
+    if "probability" not in learner.keys(config.model):
+        changes["model.probability"] = False
+    return config.changed(changes)
+
+
+def _try_label(dataset: Dataset, config: Config, target: Target) -> str:
+    """The label's column, of which the first rows are read."""
+    name = dataset.column(dataset.find(config.data.label), "data.label").name
+    chunk = plan_chunks(dataset, 8 * WINDOW, 8 * WINDOW)[0]
+    first = next(Split.for_scoring(dataset, config.data).batches(chunk, dataset.schema([name])))
+    first.apply(lambda batch: replace(target, column=name).labels(batch.table))
+    return name
 
 
 def _see(files: list[File]) -> None:

@@ -7,10 +7,10 @@ from pipeline.cluster.partitioning import join
 from pipeline.config.loading import load_config
 from pipeline.data.dataset import open_dataset
 from pipeline.prepare.examples import Examples
-from pipeline.prepare.preparing import prepare
 from pipeline.prepare.roles import training_roles
 from pipeline.prepare.sources import open_for_training
 from pipeline.prepare.targets import Classes
+from pipeline.prepare.training_rows import training_rows as prepare
 
 
 def sides(location, *settings):
@@ -19,7 +19,7 @@ def sides(location, *settings):
     dataset = open_for_training(str(location), config.data)["train"]
     roles = training_roles(dataset, config.data, calendar=config.preprocess.timestamps == "calendar")
     with closing(Threads()) as engine:
-        found = prepare(engine, dataset, roles, Classes(roles.label), config).training
+        found = prepare(engine, dataset, roles, Classes(roles.label), config).examples
     return [
         {key for chunk in roles.chunks(dataset) for block in side.blocks(chunk) for key in block["ids"][0].to_pylist()}
         for side in (found, Examples(found.roles, found.preprocessor, found.target, found.split, testing=True))
@@ -31,8 +31,8 @@ def prepared(location, *settings):
     config, dataset = load_config(settings), open_dataset(str(location))
     with closing(Threads()) as engine:
         found = prepare(engine, dataset, training_roles(dataset, config.data), Classes(config.data.label), config)
-    return found.training.preprocessor, join(
-        [block for chunk in found.chunks for block in found.training.blocks(chunk)]
+    return found.examples.preprocessor, join(
+        [block for chunk in found.chunks for block in found.examples.blocks(chunk)]
     )
 
 

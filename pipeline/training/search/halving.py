@@ -11,11 +11,12 @@ import numpy as np
 from pipeline.cluster.engine import Engine
 from pipeline.config.schema import Config
 from pipeline.errors import DataError, NotConvergedError
-from pipeline.tasks import task_for
+from pipeline.evaluate.trials import FoldScores, Trial, Trials
+from pipeline.training.learners import learner_of
 from pipeline.training.search.candidate import PROBLEMS, Candidate, scorer
 from pipeline.training.search.folds import splitter_for
+from pipeline.training.search.grid import with_params
 from pipeline.training.search.sample import Sample
-from pipeline.training.search.trials import Result, Trial, Trials
 from svm_core.monitor import Event, Monitor, paced
 from svm_core.threads import single_threaded_blas
 
@@ -35,7 +36,7 @@ def rung_sizes(rows: int) -> list[int]:
     return sizes
 
 
-def search(engine: Engine, config: Config, sample: Sample, trials: Trials, monitor: Monitor) -> Trial:
+def halve(engine: Engine, config: Config, sample: Sample, trials: Trials, monitor: Monitor) -> Trial:
     """Fills in the results that the trials lack, and returns the best. Of equals, the earlier in the grid wins."""
     sizes, field, done = rung_sizes(len(sample)), trials.all, []
     for rung, rows in enumerate(sizes):
@@ -44,7 +45,7 @@ def search(engine: Engine, config: Config, sample: Sample, trials: Trials, monit
             _cross_validate(engine, config, part, splitter, wave)
             monitor.offer(TRIALS, trials.state().copy)
             monitor.report(Event("candidate", sum(len(trial.results) > rung for trial in field), total=len(field)))
-        if not (ranked := _ranked(field, rung, task_for(config).directions[str(config.tune.metric)])):
+        if not (ranked := _ranked(field, rung, learner_of(config.model).task.directions[str(config.tune.metric)])):
             break
         affordable = FREE_ROWS // (splitter.get_n_splits() * rows * GROWTH)
         done, field = ranked, ranked[: max(LEAST_FIELD, -(-len(field) // GROWTH), affordable)]
@@ -67,8 +68,8 @@ def _cross_validate(engine: Engine, config: Config, sample: Sample, splitter: An
     from dask_ml.model_selection import GridSearchCV  # it takes seconds to import
 
     grid = GridSearchCV(
-        Candidate(config),
-        {"params": [trial.params for trial in trials]},
+        Candidate(metric=config.tune.metric, seconds=config.tune.candidate_seconds / config.tune.folds),
+        {"recipe": [with_params(config.recipe, trial.params) for trial in trials]},
         scoring={name: partial(scorer, name) for name in ("score", "problem", "degenerate")},
         cv=splitter,
         refit=False,
@@ -84,4 +85,4 @@ def _cross_validate(engine: Engine, config: Config, sample: Sample, splitter: An
         scores = np.array([found[f"split{fold}_test_score"][at] for fold in range(splitter.get_n_splits())])
         reason = PROBLEMS[problem or (-1 if np.isnan(scores).any() else 0)]
         seconds, degenerate = found["mean_fit_time"][at], bool(found["mean_test_degenerate"][at] > 0.5)
-        trial.results.append(Result(len(sample), scores.mean(), scores.std(), seconds, reason, degenerate))
+        trial.results.append(FoldScores(len(sample), scores.mean(), scores.std(), seconds, reason, degenerate))

@@ -1,5 +1,7 @@
 """A seeded, stratified sample of the training rows, with its columns still raw."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,22 +9,27 @@ import numpy as np
 
 from pipeline.cluster.engine import Engine
 from pipeline.cluster.partitioning import Block, join, mix, take
+from pipeline.config.schema import Preprocess, Recipe
 from pipeline.data.chunks import Batch, Chunk
-from pipeline.prepare.encoders import columns_of
-from pipeline.prepare.examples import Examples, Prepared
+from pipeline.prepare.encoders import columns_of, summarise
+from pipeline.prepare.examples import Examples, TrainingRows
+from pipeline.prepare.first_pass import fit_preprocessor
 from pipeline.prepare.labels import read_weights
 from pipeline.prepare.periods import Sendings
 from pipeline.prepare.targets import Target
+from pipeline.training.learners.learner import Budget
+from svm_core.partitions.interface import InMemory, Partitions
 from svm_core.stored.columns import Categories, Column
 from svm_core.stored.inputs import Input
 from svm_core.stored.matrices import Array
+from svm_core.stored.preprocessor import Preprocessor
 
 LEAST_CLASS_ROWS = 20  # so that a rare class is in every fold
 
 
 @dataclass(frozen=True)
 class Sample:
-    """Indexed by rows like an array, so that dask-ml can cut it into folds."""
+    """Indexed by rows like an array, so that dask-ml can cut it into folds. A fold is the `Material` of a fit."""
 
     inputs: tuple[Input, ...]
     target: Target
@@ -31,6 +38,7 @@ class Sample:
     weights: Array | None
     groups: Array | None = None  # equal for rows that stay together: those of one id, or copies
     times: Array | None = None  # when each row was first sent
+    seconds: float | None = None  # that a fit on it may take
 
     @property
     def codes(self) -> Array:
@@ -40,6 +48,21 @@ class Sample:
     @property
     def shape(self) -> tuple[int]:
         return (len(self),)
+
+    @property
+    def class_totals(self) -> Array:
+        return np.bincount(self.target.block(self.truth)["codes"], self.weights, len(self.target.classes))
+
+    def preprocessor(self, settings: Preprocess) -> Preprocessor:
+        return fit_preprocessor(self.inputs, summarise(self.columns, self.inputs), len(self), settings)
+
+    @contextmanager
+    def partitions(self, recipe: Recipe, steps: Preprocessor) -> Iterator[tuple[Partitions, Budget]]:
+        block, X = self.target.prepared_by(recipe.preprocess).block(self.truth), steps.transform(self.columns)
+        yield (
+            InMemory.of(X, block["codes"], self.weights, 1, len(self), block.get("targets")),
+            Budget(None, self.seconds),
+        )
 
     def __len__(self) -> int:
         return len(self.truth)
@@ -69,13 +92,13 @@ def _quotas(counts: Array, rows: int) -> Array:
     )
 
 
-def draw_sample(engine: Engine, prepared: Prepared, rows: int, seed: int) -> Sample:
+def draw_sample(engine: Engine, training: TrainingRows, rows: int, seed: int) -> Sample:
     """Rows whose hash is low for their class. The held-out rows are never among them."""
-    examples = prepared.training
-    counts = examples.target.stratum_rows(prepared.statistics.labels)
+    examples = training.examples
+    counts = examples.target.stratum_rows(training.statistics.labels)
     quotas = _quotas(counts, rows)
     shares = (quotas + 5 * np.sqrt(quotas)) / np.maximum(counts, 1)  # more than enough, to be cut to size here
-    parts = [part for found in engine.stream(_draw, prepared.chunks, examples, shares, seed + 1) for part in found]
+    parts = [part for found in engine.stream(_draw, training.chunks, examples, shares, seed + 1) for part in found]
     drawn = join(parts)
     order = np.argsort(drawn["lots"])
     strata = examples.target.strata(drawn["truth"][order])

@@ -9,7 +9,6 @@ from pipeline.evaluate.skill import Skill
 from pipeline.release.evidence import Basis, Challenger, Criteria, Difference, Evidence, Incumbent, Purpose
 from pipeline.release.gate import Verdict, fails_the_job, judge
 from pipeline.report.verdicts import reason_for
-from pipeline.tasks.classification import Classification
 
 CHURN = Purpose("classification", "churned", frozenset({"no", "yes"}))
 OUTLIERS = Purpose("outliers")
@@ -120,7 +119,7 @@ def test_the_verdict(case):
     verdict = judge(known := evidence(*changes))
     assert (verdict, 5 if fails_the_job(known, verdict) else 0) == (expected, code)
     assert verdict.promotes == verdict.name.startswith(PROMOTED)
-    assert words in reason_for(verdict, known, Classification.skill_words)
+    assert words in reason_for(verdict, known)
 
 
 def test_every_verdict_has_a_case():

@@ -1,5 +1,5 @@
 from pipeline.config.loading import load_config
-from pipeline.config.schema import Model
+from pipeline.config.schema import ModelSection
 from pipeline.training.identity import job_id
 
 
@@ -21,7 +21,7 @@ def test_where_and_how_long_it_runs_do_not_count():
 
 def test_a_default_counts_as_its_value():
     config = load_config([])
-    changed = config.model_copy(update={"model": Model.model_construct(set(), C=2.0)})
+    changed = config.model_copy(update={"model": ModelSection.model_construct(set(), C=2.0)})
     assert job_id(changed, {"train": "abc"}, False) == identity("model.C=2") != identity()
 
 

@@ -10,8 +10,15 @@ from pipeline.config.schema import Config
 from pipeline.data.chunks import Chunk, batch_rows_for
 from pipeline.data.dataset import Dataset
 from pipeline.errors import DataError
-from pipeline.prepare.examples import Examples, Prepared
-from pipeline.prepare.first_pass import RowStatistics, entries_per_row, fit_preprocessor, require_width, statistics_of
+from pipeline.prepare.examples import Examples, TrainingRows
+from pipeline.prepare.first_pass import (
+    RowStatistics,
+    entries_per_row,
+    fit_preprocessor,
+    require_width,
+    statistics_of,
+    unusable_columns,
+)
 from pipeline.prepare.labels import too_many_classes
 from pipeline.prepare.leaks import leaking_columns
 from pipeline.prepare.roles import Roles, leave_out
@@ -23,14 +30,14 @@ from svm_core.weights import MOST_CLASSES
 log = logging.getLogger(__name__)
 
 
-def prepare(
+def training_rows(
     engine: Engine,
     dataset: Dataset,
     roles: Roles,
     target: Target,
     config: Config,
     test_labels: Counter[Any] | None = None,
-) -> Prepared:
+) -> TrainingRows:
     require_width(roles.inputs, sparse=True)
     window, chunks = Split.in_window(engine, dataset, config.data), roles.chunks(dataset)
     survey = survey_of(engine, chunks, roles, window)
@@ -42,17 +49,13 @@ def prepare(
     counts = replace(statistics.labels, test=statistics.labels.test + Counter(test_labels))
     fitted = _fitted(target, counts, dataset, split, config)
 
-    left_out: dict[str, str] = {}
-    try:
-        steps = fit_preprocessor(
-            roles.inputs, statistics.columns, statistics.rows, config.preprocess, left_out.__setitem__
-        )
-    finally:
-        for name, reason in left_out.items():
-            leave_out(name, reason, dataset, roles.asked)
+    left_out = unusable_columns(roles.inputs, statistics.columns, config.preprocess)
+    for name, reason in left_out.items():
+        leave_out(name, reason, dataset, roles.asked)
+    steps = fit_preprocessor(roles.inputs, statistics.columns, statistics.rows, config.preprocess)
     if any(spec.name in left_out for spec in likeness.inputs):  # rows must be compared by what the model sees
         kept = tuple(spec for spec in roles.inputs if spec.name not in left_out)
-        return prepare(engine, dataset, roles.with_inputs(kept), target, config, test_labels)
+        return training_rows(engine, dataset, roles.with_inputs(kept), target, config, test_labels)
 
     if statistics.labels.nulls:
         log.warning("%d row(s) have a null in %r and are not used", statistics.labels.nulls, config.data.label)
@@ -67,7 +70,7 @@ def prepare(
     chunks, chunk_rows = [replace(chunks[at], batch_rows=batch_rows) for at in used], [chunk_rows[at] for at in used]
     examples = Examples(roles.with_inputs(steps.inputs), steps, fitted, split)
     leaks = leaking_columns(survey, likeness, steps.inputs, fitted)
-    return Prepared(dataset, examples, statistics, chunks, chunk_rows, row_bytes, leaks)
+    return TrainingRows(dataset, examples, statistics, chunks, chunk_rows, row_bytes, leaks)
 
 
 def _first_pass(

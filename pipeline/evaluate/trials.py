@@ -11,7 +11,7 @@ from svm_core.monitor import State
 
 
 @dataclass(frozen=True)
-class Result:
+class FoldScores:
     rows: int
     mean: float
     spread: float
@@ -23,7 +23,7 @@ class Result:
 @dataclass
 class Trial:
     params: dict[str, Any]
-    results: list[Result] = field(default_factory=list)  # one for each rung that it reached
+    results: list[FoldScores] = field(default_factory=list)  # one for each rung that it reached
 
     @property
     def problem(self) -> str | None:
@@ -48,5 +48,5 @@ class Trials:
     @classmethod
     def from_state(cls, state: State) -> "Trials":
         saved = json.loads(state["json"].item())
-        trials = [Trial(each["params"], [Result(**result) for result in each["results"]]) for each in saved["all"]]
+        trials = [Trial(each["params"], [FoldScores(**result) for result in each["results"]]) for each in saved["all"]]
         return cls(saved["rows"], trials, saved["key"])

@@ -1,0 +1,90 @@
+"""Carrying out the gate's verdict in the registry.
+
+The decision is saved with the run first. So the job's next run can finish an interrupted one without registering
+twice, or be skipped and still give the result.
+"""
+
+import json
+import logging
+from dataclasses import dataclass, replace
+
+from pipeline.errors import FloorError
+from pipeline.results import TrainResult
+from pipeline.track.experiment import Experiment
+from pipeline.track.registry import CHAMPION, Registry
+from pipeline.track.run import Run
+
+RESULT = "result.json"
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Decision:
+    result: TrainResult
+    fails_the_job: bool
+    model_id: str  # of the logged model
+    task: str
+    champion: int | None  # against which it was made
+
+    def outcome(self) -> TrainResult:
+        """The result, which is raised with FloorError if the job fails."""
+        if self.fails_the_job:
+            message = f"{self.result.model_uri} is registered but not promoted: {self.result.promotion_reason}"
+            raise FloorError(message, dict(self.result))
+        return self.result
+
+
+def register(run: Run, registry: Registry, decision: Decision) -> Decision:
+    """Returns the decision as it was carried out. The caller holds the registry's lock."""
+    _save(run, decision.result)
+    rest = {key: value for key, value in vars(decision).items() if key != "result"}
+    run.set_tags({"converged": json.dumps(decision.result.converged), "decision": json.dumps(rest)})
+    return _carry_out(run, registry, decision)
+
+
+def earlier_decision(experiment: Experiment, registry: Registry, job: str) -> Decision | None:
+    """That of this job's last run which came to one, unless its model was deleted.
+
+    A failure is reported once: by that run, or by this one if that was interrupted.
+    """
+    run = experiment.last_run(job, "decision")
+    if run is None:
+        return None
+    decision = Decision(TrainResult(**json.loads(run.read_text(RESULT))), **json.loads(run.tags["decision"]))
+    if run.is_finished:
+        if registry.version_of_run(run.id) is None:
+            return None
+        decision = replace(decision, result=_as_of_now(decision.result, registry), fails_the_job=False)
+    else:
+        log.warning("finishing the run %s, which was interrupted as it ended", run.id)
+        with registry.lock():
+            decision = _carry_out(run, registry, decision)
+        run.finish()
+    return replace(decision, result=replace(decision.result, status="skipped", resumed=False))
+
+
+def _carry_out(run: Run, registry: Registry, decision: Decision) -> Decision:
+    """Register the model and move the aliases, as far as that is not done yet."""
+    result = decision.result
+    tags = {"task": decision.task} | ({"approximation": str(result.approximation)} if result.approximation else {})
+    version = registry.register(run.id, decision.model_id, run.description, tags)
+    promoted, reason = registry.carry_out(version, result.promoted, result.promotion_reason, decision.champion)
+    result = replace(
+        result, model_uri=registry.uri(version), model_version=version, promoted=promoted, promotion_reason=reason
+    )
+    _save(run, result)
+    return replace(decision, result=result)
+
+
+def _as_of_now(result: TrainResult, registry: Registry) -> TrainResult:
+    current = registry.alias(CHAMPION)
+    promoted = current == result.model_version
+    if promoted == result.promoted:
+        return result
+    since = "it was promoted since" if promoted else f"version {current} has replaced it since"
+    reason = f"{result.promotion_reason}; {since if current else 'there is no champion now'}"
+    return replace(result, promoted=promoted, promotion_reason=reason)
+
+
+def _save(run: Run, result: TrainResult) -> None:
+    run.log_text(RESULT, json.dumps(dict(result), indent=1))

@@ -1,0 +1,66 @@
+"""What is said of a model's skill and limits, for each task."""
+
+from pipeline.config.schema import Recipe
+from pipeline.evaluate.skill import Skill
+from svm_core.stored.class_model import ClassModel, OutlierModel
+from svm_core.stored.model import Model
+from svm_core.stored.regression_model import RegressionModel
+
+# What a model does that is degenerate, that has no skill, and that has clear skill.
+_SKILLS = {
+    ClassModel.task: (
+        "predicts one class for every row",
+        "does no better than a constant",
+        "does better than a constant",
+    ),
+    RegressionModel.task: (
+        "predicts one value for every row",
+        "does no better than their mean",
+        "does better than their mean",
+    ),
+    OutlierModel.task: (
+        "flags a share of the rows that is far from model.nu",
+        "ranks the labelled outliers no better than chance",
+        "is sound",
+    ),
+}
+
+
+def skill_in_words(task: str, skill: Skill) -> str:
+    """The end of a sentence that begins "the model"."""
+    degenerate, none, clear = _SKILLS[task]
+    return (degenerate, none, f"{none}, as far as so few rows can tell", clear)[skill]
+
+
+def advice(model: Model, recipe: Recipe) -> str:
+    """For a model without skill."""
+    if isinstance(model, OutlierModel):
+        return "try another model.gamma, most often a lower one"
+    if isinstance(model, RegressionModel):
+        scaling = "scale the data, since C and epsilon are in its unit; " if recipe.preprocess.scale == "none" else ""
+        return f"{scaling}lower model.epsilon, or `tune`"
+    if recipe.model.class_weight or recipe.threshold.rule:
+        return "check the labels, or `tune`"
+    return "try model.class_weight=balanced, a threshold, or `tune`"
+
+
+def approximation(vectors: int, exact_vectors: int, agreement: float) -> str:
+    share = f"{vectors:,} of the exact model's {exact_vectors:,} vectors"
+    return f"an approximation with {share}, and an agreement of {agreement:.4g}"
+
+
+def limits_of(model: Model) -> list[str]:
+    """What a reader of its outputs must know."""
+    limits = []
+    if "approximation" in model.about:
+        limits.append(f"it is {model.about['approximation']}, and the certificate is the exact model's")
+    limits.append("it holds for rows like its training rows, and `drift` tells when they differ")
+    if model.about.get("skill") not in (None, "clear"):
+        limits.append(f"on the test rows it {skill_in_words(model.task, Skill[model.about['skill'].upper()])}")
+    if isinstance(model, RegressionModel):
+        limits.append(f"errors within {model.epsilon * model.scale:.4g} cost the fit nothing")
+    if isinstance(model, ClassModel) and model.classifier.threshold is not None:
+        limits.append(f"it predicts the positive class where `score` is above {model.classifier.threshold:.6g}")
+    if isinstance(model, ClassModel) and not model.classifier.has_probabilities:
+        limits.append("`score` is not a probability")
+    return limits

@@ -1,0 +1,76 @@
+"""A job's claim to run: only one copy does, and not if an earlier run has done the work."""
+
+import logging
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from pipeline.data.fingerprint import byte_ranges, combine, digest_ranges
+from pipeline.errors import NotConvergedError
+from pipeline.release.registering import Decision, earlier_decision
+from pipeline.report.description import run_name
+from pipeline.track.claims import local_claim
+from pipeline.track.run import Run
+from pipeline.training.checkpoints import Checkpoints
+from pipeline.training.identity import job_id
+from pipeline.training.journal import Journal, Listener
+from pipeline.training.setup import Order, Services
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Claim:
+    order: Order
+    services: Services
+    job: str  # its identity
+    fingerprints: dict[str, str]
+    checkpoints: Checkpoints
+
+    def earlier_decision(self) -> Decision | None:
+        if self.order.config.force:
+            return None
+        decision = earlier_decision(self.services.experiment, self.services.registry, self.job)
+        if decision:
+            log.info("nothing has changed since the run %s; force=true trains again", decision.result.run_id)
+        return decision
+
+    @contextmanager
+    def open_run(self, progress: Listener) -> Iterator[tuple[Run, Journal]]:
+        """A fit that does not converge still leaves its files and metrics."""
+        config, learner, datasets = self.order.config, self.order.learner, self.order.datasets
+        name = run_name(config, learner.name(config.model), learner.keys(config.model))
+        with self.services.experiment.open_run(self.job, name) as run, tempfile.TemporaryDirectory() as folder:
+            facts = {
+                role: {"fingerprint": self.fingerprints[role], "files": len(each.files), "rows": each.rows}
+                for role, each in datasets.items()
+            }
+            run.log_data({role: each.location for role, each in datasets.items()}, facts)
+            log.info("run %s in %s, on %s", run.id, run.store.uri, self.services.engine.description)
+            if self.checkpoints.resumed:
+                log.info("resuming from %s", self.checkpoints.place)
+            journal = Journal(run, Path(folder), self.checkpoints, progress, config.max_seconds)
+            try:
+                yield run, journal
+            except NotConvergedError as error:
+                run.log_folder(journal.folder)
+                run.set_tags({"converged": "false"})
+                error.result |= {"converged": False, "metrics": journal.metrics}
+                raise
+
+
+@contextmanager
+def claim(order: Order, services: Services) -> Iterator[Claim]:
+    """The checkpoint stays if the block fails, so that the next run resumes."""
+    fingerprints = {
+        role: combine(services.engine.stream(digest_ranges, list(byte_ranges(dataset))))
+        for role, dataset in order.datasets.items()
+    }
+    job = job_id(order.config, fingerprints, order.tuned)
+    with local_claim(job):
+        checkpoints = Checkpoints(services.checkpoints, job)
+        services.experiment.settle_runs(job)
+        yield Claim(order, services, job, fingerprints, checkpoints)
+        checkpoints.remove()

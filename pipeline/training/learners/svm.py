@@ -1,0 +1,92 @@
+"""The SVMs: for classes, for values and for outliers."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from pipeline.config.schema import ModelSection, Recipe
+from pipeline.errors import ConfigError, DataError
+from pipeline.prepare.examples import TrainingRows
+from pipeline.tasks import OUTLIERS, REGRESSION
+from pipeline.training.learners.learner import CLASS_KEYS, LINEAR_COSTS, Budget, Grid, Learner
+from svm_core import training
+from svm_core.errors import UnsolvableError
+from svm_core.partitions.interface import Partitions
+from svm_core.svm import SvmSettings
+
+_SHAPES = {"linear": set(), "poly": {"gamma", "sigma", "degree", "coef0"}, "sigmoid": {"gamma", "sigma", "coef0"}}
+
+
+class _Svm(Learner):
+    def keys(self, model: ModelSection) -> set[str]:
+        return {"type", "kernel", "nu", "tol", "max_iter"} | _SHAPES.get(model.kernel, {"gamma", "sigma"})
+
+    def settings(self, recipe: Recipe, partitions: Partitions, budget: Budget) -> training.Settings:
+        model = recipe.model
+        kernel, problem = training.resolve_kernel(partitions, model), self.task.problem(model)
+        settings = SvmSettings(kernel, problem, model.tol, budget.max_rows, model.max_iter)
+        if budget.max_seconds is None:
+            return settings
+        return replace(settings, max_seconds=budget.max_seconds, cache_bytes=settings.cache_bytes / 4)
+
+    def name(self, model: ModelSection) -> str:
+        """Such as "rbf svm"."""
+        return f"{model.kernel} {'nu-' if model.nu and self.task is not OUTLIERS else ''}{model.type}"
+
+    def resolved(self, settings: SvmSettings) -> dict[str, Any]:
+        return {} if settings.kernel.name == "linear" else {"gamma": settings.kernel.gamma}
+
+    def warm_up(self, model: ModelSection) -> Callable[[], None] | None:
+        return None if model.kernel == "linear" else training.warm_up
+
+
+class ClassSvm(_Svm):
+    def keys(self, model: ModelSection) -> set[str]:
+        return super().keys(model) | CLASS_KEYS | (set() if model.nu else {"C"})
+
+    def grid(self, model: ModelSection, typical_gamma: float) -> Grid:
+        prices: Grid = {"nu": [0.05, 0.1, 0.2, 0.35, 0.5, 0.7]} if model.nu else {"C": _costs(model)}
+        return prices | _gammas(model, typical_gamma)
+
+    def require_fitting(self, recipe: Recipe, rows: TrainingRows, tuned: bool) -> None:
+        weights = self.task.weighting(recipe, rows.examples.target, rows.class_totals).classes
+        try:
+            if not tuned:
+                self.task.problem(recipe.model).require_feasible(weights * rows.class_totals)
+        except UnsolvableError as error:
+            raise DataError(f"{rows.dataset.location}: {error} (model.nu, model.class_weight)") from None
+
+
+class ValueSvm(_Svm):
+    task = REGRESSION
+
+    def keys(self, model: ModelSection) -> set[str]:
+        return super().keys(model) | ({"C"} if model.nu else {"C", "epsilon"})
+
+    def grid(self, model: ModelSection, typical_gamma: float) -> Grid:
+        return {"C": _costs(model)[:-1]} | _gammas(model, typical_gamma)
+
+    def require_valid(self, model: ModelSection) -> None:
+        if math.isinf(model.C):
+            raise ConfigError("model.C=inf is the SVM's hard margin; svr needs a finite model.C")
+
+
+class OutlierSvm(_Svm):
+    task = OUTLIERS
+
+    def grid(self, model: ModelSection, typical_gamma: float) -> Grid:
+        """Its nu is the user's choice of how many rows to flag, so that is not searched."""
+        return _gammas(model, typical_gamma) or {"nu": [model.nu]}
+
+
+def _costs(model: ModelSection) -> list[float]:
+    return LINEAR_COSTS if model.kernel == "linear" else [0.25, 1, 4, 16, 64, 256]
+
+
+def _gammas(model: ModelSection, typical: float) -> Grid:
+    """Around scikit-learn's "scale", which follows the data's spread."""
+    if model.kernel == "linear":
+        return {}
+    factors = [1 / 64, 1 / 16, 1 / 4, 1, 4, 16] if model.kernel in ("rbf", "laplacian") else [1 / 16, 1 / 4, 1]
+    return {"gamma": [float(f"{typical * factor:.3g}") for factor in factors]}

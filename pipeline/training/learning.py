@@ -1,0 +1,54 @@
+"""From a recipe and some rows to a model. A search's candidates and its winner all come this way."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
+from typing import Any, Protocol
+
+import pipeline
+from pipeline.config.schema import Preprocess, Recipe
+from pipeline.jsonable import finite, spelled_infinity
+from pipeline.prepare.targets import Target
+from pipeline.tasks.task import Learnt, Lesson
+from pipeline.training.learners import learner_of
+from pipeline.training.learners.learner import Budget
+from svm_core.monitor import Monitor
+from svm_core.partitions.interface import Partitions
+from svm_core.stored.matrices import Array
+from svm_core.stored.preprocessor import Preprocessor
+
+
+class Material(Protocol):
+    """Rows to learn from: all of a job's on its workers, or a fold of a sample in memory."""
+
+    @property
+    def target(self) -> Target: ...
+
+    @property
+    def class_totals(self) -> Array: ...
+
+    def preprocessor(self, settings: Preprocess) -> Preprocessor:
+        """Fitted on these rows."""
+
+    def partitions(self, recipe: Recipe, steps: Preprocessor) -> AbstractContextManager[tuple[Partitions, Budget]]: ...
+
+
+@contextmanager
+def lesson_of(recipe: Recipe, rows: Material) -> Iterator[Lesson[Any]]:
+    """The rows stay in their partitions while the block runs."""
+    learner, target = learner_of(recipe.model), rows.target.prepared_by(recipe.preprocess)
+    steps, weighting = rows.preprocessor(recipe.preprocess), learner.task.weighting(recipe, target, rows.class_totals)
+    with rows.partitions(recipe, steps) as (partitions, budget):
+        settings = learner.settings(recipe, partitions, budget)
+        resolved = {"partitions": len(partitions), "max_rows": budget.max_rows} | learner.resolved(settings)
+        yield Lesson(recipe, target, steps, partitions, settings, weighting, resolved)
+
+
+def learn(lesson: Lesson[Any], monitor: Monitor) -> Learnt:
+    """The model, with a note of how it was made."""
+    recipe, learner = lesson.recipe, learner_of(lesson.recipe.model)
+    learnt, used = learner.task.learn(lesson, monitor), learner.keys(recipe.model)
+    settings = {key: spelled_infinity(value) for key, value in recipe.model if key in used}
+    about = finite({"version": pipeline.__version__, "settings": settings, "fit": learnt.fit.metrics})
+    about |= {"threshold": recipe.threshold.rule} if recipe.threshold.rule else {}
+    return learnt._replace(model=replace(learnt.model, about=about))
