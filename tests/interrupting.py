@@ -110,6 +110,7 @@ if __name__ == "__main__":
     import dask_ml.model_selection  # noqa: F401  (once, for all the forks)
     import mlflow.store.tracking.sqlalchemy_store  # noqa: F401
 
+    import pipeline.training.claiming
     import pipeline.training.releasing  # noqa: F401
 
     print(json.dumps(interrupt(Path(sys.argv[1]), sys.argv[2], sys.argv[3], int(sys.argv[4]))))

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from pipeline.commands.models import open_model
+from pipeline.track.models import open_model
 
 from pipeline.config.schema import Mlflow
 from tests.samples import ROOT, accounts, frame_of, write

@@ -23,8 +23,9 @@ from mlflow import MlflowClient
 
 from pipeline.config.schema import Mlflow
 from pipeline.errors import ConfigError, UnavailableError
+from pipeline.track.experiment import Experiment, require_usable_registry
 from pipeline.track.globals import borrowed_mlflow
-from pipeline.track.store import Store, require_usable_registry
+from pipeline.track.store import Store
 from tests.processes import free_port, listening, wait_until
 from tests.samples import frame_of, noisy, write
 
@@ -158,7 +159,7 @@ def test_a_registry_server_takes_its_own_stores_files_and_those_in_an_object_sto
     assert train(rows, "model.type=lda", f"mlflow.tracking_uri={served}").result["promoted"]
 
     store = Store(Mlflow(experiment=name, artifact_location="s3://bucket/files"))
-    run = store.client.create_run(experiment := store.experiment().experiment_id).info.run_id
+    run = store.client.create_run(experiment := Experiment(store).id).info.run_id
     model = store.client.create_logged_model(experiment, "model", run)
     version = store.client.create_model_version(name, model.model_uri, run, model_id=model.model_id).version
     assert store.client.get_model_version_download_uri(name, version) == model.artifact_location
@@ -202,7 +203,7 @@ def test_an_interrupted_creation_leaves_no_store(fault, code, processes, tmp_pat
     assert process.popen.wait() == code, process.log
     assert code != 2 or "cannot write the MLflow store" in process.log
     assert not database.exists()
-    assert (store := store_at(database)).once(store.experiment).name == "svm-pipeline"
+    assert (store := store_at(database)).client.get_experiment(Experiment(store).id).name == "svm-pipeline"
     assert not list(database.parent.glob(".*.building"))
 
 

@@ -86,7 +86,13 @@ def test_a_search_that_max_seconds_keeps_stopping_ends_as_an_unbroken_one(train,
 def test_a_candidate_fits_its_preprocessing_on_its_own_fold():
     sample = Sample((Number("x"),), Classes("label", (0, 1)), {"x": np.arange(20.0)[:, None]}, np.arange(20) % 2, None)
     fold = sample[np.arange(10)]
-    assert Candidate(load_config([]), {"C": 1}).fit(fold, fold.codes).model_.preprocessor.scaling.shift == [4.5]
+    for scale, factor in (("standard", 1 / np.arange(10).std()), ("minmax", 1 / 4.5)):
+        scaling = (
+            Candidate(load_config([f"preprocess.scale={scale}"]).recipe)
+            .fit(fold, fold.codes)
+            .model_.preprocessor.scaling
+        )
+        assert (scaling.shift[0], scaling.factor[0]) == pytest.approx((4.5, factor))
 
 
 @pytest.mark.pictures
