@@ -42,6 +42,10 @@ def column_hashes(column: Column, name: str) -> Array:
     return np.concatenate([terms(column[top : top + height], positions).sum(axis=1) for top in tops])
 
 
+def count_distinct(hashes: Array) -> int:
+    return int(np.count_nonzero(np.diff(np.sort(hashes)))) + 1 if len(hashes) else 0
+
+
 def id_hashes(table: Any, names: Sequence[str], refuse_nulls: bool = True) -> Array:
     """Each row's hash in the columns of `data.id`."""
     total = np.zeros(len(table), np.uint64)

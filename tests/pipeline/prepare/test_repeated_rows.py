@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from pipeline.prepare.periods import Periods, Sendings
 from pipeline.prepare.seen import LowestHashes
+from tests.pipeline.prepared import training_rows
 from tests.samples import frame_of, messy, noisy, rare, write
 
 BY_HEART = ("model.gamma=2", "model.C=100")
@@ -41,21 +42,35 @@ def test_coin_flips_that_come_several_times_show_no_skill(train, tmp_path, copie
     assert "gives the label away" not in outcome.log
 
 
-@pytest.mark.parametrize("table", ["a grid", "a lookup", "a hierarchy with noise"])
+@pytest.mark.parametrize("table", ["a grid", "a lookup", "a hierarchy", "a hierarchy with noise"])
 def test_a_table_of_few_distinct_rows_is_learnt(train, tmp_path, table):
     draw = np.random.default_rng(0)
     codes, answers = draw.integers(0, 80, 1600), draw.integers(0, 2, 80)
     frame, noise = {
         "a grid": (pd.DataFrame({"a": codes // 10, "b": codes % 10}), 0),
         "a lookup": (pd.DataFrame({"shop": codes.astype(str)}), 0),
+        "a hierarchy": (pd.DataFrame({"shop": codes, "area": codes // 10, "rent": np.sin(codes)}), 0),
         "a hierarchy with noise": (pd.DataFrame({"shop": codes.astype(str), "area": codes // 10}), 0.05),
     }[table]
     frame["label"] = answers[codes] ^ (draw.random(1600) < noise)
     other = write(frame.sample(300, random_state=0), tmp_path / "b.parquet")
     for settings in ([], [f"data.test={other}"]):
-        outcome = train(write(frame, tmp_path / "a.parquet"), "model.gamma=20", *settings)
+        outcome = train(write(frame, tmp_path / "a.parquet"), "model.gamma=200", *settings)
         assert outcome.metrics["test_accuracy"] > 0.99 - 2 * noise
         assert outcome.metrics["repeated_test_rows"] == outcome.metrics["test_rows"]
+
+
+@pytest.mark.parametrize("table", ["few rows", "labels that differ", "a few heavy rows", "whole numbers"])
+def test_rows_that_agree_in_their_measurements_are_copies_however_often_they_come(tmp_path, table):
+    frame = {
+        "few rows": pd.concat([coin_flips(40)] * 30),
+        "labels that differ": pd.concat([coin_flips(150)] * 12).assign(label=np.arange(1800) % 7 > 3),
+        "a few heavy rows": pd.concat([coin_flips(600), *[coin_flips(10)] * 40]),
+        "whole numbers": pd.concat([coin_flips(40).mul([3] * 6 + [1]).round()] * 30),
+    }[table]
+    trained = np.isin(np.arange(len(frame)), list(training_rows(write(frame, tmp_path / "a.parquet"))))
+    sides = frame.assign(trained=trained).groupby(list(frame.columns[:6]))["trained"]
+    assert (sides.nunique().max(), sides.first().nunique()) == (1, 2)
 
 
 def test_copies_share_a_fold(train, tmp_path):
