@@ -4,7 +4,7 @@ import numpy as np
 
 from pipeline.evaluate.row_scores import RowScores
 from pipeline.prepare.likeness import VALUES
-from pipeline.prepare.seen import Recognition, SeenRows
+from pipeline.prepare.seen import FEW_COPIES, Recognition, SeenRows
 from svm_core.stored.matrices import Array
 
 
@@ -27,9 +27,9 @@ def paired(
     if their_record is None:
         return theirs, ours
     signs = [their_record.copies(theirs.marks)]
-    for name in sorted(theirs.marks.keys() - {VALUES}):
+    for name in sorted(theirs.marks.keys() & their_record.marks.keys() - {VALUES}):
         seen, known = their_record.marks[name].recognise(theirs.marks[name])
-        if name in ours.marks:
+        if name in ours.marks and name in our_record.marks:
             also = our_record.marks[name].recognise(ours.marks[name])
             seen, known = seen & also.known & ~also.seen, known & also.known
         signs.append(Recognition(seen, known))
@@ -38,7 +38,7 @@ def paired(
 
 
 def _unseen(signs: list[Recognition]) -> Array:
-    """The rows that no sign recognises. Once the surest sign has found some, those beyond its reach may be such too."""
+    """The rows that no sign recognises. Once the surest sign has found many, those beyond its reach are suspect too."""
     unseen = ~np.any([sign.seen for sign in signs], axis=0)
     surest = max(signs, key=lambda sign: sign.seen.sum() / max(sign.known.sum(), 1))
-    return np.asarray(unseen & surest.known if surest.seen.any() else unseen)
+    return np.asarray(unseen & surest.known if surest.seen.sum() > FEW_COPIES * surest.known.sum() else unseen)

@@ -22,7 +22,8 @@ class Repeats:
     @classmethod
     def of(cls, seen: SeenRows, marks: Marks) -> "Repeats":
         (equal, known), common = seen.equals(marks), seen.likeness.is_common(marks[VALUES])
-        masks = (common, common & (equal | ~known), ~common & known, ~common & equal, seen.copies(marks).seen)
+        copies = seen.copies(marks).seen
+        masks = (common, common & (equal | ~known), ~common & known, ~common & known & (equal | copies), copies)
         return cls(len(common), *(int(np.count_nonzero(mask)) for mask in masks))
 
     def __add__(self, other: "Repeats") -> "Repeats":

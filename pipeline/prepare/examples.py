@@ -99,25 +99,12 @@ class TrainingRows:
     chunks: list[Chunk]
     chunk_rows: list[int]  # for training
     row_bytes: float  # of the features, as float64
+    seen: SeenRows  # the record of them
     leaks: list[str]  # the columns that alone give the label away
 
     @property
     def class_totals(self) -> Array:
         return self.examples.target.totals(self.statistics.labels)
-
-    @property
-    def seen(self) -> SeenRows:
-        """The record of the training rows, which reads other files' columns as the model does."""
-        seen, fitted = self.statistics.seen, {spec.name: spec for spec in self.examples.preprocessor.inputs}
-        assert seen is not None
-        inputs = tuple(fitted[spec.name] for spec in seen.likeness.inputs)
-        return replace(seen, likeness=replace(seen.likeness, inputs=inputs))
-
-    @property
-    def sides_overlap(self) -> bool:
-        """Whether some row on the test side was found to have the values of a training row."""
-        tested = self.statistics.tested
-        return tested is not None and bool(self.seen.marks[VALUES].recognise(tested.hashes).seen.any())
 
     def layout(self, engine: Engine, recipe: Recipe, cascade: Cascade, steps: Preprocessor) -> Layout:
         """How the rows are dealt into partitions for this recipe, whose fitted preprocessing is `steps`."""

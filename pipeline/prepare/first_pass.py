@@ -13,10 +13,10 @@ from pipeline.errors import DataError
 from pipeline.prepare.days import DailyLabels
 from pipeline.prepare.encoders import ENCODERS, columns_of, summarise
 from pipeline.prepare.labels import NULL, read_weights
-from pipeline.prepare.likeness import VALUES, already_read
+from pipeline.prepare.likeness import already_read
 from pipeline.prepare.roles import Roles
 from pipeline.prepare.sampling import RowSample, select
-from pipeline.prepare.seen import MOST_VALUES, LowestHashes, SeenRows
+from pipeline.prepare.seen import SeenRows
 from pipeline.prepare.split import Split
 from pipeline.prepare.statistics import Moments
 from pipeline.prepare.targets import LabelCounts, Target
@@ -38,7 +38,7 @@ class RowStatistics:
     columns: dict[str, Any] = field(default_factory=dict)  # Moments or Counts
     sample: RowSample | None = None
     seen: SeenRows | None = None
-    tested: LowestHashes | None = None  # the values of the rows on the test side
+    tested: SeenRows | None = None  # the rows on the test side
     days: DailyLabels = field(default_factory=DailyLabels)  # of both sides
 
     def add(self, other: "RowStatistics") -> None:
@@ -81,7 +81,7 @@ def statistics_of(chunk: Chunk, roles: Roles, target: Target, split: Split, refu
         found = RowStatistics(len(rows), counts, summarise(columns, roles.inputs))
         found.sample = RowSample.of(batch, rows, columns, roles.row_bytes)
         found.seen = SeenRows.of(split.likeness, marks, rows if weights is None else rows[weights > 0])
-        found.tested = LowestHashes.of(marks[VALUES][labelled & held], MOST_VALUES // 4)
+        found.tested = SeenRows.of(split.likeness, marks, labelled & held)
         if split.window:
             times = read_times(batch.table, split.window.column)[labelled]
             found.days = DailyLabels.of(times, split.window.zone, codes[labelled], labels, values)

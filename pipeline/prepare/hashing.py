@@ -24,14 +24,22 @@ def _text_hash(text: str) -> int:
     return int.from_bytes(hashlib.blake2b(text.encode("utf-8", "surrogatepass"), digest_size=8).digest(), "little")
 
 
-def column_hashes(column: Column, name: str) -> Array:
-    """Each row's hash in one column: a sum over its non-zero values, so that a sparse form does not change it."""
+def column_hashes(column: Column, name: str, rounded: bool = True) -> Array:
+    """Each row's hash in one column: a sum over its non-zero values, so that a sparse form does not change it.
+
+    If `rounded`, neither does storing them as float32, where that keeps two decimals or more.
+    """
     salt = _text_hash(name)
     if isinstance(column, Categories):
         return np.asarray(mix(np.array([*map(_text_hash, column.names), 0], np.uint64), salt)[column.codes])
 
     def terms(values: Array, positions: Array) -> Array:
-        bits = np.nan_to_num(values.astype(np.float64), copy=False, nan=np.inf).view(np.uint64)
+        values = values.astype(np.float64)
+        if rounded:
+            size = np.abs(values)
+            with np.errstate(over="ignore"):
+                np.copyto(values, values.astype(np.float32), where=(size < 2**17) & (size > 1e-30))
+        bits = np.nan_to_num(values, copy=False, nan=np.inf).view(np.uint64)
         return np.asarray(mix(bits ^ mix(positions, salt)) * (values != 0))
 
     if is_sparse(column):

@@ -34,7 +34,6 @@ class Likeness:
     common: Array = field(default_factory=lambda: np.zeros(0, np.uint64))  # hashes of values
     ids_name_rows: bool = False  # an id stands for one row, and not for a customer with many
     copies_have_new_ids: bool = False
-    telling_halves: tuple[str, ...] = ()  # the halves that alone tell rows apart
 
     @property
     def columns(self) -> list[str]:
@@ -44,11 +43,14 @@ class Likeness:
     def splits_by_id(self) -> bool:
         return bool(self.ids) and not self.copies_have_new_ids
 
+    @property
+    def has_common_rows(self) -> bool:
+        return self.all_common or len(self.common) > 0
+
     def marks(self, batch: Batch, read: Read) -> Marks:
         """The id's mark is absent where the batch has no such columns."""
-        halves = [self._hashes(batch, self.inputs[start::2], read) for start in (0, 1)]
-        marks = {VALUES: halves[0] + halves[1]}
-        marks |= {name: half for name, half in zip(HALVES, halves, strict=True) if name in self.telling_halves}
+        halves = [self._hashes(batch, self.inputs[start::2], read, rounded=True) for start in (0, 1)]
+        marks = {VALUES: halves[0] + halves[1]} | dict(zip(HALVES, halves, strict=True))
         ids = spellings(self.ids, batch.table.column_names)
         if ids and set(ids) <= set(batch.table.column_names):
             marks[IDS] = id_hashes(batch.table, ids, refuse_nulls=False)
@@ -59,7 +61,7 @@ class Likeness:
 
     def originals(self, batch: Batch, values: Array) -> Array:
         """A hash that only the copies of one row share. A common row is told apart by its place in its file."""
-        if not self.all_common and not len(self.common):
+        if not self.has_common_rows:
             return values
         starts = np.array([span.file.first_row for span in batch.spans])
         places = batch.row_ids - starts[np.searchsorted(starts, batch.row_ids, "right") - 1]
@@ -69,21 +71,21 @@ class Likeness:
         """A hash that is equal for rows that must stay together: those of one id, or else the copies of one row."""
         if self.splits_by_id:
             return id_hashes(batch.table, self.ids)
-        return self.originals(batch, self._hashes(batch, self.inputs, read))
+        return self.originals(batch, self._hashes(batch, self.inputs, read, rounded=self.has_common_rows))
 
     def groups_of(self, batch: Batch, marks: Marks) -> Array:
         """`groups`, for a caller who has the marks. These rows may lack their ids."""
         return marks[IDS] if self.splits_by_id and IDS in marks else self.originals(batch, marks[VALUES])
 
     @staticmethod
-    def _hashes(batch: Batch, inputs: Sequence[Input], read: Read) -> Array:
+    def _hashes(batch: Batch, inputs: Sequence[Input], read: Read, rounded: bool) -> Array:
         total, by_name = np.zeros(len(batch), np.uint64), {spec.name: spec for spec in read}
         for spec in inputs:
             theirs = by_name.get(spec.name)
             if theirs is not None and _reads_alike(theirs, spec, batch):
-                total += column_hashes(read[theirs], spec.name)
+                total += column_hashes(read[theirs], spec.name, rounded)
             else:
-                total += column_hashes(columns_of(batch.table, [spec])[spec.name], spec.name)
+                total += column_hashes(columns_of(batch.table, [spec])[spec.name], spec.name, rounded)
         return total
 
 

@@ -1,15 +1,18 @@
 """A bounded record of the rows that a model was trained on, by which it knows them again."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from pipeline.prepare.likeness import IDS, VALUES, Likeness, Marks
+from pipeline.prepare.likeness import HALVES, IDS, VALUES, Likeness, Marks
+from svm_core.stored.inputs import Input
 from svm_core.stored.matrices import Array
 from svm_core.stored.model import Model
 
 MOST_VALUES, MOST_OTHER_MARKS = 1 << 20, 1 << 17
+FEW_COPIES = 0.002  # of the rows that a record can tell of. So few among the rest could not fool a test
 NO_LIMIT = np.uint64(2**64 - 1)
 _FLAGS = ("all_common", "ids_name_rows", "copies_have_new_ids")
 
@@ -36,6 +39,11 @@ class LowestHashes:
         both = np.concatenate([each.hashes[: each.hashes.searchsorted(limit, "right")] for each in (self, other)])
         both.sort(kind="stable")  # which merges the two runs
         return LowestHashes(both, limit, self.size)._trimmed()
+
+    @property
+    def count(self) -> float:
+        """The size of the set: exact, or scaled up."""
+        return len(self.hashes) * float(NO_LIMIT) / max(float(self.limit), 1)
 
     def recognise(self, hashes: Array) -> Recognition:
         if not len(self.hashes):
@@ -70,12 +78,36 @@ class SeenRows:
         return self.marks[VALUES].recognise(marks[VALUES])
 
     def copies(self, marks: Marks) -> Recognition:
-        """Which rows are copies of a training row. One with common values is a copy only if its id says so."""
+        """Which rows are copies of a training row, perhaps corrected.
+
+        One with common values is a copy only if its id says so. A corrected one has the id and a half of a training row.
+        """
         equal, common = self.equals(marks), self.likeness.is_common(marks[VALUES])
-        copy = ~common
-        if self.likeness.ids_name_rows and IDS in marks:
-            copy |= self.marks[IDS].recognise(marks[IDS]).seen
-        return Recognition(equal.seen & copy, equal.known | common)
+        seen = equal.seen & ~common
+        if IDS in marks:
+            same_id = self.marks[IDS].recognise(marks[IDS]).seen
+            if self.likeness.ids_name_rows:
+                seen |= same_id & equal.seen
+            for half in self.marks.keys() & set(HALVES):
+                seen |= same_id & self.marks[half].recognise(marks[half]).seen & ~common
+        return Recognition(seen, equal.known | common)
+
+    def may_have_seen(self, other: "SeenRows") -> bool:
+        """Whether some of the other record's rows may be equal to these, or corrected copies."""
+        shared = {name for name, own in self.marks.items() if own.recognise(other.marks[name].hashes).seen.any()}
+        return VALUES in shared or (IDS in shared and not shared.isdisjoint(HALVES))
+
+    def finished(self, inputs: Sequence[Input]) -> "SeenRows":
+        """With the model's own way to read its `inputs`, and only with the halves that alone tell rows apart."""
+        fitted, rows = {spec.name: spec for spec in inputs}, self.marks[VALUES].count
+        likeness = replace(self.likeness, inputs=tuple(fitted[spec.name] for spec in self.likeness.inputs))
+        has_halves = len(likeness.inputs) > 2 and not likeness.all_common
+        telling = (half for half in HALVES if has_halves and self.marks[half].count >= 0.95 * rows)
+        return SeenRows(likeness, {name: self.marks[name] for name in (VALUES, IDS, *telling) if name in self.marks})
+
+    def trusting(self) -> "SeenRows":
+        """As if it could tell of every row."""
+        return replace(self, marks=self.marks | {VALUES: replace(self.marks[VALUES], limit=NO_LIMIT)})
 
     def stored(self) -> dict[str, Array]:
         """The arrays that travel with a model. docs/format.md describes them."""
@@ -97,11 +129,6 @@ class SeenRows:
             for name in names
         }
         by_name = {spec.name: spec for spec in model.preprocessor.inputs}
-        likeness = Likeness(
-            tuple(by_name[name] for name in arrays["columns"].tolist()),
-            model.ids,
-            common=arrays["common"],
-            telling_halves=tuple(name for name in names if name not in (VALUES, IDS)),
-        )
+        inputs = tuple(by_name[name] for name in arrays["columns"].tolist())
         flags: dict[str, Any] = {flag: bool(arrays[flag]) for flag in _FLAGS}
-        return cls(replace(likeness, **flags), marks)
+        return cls(Likeness(inputs, model.ids, common=arrays["common"], **flags), marks)

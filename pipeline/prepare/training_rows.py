@@ -70,7 +70,9 @@ def training_rows(
     chunks, chunk_rows = [replace(chunks[at], batch_rows=batch_rows) for at in used], [chunk_rows[at] for at in used]
     examples = Examples(roles.with_inputs(steps.inputs), steps, fitted, split)
     leaks = leaking_columns(survey, likeness, steps.inputs, fitted)
-    return TrainingRows(dataset, examples, statistics, chunks, chunk_rows, row_bytes, leaks)
+    assert statistics.seen is not None
+    seen = statistics.seen.finished(steps.inputs)
+    return TrainingRows(dataset, examples, statistics, chunks, chunk_rows, row_bytes, seen, leaks)
 
 
 def _first_pass(

@@ -13,6 +13,7 @@ from pipeline.evaluate.repeats import Repeats
 from pipeline.evaluate.testing import TestRows
 from pipeline.prepare.examples import TrainingRows
 from pipeline.prepare.first_pass import fit_preprocessor
+from pipeline.prepare.seen import FEW_COPIES
 from pipeline.prepare.split import Split
 from pipeline.prepare.targets import Target
 from pipeline.prepare.training_rows import training_rows
@@ -86,7 +87,9 @@ def prepare(order: Order, engine: Engine, in_service: Callable[[], Model | None]
     learner.task.check(config, rows, target, order.tuned)
     for name in rows.leaks:
         log.warning(
-            "column %r alone gives the label away: if it is only known after the outcome, name it in data.exclude", name
+            "column %r alone gives the label away: if it is only known after the outcome, name it in data.exclude, "
+            "and `promote` the model without it",
+            name,
         )
     test, repeats = _test_rows(order, engine, rows)
     return Prepared(order, engine, rows, test, repeats, began)
@@ -109,7 +112,10 @@ def _test_rows(order: Order, engine: Engine, rows: TrainingRows) -> tuple[TestRo
         if own_files
         else TestRows(engine, rows.dataset, order.roles.label, examples.split, by)
     )
-    if not (own_files or by or rows.sides_overlap):  # the first pass has seen all that could be wrong with them
+    assert rows.statistics.tested is not None
+    if not (
+        own_files or by or rows.seen.may_have_seen(rows.statistics.tested)
+    ):  # the first pass has seen all that could be wrong with them
         return test, Repeats()
 
     repeats = test.check(examples.preprocessor, examples.target, rows.seen)
@@ -125,4 +131,5 @@ def _test_rows(order: Order, engine: Engine, rows: TrainingRows) -> tuple[TestRo
     fate = "the metrics cover them, but the gate does not" if own_files else "those that are copies are not tested on"
     level = logging.WARNING if repeats.count > FEW_REPEATS * repeats.rows else logging.INFO
     log.log(level, "%s of the %s test rows repeat a training row; %s", f"{repeats.count:,}", f"{repeats.rows:,}", fate)
-    return (test if own_files else replace(test, without=rows.seen)), repeats
+    without = rows.seen.trusting() if repeats.copies <= FEW_COPIES * repeats.rare_known else rows.seen
+    return (test if own_files else replace(test, without=without)), repeats

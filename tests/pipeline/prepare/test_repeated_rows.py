@@ -96,6 +96,16 @@ def test_a_window_does_not_test_on_rows_that_were_sent_again(train, tmp_path, mo
         assert (found["test_rows"], found["repeated_test_rows"]) == (pytest.approx(120, 0.3), pytest.approx(600, 0.15))
 
 
+@pytest.mark.parametrize("change", ["a corrected value", "float32"])
+def test_a_row_that_is_sent_again_in_another_form_is_still_a_copy(train, tmp_path, change):
+    old = coin_flips(500).assign(at=days(10, 500), key=np.arange(500))
+    again = old.assign(x3=old["x3"].round(3)) if "value" in change else old.astype({f"x{at}": "f4" for at in range(6)})
+    write(old, tmp_path / "a.parquet")
+    write(again[:200].assign(at=pd.Timestamp("2025-01-11")), tmp_path / "b.parquet")
+    role = "data.id=key" if "value" in change else "data.exclude=key"
+    assert "all 200 test rows" in train(tmp_path, "data.time=at", "data.test_last=1d", role, code=3).error
+
+
 def test_test_files_are_scored_whole_but_their_repeats_do_not_fool_the_gate(train, cli, tmp_path):
     rows, new = coin_flips(600), coin_flips(200, seed=1)
     path, mixed = write(rows, tmp_path / "a.parquet"), write(pd.concat([rows[:400], new]), tmp_path / "b.parquet")
