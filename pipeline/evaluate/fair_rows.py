@@ -4,8 +4,13 @@ import numpy as np
 
 from pipeline.evaluate.row_scores import RowScores
 from pipeline.prepare.likeness import VALUES
+from pipeline.prepare.sampling import RowSample
 from pipeline.prepare.seen import FEW_COPIES, Recognition, SeenRows
-from svm_core.stored.matrices import Array
+from svm_core.stored.machines import KernelMachine
+from svm_core.stored.matrices import Array, squared_norms, to_dense
+from svm_core.stored.model import Model
+
+PROBED_ROWS = 200
 
 
 def new_rows(rows: RowScores, seen: SeenRows) -> RowScores:
@@ -35,6 +40,23 @@ def paired(
         signs.append(Recognition(seen, known))
     fair = _unseen(signs)
     return theirs.take(fair), ours.take(fair)
+
+
+def knows_by_heart(model: Model, sample: RowSample) -> bool:
+    """Whether many of these rows nearly coincide with a support vector, as its training rows do once they are rounded.
+
+    A new row has two vectors at much the same distance, and such a row has one that is far nearer than the next.
+    """
+    machine = model.machine
+    if not isinstance(machine, KernelMachine) or machine.vectors.shape[0] < 2:
+        return False
+    X, norms = model.preprocessor.transform(sample.columns)[:PROBED_ROWS], squared_norms(machine.vectors)
+    nearly_equal = []
+    for row in (X[[at]] for at in range(X.shape[0])):
+        squares = norms + squared_norms(row) - 2 * to_dense(machine.vectors @ row.T).ravel()
+        nearest, second = np.partition(squares, 1)[:2]
+        nearly_equal.append(nearest < 0.05**2 * second)
+    return bool(np.mean(nearly_equal) > 0.15)
 
 
 def _unseen(signs: list[Recognition]) -> Array:

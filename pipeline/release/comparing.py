@@ -9,7 +9,7 @@ import numpy as np
 from pipeline.config.schema import Promotion
 from pipeline.errors import DamagedModelError, DataError
 from pipeline.evaluate.drift import Move, drift_of
-from pipeline.evaluate.fair_rows import paired
+from pipeline.evaluate.fair_rows import knows_by_heart, paired
 from pipeline.evaluate.intervals import Estimate, estimates, parts_of
 from pipeline.evaluate.metrics import OF_DECISIONS, ONE_SIDED
 from pipeline.evaluate.outcome_drift import moved_label, moved_predictions
@@ -25,7 +25,7 @@ from pipeline.tasks import task_of
 from pipeline.tasks.task import AnyTask
 from svm_core.stored.model import Model
 
-CLEAR_DROP, CLEAR_DROP_ERRORS = 0.02, 4  # of the champion's own score, and in standard errors
+NOTICEABLE, CLEAR_ERRORS = 0.02, 4  # a change from the champion's own score: as a share of that, and in standard errors
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ def meet(champion: Champion, ours: Tested | None, metric: str) -> Encounter:
     try:
         scored = replace(ours.test, by=()).score(rival, target, partial(task.summarise, target))
     except DataError as error:
-        return Encounter(_by_own_test(known, own_test, ours, f"it cannot score the test rows: {error}"))
+        return Encounter(replace(known, obstacle=f"it cannot score the test rows: {error}"))
     drift = drift_of(rival, scored.sample) + moved_predictions(rival, scored.summary)
     drift += moved_label(rival, target.classes, scored.summary)
 
@@ -78,21 +78,24 @@ def meet(champion: Champion, ours: Tested | None, metric: str) -> Encounter:
     theirs, mine = paired(scored.rows, their_record, ours.rows, our_record)
     parts = parts_of(mine)
     first, second = _estimates(rival, target, theirs, parts), _estimates(ours.model, ours.target, mine, parts)
-    against, skill = {}, _skill(rival, target, theirs)
+    skill, errors = _skill(rival, target, theirs), _errors_above_own_test(task, own_test, first, len(theirs))
+    capped = their_record is None or (errors.get(metric, 0) > CLEAR_ERRORS and knows_by_heart(rival, scored.sample))
+    against = {}
     for name in (name for name in names if name in first and name in second):
         value = first[name].value
-        if their_record is None and name in own_test:
+        if capped and name in own_test:
             value = min(value, own_test[name], key=lambda score: task.directions[name] * score)
         against[name] = Difference.of(value, second[name].value, (second[name] - first[name]).margin)
-    if their_record is None and skill is not None and champion.own_skill is not None:
+    if capped and skill is not None and champion.own_skill is not None:
         skill = min(skill, champion.own_skill)
-    drift += _lost_ground(task, own_test, first, len(theirs), metric)
+    fallen = [name for name in (metric, "balanced_accuracy") if errors.get(name, 0) < -CLEAR_ERRORS]
+    drift += [Move("performance", "lost ground", (name, first[name].value, own_test[name])) for name in fallen[:1]]
     listed = {name: each._asdict() for name, each in against.items()}
     comparison = ComparisonEntry(rows=len(mine), metrics=listed) if mine else None
     if len(mine) < len(ours.rows) and _skill(ours.model, ours.target, mine) is not Skill.CLEAR:
         obstacle = f"only {len(mine):,} of the test rows are new to both, too few to tell"
         return Encounter(_by_own_test(known, own_test, ours, obstacle), comparison, drift)
-    basis = Basis.SAME_ROWS if their_record else Basis.CAPPED
+    basis = Basis.CAPPED if capped else Basis.SAME_ROWS
     return Encounter(replace(known, skill=skill, basis=basis, against=against), comparison, drift)
 
 
@@ -116,16 +119,16 @@ def _by_own_test(known: Incumbent, own_test: dict[str, float], ours: Tested, obs
     return replace(known, basis=Basis.OWN_TEST, against=against, obstacle=obstacle)
 
 
-def _lost_ground(
-    task: AnyTask, own_test: dict[str, float], now: dict[str, Estimate], rows: int, metric: str
-) -> list[Move]:
-    """Whether the champion does clearly worse than on its own test rows, in its ranking or in its decisions."""
-    widening = np.sqrt(1 + rows / max(own_test.get("rows", 1), 1))
-    for name in (name for name in (metric, "balanced_accuracy") if name in own_test and name in now):
-        drop = task.directions[name] * (own_test[name] - now[name].value)
-        if drop > max(CLEAR_DROP * abs(own_test[name]), CLEAR_DROP_ERRORS * widening * now[name].error):
-            return [Move("performance", "lost ground", (name, now[name].value, own_test[name]))]
-    return []
+def _errors_above_own_test(
+    task: AnyTask, own_test: dict[str, float], now: dict[str, Estimate], rows: int
+) -> dict[str, float]:
+    """By how many standard errors the champion now does better, in each metric that has changed noticeably."""
+    widening, errors = np.sqrt(1 + rows / max(own_test.get("rows", 1), 1)), {}
+    for name in own_test.keys() & now.keys():
+        gain = task.directions[name] * (now[name].value - own_test[name])
+        if abs(gain) > NOTICEABLE * abs(own_test[name]):
+            errors[name] = gain / max(widening * now[name].error, 1e-300)
+    return errors
 
 
 def _skill(model: Model, target: Target, rows: RowScores) -> Skill | None:

@@ -35,8 +35,8 @@ class Basis(Enum):
     """Where the champion's side of a comparison comes from."""
 
     SAME_ROWS = auto()  # the test rows that neither model trained on
-    CAPPED = auto()  # it has no record of its rows: the current test rows, but at most what it scored on its own
-    OWN_TEST = auto()  # it cannot be tested fairly today, so its own test stands
+    CAPPED = auto()  # it may have seen today's test rows, so it counts for at most what it scored on its own
+    OWN_TEST = auto()  # too few rows are new to both, so its own test stands
 
 
 @dataclass(frozen=True)

@@ -61,7 +61,7 @@ def _standing(champion: Incumbent, metric: str, relation: str) -> str:
     scores = champion.against[metric]
     where = {
         Basis.SAME_ROWS: "on test rows that neither trained on",
-        Basis.CAPPED: "which is at most what that scored on its own test rows, since it has no record of its rows",
+        Basis.CAPPED: "which is at most what that scored on its own test rows, since it may have seen these",
         Basis.OWN_TEST: f"each on its own test rows, since {champion.obstacle}",
     }[champion.basis]
     return f"its {metric} of {scores.second:.6g} is {relation} version {champion.version}'s {scores.first:.6g}, {where}"

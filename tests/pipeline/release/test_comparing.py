@@ -61,14 +61,42 @@ def test_returning_customers_stay_in_the_comparison(train, tmp_path):
     assert train(write(frame, tmp_path / "a.parquet"), *job).result["comparison"]["rows"] == 7 * 24
 
 
-def test_a_champion_that_cannot_be_tested_today_counts_by_its_own_test(train, tmp_path):
-    X, y = noisy(1000, noise=0.1)
-    train(write(frame_of(X, y), tmp_path / "a.parquet"), "model.type=lda")
-    worse = train(write(frame_of(X, y).drop(columns="x1"), tmp_path / "b.parquet"), "model.type=lda", "seed=3").result
-    better = train(write(frame_of(X, y).drop(columns="x4"), tmp_path / "c.parquet")).result
-    assert (worse["promoted"], better["promoted"], better["comparison"]) == (False, True, None)
-    assert "each on its own test rows" in better["promotion_reason"]
-    assert "'x4'" in better["promotion_reason"]
+def test_a_champion_that_needs_a_lost_column_stays_unless_it_is_useless(train, cli, name, tmp_path):
+    whole = write(frame_of(*noisy(1000, noise=0.1)), tmp_path / "a.parquet")
+    without = write(pd.read_parquet(whole).drop(columns="x4"), tmp_path / "b.parquet")
+    train(whole, "model.type=lda")
+    blocked = train(without).result
+    assert (blocked["promoted"], blocked["comparison"], "'x4'" in blocked["promotion_reason"]) == (False, None, True)
+    cli("promote", name, train(whole, "model.type=lda", "data.features=x4").result["model_version"])
+    assert train(without, "model.type=lda").result["promoted"]
+
+
+def test_where_no_row_is_new_to_both_each_model_counts_by_its_own_test(train, tmp_path):
+    first, second = (write(frame_of(*noisy(600, noise=0.1, seed=seed)), tmp_path / f"{seed}") for seed in (0, 1))
+    train(first, f"data.test={second}", "model.type=lda")
+    found = train(second, f"data.test={first}").result
+    assert (found["promoted"], found["comparison"]) == (True, None)
+    assert "each on its own test rows" in found["promotion_reason"]
+
+
+def test_a_champion_does_not_win_on_its_training_rows_once_they_are_rounded(train, tmp_path):
+    frame = frame_of(*noisy(2000, 8, noise=1.5))
+    first = train(write(frame, tmp_path / "a.parquet"), "model.C=100", "model.gamma=0.3")
+    found = train(write(frame.round(3), tmp_path / "a.parquet"), "model.type=lda").result
+    assert found["comparison"]["metrics"]["roc_auc"]["first"] == first.metrics["test_roc_auc"]
+    assert found["promoted"]
+
+
+def test_classes_may_be_added_but_not_lost(train, tmp_path):
+    X, y = noisy(2400, classes=6, noise=0.1)
+    frame = frame_of(X, y)
+    first = train(write(frame[y < 3], tmp_path / "a.parquet"), "model.type=lda")
+    new = write(fresh := frame_of(*noisy(1200, classes=6, noise=0.1, seed=1)), tmp_path / "new.parquet")
+    grown = train(write(frame, tmp_path / "b.parquet"), f"data.test={new}").result
+    expected = metrics.balanced_accuracy_score(fresh["label"], load_model(first.result["model_uri"]).predict(fresh))
+    assert grown["comparison"]["metrics"]["balanced_accuracy"]["first"] == pytest.approx(expected)
+    shrunk = train(write(frame[y % 5 == 0], tmp_path / "c.parquet")).result
+    assert (grown["promoted"], shrunk["promoted"], "'1', '2'" in shrunk["promotion_reason"]) == (True, False, True)
 
 
 def test_a_champion_of_an_earlier_release_counts_for_no_more_than_its_own_test(cli, tmp_path):
@@ -79,7 +107,7 @@ def test_a_champion_of_an_earlier_release_counts_for_no_more_than_its_own_test(c
     easy = write(rows.assign(churned=old.predictions("churn")["prediction"], age=rows["age"] + 1e-6), tmp_path / "easy")
     found = cli("train", *job, f"data.test={easy}").result
     assert found["comparison"]["metrics"]["accuracy"]["first"] == own["test_accuracy"] < 1
-    assert "has no record of its rows" in found["promotion_reason"]
+    assert "may have seen these" in found["promotion_reason"]
 
 
 def test_a_model_of_another_label_never_replaces_a_champion(train, tmp_path):
@@ -92,13 +120,13 @@ def test_a_model_of_another_label_never_replaces_a_champion(train, tmp_path):
 
 
 def test_a_model_that_ranks_better_and_finds_nothing_stays_a_challenger(train, tmp_path):
-    path = write(frame_of(*rare(20_000)), tmp_path / "a.parquet")
+    path = write(frame_of(*rare(20_000, share=0.1)), tmp_path / "a.parquet")
     train(path, "model.type=lda", "data.features=x0", "threshold.maximize=f1")
-    timid = train(path, "model.type=lda", "threshold.value=-0.5")
+    timid = train(path, "model.type=lda", "threshold.value=1")
     against = timid.result["comparison"]["metrics"]
     assert against["roc_auc"]["difference"] > 0 > against["f1"]["high"]
     assert (timid.result["promoted"], "clearly worse" in timid.result["promotion_reason"]) == (False, True)
-    assert train(path, "model.type=lda", "threshold.value=-0.5", "promotion.metric=precision").result["promoted"]
+    assert train(path, "model.type=lda", "threshold.value=1", "promotion.metric=precision").result["promoted"]
 
 
 def test_the_positive_class_is_the_rare_word_and_then_the_champions(train, tmp_path):
