@@ -48,6 +48,7 @@ class ClassSummary:
     losses: Array  # sums of the log loss and the Brier score
     reliability: Array  # (bins, 3): rows, claimed probability, hits
     positive: int  # of two classes, the one that the metrics are about
+    unknown: frozenset[int] = frozenset()  # the codes of the labels that the model lacks
 
     @property
     def rows(self) -> int:
@@ -75,6 +76,7 @@ class ClassSummary:
             self.losses + other.losses,
             self.reliability + other.reliability,
             self.positive,
+            self.unknown | other.unknown,
         )
 
 
@@ -106,4 +108,6 @@ def summarise_classes(scores: Scores, codes: Array, positive: int, values: int =
         reliability = np.column_stack(
             [np.bincount(bins, each, RELIABILITY_BINS) for each in (None, claimed, right)]
         ).astype(float)
-    return ClassSummary(confusion, rankings, margins, losses, reliability, positive)
+    return ClassSummary(
+        confusion, rankings, margins, losses, reliability, positive, frozenset(codes[codes < 0].tolist())
+    )

@@ -59,7 +59,7 @@ def metrics_of(summary: ClassSummary, margins: bool = True) -> dict[str, float]:
         "rows": summary.rows,
         "accuracy": float(right.sum() / summary.rows),
         "baseline_accuracy": float(actual[:-1].max() / summary.rows),
-        "balanced_accuracy": float(recall[actual > 0].mean()),
+        "balanced_accuracy": float(recall.sum() / (np.count_nonzero(summary.actual) + len(summary.unknown))),
         "precision": float(precision[counted].mean()),
         "recall": float(recall[counted].mean()),
         "f1": float(f1[counted].mean()),

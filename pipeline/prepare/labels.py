@@ -1,5 +1,6 @@
 """Labels and row weights, checked."""
 
+import zlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -35,13 +36,20 @@ def too_many_classes(name: str) -> ColumnError:
 
 
 def class_codes(table: Any, name: str, classes: Sequence[Any]) -> Array:
-    """Each row's class, or NULL, or UNKNOWN. 1, 1.0, "1" and true all find the same class."""
+    """Each row's class, or NULL. A label that is no class has a code of its own, of UNKNOWN or less.
+
+    1, 1.0, "1" and true all find the same class.
+    """
     codes, values = read_labels(table, name)
     known = {category_name(label): code for code, label in enumerate(classes)} | {
         label: code for code, label in enumerate(classes)
     }
-    found = [known.get(value, known.get(category_name(value), UNKNOWN)) for value in values]
+    found = [known.get(value, known.get(category_name(value), _unknown_code(value))) for value in values]
     return np.asarray(np.array([*found, NULL], np.int16)[codes])
+
+
+def _unknown_code(label: Any) -> int:
+    return UNKNOWN - zlib.crc32(ascii(label).encode()) % 32_000
 
 
 def class_named(name: str, classes: Sequence[Any], key: str) -> Any:

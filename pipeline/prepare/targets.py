@@ -137,7 +137,7 @@ class Classes(Target):
         return (codes := class_codes(table, self.column, self.classes)), codes != NULL
 
     def unknown(self, truth: Array) -> int:
-        return int(np.sum(truth == UNKNOWN))
+        return int(np.sum(truth <= UNKNOWN))
 
     def block(self, truth: Array) -> dict[str, Array]:
         return {"codes": truth}

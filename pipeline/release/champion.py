@@ -12,6 +12,8 @@ from svm_core.stored.class_model import ClassModel
 from svm_core.stored.columns import category_name, plain_name
 from svm_core.stored.model import Model
 
+LEAST_CLASS_ROWS = 10
+
 
 @dataclass(frozen=True)
 class Champion:
@@ -30,8 +32,10 @@ class Champion:
 def purpose_of(model: Model) -> Purpose:
     if not task_of(model).learns_label:
         return Purpose(model.task)
-    classes = model.classes if isinstance(model, ClassModel) else ()
-    return Purpose(model.task, plain_name(model.label), frozenset(map(category_name, classes)))
+    classes = frozenset(map(category_name, model.classes if isinstance(model, ClassModel) else ()))
+    rows = (model.profile or {}).get("label", {})
+    main = {name for name in classes if len(classes) == 2 or rows.get(name, LEAST_CLASS_ROWS) >= LEAST_CLASS_ROWS}
+    return Purpose(model.task, plain_name(model.label), classes, frozenset(main))
 
 
 def find_champion(registry: Registry) -> Champion | None:

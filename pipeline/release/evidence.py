@@ -15,6 +15,7 @@ class Purpose(NamedTuple):
     task: str
     label: str | None = None  # None where a label only judges the model, or is not known
     classes: frozenset[str] = frozenset()
+    main_classes: frozenset[str] = frozenset()  # without those so rare that they come and go
 
 
 class Difference(NamedTuple):

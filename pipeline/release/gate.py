@@ -16,6 +16,7 @@ class Verdict(Enum):
     IS_THE_FIRST = auto()
     HAS_ANOTHER_TASK = auto()
     HAS_ANOTHER_LABEL = auto()
+    LACKS_A_CLASS = auto()
     CHAMPION_IS_DAMAGED = auto()
     IS_UNTESTED = auto()
     CHAMPION_IS_USELESS = auto()
@@ -75,9 +76,9 @@ def _other_purpose(evidence: Evidence, champion: Incumbent) -> Verdict | None:
     ours, theirs = evidence.challenger.purpose, champion.purpose
     if ours.task != theirs.task:
         return Verdict.HAS_ANOTHER_TASK
-    other_column = ours.label and theirs.label and ours.label != theirs.label
-    other_classes = ours.classes and theirs.classes and ours.classes.isdisjoint(theirs.classes)
-    return Verdict.HAS_ANOTHER_LABEL if other_column or other_classes else None
+    if ours.label and theirs.label and ours.label != theirs.label:
+        return Verdict.HAS_ANOTHER_LABEL
+    return Verdict.LACKS_A_CLASS if theirs.main_classes - ours.classes else None
 
 
 def _damaged_champion(evidence: Evidence, champion: Incumbent) -> Verdict | None:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from pipeline.config.schema import Floor
 from pipeline.evaluate.skill import Skill
-from pipeline.release.evidence import Basis, Evidence, Incumbent, Purpose
+from pipeline.release.evidence import Basis, Evidence, Incumbent
 from pipeline.release.gate import Verdict
 from pipeline.report.words import skill_in_words
 
@@ -33,7 +33,12 @@ def _against(verdict: Verdict, evidence: Evidence, champion: Incumbent) -> str:
         case Verdict.HAS_ANOTHER_TASK:
             return f"{name} is for {champion.purpose.task}, not {ours.task}; {_OVERRIDE}"
         case Verdict.HAS_ANOTHER_LABEL:
-            return f"{name} predicts another label: {_label(champion.purpose)}, not {_label(ours)}; {_OVERRIDE}"
+            return (
+                f"{name} predicts another label, {champion.purpose.label!r:.100}, not {ours.label!r:.100}; {_OVERRIDE}"
+            )
+        case Verdict.LACKS_A_CLASS:
+            lost = sorted(champion.purpose.main_classes - ours.classes)[:5]
+            return f"{name} predicts another label, with the classes {lost!r:.200} that this one lacks; {_OVERRIDE}"
         case Verdict.CHAMPION_IS_DAMAGED:
             return f"{name} is damaged"
         case Verdict.IS_UNTESTED:
@@ -70,8 +75,3 @@ def _standing(champion: Incumbent, metric: str, relation: str) -> str:
 def _failure(floor: Floor, metrics: Mapping[str, float]) -> str:
     value, side = metrics.get(floor.metric, float("nan")), "over" if floor.is_ceiling else "under"
     return f"test_{floor.metric} is {value:.6g}, {side} promotion.{floor.key}={floor.limit:g}"
-
-
-def _label(purpose: Purpose) -> str:
-    classes = f" with the classes {sorted(purpose.classes)[:4]!r:.100}" if purpose.classes else ""
-    return f"{purpose.label!r:.100}{classes}"

@@ -10,7 +10,7 @@ from pipeline.release.evidence import Basis, Challenger, Criteria, Difference, E
 from pipeline.release.gate import Verdict, fails_the_job, judge
 from pipeline.report.verdicts import reason_for
 
-CHURN = Purpose("classification", "churned", frozenset({"no", "yes"}))
+CHURN = Purpose("classification", "churned", frozenset({"no", "yes"}), frozenset({"no", "yes"}))
 OUTLIERS = Purpose("outliers")
 BETTER, SAME, WORSE = (Difference.of(0.8, second, 0.03) for second in (0.9, 0.8, 0.7))
 SLIGHTLY_WORSE = Difference.of(0.8, 0.79, 0.03)
@@ -52,8 +52,11 @@ CASES = {
     "a missed goal": ({}, {"missed_goal": "recall is low"}, {}, Verdict.MISSES_A_GOAL, 5, "recall is low"),
     "another task": ({}, {"purpose": Purpose("regression", "churned")}, {}, Verdict.HAS_ANOTHER_TASK, 0, "regression"),
     "another label": ({}, {"purpose": CHURN._replace(label="paid")}, {}, Verdict.HAS_ANOTHER_LABEL, 0, "'paid'"),
-    "other classes": (
-        ({}, {"purpose": CHURN._replace(classes=frozenset("01"))}, {}, Verdict.HAS_ANOTHER_LABEL, 0, "['0', '1']")
+    "a respelt class": (
+        ({}, {"purpose": CHURN._replace(classes=frozenset({"no", "y"}))}, {}, Verdict.LACKS_A_CLASS, 0, "['yes']")
+    ),
+    "without a very rare class": (
+        ({}, {}, {"purpose": CHURN._replace(classes=CHURN.classes | {"?"})}, Verdict.IS_NO_WORSE, 0, "no worse")
     ),
     "one more class": (
         ({}, {"purpose": CHURN._replace(classes=CHURN.classes | {"paused"})}, {}, Verdict.IS_NO_WORSE, 0, "no worse")
