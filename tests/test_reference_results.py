@@ -25,7 +25,6 @@ def official(name):
     [
         ("svmguide1", "minmax", 1, 0.25, 507.307, 96.15),
         ("svmguide1", "minmax", 2, 2, 595.596, 96.875),
-        ("svmguide3", "minmax", 128, 0.125, 36408.79, 87.805),
         ("ijcnn1", "none", 32, 2, 33139.94, 98.70),
         ("w8a", "none", 16, 0.03125, 15885.84, None),
         ("a9a", "none", 1, 0.05, 10725.85, 85.09),
@@ -43,6 +42,17 @@ def test_reference_results(train, data, scale, C, gamma, objective, accuracy):
         assert found["dual_objective"] == pytest.approx(objective, rel=1e-5)
     if accuracy:
         assert 100 * found["test_accuracy"] == pytest.approx(accuracy, abs=0.05)
+
+
+def test_svmguide3_whose_published_test_rows_are_its_last_training_rows(train, cli):
+    rows, test = official("svmguide3")
+    settings = ("preprocess.scale=minmax", "model.C=128", "model.gamma=0.125", "cascade.partitions=4")
+    assert "all 41 test rows repeat" in train(rows, test, *settings, code=3).error
+    outcome = train(rows, "data.holdout=0", *settings)
+    assert outcome.metrics["kkt_gap"] <= 1e-3
+    assert outcome.metrics["dual_objective"] == pytest.approx(36408.79, rel=1e-5)
+    found = cli("evaluate", outcome.result["model_uri"], test.partition("=")[2]).metrics
+    assert (100 * found["accuracy"], found["repeated_test_rows"]) == (pytest.approx(87.805, abs=0.05), 41)
 
 
 @pytest.mark.parametrize(
@@ -84,7 +94,7 @@ def test_raw_tables_train_with_defaults_and_score_their_raw_test_files(train, cl
 @slow
 @pytest.mark.parametrize(("data", "floor"), [("svmguide1", 0.968), ("letter", 0.973)])
 def test_the_default_grid_finds_a_good_setting(train, data, floor):
-    assert train(*official(data), command="tune").metrics["test_accuracy"] >= floor
+    assert train(*official(data), "tune.metric=accuracy", command="tune").metrics["test_accuracy"] >= floor
 
 
 @slow

@@ -57,7 +57,8 @@ def test_no_promotion_makes_the_service_clearly_worse_and_a_new_regime_is_learnt
             fresh["visits"] = fresh["visits"].where(fresh["visits"] > 1)
         if before is not None:
             assert (quality(service, fresh) > quality(before, fresh) - SLACK).all(), night
-        if night < BACKFILLED:
+        if night == 0:
             first_regime = service
-            assert quality(service, fresh)[0] > 0.8, night
+        if night < NEW_REGIME:  # small losses must not add up either
+            assert (quality(service, fresh) > quality(first_regime, fresh) - SLACK).all(), night
     assert quality(service, fresh)[0] > 0.75 > 0.55 > quality(first_regime, fresh)[0]
