@@ -80,7 +80,7 @@ class SeenRows:
     def copies(self, marks: Marks) -> Recognition:
         """Which rows are copies of a training row, perhaps corrected.
 
-        One with common values is a copy only if its id says so. A corrected one has the id and a half of a training row.
+        One with common values is a copy only if its id says so. A corrected one has a training row's id and half.
         """
         equal, common = self.equals(marks), self.likeness.is_common(marks[VALUES])
         seen = equal.seen & ~common

@@ -1,30 +1,16 @@
 """A challenger against a champion, through the command."""
 
-from contextlib import closing
-
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn import metrics
 
 from pipeline import load_model
-from pipeline.cluster.engine import Threads
-from pipeline.config.loading import load_config
-from pipeline.data.dataset import open_dataset
-from pipeline.prepare.roles import training_roles
-from pipeline.prepare.targets import Classes
-from pipeline.prepare.training_rows import training_rows as prepare
+from tests.pipeline.prepared import training_rows
 from tests.releases import unpack_registry
 from tests.samples import curved, frame_of, noisy, rare, write
 
 BY_HEART = ("model.gamma=1", "model.C=100")
-
-
-def training_rows(path, *settings):
-    config, dataset = load_config(settings), open_dataset(str(path))
-    with closing(Threads()) as engine:
-        found = prepare(engine, dataset, training_roles(dataset, config.data), Classes("label"), config)
-    return {row for chunk in found.chunks for block in found.examples.blocks(chunk) for row in block["row_ids"]}
 
 
 @pytest.mark.parametrize("change", ["a new column", "an excluded column", "a corrected column", "another seed, by id"])
