@@ -1,8 +1,11 @@
 """Tells an outage of MLflow, which is worth a retry, from a refusal, which is not."""
 
 import re
+from collections.abc import Iterable
 
-from mlflow.exceptions import RestException
+from mlflow.exceptions import MlflowException, RestException
+from mlflow.utils.credentials import get_default_host_creds
+from mlflow.utils.rest_utils import http_request
 
 from pipeline.errors import ConfigError, JobError, UnavailableError, brief, full_disk
 
@@ -17,12 +20,12 @@ _LASTING = re.compile(
 )
 _OUTAGE = re.compile(
     r"Max retries|timeout|timed out|Connection|too many \d+ error|code (408|429|5\d\d)|OperationalError"
-    r"|database is locked|TEMPORARILY_UNAVAILABLE|INTERNAL_ERROR|Could not connect|Server Error|ServiceUnavailable",
+    r"|database is locked|TEMPORARILY_UNAVAILABLE|REQUEST_LIMIT|INTERNAL_ERROR|Could not connect|Server Error|ServiceUnavailable",
     re.IGNORECASE,
 )
 
 
-def as_job_error(error: Exception, store: str) -> JobError | None:
+def as_job_error(error: Exception, store: str, uris: Iterable[str]) -> JobError | None:
     """None for an error that is no store's doing."""
     if type(error).__module__.partition(".")[0] not in _LIBRARIES and not isinstance(error, OSError | ImportError):
         return None
@@ -34,20 +37,30 @@ def as_job_error(error: Exception, store: str) -> JobError | None:
         )
     if full_disk(error):
         return ConfigError(f"a disk is full, in a call to {store}: {brief(error)}")
-    if _passes(error, text):
+    if _passes(error, text, uris):
         return UnavailableError(f"cannot reach {store}: {brief(error)}")
     return ConfigError(f"{store} refused: {brief(error).removeprefix('INTERNAL_ERROR: ')}")
 
 
-def _passes(error: Exception, text: str) -> bool:
-    """Whether a later try may succeed.
-
-    MLflow's client itself retries the statuses that pass (408, 429, 5xx), and then reports them as text. So its
-    `RestException` stands for a refusal, even where a proxy's body makes it say INTERNAL_ERROR.
-    """
+def _passes(error: Exception, text: str, uris: Iterable[str]) -> bool:
+    """Whether a later try may succeed."""
     code = getattr(error, "error_code", "")
-    if isinstance(error, RestException):
-        return code == "TEMPORARILY_UNAVAILABLE"
-    if code in ("INVALID_PARAMETER_VALUE", "RESOURCE_DOES_NOT_EXIST"):
+    if code in ("INVALID_PARAMETER_VALUE", "RESOURCE_DOES_NOT_EXIST", "UNAUTHENTICATED", "PERMISSION_DENIED"):
         return False
+    if isinstance(error, RestException) and code == "INTERNAL_ERROR":
+        return not _LASTING.search(text) and not any(map(_refuses, uris))
     return not _LASTING.search(text) and bool(_OUTAGE.search(text))
+
+
+def _refuses(uri: str) -> bool:
+    """Whether a server turns us away. MLflow's error drops the status, so a 401 and a 503 look alike in it."""
+    if not uri.startswith("http"):
+        return False
+    try:
+        search, most = "/api/2.0/mlflow/experiments/search", {"max_results": 1}
+        status = http_request(
+            get_default_host_creds(uri), search, "GET", max_retries=0, retry_codes=(), params=most
+        ).status_code
+    except MlflowException:
+        return False
+    return 400 <= status < 500 and status not in (408, 429)

@@ -117,7 +117,7 @@ class Store:
         except JobError:
             raise
         except Exception as error:
-            if ours := as_job_error(error, self._name):
+            if ours := as_job_error(error, self._name, {self.uri, self.registry_uri}):
                 raise ours from None
             raise
 

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from pipeline.track.models import open_model
 
 from pipeline.config.schema import Mlflow
+from pipeline.track.models import open_model
 from tests.samples import ROOT, accounts, frame_of, write
 
 
