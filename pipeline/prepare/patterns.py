@@ -7,7 +7,7 @@ import numpy as np
 
 from pipeline.prepare.hashing import column_hashes, count_distinct
 from svm_core.stored.columns import Categories, Column
-from svm_core.stored.matrices import Array, is_sparse
+from svm_core.stored.matrices import Array, is_sparse, squared_norms
 
 FEW_PATTERNS = 20  # too few to hold any out
 COMMON_SHARE, DOMINANT_SHARE, LEAST_COMMON_ROWS = 0.02, 0.2, 10
@@ -19,6 +19,7 @@ class _Levels(NamedTuple):
 
     hashes: Array
     shares: Array  # for each pattern, the share of patterns that have its value
+    blank: Array  # which patterns have zero or null in it
     is_code: bool  # and no measurement, which two rows do not share by chance
 
     @property
@@ -50,7 +51,7 @@ def common_patterns(patterns: Mapping[str, Column], sizes: Array) -> Array:
     if not frequent.any():
         return frequent
     columns = list(_levels(patterns, len(sizes)))
-    ordinary = sum(np.log(each.shares) for each in columns) >= np.log(0.01 / len(sizes))
+    ordinary = sum(np.where(each.blank, 0, np.log(each.shares)) for each in columns) >= np.log(0.01 / len(sizes))
     return np.asarray(frequent & (ordinary | (sizes >= DOMINANT_SHARE * sizes.sum())))
 
 
@@ -60,7 +61,13 @@ def _levels(patterns: Mapping[str, Column], count: int) -> Iterator[_Levels]:
         hashes = column_hashes(column, name)
         places, sizes = np.unique(hashes, return_inverse=True, return_counts=True)[1:]
         if len(sizes) > 1:
-            yield _Levels(hashes, sizes[places] / count, len(sizes) <= count / 2 or _is_code(column, len(sizes)))
+            yield _Levels(
+                hashes, sizes[places] / count, _blank(column), len(sizes) <= count / 2 or _is_code(column, len(sizes))
+            )
+
+
+def _blank(column: Column) -> Array:
+    return np.asarray(column.codes < 0 if isinstance(column, Categories) else ~(squared_norms(column) > 0))
 
 
 def _is_code(column: Column, levels: int) -> bool:
