@@ -13,7 +13,8 @@ def read_filters(value: Any) -> list[tuple[str, str, Any]]:
     """Values become text, or null: only the column can say what type they have."""
     if not isinstance(value, list | tuple):
         raise ValueError(_FORM)
-    if len(triples := [value] if value and isinstance(value[0], str) else value) > MOST_FILTERS:
+    triples = [value] if value and isinstance(value[0], str) else value
+    if len(triples) > MOST_FILTERS:
         raise ValueError(f"has more than the limit of {MOST_FILTERS} conditions")
     return list(map(_triple, triples))
 

@@ -161,7 +161,8 @@ class Threshold(Section):
 
     @model_validator(mode="after")
     def _one_rule(self) -> Self:
-        if len(given := [f"threshold.{key}" for key, value in self if value is not None]) > 1:
+        given = [f"threshold.{key}" for key, value in self if value is not None]
+        if len(given) > 1:
             raise ValueError(f"give only one of {' and '.join(given)}")
         return self
 

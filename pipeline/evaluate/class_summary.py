@@ -91,9 +91,8 @@ def summarise_classes(scores: Scores, codes: Array, positive: int, values: int =
         Sketch.of(ranked[:, c], np.column_stack([truth != c, truth == c]), size)
         for c in ([positive] if classes == 2 else range(classes))
     ]
-    margins = [
-        Sketch.of(own := scores.leads[truth == c, c], np.ones((len(own), 1)), size // 10) for c in range(classes)
-    ]
+    leads = (scores.leads[truth == c, c] for c in range(classes))
+    margins = [Sketch.of(own, np.ones((len(own), 1)), size // 10) for own in leads]
     losses, reliability = np.zeros(2), np.zeros((RELIABILITY_BINS, 3))
     if (probabilities := scores.probabilities) is not None:
         hits = truth[:, None] == np.arange(classes)

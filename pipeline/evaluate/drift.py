@@ -24,7 +24,7 @@ FAR_FOR_NEW_VALUES = 0.02
 BEYOND_CHANCE = 20.0  # of the G-test, for one column: about once in 100,000 tests
 
 
-class Move(NamedTuple):
+class Shift(NamedTuple):
     """Something that has moved. `report/drift.py` has a sentence for each kind, which takes these facts in order."""
 
     column: str
@@ -67,7 +67,7 @@ def profile_of(model: Model, sample: RowSample, summaries: Mapping[str, Any]) ->
     return {"rows": len(sample), "columns": columns}
 
 
-def drift_of(model: Model, sample: RowSample) -> list[Move]:
+def drift_of(model: Model, sample: RowSample) -> list[Shift]:
     """Of the model's columns that the sample has."""
     if model.profile is None or not len(sample):
         return []
@@ -76,7 +76,7 @@ def drift_of(model: Model, sample: RowSample) -> list[Move]:
         then, column = model.profile["columns"][spec.name], sample.columns[spec.name]
         nulls = _nulls(column)
         if judge.moved(then["nulls"], model.profile["rows"], nulls.mean(), len(nulls), FAR_FOR_NULLS) is not None:
-            found.append(Move(spec.name, "nulls", (then["nulls"], nulls.mean())))
+            found.append(Shift(spec.name, "nulls", (then["nulls"], nulls.mean())))
         if nulls.all() or isinstance(spec, Calendar):
             continue
         if isinstance(spec, Category):
@@ -122,21 +122,21 @@ def _ranks(values: Array, cuts: Array) -> Array:
     return np.append(np.searchsorted(values, cuts, "left"), np.searchsorted(values, cuts, "right"))
 
 
-def number_moves(judge: Judge, name: str, noun: str, then: dict[str, Any], values: Array) -> Iterator[Move]:
+def number_moves(judge: Judge, name: str, noun: str, then: dict[str, Any], values: Array) -> Iterator[Shift]:
     """Of sorted values, against their `number_profile`."""
     others, cuts = values[values != 0], np.array(then["cuts"])
     zeros = (1 - then["nonzero"] / max(then["rows"], 1), 1 - len(others) / len(values))
     if judge.moved(zeros[0], then["rows"], zeros[1], len(values), FAR) is not None:
-        yield Move(name, "zeros", zeros)
+        yield Shift(name, "zeros", zeros)
     if not len(others) or not len(cuts):
         return
     shares = (np.array(then["ranks"]) / then["nonzero"], _ranks(others, cuts) / len(others))
     if judge.moved(shares[0], then["nonzero"], shares[1], len(others), FAR) is not None:
-        yield Move(name, "bulk", (noun, cuts[0], cuts[-1], *others[[len(others) // 10, 9 * len(others) // 10]]))
+        yield Shift(name, "bulk", (noun, cuts[0], cuts[-1], *others[[len(others) // 10, 9 * len(others) // 10]]))
         return
     tails = (np.array(then["beyond"]) / then["nonzero"], _beyond(others, then["ends"]) / len(others))
     if (at := judge.moved(tails[0], then["nonzero"], np.maximum(*tails), len(others), FAR_FOR_TAILS)) is not None:
-        yield Move(name, ("low tail", "high tail")[at], (noun, then["ends"][at], tails[0][at], tails[1][at]))
+        yield Shift(name, ("low tail", "high tail")[at], (noun, then["ends"][at], tails[0][at], tails[1][at]))
 
 
 def _category_profile(spec: Category, counts: Counts) -> dict[str, Any]:
@@ -146,13 +146,13 @@ def _category_profile(spec: Category, counts: Counts) -> dict[str, Any]:
     return {"rows": counts.rows, "counts": kept, "expected_new": expected_new}
 
 
-def _category_moves(judge: Judge, spec: Category, then: dict[str, Any], column: Categories) -> Iterator[Move]:
+def _category_moves(judge: Judge, spec: Category, then: dict[str, Any], column: Categories) -> Iterator[Shift]:
     now, expected = Counts.of(column), then["expected_new"]
     known = np.array([now.values[name] for name in spec.categories])
     new, far = 1 - known.sum() / now.rows, FAR_FOR_NEW_VALUES + FAR * expected
     shares = (np.array(then["counts"]) / then["rows"], known / now.rows)
     if new > expected and judge.moved(expected, then["rows"], new, now.rows, far) is not None:
         names = [name for name, _ in now.values.most_common() if name not in spec.places]
-        yield Move(spec.name, "new values", (new, names[:3]))
+        yield Shift(spec.name, "new values", (new, names[:3]))
     elif (at := judge.moved(shares[0], then["rows"], shares[1], now.rows, FAR)) is not None:
-        yield Move(spec.name, "share", (spec.categories[at], shares[0][at], shares[1][at]))
+        yield Shift(spec.name, "share", (spec.categories[at], shares[0][at], shares[1][at]))

@@ -97,8 +97,9 @@ def _typical_row(model: Model) -> Matrix:
     for spec, span in zip(steps.inputs, steps.spans, strict=True):
         known = model.profile["columns"][spec.name] if model.profile else None
         if known and isinstance(spec, Category):
-            counts = [*known["counts"], *[known["rows"] - sum(known["counts"])] * spec.other]
-            row[span] = [*np.divide(counts, known["rows"]) * (1 - known["nulls"]), *[known["nulls"]] * spec.null]
+            shares = list(np.divide(known["counts"], known["rows"]))
+            shares += [1 - sum(shares)] if spec.other else []
+            row[span] = [share * (1 - known["nulls"]) for share in shares] + ([known["nulls"]] if spec.null else [])
         elif known and isinstance(spec, Number):
             row[span] = known["mean"]
         elif steps.sparse and spec.width > 1:

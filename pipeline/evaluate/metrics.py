@@ -69,7 +69,8 @@ def metrics_of(summary: ClassSummary, margins: bool = True) -> dict[str, float]:
         metrics["average_precision"] = float(np.mean([curve.average_precision for curve in curves]))
     if summary.reliability.any():
         metrics["log_loss"], metrics["brier_score"] = (summary.losses / summary.rows).tolist()
-    if margins and len((leads := reduce(operator.add, summary.margins)).values):
+    leads = reduce(operator.add, summary.margins) if margins else None
+    if leads and len(leads.values):
         shares = {"min": 0.0, "p05": 0.05, "p25": 0.25, "median": 0.5, "p75": 0.75, "p95": 0.95}
         metrics |= zip(
             (f"margin_{name}" for name in shares), leads.quantiles(list(shares.values())).tolist(), strict=True

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pipeline.evaluate.drift import FAR, Move
+from pipeline.evaluate.drift import FAR, Shift
 from pipeline.prepare.days import DailyLabels
 from svm_core.stored.matrices import Array
 
@@ -22,7 +22,7 @@ class _Days(NamedTuple):
     names: list[Any]
 
 
-def odd_days(daily: DailyLabels, column: str) -> list[Move]:
+def odd_days(daily: DailyLabels, column: str) -> list[Shift]:
     days = _days(daily)
     if len(days.numbers) < LEAST_DAYS:
         return []
@@ -40,8 +40,8 @@ def odd_days(daily: DailyLabels, column: str) -> list[Move]:
     dates = list(days.numbers[odd.any(axis=1)].astype("M8[D]"))
     then = np.average(days.means[odd[:, at], at], weights=days.rows[odd[:, at]])
     if daily.sums:
-        return [Move(column, "odd means", (dates, then, usual[at]))]
-    return [Move(column, "odd shares", (dates, days.names[at], then, usual[at]))]
+        return [Shift(column, "odd means", (dates, then, usual[at]))]
+    return [Shift(column, "odd shares", (dates, days.names[at], then, usual[at]))]
 
 
 def _days(daily: DailyLabels) -> _Days:

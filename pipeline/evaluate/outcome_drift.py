@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pipeline.evaluate.class_summary import ClassSummary
-from pipeline.evaluate.drift import FAR, Judge, Move, number_moves, number_profile
+from pipeline.evaluate.drift import FAR, Judge, Shift, number_moves, number_profile
 from pipeline.evaluate.value_summary import ValueSummary
 from svm_core.stored.class_model import ClassModel, OutlierModel
 from svm_core.stored.columns import category_name
@@ -35,7 +35,7 @@ def predictions_of(model: Model, scores: Any) -> ClassSummary | ValueSummary:
     return ClassSummary(counts[None], [], [], np.zeros(2), np.zeros(0), model.classifier.positive)
 
 
-def moved_predictions(model: Model, summary: Any) -> list[Move]:
+def moved_predictions(model: Model, summary: Any) -> list[Shift]:
     if model.profile is None or not summary.rows:
         return []
     if not isinstance(model, ClassModel):
@@ -47,10 +47,10 @@ def moved_predictions(model: Model, summary: Any) -> list[Move]:
     if (at := Judge.of(model).moved(then, counts.sum(), now, summary.rows, far)) is None:
         return []
     at = model.classifier.positive if len(then) == 2 else at
-    return [Move("prediction", "predicted share", (model.classes[at], then[at], now[at]))]
+    return [Shift("prediction", "predicted share", (model.classes[at], then[at], now[at]))]
 
 
-def moved_label(model: Model, classes: Sequence[Any], summary: Any) -> list[Move]:
+def moved_label(model: Model, classes: Sequence[Any], summary: Any) -> list[Shift]:
     """Of the truth in a summary, which another model may have made with these `classes`."""
     if model.profile is None or "label" not in model.profile or not summary.rows:
         return []
@@ -66,7 +66,7 @@ def moved_label(model: Model, classes: Sequence[Any], summary: Any) -> list[Move
     if at is None:
         return []
     at = 0 if len(names) == 2 else at  # the rarer
-    return [Move(model.label, "share", (names[at], then[at], now[at]))]
+    return [Shift(model.label, "share", (names[at], then[at], now[at]))]
 
 
 def _by_name(classes: Sequence[Any], summary: ClassSummary) -> dict[str, int]:

@@ -47,7 +47,7 @@ class Roles:
 def training_roles(dataset: Dataset, data: Data, labelled: bool = True, calendar: bool = False) -> Roles:
     data = _as_spelled(dataset, data)
     named = {
-        "data.label": [data.label] * labelled,
+        "data.label": [data.label] if labelled else [],
         "data.weight": [data.weight] if data.weight else [],
         "data.id": data.id,
     }

@@ -68,8 +68,9 @@ def _open(location: str, listed: list[FileEntry], kept: Array, allow_empty: bool
 
 def _pass_filters(listed: list[FileEntry], data: Data) -> Array:
     kept = np.ones(len(listed), bool)
-    for name, *test in data.filters:
-        if (values := key_values(listed, name := spelled_as(name, listed[0].hive))) is not None:
+    for given, *test in data.filters:
+        name = spelled_as(given, listed[0].hive)
+        if (values := key_values(listed, name)) is not None:
             with suppress(ColumnError):  # reported when the dataset is open, and the column's type is certain
                 kept &= Condition(name, *test).holds(values)
     return kept

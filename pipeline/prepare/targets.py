@@ -180,7 +180,8 @@ class Values(Target):
         return replace(self, shift=0.0, scale=1.0) if settings.scale == "none" else self
 
     def truth(self, table: Any) -> tuple[Array, Array]:
-        if kind_of((column := table[self.column]).type) == "category":
+        column = table[self.column]
+        if kind_of(column.type) == "category":
             raise ColumnError(self.column, "is text, and the target of model.type=svr must be a number")
         values = numbers(column).astype(np.float64)
         if not (known := np.isfinite(values)).all():

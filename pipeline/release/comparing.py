@@ -8,7 +8,7 @@ import numpy as np
 
 from pipeline.config.schema import Promotion
 from pipeline.errors import DamagedModelError, DataError
-from pipeline.evaluate.drift import Move, drift_of
+from pipeline.evaluate.drift import Shift, drift_of
 from pipeline.evaluate.fair_rows import knows_by_heart, paired
 from pipeline.evaluate.intervals import Estimate, estimates, parts_of
 from pipeline.evaluate.metrics import OF_DECISIONS, ONE_SIDED
@@ -42,7 +42,7 @@ class Tested:
 class Encounter:
     champion: Incumbent | None
     comparison: ComparisonEntry | None = None  # on the same rows
-    drift: list[Move] = field(default_factory=list)  # in the test rows, as the champion sees them
+    drift: list[Shift] = field(default_factory=list)  # in the test rows, as the champion sees them
 
 
 def criteria_of(task: AnyTask, target: Target, settings: Promotion, champion: Champion | None) -> Criteria:
@@ -89,7 +89,7 @@ def meet(champion: Champion, ours: Tested | None, metric: str) -> Encounter:
     if capped and skill is not None and champion.own_skill is not None:
         skill = min(skill, champion.own_skill)
     fallen = [name for name in (metric, "balanced_accuracy") if errors.get(name, 0) < -CLEAR_ERRORS]
-    drift += [Move("performance", "lost ground", (name, first[name].value, own_test[name])) for name in fallen[:1]]
+    drift += [Shift("performance", "lost ground", (name, first[name].value, own_test[name])) for name in fallen[:1]]
     listed = {name: each._asdict() for name, each in against.items()}
     comparison = ComparisonEntry(rows=len(mine), metrics=listed) if mine else None
     if len(mine) < len(ours.rows) and _skill(ours.model, ours.target, mine) is not Skill.CLEAR:

@@ -68,7 +68,8 @@ class Console:
             or (event.stage == "level" and not event.scope)
         ):
             self._next_line[name] = time.monotonic() + LINE_SECONDS
-            log.info(f"{event.scope} {name} {count}{': ' * bool(details)}{details}".strip())
+            step = f"{event.scope} {name} {count}".strip()
+            log.info("%s", f"{step}: {details}" if details else step)
 
     def _draw(self, name: str, event: Any, text: str) -> None:
         if self._bars is None:

@@ -1,5 +1,6 @@
 """What all the pictures share."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -31,7 +32,9 @@ def picture(path: Path, width: float, height: float) -> Iterator[Figure]:
             if others := set(map(_family_with, text.get_text())) - {FONT, None}:
                 text.set_fontfamily([FONT, *sorted(map(str, others))])
         path.parent.mkdir(parents=True, exist_ok=True)
-        figure.savefig(path, pil_kwargs={"compress_level": 2})
+        with warnings.catch_warnings():  # very wide names leave no room for the layout, which then stays as it is
+            warnings.filterwarnings("ignore", "constrained_layout not applied")
+            figure.savefig(path, pil_kwargs={"compress_level": 2})
 
 
 @cache

@@ -3,7 +3,7 @@
 import logging
 from collections import defaultdict
 
-from pipeline.evaluate.drift import Move
+from pipeline.evaluate.drift import Shift
 from pipeline.results import DriftEntry
 
 MOST_WARNINGS, MOST_LISTED = 10, 7
@@ -27,7 +27,7 @@ _SENTENCES = {
 log = logging.getLogger(__name__)
 
 
-def announce(moves: list[Move]) -> list[DriftEntry]:
+def announce(moves: list[Shift]) -> list[DriftEntry]:
     """Warn of the moves, and return one entry for each column."""
     columns: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for move in moves:
@@ -47,7 +47,7 @@ def _reason(sides: dict[str, list[str]]) -> str:
     return "; ".join([*sides.get("", []), *seen])
 
 
-def _sentence(move: Move) -> str:
+def _sentence(move: Shift) -> str:
     sentence = _SENTENCES[move.kind].format(*(_listed(fact) if isinstance(fact, list) else fact for fact in move.facts))
     return sentence.partition(": ")[0] if move.column == "prediction" and "unit?" in sentence else sentence
 

@@ -35,7 +35,8 @@ def plot_search(trials: list[Trial], best: Trial, metric: str, direction: int, p
                 scores[cell(trial)] = np.fmax(scores[cell(trial)], direction * trial.results[rung].mean)
             image = axes.imshow(scores, cmap="viridis", aspect="auto", vmin=np.nanquantile(scores, 0.2))
             for row, column in {cell(trial) for trial in entered}:
-                failed = np.isnan(value := scores[row, column])
+                value = scores[row, column]
+                failed = np.isnan(value)
                 style: Any = {
                     "color": "black" if failed or image.norm(value) > 0.6 else "white",
                     "size": 8,

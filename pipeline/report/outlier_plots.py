@@ -47,7 +47,8 @@ def write_unusual_rows(partitions: Partitions, vectors: Vectors, model: ClassMod
         vectors.keys[np.argsort(-vectors.slack, kind="stable")[: np.clip(np.sum(vectors.slack > 0), 1, LISTED)]]
     )
     tables, parts = zip(*partitions.map(_rows, each=by_partition(keys)), strict=True)
-    table, scores = pa.concat_tables(tables), model.score(X := stack(parts), partitions.threads)
+    table, X = pa.concat_tables(tables), stack(parts)
+    scores = model.score(X, partitions.threads)
     columns: dict[str, Any] = {"row_id": table["row_id"], "score": scores.score}
     columns["farthest_columns"] = farthest_columns(model, X, NAMED)
     table = with_ids(pa.table(columns), table.drop_columns("row_id")).sort_by([("score", "descending")])

@@ -67,11 +67,10 @@ def plot_margins(summaries: Mapping[str, ClassSummary], model: ClassModel, path:
         if binary
         else "Left of the solid line, a rival leads"
     )
+    if is_svm:
+        meaning += "; dashed is the margin"
     with picture(path, 5.5 * len(summaries) + 1.8, 4 if few else 1.8 + 0.2 * len(shown)) as figure:
-        figure.suptitle(
-            f"Margins by true class, with the tails in the end bins\n{meaning}" + "; dashed is the margin" * is_svm,
-            fontsize=10,
-        )
+        figure.suptitle(f"Margins by true class, with the tails in the end bins\n{meaning}", fontsize=10)
         for axes, (name, summary) in zip(
             figure.subplots(1, len(summaries), squeeze=False)[0], summaries.items(), strict=True
         ):

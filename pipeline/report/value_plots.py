@@ -14,9 +14,8 @@ def plot_predicted(summary: ValueSummary, model: RegressionModel, rows_name: str
     with picture(path, 5.6, 5.4) as figure:
         axes = figure.subplots()
         axes.scatter(truth, predicted, s=9, alpha=_opacity(summary), linewidths=0)
-        axes.plot(
-            ends := [summary.points.min(), summary.points.max()], ends, color="black", linewidth=1, label="perfect"
-        )
+        ends = [summary.points.min(), summary.points.max()]
+        axes.plot(ends, ends, color="black", linewidth=1, label="perfect")
         fit = f"R² {metrics['r2']:.3f}, " if "r2" in metrics else ""
         title = f"Predicted against true on {_shown(summary, rows_name)}\n{fit}RMSE {metrics['rmse']:,.5g}"
         axes.set(xlabel=f"true {caption(model.label, 40)}", ylabel="predicted", title=title)

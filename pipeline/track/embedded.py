@@ -81,7 +81,8 @@ def _migrate(database: Path) -> None:
 def _can_be_finished(connection: sqlite3.Connection) -> bool:
     """Tried on a copy, or MLflow would go on using the file in this process after it has been deleted."""
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        with closing(sqlite3.connect(path := Path(folder, "copy.db"))) as copy:
+        path = Path(folder, "copy.db")
+        with closing(sqlite3.connect(path)) as copy:
             connection.backup(copy)
         try:
             _migrate(path)

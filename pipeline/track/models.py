@@ -31,7 +31,7 @@ def read_model(folder: Path, name: str) -> Model:
     try:
         return load_model(data)
     except ModelFileError as error:
-        kind = DamagedModelError if isinstance(error, files.DamagedModelError) else DataError
+        kind = DamagedModelError if isinstance(error, files.DamagedFilesError) else DataError
         raise kind(str(error).replace(f"in {data}", name)) from None
 
 

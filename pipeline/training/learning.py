@@ -11,7 +11,7 @@ from pipeline.jsonable import finite, spelled_infinity
 from pipeline.prepare.targets import Target
 from pipeline.tasks.task import Learnt, Lesson
 from pipeline.training.learners import learner_of
-from pipeline.training.learners.learner import Budget
+from pipeline.training.learners.learner import Allowance
 from svm_core.monitor import Monitor
 from svm_core.partitions.interface import Partitions
 from svm_core.stored.matrices import Array
@@ -30,7 +30,9 @@ class Material(Protocol):
     def preprocessor(self, settings: Preprocess) -> Preprocessor:
         """Fitted on these rows."""
 
-    def partitions(self, recipe: Recipe, steps: Preprocessor) -> AbstractContextManager[tuple[Partitions, Budget]]: ...
+    def partitions(
+        self, recipe: Recipe, steps: Preprocessor
+    ) -> AbstractContextManager[tuple[Partitions, Allowance]]: ...
 
 
 @contextmanager
@@ -38,9 +40,9 @@ def lesson_of(recipe: Recipe, rows: Material) -> Iterator[Lesson[Any]]:
     """The rows stay in their partitions while the block runs."""
     learner, target = learner_of(recipe.model), rows.target.prepared_by(recipe.preprocess)
     steps, weighting = rows.preprocessor(recipe.preprocess), learner.task.weighting(recipe, target, rows.class_totals)
-    with rows.partitions(recipe, steps) as (partitions, budget):
-        settings = learner.settings(recipe, partitions, budget)
-        resolved = {"partitions": len(partitions), "max_rows": budget.max_rows} | learner.resolved(settings)
+    with rows.partitions(recipe, steps) as (partitions, allowance):
+        settings = learner.settings(recipe, partitions, allowance)
+        resolved = {"partitions": len(partitions), "max_rows": allowance.max_rows} | learner.resolved(settings)
         yield Lesson(recipe, target, steps, partitions, settings, weighting, resolved)
 
 

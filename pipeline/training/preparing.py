@@ -17,7 +17,7 @@ from pipeline.prepare.seen import FEW_COPIES
 from pipeline.prepare.split import Split
 from pipeline.prepare.targets import Target
 from pipeline.prepare.training_rows import training_rows
-from pipeline.training.learners.learner import Budget
+from pipeline.training.learners.learner import Allowance
 from pipeline.training.setup import Order
 from svm_core.partitions.interface import Partitions
 from svm_core.stored.columns import plain_name
@@ -56,7 +56,7 @@ class Prepared:
         return fit_preprocessor(steps.inputs, statistics.columns, statistics.rows, settings)
 
     @contextmanager
-    def partitions(self, recipe: Recipe, steps: Preprocessor) -> Iterator[tuple[Partitions, Budget]]:
+    def partitions(self, recipe: Recipe, steps: Preprocessor) -> Iterator[tuple[Partitions, Allowance]]:
         layout = self.rows.layout(self.engine, recipe, self.order.config.cascade, steps)
         warm_up = self.order.learner.warm_up(recipe.model)
         if warm_up and self.rows.statistics.rows > WARM_UP_ROWS:
@@ -67,7 +67,7 @@ class Prepared:
                 layout.count,
                 "on disk" if layout.dealing.on_disk else "in memory",
             )
-            yield partitions, Budget(layout.max_rows)
+            yield partitions, Allowance(layout.max_rows)
 
 
 def prepare(order: Order, engine: Engine, in_service: Callable[[], Model | None]) -> Prepared:

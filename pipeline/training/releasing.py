@@ -2,7 +2,7 @@
 
 import logging
 
-from pipeline.evaluate.drift import Move
+from pipeline.evaluate.drift import Shift
 from pipeline.evaluate.odd_days import odd_days
 from pipeline.release.champion import Champion, find_champion
 from pipeline.release.comparing import Encounter, criteria_of, meet
@@ -78,7 +78,7 @@ def _gather_evidence(assessed: Assessed, registry: Registry) -> tuple[Champion |
     return champion, Evidence(criteria, assessed.challenger, met.champion), met
 
 
-def _drift(assessed: Assessed, champion: Champion | None, in_test_rows: list[Move]) -> list[DriftEntry]:
+def _drift(assessed: Assessed, champion: Champion | None, in_test_rows: list[Shift]) -> list[DriftEntry]:
     rows, moves = assessed.fitted.chosen.prepared.rows, []
     if champion and champion.model and champion.model.task == assessed.model.task:
         moves = [move._replace(side="training") for move in moved_since(champion.model, rows, assessed.fitted.training)]

@@ -32,7 +32,7 @@ class ModelFileError(ValueError):
     """The folder does not hold a model that this code can read."""
 
 
-class DamagedModelError(ModelFileError):
+class DamagedFilesError(ModelFileError):
     """No code could."""
 
 
@@ -102,7 +102,7 @@ def load_model(folder: Path) -> Model:
     except ModelFileError:
         raise
     except _DAMAGE as error:
-        raise DamagedModelError(
+        raise DamagedFilesError(
             f"the model in {folder} is damaged or incomplete ({type(error).__name__}: {error})"
         ) from error
     except OSError as error:

@@ -1,7 +1,7 @@
 """Linear discriminant analysis."""
 
 from pipeline.config.schema import ModelSection, Recipe
-from pipeline.training.learners.learner import CLASS_KEYS, Budget, Grid, Learner
+from pipeline.training.learners.learner import CLASS_KEYS, Allowance, Grid, Learner
 from svm_core.linear.lda import LdaSettings
 from svm_core.partitions.interface import Partitions
 
@@ -10,7 +10,7 @@ class LdaLearner(Learner):
     def keys(self, model: ModelSection) -> set[str]:
         return CLASS_KEYS
 
-    def settings(self, recipe: Recipe, partitions: Partitions, budget: Budget) -> LdaSettings:
+    def settings(self, recipe: Recipe, partitions: Partitions, allowance: Allowance) -> LdaSettings:
         return LdaSettings()
 
     def grid(self, model: ModelSection, typical_gamma: float) -> Grid:

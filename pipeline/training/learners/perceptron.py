@@ -5,7 +5,7 @@ import numpy as np
 from pipeline.config.schema import ModelSection, Recipe
 from pipeline.errors import ConfigError
 from pipeline.prepare.examples import TrainingRows
-from pipeline.training.learners.learner import CLASS_KEYS, Budget, Grid, Learner
+from pipeline.training.learners.learner import CLASS_KEYS, Allowance, Grid, Learner
 from svm_core.errors import UnsolvableError
 from svm_core.linear.perceptron import PerceptronSettings, Weights
 from svm_core.partitions.interface import Partitions
@@ -15,7 +15,7 @@ class PerceptronLearner(Learner):
     def keys(self, model: ModelSection) -> set[str]:
         return CLASS_KEYS | {"batch_size", "learning_rate", "max_epochs", "average", "shuffle", "start_weights"}
 
-    def settings(self, recipe: Recipe, partitions: Partitions, budget: Budget) -> PerceptronSettings:
+    def settings(self, recipe: Recipe, partitions: Partitions, allowance: Allowance) -> PerceptronSettings:
         model = recipe.model
         start = None if model.start_weights is None else np.array(model.start_weights)
         return PerceptronSettings(

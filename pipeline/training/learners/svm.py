@@ -9,7 +9,7 @@ from pipeline.config.schema import ModelSection, Recipe
 from pipeline.errors import ConfigError, DataError
 from pipeline.prepare.examples import TrainingRows
 from pipeline.tasks import OUTLIERS, REGRESSION
-from pipeline.training.learners.learner import CLASS_KEYS, LINEAR_COSTS, Budget, Grid, Learner
+from pipeline.training.learners.learner import CLASS_KEYS, LINEAR_COSTS, Allowance, Grid, Learner
 from svm_core import training
 from svm_core.errors import UnsolvableError
 from svm_core.partitions.interface import Partitions
@@ -22,13 +22,13 @@ class _Svm(Learner):
     def keys(self, model: ModelSection) -> set[str]:
         return {"type", "kernel", "nu", "tol", "max_iter"} | _SHAPES.get(model.kernel, {"gamma", "sigma"})
 
-    def settings(self, recipe: Recipe, partitions: Partitions, budget: Budget) -> training.Settings:
+    def settings(self, recipe: Recipe, partitions: Partitions, allowance: Allowance) -> training.Settings:
         model = recipe.model
         kernel, problem = training.resolve_kernel(partitions, model), self.task.problem(model)
-        settings = SvmSettings(kernel, problem, model.tol, budget.max_rows, model.max_iter)
-        if budget.max_seconds is None:
+        settings = SvmSettings(kernel, problem, model.tol, allowance.max_rows, model.max_iter)
+        if allowance.max_seconds is None:
             return settings
-        return replace(settings, max_seconds=budget.max_seconds, cache_bytes=settings.cache_bytes / 4)
+        return replace(settings, max_seconds=allowance.max_seconds, cache_bytes=settings.cache_bytes / 4)
 
     def name(self, model: ModelSection) -> str:
         """Such as "rbf svm"."""

@@ -40,7 +40,8 @@ def halve(engine: Engine, config: Config, sample: Sample, trials: Trials, monito
     """Fills in the results that the trials lack, and returns the best. Of equals, the earlier in the grid wins."""
     sizes, field, done = rung_sizes(len(sample)), trials.all, []
     for rung, rows in enumerate(sizes):
-        splitter = splitter_for(part := sample.head(rows), config.tune.folds, config.seed)
+        part = sample.head(rows)
+        splitter = splitter_for(part, config.tune.folds, config.seed)
         for wave in paced([trial for trial in field if len(trial.results) == rung], engine.width, most=8, first=2):
             _cross_validate(engine, config, part, splitter, wave)
             monitor.offer(TRIALS, trials.state().copy)

@@ -17,7 +17,7 @@ from pipeline.prepare.first_pass import fit_preprocessor
 from pipeline.prepare.labels import read_weights
 from pipeline.prepare.periods import Sendings
 from pipeline.prepare.targets import Target
-from pipeline.training.learners.learner import Budget
+from pipeline.training.learners.learner import Allowance
 from svm_core.partitions.interface import InMemory, Partitions
 from svm_core.stored.columns import Categories, Column
 from svm_core.stored.inputs import Input
@@ -57,11 +57,11 @@ class Sample:
         return fit_preprocessor(self.inputs, summarise(self.columns, self.inputs), len(self), settings)
 
     @contextmanager
-    def partitions(self, recipe: Recipe, steps: Preprocessor) -> Iterator[tuple[Partitions, Budget]]:
+    def partitions(self, recipe: Recipe, steps: Preprocessor) -> Iterator[tuple[Partitions, Allowance]]:
         block, X = self.target.prepared_by(recipe.preprocess).block(self.truth), steps.transform(self.columns)
         yield (
             InMemory.of(X, block["codes"], self.weights, 1, len(self), block.get("targets")),
-            Budget(None, self.seconds),
+            Allowance(None, self.seconds),
         )
 
     def __len__(self) -> int:
