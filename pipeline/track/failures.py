@@ -20,7 +20,7 @@ _LASTING = re.compile(
 )
 _OUTAGE = re.compile(
     r"Max retries|timeout|timed out|Connection|too many \d+ error|code (408|429|5\d\d)|OperationalError"
-    r"|database is locked|TEMPORARILY_UNAVAILABLE|REQUEST_LIMIT|INTERNAL_ERROR|Could not connect|Server Error|ServiceUnavailable",
+    r"|database is locked|TEMPORARILY_UNAVAILABLE|INTERNAL_ERROR|Could not connect|Server Error|ServiceUnavailable",
     re.IGNORECASE,
 )
 
