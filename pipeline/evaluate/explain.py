@@ -8,7 +8,7 @@ from scipy import sparse
 
 from pipeline.evaluate.row_scores import scores_at
 from pipeline.prepare.sampling import RowSample
-from svm_core.stored.inputs import Category, Number
+from svm_core.stored.inputs import Category, Input, Number
 from svm_core.stored.machines import KernelMachine
 from svm_core.stored.matrices import Array, Matrix, is_sparse, size_in_bytes, squared_norms, to_dense, to_sparse
 from svm_core.stored.model import Model
@@ -96,7 +96,10 @@ def _typical_row(model: Model) -> Matrix:
     )
     for spec, span in zip(steps.inputs, steps.spans, strict=True):
         known = model.profile["columns"][spec.name] if model.profile else None
-        if known and isinstance(spec, Category):
+        if rulers := steps.rulers.get(spec.name):
+            readings, shares = _typical_readings(spec, known)
+            row[span] = [shares @ ruler(readings) for ruler in rulers]
+        elif known and isinstance(spec, Category):
             shares = list(np.divide(known["counts"], known["rows"]))
             shares += [1 - sum(shares)] if spec.other else []
             row[span] = [share * (1 - known["nulls"]) for share in shares] + ([known["nulls"]] if spec.null else [])
@@ -106,3 +109,14 @@ def _typical_row(model: Model) -> Matrix:
             row[span] = 0
     X = to_sparse(row[None]) if steps.sparse else row[None]
     return steps.scaling.apply(X) if steps.scaling else X
+
+
+def _typical_readings(spec: Input, known: dict[str, Any] | None) -> tuple[Array, Array]:
+    """Some readings of a column with rulers, and the share of each. A null stands for the middle of its rows."""
+    if known and isinstance(spec, Number):
+        return np.array([[known["mean"]]]), np.ones(1)
+    if known and isinstance(spec, Category):
+        shares = np.append(known["counts"], known["rows"] - sum(known["counts"])) / known["rows"]
+        places = np.append(np.arange(len(shares)), np.nan)
+        return places[:, None], np.append(shares * (1 - known["nulls"]), known["nulls"])
+    return np.full((1, spec.width), np.nan), np.ones(1)

@@ -19,6 +19,7 @@ from .matrices import Array, Matrix, is_sparse, to_sparse
 from .model import Model
 from .preprocessor import Preprocessor
 from .regression_model import RegressionModel
+from .rulers import packed, unpacked
 from .scaling import Scaling
 
 FORMAT = "svm-pipeline-model"
@@ -47,6 +48,7 @@ def _digest(description: dict[str, Any], folder: Path) -> str:
 def save_model(model: Model, folder: Path) -> None:
     steps, machine, (keys, arrays) = model.preprocessor, model.machine, model.stored()
     arrays |= {"intercepts": machine.intercepts, "fill": steps.fill}
+    arrays |= packed(steps.rulers, [each.name for each in steps.inputs])
     if steps.scaling:
         arrays |= vars(steps.scaling)
     if isinstance(machine, KernelMachine):
@@ -63,7 +65,8 @@ def save_model(model: Model, folder: Path) -> None:
         "task": model.task,
         "label": {"name": model.label, "type": model.label_type} | keys.pop("label", {}),
         "ids": model.ids,
-        "inputs": [{"name": each.name, "kind": each.kind} | _INPUT_KEYS | asdict(each) for each in steps.inputs],
+        "inputs": list(map(_described, steps.inputs)),
+        "dropped": list(map(_described, steps.dropped)),
         "sparse": steps.sparse,
         "kernel": asdict(machine.kernel) if isinstance(machine, KernelMachine) else None,
         **keys,
@@ -117,7 +120,8 @@ def _arrays(path: Path) -> dict[str, Array]:
 def _build(description: dict[str, Any], arrays: Mapping[str, Array]) -> Model:
     inputs = tuple(map(_input, description["inputs"]))
     scaling = Scaling(arrays["shift"], arrays["factor"]) if "shift" in arrays else None
-    steps = Preprocessor(inputs, arrays.get("fill"), scaling, description["sparse"])
+    rulers, dropped = unpacked(arrays, [each.name for each in inputs]), map(_input, description.get("dropped", ()))
+    steps = Preprocessor(inputs, arrays.get("fill"), scaling, description["sparse"], rulers, tuple(dropped))
     machine: KernelMachine | LinearMachine
     if description["kernel"]:
         vectors, parts = (
@@ -132,6 +136,10 @@ def _build(description: dict[str, Any], arrays: Mapping[str, Array]) -> Model:
     common = {"label": description["label"]["name"], "label_type": description["label"]["type"]}
     common |= {"preprocessor": steps, "ids": tuple(description["ids"]), "about": description["about"]}
     return _TASKS[description.get("task", ClassModel.task)].restored(machine, description, arrays, **common)
+
+
+def _described(spec: Input) -> dict[str, Any]:
+    return {"name": spec.name, "kind": spec.kind} | _INPUT_KEYS | asdict(spec)
 
 
 def _input(description: dict[str, Any]) -> Input:

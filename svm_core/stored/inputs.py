@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from .columns import Categories, Column, ColumnError, category_name, sparse_vectors
-from .matrices import Array, Matrix, is_sparse, stack, to_sparse
+from .matrices import Array, Matrix, is_sparse, stack, to_dense, to_sparse
 from .moments import read_moment
 
 NULL_REFUSED = "has a missing value, and preprocess.missing is 'error'"
@@ -53,6 +53,13 @@ class Input(ABC):
 
     def feature_name(self, at: int) -> str:
         return self.name if self.width == 1 else f"{self.name}[{at}]"
+
+    def readings(self, column: Column) -> Array:
+        """What rulers measure: (rows, parts), with NaN for null."""
+        values = to_dense(column)
+        if np.isinf(values).any():
+            raise ColumnError(self.name, "has an infinite value")
+        return values
 
     def encode(self, column: Column, fill: Array | None) -> Matrix:
         """Unscaled features. `fill` stands in for nulls; None refuses them."""
@@ -124,6 +131,12 @@ class Category(Input):
     def feature_name(self, at: int) -> str:
         names = [*self.categories, "(other)", "(null)"] if self.other else [*self.categories, "(null)"]
         return f"{self.name} = {names[at]}"
+
+    def readings(self, column: Categories) -> Array:
+        """Each row's place among `categories`. All other values have the place after the last."""
+        known = self.places
+        table = [np.nan if name in self.null_words else known.get(name, len(known)) for name in column.names]
+        return np.array([*table, np.nan])[column.codes][:, None]
 
     def encode(self, column: Categories, fill: Array | None) -> Matrix:
         if fill is None and self.is_null(column).any():

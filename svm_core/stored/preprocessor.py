@@ -1,15 +1,16 @@
 """From named columns to the model's features. Training, batch scoring and serving all come through here."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate, groupby
 
 import numpy as np
 
-from .columns import Categories, Column
-from .inputs import Input, Number
+from .columns import Categories, Column, ColumnError
+from .inputs import NULL_REFUSED, Input, Number
 from .matrices import Array, Matrix, is_sparse, to_dense, to_sparse
+from .rulers import Rulers
 from .scaling import Scaling
 
 FEW_VALUES = 1 << 16  # up to here, the calls for each column cost more than the arithmetic
@@ -21,6 +22,8 @@ class Preprocessor:
     fill: Array | None  # for each feature, what stands in for a null; None refuses nulls
     scaling: Scaling | None
     sparse: bool
+    rulers: Rulers = field(default_factory=dict)  # an input that has some is a feature for each, and no others
+    dropped: tuple[Input, ...] = ()  # columns that were found useless; prediction reads none of them
 
     @property
     def width(self) -> int:
@@ -29,7 +32,8 @@ class Preprocessor:
     @cached_property
     def spans(self) -> list[slice]:
         """Where each input's features are."""
-        edges = [0, *accumulate(each.width for each in self.inputs)]
+        widths = (len(self.rulers.get(each.name, ())) or each.width for each in self.inputs)
+        edges = [0, *accumulate(widths)]
         return list(map(slice, edges[:-1], edges[1:]))
 
     def transform(self, columns: Mapping[str, Column]) -> Matrix:
@@ -55,11 +59,20 @@ class Preprocessor:
 
     @cached_property
     def _runs(self) -> list[list[int]]:
-        """The places of the inputs, with neighbours of one kind together."""
-        return [list(run) for _, run in groupby(range(len(self.inputs)), lambda at: self.inputs[at].kind)]
+        """The places of the inputs, with neighbours together that are encoded alike."""
+        kinds = [(each.kind, each.name in self.rulers) for each in self.inputs]
+        return [list(run) for _, run in groupby(range(len(kinds)), kinds.__getitem__)]
+
+    def _measured(self, spec: Input, column: Column) -> Array:
+        readings = spec.readings(column)
+        if self.fill is None and np.isnan(readings).any():
+            raise ColumnError(spec.name, NULL_REFUSED)
+        return np.column_stack([ruler(readings) for ruler in self.rulers[spec.name]])
 
     def _encode_run(self, run: list[int], columns: Mapping[str, Column], few: bool) -> list[Matrix]:
         inputs, spans, fill = self.inputs[run[0] : run[-1] + 1], self.spans[run[0] : run[-1] + 1], self.fill
+        if inputs[0].name in self.rulers:
+            return [self._measured(each, columns[each.name]) for each in inputs]
         if few and isinstance(inputs[0], Number):
             values = np.concatenate([columns[each.name] for each in inputs], axis=1)
             if np.isfinite(values).all():

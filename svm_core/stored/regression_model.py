@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
+import numpy as np
+
 from .machines import KernelMachine, LinearMachine
 from .matrices import Array, Matrix
 from .model import Model
@@ -13,15 +15,29 @@ class Estimates(NamedTuple):
     score: Array  # the prediction, in the target's own unit
 
 
+class Logarithm(NamedTuple):
+    """asinh(value / unit): the logarithm of large values, which also takes zero and those under it."""
+
+    unit: float
+    limit: float  # of a logarithm's size, so that no prediction is far beyond the training rows' values
+
+    def of(self, values: Array) -> Array:
+        return np.asarray(np.arcsinh(values / self.unit))
+
+    def undone(self, logarithms: Array) -> Array:
+        return np.asarray(self.unit * np.sinh(np.clip(logarithms, -self.limit, self.limit)))
+
+
 @dataclass(frozen=True, kw_only=True)
 class RegressionModel(Model):
-    """The machine was fitted to (target - shift) / scale."""
+    """The machine was fitted to (target - shift) / scale; with `logarithm`, that takes the target's place."""
 
     task: ClassVar[str] = "regression"
     regressor: KernelMachine | LinearMachine
     shift: float
     scale: float
     epsilon: float  # the half-width of the tube, before `scale`
+    logarithm: Logarithm | None = None
 
     @property
     def machine(self) -> KernelMachine | LinearMachine:
@@ -31,7 +47,11 @@ class RegressionModel(Model):
         return replace(self, regressor=machine)
 
     def score(self, X: Matrix, threads: int = 1) -> Estimates:
-        return Estimates(self.regressor.decide_finitely(X, threads)[:, 0] * self.scale + self.shift)
+        return self.scores_of(self.regressor.decide_finitely(X, threads))
+
+    def scores_of(self, decisions: Array) -> Estimates:
+        values = decisions[:, 0] * self.scale + self.shift
+        return Estimates(self.logarithm.undone(values) if self.logarithm else values)
 
     def outputs(self, scores: Estimates) -> dict[str, Array]:
         return {"prediction": scores.score}
@@ -41,10 +61,12 @@ class RegressionModel(Model):
         return ["prediction"]
 
     def stored(self) -> tuple[dict[str, Any], dict[str, Array | None]]:
-        return {"target": {"shift": self.shift, "scale": self.scale, "epsilon": self.epsilon}}, {}
+        target = {"shift": self.shift, "scale": self.scale, "epsilon": self.epsilon}
+        return {"target": target, "logarithm": self.logarithm._asdict() if self.logarithm else None}, {}
 
     @classmethod
     def restored(
         cls, machine: KernelMachine | LinearMachine, keys: Mapping[str, Any], arrays: Mapping[str, Array], **common: Any
     ) -> Self:
-        return cls(regressor=machine, **keys["target"], **common)
+        logarithm = Logarithm(**keys["logarithm"]) if keys.get("logarithm") else None
+        return cls(regressor=machine, logarithm=logarithm, **keys["target"], **common)
