@@ -97,8 +97,8 @@ def _typical_row(model: Model) -> Matrix:
     for spec, span in zip(steps.inputs, steps.spans, strict=True):
         known = model.profile["columns"][spec.name] if model.profile else None
         if rulers := steps.rulers.get(spec.name):
-            readings, shares = _typical_readings(spec, known)
-            row[span] = [shares @ ruler(readings) for ruler in rulers]
+            readings, weights = _typical_readings(spec, known)
+            row[span] = [weights @ ruler(readings) for ruler in rulers]
         elif known and isinstance(spec, Category):
             shares = list(np.divide(known["counts"], known["rows"]))
             shares += [1 - sum(shares)] if spec.other else []
