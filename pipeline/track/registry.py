@@ -115,7 +115,7 @@ class Registry:
         self.client.set_registered_model_alias(self.name, CHALLENGER, str(version))
         return False, reason
 
-    @patient
+    @prompt
     def promote(self, version: int, reason: str) -> int | None:
         """Returns the champion before."""
         if self.version(version) is None:

@@ -11,6 +11,7 @@ import time
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -84,15 +85,16 @@ class Run(RunLog):
         self._client.set_tag(self.id, _NOTE, description)
         self.description = description
 
-    @prompt
     def log_data(self, locations: Mapping[str, str], facts: Mapping[str, Mapping[str, Any]]) -> None:
         """Each dataset by its role. This also proves, before the fit, that artifacts can be written."""
         text = json.dumps(facts, indent=1)
-        within(ANSWER_SECONDS, lambda: self._client.log_text(self.id, text, "data.json"), "MLflow's artifact store")
+        write = partial(self._client.log_text, self.id, text, "data.json")
+        self.store.once(lambda: within(ANSWER_SECONDS, write, "MLflow's artifact store"))
         for role, own in facts.items():
             source, profile = {"uri": secrets.redact(locations[role])}, {"num_rows": own["rows"]}
             dataset = Dataset(role, own["fingerprint"], "local", json.dumps(source), profile=json.dumps(profile))
-            self._client.log_inputs(self.id, [DatasetInput(dataset, [InputTag("mlflow.data.context", role)])])
+            inputs = [DatasetInput(dataset, [InputTag("mlflow.data.context", role)])]
+            self.store.patiently(partial(self._client.log_inputs, self.id, inputs))
         self.log_params({f"data.{role}_fingerprint": own["fingerprint"] for role, own in facts.items()})
 
     @patient

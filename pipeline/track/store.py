@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from functools import wraps
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -29,6 +30,7 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 LOCK_SECONDS = 3600  # the holder may be scoring the champion on many rows
 # A server registers files in these places only if its own tracking store holds their run.
 NOT_SHARED = re.compile(r"/|(file|https?|mlflow-artifacts):")
+_in_a_call = ContextVar("in_a_call", default=False)
 log = logging.getLogger(__name__)
 
 
@@ -112,6 +114,7 @@ class Store:
 
     def once(self, call: Callable[[], Result]) -> Result:
         """`call()`, with MLflow's many errors as ours."""
+        before = _in_a_call.set(True)
         try:
             return call()
         except JobError:
@@ -120,9 +123,16 @@ class Store:
             if ours := as_job_error(error, self._name, {self.uri, self.registry_uri}):
                 raise ours from None
             raise
+        finally:
+            _in_a_call.reset(before)
 
     def patiently(self, call: Callable[[], Result]) -> Result:
-        """For calls that a finished fit depends on: wait out an outage of up to `mlflow.timeout`."""
+        """For calls that a finished fit depends on: wait out an outage of up to `mlflow.timeout`.
+
+        Within another call it tries once, so that only the outermost decides how long to wait.
+        """
+        if _in_a_call.get():
+            return self.once(call)
 
         def warn(state: RetryCallState) -> None:
             if state.attempt_number == 1:

@@ -1,0 +1,59 @@
+"""Which calls to MLflow wait out an outage, and what they repeat."""
+
+import pytest
+from mlflow import MlflowClient
+
+from pipeline.config.schema import Mlflow
+from pipeline.errors import UnavailableError
+from pipeline.track.registry import Registry
+from pipeline.track.store import Store
+from tests.samples import frame_of, noisy, write
+
+LDA = "model.type=lda"
+
+
+@pytest.fixture
+def rows(tmp_path):
+    return write(frame_of(*noisy(300)), tmp_path / "rows.parquet")
+
+
+@pytest.fixture
+def outage(monkeypatch):
+    """Makes the client's method fail at these of its calls, counted from 1. Gives the list of its calls."""
+
+    def cause(method, *failing, after_its_effect=False):
+        real, calls = getattr(MlflowClient, method), []
+
+        def call(*arguments, **options):
+            calls.append(arguments)
+            if len(calls) not in failing:
+                return real(*arguments, **options)
+            if after_its_effect:
+                real(*arguments, **options)
+            raise ConnectionError("Connection reset")
+
+        monkeypatch.setattr(MlflowClient, method, call)
+        return calls
+
+    return cause
+
+
+def test_only_the_outermost_call_retries(tracking, name, outage):
+    store, attempts = Store(Mlflow(timeout=1)), []
+    calls = outage("get_registered_model", *range(100))
+    with pytest.raises(UnavailableError):
+        store.patiently(lambda: (attempts.append(1), Registry(store, name).alias("champion")))
+    assert len(calls) == len(attempts) > 1
+
+
+def test_promote_and_rollback_do_not_wait(train, cli, name, rows, outage):
+    train(rows, LDA)
+    outage("get_registered_model", 1, 3)
+    cli("promote", name, "1", code=75)
+    cli("rollback", name, code=75)
+
+
+def test_logging_the_datasets_waits(train, rows, outage):
+    calls = outage("log_inputs", 1)
+    train(rows, LDA)
+    assert len(calls) == 2
