@@ -112,13 +112,13 @@ class Run(RunLog):
         self._client.log_artifacts(self.id, str(folder))
         self._flush()
 
-    @patient
     def upload_model(self, model: Model) -> str:
         """Returns the logged model's id. It is pending until `accept_model`."""
-        model_id = self._client.create_logged_model(self._experiment, "model", self.id).model_id
+        create = partial(self._client.create_logged_model, self._experiment, "model", self.id)
+        model_id = self.store.patiently(create).model_id
         with tempfile.TemporaryDirectory() as folder:
             package(model, Path(folder, "model"), self.id, model_id)
-            self._client.log_model_artifacts(model_id, str(Path(folder, "model")))
+            self.store.patiently(partial(self._client.log_model_artifacts, model_id, str(Path(folder, "model"))))
         return str(model_id)
 
     @patient

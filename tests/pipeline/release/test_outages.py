@@ -57,3 +57,9 @@ def test_logging_the_datasets_waits(train, rows, outage):
     calls = outage("log_inputs", 1)
     train(rows, LDA)
     assert len(calls) == 2
+
+
+def test_a_repeated_upload_leaves_one_logged_model(train, tracking, name, rows, outage):
+    outage("log_model_artifacts", 1)
+    train(rows, LDA)
+    assert len(tracking.search_logged_models([tracking.get_experiment_by_name(name).experiment_id])) == 1
