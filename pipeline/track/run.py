@@ -12,6 +12,7 @@ from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -128,28 +129,42 @@ class Run(RunLog):
         if not outputs or all(each.model_id != model_id for each in outputs.model_outputs):
             self._client.log_outputs(self.id, [LoggedModelOutput(model_id, 0)])
 
-    @patient
     def log_children(self, search: str, children: Sequence[Child]) -> None:
         """One child run for each. Those that an interrupted run logged for this search move here, and are completed."""
-        logged = self._client.search_runs([self._experiment], f"tags.`{PREFIX}search` = '{search}'")
-        by_name = {each.info.run_name: each for each in logged}
+        logged = self._children_of(search)
         for child in children:
             # With an owner, the next job closes it if this one is killed.
             tags = owner_tags("candidate") | {"mlflow.parentRunId": self.id, PREFIX + "search": search}
             tags |= {PREFIX + "error": child.error} if child.error else {}
             name = child.name[:250]
-            info = (by_name.get(name) or self._client.create_run(self._experiment, tags=tags, run_name=name)).info
+            info = logged.get(name) or self._new_child(search, name, tags)
             self._child = info.run_id
-            # Always at the same time, so that MLflow takes a value that it has already for one and the same.
-            metrics = [
-                Metric(key, value, info.start_time, step) for key, value, step in child.metrics if math.isfinite(value)
-            ]
-            params = [Param(key, _param_text(value)) for key, value in child.params.items()]
-            self._client.log_batch(
-                info.run_id, metrics, params, [RunTag(*tag) for tag in tags.items() if name in by_name]
-            )
-            self._client.set_terminated(info.run_id, "FAILED" if child.error else "FINISHED")
+            self._complete_child(info, child, tags if name in logged else {})
             self._child = None
+
+    @patient
+    def _children_of(self, search: str) -> dict[str, Any]:
+        runs = self._client.search_runs([self._experiment], f"tags.`{PREFIX}search` = '{search}'")
+        return {each.info.run_name: each.info for each in runs}
+
+    def _new_child(self, search: str, name: str, tags: Mapping[str, str]) -> Any:
+        earlier_tries = count()
+
+        def create() -> Any:
+            made = self._children_of(search).get(name) if next(earlier_tries) else None  # only its answer was lost
+            return made or self._client.create_run(self._experiment, tags=tags, run_name=name).info
+
+        return self.store.patiently(create)
+
+    @patient
+    def _complete_child(self, info: Any, child: Child, tags: Mapping[str, str]) -> None:
+        # Always at the same time, so that MLflow takes a value that it has already for one and the same.
+        metrics = [
+            Metric(key, value, info.start_time, step) for key, value, step in child.metrics if math.isfinite(value)
+        ]
+        params = [Param(key, _param_text(value)) for key, value in child.params.items()]
+        self._client.log_batch(info.run_id, metrics, params, [RunTag(*tag) for tag in tags.items()])
+        self._client.set_terminated(info.run_id, "FAILED" if child.error else "FINISHED")
 
     @patient
     def finish(self) -> None:

@@ -5,7 +5,9 @@ from mlflow import MlflowClient
 
 from pipeline.config.schema import Mlflow
 from pipeline.errors import UnavailableError
+from pipeline.track.experiment import Experiment
 from pipeline.track.registry import Registry
+from pipeline.track.run_log import Child
 from pipeline.track.store import Store
 from tests.samples import frame_of, noisy, write
 
@@ -63,3 +65,13 @@ def test_a_repeated_upload_leaves_one_logged_model(train, tracking, name, rows, 
     outage("log_model_artifacts", 1)
     train(rows, LDA)
     assert len(tracking.search_logged_models([tracking.get_experiment_by_name(name).experiment_id])) == 1
+
+
+def test_an_outage_repeats_only_the_child_run_that_it_met(tracking, name, outage):
+    experiment = Experiment(Store(Mlflow(experiment=name)))
+    with experiment.open_run(name, name) as run:
+        outage("create_run", 2, after_its_effect=True)
+        endings = outage("set_terminated", 3)
+        run.log_children(name, [Child(f"C={C}", {"C": C}, [("score", 0.5, 0)], None) for C in (1, 2, 3)])
+        assert len(endings) == 4
+    assert [each.info.status for each in tracking.search_runs([experiment.id])] == ["FINISHED"] * 4
