@@ -29,6 +29,7 @@ def release(assessed: Assessed, journal: Journal, run: Run, registry: Registry) 
     config, rows, learner = chosen.config, chosen.prepared.rows, chosen.prepared.order.learner
     name = run_name(config, learner.name(config.model), learner.keys(config.model), rows.examples.split.window)
     run.describe(name, description(config, rows, model, journal.metrics))
+    run.log_folder(journal.folder)  # first, so that a run that fails from here on has its files
     model_id = log_verified(run, model, rows)
     with registry.lock():
         champion, evidence, met = _gather_evidence(assessed, registry)
@@ -52,8 +53,9 @@ def release(assessed: Assessed, journal: Journal, run: Run, registry: Registry) 
         )
         for key in ("drift", "slices"):
             if result.get(key):
-                files.write_json(journal.folder / f"{key}.json", result[key])
-        run.log_folder(journal.folder)
+                path = journal.folder / f"{key}.json"
+                files.write_json(path, result[key])
+                run.log_text(path.name, path.read_text("utf-8"))
         holder = champion.version if champion else None
         decision = register(
             run, registry, Decision(result, fails_the_job(evidence, verdict), model_id, model.task, holder)

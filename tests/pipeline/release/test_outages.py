@@ -9,6 +9,7 @@ from pipeline.track.experiment import Experiment
 from pipeline.track.registry import Registry
 from pipeline.track.run_log import Child
 from pipeline.track.store import Store
+from tests.outputs import artifacts
 from tests.samples import frame_of, noisy, write
 
 LDA = "model.type=lda"
@@ -75,3 +76,9 @@ def test_an_outage_repeats_only_the_child_run_that_it_met(tracking, name, outage
         run.log_children(name, [Child(f"C={C}", {"C": C}, [("score", 0.5, 0)], None) for C in (1, 2, 3)])
         assert len(endings) == 4
     assert [each.info.status for each in tracking.search_runs([experiment.id])] == ["FINISHED"] * 4
+
+
+def test_a_run_whose_model_cannot_be_uploaded_keeps_its_files(train, tracking, rows, outage):
+    outage("log_model_artifacts", *range(100))
+    failed = train(rows, LDA, "mlflow.timeout=1", code=75)
+    assert (artifacts(tracking, failed) / "importance.json").exists()
