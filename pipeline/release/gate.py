@@ -1,12 +1,20 @@
 """Whether a new model goes into service: one pure function from evidence to a verdict.
 
-To add a rule, write it here, list it in `judge`, and give its verdict words in `report/verdicts.py`.
+To add a rule, write it here, list it in `judge`, and give its verdict an `effect`, and words in `report/verdicts.py`.
+mypy finds a verdict that lacks either.
 """
 
 from enum import Enum, auto
+from typing import assert_never
 
 from pipeline.evaluate.skill import Skill
 from pipeline.release.evidence import Evidence, Incumbent
+
+
+class Effect(Enum):
+    PROMOTES = auto()
+    HOLDS_BACK = auto()
+    FAILS_THE_JOB = auto()  # and holds back
 
 
 class Verdict(Enum):
@@ -29,17 +37,24 @@ class Verdict(Enum):
 
     @property
     def promotes(self) -> bool:
-        return self in _PROMOTING
+        return self.effect is Effect.PROMOTES
 
-
-_PROMOTING = {
-    Verdict.IS_THE_FIRST,
-    Verdict.CHAMPION_IS_DAMAGED,
-    Verdict.CHAMPION_IS_USELESS,
-    Verdict.CHAMPION_FAILS_A_FLOOR,
-    Verdict.IS_SOUND,
-    Verdict.IS_NO_WORSE,
-}
+    @property
+    def effect(self) -> Effect:
+        match self:
+            case Verdict.MISSES_A_GOAL | Verdict.FAILS_A_FLOOR:
+                return Effect.FAILS_THE_JOB
+            case Verdict.HAS_NO_SKILL | Verdict.IS_UNTESTED | Verdict.CANNOT_BE_COMPARED:
+                return Effect.HOLDS_BACK
+            case Verdict.HAS_ANOTHER_TASK | Verdict.HAS_ANOTHER_LABEL | Verdict.LACKS_A_CLASS:
+                return Effect.HOLDS_BACK
+            case Verdict.IS_WORSE | Verdict.DECIDES_WORSE:
+                return Effect.HOLDS_BACK
+            case Verdict.CHAMPION_IS_DAMAGED | Verdict.CHAMPION_IS_USELESS | Verdict.CHAMPION_FAILS_A_FLOOR:
+                return Effect.PROMOTES
+            case Verdict.IS_THE_FIRST | Verdict.IS_SOUND | Verdict.IS_NO_WORSE:
+                return Effect.PROMOTES
+        assert_never(self)
 
 
 def judge(evidence: Evidence) -> Verdict:
@@ -57,7 +72,7 @@ def judge(evidence: Evidence) -> Verdict:
 
 def fails_the_job(evidence: Evidence, verdict: Verdict) -> bool:
     """Whether someone must look: a condition of theirs is not met, or no model can serve."""
-    if verdict in (Verdict.MISSES_A_GOAL, Verdict.FAILS_A_FLOOR):
+    if verdict.effect is Effect.FAILS_THE_JOB:
         return True
     return not verdict.promotes and (evidence.champion is None or evidence.champion.damaged)
 

@@ -1,6 +1,7 @@
 """The gate's verdict as a sentence."""
 
 from collections.abc import Mapping
+from typing import assert_never
 
 from pipeline.config.schema import Floor
 from pipeline.evaluate.skill import Skill
@@ -17,18 +18,17 @@ def reason_for(verdict: Verdict, evidence: Evidence) -> str:
         case Verdict.MISSES_A_GOAL | Verdict.FAILS_A_FLOOR:
             floors = [_failure(floor, model.metrics) for floor in evidence.floors_failed(model.metrics)]
             return "; ".join(filter(None, [model.missed_goal, *floors]))
-        case Verdict.HAS_NO_SKILL if model.skill is None:
-            return f"the test rows are too few, or hold one class or value, so they show no skill; {_OVERRIDE}"
-        case Verdict.HAS_NO_SKILL if model.skill is not None:
+        case Verdict.HAS_NO_SKILL:
+            if model.skill is None:
+                return f"the test rows are too few, or hold one class or value, so they show no skill; {_OVERRIDE}"
             rows = "test" if model.tested else "training"
             return f"on the {rows} rows it {skill_in_words(model.purpose.task, model.skill)}; {_OVERRIDE}"
-    if evidence.champion is None:
-        return "there was no champion"
-    return _against(verdict, evidence, evidence.champion)
+        case Verdict.IS_THE_FIRST:
+            return "there was no champion"
 
-
-def _against(verdict: Verdict, evidence: Evidence, champion: Incumbent) -> str:
-    name, ours, metric = f"version {champion.version}", evidence.challenger.purpose, evidence.criteria.metric
+    champion = evidence.champion
+    assert champion is not None  # all other verdicts are about one
+    name, ours, metric = f"version {champion.version}", model.purpose, evidence.criteria.metric
     match verdict:
         case Verdict.HAS_ANOTHER_TASK:
             return f"{name} is for {champion.purpose.task}, not {ours.task}; {_OVERRIDE}"
@@ -59,7 +59,11 @@ def _against(verdict: Verdict, evidence: Evidence, champion: Incumbent) -> str:
             worse = (key for key in evidence.criteria.decisions if key in champion.against)
             key = min(worse, key=lambda key: champion.against[key].high)
             return f"{_standing(champion, key, 'clearly worse than')}, though its {metric} is no worse"
-    return _standing(champion, metric, "worse than" if verdict is Verdict.IS_WORSE else "no worse than")
+        case Verdict.IS_WORSE:
+            return _standing(champion, metric, "worse than")
+        case Verdict.IS_NO_WORSE:
+            return _standing(champion, metric, "no worse than")
+    assert_never(verdict)
 
 
 def _standing(champion: Incumbent, metric: str, relation: str) -> str:
