@@ -27,8 +27,8 @@ class Decision:
     champion: int | None  # against which it was made
 
     def outcome(self) -> TrainResult:
-        """The result, which is raised with FloorError if the job fails."""
-        if self.fails_the_job:
+        """The result, which is raised with FloorError if the job fails and nobody has overruled the gate since."""
+        if self.fails_the_job and not self.result.promoted:
             message = f"{self.result.model_uri} is registered but not promoted: {self.result.promotion_reason}"
             raise FloorError(message, dict(self.result))
         return self.result
@@ -43,10 +43,7 @@ def register(run: Run, registry: Registry, decision: Decision) -> Decision:
 
 
 def earlier_decision(experiment: Experiment, registry: Registry, job: str) -> Decision | None:
-    """That of this job's last run which came to one, unless its model was deleted.
-
-    A failure is reported once: by that run, or by this one if that was interrupted.
-    """
+    """That of this job's last run which came to one, unless its model was deleted."""
     run = experiment.last_run(job, "decision")
     if run is None:
         return None
@@ -54,7 +51,7 @@ def earlier_decision(experiment: Experiment, registry: Registry, job: str) -> De
     if run.is_finished:
         if registry.version_of_run(run.id) is None:
             return None
-        decision = replace(decision, result=_as_of_now(decision.result, registry), fails_the_job=False)
+        decision = replace(decision, result=_as_of_now(decision.result, registry))
     else:
         log.warning("finishing the run %s, which was interrupted as it ended", run.id)
         with registry.lock():
