@@ -59,7 +59,7 @@ def meet(champion: Champion, ours: Tested | None, metric: str) -> Encounter:
     damaged = isinstance(champion.fault, DamagedModelError)
     known = Incumbent(champion.version, champion.purpose, damaged, champion.own_skill)
     if champion.model is None:
-        return Encounter(replace(known, obstacle=str(champion.fault)))
+        return Encounter(replace(known, loading_error=str(champion.fault)))
     if ours is None or purpose_of(ours.model)[:2] != champion.purpose[:2]:
         return Encounter(known)
 
@@ -69,7 +69,7 @@ def meet(champion: Champion, ours: Tested | None, metric: str) -> Encounter:
     try:
         scored = replace(ours.test, by=()).score(rival, target, partial(task.summarise, target))
     except DataError as error:
-        return Encounter(replace(known, obstacle=f"it cannot score the test rows: {error}"))
+        return Encounter(replace(known, scoring_error=str(error)))
     drift = drift_of(rival, scored.sample) + moved_predictions(rival, scored.summary)
     drift += moved_label(rival, target.classes, scored.summary)
 
@@ -93,8 +93,7 @@ def meet(champion: Champion, ours: Tested | None, metric: str) -> Encounter:
     listed = {name: each._asdict() for name, each in against.items()}
     comparison = ComparisonEntry(rows=len(mine), metrics=listed) if mine else None
     if len(mine) < len(ours.rows) and _skill(ours.model, ours.target, mine) is not Skill.CLEAR:
-        obstacle = f"only {len(mine):,} of the test rows are new to both, too few to tell"
-        return Encounter(_by_own_test(known, own_test, ours, obstacle), comparison, drift)
+        return Encounter(_by_own_test(known, own_test, ours, len(mine)), comparison, drift)
     basis = Basis.CAPPED if capped else Basis.SAME_ROWS
     return Encounter(replace(known, skill=skill, basis=basis, against=against), comparison, drift)
 
@@ -107,7 +106,7 @@ def _own_test(champion: Champion, target: Any, names: Any) -> dict[str, float]:
     return {name: champion.own_test[name] for name in kept if champion.own_test.get(name) is not None}
 
 
-def _by_own_test(known: Incumbent, own_test: dict[str, float], ours: Tested, obstacle: str) -> Incumbent:
+def _by_own_test(known: Incumbent, own_test: dict[str, float], ours: Tested, new_rows: int) -> Incumbent:
     """Each model on its own test rows. The champion's error is taken to be ours, scaled to its number of rows."""
     mine = _estimates(ours.model, ours.target, ours.rows, parts_of(ours.rows))
     widening = np.sqrt(1 + len(ours.rows) / max(own_test.get("rows", 1), 1))
@@ -116,7 +115,7 @@ def _by_own_test(known: Incumbent, own_test: dict[str, float], ours: Tested, obs
         for name, each in mine.items()
         if name in own_test
     }
-    return replace(known, basis=Basis.OWN_TEST, against=against, obstacle=obstacle)
+    return replace(known, basis=Basis.OWN_TEST, against=against, new_rows=new_rows)
 
 
 def _errors_above_own_test(

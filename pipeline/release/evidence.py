@@ -70,7 +70,9 @@ class Incumbent:
     skill: Skill | None = None  # on the rows of the comparison, if there are any
     basis: Basis = Basis.SAME_ROWS
     against: Mapping[str, Difference] = field(default_factory=dict)  # it is the first, and the challenger the second
-    obstacle: str = ""  # why it cannot be compared on the same rows
+    loading_error: str = ""
+    scoring_error: str = ""  # on today's test rows
+    new_rows: int = 0  # with Basis.OWN_TEST, the few that are new to both
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from pipeline.errors import FloorError
 from pipeline.results import TrainResult
 from pipeline.track.experiment import Experiment
-from pipeline.track.registry import CHAMPION, Registry
+from pipeline.track.registry import Registry
 from pipeline.track.run import Run
 
 RESULT = "result.json"
@@ -51,7 +51,6 @@ def earlier_decision(experiment: Experiment, registry: Registry, job: str) -> De
     if run.is_finished:
         if registry.version_of_run(run.id) is None:
             return None
-        decision = replace(decision, result=_as_of_now(decision.result, registry))
     else:
         log.warning("finishing the run %s, which was interrupted as it ended", run.id)
         with registry.lock():
@@ -71,16 +70,6 @@ def _carry_out(run: Run, registry: Registry, decision: Decision) -> Decision:
     )
     _save(run, result)
     return replace(decision, result=result)
-
-
-def _as_of_now(result: TrainResult, registry: Registry) -> TrainResult:
-    current = registry.alias(CHAMPION)
-    promoted = current == result.model_version
-    if promoted == result.promoted:
-        return result
-    since = "it was promoted since" if promoted else f"version {current} has replaced it since"
-    reason = f"{result.promotion_reason}; {since if current else 'there is no champion now'}"
-    return replace(result, promoted=promoted, promotion_reason=reason)
 
 
 def _save(run: Run, result: TrainResult) -> None:

@@ -53,8 +53,7 @@ def reason_for(verdict: Verdict, evidence: Evidence) -> str:
         case Verdict.IS_SOUND:
             return "no test row is labelled as an outlier, and it flags a sound share of them"
         case Verdict.CANNOT_BE_COMPARED:
-            cause = champion.obstacle or "these test rows cannot measure it"
-            return f"its {metric} cannot be compared with {name}'s ({cause}); {_OVERRIDE}"
+            return f"its {metric} cannot be compared with {name}'s ({_obstacle(champion)}); {_OVERRIDE}"
         case Verdict.DECIDES_WORSE:
             worse = (key for key in evidence.criteria.decisions if key in champion.against)
             key = min(worse, key=lambda key: champion.against[key].high)
@@ -66,14 +65,29 @@ def reason_for(verdict: Verdict, evidence: Evidence) -> str:
     assert_never(verdict)
 
 
+def overtaken(reason: str, promoted: bool, champion: int | None) -> str:
+    """An earlier run's reason, now that the alias has moved to its version or away from it."""
+    if champion is None:
+        return f"{reason}; there is no champion now"
+    return f"{reason}; it was promoted since" if promoted else f"{reason}; version {champion} has replaced it since"
+
+
 def _standing(champion: Incumbent, metric: str, relation: str) -> str:
     scores = champion.against[metric]
     where = {
         Basis.SAME_ROWS: "on test rows that neither trained on",
         Basis.CAPPED: "which is at most what that scored on its own test rows, since it may have seen these",
-        Basis.OWN_TEST: f"each on its own test rows, since {champion.obstacle}",
+        Basis.OWN_TEST: f"each on its own test rows, since {_obstacle(champion)}",
     }[champion.basis]
     return f"its {metric} of {scores.second:.6g} is {relation} version {champion.version}'s {scores.first:.6g}, {where}"
+
+
+def _obstacle(champion: Incumbent) -> str:
+    if champion.basis is Basis.OWN_TEST:
+        return f"only {champion.new_rows:,} of the test rows are new to both, too few to tell"
+    if champion.scoring_error:
+        return f"it cannot score the test rows: {champion.scoring_error}"
+    return champion.loading_error or "these test rows cannot measure it"
 
 
 def _failure(floor: Floor, metrics: Mapping[str, float]) -> str:

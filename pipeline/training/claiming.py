@@ -4,14 +4,16 @@ import logging
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pipeline.data.fingerprint import byte_ranges, combine, digest_ranges
 from pipeline.errors import NotConvergedError
 from pipeline.release.registering import Decision, earlier_decision
 from pipeline.report.description import run_name
+from pipeline.report.verdicts import overtaken
 from pipeline.track.claims import local_claim
+from pipeline.track.registry import CHAMPION
 from pipeline.track.run import Run
 from pipeline.training.checkpoints import Checkpoints
 from pipeline.training.identity import job_id
@@ -33,9 +35,15 @@ class Claim:
         if self.order.config.force:
             return None
         decision = earlier_decision(self.services.experiment, self.services.registry, self.job)
-        if decision:
-            log.info("nothing has changed since the run %s; force=true trains again", decision.result.run_id)
-        return decision
+        if decision is None:
+            return None
+        result, champion = decision.result, self.services.registry.alias(CHAMPION)
+        log.info("nothing has changed since the run %s; force=true trains again", result.run_id)
+        promoted = champion == result.model_version
+        if promoted != result.promoted:
+            reason = overtaken(result.promotion_reason, promoted, champion)
+            result = replace(result, promoted=promoted, promotion_reason=reason)
+        return replace(decision, result=result)
 
     @contextmanager
     def open_run(self, progress: Listener) -> Iterator[tuple[Run, Journal]]:

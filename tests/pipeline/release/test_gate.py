@@ -104,10 +104,10 @@ CASES = {
         "no",
     ),
     "nothing to compare": (
-        ({}, {}, {"against": {}, "obstacle": "a column is gone"}, Verdict.CANNOT_BE_COMPARED, 0, "a column is gone")
+        ({}, {}, {"against": {}, "scoring_error": "x is gone"}, Verdict.CANNOT_BE_COMPARED, 0, "rows: x is gone")
     ),
     "by the champion's own test": (
-        ({}, {}, {"basis": Basis.OWN_TEST, "obstacle": "it is so"}, Verdict.IS_NO_WORSE, 0, "own test rows, since it")
+        ({}, {}, {"basis": Basis.OWN_TEST, "new_rows": 7}, Verdict.IS_NO_WORSE, 0, "own test rows, since only 7")
     ),
     "outliers without labels": (
         ({}, {"purpose": OUTLIERS, "metrics": {}}, {"purpose": OUTLIERS, "against": {}}, Verdict.IS_SOUND, 0, "sound")
