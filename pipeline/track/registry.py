@@ -1,20 +1,27 @@
 """Registering a model, moving the aliases, and downloading what they name."""
 
+import hashlib
+import logging
+import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import mlflow.artifacts
+from filelock import FileLock, Timeout
 from mlflow.exceptions import MlflowException
 
-from pipeline.errors import ConfigError
+from pipeline.errors import ConfigError, UnavailableError
+from pipeline.home import home
 from pipeline.track.claims import PREFIX
 from pipeline.track.store import Store, is_missing, patient, prompt, unless_missing
 
 CHAMPION, CHALLENGER = "champion", "challenger"
 HISTORY_TAG, MOST_HISTORY = PREFIX + "earlier_champions", 200
+LOCK_SECONDS = 3600  # the holder may be scoring the champion on many rows
+log = logging.getLogger(__name__)
 
 
 @contextmanager
@@ -38,9 +45,25 @@ class Registry:
     def __init__(self, store: Store, name: str) -> None:
         self.store, self.client, self.name = store, store.client, name
 
-    def lock(self) -> AbstractContextManager[None]:
+    @contextmanager
+    def lock(self) -> Iterator[None]:
         """For changes to it."""
-        return self.store.lock(self.name)
+        database = self.store.registry_database
+        folder = database.parent if database else home("locks")
+        if not os.access(folder, os.W_OK):
+            raise ConfigError(f"cannot change the registry at {self.store.registry_uri}: its folder is read-only")
+        lock = FileLock(folder / f".{hashlib.sha256(self.name.encode()).hexdigest()[:16]}.lock")
+        for seconds in (1, LOCK_SECONDS):
+            with suppress(Timeout):
+                lock.acquire(seconds)
+                break
+            log.info("another process is changing the registered model %s", self.name)
+        else:
+            raise UnavailableError(f"another process has held {lock.lock_file} for {LOCK_SECONDS} s")
+        try:
+            yield
+        finally:
+            lock.release()
 
     def uri(self, version: int) -> str:
         return f"models:/{self.name}/{version}"

@@ -1,17 +1,14 @@
 """An MLflow tracking store and its registry: opening them, and calling them."""
 
-import hashlib
 import logging
-import os
 import re
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
 from contextvars import ContextVar
 from functools import wraps
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from filelock import FileLock, Timeout
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_before_delay, wait_exponential
@@ -20,14 +17,13 @@ from pipeline import secrets
 from pipeline.config.schema import Mlflow
 from pipeline.data.storage import ANSWER_SECONDS, within
 from pipeline.errors import ConfigError, JobError, UnavailableError
-from pipeline.home import home, home_path
+from pipeline.home import home_path
 from pipeline.track import embedded
 from pipeline.track.failures import as_job_error
 from pipeline.track.globals import pointed_at, uris_of_environment
 
 Result = TypeVar("Result")
 Method = TypeVar("Method", bound=Callable[..., Any])
-LOCK_SECONDS = 3600  # the holder may be scoring the champion on many rows
 # A server registers files in these places only if its own tracking store holds their run.
 NOT_SHARED = re.compile(r"/|(file|https?|mlflow-artifacts):")
 _in_a_call = ContextVar("in_a_call", default=False)
@@ -86,14 +82,14 @@ class Store:
         tracking, registry = uris_of_environment()
         given = settings.tracking_uri or tracking
         self.uri, self.database = _settled(given or f"sqlite:///{home_path() / 'mlflow.db'}", "mlflow.tracking_uri")
-        self.registry_uri, self._registry_database = _settled(registry or self.uri, "MLFLOW_REGISTRY_URI")
+        self.registry_uri, self.registry_database = _settled(registry or self.uri, "MLFLOW_REGISTRY_URI")
         apart = self.registry_uri != self.uri
         self.has_second_server = apart and self.registry_uri.startswith("http")
         self._name = f"MLflow at {self.uri}"
         if apart:
             self._name += f" (with its registry at {self.registry_uri})"
         # The setting that chose each embedded store.
-        files = {self._registry_database: "MLFLOW_REGISTRY_URI"}
+        files = {self.registry_database: "MLFLOW_REGISTRY_URI"}
         files[self.database] = "mlflow.tracking_uri" if given else "SVM_PIPELINE_HOME"
         self._files = {file: setting for file, setting in files.items() if file}
         self.client: Any = self.once(self._open)
@@ -102,7 +98,7 @@ class Store:
         with ExitStack() as stack:
             for file, setting in sorted(self._files.items()):
                 stack.enter_context(embedded.opening(file, setting, self.settings.timeout))
-            if self.database and self._registry_database:
+            if self.database and self.registry_database:
                 return self._connect()
             return within(ANSWER_SECONDS, self._connect, self._name)
 
@@ -150,22 +146,3 @@ class Store:
     def as_global(self) -> AbstractContextManager[None]:
         """For the calls in which MLflow looks up a model without the client."""
         return pointed_at(self.uri, self.registry_uri)
-
-    @contextmanager
-    def lock(self, name: str) -> Iterator[None]:
-        """For changes to a registered model."""
-        folder = self._registry_database.parent if self._registry_database else home("locks")
-        if not os.access(folder, os.W_OK):
-            raise ConfigError(f"cannot change the registry at {self.registry_uri}: its folder is read-only")
-        lock = FileLock(folder / f".{hashlib.sha256(name.encode()).hexdigest()[:16]}.lock")
-        for seconds in (1, LOCK_SECONDS):
-            with suppress(Timeout):
-                lock.acquire(seconds)
-                break
-            log.info("another process is changing the registered model %s", name)
-        else:
-            raise UnavailableError(f"another process has held {lock.lock_file} for {LOCK_SECONDS} s")
-        try:
-            yield
-        finally:
-            lock.release()
