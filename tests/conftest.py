@@ -1,15 +1,18 @@
+import gc
 import json
 import os
 import signal
+import sqlite3
 import uuid
 from typing import NamedTuple
 
 import pytest
 from hypothesis import settings
+from sqlalchemy import Engine, event
 
 from pipeline.track.globals import use_defaults
+from tests.pictures import skip_pictures
 from tests.processes import Processes
-from tests.samples import skip_rendering
 
 os.environ.update(MLFLOW_DISABLE_TELEMETRY="true", AWS_EC2_METADATA_DISABLED="true", NO_PROXY="127.0.0.1,localhost")
 os.environ.pop("MLFLOW_TRACKING_URI", None)
@@ -18,6 +21,18 @@ use_defaults()
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job starts with it ignored
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=40)
 settings.load_profile("seeded")
+gc.set_threshold(50_000)  # as the command does
+
+
+def pytest_collection_finish():
+    gc.freeze()  # the imported modules stay, so no collection need walk them
+
+
+@event.listens_for(Engine, "connect")
+def never_wait_for_the_disk(connection, _):
+    """A job commits some seventy times, and no test cuts the power."""
+    if isinstance(connection, sqlite3.Connection):
+        connection.execute("PRAGMA synchronous = OFF")
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -48,9 +63,9 @@ def cluster():
 
 @pytest.fixture(autouse=True)
 def blank_pictures(request, monkeypatch):
-    """Rendering is half of a small job's time, so figures are built everywhere and rendered where a test asks."""
+    """Pictures are drawn only where a test asks."""
     if not request.node.get_closest_marker("pictures"):
-        skip_rendering(monkeypatch)
+        skip_pictures(monkeypatch)
 
 
 class Outcome(NamedTuple):

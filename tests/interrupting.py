@@ -18,7 +18,8 @@ from sqlalchemy import Engine, event
 
 from pipeline.cli.main import main
 from pipeline.track.globals import use_defaults
-from tests.samples import ROOT, frame_of, noisy, skip_rendering, write
+from tests.pictures import skip_pictures
+from tests.samples import ROOT, frame_of, noisy, write
 
 JOB = ["data.train=rows.parquet", "model.type=logistic", "data.features=x0,x1,x2"]
 MODEL = str(ROOT / "tests" / "fixtures" / "format-2" / "regression")
@@ -106,7 +107,7 @@ def interrupt(folder, command, store, points):
 
 if __name__ == "__main__":
     use_defaults()
-    skip_rendering(pytest.MonkeyPatch())
+    skip_pictures(pytest.MonkeyPatch())
     import dask_ml.model_selection  # noqa: F401  (once, for all the forks)
     import mlflow.store.tracking.sqlalchemy_store  # noqa: F401
 

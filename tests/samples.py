@@ -104,11 +104,6 @@ def blocks(page, language):
     return found
 
 
-def skip_rendering(monkeypatch):
-    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda _, path, **options: path.touch())
-    monkeypatch.setattr("matplotlib.figure.Figure.findobj", lambda *_: [])
-
-
 def payments(rows, seed):
     X, y = rare(rows, seed)
     return frame_of(X, np.where(y, "fraud", "ok"))
