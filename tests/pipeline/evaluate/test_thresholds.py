@@ -120,7 +120,7 @@ def test_mammography_has_the_recall_asked_for_in_train_predict_and_serve(train, 
     assert outcome.metrics["test_recall"] == pytest.approx(0.8, abs=0.08)
     for key, value in reference_metrics(truth, scores, 1).items():
         assert outcome.metrics[f"test_{key}"] == pytest.approx(value, abs=1e-9)
-    server = processes.fraud("serve", outcome.result["model_uri"], "--port", port := free_port())
+    server = processes.job("serve", outcome.result["model_uri"], "--port", port := free_port())
     wait_until(lambda: listening(port), server)
     served = ask(port, {"dataframe_records": pd.read_parquet(rows).to_dict("records")})
     assert served["prediction"].tolist() == scores["prediction"].tolist()

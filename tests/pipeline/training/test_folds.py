@@ -29,6 +29,6 @@ def test_a_search_keeps_a_customer_in_one_fold(train, tmp_path):
 
 def test_positives_of_one_id_cannot_be_cross_validated(train, fraud, tmp_path):
     frame = payments(1000, 0).assign(who=lambda frame: np.where(frame["label"] == "fraud", -1, frame.index))
-    fraud = (write(frame, tmp_path / "a.parquet"), *fraud[1:], "data.id=who", "model.type=lda")
-    assert "too few values of data.id" in train(*fraud, "threshold.min_recall=0.8", code=5).error
-    assert "two values of data.id" in train(*fraud, "tune.folds=3", command="check", code=3).error
+    job = (write(frame, tmp_path / "a.parquet"), *fraud[1:], "data.id=who", "model.type=lda")
+    assert "too few values of data.id" in train(*job, "threshold.min_recall=0.8", code=5).error
+    assert "two values of data.id" in train(*job, "tune.folds=3", command="check", code=3).error
