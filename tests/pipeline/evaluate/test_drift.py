@@ -82,7 +82,7 @@ def test_one_config_through_a_week(cli, tracking, name, tmp_path):
     good, broken = champion(), night(7, lambda frame: frame.assign(label=frame["label"].to_numpy()[::-1]))
     assert "no better than a constant" in broken["promotion_reason"]
     in_cents = night(8, lambda frame: frame.assign(amount=frame["amount"] * 100))
-    assert [each["column"] for each in in_cents["drift"]] == ["amount", "prediction"]
+    assert [each["column"] for each in in_cents["drift"]] == ["amount", "prediction", "performance"]
     assert cli("train", config).result["drift"] == in_cents["drift"]
     assert champion() == good
 
