@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.processes import Processes, free_port, wait_until
+from tests.processes import Processes, free_port, listening, wait_until
 from tests.samples import ROOT
 
 PROGRAMS = Path(os.environ.get("STACK_BIN", ROOT / ".stack" / "bin"))
@@ -46,6 +46,8 @@ class Stack(Processes):
 
     def healthy(self, service, process):
         check = [self.local(word) for word in self.services[service]["healthcheck"]["test"][1:]]
+        port = int(re.search(r"(?:127.0.0.1:|--port=)(\d+)", " ".join(check))[1])
+        wait_until(lambda: listening(port), process)  # each check is a process, so polling by them fills a core
         if check[0] == "wget" and not shutil.which("wget"):
             check = ["python", "-c", f"import urllib.request as r; r.urlopen({check[-1]!r})"]
         wait_until(
