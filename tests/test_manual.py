@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from pipeline.track.globals import borrowed_mlflow
 from tests.processes import ask, free_port, listening, wait_until
 from tests.samples import ROOT, blocks, payments_table, write
 
@@ -26,38 +27,48 @@ def customers(rows, seed):
     return pd.DataFrame({"customer_id": ids, "age": age, "plan": plan, "monthly_spend": spend, "churned": churned})
 
 
-def test_getting_started(processes, tmp_path):
-    page, environment = "docs/getting-started.md", os.environ | {"SVM_PIPELINE_HOME": str(tmp_path / "home")}
+@pytest.fixture
+def newcomer(tmp_path, monkeypatch):
+    """The commands run in an empty folder, with a home of their own."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("SVM_PIPELINE_HOME", str(tmp_path / "home"))
+    with borrowed_mlflow:
+        yield
+
+
+@pytest.mark.pictures
+def test_getting_started(newcomer, cli, processes, tmp_path):
+    page = "docs/getting-started.md"
     customers(500, 0).to_csv(tmp_path / "customers.csv", index=False)
     write(later := customers(200, 1), tmp_path / "next_month.parquet")
     (tmp_path / "conf").symlink_to(ROOT / "conf")
     script = "".join(blocks(page, "sh")[:-1])
     *jobs, serve = (shlex.split(line, comments=True) for line in re.findall(r"(?m)^svm-pipeline (.*)", script))
-    results = {job[0]: processes.job(*job, env=environment).finish() for job in jobs}
+    results = {job[0]: cli(*job).result for job in jobs}
     assert list(results) == ["demo", "convert", "train", "tune", "evaluate", "predict"]
     scores = pd.read_parquet(tmp_path / "scores.parquet")
     assert (scores["prediction"] == later["churned"]).mean() == results["evaluate"]["metrics"]["accuracy"] > 0.85
 
-    server = processes.job(*serve, "--port", port := free_port(), env=environment)
+    server = processes.job(*serve, "--port", port := free_port())
     wait_until(lambda: listening(port), server)
     assert ask(port, re.search(r"-d '(.*)'", script)[1].encode())["prediction"].tolist() == ["no"]
 
-    environment["MLFLOW_TRACKING_URI"] = f"sqlite:///{tmp_path}/home/mlflow.db"
+    environment = os.environ | {"MLFLOW_TRACKING_URI": f"sqlite:///{tmp_path}/home/mlflow.db"}
     service = [sys.executable, "-c", *blocks(page, "python")]
     assert "[200 rows x 2 columns]" in subprocess.check_output(service, cwd=tmp_path, env=environment, text=True)
 
-    processes.job("export", "models:/churn@champion", "churn.onnx", env=environment).finish()
+    cli("export", "models:/churn@champion", "churn.onnx")
     example = blocks("docs/export.md", "python")[0] + "print(prediction[0])"
     assert subprocess.check_output([sys.executable, "-c", example], cwd=tmp_path, text=True) == "no\n"
 
 
-def test_the_guarded_nightly_job(processes, tmp_path):
-    page, environment = "docs/getting-started.md", os.environ | {"SVM_PIPELINE_HOME": str(tmp_path / "home")}
+def test_the_guarded_nightly_job(newcomer, cli, tmp_path):
+    page = "docs/getting-started.md"
     payments_table().to_csv(tmp_path / "payments.csv", index=False)
     write(today := payments_table(3000, seed=1), tmp_path / "today.parquet")
     (tmp_path / "fraud.yaml").write_text(*blocks(page, "yaml"))
     jobs = [shlex.split(line)[1:] for line in blocks(page, "sh")[-1].splitlines()]
-    results = {job[0]: processes.job(*job, env=environment).finish() for job in jobs}
+    results = {job[0]: cli(*job).result for job in jobs}
     assert results["train"]["promoted"]
     assert results["predict"]["drift"] == []
     flags = pd.read_parquet(tmp_path / "flags.parquet")[today["outcome"] == "fraud"]
