@@ -115,8 +115,13 @@ def test_threads_local_workers_and_a_scheduler_give_one_model(train, cluster, tm
     assert len({(run["dual_objective"], run["n_support"], run["test_accuracy"]) for run in runs}) == 1
 
 
-@pytest.mark.parametrize("config", sorted((ROOT / "conf").glob("*.yaml")), ids=lambda path: path.stem)
-@pytest.mark.pictures
+def example(path):
+    """Some have no picture that another example lacks."""
+    drawn = path.stem not in ("lda", "poly", "rbf")
+    return pytest.param(path, id=path.stem, marks=[pytest.mark.pictures] if drawn else [])
+
+
+@pytest.mark.parametrize("config", [example(path) for path in sorted((ROOT / "conf").glob("*.yaml"))])
 def test_every_example_config_runs(cli, tracking, tmp_path, config, monkeypatch):
     X, y = spirals() if "hard" in config.stem else noisy(400, 2, noise=0.1)
     text = yaml.safe_load(config.read_text())
@@ -134,9 +139,14 @@ def test_every_example_config_runs(cli, tracking, tmp_path, config, monkeypatch)
 
 @pytest.mark.parametrize(
     "model",
-    ["model.type=perceptron", "model.type=logistic", "model.type=lda", "model.kernel=linear", "model.kernel=rbf"],
+    [
+        pytest.param("model.type=perceptron", marks=pytest.mark.pictures),
+        "model.type=logistic",
+        "model.type=lda",
+        "model.kernel=linear",
+        pytest.param("model.kernel=rbf", marks=pytest.mark.pictures),
+    ],
 )
-@pytest.mark.pictures
 def test_every_model_takes_many_classes_weights_and_probabilities(train, cli, tracking, tmp_path, model):
     draw = np.random.default_rng(0)
     y = np.arange(900) % 3
