@@ -1,8 +1,10 @@
 import gc
 import json
 import os
+import shutil
 import signal
 import sqlite3
+import sys
 import uuid
 from typing import NamedTuple
 
@@ -52,6 +54,28 @@ def tracking(home):
 
 
 @pytest.fixture(scope="session")
+def empty_store(tmp_path_factory):
+    """MLflow's migrations take as long as several jobs, so their result is made once and copied."""
+    from pipeline.config.schema import Mlflow
+    from pipeline.track.store import Store
+
+    database = tmp_path_factory.mktemp("empty") / "mlflow.db"
+    Store(Mlflow(tracking_uri=f"sqlite:///{database}"))
+    return database
+
+
+@pytest.fixture
+def new_store(empty_store):
+    """Puts a store with no runs or models at a path, and gives its URI."""
+
+    def call(database):
+        database.parent.mkdir(parents=True, exist_ok=True)
+        return f"sqlite:///{shutil.copy(empty_store, database)}"
+
+    return call
+
+
+@pytest.fixture(scope="session")
 def cluster():
     """One cluster of two worker processes."""
     from distributed import LocalCluster
@@ -66,6 +90,12 @@ def blank_pictures(request, monkeypatch):
     """Pictures are drawn only where a test asks."""
     if not request.node.get_closest_marker("pictures"):
         skip_pictures(monkeypatch)
+
+
+@pytest.fixture(autouse=True)
+def short_import_path(monkeypatch):
+    """MLflow adds the folder of each model that it loads, and every later import would search them all."""
+    monkeypatch.setattr(sys, "path", sys.path.copy())
 
 
 class Outcome(NamedTuple):
@@ -107,11 +137,14 @@ def train(cli, name, tracking):
     """`tracking` points MLflow's own functions at the same store."""
 
     def call(data, *settings, code=0, command="train"):
+        # A first fit also compiles, which on a busy machine would use up a candidate's seconds.
+        untimed = ["tune.candidate_seconds=3600"] if command == "tune" else []
         return cli(
             command,
             f"data.train={data}",
             f"mlflow.experiment={name}",
             f"mlflow.model_name={name}",
+            *untimed,
             *settings,
             code=code,
         )

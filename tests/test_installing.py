@@ -19,7 +19,7 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_the_command_works_outside_the_checkout(processes, tmp_path, name, source):
+def test_the_command_works_outside_the_checkout(processes, new_store, tmp_path, name, source):
     """The dependencies are borrowed from this environment; the package itself is not."""
     copy, place = tmp_path / "copy", tmp_path / "venv"
     shutil.copytree(ROOT, copy, ignore=shutil.ignore_patterns(".*", "__pycache__", "*.egg-info", "build"))
@@ -62,7 +62,7 @@ def test_the_command_works_outside_the_checkout(processes, tmp_path, name, sourc
     assert job.finish()["metrics"]["test_accuracy"] > 0.97
 
     write(frame_of(*noisy(300)), tmp_path / "data" / "part-0.parquet")
-    environment["MLFLOW_TRACKING_URI"] = f"sqlite:///{tmp_path}/mlflow.db"
+    environment["MLFLOW_TRACKING_URI"] = new_store(tmp_path / "mlflow.db")
     for block in [*blocks("README.md", "python"), *blocks("docs/python.md", "python")]:
         check = "result.converged" if "Job(" in block else "model.converged_"
         subprocess.run(

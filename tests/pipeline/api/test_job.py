@@ -67,7 +67,7 @@ def test_failures_are_typed(name, tmp_path):
 
 
 @pytest.mark.slow
-def test_the_process_is_left_as_it_was_found(tmp_path):
+def test_the_process_is_left_as_it_was_found(new_store, tmp_path):
     script = """
 import logging, os, signal, mlflow, pipeline
 logging.basicConfig(level=logging.ERROR)
@@ -89,12 +89,14 @@ found = mlflow.get_run(run.info.run_id)
 assert (found.data.metrics, found.data.params, found.info.status) == ({"theirs": 1}, {}, "FINISHED")
 """
     write(messy(), tmp_path / "rows.parquet")
+    for database in ("theirs.db", "ours.db"):
+        new_store(tmp_path / database)
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
 
 
-def test_threads_load_from_two_stores(train, name, tmp_path):
+def test_threads_load_from_two_stores(train, new_store, name, tmp_path):
     rows = write(frame_of(*curved(200)), tmp_path / "rows.parquet")
-    stores = {f"sqlite:///{tmp_path}/{each}.db": each for each in ("x0", "x1")}
+    stores = {new_store(tmp_path / f"{each}.db"): each for each in ("x0", "x1")}
     for uri, column in stores.items():
         train(rows, "model.type=svr", f"data.features={column}", "data.holdout=0", f"mlflow.tracking_uri={uri}")
     with ThreadPoolExecutor(4) as pool:

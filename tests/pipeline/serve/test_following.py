@@ -96,9 +96,9 @@ def test_a_version_that_needs_a_new_column_is_held_back(train, tracking, process
 
 
 @pytest.mark.slow
-def test_the_model_stays_while_the_registry_is_down(train, processes, name, tmp_path):
+def test_the_model_stays_while_the_registry_is_down(train, processes, new_store, name, tmp_path):
     address = ["--host", "127.0.0.1", "--port", registry_port := free_port(), "--workers", 1]
-    store = ["--backend-store-uri", f"sqlite:///{tmp_path}/own.db", "--artifacts-destination", tmp_path / "files"]
+    store = ["--backend-store-uri", new_store(tmp_path / "own.db"), "--artifacts-destination", tmp_path / "files"]
     quiet = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     registry = processes.start(sys.executable, "-m", "mlflow", "server", *address, *store, env=quiet)
     wait_until(lambda: listening(registry_port), registry)

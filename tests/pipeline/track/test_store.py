@@ -231,14 +231,17 @@ def test_a_damaged_store_is_called_so(tmp_path):
 
 
 @slow
-def test_predict_needs_no_right_to_write_to_the_store_or_the_home(processes, rows, tmp_path):
+def test_predict_needs_no_right_to_write_to_the_store_or_the_home(
+    cli, processes, new_store, rows, tmp_path, monkeypatch
+):
     as_user = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"] * (os.geteuid() == 0)  # root would write anyway
     if as_user and not shutil.which("setpriv"):
         pytest.skip("root needs setpriv to be bound by permissions")
-    (frozen := tmp_path / "frozen").mkdir()
-    environment = os.environ | {"SVM_PIPELINE_HOME": str(frozen / "state")}
-    processes.job("train", f"data.train={rows}", "model.type=lda", env=environment).finish()
-    environment |= {"HOME": str(frozen), "XDG_CACHE_HOME": str(frozen / "cache")}
+    frozen = tmp_path / "frozen"
+    new_store(frozen / "state" / "mlflow.db")
+    monkeypatch.setenv("SVM_PIPELINE_HOME", str(frozen / "state"))
+    cli("train", f"data.train={rows}", "model.type=lda")
+    environment = os.environ | {"HOME": str(frozen), "XDG_CACHE_HOME": str(frozen / "cache")}
 
     def command(*arguments):
         return processes.start(*as_user, sys.executable, "-m", "pipeline", *arguments, "--json", env=environment)
