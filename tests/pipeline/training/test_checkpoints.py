@@ -6,8 +6,10 @@ from contextlib import closing
 
 import pytest
 
+from svm_core import SVC
 from tests.pipeline.long_job import LONG, run_id
 from tests.processes import wait_until
+from tests.samples import frame_of, noisy, write
 
 
 def freeze(job, database):
@@ -18,14 +20,17 @@ def freeze(job, database):
         wait_until(lambda: job.family()[0].status() == "stopped")
 
 
-def test_max_seconds_stops_a_job_that_the_same_command_resumes(train, long_fit, tmp_path):
-    settings = (*LONG, f"checkpoint.location={tmp_path}")
-    stopped = train(long_fit[0], *settings, "max_seconds=0.001", code=4)
+def test_max_seconds_stops_a_job_that_the_same_command_resumes(train, tmp_path):
+    X, y = noisy(8000)
+    rows, saved = write(frame_of(X, y), tmp_path / "a.parquet"), tmp_path / "saved"
+    optimum = pytest.approx(SVC(gamma=0.3, tol=1e-7).fit(X, y).dual_objective_, rel=1e-6)
+    settings = (*LONG, f"checkpoint.location={saved}")
+    stopped = train(rows, *settings, "max_seconds=0.001", code=4)
     assert "max_seconds" in stopped.error
-    assert len(list(tmp_path.iterdir())) == 1
-    resumed = train(long_fit[0], *settings)
-    assert (resumed.result["resumed"], resumed.metrics["dual_objective"]) == (True, long_fit[1])
-    assert not list(tmp_path.iterdir())
+    assert len(list(saved.iterdir())) == 1
+    resumed = train(rows, *settings)
+    assert (resumed.result["resumed"], resumed.metrics["dual_objective"]) == (True, optimum)
+    assert not list(saved.iterdir())
 
 
 @pytest.mark.parametrize("fault", ["damaged", "another job"])
