@@ -13,12 +13,10 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
-import pytest
 from sqlalchemy import Engine, event
 
 from pipeline.cli.main import main
-from pipeline.track.globals import use_defaults
-from tests.pictures import skip_pictures
+from tests.forks import warm_up
 from tests.samples import ROOT, frame_of, noisy, write
 
 JOB = ["data.train=rows.parquet", "model.type=logistic", "data.features=x0,x1,x2"]
@@ -106,12 +104,8 @@ def interrupt(folder, command, store, points):
 
 
 if __name__ == "__main__":
-    use_defaults()
-    skip_pictures(pytest.MonkeyPatch())
-    import dask_ml.model_selection  # noqa: F401  (once, for all the forks)
-    import mlflow.store.tracking.sqlalchemy_store  # noqa: F401
-
-    import pipeline.training.claiming
-    import pipeline.training.releasing  # noqa: F401
-
-    print(json.dumps(interrupt(Path(sys.argv[1]), sys.argv[2], sys.argv[3], int(sys.argv[4]))))
+    folder, command, store, points = sys.argv[1:]
+    warm_up()
+    if command == "tune":
+        import dask_ml.model_selection  # noqa: F401  (once, for all the forks)
+    print(json.dumps(interrupt(Path(folder), command, store, int(points))))

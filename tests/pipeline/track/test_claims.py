@@ -1,12 +1,14 @@
 """A job is skipped if it is done, and refused while it is running."""
 
 import os
+import shlex
 import shutil
+import sys
 import time
 
 import pytest
 
-from tests.samples import frame_of, noisy, write
+from tests.samples import ROOT, frame_of, noisy, write
 
 
 def test_an_unchanged_job_is_skipped_and_any_change_is_not(train, tracking, name, small, tmp_path):
@@ -40,7 +42,6 @@ def test_a_run_from_another_machine_lives_as_long_as_its_heartbeat(train, tracki
 @pytest.mark.slow
 def test_eight_jobs_at_once_share_a_new_store(processes, small, tmp_path):
     environment = os.environ | {"SVM_PIPELINE_HOME": str(tmp_path / "new")}
-    jobs = [
-        processes.job("train", f"data.train={small}", f"model.C={number + 1}", env=environment) for number in range(8)
-    ]
-    assert sorted(job.finish()["model_version"] for job in jobs) == list(range(1, 9))
+    jobs = [shlex.join(["train", f"data.train={small}", f"model.C={number + 1}"]) for number in range(8)]
+    results = processes.start(sys.executable, "-m", "tests.forks", *jobs, env=environment, cwd=ROOT).finish()
+    assert sorted(result["model_version"] for result in results) == list(range(1, 9))
