@@ -1,21 +1,30 @@
 """From raw columns to prepared rows, as `Preprocessor.transform`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import accumulate
 
 import numpy as np
 
 from pipeline.export.onnx.calendar import calendar_features
-from pipeline.export.onnx.graph import DOUBLE, Graph, Value
+from pipeline.export.onnx.graph import DOUBLE, ML_DOMAIN, Graph, Value
+from pipeline.export.onnx.rulers import measured
 from svm_core.stored.inputs import NULL_REFUSED, Calendar, Category, Input
 from svm_core.stored.preprocessor import Preprocessor
 
 
 def features(g: Graph, steps: Preprocessor, columns: Mapping[str, Value]) -> Value:
-    X = g("Concat", *(_encoded(g, each, columns[each.name], steps.fill is None) for each in steps.inputs), axis=1)
-    X = g.refusing(X, g("IsInf", X), "a column has an infinite value")
-    if steps.fill is None:
-        X = g.refusing(X, g("IsNaN", X), f"a column {NULL_REFUSED}")
-    else:
+    plain = [each for each in steps.inputs if each.name not in steps.rulers]
+    ruled = [each for each in steps.inputs if each.name in steps.rulers]
+    blocks = [_encoded(g, each, columns[each.name], steps.fill is None) for each in plain]
+    if ruled:
+        blocks.append(_measured(g, steps, ruled, columns))
+    X = g("Concat", *blocks, axis=1)
+    if plain and ruled:
+        spans = dict(zip(steps.inputs, steps.spans, strict=True))
+        places = np.concatenate([np.arange(spans[each].start, spans[each].stop) for each in (*plain, *ruled)])
+        X = g("Gather", X, np.argsort(places), axis=1)
+    X = _checked(g, X, steps.fill is None)
+    if steps.fill is not None:
         X = g("Where", g("IsNaN", X), steps.fill.astype(np.float64), X)
     if steps.scaling is None:
         return X
@@ -23,14 +32,46 @@ def features(g: Graph, steps: Preprocessor, columns: Mapping[str, Value]) -> Val
     return g("Mul", shifted, steps.scaling.factor.astype(np.float64))
 
 
-def null_text(spec: Category) -> str:
-    """The text that a caller gives for null. It is "", but for a model of an earlier release that tells them apart."""
-    if not (spec.null and "" in spec.categories):
+def null_text(spec: Category, ruled: bool = False) -> str:
+    """The text that a caller gives for null. It is "", but for a model that tells the two apart."""
+    if not ((spec.null or ruled) and "" in spec.categories):
         return ""
     text = "<null>"
     while text in spec.categories:
         text = f"<{text}>"
     return text
+
+
+def _checked(g: Graph, values: Value, refuse_nulls: bool) -> Value:
+    values = g.refusing(values, g("IsInf", values), "a column has an infinite value")
+    return g.refusing(values, g("IsNaN", values), f"a column {NULL_REFUSED}") if refuse_nulls else values
+
+
+def _measured(g: Graph, steps: Preprocessor, ruled: Sequence[Input], columns: Mapping[str, Value]) -> Value:
+    """The features of all the inputs that have rulers."""
+    readings = g("Concat", *(_readings(g, each, columns[each.name]) for each in ruled), axis=1)
+    starts = accumulate((1 if isinstance(each, Category) else each.width for each in ruled), initial=0)
+    parts = [
+        start + ruler.part for each, start in zip(ruled, starts, strict=False) for ruler in steps.rulers[each.name]
+    ]
+    rulers = [ruler for each in ruled for ruler in steps.rulers[each.name]]
+    return measured(g, rulers, g("Gather", _checked(g, readings, steps.fill is None), parts, axis=1))
+
+
+def _readings(g: Graph, spec: Input, column: Value) -> Value:
+    """As `Input.readings`."""
+    if not isinstance(spec, Category):
+        return _encoded(g, spec, column, refuse_nulls=False)
+    nulls = sorted(spec.null_words | {null_text(spec, ruled=True)})
+    places = g(
+        "LabelEncoder",
+        column,
+        domain=ML_DOMAIN,
+        keys_strings=[*spec.categories, *nulls],
+        values_floats=[*map(float, range(len(spec.categories))), *(np.nan for _ in nulls)],
+        default_float=float(len(spec.categories)),
+    )
+    return g("Cast", places, to=DOUBLE)
 
 
 def _encoded(g: Graph, spec: Input, column: Value, refuse_nulls: bool) -> Value:

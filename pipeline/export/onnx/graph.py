@@ -1,5 +1,6 @@
 """Writing a graph as ordinary calls: each adds a node and returns the value that it makes."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import count
@@ -11,6 +12,7 @@ from onnx import NodeProto, TensorProto, helper, numpy_helper
 from pipeline.errors import ConfigError
 
 DOUBLE, INT64 = TensorProto.DOUBLE, TensorProto.INT64
+ML_DOMAIN = "ai.onnx.ml"  # the standard's operators for classical machine learning
 MOST_BYTES = 2000 << 20  # of constants: a protocol buffer ends at 2 GiB
 
 
@@ -30,6 +32,7 @@ class Graph:
         numbered = (f"_{at}" for at in count())
         self._names = (name for name in numbered if name not in taken)
         self._bytes = 0
+        self._reasons: Counter[str] = Counter()
         self.nodes: list[NodeProto] = []
         self.constants: list[TensorProto] = []
 
@@ -61,7 +64,9 @@ class Graph:
 
         ONNX has no assertion, but it makes an index out of bounds an error.
         """
-        return self("Add", values, self("Gather", [0.0], self("Cast", self.any(bad), to=INT64), name=reason))
+        self._reasons[reason] += 1
+        name = reason if self._reasons[reason] == 1 else f"{reason} ({self._reasons[reason]})"  # no two may share one
+        return self("Add", values, self("Gather", [0.0], self("Cast", self.any(bad), to=INT64), name=name))
 
     def any(self, flags: Value) -> Value:
         """Whether any flag of a row is set: (rows, n) to (rows, 1)."""

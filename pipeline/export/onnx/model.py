@@ -7,13 +7,14 @@ from onnx import TensorProto, ValueInfoProto, helper
 
 from pipeline import __version__
 from pipeline.export.onnx.features import features, null_text
-from pipeline.export.onnx.graph import DOUBLE, INT64, Graph, Value
+from pipeline.export.onnx.graph import DOUBLE, INT64, ML_DOMAIN, Graph, Value
 from pipeline.export.onnx.scoring import scored
 from svm_core.stored.class_model import ClassModel
 from svm_core.stored.inputs import Calendar, Category, Input, Vector
 from svm_core.stored.model import Model
 
 OPSET, IR_VERSION = 19, 9  # the first in which Equal takes strings
+OPSETS = {"": OPSET, ML_DOMAIN: 2}
 log = logging.getLogger(__name__)
 
 
@@ -37,10 +38,11 @@ def to_onnx(model: Model) -> bytes:
     g = Graph([*names.values(), *model.output_names])
     table = scored(g, model, features(g, model.preprocessor, {column: Value(name) for column, name in names.items()}))
     outputs = [_output(g, model, table, at) for at in range(len(model.output_names))]
-    inputs = [_input(each, names[each.name]) for each in model.preprocessor.inputs]
+    steps = model.preprocessor
+    inputs = [_input(each, names[each.name], each.name in steps.rulers) for each in steps.inputs]
     file = helper.make_model(
         helper.make_graph(g.nodes, model.task, inputs, outputs, g.constants),
-        opset_imports=[helper.make_opsetid("", OPSET)],
+        opset_imports=[helper.make_opsetid(each, OPSETS[each]) for each in sorted({node.domain for node in g.nodes})],
         ir_version=IR_VERSION,
         producer_name="svm-pipeline",
         producer_version=__version__,
@@ -48,9 +50,9 @@ def to_onnx(model: Model) -> bytes:
     return bytes(file.SerializeToString())
 
 
-def _input(spec: Input, name: str) -> ValueInfoProto:
+def _input(spec: Input, name: str, ruled: bool) -> ValueInfoProto:
     if isinstance(spec, Category):
-        meaning = f'A category; "{null_text(spec)}" is null.'
+        meaning = f'A category; "{null_text(spec, ruled)}" is null.'
         return helper.make_tensor_value_info(name, TensorProto.STRING, ["rows", 1], meaning)
     meaning = "Seconds since 1970" if isinstance(spec, Calendar) else f"A {spec.noun}"
     width = spec.size if isinstance(spec, Vector) else 1

@@ -11,7 +11,7 @@ from pipeline.export.onnx.kernels import kernel_values
 from pipeline.export.onnx.products import packed, product, values_per_row
 from svm_core.stored.class_model import ClassModel
 from svm_core.stored.model import Model
-from svm_core.stored.regression_model import RegressionModel
+from svm_core.stored.regression_model import Logarithm, RegressionModel
 
 TILE_VALUES = 1 << 19
 
@@ -27,12 +27,20 @@ def scored(g: Graph, model: Model, X: Value) -> Value:
         overflows = g("Or", g("IsInf", decisions), g("IsNaN", decisions))
         decisions = g.refusing(decisions, overflows, "a row is far outside the range of the training data")
         if isinstance(model, RegressionModel):
-            return g("Add", g("Mul", decisions, float(model.scale)), float(model.shift))
+            values = g("Add", g("Mul", decisions, float(model.scale)), float(model.shift))
+            return _undone(g, model.logarithm, values) if model.logarithm else values
         assert isinstance(model, ClassModel)
         return classified(g, model.classifier, decisions)
 
     widest = max(values_per_row(vectors), values_per_row(coefficients), 2 * coefficients.shape[0], vectors.shape[1])
     return _in_tiles(g, score, X, model.preprocessor.width, max(1, TILE_VALUES // widest))
+
+
+def _undone(g: Graph, logarithm: Logarithm, values: Value) -> Value:
+    """As `Logarithm.undone`. onnxruntime has no Sinh in float64, and tanh * cosh keeps its digits near zero."""
+    values = g("Clip", values, -float(logarithm.limit), float(logarithm.limit))
+    twice_cosh = g("Add", g("Exp", values), g("Exp", g("Neg", values)))
+    return g("Mul", g("Mul", g("Tanh", values), twice_cosh), float(logarithm.unit) / 2)
 
 
 def _in_tiles(g: Graph, score: Callable[[Value], Value], X: Value, width: int, most_rows: int) -> Value:

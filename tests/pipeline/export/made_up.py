@@ -14,6 +14,7 @@ from svm_core.stored.kernel import Kernel
 from svm_core.stored.machines import KernelMachine, LinearMachine
 from svm_core.stored.preprocessor import Preprocessor
 from svm_core.stored.regression_model import RegressionModel
+from svm_core.stored.rulers import Ruler
 from svm_core.stored.scaling import Scaling
 from tests.samples import ROOT
 
@@ -98,6 +99,26 @@ def wide_and_sparse(kernel, size=30_000):
     machine = kernel_machine(Kernel(kernel, 0.1, 2, 1.0), sparse.csr_array(values[:100]), 6)
     steps = Preprocessor((Vector("v", size),), np.zeros(size), Scaling(np.ones(size), draw.uniform(1, 2, size)), True)
     return model_of("votes", machine, steps), pd.DataFrame({"v": list(values[100:])})
+
+
+def ruler(knots, part=0):
+    """Random marks on these knots."""
+    draw = np.random.default_rng([len(knots), part])
+    return Ruler(part, np.asarray(knots, float), draw.normal(size=len(knots)), float(draw.normal()))
+
+
+def with_rulers(rulers, task="regression", kernel=None, inputs=MIXED, is_sparse=False):
+    """A model in which every feature counts."""
+    draw, steps = np.random.default_rng(4), Preprocessor(inputs, None, None, is_sparse, rulers)
+    fill = np.zeros(steps.width)
+    for spec, span in zip(inputs, steps.spans, strict=True):
+        fill[span] = 0 if isinstance(spec, Category) else 9.5
+    scaling = Scaling(draw.normal(size=steps.width), draw.uniform(0.1, 0.3, steps.width))
+    vectors = draw.normal(size=(20, steps.width))
+    machine = LinearMachine(vectors[:1], np.zeros(1))
+    if kernel:
+        machine = kernel_machine(Kernel(kernel, 0.05), sparse.csr_array(vectors) if is_sparse else vectors)
+    return model_of(task, machine, replace(steps, fill=fill, scaling=scaling))
 
 
 def with_steps(model, **changes):

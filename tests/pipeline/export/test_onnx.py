@@ -19,6 +19,8 @@ from svm_core.stored.inputs import Calendar, Category, Number
 from svm_core.stored.kernel import KERNELS, Kernel
 from svm_core.stored.machines import KernelMachine, LinearMachine
 from svm_core.stored.preprocessor import Preprocessor
+from svm_core.stored.regression_model import Logarithm
+from svm_core.stored.rulers import Ruler
 from tests.pipeline.export.made_up import (
     FIXTURES,
     MIXED,
@@ -29,17 +31,28 @@ from tests.pipeline.export.made_up import (
     model_of,
     raw_numbers,
     rows,
+    ruler,
     stored,
     wide_and_sparse,
+    with_rulers,
     with_steps,
 )
 from tests.samples import messy, write
 
+RULERS = {
+    "a": (ruler(np.linspace(5, 15, 37)), ruler([0]), ruler([8, 12])),
+    "b": (ruler([7, 9, 13]),),
+    "constant": (ruler([10]),),
+    "v": tuple(ruler(np.linspace(6, 14, 4 + part), part) for part in (2, 0, 1, 2)),
+    "colour": (Ruler(0, np.array([0.0, 1, 2]), np.array([0, 1.5, 0]), 0.0), ruler([0, 1, 2])),
+    "shape": (ruler([0, 1, 2]),),
+}
 
-def feed(spec, frame):
+
+def feed(spec, frame, ruled):
     column = frame[spec.name]
     if isinstance(spec, Category):
-        return column.astype(object).where(column.notna(), null_text(spec)).to_numpy(object)[:, None]
+        return column.astype(object).where(column.notna(), null_text(spec, ruled)).to_numpy(object)[:, None]
     if isinstance(spec, Calendar):
         return (column - pd.Timestamp(0, unit="s", tz=column.dt.tz)).dt.total_seconds().to_numpy()[:, None]
     return raw_numbers(spec, frame)
@@ -50,7 +63,8 @@ def answers(path, model, frame):
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
     inputs = zip(session.get_inputs(), model.preprocessor.inputs, strict=True)
-    found = session.run(None, {each.name: feed(spec, frame) for each, spec in inputs})
+    rulers = model.preprocessor.rulers
+    found = session.run(None, {each.name: feed(spec, frame, spec.name in rulers) for each, spec in inputs})
     return pd.DataFrame({each.name: values for each, values in zip(session.get_outputs(), found, strict=True)})
 
 
@@ -64,7 +78,9 @@ def exported(tmp_path):
     def call(model):
         path = export(stored(model, tmp_path), str(tmp_path / "m.onnx"), "onnx", Config())["output"]
         onnx.checker.check_model(path, full_check=True)
-        assert domains(onnx.load(path).graph) == {""}
+        steps = model.preprocessor
+        looks_up = any(isinstance(each, Category) and each.name in steps.rulers for each in steps.inputs)
+        assert domains(onnx.load(path).graph) == ({"", "ai.onnx.ml"} if looks_up else {""})
         return path
 
     return call
@@ -184,15 +200,110 @@ def test_rows_that_predict_refuses_fail_the_run(change, reason, repeats, tmp_pat
         answers(tmp_path / "m.onnx", model, frame.assign(**change))
 
 
+@pytest.mark.parametrize("is_sparse", [False, True])
+@pytest.mark.parametrize("kernel", ["rbf", "laplacian", None])
+@pytest.mark.parametrize("ruled", [list(RULERS), ["b", "colour"], ["a", "v", "shape"], ["constant"]])
+def test_inputs_with_and_without_rulers(ruled, kernel, is_sparse, repeats):
+    model = with_rulers({name: RULERS[name] for name in ruled}, "platt", kernel, is_sparse=is_sparse)
+    assert repeats(model, rows())["score"].nunique() > 250
+
+
+@pytest.mark.parametrize("count", [0, 1])
+@pytest.mark.parametrize("ruled", [list(RULERS), ["constant"]])
+def test_rulers_on_few_rows(ruled, count, exported):
+    model = with_rulers({name: RULERS[name] for name in ruled})
+    found, expected = answers(exported(model), model, rows()[:count]), model.predict(rows())[:count]
+    pd.testing.assert_frame_equal(found, expected, rtol=0, atol=1e-8)
+
+
+@pytest.mark.parametrize("size", [1, 2, 3, 4, 5, 8, 9, 4000])
+def test_values_on_between_and_beyond_the_knots(size, repeats):
+    knots = np.sort(np.random.default_rng(0).standard_cauchy(size))
+    beside = [np.nextafter(knots, end) for end in (-np.inf, np.inf)]
+    values = np.concatenate([knots, *beside, knots[1:] - np.diff(knots) / 3, [-1.7e308, 1.7e308, np.nan]])
+    model = with_rulers({"a": (ruler([0, 1]), ruler(knots), ruler([-5]))}, inputs=(Number("a"),))
+    repeats(model, pd.DataFrame({"a": values}))
+
+
+@pytest.mark.parametrize("null", [False, True])
+@pytest.mark.parametrize("categories", [(), ("blue", "rød"), ("", "blue"), ("None", "blue")])
+def test_places_of_categories_nulls_and_other_values(categories, null, repeats):
+    model = with_rulers({"c": (ruler(range(len(categories) + 1)),)}, inputs=(Category("c", categories, null=null),))
+    found = repeats(model, pd.DataFrame({"c": ["", "None", "NA", "blue", "rød", "unseen", None]}))
+    assert found["prediction"].nunique() == len(categories) + 2
+
+
+def test_rulers_on_the_calendar(repeats):
+    rulers = {"at": tuple(ruler([-1, -1e-16, 0, 2e-16, 0.5, 1], part) for part in range(6))}
+    times = pd.to_datetime([*np.random.default_rng(0).integers(0, 2e9, 500), np.nan], unit="s", utc=True)
+    repeats(with_rulers(rulers, inputs=(Calendar("at", "Europe/Berlin"),)), pd.DataFrame({"at": times}))
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ({"a": np.nan}, "has a missing value"),
+        ({"b": np.nan}, "has a missing value"),
+        ({"colour": None}, "has a missing value"),
+        ({"colour": "NA"}, "has a missing value"),
+        ({"a": -np.inf}, "has an infinite value"),
+        ({"b": np.inf}, "has an infinite value"),
+    ],
+)
+def test_rulers_hide_no_row_that_predict_refuses(change, reason, repeats, tmp_path):
+    model = with_steps(with_rulers({name: RULERS[name] for name in ("a", "colour")}), fill=None)
+    repeats(model, frame := rows(nulls=False))
+    with pytest.raises(ValueError, match=reason):
+        model.predict(frame.assign(**change))
+    with pytest.raises(Exception, match=reason):
+        answers(tmp_path / "m.onnx", model, frame.assign(**change))
+
+
+def test_more_ruled_numbers_add_no_nodes(exported, repeats):
+    def model(count):
+        rulers = {f"x{at}": (ruler(np.linspace(-2, 2, 200 + at % 50)), ruler([0])) for at in range(count)}
+        return with_rulers(rulers, inputs=tuple(map(Number, rulers)))
+
+    few, many = (len(onnx.load(exported(model(count))).graph.node) for count in (2, 300))
+    assert few == many < 150
+    repeats(model(300), pd.DataFrame(np.random.default_rng(0).normal(size=(50, 300))).add_prefix("x"))
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1.0, 1e9])
+def test_the_logarithm_is_undone_near_zero_and_up_to_its_limit(unit, exported):
+    steps = Preprocessor((Number("a"),), None, None, False)
+    model = model_of("regression", LinearMachine(np.ones((1, 1)), np.zeros(1)), steps)
+    model = replace(model, shift=0.0, scale=2.0, logarithm=Logarithm(unit, 14.0))
+    sizes = np.append(np.geomspace(1e-12, 1e4, 200), 0)
+    frame = pd.DataFrame({"a": [*sizes, *-sizes]})
+    pd.testing.assert_frame_equal(answers(exported(model), model, frame), model.predict(frame), rtol=1e-13, atol=0)
+
+
+def peak_mib(path):
+    """Of a process that scores 20,000 rows."""
+    script = """import sys, numpy, onnxruntime
+session = onnxruntime.InferenceSession(sys.argv[1])
+value = {"tensor(double)": 1.0, "tensor(string)": "1"}
+session.run(None, {each.name: numpy.full((20_000, each.shape[1]), value[each.type]) for each in session.get_inputs()})
+print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])"""
+    return int(subprocess.check_output([sys.executable, "-c", script, path])) >> 10
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_the_laplacian_kernel_needs_little_memory(exported):
     """All kernel values at once would take 800 MB, and their differences 4.8 GB."""
-    script = """import sys, numpy, onnxruntime
-session = onnxruntime.InferenceSession(sys.argv[1])
-session.run(None, {each.name: numpy.ones((20_000, each.shape[1])) for each in session.get_inputs()})
-print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])"""
-    path = exported(made_up(kernel="laplacian", inputs=MIXED[:4], vectors=5000))
-    assert int(subprocess.check_output([sys.executable, "-c", script, path])) < 300 << 10
+    assert peak_mib(exported(made_up(kernel="laplacian", inputs=MIXED[:4], vectors=5000))) < 300
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_many_categories_and_knots_need_little_memory(repeats, tmp_path):
+    """One flag for each row and category would take 400 MB."""
+    names = tuple(map(str, range(20_000)))
+    indicators = [Ruler(0, np.arange(at - 1.0, at + 2), np.array([0, 2.0, 0]), 0.0) for at in range(25)]
+    rulers = {"c": (*indicators, ruler(range(20_001))), "a": (ruler(range(4000)),)}
+    model = with_rulers(rulers, inputs=(Category("c", names), Number("a")))
+    repeats(model, pd.DataFrame({"c": [*names, "unseen", None], "a": np.linspace(-1, 4001, 20_002)}))
+    assert peak_mib(tmp_path / "m.onnx") < 300
 
 
 def test_a_model_too_large_for_the_format_is_refused(exported, monkeypatch, tmp_path):
