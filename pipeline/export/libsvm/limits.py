@@ -9,8 +9,10 @@ from svm_core.stored.class_model import ClassModel
 from svm_core.stored.inputs import Calendar, Category
 from svm_core.stored.machines import KernelMachine
 from svm_core.stored.model import Model
+from svm_core.stored.regression_model import RegressionModel
 
 MOST_NAMED = 8
+WITHOUT_CURVES = "model.kernel=rbf preprocess.scale=standard preprocess.target=plain"
 
 
 def label_of(value: Any) -> int | None:
@@ -23,8 +25,18 @@ def label_of(value: Any) -> int | None:
 
 
 def refuse_what_does_not_fit(model: Model) -> None:
-    if obstacles := list(_obstacles(model)):
-        raise ConfigError(f"LIBSVM's format cannot hold {'; '.join(obstacles)}. Use --format onnx")
+    curves = list(_curves(model))
+    if obstacles := [*curves, *_obstacles(model)]:
+        advice = f", or to have no rulers and no logarithm, train with {WITHOUT_CURVES}" if curves else ""
+        raise ConfigError(f"LIBSVM's format cannot hold {'; '.join(obstacles)}. Use --format onnx{advice}")
+
+
+def _curves(model: Model) -> Iterator[str]:
+    """The obstacles that training `WITHOUT_CURVES` avoids."""
+    if model.preprocessor.rulers:
+        yield f"the rulers of {_listed(list(model.preprocessor.rulers))}"
+    if isinstance(model, RegressionModel) and model.logarithm:
+        yield "the logarithm of the target"
 
 
 def _obstacles(model: Model) -> Iterator[str]:

@@ -15,7 +15,7 @@ from svm_core.stored.class_model import OutlierModel
 from svm_core.stored.inputs import Number
 from svm_core.stored.machines import LinearMachine
 from svm_core.stored.preprocessor import Preprocessor
-from svm_core.stored.regression_model import RegressionModel
+from svm_core.stored.regression_model import Logarithm, RegressionModel
 from tests.pipeline.export.made_up import (
     NUMBERS,
     TASKS,
@@ -24,8 +24,10 @@ from tests.pipeline.export.made_up import (
     model_of,
     raw_numbers,
     rows,
+    ruler,
     stored,
     wide_and_sparse,
+    with_rulers,
 )
 from tests.samples import frame_of, noisy, write
 
@@ -119,6 +121,8 @@ def test_text_classes_that_spell_integers(repeats):
     [
         *((made_up(task, None, NUMBERS), reason) for task, reason in REFUSED.items()),
         (made_up(kernel=None), "the categories of 'colour', 'shape'"),
+        (with_rulers({"b": (ruler([0, 1]),)}, inputs=NUMBERS), "the rulers of 'b'. Use --format onnx.*scale=standard"),
+        (replace(made_up("regression", None, NUMBERS), logarithm=Logarithm(1, 9)), "the logarithm.*target=plain"),
         (fixture("laplacian")[0], "the laplacian kernel"),
         (fixture("calendar")[0], "the calendar features of 'seen'; classes that are not 32-bit integers: '<=50K'"),
         (replace(made_up("two", None, NUMBERS), classes=("01", "1"), label_type="string"), r"integers: '01'\."),
