@@ -20,6 +20,7 @@ SUITES = {
     "reading": "reading:reading",
     "compact": "compact:compact",
     "serving": "serving:serving",
+    "quality": "quality:quality",
     "tune": "extras:tuning",
     "sparse": "extras:sparse",
 }
@@ -31,7 +32,10 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="the folder of public data sets; see docs/performance.md")
     parser.add_argument("--libsvm", action="store_true", help="also run scikit-learn's LIBSVM, which is slow")
     parser.add_argument("--only", nargs="+", metavar="CASE", help="run these cases alone")
+    parser.add_argument("--rows", type=int, default=50_000, help="the most training rows of a table, in `quality`")
     options = parser.parse_args()
+    if options.rows < 1:
+        parser.error("--rows must be at least 1")
     if not options.data.is_dir() and options.suite not in (
         "memory",
         "startup",

@@ -55,10 +55,10 @@ class MeasuredJob(NamedTuple):
     worker_mib: int
 
 
-def run_job(home: Path, *arguments: Any, source: Path | None = None) -> MeasuredJob:
+def run_job(home: Path, *arguments: Any, source: Path | None = None, also_accept: int = 0) -> MeasuredJob:
     """The real command, with the peak resident memory of its process and of its largest child.
 
-    `source` is a folder with another build of the packages.
+    `source` is a folder with another build of the packages. `also_accept` is an exit code that is no failure.
     """
     command = [sys.executable, "-m", "pipeline", *map(str, arguments), "--json"]
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as log:
@@ -76,7 +76,7 @@ def run_job(home: Path, *arguments: Any, source: Path | None = None) -> Measured
         seconds = time.perf_counter() - began
         output.seek(0)
         log.seek(0)
-        if code:
+        if code not in (0, also_accept):
             sys.exit(f"{' '.join(command)} ended with {code}:\n{log.read()[-3000:]}")
         return MeasuredJob(json.load(output), seconds, driver >> 20, worker >> 20)
 
