@@ -8,15 +8,25 @@ from scipy import sparse
 
 from pipeline.evaluate.row_scores import scores_at
 from pipeline.prepare.sampling import RowSample
+from svm_core.kernels.swaps import swapped_decisions
 from svm_core.stored.inputs import Category, Input, Number
-from svm_core.stored.machines import KernelMachine
+from svm_core.stored.machines import KernelMachine, LinearMachine
 from svm_core.stored.matrices import Array, Matrix, is_sparse, size_in_bytes, squared_norms, to_dense, to_sparse
 from svm_core.stored.model import Model
 
 # The importance may score this share of the training rows' number, or do this many multiply-adds if that is more.
 SHARE_OF_TRAINING, FREE_WORK = 0.04, 2e9
 LEAST_ROWS, MOST_ROWS, LEAST_COLUMNS = 100, 500, 10
+# Up to either, to score the rows again for each column is quicker than to swap its term.
+FEW_COLUMNS, FEW_FEATURES = 4, 16
 REASONS = pa.list_(pa.struct([("column", pa.string()), ("effect", pa.float64())]))
+
+
+class _Decided(LinearMachine):
+    """Its rows are decisions already, so a model with it only turns those into scores."""
+
+    def decide(self, X: Matrix, threads: int = 1, signs_only: bool = False) -> Array:
+        return np.asarray(X)
 
 
 def row_work(model: Model, X: Matrix) -> float:
@@ -49,11 +59,7 @@ def importance(model: Model, sample: RowSample, training_rows: int, threads: int
 
 def reasons(model: Model, X: Matrix, scores: Any, count: int, threads: int) -> Any:
     """For each row, the columns with the largest effect: its score, less that with the column at its training mean."""
-    inputs, typical, before = model.preprocessor.inputs, _typical_row(model), scores.score
-    effects = np.empty((X.shape[0], len(inputs)))
-    for at, span in enumerate(model.preprocessor.spans):
-        after = model.score(_with_features(X, span, typical[:, span][np.zeros(X.shape[0], int)]), threads)
-        effects[:, at] = before - model.rescored(after, scores)
+    inputs, effects = model.preprocessor.inputs, scores.score[:, None] - _scores_at_typical(model, X, scores, threads)
     top = np.argsort(-np.abs(effects), axis=1, kind="stable")[:, :count]
     names = pa.array([spec.name for spec in inputs]).take(top.ravel())
     pairs = pa.StructArray.from_arrays([names, np.take_along_axis(effects, top, 1).ravel()], ["column", "effect"])
@@ -65,6 +71,22 @@ def farthest_columns(model: Model, X: Matrix, count: int) -> list[list[str]]:
     inputs, typical = model.preprocessor.inputs, _typical_row(model)[np.zeros(X.shape[0], int)]
     distances = np.column_stack([squared_norms(X[:, span] - typical[:, span]) for span in model.preprocessor.spans])
     return [[inputs[at].name for at in row] for row in np.argsort(-distances, axis=1, kind="stable")[:, :count]]
+
+
+def _scores_at_typical(model: Model, X: Matrix, scores: Any, threads: int) -> Array:
+    """(rows, columns): each row's score with that one column at its training mean."""
+    spans, typical = model.preprocessor.spans, _typical_row(model)
+    out = np.empty((len(spans), X.shape[0]))
+    if len(spans) <= FEW_COLUMNS or X.shape[1] <= FEW_FEATURES:
+        for at, span in enumerate(spans):
+            after = model.score(_with_features(X, span, typical[:, span][np.zeros(X.shape[0], int)]), threads)
+            out[at] = model.rescored(after, scores)
+        return out.T
+    rule = model.with_machine(_Decided(np.zeros((0, 0)), model.machine.intercepts))
+    for rows, columns, decisions in swapped_decisions(model.machine, X, typical, spans, threads):
+        first = scores_at(scores, np.arange(*rows.indices(X.shape[0])))
+        out[columns, rows] = [model.rescored(rule.score(each), first) for each in decisions]
+    return out.T
 
 
 def _spread_over(scores: Array, count: int) -> Array:

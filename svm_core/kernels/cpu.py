@@ -46,7 +46,7 @@ class CpuGram(Gram):
         (formula, columns), weights = self._prepared(row_index, column_index), weights.astype(self.form.dtype)
 
         def run(span: slice) -> None:
-            index, scratch = row_index[span], self._scratch(row_index[span])
+            index, scratch = row_index[span], scratch_for(self.rows, row_index[span])
             tiles.product(formula, self.rows, index, columns, column_index, weights, out[span], scratch)
 
         self._spread(run, len(row_index), len(column_index))
@@ -64,7 +64,14 @@ class CpuGram(Gram):
         for top in range(0, len(row_index), size):
             index, sums = row_index[top : top + size], (out[0][top:], out[1])
             tiles.mutual(
-                formula, self.rows, index, columns, column_index, (own[top:], weights), sums, self._scratch(index)
+                formula,
+                self.rows,
+                index,
+                columns,
+                column_index,
+                (own[top:], weights),
+                sums,
+                scratch_for(self.rows, index),
             )
         return out
 
@@ -78,7 +85,7 @@ class CpuGram(Gram):
         parts = (weights.data.astype(self.form.dtype), weights.indices.astype(int), weights.indptr.astype(int))
 
         def run(span: slice) -> None:
-            index, scratch = row_index[span], self._scratch(row_index[span], out.shape[1])
+            index, scratch = row_index[span], scratch_for(self.rows, row_index[span], out.shape[1])
             tiles.products(formula, self.rows, index, columns, column_index, parts, out[span], scratch)
 
         self._spread(run, len(row_index), len(column_index))
@@ -88,7 +95,7 @@ class CpuGram(Gram):
         formula, columns = self._prepared(row_index, column_index)
 
         def run(span: slice) -> None:
-            index, scratch = row_index[span], self._scratch(row_index[span])
+            index, scratch = row_index[span], scratch_for(self.rows, row_index[span])
             tiles.matrix(formula, self.rows, index, columns, column_index, out, span.start, scratch)
 
         self._spread(run, len(row_index), len(column_index))
@@ -108,20 +115,21 @@ class CpuGram(Gram):
         size = padded(int(np.ceil(rows / pieces)), self.form.dtype)
         run_each(run, [slice(top, top + size) for top in range(0, rows, size)], self.threads if shared else 1)
 
-    def _scratch(self, index: Array, outputs: int = 1) -> Scratch:
-        """This thread's buffers, grown when too small. Dense panels stay dirty, so sparse ones are apart."""
-        rows, dtype = self.rows, self.form.dtype
-        step, sparse = padded(1, dtype), len(rows.starts) > 0
-        wide = sparse and rows.width > 4096
-        features = min(rows.width, _most_entries(rows.starts, index, step)) if wide else rows.width
-        sizes = ((features + 2) * step, tiles.BLOCK * step, outputs * step, rows.width if sparse else 0)
-        key = f"{step}{sparse}"
-        held = vars(_local).get(key)
-        if held is None or len(held.panel) < sizes[0] or len(held.sums) < sizes[2] or len(held.slots) < sizes[3]:
-            panel, block, sums = (aligned_zeros(size, dtype) for size in sizes[:3])
-            held = Scratch(panel, block, sums, np.zeros(sizes[3], np.int32))
-            vars(_local)[key] = held
-        return held
+
+def scratch_for(rows: Rows, index: Array, outputs: int = 1) -> Scratch:
+    """This thread's buffers, grown when too small. Dense panels stay dirty, so sparse ones are apart."""
+    dtype = rows.values.dtype
+    step, sparse = padded(1, dtype), len(rows.starts) > 0
+    wide = sparse and rows.width > 4096
+    features = min(rows.width, _most_entries(rows.starts, index, step)) if wide else rows.width
+    sizes = ((features + 2) * step, tiles.BLOCK * step, outputs * step, rows.width if sparse else 0)
+    key = f"{step}{sparse}"
+    held = vars(_local).get(key)
+    if held is None or len(held.panel) < sizes[0] or len(held.sums) < sizes[2] or len(held.slots) < sizes[3]:
+        panel, block, sums = (aligned_zeros(size, dtype) for size in sizes[:3])
+        held = Scratch(panel, block, sums, np.zeros(sizes[3], np.int32))
+        vars(_local)[key] = held
+    return held
 
 
 @compiled

@@ -52,7 +52,7 @@ class Scratch(NamedTuple):
 
 
 @compiled
-def _pack(rows: Rows, index: Array, first: int, count: int, scratch: Scratch) -> int:
+def pack(rows: Rows, index: Array, first: int, count: int, scratch: Scratch) -> int:
     """Transpose rows into the panel, and return how many of its elements are in use."""
     panel, slots, step = scratch.panel, scratch.slots, lanes(scratch.panel)
     used = 2 * step
@@ -73,7 +73,7 @@ def _pack(rows: Rows, index: Array, first: int, count: int, scratch: Scratch) ->
 
 
 @compiled
-def _unpack(rows: Rows, index: Array, first: int, count: int, used: int, scratch: Scratch) -> None:
+def unpack(rows: Rows, index: Array, first: int, count: int, used: int, scratch: Scratch) -> None:
     if len(rows.starts) == 0:
         return
     for offset in range(0, used, lanes(scratch.panel)):
@@ -189,8 +189,13 @@ def _fill_block(formula: Formula, columns: Rows, index: Array, first: int, count
         _dense_squares(columns, index, first, count, scratch)
     else:
         _dense_absolutes(columns, index, first, count, scratch)
+    apply_function(formula, scratch.block, count)
 
-    block, step = scratch.block, lanes(scratch.block)
+
+@compiled
+def apply_function(formula: Formula, block: Array, count: int) -> None:
+    """Turn `count` vectors of sums into kernel values."""
+    step = lanes(block)
     if formula.function == EXP2 and formula.measure in (DOT, GROUPED_DOT):
         for at in range(0, count * step, step):
             store(block, at, exp2(minimum(load(block, at), 0.0)))
@@ -224,7 +229,7 @@ def product(
     step = lanes(scratch.panel)
     for top in range(0, len(row_index), step):
         height = min(step, len(row_index) - top)
-        used = _pack(rows, row_index, top, height, scratch)
+        used = pack(rows, row_index, top, height, scratch)
         for first in range(0, len(column_index), BLOCK):
             count = min(BLOCK, len(column_index) - first)
             _fill_block(formula, columns, column_index, first, count, scratch)
@@ -234,7 +239,7 @@ def product(
             store(scratch.sums, 0, total)
             for lane in range(height):
                 out[np.uint64(top + lane)] += item(scratch.sums, lane)
-        _unpack(rows, row_index, top, height, used, scratch)
+        unpack(rows, row_index, top, height, used, scratch)
 
 
 @compiled
@@ -255,7 +260,7 @@ def mutual(
     (row_weights, column_weights), (row_out, column_out), step = weights, out, lanes(scratch.panel)
     for top in range(0, len(row_index), step):
         height, own = min(step, len(row_index) - top), load(row_weights, top)
-        used = _pack(rows, row_index, top, height, scratch)
+        used = pack(rows, row_index, top, height, scratch)
         for first in range(0, len(column_index), BLOCK):
             count = min(BLOCK, len(column_index) - first)
             _fill_block(formula, columns, column_index, first, count, scratch)
@@ -267,7 +272,7 @@ def mutual(
             store(scratch.sums, 0, total)
             for lane in range(height):
                 row_out[np.uint64(top + lane)] += item(scratch.sums, lane)
-        _unpack(rows, row_index, top, height, used, scratch)
+        unpack(rows, row_index, top, height, used, scratch)
 
 
 @compiled
@@ -286,7 +291,7 @@ def products(
     sums, step = scratch.sums, lanes(scratch.panel)
     for top in range(0, len(row_index), step):
         height = min(step, len(row_index) - top)
-        used = _pack(rows, row_index, top, height, scratch)
+        used = pack(rows, row_index, top, height, scratch)
         for target in range(out.shape[1]):
             store(sums, target * step, splat(sums, 0.0))
         for first in range(0, len(column_index), BLOCK):
@@ -300,7 +305,7 @@ def products(
         for lane in range(height):
             for target in range(out.shape[1]):
                 out[top + lane, target] = item(sums, target * step + lane)
-        _unpack(rows, row_index, top, height, used, scratch)
+        unpack(rows, row_index, top, height, used, scratch)
 
 
 @compiled
@@ -318,10 +323,10 @@ def matrix(
     step = lanes(scratch.panel)
     for top in range(0, len(row_index), step):
         height = min(step, len(row_index) - top)
-        used = _pack(rows, row_index, top, height, scratch)
+        used = pack(rows, row_index, top, height, scratch)
         for first in range(0, len(column_index), BLOCK):
             count = min(BLOCK, len(column_index) - first)
             _fill_block(formula, columns, column_index, first, count, scratch)
             for j in range(count):
                 store(out, (first + j) * out.shape[1] + shift + top, load(scratch.block, j * step))
-        _unpack(rows, row_index, top, height, used, scratch)
+        unpack(rows, row_index, top, height, used, scratch)

@@ -8,7 +8,10 @@ import pandas as pd
 import pytest
 
 from pipeline.config.schema import Mlflow
+from pipeline.evaluate.explain import reasons
 from pipeline.track.models import open_model
+from svm_core.stored.frames import columns_of
+from tests.pipeline.export import made_up
 from tests.samples import ROOT, accounts, frame_of, write
 
 
@@ -42,3 +45,20 @@ def test_reasons_leave_the_predictions_as_they_are(cli, tmp_path, fixture):
     np.testing.assert_allclose(found["score"], pd.read_parquet(folder / "expected.parquet")["score"], atol=1e-9)
     assert all(len(row) == 1 for row in found["reasons"])
     assert any(row[0]["effect"] for row in found["reasons"])
+
+
+@pytest.mark.parametrize("few", [0, 100])
+@pytest.mark.parametrize("kernel", [None, "laplacian"])
+@pytest.mark.parametrize("task", ["first is positive", "coupled", "softmax", "regression", "outliers"])
+def test_an_effect_is_what_scoring_the_changed_row_gives(monkeypatch, task, kernel, few):
+    monkeypatch.setattr("pipeline.evaluate.explain.FEW_FEATURES", few)
+    model, frame = made_up.made_up(task, kernel), made_up.rows(40)
+    steps = model.preprocessor
+    X = steps.transform(columns_of(frame, steps.inputs))
+    first, typical = model.score(X), steps.scaling.apply(steps.fill)
+    found = [{each["column"]: each["effect"] for each in row} for row in reasons(model, X, first, 9, 2).to_pylist()]
+    for spec, span in zip(steps.inputs, steps.spans, strict=True):
+        changed = X.copy()
+        changed[:, span] = typical[span]
+        expected = first.score - model.rescored(model.score(changed), first)
+        np.testing.assert_allclose([row[spec.name] for row in found], expected, atol=1e-9)
