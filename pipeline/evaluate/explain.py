@@ -51,7 +51,7 @@ def importance(model: Model, sample: RowSample, training_rows: int, threads: int
     X, first, donors, found = X[rows], scores_at(first, rows), np.random.default_rng(0).permutation(len(rows)), {}
     for at in tried:
         span = model.preprocessor.spans[at]
-        after = model.score(_with_features(X, span, X[:, span][donors]), threads)
+        after = model.score(with_features(X, span, X[:, span][donors]), threads)
         found[at] = float(np.abs(first.score - model.rescored(after, first)).mean())
     order = sorted(range(len(inputs)), key=lambda at: -found.get(at, -1))
     return [{"column": inputs[at].name, "importance": found.get(at)} for at in order]
@@ -79,7 +79,7 @@ def _scores_at_typical(model: Model, X: Matrix, scores: Any, threads: int) -> Ar
     out = np.empty((len(spans), X.shape[0]))
     if len(spans) <= FEW_COLUMNS or X.shape[1] <= FEW_FEATURES:
         for at, span in enumerate(spans):
-            after = model.score(_with_features(X, span, typical[:, span][np.zeros(X.shape[0], int)]), threads)
+            after = model.score(with_features(X, span, typical[:, span][np.zeros(X.shape[0], int)]), threads)
             out[at] = model.rescored(after, scores)
         return out.T
     rule = model.with_machine(_Decided(np.zeros((0, 0)), model.machine.intercepts))
@@ -102,7 +102,7 @@ def _most_associated(model: Model, X: Matrix, scores: Array) -> list[int]:
     return list(np.argsort([-covariance[span].max() for span in model.preprocessor.spans], kind="stable"))
 
 
-def _with_features(X: Matrix, span: slice, values: Matrix) -> Matrix:
+def with_features(X: Matrix, span: slice, values: Matrix) -> Matrix:
     if is_sparse(X):
         return sparse.hstack([X[:, : span.start], to_sparse(values), X[:, span.stop :]], format="csr")
     changed = X.copy()

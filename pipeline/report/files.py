@@ -12,10 +12,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pipeline.evaluate.class_summary import ClassSummary
+from pipeline.evaluate.effects import Effects
 from pipeline.jsonable import finite
 from pipeline.prepare.targets import OUTLIER
 from pipeline.report import outlier_plots, plots, value_plots
 from pipeline.report.boundary import plot_boundary
+from pipeline.report.effect_plot import plot_effects
 from pipeline.report.support_table import write_support_table
 from pipeline.tasks.task import Lesson
 from svm_core.problems.certificate import Certificate
@@ -72,6 +74,13 @@ def _write_class_scores(folder: Path, model: ClassModel, name: str, summary: Cla
 def write_importance(folder: Path, columns: list[dict[str, Any]]) -> None:
     write_json(folder / "importance.json", columns)
     plots.plot_importance(columns, folder / "plots" / "importance.png")
+
+
+def write_effects(folder: Path, model: Model, effects: Effects) -> None:
+    columns = [each._asdict() | {"scores": each.scores.tolist()} for each in effects.columns]
+    write_json(folder / "effects.json", effects._asdict() | {"columns": columns})
+    if columns:
+        plot_effects(effects, model, folder / "plots" / "effects.png")
 
 
 def write_certificate(folder: Path, fit: Fit, classes: tuple[Any, ...]) -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from pipeline.evaluate.drift import profile_of
+from pipeline.evaluate.effects import effects
 from pipeline.evaluate.explain import importance
 from pipeline.evaluate.fair_rows import new_rows
 from pipeline.evaluate.outcome_drift import outcome_profile
@@ -52,7 +53,9 @@ def assess(fitted: Fitted, journal: Journal) -> Assessed:
     journal.note({f"test_{key}": value for key, value in tested.items()})
     files.write_scores(journal.folder, model, {"training": fitted.training} | ({"test": test.summary} if test else {}))
     sample = test.sample if test and 2 * len(test.sample) > min(len(statistics.sample), 200) else statistics.sample
-    files.write_importance(journal.folder, importance(model, sample, statistics.rows, usable_cores()))
+    ranked = importance(model, sample, statistics.rows, usable_cores())
+    files.write_importance(journal.folder, ranked)
+    files.write_effects(journal.folder, model, effects(model, sample, ranked, usable_cores()))
 
     rows = new_rows(test.rows, seen) if test else None
     challenger = _challenger(fitted, test, rows)

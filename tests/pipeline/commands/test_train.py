@@ -64,7 +64,7 @@ def test_a_run_holds_libsvms_model_and_scikit_learns_metrics(train, cli, trackin
         outcome.metrics["dual_objective"]
     )
     assert load_config([str(folder / "config.yaml")]).model.tol == 1e-6
-    for picture in ("convergence", "margins", "confusion_matrix", "roc", "precision_recall"):
+    for picture in ("convergence", "margins", "confusion_matrix", "roc", "precision_recall", "effects"):
         assert np.std(Image.open(folder / "plots" / f"{picture}.png")) > 0
 
     support = pd.read_parquet(folder / "support_vectors.parquet")

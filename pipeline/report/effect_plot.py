@@ -1,0 +1,73 @@
+"""The picture of how the score goes with each important column."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.ticker import MaxNLocator
+
+from pipeline.evaluate.effects import Effect, Effects
+from pipeline.report.drawing import caption, colours, picture
+from svm_core.stored.class_model import OutlierModel
+from svm_core.stored.inputs import Number
+from svm_core.stored.model import Model
+
+ACROSS = 4
+# In inches. The layout is fixed, since to fit it to the text would double the time of drawing.
+WIDTH, HEIGHT, GAP, LEFT, TOP, LEAST_WIDTH = 2.5, 1.8, 0.3, 1.0, 0.75, 7.5
+UNDER_NUMBERS, UNDER_CATEGORIES, TITLE = 0.4, 1.0, 0.3
+
+
+def plot_effects(effects: Effects, model: Model, path: Path) -> None:
+    columns, many = effects.columns, len(effects.classes) > 1
+    down = -(-len(columns) // ACROSS)
+    across = -(-len(columns) // down)
+    under = UNDER_NUMBERS if all(each.kind == Number.kind for each in columns) else UNDER_CATEGORIES
+    top, step = TOP + 0.5 * many, TITLE + HEIGHT + under
+    width, height = max(LEFT + across * (WIDTH + GAP), LEAST_WIDTH), top + down * step
+    pitch, scores = (width - LEFT) / across, np.hstack([each.scores for each in columns])
+    margin = 0.08 * np.ptp(scores) or 1
+    with picture(path, width, height) as figure:
+        figure.set_layout_engine(None)
+        for at, effect in enumerate(columns):
+            row, place = divmod(at, across)
+            left, bottom = LEFT + place * pitch, height - top - (row + 1) * step + under
+            axes = figure.add_axes((left / width, bottom / height, (pitch - GAP) / width, HEIGHT / height))
+            axes.set_ylim(scores.min() - margin, scores.max() + margin)
+            axes.yaxis.set_major_locator(MaxNLocator(4))
+            axes.yaxis.set_major_formatter("{x:,.6g}")
+            axes.yaxis.set_visible(place == 0)
+            _draw(axes, effect, effects.classes if many and at == 0 else ())
+            if effects.classes:
+                axes.axhline(0, color="grey", linewidth=0.6)
+        rows = f"{effects.rows} row{'s' * (effects.rows != 1)}"
+        title = f"What each column does: the mean over {rows}, all given one value\n{_meaning(effects, model)}"
+        figure.suptitle(title, y=1 - 0.12 / height)
+        if many:
+            figure.legend(loc="upper center", bbox_to_anchor=(0.5, 1 - (TOP - 0.15) / height), ncols=3, frameon=False)
+
+
+def _draw(axes: Any, effect: Effect, in_legend: Sequence[Any]) -> None:
+    number = effect.kind == Number.kind
+    places, style = (effect.values, ".-") if number else (range(len(effect.values)), "o")
+    axes.set_title(caption(effect.column, 28), fontsize=10, y=1)  # a given place spares the search for one
+    axes.tick_params(labelsize=8)
+    if number:
+        axes.xaxis.set_major_locator(MaxNLocator(4))
+    else:
+        names = ["(null)" if value is None else caption(value, 18) for value in effect.values]
+        axes.set_xticks(places, names, rotation=45, ha="right", rotation_mode="anchor")
+        axes.set_xlim(-0.5, len(names) - 0.5)
+    for at, colour in enumerate(colours(len(effect.scores))):
+        axes.plot(places, effect.scores[at], style, color=colour, label=caption(in_legend[at]) if in_legend else None)
+
+
+def _meaning(effects: Effects, model: Model) -> str:
+    if isinstance(model, OutlierModel):
+        return "a higher score speaks for an outlier"
+    if not effects.classes:
+        return f"predicted {caption(model.label, 40)}"
+    if len(effects.classes) > 1:
+        return "a class's lead over its closest rival: higher speaks for it"
+    return f"a higher score speaks for {caption(model.label)} = {caption(effects.classes[0])}"
