@@ -17,6 +17,8 @@ from svm_core.stored.matrices import Array, Matrix, is_sparse, to_dense
 
 # A sparse term costs about three dense ones, because it cannot reuse a loaded register.
 SPARSE_BELOW = 0.3
+# A dense overlap takes two operations, so a sparse one costs under two of those, while the panel stays in the cache.
+SPARSE_OVERLAPS_BELOW, MOST_CACHED_FEATURES = 0.55, 200
 _LOG2_E = 1 / np.log(2)
 _FUNCTIONS = {"linear": tiles.IDENTITY, "poly": tiles.POWER, "sigmoid": tiles.TANH}
 _NO_FEATURES, _NO_STARTS = np.zeros(0, np.int32), np.zeros(0, np.int64)
@@ -29,7 +31,7 @@ class KernelForm:
     sparse: bool
     dtype: Any = np.float64
     grouped: bool = False  # sparse, with columns taken in groups
-    direct: bool = False  # RBF from differences, where the faster norm expansion would cancel
+    direct: bool = False  # a radial kernel from differences, where the faster expansion would cancel
 
     @classmethod
     def of(cls, kernel: Kernel, sample: Matrix, centred: bool = False) -> "KernelForm":
@@ -37,13 +39,15 @@ class KernelForm:
 
         A radial kernel is always centred, which leaves it unchanged. `centred` asks the same of another.
         """
+        overlaps = kernel.name == "laplacian" and sample.shape[1] <= MOST_CACHED_FEATURES
+        sparse_below = SPARSE_OVERLAPS_BELOW if overlaps else SPARSE_BELOW
         if is_sparse(sample):
-            sparse = sample.nnz < SPARSE_BELOW * np.prod(sample.shape, dtype=float)
+            sparse = sample.nnz < sparse_below * np.prod(sample.shape, dtype=float)
             return cls(kernel, None, bool(sparse), grouped=worth_grouping(sample))
         # The median, unlike the mean, turns a column's dominant value into zeros, even after scaling.
         centre = np.sort(sample, axis=0)[len(sample) // 2].astype(np.float64) if kernel.radial or centred else None
         pattern = sample != (0 if centre is None else centre)
-        sparse = bool(pattern.mean() < SPARSE_BELOW)
+        sparse = bool(pattern.mean() < sparse_below)
         if centre is not None and not (kernel.radial or sparse) and (np.abs(centre) <= np.ptp(sample, axis=0)).all():
             centre = None  # near enough already, and the rows can then be used as they are
         return cls(kernel, centre, sparse, grouped=worth_grouping(pattern))
@@ -51,7 +55,7 @@ class KernelForm:
     @property
     def formula(self) -> Formula:
         if self.kernel.name == "laplacian":
-            return Formula(tiles.ABSOLUTE_DISTANCE, tiles.EXP2, 0)
+            return Formula(tiles.ABSOLUTE_DISTANCE if self.direct else tiles.OVERLAP, tiles.EXP2, 0)
         measure = tiles.SQUARED_DISTANCE if self.direct else tiles.DOT
         return Formula(measure, _FUNCTIONS.get(self.kernel.name, tiles.EXP2), self.kernel.degree)
 
@@ -60,7 +64,7 @@ class KernelForm:
         """The factor on the rows that leaves the tiles no multiplication by gamma."""
         name, gamma = self.kernel.name, self.kernel.gamma
         if name == "laplacian":
-            return float(gamma * _LOG2_E)
+            return float(gamma * _LOG2_E * (1 if self.direct else 2))
         if name == "rbf":
             return float(np.sqrt(gamma * _LOG2_E * (1 if self.direct else 2)))
         return 1.0 if name == "linear" else float(np.sqrt(gamma))
@@ -87,7 +91,7 @@ class KernelForm:
 
     def rounding_scale(self, norm: Any) -> Any:
         """The size of the terms whose rounding ends up in a kernel value. Norms that cancel count in full."""
-        cancels = self.kernel.radial and (self.sparse or (self.kernel.name == "rbf" and not self.direct))
+        cancels = self.kernel.radial and (self.sparse or not self.direct)
         return 1 + self.kernel.gamma * norm if cancels else self.largest_value(norm)
 
     def radius(self, norm: float) -> float:
@@ -104,7 +108,7 @@ class KernelForm:
                 f"the {self.kernel.name} kernel{degree} overflows float64 on these rows: "
                 f"scale the features, or lower gamma{' or the degree' if degree else ''}"
             )
-        cancels = self.kernel.name == "rbf" and self.kernel.gamma * norm > EXPANSION_LIMIT
+        cancels = self.kernel.radial and self.kernel.gamma * norm > EXPANSION_LIMIT
         if cancels and (self.centre is not None or not self.sparse):
             return replace(self, dtype=np.float64, direct=True, sparse=False)
         return replace(self, dtype=np.float64, direct=False)
@@ -143,6 +147,9 @@ class KernelForm:
         else:
             values = np.empty(count * width, self.dtype)
             _rescale(_floats(X), self._centre(X), self.scale, values)
+        if self.sparse and self.kernel.name == "laplacian":
+            _split_signs(values, features, width)
+            width *= 2
         return Rows(values, features, starts, self._offsets(values, starts, count, width), width)
 
     def _offsets(self, values: Array, starts: Array, count: int, width: int) -> Array:
@@ -150,11 +157,15 @@ class KernelForm:
         if not self.kernel.radial:
             return np.full(count, 0 if name == "linear" else self.kernel.coef0 / 2, self.dtype)
         norms = np.zeros(count)
+        if self.direct:
+            return norms.astype(self.dtype)
         if self.sparse:
             _sparse_norms(read_only(values), read_only(starts), name == "laplacian", norms)
-        elif name == "rbf" and not self.direct:
+        elif name == "laplacian":
+            norms = np.einsum("ij->i", values.reshape(count, width), dtype=np.float64)
+        else:
             _dense_norms(read_only(values.reshape(count, width)), read_only(np.zeros(width)), False, norms)
-        return (norms if name == "laplacian" else -norms / 2).astype(self.dtype, copy=False)
+        return (-norms / 2).astype(self.dtype, copy=False)
 
     def _centre(self, X: Matrix) -> Array:
         return read_only(np.zeros(X.shape[1]) if self.centre is None else self.centre)
@@ -189,6 +200,17 @@ def _rescale(X: Array, centre: Array, scale: float, values: Array) -> None:
     for i in range(X.shape[0]):
         for k in range(X.shape[1]):
             values[np.uint64(i * X.shape[1] + k)] = (X[i, k] - centre[k]) * scale
+
+
+@compiled
+def _split_signs(values: Array, features: Array, width: int) -> None:
+    """Move the size of each negative value to a second feature, `width` further on.
+
+    L1 distances stay as they are, and min(x, 0) is then zero, so that an overlap needs only the non-zeros.
+    """
+    for entry in range(len(values)):
+        features[entry] += width * (values[entry] < 0)
+        values[entry] = abs(values[entry])
 
 
 @compiled

@@ -6,7 +6,7 @@ from both ends. Taking the term back from the total would lose them beside a hug
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csc_array
@@ -17,8 +17,8 @@ from svm_core.kernels.cpu import scratch_for, terms_per_row
 from svm_core.kernels.gram import padded
 from svm_core.kernels.predict import Predictor
 from svm_core.kernels.rows import Rows
-from svm_core.kernels.simd import absolute, aligned_zeros, fma, item, lanes, load, splat, store
-from svm_core.kernels.tiles import Formula, Scratch
+from svm_core.kernels.simd import aligned_zeros, fma, item, lanes, load, splat, store
+from svm_core.kernels.tiles import Formula, Scratch, add_term
 from svm_core.stored.machines import KernelMachine, LinearMachine
 from svm_core.stored.matrices import Array, Matrix, is_sparse, to_dense
 from svm_core.threads import run_each
@@ -36,7 +36,7 @@ class Swapped(NamedTuple):
 
 class _Layout(NamedTuple):
     edges: Array  # of the columns, among the features
-    owners: Array  # the column of each feature of the tiles' rows
+    owners: Array  # the column of each feature of the tiles' rows, which may have a second for negative values
     first: int  # the columns to swap
     breadth: int
 
@@ -111,15 +111,6 @@ def _kernel_swaps(
 
 
 @compiled
-def _term(measure: int, x: Any, z: float, total: Any) -> Any:
-    if measure == tiles.DOT:
-        return fma(x, z, total)
-    if measure == tiles.SQUARED_DISTANCE:
-        return fma(x - z, x - z, total)
-    return total + absolute(x - z)
-
-
-@compiled
 def _own_terms(measure: int, rows: Rows, index: Array, top: int, height: int, owners: Array, own: Array) -> None:
     for at in range(len(own)):
         own[at] = 0.0
@@ -161,14 +152,14 @@ def _swap(
                 for entry in range(item(vectors.starts, j), item(vectors.starts, j + 1)):
                     k = item(vectors.features, entry)
                     x, at = load(panel, item(scratch.slots, k)), item(owners, k) * step
-                    change = _term(measure, x, item(vectors.values, entry), zero) - _term(measure, x, 0.0, zero)
+                    change = add_term(measure, x, item(vectors.values, entry), zero) - add_term(measure, x, 0.0, zero)
                     store(terms, at, load(terms, at) + change)
             else:
                 for c in range(columns):
                     total = zero
                     for k in range(item(edges, c), item(edges, c + 1)):
                         z = item(vectors.values, j * vectors.width + k)
-                        total = _term(measure, load(panel, (k + 2) * step), z, total)
+                        total = add_term(measure, load(panel, (k + 2) * step), z, total)
                     store(terms, c * step, total)
 
             left, right = zero + (2 * item(vectors.offsets, j) if measure == tiles.DOT else 0.0), zero

@@ -32,7 +32,8 @@ GROUP = 6  # columns whose sums stay in registers together
 BLOCK = 8 * GROUP
 
 # What is summed over the features, and the function then applied to offset + offset + sum.
-DOT, SQUARED_DISTANCE, ABSOLUTE_DISTANCE, GROUPED_DOT = range(4)
+# OVERLAP sums min(x, z). As |x - z| = x + z - 2 min(x, z), it is to the L1 distance what DOT is to the squared one.
+DOT, SQUARED_DISTANCE, ABSOLUTE_DISTANCE, OVERLAP, GROUPED_DOT = range(5)
 IDENTITY, EXP2, POWER, TANH = range(4)
 
 
@@ -89,9 +90,11 @@ def unpack(rows: Rows, index: Array, first: int, count: int, used: int, scratch:
 
 
 @compiled
-def _term(measure: int, x: Any, z: float, total: Any) -> Any:
+def add_term(measure: int, x: Any, z: float, total: Any) -> Any:
     if measure == DOT:
         return fma(x, z, total)
+    if measure == OVERLAP:
+        return total + minimum(x, z)
     if measure == SQUARED_DISTANCE:
         return fma(x - z, x - z, total)
     return total + absolute(x - z)
@@ -122,41 +125,45 @@ def _dense_sums(measure: int) -> Any:
             sd, se, sf = base + item(offsets, d), base + item(offsets, e), base + item(offsets, f)
             for k in range(width):
                 x = load(panel, (k + 2) * step)
-                sa = _term(measure, x, item(values, a * width + k), sa)
-                sb = _term(measure, x, item(values, b * width + k), sb)
-                sc = _term(measure, x, item(values, c * width + k), sc)
-                sd = _term(measure, x, item(values, d * width + k), sd)
-                se = _term(measure, x, item(values, e * width + k), se)
-                sf = _term(measure, x, item(values, f * width + k), sf)
+                sa = add_term(measure, x, item(values, a * width + k), sa)
+                sb = add_term(measure, x, item(values, b * width + k), sb)
+                sc = add_term(measure, x, item(values, c * width + k), sc)
+                sd = add_term(measure, x, item(values, d * width + k), sd)
+                se = add_term(measure, x, item(values, e * width + k), se)
+                sf = add_term(measure, x, item(values, f * width + k), sf)
             _store_group(block, (j - first) * step, sa, sb, sc, sd, se, sf)
 
     sums.__qualname__ = f"dense_sums_{measure}"
     return compiled(sums)
 
 
-_dense_dots, _dense_squares, _dense_absolutes = map(_dense_sums, (DOT, SQUARED_DISTANCE, ABSOLUTE_DISTANCE))
+_dense_dots, _dense_overlaps = map(_dense_sums, (DOT, OVERLAP))
+_dense_squares, _dense_absolutes = map(_dense_sums, (SQUARED_DISTANCE, ABSOLUTE_DISTANCE))
 
 
-@compiled
-def _sparse_sums(measure: int, columns: Rows, index: Array, first: int, count: int, scratch: Scratch) -> None:
+def _sparse_sums(measure: int) -> Any:
     """Only a column's non-zeros are visited. A feature that the panel lacks reads its zero vector."""
-    panel, slots, step = scratch.panel, scratch.slots, lanes(scratch.panel)
-    values, features = columns.values, columns.features
-    for j in range(count):
-        column = item(index, first + j)
-        start, stop = item(columns.starts, column), item(columns.starts, column + 1)
-        even, odd = load(panel, step), splat(panel, item(columns.offsets, column))
-        if measure == DOT:
-            for entry in range(start, stop - 1, 2):  # two chains hide the latency of an FMA
-                even = fma(load(panel, item(slots, item(features, entry))), item(values, entry), even)
-                odd = fma(load(panel, item(slots, item(features, entry + 1))), item(values, entry + 1), odd)
+
+    def sums(columns: Rows, index: Array, first: int, count: int, scratch: Scratch) -> None:
+        panel, slots, step = scratch.panel, scratch.slots, lanes(scratch.panel)
+        values, features = columns.values, columns.features
+        for j in range(count):
+            column = item(index, first + j)
+            start, stop = item(columns.starts, column), item(columns.starts, column + 1)
+            even, odd = load(panel, step), splat(panel, item(columns.offsets, column))
+            for at in range(start, stop - 1, 2):  # two chains hide the latency of a sum
+                even = add_term(measure, load(panel, item(slots, item(features, at))), item(values, at), even)
+                odd = add_term(measure, load(panel, item(slots, item(features, at + 1))), item(values, at + 1), odd)
             if (stop - start) & 1:
-                even = fma(load(panel, item(slots, item(features, stop - 1))), item(values, stop - 1), even)
-        else:
-            for entry in range(start, stop):  # the offsets are the L1 norms: take the overlap back
-                x, z = load(panel, item(slots, item(features, entry))), item(values, entry)
-                even = even + (absolute(x - z) - absolute(x) - abs(z))
-        store(scratch.block, j * step, even + odd)
+                at = stop - 1
+                even = add_term(measure, load(panel, item(slots, item(features, at))), item(values, at), even)
+            store(scratch.block, j * step, even + odd)
+
+    sums.__qualname__ = f"sparse_sums_{measure}"
+    return compiled(sums)
+
+
+_sparse_dots, _sparse_overlaps = map(_sparse_sums, (DOT, OVERLAP))
 
 
 @compiled
@@ -181,8 +188,12 @@ def _fill_block(formula: Formula, columns: Rows, index: Array, first: int, count
     """scratch.block[j] = K(panel, columns[index[first + j]])"""
     if formula.measure == GROUPED_DOT:
         _grouped_dots(columns, first, count, scratch)
+    elif len(columns.starts) and formula.measure == DOT:
+        _sparse_dots(columns, index, first, count, scratch)
     elif len(columns.starts):
-        _sparse_sums(formula.measure, columns, index, first, count, scratch)
+        _sparse_overlaps(columns, index, first, count, scratch)
+    elif formula.measure == OVERLAP:
+        _dense_overlaps(columns, index, first, count, scratch)
     elif formula.measure == DOT:
         _dense_dots(columns, index, first, count, scratch)
     elif formula.measure == SQUARED_DISTANCE:
@@ -196,9 +207,9 @@ def _fill_block(formula: Formula, columns: Rows, index: Array, first: int, count
 def apply_function(formula: Formula, block: Array, count: int) -> None:
     """Turn `count` vectors of sums into kernel values."""
     step = lanes(block)
-    if formula.function == EXP2 and formula.measure in (DOT, GROUPED_DOT):
+    if formula.function == EXP2 and formula.measure not in (SQUARED_DISTANCE, ABSOLUTE_DISTANCE):
         for at in range(0, count * step, step):
-            store(block, at, exp2(minimum(load(block, at), 0.0)))
+            store(block, at, exp2(minimum(0.0, load(block, at))))  # in this order, inf - inf counts as far
     elif formula.function == EXP2:
         for at in range(0, count * step, step):
             store(block, at, exp2(0.0 - absolute(load(block, at))))

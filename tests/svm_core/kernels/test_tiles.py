@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -42,10 +43,33 @@ def test_every_form_gives_the_same_product_on_any_number_of_threads(form, dtype,
 
 
 @pytest.mark.parametrize("spread", [0, 1e7])
-def test_rbf_keeps_its_digits_far_from_the_origin(spread):
+@pytest.mark.parametrize("name", ["rbf", "laplacian"])
+def test_a_radial_kernel_keeps_its_digits_far_from_the_origin(name, spread):
     X = np.random.default_rng(0).normal(size=(60, 3)) + 1e7 + spread * (np.arange(60) % 3)[:, None]
-    for found in (kernel_matrix(Kernel("rbf"), X, X), Kernel("rbf")(X, X)):
-        np.testing.assert_allclose(found, reference.kernel(X, X), atol=1e-7)
+    for found in (kernel_matrix(Kernel(name), X, X), Kernel(name)(X, X)):
+        np.testing.assert_allclose(found, reference.kernel(X, X, name), atol=1e-7)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("gamma", [0.25, 4, 100])
+@pytest.mark.parametrize("categories", [0, 7])
+def test_laplacian_overlaps_round_as_the_form_says(categories, gamma, dtype):
+    draw = np.random.default_rng(0)
+    X = np.hstack([draw.random((300, 30)), *(np.eye(10)[draw.integers(10, size=300)] for _ in range(categories))]) / 15
+    form = replace(KernelForm.of(Kernel("laplacian", gamma), X), dtype=dtype)
+    assert form.sparse == bool(categories)
+    found = gram_between(form, form.rows(X), form.rows(X)).tile(np.arange(300))[:, :300]
+    expected = np.exp(-gamma * np.abs(X[:, None] - X).sum(axis=2))
+    one_rounding = np.finfo(dtype).epsneg * form.rounding_scale(form.norms(X).max())
+    assert np.abs(found - expected).max() < 2 * np.sqrt(X.shape[1]) * one_rounding  # each term has one
+
+
+@pytest.mark.parametrize("name", ["rbf", "laplacian"])
+def test_a_row_that_overflows_is_far_from_all_others(name):
+    Z = np.random.default_rng(0).normal(size=(20, 2))
+    form, X = KernelForm.of(Kernel(name, 4), Z), np.array([[1e308, 0], [-1e308, 0], [1e308, -1e308]])
+    found = gram_between(form, form.rows(X), form.rows(Z)).product(np.arange(3), np.arange(20), np.ones(20))
+    np.testing.assert_allclose(found, 0, atol=1e-100)
 
 
 def test_a_product_of_more_than_two_to_the_31_values():
