@@ -11,6 +11,7 @@ from svm_core.stored.matrices import Array, is_sparse, squared_norms
 
 FEW_PATTERNS = 20  # too few to hold any out
 COMMON_SHARE, DOMINANT_SHARE, LEAST_COMMON_ROWS = 0.02, 0.2, 10
+MOSTLY_BLANK = 0.75  # of a row's columns
 MOST_SPELLINGS = 4  # how many times over the columns may tell the patterns apart, as a product's code and its price do
 
 
@@ -51,7 +52,8 @@ def common_patterns(patterns: Mapping[str, Column], sizes: Array) -> Array:
     if not frequent.any():
         return frequent
     columns = list(_levels(patterns, len(sizes)))
-    ordinary = sum(np.where(each.blank, 0, np.log(each.shares)) for each in columns) >= np.log(0.01 / len(sizes))
+    ordinary = sum(np.log(each.shares) for each in columns) >= np.log(0.01 / len(sizes))
+    ordinary |= sum(each.blank for each in columns) >= MOSTLY_BLANK * len(columns)
     return np.asarray(frequent & (ordinary | (sizes >= DOMINANT_SHARE * sizes.sum())))
 
 
