@@ -54,6 +54,8 @@ def choose(ranking: Sketch, rule: Threshold) -> Choice:
     recall, precision, shortfall = right / max(right[-1], 1), right / (right + wrong), ""
     if rule.maximize == "f1":
         merit = right / (right + wrong + right[-1])
+    elif rule.maximize == "accuracy":
+        merit = right - wrong
     elif rule.maximize:
         merit = recall - wrong / max(wrong[-1], 1)
     elif rule.min_recall:
