@@ -102,7 +102,7 @@ class TestRows:
         return repeats
 
     def score(self, model: Model, target: Target, summarise: Summarise, checked: bool = False) -> Scored:
-        seen = SeenRows.of_model(model)
+        seen = self.record_of(model)
         examples, by = self._examples(model.preprocessor, target, seen)
         chunks = scoring_chunks(self.engine, self.dataset, examples.roles, model.preprocessor)
         shared = (examples, replace(model, seen_rows=None), seen, summarise, by, self.engine.threads_for(len(chunks)))
@@ -112,6 +112,17 @@ class TestRows:
         elif not self.split.all_test:  # which `check` does not judge
             self._warn_of_unknown(total.unknown)
         return total
+
+    def record_of(self, model: Model) -> SeenRows | None:
+        """Of its training rows. None if these rows lack a column of the record, which the model itself has dropped."""
+        seen = SeenRows.of_model(model)
+        dropped = tuple(spec for spec in seen.likeness.inputs if spec in model.preprocessor.dropped) if seen else ()
+        try:
+            if dropped:
+                scoring_roles(self.dataset, dropped, None, [])
+        except DataError:
+            return None
+        return seen
 
     @property
     def _where(self) -> str:
@@ -140,9 +151,19 @@ class TestRows:
             ids = []
         roles = scoring_roles(self.dataset, preprocessor.inputs, self.label, ids)
         by = slice_columns(self.dataset, self.by)
-        roles = replace(roles, schema=pa.schema({field.name: field for field in (*by, *roles.schema)}.values()))
+        compared = self._compared_columns(preprocessor, seen)
+        roles = replace(
+            roles, schema=pa.schema({field.name: field for field in (*by, *compared, *roles.schema)}.values())
+        )
         target = replace(target, column=roles.label)
         return Examples(roles, preprocessor, target, self.split, testing=True, without=self.without), by.names
+
+    def _compared_columns(self, preprocessor: Preprocessor, seen: SeenRows | None) -> Any:
+        """Those by which rows are known again, but which the model does not read."""
+        read = {spec.name for spec in preprocessor.inputs}
+        others = {spec.name: spec for each in (seen, self.without) if each for spec in each.likeness.inputs}
+        inputs = tuple(spec for name, spec in others.items() if name not in read)
+        return scoring_roles(self.dataset, inputs, None, []).schema if inputs else ()
 
 
 def _labels(chunk: Chunk, split: Split, schema: Any) -> Counter[Any]:

@@ -128,7 +128,7 @@ class SeenRows:
             name: LowestHashes(arrays[name], np.uint64(arrays[f"{name}_limit"].item()), len(arrays[name]))
             for name in names
         }
-        by_name = {spec.name: spec for spec in model.preprocessor.inputs}
+        by_name = {spec.name: spec for spec in (*model.preprocessor.inputs, *model.preprocessor.dropped)}
         inputs = tuple(by_name[name] for name in arrays["columns"].tolist())
         flags: dict[str, Any] = {flag: bool(arrays[flag]) for flag in _FLAGS}
         return cls(Likeness(inputs, model.ids, common=arrays["common"], **flags), marks)

@@ -73,7 +73,7 @@ def meet(champion: Champion, ours: Tested | None, metric: str) -> Encounter:
     drift = drift_of(rival, scored.sample) + moved_predictions(rival, scored.summary)
     drift += moved_label(rival, target.classes, scored.summary)
 
-    their_record, our_record = SeenRows.of_model(rival), SeenRows.of_model(ours.model)
+    their_record, our_record = ours.test.record_of(rival), SeenRows.of_model(ours.model)
     assert our_record is not None
     theirs, mine = paired(scored.rows, their_record, ours.rows, our_record)
     parts = parts_of(mine)
