@@ -10,10 +10,18 @@ from svm_core.methods.solutions import Support
 from svm_core.partitions.interface import Partitions
 from svm_core.partitions.partition import Partition
 from svm_core.stored.class_model import ClassModel
+from svm_core.stored.inputs import Number
 from svm_core.stored.matrices import Array, to_dense
+from svm_core.stored.preprocessor import Preprocessor
 
 MOST_POINTS = 2000
 GRID = 200
+
+
+def has_a_plane(steps: Preprocessor) -> bool:
+    """Whether there are two features, which can be shown in the user's own units."""
+    numbers = len(steps.inputs) == 2 and all(isinstance(spec, Number) for spec in steps.inputs)
+    return steps.width == 2 and (numbers or not steps.rulers)
 
 
 def plot_boundary(
@@ -23,9 +31,14 @@ def plot_boundary(
     X, codes, support = map(
         np.concatenate, zip(*partitions.map(_points, -(-rows // MOST_POINTS), each=each), strict=True)
     )
+    rulers = [model.preprocessor.rulers.get(spec.name) for spec in model.preprocessor.inputs]
+    for at, (ruler,) in ((at, each) for at, each in enumerate(rulers) if each):
+        X[:, at] = np.interp(X[:, at], ruler.marks, ruler.knots)
     room = 0.08 * np.where(np.ptp(X, axis=0) > 0, np.ptp(X, axis=0), 1)
     across, up = np.meshgrid(*np.linspace(X.min(axis=0) - room, X.max(axis=0) + room, GRID).T)
     grid, scaling, count = np.column_stack([across.ravel(), up.ravel()]), model.preprocessor.scaling, len(model.classes)
+    for at, (ruler,) in ((at, each) for at, each in enumerate(rulers) if each):
+        grid[:, at] = ruler(grid[:, [at]])
     scores = model.classifier.score(scaling.apply(grid) if scaling else grid, partitions.threads)
     lead = (scores.score if count == 2 else scores.leads.max(axis=1)).reshape(GRID, GRID)
     names = [spec.feature_name(at) for spec in model.preprocessor.inputs for at in range(spec.width)]

@@ -16,7 +16,7 @@ from pipeline.evaluate.effects import Effects
 from pipeline.jsonable import finite
 from pipeline.prepare.targets import OUTLIER
 from pipeline.report import outlier_plots, plots, value_plots
-from pipeline.report.boundary import plot_boundary
+from pipeline.report.boundary import has_a_plane, plot_boundary
 from pipeline.report.effect_plot import plot_effects
 from pipeline.report.support_table import write_support_table
 from pipeline.tasks.task import Lesson
@@ -39,7 +39,7 @@ def write_training_rows(folder: Path, model: Model, fit: Fit, lesson: Lesson[Any
     partitions, support = lesson.partitions, fit.solutions.support if fit.solutions else None
     if fit.solutions:
         write_support_table(folder / "support_vectors.parquet", model, fit, lesson)
-    if isinstance(model, ClassModel) and model.preprocessor.width == 2:
+    if isinstance(model, ClassModel) and has_a_plane(model.preprocessor):
         point_name = "row" if isinstance(model, OutlierModel) else None
         plot_boundary(partitions, rows, model, support, point_name, folder / "plots" / "boundary.png")
     if isinstance(model, OutlierModel) and support:

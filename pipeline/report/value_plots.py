@@ -32,8 +32,9 @@ def plot_residuals(summary: ValueSummary, model: RegressionModel, rows_name: str
         bars.hist(residuals, 60, orientation="horizontal")
         inside = f"the tube, ±{tube:,.5g}, holds {np.mean(np.abs(residuals) <= tube):.0%}"
         for axes in (cloud, bars):
-            axes.axhspan(-tube, tube, color="tab:orange", alpha=0.3, linewidth=0, label=inside)
-            axes.axhline(0, color="black", linewidth=0.8)
+            if not model.logarithm:  # whose tube has no one width
+                axes.axhspan(-tube, tube, color="tab:orange", alpha=0.3, linewidth=0, label=inside)
+            axes.axhline(0, color="black", linewidth=0.8, label="perfect" if model.logarithm else None)
         cloud.set(xlabel=f"predicted {caption(model.label, 40)}", ylabel="true less predicted")
         cloud.legend(loc="upper right")
         bars.set_xlabel("rows")

@@ -58,7 +58,8 @@ def limits_of(model: Model) -> list[str]:
     if model.about.get("skill") not in (None, "clear"):
         limits.append(f"on the test rows it {skill_in_words(model.task, Skill[model.about['skill'].upper()])}")
     if isinstance(model, RegressionModel):
-        limits.append(f"errors within {model.epsilon * model.scale:.4g} cost the fit nothing")
+        tube = model.epsilon * model.scale
+        limits.append(f"errors within {f'about {tube:.0%}' if model.logarithm else f'{tube:.4g}'} cost the fit nothing")
     if isinstance(model, ClassModel) and model.classifier.threshold is not None:
         limits.append(f"it predicts the positive class where `score` is above {model.classifier.threshold:.6g}")
     if isinstance(model, ClassModel) and not model.classifier.has_probabilities:

@@ -62,7 +62,8 @@ class Served:
     @cached_property
     def _block_rows(self) -> int:
         steps = self.model.preprocessor
-        dense = [spec.width for spec in steps.inputs if not (steps.sparse and isinstance(spec, Vector))]
+        widths = zip(steps.inputs, (span.stop - span.start for span in steps.spans), strict=True)
+        dense = [width for spec, width in widths if not (steps.sparse and isinstance(spec, Vector))]
         return max(1, MOST_FEATURES_AT_ONCE // max(1, sum(dense)))
 
     def is_quick(self, body: bytes, kind: str) -> bool:
