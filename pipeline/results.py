@@ -67,6 +67,7 @@ class TrainResult(Result):
     best_params: dict[str, Any] | None = None
     best_score: float | None = None
     failed_candidates: int | None = None
+    choice_reason: str | None = None
 
 
 class CheckResult(Result):

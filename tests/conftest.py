@@ -134,17 +134,20 @@ def cli(capfd):
 
 @pytest.fixture
 def train(cli, name, tracking):
-    """`tracking` points MLflow's own functions at the same store."""
+    """An SVM is the plain one unless `automatic`. `tracking` points MLflow's own functions at the same store."""
 
-    def call(data, *settings, code=0, command="train"):
+    def call(data, *settings, code=0, command="train", automatic=False):
         # A first fit also compiles, which on a busy machine would use up a candidate's seconds.
         untimed = ["tune.candidate_seconds=3600"] if command == "tune" else []
+        others = ("model.kernel", "model.type=lda", "model.type=logistic", "model.type=perceptron")
+        named = [] if automatic or any(str(each).startswith(others) for each in settings) else ["model.kernel=rbf"]
         return cli(
             command,
             f"data.train={data}",
             f"mlflow.experiment={name}",
             f"mlflow.model_name={name}",
             *untimed,
+            *named,
             *settings,
             code=code,
         )

@@ -11,6 +11,9 @@ from pipeline.config.rows import read_filters, read_span
 from svm_core.rules import RULES
 
 MOST_CANDIDATES = 1000
+# A config that has one of these keys names its model. Without any, an SVM for classes or values is automatic.
+NAMING_KEYS = {"kernel", "C", "gamma", "sigma", "nu", "epsilon", "degree", "coef0"}
+AUTOMATIC_TYPES = ("svm", "svr")
 
 
 def _whole(value: Any) -> Any:
@@ -43,6 +46,12 @@ def _ruled(name: str) -> AfterValidator:
         return value
 
     return AfterValidator(check)
+
+
+def _kernel(name: str) -> str:
+    if name != "auto" and not RULES["kernel"].holds(name):
+        raise ValueError(f"must be {RULES['kernel'].words}, or auto")
+    return name
 
 
 Finite = Annotated[float, Field(allow_inf_nan=False)]
@@ -111,15 +120,17 @@ class Data(Section):
 
 
 class Preprocess(Section):
-    scale: Annotated[Literal["standard", "minmax", "none"], AnyCase] = "standard"
+    scale: Annotated[Literal["auto", "learned", "standard", "minmax", "none"], AnyCase] = "auto"
     missing: Annotated[Literal["impute", "error"], AnyCase] = "impute"
     max_categories: Annotated[Count, Field(le=10_000)] = 100
-    timestamps: Annotated[Literal["ignore", "calendar"], AnyCase] = "ignore"
+    timestamps: Annotated[Literal["auto", "ignore", "calendar"], AnyCase] = "auto"
+    target: Annotated[Literal["auto", "plain", "log"], AnyCase] = "auto"
+    drop: Names = []
 
 
 class ModelSection(Section):
     type: Annotated[str, AnyCase] = "svm"  # one of `training.learners`, which says what the other keys mean to it
-    kernel: Annotated[str, AnyCase, _ruled("kernel")] = "rbf"
+    kernel: Annotated[str, AnyCase, AfterValidator(_kernel)] = "auto"
     C: Annotated[float, BeforeValidator(_infinity), _ruled("C")] = 1.0
     nu: Annotated[float, _ruled("nu")] | None = None
     epsilon: Annotated[float, _ruled("epsilon")] = 0.1
@@ -150,12 +161,19 @@ class ModelSection(Section):
     def _consistent(self) -> Self:
         if self.sigma is not None and self.gamma != "scale":
             raise ValueError("give model.sigma or model.gamma, not both")
+        if "kernel" not in self.model_fields_set:
+            automatic = self.type in AUTOMATIC_TYPES and self.model_fields_set.isdisjoint(NAMING_KEYS)
+            vars(self)["kernel"] = "auto" if automatic else "rbf"
+        elif self.kernel == "auto" and self.type == "one_class":
+            raise ValueError("model.kernel=auto needs a label to search by, so it is for svm and svr")
+        elif self.type not in (*AUTOMATIC_TYPES, "one_class"):
+            vars(self)["kernel"] = "rbf" if self.kernel == "auto" else self.kernel
         return self
 
 
 class Threshold(Section):
     value: Finite | None = None
-    maximize: Annotated[Literal["f1", "balanced_accuracy"], AnyCase] | None = None
+    maximize: Annotated[Literal["f1", "accuracy", "balanced_accuracy"], AnyCase] | None = None
     min_recall: Annotated[Share, Field(gt=0)] | None = None
     min_precision: Annotated[Share, Field(gt=0)] | None = None
 

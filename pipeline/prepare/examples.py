@@ -14,6 +14,7 @@ from pipeline.data.chunks import WINDOW, Batch, Chunk, batch_rows_for, plan_chun
 from pipeline.data.dataset import Dataset
 from pipeline.prepare.encoders import columns_of
 from pipeline.prepare.first_pass import RowStatistics
+from pipeline.prepare.gauges import has_means, training_features
 from pipeline.prepare.labels import read_weights
 from pipeline.prepare.likeness import VALUES, Read, already_read
 from pipeline.prepare.periods import Periods, Sendings
@@ -76,7 +77,12 @@ class Examples:
 
     def _block(self, batch: Batch) -> Block:
         rows, truth, columns = self.choose(batch)
-        block = {"X": self.preprocessor.encode(select(columns, rows)), "row_ids": batch.row_ids[rows]}
+        grouped = has_means(self.preprocessor) or (self.has_folds and not self.periods)
+        groups = self.groups(batch, columns)[rows] if grouped else None
+        block = {
+            "X": training_features(self.preprocessor, select(columns, rows), groups),
+            "row_ids": batch.row_ids[rows],
+        }
         block |= self.target.block(truth)
         if self.roles.weight and not self.testing:
             block["weights"] = read_weights(batch.table, self.roles.weight, rows)
@@ -85,7 +91,7 @@ class Examples:
         if self.periods:
             block["periods"] = self.periods.folds(*self.sendings(batch, columns))[rows]
         elif self.has_folds:
-            block["groups"] = self.groups(batch, columns)[rows]
+            block["groups"] = groups
         return block
 
 
@@ -106,6 +112,10 @@ class TrainingRows:
     def class_totals(self) -> Array:
         return self.examples.target.totals(self.statistics.labels)
 
+    def bytes_of(self, steps: Preprocessor) -> float:
+        """`row_bytes` under another preprocessing."""
+        return self.row_bytes if steps.sparse else 8.0 * steps.width
+
     def layout(self, engine: Engine, recipe: Recipe, cascade: Cascade, steps: Preprocessor) -> Layout:
         """How the rows are dealt into partitions for this recipe, whose fitted preprocessing is `steps`."""
         target = self.examples.target.prepared_by(recipe.preprocess)
@@ -114,7 +124,7 @@ class TrainingRows:
         if has_folds and examples.split.window:
             sendings = reduce(operator.add, engine.stream(_sendings, self.chunks, examples))
             examples = replace(examples, periods=Periods.of(sendings, FOLDS))
-        sizes, limits = (self.chunk_rows, self.row_bytes, engine.memory), (cascade.partitions, cascade.max_rows)
+        sizes, limits = (self.chunk_rows, self.bytes_of(steps), engine.memory), (cascade.partitions, cascade.max_rows)
         return plan_layout(examples.blocks, self.chunks, *sizes, steps.scaling, recipe.seed, *limits)
 
 

@@ -11,7 +11,8 @@ from pipeline.config.schema import Preprocess
 from pipeline.data.chunks import Batch, Chunk
 from pipeline.errors import DataError
 from pipeline.prepare.days import DailyLabels
-from pipeline.prepare.encoders import ENCODERS, columns_of, summarise
+from pipeline.prepare.encoders import ENCODERS, Encoding, columns_of, summarise
+from pipeline.prepare.gauges import split_dropped
 from pipeline.prepare.labels import NULL, read_weights
 from pipeline.prepare.likeness import already_read
 from pipeline.prepare.roles import Roles
@@ -20,11 +21,14 @@ from pipeline.prepare.seen import SeenRows
 from pipeline.prepare.split import Split
 from pipeline.prepare.statistics import Moments
 from pipeline.prepare.targets import LabelCounts, Target
+from pipeline.prepare.wild_values import erased_bulk
 from pipeline.prepare.windows import read_times
 from svm_core.kernels.form import SPARSE_BELOW
-from svm_core.stored.inputs import Input
+from svm_core.stored.columns import Column
+from svm_core.stored.inputs import Input, Number
 from svm_core.stored.matrices import Array
 from svm_core.stored.preprocessor import Preprocessor
+from svm_core.stored.rulers import Ruler
 from svm_core.stored.scaling import Scaling
 
 MOST_DENSE_FEATURES = 100_000
@@ -100,24 +104,35 @@ def unusable_columns(inputs: Sequence[Input], columns: Mapping[str, Any], settin
 
 
 def fit_preprocessor(
-    inputs: Sequence[Input], columns: Mapping[str, Any], rows: int, settings: Preprocess
+    inputs: Sequence[Input],
+    columns: Mapping[str, Any],
+    rows: int,
+    settings: Preprocess,
+    sample: Mapping[str, Column],
+    clips: bool,
 ) -> Preprocessor:
-    """On the columns that can be features."""
+    """On the columns that can be features. Without `clips`, wild values stay, but no longer set a column's scale."""
     unusable = unusable_columns(inputs, columns, settings)
     usable = (spec for spec in inputs if spec.name not in unusable)
-    encodings = [ENCODERS[spec.kind].fit(spec, columns[spec.name], rows, settings) for spec in usable]
-    if not encodings:
+    fitted = {spec.name: ENCODERS[spec.kind].fit(spec, columns[spec.name], rows, settings) for spec in usable}
+    kept, dropped = split_dropped([each.spec for each in fitted.values()], settings)
+    if not kept:
         raise DataError("no column is left that can be a feature")
-    kept, *arrays = zip(*encodings, strict=True)
+    rulers: dict[str, tuple[Ruler, ...]] = {}
+    for spec in (spec for spec in kept if isinstance(spec, Number) and settings.scale == "auto"):
+        moments = columns[spec.name]
+        if bulk := erased_bulk(sample[spec.name][:, 0], np.sqrt(moments.squares[0] / moments.count[0])):
+            fitted[spec.name] = Encoding(spec, *np.array([[bulk.mean], [bulk.mean], [1 / bulk.spread]]))
+            rulers |= {spec.name: (bulk.clip,)} if clips else {}
     summaries, width = [columns[spec.name] for spec in kept], sum(spec.width for spec in kept)
     sparse = (
         any(getattr(each, "sparse", False) for each in summaries)
         and entries_per_row(summaries, rows) < SPARSE_BELOW * width
     )
     require_width(kept, sparse)
-    fill, shift, factor = map(np.concatenate, arrays)
+    fill, shift, factor = map(np.concatenate, zip(*(fitted[spec.name][1:] for spec in kept), strict=True))
     scaling = None if settings.scale == "none" else Scaling(np.zeros(width) if sparse else shift, factor)
-    return Preprocessor(tuple(kept), fill if settings.missing == "impute" else None, scaling, sparse)
+    return Preprocessor(kept, fill if settings.missing == "impute" else None, scaling, sparse, rulers, dropped)
 
 
 def entries_per_row(summaries: list[Any], rows: int) -> float:

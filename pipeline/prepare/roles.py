@@ -138,7 +138,7 @@ def _roles(
     for name in ids:
         if types.is_nested(schema.field(name).type):
             raise DataError(f"{dataset.location}: column {name!r} is {schema.field(name).type}, which cannot be an id")
-    row_bytes = 8.0 * len(schema) + 4 * sum(each.width for each in inputs if isinstance(each, Category))
+    row_bytes = 8.0 * len(schema) + 4 * sum(min(each.width, 100) for each in inputs if isinstance(each, Category))
     sparse = False
     for at, spec in enumerate(inputs):
         if isinstance(spec, Vector):

@@ -25,8 +25,11 @@ from pipeline.prepare.statistics import Moments
 from svm_core.partitions.partition import Partition
 from svm_core.stored.columns import ColumnError
 from svm_core.stored.matrices import Array
+from svm_core.stored.regression_model import Logarithm
 
 OUTLIER, INLIER = 0, 1
+MOST_SIGNALS = 8  # more classes are dealt into two halves, in so many ways
+SKEWED = 1.5  # the skewness from which a target's logarithm is worth a trial
 
 
 @dataclass
@@ -53,6 +56,7 @@ class Target(ABC):
     classes: tuple[Any, ...] = (None,)  # that the partitions' codes count
 
     trains_unlabelled: ClassVar[bool] = False
+    clips: ClassVar[bool] = True  # wild values are noise, and not what the model is to find
 
     @property
     def positive_label(self) -> Any:
@@ -94,6 +98,13 @@ class Target(ABC):
     def truth_in(self, partition: Partition) -> Array:
         """The reverse of `block`."""
         return partition.codes
+
+    def signals(self, truth: Array) -> Array:
+        """A few numbers for each row, whose means tell how a column goes with the target."""
+        codes = np.arange(len(self.classes))
+        if len(codes) <= MOST_SIGNALS:
+            return 1.0 * (truth[:, None] == (codes[1:] if len(codes) == 2 else codes))
+        return np.asarray(np.random.default_rng(0).integers(2, size=(len(codes), MOST_SIGNALS))[truth], float)
 
     def strata(self, truth: Array) -> Array:
         """The groups that samples and folds keep in proportion."""
@@ -154,11 +165,14 @@ class Classes(Target):
 
 @dataclass(frozen=True)
 class Values(Target):
-    """The fit sees (value - shift) / scale."""
+    """The fit sees (value - shift) / scale, or that of the value's `logarithm`."""
 
     column: str
     shift: float = 0.0
     scale: float = 1.0
+    logarithm: Logarithm | None = None
+    logged: "Values | None" = None  # itself under `preprocess.target=log`
+    skewed: bool = False
 
     def labels(self, table: Any) -> tuple[Array, list[Any]]:
         self.truth(table)
@@ -177,7 +191,22 @@ class Values(Target):
         return replace(self, shift=float(mean), scale=float(spread))
 
     def prepared_by(self, settings: Preprocess) -> Self:
-        return replace(self, shift=0.0, scale=1.0) if settings.scale == "none" else self
+        target = replace(self, **vars(self.logged)) if self.logged and settings.target == "log" else self
+        return replace(target, shift=0.0, scale=1.0) if settings.scale == "none" else target
+
+    def with_logarithm(self, sample: Array, counts: LabelCounts) -> Self:
+        """Ready for `preprocess.target=log`. The unit is a small value of this sample."""
+        assert counts.values is not None
+        unit = float(np.quantile(np.abs(sample[sample != 0]), 0.1)) if sample.any() else self.scale
+        largest = max(-counts.values.least[0], counts.values.most[0])
+        logarithm = Logarithm(unit, float(np.arcsinh(2 * largest / unit)))
+        values = logarithm.of(sample)
+        logged = replace(self, shift=float(values.mean()), scale=float(values.std()) or 1.0, logarithm=logarithm)
+        skewness = np.mean(((sample - sample.mean()) / (sample.std() or 1.0)) ** 3)
+        return replace(self, logged=logged, skewed=bool(abs(skewness) > SKEWED))
+
+    def signals(self, truth: Array) -> Array:
+        return (self.logged if self.logged and self.skewed else self).block(truth)["targets"][:, None]
 
     def truth(self, table: Any) -> tuple[Array, Array]:
         column = table[self.column]
@@ -191,11 +220,13 @@ class Values(Target):
         return values, known
 
     def block(self, truth: Array) -> dict[str, Array]:
-        return super().block(truth) | {"targets": (truth - self.shift) / self.scale}
+        values = self.logarithm.of(truth) if self.logarithm else truth
+        return super().block(truth) | {"targets": (values - self.shift) / self.scale}
 
     def truth_in(self, partition: Partition) -> Array:
         assert partition.targets is not None
-        return np.asarray(partition.targets * self.scale + self.shift)
+        values = np.asarray(partition.targets * self.scale + self.shift)
+        return self.logarithm.undone(values) if self.logarithm else values
 
 
 @dataclass(frozen=True)
@@ -206,6 +237,7 @@ class Outliers(Target):
     known_labels: tuple[Any, ...] = ()  # both, if the job chose `outlier_label` from two
 
     trains_unlabelled: ClassVar[bool] = True
+    clips: ClassVar[bool] = False
 
     @property
     def positive_label(self) -> Any:

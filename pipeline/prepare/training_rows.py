@@ -52,14 +52,16 @@ def training_rows(
     left_out = unusable_columns(roles.inputs, statistics.columns, config.preprocess)
     for name, reason in left_out.items():
         leave_out(name, reason, dataset, roles.asked)
-    steps = fit_preprocessor(roles.inputs, statistics.columns, statistics.rows, config.preprocess)
+    assert statistics.sample is not None
+    whole, sample = config.preprocess.model_copy(update={"drop": []}), statistics.sample.columns
+    steps = fit_preprocessor(roles.inputs, statistics.columns, statistics.rows, whole, sample, fitted.clips)
     if any(spec.name in left_out for spec in likeness.inputs):  # rows must be compared by what the model sees
         kept = tuple(spec for spec in roles.inputs if spec.name not in left_out)
         return training_rows(engine, dataset, roles.with_inputs(kept), target, config, test_labels)
 
     if statistics.labels.nulls:
         log.warning("%d row(s) have a null in %r and are not used", statistics.labels.nulls, config.data.label)
-    if steps.sparse and "scale" not in config.preprocess.model_fields_set:
+    if steps.sparse and config.preprocess.scale == "auto" and config.model.kernel != "auto":
         log.warning(
             "the rows are sparse, and standard scaling inflates rare features: for text, set preprocess.scale=none"
         )

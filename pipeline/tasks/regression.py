@@ -40,6 +40,7 @@ class Regression(Task[RegressionModel, Values, ValueSummary]):
             regressor=fit.machine,
             shift=lesson.target.shift,
             scale=lesson.target.scale,
+            logarithm=lesson.target.logarithm,
             epsilon=fit.metrics.get("epsilon", lesson.recipe.model.epsilon),
         )
         return Learnt(model, fit)

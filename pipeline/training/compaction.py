@@ -39,12 +39,13 @@ def compacted(exact: Model, share: float, lesson: Lesson[Any], prepared: Prepare
         )
         return exact
     began, rows, test, unseen = time.perf_counter(), prepared.rows, prepared.test, None
+    row_bytes = rows.bytes_of(exact.preprocessor)
     if test:
         count = test.dataset.rows if test.split.all_test else rows.statistics.labels.test.total()
-        most = _rows_within_memory(exact, rows.row_bytes, UNSEEN_ROWS)
+        most = _rows_within_memory(exact, row_bytes, UNSEEN_ROWS)
         unseen = test.features(exact.preprocessor, prepared.target, count, most)
         unseen = unseen if unseen.shape[0] else None
-    model, agreement = _smallest(exact, share, lesson.partitions, rows.row_bytes, unseen, lesson.recipe.seed)
+    model, agreement = _smallest(exact, share, lesson.partitions, row_bytes, unseen, lesson.recipe.seed)
     assert isinstance(model.machine, KernelMachine)
     vectors = model.machine.vectors.shape[0]
     journal.note({"n_vectors": vectors, "compact_seconds": time.perf_counter() - began})

@@ -42,8 +42,8 @@ class Fitted:
 def fit(chosen: Chosen, journal: Journal) -> Fitted:
     prepared = chosen.prepared
     _log_config(chosen, journal)
-    _note_sizes(prepared, journal)
     with lesson_of(chosen.config.recipe, prepared) as lesson:
+        journal.note({"n_features": lesson.preprocessor.width})
         learnt = _learn_with_proof(lesson, prepared, journal)
         window = prepared.rows.examples.split.window
         about = learnt.model.about | ({"trained_up_to": window.cut} if window else {})
@@ -91,17 +91,6 @@ def _log_config(chosen: Chosen, journal: Journal) -> None:
     journal.run.log_text("config.yaml", yaml.safe_dump(whole, sort_keys=False, allow_unicode=True))
 
 
-def _note_sizes(prepared: Prepared, journal: Journal) -> None:
-    statistics, classes = prepared.rows.statistics, len(prepared.target.classes)
-    features = prepared.rows.examples.preprocessor.width
-    journal.note({"train_rows": statistics.rows, "n_features": features, "null_label_rows": statistics.labels.nulls})
-    text = f"{statistics.rows:,} training rows, {features:,} features"
-    if classes > 1:
-        journal.note({"n_classes": classes})
-        text += f", {classes:,} classes"
-    log.info("%s", text)
-
-
 def _summarise(partition: Partition, model: Model, target: Target, stride: int) -> Any:
     rows = slice(None, None, stride)
     return task_of(model).summarise(target, model.score(partition.features(rows)), target.truth_in(partition)[rows])
@@ -111,5 +100,5 @@ def _scoring_stride(model: Model, prepared: Prepared) -> int:
     if not isinstance(model.machine, KernelMachine):
         return 1
     rows = prepared.rows.statistics.rows
-    work = rows * model.machine.vectors.shape[0] * (prepared.rows.row_bytes / 8 + 12)
+    work = rows * model.machine.vectors.shape[0] * (prepared.rows.bytes_of(model.preprocessor) / 8 + 12)
     return max(1, min(int(work / TRAINING_SCORE_WORK), rows // LEAST_SCORED_ROWS))

@@ -13,6 +13,7 @@ from pipeline.evaluate.repeats import Repeats
 from pipeline.evaluate.testing import TestRows
 from pipeline.prepare.examples import TrainingRows
 from pipeline.prepare.first_pass import fit_preprocessor
+from pipeline.prepare.gauges import Gauges
 from pipeline.prepare.seen import FEW_COPIES
 from pipeline.prepare.split import Split
 from pipeline.prepare.targets import Target
@@ -40,6 +41,7 @@ class Prepared:
     test: TestRows | None
     repeats: Repeats  # among the test rows, before any are left out
     began: float  # on time.perf_counter()
+    gauges: Gauges | None = None  # for `preprocess.scale=learned`, once they are learnt
 
     @property
     def target(self) -> Target:
@@ -50,10 +52,14 @@ class Prepared:
         return self.rows.class_totals
 
     def preprocessor(self, settings: Preprocess) -> Preprocessor:
-        steps, statistics = self.rows.examples.preprocessor, self.rows.statistics
-        if settings == self.order.config.preprocess:
-            return steps
-        return fit_preprocessor(steps.inputs, statistics.columns, statistics.rows, settings)
+        if settings.scale == "learned" and self.gauges:
+            return self.gauges.preprocessor(settings)
+        inputs, found = self.rows.examples.preprocessor.inputs, self.rows.statistics
+        assert found.sample is not None
+        return fit_preprocessor(inputs, found.columns, found.rows, settings, found.sample.columns, self.target.clips)
+
+    def with_target(self, target: Target) -> "Prepared":
+        return replace(self, rows=replace(self.rows, examples=replace(self.rows.examples, target=target)))
 
     @contextmanager
     def partitions(self, recipe: Recipe, steps: Preprocessor) -> Iterator[tuple[Partitions, Allowance]]:

@@ -19,6 +19,7 @@ from pipeline.prepare.roles import Roles, training_roles
 from pipeline.prepare.sources import open_for_training
 from pipeline.prepare.split import Split
 from pipeline.prepare.targets import Target
+from pipeline.tasks import REGRESSION
 from pipeline.training.checkpoints import checkpoint_folder
 from pipeline.training.learners import learner_of
 from pipeline.training.learners.learner import Learner
@@ -54,6 +55,10 @@ class Services:
 
 def take_order(config: Config, tuned: bool) -> Order:
     learner = learner_of(config.model)
+    if tuned and config.tune.grid and config.model.kernel == "auto":
+        if "kernel" in config.model.model_fields_set:
+            raise ConfigError("model.kernel=auto is a search of its own: leave out tune.grid, or name a kernel")
+        config = config.changed({"model.kernel": "rbf"})
     if tuned:
         check_grid(config)
     config = _settled(config, learner)
@@ -67,6 +72,7 @@ def take_order(config: Config, tuned: bool) -> Order:
     datasets = open_for_training(config.data.train, config.data)
     labelled, calendar = learner.task.labelled(datasets, config.data), config.preprocess.timestamps == "calendar"
     roles = training_roles(datasets["train"], config.data, "train" in labelled, calendar)
+    config = _with_drop_as_spelled(config, datasets["train"])
     small = sum(dataset.rows for dataset in datasets.values()) * roles.row_bytes <= KEPT_BYTES
     for file in (file for dataset in datasets.values() for file in dataset.files):
         file.decoded.enabled = small
@@ -102,7 +108,18 @@ def _settled(config: Config, learner: Learner) -> Config:
             raise ConfigError(f"{key}={values[key]} does not suit {kind}, which has {', '.join(task.directions)}")
     if "probability" not in learner.keys(config.model):
         changes["model.probability"] = False
+    if config.preprocess.timestamps == "auto":
+        changes["preprocess.timestamps"] = "calendar" if config.model.kernel == "auto" else "ignore"
+    if config.preprocess.target == "log" and task is not REGRESSION:
+        raise ConfigError(f"preprocess.target=log is for model.type=svr, not {kind}")
+    if config.preprocess.scale == "learned" and not task.learns_label:
+        raise ConfigError(f"preprocess.scale=learned needs a label to learn from, which {kind} does not")
     return config.changed(changes)
+
+
+def _with_drop_as_spelled(config: Config, dataset: Dataset) -> Config:
+    names = [dataset.column(dataset.find(name), "preprocess.drop").name for name in config.preprocess.drop]
+    return config.changed({"preprocess.drop": names}) if names else config
 
 
 def _try_label(dataset: Dataset, config: Config, target: Target) -> str:

@@ -75,6 +75,14 @@ class ValueSvm(_Svm):
 class OutlierSvm(_Svm):
     task = OUTLIERS
 
+    def settings(self, recipe: Recipe, partitions: Partitions, allowance: Allowance) -> training.Settings:
+        """Wild values are not clipped here, so they must not widen the kernel until it tells nothing apart."""
+        model = recipe.model
+        if recipe.preprocess.scale == "auto" and model.gamma == "scale" and model.sigma is None:
+            gamma = max(training.resolve_gamma(partitions, each, None) for each in ("scale", "auto"))
+            recipe = recipe.model_copy(update={"model": model.model_copy(update={"gamma": gamma})})
+        return super().settings(recipe, partitions, allowance)
+
     def grid(self, model: ModelSection, typical_gamma: float) -> Grid:
         """Its nu is the user's choice of how many rows to flag, so that is not searched."""
         return _gammas(model, typical_gamma) or {"nu": [model.nu]}

@@ -20,7 +20,7 @@ from svm_core.stored.matrices import Array
 # dask-ml brings back only numbers, so a failure travels as its place in this list.
 PROBLEMS = (
     None,
-    "too slow: it did not converge within tune.candidate_seconds or its steps",
+    "too slow: it did not converge within its steps, or a grid's tune.candidate_seconds",
     "stalled: float64 rounding is too coarse for its tol",
     "the classes cannot be separated with a hard margin",
     "the kernel overflows",
@@ -37,7 +37,7 @@ class Candidate(ClassifierMixin, BaseEstimator):
         self.metric = metric
         self.seconds = seconds  # for one fold
 
-    def fit(self, X: Sample, y: Array) -> Self:
+    def fit(self, X: Sample, y: Array | None = None) -> Self:
         """Probabilities and thresholds need folds of their own, so here there are none."""
         model = self.recipe.model.model_copy(update={"probability": False})
         recipe = self.recipe.model_copy(update={"model": model, "threshold": Threshold()})
@@ -57,7 +57,7 @@ class Candidate(ClassifierMixin, BaseEstimator):
             return found
         model, task = self.model_, task_of(self.model_)
         try:
-            X = model.preprocessor.transform(fold.columns)
+            X = fold.features(model.preprocessor)
             summary = task.fold_summary(model, fold.target, X, fold.truth, self.recipe)
         except OverflowError:
             return found

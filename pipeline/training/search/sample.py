@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from pipeline.data.chunks import Batch, Chunk
 from pipeline.prepare.encoders import columns_of, summarise
 from pipeline.prepare.examples import Examples, TrainingRows
 from pipeline.prepare.first_pass import fit_preprocessor
+from pipeline.prepare.gauges import Gauges, training_features
 from pipeline.prepare.labels import read_weights
 from pipeline.prepare.periods import Sendings
 from pipeline.prepare.targets import Target
@@ -21,7 +22,7 @@ from pipeline.training.learners.learner import Allowance
 from svm_core.partitions.interface import InMemory, Partitions
 from svm_core.stored.columns import Categories, Column
 from svm_core.stored.inputs import Input
-from svm_core.stored.matrices import Array
+from svm_core.stored.matrices import Array, Matrix
 from svm_core.stored.preprocessor import Preprocessor
 
 LEAST_CLASS_ROWS = 20  # so that a rare class is in every fold
@@ -39,6 +40,7 @@ class Sample:
     groups: Array | None = None  # equal for rows that stay together: those of one id, or copies
     times: Array | None = None  # when each row was first sent
     seconds: float | None = None  # that a fit on it may take
+    gauges: Gauges | None = None  # for `preprocess.scale=learned`
 
     @property
     def codes(self) -> Array:
@@ -54,11 +56,21 @@ class Sample:
         return np.bincount(self.target.block(self.truth)["codes"], self.weights, len(self.target.classes))
 
     def preprocessor(self, settings: Preprocess) -> Preprocessor:
-        return fit_preprocessor(self.inputs, summarise(self.columns, self.inputs), len(self), settings)
+        if settings.scale == "learned" and self.gauges:
+            return self.gauges.preprocessor(settings)
+        summaries = summarise(self.columns, self.inputs)
+        return fit_preprocessor(self.inputs, summaries, len(self), settings, self.columns, self.target.clips)
+
+    def with_gauges(self, gauges: Gauges | None) -> "Sample":
+        return replace(self, gauges=gauges)
+
+    def features(self, steps: Preprocessor) -> Matrix:
+        X = training_features(steps, self.columns, self.groups)
+        return steps.scaling.apply(X) if steps.scaling else X
 
     @contextmanager
     def partitions(self, recipe: Recipe, steps: Preprocessor) -> Iterator[tuple[Partitions, Allowance]]:
-        block, X = self.target.prepared_by(recipe.preprocess).block(self.truth), steps.transform(self.columns)
+        block, X = self.target.prepared_by(recipe.preprocess).block(self.truth), self.features(steps)
         yield (
             InMemory.of(X, block["codes"], self.weights, 1, len(self), block.get("targets")),
             Allowance(None, self.seconds),
@@ -76,27 +88,30 @@ class Sample:
         weights, groups, times = (
             None if each is None else each[rows] for each in (self.weights, self.groups, self.times)
         )
-        return Sample(self.inputs, self.target, columns, self.truth[rows], weights, groups, times)
+        return replace(self, columns=columns, truth=self.truth[rows], weights=weights, groups=groups, times=times)
 
     def head(self, rows: int) -> "Sample":
-        """About so many rows. They are in seeded order, so each such sample lies within every larger one."""
+        """About so many rows. They are in seeded order, so each head lies within every larger one."""
+        return self[self.first(rows)]
+
+    def first(self, rows: int) -> Array:
+        """The positions of `head`."""
         quotas = _quotas(np.bincount(self.codes), rows)
-        return self[
-            np.sort(np.concatenate([np.flatnonzero(self.codes == code)[:quota] for code, quota in enumerate(quotas)]))
-        ]
+        return np.sort(
+            np.concatenate([np.flatnonzero(self.codes == code)[:quota] for code, quota in enumerate(quotas)])
+        )
 
 
-def _quotas(counts: Array, rows: int) -> Array:
-    return np.asarray(
-        np.minimum(counts, np.maximum(np.round(counts * rows / counts.sum()), LEAST_CLASS_ROWS)).astype(int)
-    )
+def _quotas(counts: Array, rows: int, least: int = 0) -> Array:
+    wanted = np.maximum(np.round(counts * rows / counts.sum()), max(least, LEAST_CLASS_ROWS))
+    return np.asarray(np.minimum(counts, wanted).astype(int))
 
 
-def draw_sample(engine: Engine, training: TrainingRows, rows: int, seed: int) -> Sample:
-    """Rows whose hash is low for their class. The held-out rows are never among them."""
+def draw_sample(engine: Engine, training: TrainingRows, rows: int, seed: int, least: int = 0) -> Sample:
+    """Rows whose hash is low for their class, and `least` of each that has them. None is held out."""
     examples = training.examples
     counts = examples.target.stratum_rows(training.statistics.labels)
-    quotas = _quotas(counts, rows)
+    quotas = _quotas(counts, rows, least)
     shares = (quotas + 5 * np.sqrt(quotas)) / np.maximum(counts, 1)  # more than enough, to be cut to size here
     parts = [part for found in engine.stream(_draw, training.chunks, examples, shares, seed + 1) for part in found]
     drawn = join(parts)

@@ -21,8 +21,12 @@ def test_where_and_how_long_it_runs_do_not_count():
 
 def test_a_default_counts_as_its_value():
     config = load_config([])
-    changed = config.model_copy(update={"model": ModelSection.model_construct(set(), C=2.0)})
+    changed = config.model_copy(update={"model": ModelSection.model_construct(set(), kernel="rbf", C=2.0)})
     assert job_id(changed, {"train": "abc"}, False) == identity("model.C=2") != identity()
+
+
+def test_a_setting_that_the_automatic_model_must_keep_is_another_job():
+    assert identity("model.kernel=auto") == identity() != identity("model.kernel=auto", "model.C=1")
 
 
 def test_another_release_is_another_job(monkeypatch):

@@ -72,8 +72,9 @@ def test_a_new_learner_is_one_class_and_one_line(train, tmp_path, monkeypatch):
 def test_a_winner_with_other_preprocessing_is_the_model_of_that_config(tmp_path, scale):
     frame = frame_of(*curved(300))
     path = write(frame, tmp_path / "a.parquet")
-    named, standard = (model_of(path, "model.type=svr", f"preprocess.scale={each}") for each in (scale, "standard"))
-    chosen = model_of(path, "model.type=svr", chosen={"preprocess.scale": scale})
+    svr = ("model.type=svr", "model.kernel=rbf")
+    named, standard = (model_of(path, *svr, f"preprocess.scale={each}") for each in (scale, "standard"))
+    chosen = model_of(path, *svr, chosen={"preprocess.scale": scale})
     assert chosen.predict(frame).equals(named.predict(frame))
     assert not chosen.predict(frame).equals(standard.predict(frame))
 

@@ -52,10 +52,17 @@ def test_the_best_move_on_to_larger_samples_of_the_training_rows(
 ):
     monkeypatch.setattr("pipeline.training.search.halving.FREE_ROWS", free_rows)
     monkeypatch.setattr("pipeline.training.search.halving.FIRST_ROWS", 200)
-    outcome = train(write(messy(), tmp_path / "a"), "model.type=logistic", "data.id=key", command="tune")
+    grid = "tune.grid={C: [0.001, 0.01, 0.1, 1, 10, 100]}"
+    outcome = train(write(messy(), tmp_path / "a"), "model.type=logistic", "data.id=key", grid, command="tune")
     rows = sorted(run.data.metrics["cv_rows"] for run in children(tracking, outcome))
     total = outcome.metrics["train_rows"]
     assert rows == [pytest.approx(total / 4, abs=2)] * (6 - kept) + [total] * kept
+
+
+def test_a_default_grid_is_extended_beyond_a_winner_on_its_edge(train, tmp_path):
+    X, y = noisy(300)
+    job = (write(frame_of(X / 100, y), tmp_path / "a"), "model.type=logistic", "preprocess.scale=none")
+    assert train(*job, "tune.metric=accuracy", command="tune").result["best_params"]["C"] > 100
 
 
 def test_a_search_that_max_seconds_keeps_stopping_ends_as_an_unbroken_one(train, tracking, tmp_path, monkeypatch):

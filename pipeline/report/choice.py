@@ -1,0 +1,28 @@
+"""What the automatic model chose, and why."""
+
+from collections.abc import Mapping
+from typing import Any
+
+TOO_FEW = "the rows, or those of a class, are too few to search on, so this is the plain RBF model"
+ALL_FAILED = "no candidate could be fitted on the sample, so this is the plain RBF model"
+_SCALES = {"learned": "on learned rulers", "auto": "on standardised columns", "none": "on unscaled columns"}
+
+
+def choice_in_words(
+    params: Mapping[str, Any], metric: str, scores: Mapping[str, float], candidates: int, rows: tuple[int, int]
+) -> str:
+    """`scores` has the "winner", perhaps the "plain" model, and the best of each kernel."""
+    scale = params.get("preprocess.scale")
+    parts = [f"the {params['kernel']} kernel {_SCALES.get(scale, f'on {scale} scaling') if scale else ''}".strip()]
+    parts[0] += f" has a validated {metric} of {scores['winner']:.4g}"
+    if "plain" in scores:
+        parts[0] += f", against the plain RBF model's {scores['plain']:.4g}"
+    others = [f"{name} {scores[name]:.4g}" for name in ("laplacian", "rbf", "linear") if name in scores]
+    parts.append(
+        f"of {candidates} candidates on {rows[0]:,} rows, judged by {rows[1]:,}, the best were {', '.join(others)}"
+    )
+    if dropped := params.get("preprocess.drop"):
+        parts.append(
+            f"it does as well without {', '.join(map(repr, dropped[:10]))}{' and more' if dropped[10:] else ''}"
+        )
+    return "; ".join(parts)

@@ -1,0 +1,1 @@
+"""The automatic model: learned rulers, and a search for whatever the config does not name."""

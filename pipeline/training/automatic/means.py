@@ -1,0 +1,90 @@
+"""The target's mean at each value of a column, which gives many categories an order and finds spikes in a number."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from pipeline.data.chunks import Batch, Chunk
+from pipeline.prepare.examples import Examples
+from pipeline.prepare.gauges import MEAN_FOLDS
+from pipeline.prepare.labels import read_weights
+from pipeline.prepare.sampling import select
+from pipeline.prepare.targets import Target
+from svm_core.stored.columns import Column
+from svm_core.stored.inputs import Input
+from svm_core.stored.matrices import Array
+
+CLEAR_ERRORS = 4.0
+
+
+@dataclass(frozen=True)
+class Cells:
+    """The values of a column that get a mean each. The last cell is that of the nulls."""
+
+    spec: Input
+    values: Array  # rising readings. Any other counts as the nearest
+    steps: Array  # for each cell, the group whose mean it is shrunk towards
+
+    def of(self, column: Column) -> Array:
+        readings = self.spec.readings(column)[:, 0]
+        nearest = np.searchsorted(self.values[:-1] / 2 + self.values[1:] / 2, readings)
+        return np.where(np.isnan(readings), len(self.values), nearest)
+
+
+class Means(NamedTuple):
+    overall: Array  # for each cell
+    by_fold: list[Array]  # without that fold's rows
+
+
+def sums_of(
+    cells: Sequence[Cells], columns: Mapping[str, Column], signals: Array, weights: Array | None, groups: Array
+) -> list[Array]:
+    """For each column (sums, folds, cells): the weights, then the weighted signals, then their squares."""
+    terms = np.column_stack([np.ones(len(signals)), signals, signals**2]).T * (1.0 if weights is None else weights)
+    folds, found = (groups % MEAN_FOLDS).astype(int), []
+    for each in cells:
+        places, size = folds * len(each.steps) + each.of(columns[each.spec.name]), MEAN_FOLDS * len(each.steps)
+        found.append(np.array([np.bincount(places, term, size).reshape(MEAN_FOLDS, -1) for term in terms]))
+    return found
+
+
+def sums_in_chunk(chunk: Chunk, examples: Examples, cells: Sequence[Cells], target: Target) -> list[Array]:
+    def of_batch(batch: Batch) -> list[Array]:
+        rows, truth, columns = examples.choose(batch)
+        weights = read_weights(batch.table, examples.roles.weight, rows) if examples.roles.weight else None
+        groups = examples.groups(batch, columns)[rows]
+        return sums_of(cells, select(columns, rows), target.signals(truth), weights, groups)
+
+    return [
+        np.sum(parts, axis=0)
+        for parts in zip(*(batch.apply(of_batch) for batch in examples.batches(chunk)), strict=True)
+    ]
+
+
+def clear_means(cells: Cells, sums: Array, rows: int) -> list[Means]:
+    """Those of each signal that differs between the cells of a step by clearly more than chance would have it."""
+    sums = sums * rows / sums[0].sum()  # so that the mean weight is one
+    signals, found = (len(sums) - 1) // 2, []
+    for at in range(signals):
+        own = sums[[0, 1 + at, 1 + signals + at]]
+        whole = own.sum(axis=1)
+        overall, errors = shrunk_means(whole, cells.steps)
+        if errors > CLEAR_ERRORS:
+            found.append(Means(overall, [shrunk_means(whole - own[:, k], cells.steps)[0] for k in range(MEAN_FOLDS)]))
+    return found
+
+
+def shrunk_means(sums: Array, steps: Array) -> tuple[Array, float]:
+    """Empirical Bayes means of the cells, and the F-test of their differences within steps, in standard errors."""
+    count, total, squares = sums
+    step_count, filled = np.bincount(steps, count), count > 1e-9
+    prior = ((np.bincount(steps, total) + total.sum() / max(count.sum(), 1) * 1e-6) / (step_count + 1e-6))[steps]
+    excess, freedom = total - prior * count, filled.sum() - np.sum(step_count > 1e-9)
+    if freedom < 1:
+        return prior, 0.0
+    within = (squares.sum() - np.sum(total[filled] ** 2 / count[filled])) / max(count.sum() - filled.sum(), 1)
+    ratio = np.sum(excess[filled] ** 2 / count[filled]) / freedom / max(within, 1e-12)
+    rows_of_doubt = max(count.sum() / filled.sum() / max(ratio - 1, 1e-6), 1)
+    return prior + excess / (count + rows_of_doubt), float((ratio - 1) * np.sqrt(freedom / 2))

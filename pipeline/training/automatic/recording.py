@@ -1,0 +1,64 @@
+"""What a run keeps of the automatic model's search."""
+
+import logging
+from typing import Any
+
+from pipeline.evaluate.trials import FoldScores, Trial
+from pipeline.report import files
+from pipeline.report.choice import ALL_FAILED, TOO_FEW, choice_in_words
+from pipeline.report.heat_map import plot_search
+from pipeline.track.run_log import Child
+from pipeline.training.automatic.bench import Score
+from pipeline.training.automatic.choosing import Choice
+from pipeline.training.journal import Journal
+
+log = logging.getLogger(__name__)
+
+
+def record_choice(choice: Choice, journal: Journal) -> dict[str, Any]:
+    """Returns the result's fields about it."""
+    failed = [score for score in choice.tried if score.problem]
+    for score in failed:
+        log.info("the candidate %s was dropped: %s", Trial(score.params).name, score.problem)
+    found: dict[str, Any] = {"best_params": choice.params, "failed_candidates": len(failed)}
+    if choice.winner is None:
+        log.info("%s", reason := ALL_FAILED if choice.tried else TOO_FEW)
+        return found | {"choice_reason": reason}
+
+    metric, direction = choice.metric, choice.prepared.order.learner.task.directions[choice.metric]
+    fitted = sorted(
+        (each for each in choice.tried if metric in each.metrics), key=lambda s: direction * s.metrics[metric]
+    )
+    scores = {each.params["kernel"]: each.metrics[metric] for each in fitted} | {
+        "winner": choice.winner.metrics[metric]
+    }
+    journal.note({f"cv_{metric}": scores["winner"]})
+    if choice.plain and metric in choice.plain.metrics:
+        scores["plain"] = choice.plain.metrics[metric]
+        journal.note({f"cv_plain_{metric}": scores["plain"]})
+    reason = choice_in_words(choice.params, metric, scores, len(choice.tried), choice.rows)
+    log.info("%s", reason)
+    listed = [{"params": s.params, metric: s.metrics.get(metric), "problem": s.problem} for s in choice.tried]
+    files.write_json(journal.folder / "search.json", {"chosen": choice.params, "why": reason, "candidates": listed})
+    if choice.prepared.order.tuned:
+        _show_candidates(choice, choice.winner, direction, journal)
+    return found | {"best_score": scores["winner"], "choice_reason": reason}
+
+
+def _show_candidates(choice: Choice, winner: Score, direction: int, journal: Journal) -> None:
+    """A child run for each, and a heat map of the winner's kernel."""
+
+    def trial_of(score: Score) -> Trial:
+        value = score.metrics.get(choice.metric, float("nan"))
+        return Trial(score.params, [FoldScores(choice.rows[0], value, 0.0, score.seconds, score.problem, False)])
+
+    children = []
+    for trial in map(trial_of, choice.tried):
+        params = {key if "." in key else f"model.{key}": value for key, value in trial.params.items()}
+        steps = [(f"cv_{choice.metric}", trial.results[0].mean, 0), ("cv_fit_seconds", trial.results[0].seconds, 0)]
+        children.append(Child(trial.name, params, steps, trial.problem))
+    journal.run.log_children(choice.key, children)
+    alike = [score for score in choice.tried if score.params["kernel"] == winner.params["kernel"]]
+    alike.sort(key=lambda score: (score.params.get("C", 0), score.params.get("gamma", 0)))
+    path = journal.folder / "plots" / "tuning_heat_map.png"
+    plot_search(list(map(trial_of, alike)), trial_of(winner), choice.metric, direction, path)

@@ -1,0 +1,38 @@
+"""Which columns may be useless. Validation then decides, since a column can matter only together with another."""
+
+import numpy as np
+from scipy.stats import rankdata
+
+from pipeline.config.schema import Preprocess
+from pipeline.training.automatic.lengths import Learned
+from pipeline.training.automatic.means import shrunk_means
+from pipeline.training.search.sample import Sample
+from svm_core.stored.matrices import Array
+
+CLEAR_ERRORS = 3.5
+BINS = 16
+
+
+def sets_to_drop(learned: Learned, sample: Sample) -> list[list[str]]:
+    """Ever larger sets of the columns that show no sign of the target by themselves, the least important first."""
+    X, signals = sample.features(learned.final.preprocessor(Preprocess())), sample.target.signals(sample.truth)
+    telling = {gauge.column for gauge, x in zip(learned.final.all, X.T, strict=True) if _goes_with(x, signals)}
+    ranked = sorted(learned.importance, key=learned.importance.__getitem__)
+    suspects = [name for name in ranked[:-1] if name not in telling]
+    if not suspects:
+        return []
+    weights = np.log([learned.importance[name] + 1e-9 for name in (*suspects, ranked[-1])])
+    sizes = {len(suspects), -(-len(suspects) // 2), int(np.diff(weights).argmax()) + 1}
+    return [sorted(suspects[:size]) for size in sorted(sizes)]
+
+
+def _goes_with(x: Array, signals: Array) -> bool:
+    """Whether some signal has a trend along x, or differs between its bins."""
+    ranks = rankdata(x) / (len(x) + 1)
+    bins, centred = (ranks * BINS).astype(int), ranks - ranks.mean()
+    for signal in signals.T:
+        sums = np.array([np.bincount(bins, term, BINS) for term in (None, signal, signal**2)], float)
+        trend = abs(centred @ signal) / max(np.linalg.norm(centred) * signal.std(), 1e-12)
+        if trend > CLEAR_ERRORS or shrunk_means(sums, np.zeros(BINS, int))[1] > 2 * CLEAR_ERRORS:
+            return True
+    return False

@@ -1,0 +1,94 @@
+"""Choosing the kernel and its settings: each kernel walks C and gamma uphill, and the best one is then refined."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from pipeline.config.schema import Recipe
+from pipeline.prepare.gauges import Gauges
+from pipeline.training.automatic.bench import TIE, Bench, Params, Score, Yardstick
+from pipeline.training.learners import learner_of
+from pipeline.training.search.grid import with_params
+from svm_core.stored.matrices import squared_norms
+
+LEAST_C, MOST_C = 1 / 16, 1024.0  # of a kernel with values up to 1
+STRIDES = {"laplacian": (4, 2), "rbf": (4, 3), "linear": (10, 1)}  # the factors on C and gamma
+HOPELESS = 2.5  # times the leader's loss
+DISTANCE_ROWS = 1000
+
+
+@dataclass
+class Search:
+    """Tries settings on top of `base`, but never those in `named`, and remembers all that it tried."""
+
+    bench: Bench
+    base: Recipe
+    named: set[str]
+    gauges: Sequence[Gauges]
+    yardstick: Yardstick
+    moves: int
+    tried: list[Score] = field(default_factory=list)
+
+    def scores(self, wanted: Sequence[Params]) -> list[Score]:
+        found = self.bench.scores("choice", self.base, list(map(self._free, wanted)), self.gauges)
+        self.tried += [score for score in found if all(score is not each for each in self.tried)]
+        return found
+
+    def start(self, kernel: str, scale: str) -> Params:
+        """A middling C, and the gamma at which two rows lie about 1 apart."""
+        params: Params = {"kernel": kernel, "preprocess.scale": scale}
+        rows = self.bench.sample[:DISTANCE_ROWS]
+        steps = rows.with_gauges(self.gauges[0] if self.gauges else None).preprocessor(
+            with_params(self.base, params).preprocess
+        )
+        X = rows.features(steps)
+        gaps = X[1:] - X[:-1]
+        distance = abs(gaps).sum() / gaps.shape[0] if kernel == "laplacian" else squared_norms(gaps).mean() / 2
+        unit = _rounded(1 / distance) if 1e-100 < distance < 1e100 else 1.0
+        return params | ({"C": _rounded(4 * unit)} if kernel == "linear" else {"C": 4.0, "gamma": unit})
+
+    def walk(self, score: Score, leader: Score | None = None) -> Score:
+        """Uphill, until no neighbour is better, or the `leader` is out of reach."""
+        loss, to_beat = self.yardstick.loss, self.yardstick.loss(leader) if leader else np.inf
+        if np.inf > loss(score) > HOPELESS * to_beat:
+            return score
+        for _ in range(self.moves):
+            best = self.yardstick.best([score, *self.scores(_neighbours(score.params))])
+            gain, moved = loss(score) - loss(best), self.yardstick.beats(best, score)
+            score = best
+            if not moved or loss(score) - 2 * gain > to_beat:
+                break
+        return score
+
+    def refined(self, score: Score, changes: Sequence[Params], margin: float = TIE) -> Score:
+        """With the best of these changes, if it is better by that share of the loss."""
+        best = self.yardstick.best([score, *self.scores([score.params | change for change in changes])])
+        return best if self.yardstick.beats(best, score, margin) else score
+
+    def cheapest_of_the_best(self) -> Score:
+        best = self.yardstick.best(self.tried)
+        ties = [score for score in self.tried if not score.problem and not self.yardstick.beats(best, score)]
+        clearly_cheaper = [score for score in ties if score.cost < 0.8 * best.cost]
+        return min(clearly_cheaper, key=lambda score: score.cost, default=best)
+
+    def _free(self, params: Params) -> Params:
+        """Without the keys that the user has named, or that this kernel ignores."""
+        model = self.base.model.model_copy(update={"kernel": params["kernel"]})
+        used = learner_of(model).keys(model)
+        return {key: value for key, value in params.items() if key not in self.named and ("." in key or key in used)}
+
+
+def _neighbours(params: Params) -> list[Params]:
+    on_c, on_gamma = STRIDES[params["kernel"]]
+    found = []
+    for up_c, up_gamma in ((1, 0), (-1, 0), (0, 1), (0, -1), (1, -1)):
+        factors = {"C": on_c**up_c, "gamma": on_gamma**up_gamma}
+        moved = params | {key: _rounded(params[key] * factor) for key, factor in factors.items() if key in params}
+        if moved != params and (params["kernel"] == "linear" or LEAST_C <= moved.get("C", 1) <= MOST_C):
+            found.append(moved)
+    return found
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.3g}")
