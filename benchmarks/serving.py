@@ -37,7 +37,7 @@ def serving(options: Namespace) -> None:
         home = Path(temporary)
         data = home / "rows.parquet"
         frame.assign(label=y).to_parquet(data)
-        trained = run_job(home, "train", f"data.train={data}").result
+        trained = run_job(home, "train", f"data.train={data}", "model.kernel=rbf").result
         print(f"{trained['metrics']['n_support']:.0f} support vectors; load average {os.getloadavg()[0]:.1f}\n")
         folder = next(home.rglob("MLmodel")).parent
         servers = {
