@@ -8,7 +8,7 @@ from pipeline.prepare.hashing import column_hashes
 from pipeline.prepare.likeness import Likeness
 from pipeline.prepare.survey import Survey
 from pipeline.prepare.targets import Target, Values
-from svm_core.stored.inputs import Category, Input, Number
+from svm_core.stored.inputs import Calendar, Category, Input, Number
 from svm_core.stored.matrices import Array
 
 MOST_ROWS = 20_000
@@ -37,7 +37,7 @@ def leaking_columns(survey: Survey, likeness: Likeness, inputs: Sequence[Input],
 
     if len(rows) < 2 * LEAST_EXPECTED:
         return []
-    return [spec.name for spec in inputs if isinstance(spec, Number | Category) and gives_away(spec)]
+    return [spec.name for spec in inputs if isinstance(spec, Number | Category | Calendar) and gives_away(spec)]
 
 
 def _classes_follow(codes: Array, steps: Array) -> bool:
