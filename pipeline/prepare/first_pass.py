@@ -11,7 +11,7 @@ from pipeline.config.schema import Preprocess
 from pipeline.data.chunks import Batch, Chunk
 from pipeline.errors import DataError
 from pipeline.prepare.days import DailyLabels
-from pipeline.prepare.encoders import ENCODERS, Encoding, columns_of, summarise
+from pipeline.prepare.encoders import ENCODERS, NO_VALUES, Encoding, columns_of, summarise
 from pipeline.prepare.gauges import split_dropped
 from pipeline.prepare.labels import NULL, read_weights
 from pipeline.prepare.likeness import already_read
@@ -25,7 +25,7 @@ from pipeline.prepare.wild_values import erased_bulk
 from pipeline.prepare.windows import read_times
 from svm_core.kernels.form import SPARSE_BELOW
 from svm_core.stored.columns import Column
-from svm_core.stored.inputs import Input, Number
+from svm_core.stored.inputs import Category, Input, Number
 from svm_core.stored.matrices import Array
 from svm_core.stored.preprocessor import Preprocessor
 from svm_core.stored.rulers import Ruler
@@ -113,6 +113,10 @@ def fit_preprocessor(
 ) -> Preprocessor:
     """On the columns that can be features. Without `clips`, wild values stay, but no longer set a column's scale."""
     unusable = unusable_columns(inputs, columns, settings)
+    fitted_before = {spec.name for spec in inputs if isinstance(spec, Category) and spec.categories}
+    unusable = {  # in a sample, a category of many values looks like an id
+        name: reason for name, reason in unusable.items() if reason == NO_VALUES or name not in fitted_before
+    }
     usable = (spec for spec in inputs if spec.name not in unusable)
     fitted = {spec.name: ENCODERS[spec.kind].fit(spec, columns[spec.name], rows, settings) for spec in usable}
     kept, dropped = split_dropped([each.spec for each in fitted.values()], settings)
