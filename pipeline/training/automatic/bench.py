@@ -107,14 +107,17 @@ class Yardstick(NamedTuple):
 
 
 def folds_of(sample: Sample, budget: Budget, row_bytes: float, most: int, seed: int) -> list[Fold]:
-    """Raises DataError if the rows are too few."""
+    """Raises DataError if the rows are too few. Each of two classes keeps its rows, however little it weighs."""
     fit_rows = int(budget.fit_rows * min(1, np.sqrt((100 + ROW_OVERHEAD) / (row_bytes / 8 + ROW_OVERHEAD))))
     count = 2 if len(sample) >= 2 * fit_rows else min(most, 3 if 2 * len(sample) > fit_rows else 5)
     folds, weights = list[Fold](), np.ones(len(sample)) if sample.weights is None else sample.weights
     for fitting, judging in splitter_for(sample, count, seed).split(sample.codes, sample.codes):
         fitting = fitting[weights[fitting] > 0]
         if len(fitting) and weights[judging].any():
-            folds.append((fitting[sample[fitting].first(fit_rows)], _by_weight(judging, weights[judging])))
+            sides = sample.codes[judging] if len(sample.target.classes) == 2 else np.zeros(len(judging))
+            parts = [judging[sides == side] for side in np.unique(sides)]
+            judging = np.concatenate([_by_weight(part, weights[part]) for part in parts if weights[part].any()])
+            folds.append((fitting[sample[fitting].first(fit_rows)], judging))
         if sum(len(judging) for _, judging in folds) >= min(budget.judging_rows, 2 * fit_rows):
             break
     return folds
@@ -130,7 +133,8 @@ def _try(task: tuple[Recipe, int], sample: Sample, folds: list[Fold], gauges: Se
     (recipe, fold), began = task, time.perf_counter()
     fitting, judging = (sample[rows] for rows in folds[fold])
     limits = {"tol": max(recipe.model.tol, ROUGH_TOL), "max_iter": STEPS_PER_ROW * len(fitting) + 10**4}
-    rough = recipe.model_copy(update={"model": recipe.model.model_copy(update=limits)})
+    lenient = recipe.preprocess.model_copy(update={"missing": "impute"})  # the first pass has refused true nulls
+    rough = recipe.model_copy(update={"model": recipe.model.model_copy(update=limits), "preprocess": lenient})
     with single_threaded_blas():
         candidate = Candidate(rough, seconds=np.inf).fit(replace(fitting, gauges=gauges[fold] if gauges else None))
         if candidate.problem_:

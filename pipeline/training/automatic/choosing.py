@@ -76,6 +76,8 @@ def _sample(prepared: Prepared, budget: Budget) -> Sample:
     rows = config.tune.max_rows if budget is THOROUGH else rows
     rows = min(rows, max(1000, int(budget.sample_rows * SAMPLE_BYTES_PER_ROW / prepared.rows.row_bytes)))
     least = min(RARE_CLASS_ROWS, rows // 10) if len(prepared.target.classes) == 2 else 0
+    if budget is THOROUGH and config.tune.metric:  # which may depend on the classes' shares
+        least = 0
     return draw_sample(prepared.engine, prepared.rows, rows, config.seed, least)
 
 
@@ -143,6 +145,8 @@ def _search(prepared: Prepared, bench: Bench, learned: Learned | None, form: Par
     if np.isinf(yardstick.loss(yardstick.best(search.tried))):
         return Choice(prepared, defaults.plain(config, prepared), tried=search.tried)
 
+    if bench.sample.class_totals.min() / bench.sample.class_totals.sum() > 1.5 * _least_share(prepared):
+        other_weights = []  # they would mean something else on all the rows
     winner = search.refined(search.cheapest_of_the_best(), other_weights, OTHER_WEIGHTS)
     if isinstance(prepared.target, Values):
         winner = search.refined(winner, [{"epsilon": 0.03}, {"epsilon": 0.3}])
@@ -152,6 +156,10 @@ def _search(prepared: Prepared, bench: Bench, learned: Learned | None, form: Par
     rows = (len(bench.folds[0][0]), bench.judging_rows)
     params = winner.params | form | decisions
     return Choice(prepared, params, yardstick.metric, winner, plain, search.tried, rows, bench.key)
+
+
+def _least_share(prepared: Prepared) -> float:
+    return float(prepared.class_totals.min() / prepared.class_totals.sum())
 
 
 def _families(config: Config, prepared: Prepared, ruled: bool) -> list[tuple[str, str]]:

@@ -9,7 +9,7 @@ from pipeline.config.schema import Preprocess
 from pipeline.prepare.encoders import ENCODERS
 from pipeline.prepare.examples import TrainingRows
 from pipeline.prepare.gauges import Gauge, Gauges
-from pipeline.prepare.statistics import MOST_TRACKED, Counts
+from pipeline.prepare.statistics import MOST_TRACKED, Counts, Moments
 from pipeline.training.automatic.means import Cells, Means, clear_means, sums_in_chunk, sums_of
 from pipeline.training.search.sample import Sample
 from svm_core.stored.inputs import Category, Input, Number
@@ -46,11 +46,13 @@ def draft(engine: Engine, rows: TrainingRows, sample: Sample, settings: Preproce
                 cells.append(Cells(spec, np.arange(count + 1.0), np.zeros(count + 2, int)))
         else:
             readings = spec.readings(sample.columns[spec.name])
-            gauges[spec.name] = list(_numbers(spec, readings, summary.varies))
+            gauges[spec.name] = list(_numbers(spec, readings, summary))
             if isinstance(spec, Number) and summary.varies[0]:
                 cells += _repeated_values(spec, readings[:, 0])
         inputs.append(spec)
 
+    if sample.times is not None:  # a fold in time would be judged with means of its own period
+        cells = []
     for each, sums in zip(cells, _sums(engine, rows, sample, cells), strict=True):
         for means in clear_means(each, sums, rows.statistics.rows):
             gauges[each.spec.name].append(_of_means(each, means, sample, stand_ins.get(each.spec.name, -1)))
@@ -94,10 +96,13 @@ def _null_indicator(spec: Input) -> Gauge:
     return _gauge(spec, Ruler(0, np.zeros(1), np.zeros(1), 1.0), np.arange(2.0))
 
 
-def _numbers(spec: Input, readings: Array, varies: Array) -> Iterator[Gauge]:
-    for part in np.flatnonzero(varies).tolist():
-        if len(knots := _knots(readings[:, part])) > 1:
-            yield _gauge(spec, Ruler(part, knots, knots, float(np.nanmedian(readings[:, part]))), knots)
+def _numbers(spec: Input, readings: Array, moments: Moments) -> Iterator[Gauge]:
+    for part in np.flatnonzero(moments.varies).tolist():
+        values = readings[~np.isnan(readings[:, part]), part]
+        if len(knots := _knots(values)) < 2:  # as a rare flag is in a sample
+            knots = np.array([moments.least[part], moments.most[part]])
+        middle = np.median(values) if len(values) else moments.mean[part]
+        yield _gauge(spec, Ruler(part, knots, knots, float(middle)), knots)
     if np.isnan(readings[:, 0]).any():
         yield _null_indicator(spec)
 
@@ -105,7 +110,7 @@ def _numbers(spec: Input, readings: Array, varies: Array) -> Iterator[Gauge]:
 def _indicators(spec: Category, counts: Counts, stand_in: int, most: int) -> Iterator[Gauge]:
     """`stand_in` is the place of the category that a null counts as, or -1."""
     ranked = sorted(spec.categories, key=lambda name: -counts.values[name])
-    for name in ranked[: min(most, MOST_INDICATORS) if len(ranked) > 2 else len(ranked) - 1]:
+    for name in ranked[: min(most, MOST_INDICATORS)]:
         if counts.values[name] >= LEAST_INDICATED_ROWS:
             place = spec.places[name]
             reading = Ruler(0, place + np.array([-1.0, 0, 1]), np.array([0.0, 1, 0]), float(place == stand_in))
@@ -116,7 +121,7 @@ def _indicators(spec: Category, counts: Counts, stand_in: int, most: int) -> Ite
 
 def _repeated_values(spec: Input, values: Array) -> list[Cells]:
     knots, distinct = _knots(values), np.unique(values[~np.isnan(values)]).astype(np.float64)
-    if not 2 * len(QUANTILES) < len(distinct) < len(values) / REPEATS or len(knots) < 2:
+    if not 2 * len(QUANTILES) < len(distinct) < np.sum(~np.isnan(values)) / REPEATS or len(knots) < 2:
         return []
     return [Cells(spec, distinct, np.append(knots.searchsorted(distinct), len(knots) + 1))]
 

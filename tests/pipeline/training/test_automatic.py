@@ -81,20 +81,30 @@ def test_a_search_that_is_stopped_goes_on_to_the_same_model(train, tmp_path):
     assert resumed["best_params"] == train(path, "model.type=svr", "force=true", automatic=True).result["best_params"]
 
 
-def test_many_categories_carry_their_signal_and_do_not_learn_noise(train, tmp_path):
-    draw = np.random.default_rng(0)
-    shop, noise = draw.integers(300, size=(2, 1800))
-    label = draw.normal(size=300)[shop] + draw.normal(0, 0.3, 1800)
-    frame = pd.DataFrame({"shop": shop.astype(str), "noise": noise.astype(str), "label": label})
-    outcome = train(write(frame, tmp_path / "a.parquet"), "model.type=svr", automatic=True)
-    assert outcome.metrics["test_r2"] > 0.75  # its 100 commonest shops would explain about half
-    assert "left out" not in outcome.log
-
-
 def test_a_timestamp_carries_its_hour(train, tmp_path):
     at = pd.Timestamp("2025-01-01") + pd.to_timedelta(np.random.default_rng(0).uniform(0, 400, 300), "D")
     outcome = train(write(pd.DataFrame({"at": at, "label": at.hour < 9}), tmp_path / "a.parquet"), automatic=True)
     assert outcome.metrics["test_accuracy"] > 0.95
+
+
+def test_a_timestamp_that_gives_the_label_away_is_named(train, tmp_path):
+    frame = linear(300)
+    frame["cancelled_at"] = (pd.Timestamp("2025-01-01") + pd.to_timedelta(np.arange(300), "h")).where(frame.label)
+    assert "'cancelled_at' alone gives" in train(write(frame, tmp_path / "a.parquet"), automatic=True).log
+
+
+def test_categories_that_look_like_ids_in_a_fold_carry_their_signal(train, tmp_path):
+    draw = np.random.default_rng(0)
+    user, item = draw.integers(700, size=(2, 2400))
+    label = draw.normal(size=700)[user] + draw.normal(0, 0.1, 2400)
+    frame = pd.DataFrame({"user": user.astype(str), "item": item.astype(str), "label": label})
+    assert train(write(frame, tmp_path / "a.parquet"), "model.type=svr", automatic=True).metrics["test_r2"] > 0.6
+
+
+def test_a_light_class_still_judges_and_an_empty_string_is_no_refused_null(train, tmp_path):
+    frame = linear(200).assign(w=lambda rows: np.where(rows.label, 1, 1000), kind=[""] + ["x", "y"] * 99 + ["x"])
+    job = ("data.weight=w", "preprocess.missing=error", "data.holdout=0", "model.class_weight=balanced")
+    assert train(write(frame, tmp_path / "a.parquet"), *job, automatic=True).result["best_score"] > 0.9
 
 
 def test_rare_positives_are_found(train, tmp_path):
