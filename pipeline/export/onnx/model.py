@@ -35,11 +35,15 @@ def to_onnx(model: Model) -> bytes:
     for column, name in names.items():
         if name != column:
             log.warning("the input of column %r is %r, since no ONNX input may have that column's name", column, name)
-    g = Graph([*names.values(), *model.output_names])
+    taken = {"", *names.values(), *model.output_names}
+    dropped = [spec for spec in model.preprocessor.dropped if spec.name not in taken]
+    g = Graph([*taken, *(spec.name for spec in dropped)])
     table = scored(g, model, features(g, model.preprocessor, {column: Value(name) for column, name in names.items()}))
     outputs = [_output(g, model, table, at) for at in range(len(model.output_names))]
     steps = model.preprocessor
     inputs = [_input(each, names[each.name], each.name in steps.rulers) for each in steps.inputs]
+    inputs += [_input(spec, spec.name, False) for spec in dropped]
+    g.constants += map(_no_rows, dropped)
     file = helper.make_model(
         helper.make_graph(g.nodes, model.task, inputs, outputs, g.constants),
         opset_imports=[helper.make_opsetid(each, OPSETS[each]) for each in sorted({node.domain for node in g.nodes})],
@@ -57,6 +61,12 @@ def _input(spec: Input, name: str, ruled: bool) -> ValueInfoProto:
     meaning = "Seconds since 1970" if isinstance(spec, Calendar) else f"A {spec.noun}"
     width = spec.size if isinstance(spec, Vector) else 1
     return helper.make_tensor_value_info(name, DOUBLE, ["rows", width], f"{meaning}; NaN is null.")
+
+
+def _no_rows(spec: Input) -> TensorProto:
+    """The default that makes a dropped column's input optional. A runtime refuses a name that is no input at all."""
+    width = spec.size if isinstance(spec, Vector) else 1
+    return helper.make_tensor(spec.name, TensorProto.STRING if isinstance(spec, Category) else DOUBLE, [0, width], [])
 
 
 def _output(g: Graph, model: Model, table: Value, at: int) -> ValueInfoProto:

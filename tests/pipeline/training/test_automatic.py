@@ -58,7 +58,9 @@ def test_it_matches_boosting_and_works_wherever_a_model_goes(train, cli, tmp_pat
     assert {each[0]["column"] for each in pd.read_parquet(tmp_path / "c.parquet")["reasons"]} <= {"a", "b", "kind"}
     cli("export", uri, tmp_path / "m.onnx", "--format", "onnx")
     feed = {name: needed[[name]].to_numpy(object if name == "kind" else float) for name in needed}
-    assert np.allclose(onnxruntime.InferenceSession(tmp_path / "m.onnx").run(None, feed)[0].ravel(), ours)
+    session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
+    for dropped in ({}, {"row": new[["row"]].to_numpy(float)}):
+        assert np.allclose(session.run(None, feed | dropped)[0].ravel(), ours)
 
 
 def test_its_config_repeats_it_on_other_workers(train, cli, cluster, tmp_path):
