@@ -55,7 +55,10 @@ def choose(ranking: Sketch, rule: Threshold) -> Choice:
     if rule.maximize == "f1":
         merit = right / (right + wrong + right[-1])
     elif rule.maximize == "accuracy":
-        merit = right - wrong
+        # Its peak is flat, so chance would move the cut from night to night. Of those that tie, the most even wins.
+        gain, flagged = right - wrong, right + wrong
+        ties = gain.max() - gain <= np.sqrt(np.abs(flagged - flagged[gain.argmax()]))
+        merit = np.where(ties, recall - wrong / max(wrong[-1], 1), -np.inf)
     elif rule.maximize:
         merit = recall - wrong / max(wrong[-1], 1)
     elif rule.min_recall:
