@@ -45,12 +45,25 @@ def home(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def tracking(home):
+def home_store(home):
     from pipeline.config.schema import Mlflow
     from pipeline.track.store import Store
 
-    with (store := Store(Mlflow())).as_global():  # which stays so afterwards
-        return store.client
+    return Store(Mlflow())
+
+
+@pytest.fixture(scope="session")
+def tracking(home_store):
+    with home_store.as_global():  # which stays so afterwards
+        return home_store.client
+
+
+@pytest.fixture(autouse=True)
+def mlflow_at_home(request):
+    """An earlier test's command may have left MLflow's own functions pointing at another store."""
+    if "tracking" in request.fixturenames:
+        with request.getfixturevalue("home_store").as_global():
+            pass
 
 
 @pytest.fixture(scope="session")
