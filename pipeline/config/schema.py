@@ -142,6 +142,7 @@ class ModelSection(Section):
     max_iter: Count | None = None
     class_weight: Annotated[Literal["balanced"], AnyCase] | dict[str, Annotated[Finite, Field(ge=0)]] | None = None
     probability: bool = False
+    multiclass: Annotated[Literal["pairs", "rest"], AnyCase] = "pairs"
     batch_size: Count = 32
     learning_rate: Annotated[float, _ruled("learning_rate")] = 1.0
     max_epochs: Count | None = None
