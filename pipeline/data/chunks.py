@@ -148,7 +148,7 @@ def _read(span: Span, schema: Any, batch_rows: int) -> Iterator[tuple[Any, Span]
     ends = np.cumsum(file.row_groups)
     groups = range(np.searchsorted(ends, span.start, "right"), np.searchsorted(ends, span.stop) + 1)
     position = int(ends[groups[0]]) - file.row_groups[groups[0]]
-    names = [name for name in schema.names if name not in file.hive]
+    names = [name for name in schema.names if name not in file.hive and name not in file.lacks]
     file.require_unchanged()
     try:
         with place.explained("read the Parquet file"):
@@ -189,6 +189,9 @@ def _conform(records: Any, file: File, schema: Any) -> Any:
         return records
     arrays = []
     for field in schema:
+        if field.name in file.lacks:
+            arrays.append(pa.nulls(len(records), field.type))
+            continue
         array = pa.repeat(file.hive[field.name], len(records)) if field.name in file.hive else records[field.name]
         try:
             arrays.append(cast(array, field.type, EXACT in (field.metadata or {})))

@@ -1,11 +1,13 @@
 """A set of Parquet files as one table, known from every footer and never from the first alone."""
 
 import difflib
+import logging
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import chain
 from typing import Any
 
@@ -16,6 +18,7 @@ from pipeline.data.decoded import Decoded
 from pipeline.data.footers import Shape, read_footers
 from pipeline.data.hive import hive_types, hive_value
 from pipeline.data.listing import FileEntry, list_files
+from pipeline.data.newest import newest_file
 from pipeline.data.parquet import open_parquet
 from pipeline.data.storage import Place
 from pipeline.data.times import is_known_zone, zone_of
@@ -26,6 +29,8 @@ from svm_core.threads import run_each
 
 HEADER = b"svm_pipeline.header"  # of a field that `convert` renamed: its name in the text
 _INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
+_NEVER_NULL = ("data.id", "data.time", "data.weight")
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,7 @@ class File:
     hive: dict[str, Any]
     row_groups: tuple[int, ...]  # their rows
     first_row: int  # in the whole table
+    lacks: frozenset[str] = frozenset()  # the table's columns that it does not have, which are null in it
     decoded: Decoded = field(default_factory=Decoded, compare=False, repr=False)
 
     @property
@@ -50,18 +56,21 @@ class File:
             raise DataError(f"{self.place} {fate}")
 
     def largest_index(self, name: str) -> int:
-        indices = (pc.struct_field(piece, "indices").flatten() for piece in self._pieces_of(name))
+        indices = (pc.struct_field(piece, "indices").flatten() for piece in self.pieces_of(name))
         return max((pc.max(each).as_py() or 0 for each in indices), default=0)
 
     def is_blank(self, name: str) -> bool:
         """Whether the column is null in every row. One that cannot be read is reported only if it is needed."""
-        if name in self.hive:
-            return not self.hive[name].is_valid
         with suppress(DataError):
-            return all(piece.null_count == len(piece) for piece in self._pieces_of(name))
+            return all(piece.null_count == len(piece) for piece in self.pieces_of(name))
         return False
 
-    def _pieces_of(self, name: str) -> Iterator[Any]:
+    def pieces_of(self, name: str) -> Iterator[Any]:
+        """One column, in the file's own type."""
+        if name in self.hive:
+            yield pa.repeat(self.hive[name], 1)
+        if name in self.hive or name in self.lacks:
+            return
         with self.place.explained("read"), self.place.filesystem.open_input_file(self.place.path) as source:
             for batch in open_parquet(source, buffer_size=1 << 18, pre_buffer=False).iter_batches(8192, columns=[name]):
                 yield batch[name]
@@ -113,6 +122,21 @@ class Dataset:
     files: list[File]  # those with rows
     columns: dict[str, ColumnInfo]
     rows: int
+    time: str | None = None  # the column that tells which file is the newest
+    null_rows: dict[str, int] = field(default_factory=dict)  # for each column in use, the rows of files that lack it
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        """What a run records of it."""
+        facts: dict[str, Any] = {"files": len(self.files), "rows": self.rows}
+        if self.null_rows:
+            facts["rows_without_column"] = self.null_rows
+        return facts
+
+    @cached_property
+    def newest(self) -> File:
+        time = self.find(self.time or "")
+        return newest_file(self.files, time if time in self.columns else None)
 
     def require_unchanged(self) -> None:
         run_each(File.require_unchanged, self.files, threads=8 if self.files[0].place.scheme else 1)
@@ -127,15 +151,20 @@ class Dataset:
             names = ", ".join(list(self.columns)[:12]) + (", ..." if len(self.columns) > 12 else "")
             hint = f"did you mean {close[0]!r}?" if close else f"its columns are {names}"
             raise DataError(f"{self.location} has no column {name!r}{role and f' ({role})'}: {hint}")
-        return self.columns[name]
+        column = self.columns[name]
+        if column.absent and role in _NEVER_NULL:
+            raise DataError(f"{column.absent.place} has no column {name!r} ({role}), which every file needs")
+        if column.absent and role in ("data.label", "data.filters") and name in self.newest.lacks:
+            raise DataError(f"{self.newest.place} has no column {name!r} ({role}), which older files have")
+        return column
 
     def schema(self, names: Sequence[str], exact: Collection[str | None] = ()) -> Any:
-        """The types in which these columns are read. Every file must have each, once, in a compatible type."""
+        """The types in which these columns are read. No file may have one twice, or in a type that clashes."""
         fields = []
         for name in dict.fromkeys(names):
             column = self.column(name)
-            if column.absent:
-                raise DataError(f"{column.absent.place} has no column {name!r}, which other files have")
+            if column.absent and name not in self.null_rows:
+                self._accept_as_added(name)
             if column.repeated:
                 raise DataError(f"{column.repeated.place} has more than one column named {name!r}")
             if (common := common_type(column.types)) is None:
@@ -151,6 +180,23 @@ class Dataset:
             fields.append(pa.field(name, common, metadata={EXACT: b""} if name in exact else None))
         return pa.schema(fields)
 
+    def _accept_as_added(self, name: str) -> None:
+        """Say that a column is null in the older files that lack it. Raise DataError if the newest lacks it too."""
+        if name in self.newest.lacks:
+            raise DataError(
+                f"{self.newest.place} has no column {name!r}, which older files have. "
+                "If it is gone for good, train without it: name it in data.exclude"
+            )
+        lacking = [file for file in self.files if name in file.lacks]
+        self.null_rows[name] = sum(file.rows for file in lacking)
+        log.warning(
+            "column %r is missing from %d older file(s), such as %s, and is null in their %s rows",
+            name,
+            len(lacking),
+            lacking[0].place,
+            f"{self.null_rows[name]:,}",
+        )
+
 
 def spelled_as(name: str, known: Collection[str]) -> str:
     """The one known name that this one means, give or take letter case and spaces; else the name as it is."""
@@ -163,7 +209,11 @@ def open_dataset(location: str) -> Dataset:
 
 
 def dataset_of(
-    location: str, listed: list[FileEntry], ruled_out: Sequence[FileEntry] = (), allow_empty: bool = False
+    location: str,
+    listed: list[FileEntry],
+    ruled_out: Sequence[FileEntry] = (),
+    allow_empty: bool = False,
+    time: str | None = None,
 ) -> Dataset:
     """Files that are `ruled_out` are not opened. Their names still count in the types of the partition keys."""
     footers = read_footers(listed)
@@ -173,20 +223,24 @@ def dataset_of(
     kept = kept or [(listed[0], *footers[0])]
     key_types = hive_types([*(each for each, *_ in kept), *ruled_out])
 
+    forms = dict.fromkeys((shape, tuple(each.hive)) for each, shape, _ in kept)
+    names = frozenset(name for shape, keys in forms for name in (*shape.names, *keys))
+    lacks = {(shape, keys): names.difference(shape.names, keys) for shape, keys in forms}
+
     files: list[File] = []
     layouts: dict[tuple[Shape, tuple[str, ...]], list[File]] = defaultdict(list)
     rows = 0
     for each, shape, row_groups in kept:
         hive = {key: hive_value(text, key_types[key]) for key, text in each.hive.items() if key not in shape.names}
-        files.append(File(each.place, each.size, each.modified, hive, row_groups, rows))
+        files.append(File(each.place, each.size, each.modified, hive, row_groups, rows, lacks[shape, tuple(each.hive)]))
         layouts[shape, tuple(hive)].append(files[-1])
         rows += sum(row_groups)
-    return Dataset(location, files, _columns([(shape, alike) for (shape, _), alike in layouts.items()]), rows)
+    columns = _columns([(shape, alike) for (shape, _), alike in layouts.items()])
+    return Dataset(location, files, columns, rows, time)
 
 
 def _columns(layouts: list[tuple[Shape, list[File]]]) -> dict[str, ColumnInfo]:
     columns: dict[str, ColumnInfo] = {}
-    present: list[set[str]] = []
     for shape, files in layouts:
         names: set[str] = set()
         for each in [*shape.schema, *(pa.field(key, value.type) for key, value in files[0].hive.items())]:
@@ -199,10 +253,8 @@ def _columns(layouts: list[tuple[Shape, list[File]]]) -> dict[str, ColumnInfo]:
             column.growable_size = max(column.growable_size, int((each.metadata or {}).get(GROWABLE_SIZE, 0)))
             column.header = column.header or (each.metadata or {}).get(HEADER, b"").decode(errors="replace") or None
             names.add(each.name)
-        present.append(names)
     for column in columns.values():
-        lacking = (files[0] for (_, files), names in zip(layouts, present, strict=True) if column.name not in names)
-        column.absent = next(lacking, None)
+        column.absent = next((files[0] for _, files in layouts if column.name in files[0].lacks), None)
         if common_type(column.types) is None:
             column.types = {kind: files for kind, files in column.types.items() if column.first_filled(kind)}
     return columns

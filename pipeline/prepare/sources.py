@@ -31,14 +31,14 @@ def open_for_scoring(location: str, data: Data, allow_empty: bool = False) -> Da
     listed = list_files(location)
     kept = _pass_filters(listed, data)
     kept[-1] |= allow_empty and not kept.any()  # for its columns
-    return _open(location, listed, kept, allow_empty)
+    return _open(location, listed, data, kept, allow_empty)
 
 
 def open_for_training(location: str, data: Data) -> dict[str, Dataset]:
     """The datasets "train" and, with `data.test`, "test"."""
     listed = list_files(location)
     kept = _pass_filters(listed, data)
-    training = _open(location, listed, kept & _in_window(location, listed, kept, data))
+    training = _open(location, listed, data, kept & _in_window(location, listed, kept, data))
     if not data.test:
         return {"train": training}
     test, shared = open_for_scoring(data.test, data), list[str]()
@@ -50,7 +50,7 @@ def open_for_training(location: str, data: Data) -> dict[str, Dataset]:
                 f"every file of data.train is also in data.test ({_some(shared)}), and a model cannot be tested on "
                 "its training rows: give other test rows, or unset data.test to hold some out"
             )
-        training = _open(location, listed, kept & _in_window(location, listed, kept, data))
+        training = _open(location, listed, data, kept & _in_window(location, listed, kept, data))
     if shared:
         log.warning("files of data.test also lie in data.train, and are not trained on: %s", _some(shared))
     return {"train": training, "test": test}
@@ -60,10 +60,10 @@ def _some(names: list[str]) -> str:
     return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
 
 
-def _open(location: str, listed: list[FileEntry], kept: Array, allow_empty: bool = False) -> Dataset:
+def _open(location: str, listed: list[FileEntry], data: Data, kept: Array, allow_empty: bool = False) -> Dataset:
     if not kept.any():
         raise no_rows_meet_the_filters(location)
-    return dataset_of(location, list(compress(listed, kept)), list(compress(listed, ~kept)), allow_empty)
+    return dataset_of(location, list(compress(listed, kept)), list(compress(listed, ~kept)), allow_empty, data.time)
 
 
 def _pass_filters(listed: list[FileEntry], data: Data) -> Array:
@@ -86,7 +86,7 @@ def _in_window(location: str, listed: list[FileEntry], kept: Array, data: Data) 
     except ValueError as error:
         raise DataError(f"{location}: the partition key {name!r} cannot be data.time: {error}") from None
     for newest in np.unique(times[kept & (times != NO_TIME)])[::-1].tolist():
-        if _has_a_row(_open(location, listed, kept & (times == newest), allow_empty=True), data):
+        if _has_a_row(_open(location, listed, data, kept & (times == newest), allow_empty=True), data):
             return np.asarray((times > Window.of(data, name, None, newest, newest).start) | (times == NO_TIME))
     return True
 

@@ -51,10 +51,7 @@ class Claim:
         config, learner, datasets = self.order.config, self.order.learner, self.order.datasets
         name = run_name(config, learner.name(config.model), learner.keys(config.model))
         with self.services.experiment.open_run(self.job, name) as run, tempfile.TemporaryDirectory() as folder:
-            facts = {
-                role: {"fingerprint": self.fingerprints[role], "files": len(each.files), "rows": each.rows}
-                for role, each in datasets.items()
-            }
+            facts = {role: {"fingerprint": self.fingerprints[role], **each.facts} for role, each in datasets.items()}
             run.log_data({role: each.location for role, each in datasets.items()}, facts)
             log.info("run %s in %s, on %s", run.id, run.store.uri, self.services.engine.description)
             if self.checkpoints.resumed:

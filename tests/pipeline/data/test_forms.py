@@ -21,12 +21,11 @@ MAKER = SHARED / "parquet-forms" / "make_forms.py"
 FORMS = runpy.run_path(str(MAKER)) if MAKER.exists() else {"FORMS": {}}
 FAULTS = {
     "truncated": ["part-1.parquet"],
-    "missing_column": ["part-1.parquet", "mean_texture"],
-    "missing_column_first": ["part-0.parquet", "mean_texture"],
     "infinite_value": ["part-1.parquet", "mean_texture"],
     "one_class": ["'label'"],
     "zero_rows": ["no rows"],
 }
+GAPS = {"missing_column": "part-1.parquet", "missing_column_first": "part-0.parquet"}  # the last file has the column
 
 
 def test_duckdbs_null_folder_binary_views_and_bare_sparse_vectors_train(train, cli, tmp_path):
@@ -51,6 +50,10 @@ def test_duckdbs_null_folder_binary_views_and_bare_sparse_vectors_train(train, c
 @pytest.mark.parametrize(("group", "form"), FORMS["FORMS"])
 def test_each_form_trains_to_the_clean_objective_or_names_its_fault(train, tmp_path, group, form):
     FORMS["FORMS"][group, form](FORMS["clean_table"](), tmp_path)
+    if form in GAPS:
+        log = train(tmp_path, command="check").log
+        assert f"'mean_texture' is missing from 1 older file(s), such as {tmp_path / GAPS[form]}" in log
+        return
     if group == "forms_bad":
         error = train(tmp_path, code=3).error
         assert [word for word in FAULTS[form] if word not in error] == []
