@@ -72,7 +72,7 @@ def _own_weights(partition: Partition, weighting: Weighting) -> Array:
 def _decide_at_once(
     partition: Partition, settings: SolverSettings, weighting: Weighting, threads: int
 ) -> list[Decided]:
-    problems = ProblemSet.of(settings.problem, weighting, weighting.class_totals(partition))
+    problems = ProblemSet.of(settings.problem, weighting, weighting.class_totals(partition), settings.against_rest)
     values = unseen_values(partition, settings, problems, threads)
     return [] if values is None else [Decided.of(partition, weighting, values)]
 

@@ -9,45 +9,69 @@ import numpy as np
 
 from svm_core.methods.cascade.cascade import solve_by_cascade
 from svm_core.methods.cascade.coefficients import Coefficients
-from svm_core.methods.in_memory import solve_in_memory
+from svm_core.methods.in_memory import Method, solve_in_memory
 from svm_core.methods.newton.newton import solve_by_newton, suits_newton
 from svm_core.methods.problem_set import ProblemSet
 from svm_core.methods.settings import SLICE_SECONDS, SolverSettings
 from svm_core.methods.solutions import Solutions
+from svm_core.methods.sparse.across import solve_across
+from svm_core.methods.sparse.whole import suits_sparse, worth_another_method
 from svm_core.monitor import Event, Monitor, Scoped
 from svm_core.partitions.interface import Gathering, InMemory, Partitions
 from svm_core.partitions.partition import Partition, Weighting, keys_of
+from svm_core.problems.problem import Problem
 from svm_core.solver.outcome import Outcome
-from svm_core.stored.matrices import Array, Matrix, stack
+from svm_core.stored.matrices import Array, Matrix, is_sparse, stack
 
 BUNDLES = 32  # about. It does not follow the workers, since a pair's company decides how it is solved
+REST_BUNDLES = 8  # fewer, since all the rows travel for each
 
 
 def solve_all(partitions: Partitions, settings: SolverSettings, problems: ProblemSet, monitor: Monitor) -> Solutions:
     """Choose the method, and solve every problem by it.
 
-    | rows of a problem           | linear kernel, few features | otherwise   |
-    | --------------------------- | --------------------------- | ----------- |
-    | in one place, and very few  | batches                     | batches     |
-    | in one place                | Newton's method             | SMO         |
-    | across the partitions       | Newton's method             | the cascade |
+    | rows of a problem           | linear kernel, few features | linear, wide and sparse | otherwise   |
+    | --------------------------- | --------------------------- | ----------------------- | ----------- |
+    | in one place, and very few  | batches                     | batches                 | batches     |
+    | in one place                | Newton's method             | `sparse.whole`          | SMO         |
+    | across the partitions       | Newton's method             | `sparse.across`         | the cascade |
 
     Pairs of classes that fit in one node are gathered there, and come here again as rows in one place.
     """
-    (width,) = partitions.map(_width, each={0: None})
-    by_newton = suits_newton(settings, width)
+    (method,) = partitions.map(_method, each={0: settings})
     if settings.max_rows is None:
-        return partitions.map(solve_in_memory, settings, problems, by_newton, partitions.threads)[0]
+        return partitions.map(solve_in_memory, settings, problems, method, partitions.threads)[0]
     ledger = _Ledger(len(problems), monitor)
     if len(problems) > 1:
         _solve_small(partitions, settings, problems, ledger)
     for output in np.flatnonzero(~ledger.done).tolist():
         own = Scoped(monitor, f"pair{output}") if len(problems) > 1 else monitor
-        if by_newton:
-            ledger.add(solve_by_newton(partitions, problems[output], settings, own))
-        else:
-            ledger.add(solve_by_cascade(partitions, problems[output], settings, own, ledger.starts.get(output)))
+        ledger.add(_solve_large(partitions, problems[output], settings, method, own, ledger.starts.get(output)))
     return Solutions.join(ledger.parts)
+
+
+def _method(partition: Partition, settings: SolverSettings) -> Method:
+    X = partition.X
+    if suits_newton(settings, X.shape[1]):
+        return Method.NEWTON
+    return Method.SPARSE if suits_sparse(settings, X.shape[1], is_sparse(X)) else Method.GENERAL
+
+
+def _solve_large(
+    partitions: Partitions,
+    problem: Problem,
+    settings: SolverSettings,
+    method: Method,
+    monitor: Monitor,
+    start: Coefficients | None,
+) -> Solutions:
+    if method is Method.NEWTON:
+        return solve_by_newton(partitions, problem, settings, monitor)
+    if method is Method.SPARSE:
+        found = solve_across(partitions, problem, settings, monitor)
+        if not worth_another_method(found, settings):
+            return found
+    return solve_by_cascade(partitions, problem, settings, monitor, start)
 
 
 class _Ledger:
@@ -87,8 +111,11 @@ def _solve_small(partitions: Partitions, settings: SolverSettings, problems: Pro
     assert settings.max_rows is not None
     counts = partitions.total(_class_counts, len(problems.totals))
     small = np.flatnonzero((problems.sizes(counts) <= settings.max_rows) & ~ledger.done).tolist()
-    small = [output for output in small if not ledger.monitor.saved(f"pair{output}.cascade")]
-    bundles = list(_bundles(problems.take(small), counts, settings.max_rows, -(-len(small) // BUNDLES)))
+    small = [at for at in small if not any(ledger.monitor.saved(f"pair{at}.{name}") for name in ("cascade", "sparse"))]
+    if problems.against_rest:
+        bundles = [small[first::REST_BUNDLES] for first in range(min(len(small), REST_BUNDLES))]
+    else:
+        bundles = list(_bundles(problems.take(small), counts, settings.max_rows, -(-len(small) // BUNDLES)))
     for wave in partitions.waves(range(len(bundles)), 2):
         gatherings = [_bundle_gathering(len(partitions), settings, problems.take(sorted(bundles[at]))) for at in wave]
         for part in partitions.gather(gatherings):
@@ -114,7 +141,8 @@ def _bundles(problems: ProblemSet, counts: Array, max_rows: int, most: int) -> I
 
 
 def _bundle_gathering(partitions: int, settings: SolverSettings, problems: ProblemSet) -> Gathering:
-    arguments = dict.fromkeys(range(partitions), np.unique(problems.classes))
+    classes = np.arange(len(problems.totals)) if problems.against_rest else np.unique(problems.classes)
+    arguments = dict.fromkeys(range(partitions), classes)
     return Gathering(partial(_class_rows, problems.weighting), arguments, partial(_solve_bundle, settings, problems))
 
 
@@ -133,7 +161,3 @@ def _solve_bundle(settings: SolverSettings, problems: ProblemSet, pieces: list[A
 
 def _class_counts(partition: Partition, classes: int) -> Array:
     return np.bincount(partition.codes, minlength=classes)
-
-
-def _width(partition: Partition, _: None) -> int:
-    return partition.width

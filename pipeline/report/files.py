@@ -91,20 +91,33 @@ def write_certificate(folder: Path, fit: Fit, classes: tuple[Any, ...]) -> None:
     converged = fit.metrics["kkt_gap"] <= settings.tol and not fit.outcome
     verdict: dict[str, Any] = {"converged": converged, "global_optimum": converged and definite, "tol": settings.tol}
     verdict |= {} if converged else {"failure": fit.failure(settings.tol)}
-    pairs = [
-        {"classes": pair, "rows": int(proof.rows[at]), "outcome": Outcome(int(proof.outcome[at])).name.lower()}
+    sides = (
+        ({"classes": pair} for pair in combinations(classes, 2))
+        if fit.pairwise
+        else ({"class": each} for each in classes)
+    )
+    listed = [
+        side
+        | {"rows": int(proof.rows[at]), "outcome": Outcome(int(proof.outcome[at])).name.lower()}
         | proof.take([at]).summary(settings.problem, definite)
-        for at, pair in enumerate(combinations(classes, 2) if len(proof.rows) <= MOST_LISTED_PAIRS else ())
+        for at, side in enumerate(sides if len(proof.rows) <= MOST_LISTED_PAIRS else ())
     ]
-    write_json(folder / "certificate.json", verdict | fit.metrics | ({"pairs": pairs} if pairs else {}))
+    name = "pairs" if fit.pairwise else "classes"
+    write_json(folder / "certificate.json", verdict | fit.metrics | ({name: listed} if listed else {}))
     if len(classes) > 2:
-        _write_pairs(folder / "pairs.parquet", proof, classes)
+        labels, (first, second) = pa.array(classes), np.triu_indices(len(classes), 1)
+        whose = {"first": labels.take(first), "second": labels.take(second)} if fit.pairwise else {"class": labels}
+        _write_proofs(folder / f"{name}.parquet", proof, whose)
 
 
-def _write_pairs(path: Path, proof: Certificate, classes: tuple[Any, ...]) -> None:
-    (first, second), names = np.triu_indices(len(classes), 1), pa.array([each.name.lower() for each in Outcome])
-    columns = {"first": pa.array(classes).take(first), "second": pa.array(classes).take(second)}
-    columns |= {"outcome": names.take(proof.outcome.astype(int)), "kkt_gap": proof.kkt_gap, "margin": proof.margin}
+def _write_proofs(path: Path, proof: Certificate, whose: dict[str, Any]) -> None:
+    """`whose` has the columns that name each output."""
+    names = pa.array([each.name.lower() for each in Outcome])
+    columns = whose | {
+        "outcome": names.take(proof.outcome.astype(int)),
+        "kkt_gap": proof.kkt_gap,
+        "margin": proof.margin,
+    }
     columns |= {"dual_objective": proof.dual, "primal_objective": proof.primal, "duality_gap": proof.duality_gap}
     counts = {"rows": proof.rows, "n_free_support": proof.free, "n_bounded_support": proof.bounded}
     counts |= {"n_misclassified": proof.misclassified}

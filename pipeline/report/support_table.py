@@ -23,7 +23,7 @@ def write_support_table(path: Path, model: Model, fit: Fit, lesson: Lesson[Any])
     assert fit.svm is not None
     partitions, target, writer = lesson.partitions, lesson.target, None
     labels = label_array(model, target.classes) if isinstance(target, Classes) else None
-    shared = (target, labels, lesson.weighting, fit.svm.problem.C * fit.solutions.certificate.scale)
+    shared = (target, labels, lesson.weighting, fit.svm.problem.C * fit.solutions.certificate.scale, fit.pairwise)
     for wave in partitions.waves(range(len(partitions)), 8, first=8):
         table = pa.concat_tables(partitions.map(_rows, *shared, each=fit.solutions.support.by_partition(wave)))
         writer = writer or pq.ParquetWriter(path, table.schema)
@@ -33,15 +33,24 @@ def write_support_table(path: Path, model: Model, fit: Fit, lesson: Lesson[Any])
 
 
 def _rows(
-    partition: Partition, target: Target, labels: Any, weighting: Weighting, bounds: Array, support: Support
+    partition: Partition,
+    target: Target,
+    labels: Any,
+    weighting: Weighting,
+    bounds: Array,
+    pairwise: bool,
+    support: Support,
 ) -> Any:
     found = support.of(partition)
     positions, alpha = found.positions, np.abs(found.beta)
     columns = {"row_id": partition.row_ids[positions]}
     if isinstance(target, Classes):
-        first, second = (side[found.outputs] for side in np.triu_indices(len(labels), 1))
         columns["label"] = labels.take(partition.codes[positions])
-        columns["rival"] = labels.take(np.where(found.beta > 0, first, second))
+        if pairwise:
+            first, second = (side[found.outputs] for side in np.triu_indices(len(labels), 1))
+            columns["rival"] = labels.take(np.where(found.beta > 0, first, second))
+        else:  # the class that stands against the rest, of which a row may be on either side
+            columns["class"] = labels.take(found.outputs)
     elif isinstance(target, Values):
         columns |= {"label": target.truth_in(partition)[positions], "above": found.beta > 0}
     bounded = alpha >= bounds[found.outputs] * weighting.of(partition)[positions] * (1 - 1e-14)

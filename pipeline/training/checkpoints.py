@@ -50,6 +50,7 @@ class Checkpoints:
         self._pending[name] = state
         for held in (self._pending, self._packed):  # a finished pair needs its rounds no more
             held.pop(f"{name}.cascade", None)
+            held.pop(f"{name}.sparse", None)
 
     def tick(self) -> None:
         if time.monotonic() >= self._next_write:

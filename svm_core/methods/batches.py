@@ -77,7 +77,7 @@ def unseen_values(partition: Partition, settings: SolverSettings, problems: Prob
 
 
 def _most_rows(partition: Partition, settings: SolverSettings, problems: ProblemSet) -> int:
-    if not problems.template.in_batches:
+    if not problems.template.in_batches or problems.against_rest:
         return -1
     wide = settings.kernel == PRECOMPUTED or size_in_bytes(partition.X) >= WIDE_BYTES * len(partition)
     return MOST_SHARED_ROWS if wide and len(partition) <= MOST_SHARED_ROWS else MOST_PAIR_ROWS

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from enum import Enum, auto
 from functools import cache, partial
 from math import ceil
 
@@ -15,6 +16,8 @@ from svm_core.methods.newton.newton import smo_trial_steps, solve_by_newton
 from svm_core.methods.problem_set import ProblemSet
 from svm_core.methods.settings import SolverSettings
 from svm_core.methods.solutions import Solutions, Support, Vectors
+from svm_core.methods.sparse.descent import rows_of
+from svm_core.methods.sparse.whole import solve_whole, worth_another_method
 from svm_core.monitor import Monitor
 from svm_core.partitions.interface import BLOCK_ROWS, InMemory
 from svm_core.partitions.partition import Partition, Weighting
@@ -34,10 +37,16 @@ SIDE_BY_SIDE_ROWS, MOST_ABREAST = 20_000, 8
 FLOAT64_ROWS = 256  # for no more rows, float32 saves nothing
 
 
+class Method(Enum):
+    GENERAL = auto()  # SMO, or the cascade
+    NEWTON = auto()
+    SPARSE = auto()
+
+
 def solve_in_memory(
-    partition: Partition, settings: SolverSettings, problems: ProblemSet, by_newton: bool, threads: int
+    partition: Partition, settings: SolverSettings, problems: ProblemSet, method: Method, threads: int
 ) -> Solutions:
-    """Solve the smallest problems in batches, and each of the others by SMO or by Newton's method.
+    """Solve the smallest problems in batches, and each of the others by `method`.
 
     `partition` has the index 0, so the keys of the support vectors are positions in it.
     """
@@ -45,12 +54,12 @@ def solve_in_memory(
     parts = solve_in_batches(partition, settings, problems, threads)
     if sum(len(part.outputs) for part in parts) < len(problems):
         left = ~np.isin(problems.outputs, np.concatenate([[], *(part.outputs for part in parts)]))
-        parts += _solve_singly(partition, settings, problems.take(left), by_newton, deadline, threads)
+        parts += _solve_singly(partition, settings, problems.take(left), method, deadline, threads)
     return Solutions.join(parts)
 
 
 def _solve_singly(
-    partition: Partition, settings: SolverSettings, problems: ProblemSet, by_newton: bool, deadline: float, threads: int
+    partition: Partition, settings: SolverSettings, problems: ProblemSet, method: Method, deadline: float, threads: int
 ) -> list[Solutions]:
     largest = problems.sizes(np.bincount(partition.codes, minlength=len(problems.totals))).max()
     abreast = MOST_ABREAST if len(problems.totals) > 2 and largest <= SIDE_BY_SIDE_ROWS else 1
@@ -58,9 +67,17 @@ def _solve_singly(
     settings = replace(settings, cache_bytes=settings.cache_bytes / abreast)  # whatever the threads, for one result
     source = cache(partial(_source, partition, settings, problems.weighting, threads))
     by_smo = partial(_by_smo, partition, source, deadline, threads // outer)
-    if not by_newton:
+    if method is Method.GENERAL:
         source()
         return run_each(partial(by_smo, settings), list(problems), outer)
+    if method is Method.SPARSE:
+        rows = rows_of(partition.features())
+
+        def solve_sparse(problem: Problem) -> Solutions:
+            found = solve_whole(partition, rows, problem, settings, deadline)
+            return by_smo(settings, problem) if worth_another_method(found, settings) else found
+
+        return run_each(solve_sparse, list(problems), threads)
 
     def solve_linear(problem: Problem) -> Solutions:
         members, weights = problem.members(partition)

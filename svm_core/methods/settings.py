@@ -22,6 +22,7 @@ class SolverSettings:
     shrinking: bool = True
     max_seconds: float = np.inf  # of a solve in memory
     cache_bytes: float = 200 << 20  # for kernel values, in one process
+    against_rest: bool = False  # beyond two classes, a problem for each class and not for each pair
 
     def step_limit(self, variables: int) -> float:
         """Ten times LIBSVM's limit. Without bounds, a problem that needs more than LIBSVM's own is hopeless."""

@@ -21,7 +21,7 @@ class CClassification(Problem):
 
     def terms(self, partition: Partition) -> Terms:
         positions, weights = self.members(partition)
-        sides = (partition.codes[positions] == self.classes[0]).astype(np.int8)
+        sides = (partition.codes[positions] != self.classes[-1]).astype(np.int8)
         return Terms(positions, sides, 1.0 - 2 * sides, weights)
 
     def terms_of_pairs(self, classes: Array, starts: Array, weights: Array) -> tuple[Array, Terms]:

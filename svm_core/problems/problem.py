@@ -13,6 +13,8 @@ from svm_core.solver.variables import Extremes, Variables
 from svm_core.stored.matrices import Array
 from svm_core.weights import require_weight
 
+REST = -1  # as the first of a problem's two classes: all but the second
+
 
 class Terms(NamedTuple):
     """One entry for each variable of a partition, in the order of the rows."""
@@ -94,7 +96,8 @@ class Problem(ABC):
     def members(self, partition: Partition) -> tuple[Array, Array]:
         """The positions of the rows that take part, and their weights."""
         weights, codes = self.weighting.of(partition), partition.codes
-        positions = np.flatnonzero(((codes == self.classes[0]) | (codes == self.classes[-1])) & (weights > 0))
+        own = (codes == self.classes[0]) | (codes == self.classes[-1]) | (self.classes[0] == REST)
+        positions = np.flatnonzero(own & (weights > 0))
         return positions, weights[positions]
 
     def variables(self, partition: Partition) -> Variables:

@@ -26,6 +26,7 @@ class _Svm(Learner):
         model = recipe.model
         kernel, problem = training.resolve_kernel(partitions, model), self.task.problem(model)
         settings = SvmSettings(kernel, problem, model.tol, allowance.max_rows, model.max_iter)
+        settings = replace(settings, against_rest=model.multiclass == "rest" and "multiclass" in self.keys(model))
         if allowance.max_seconds is None:
             return settings
         return replace(settings, max_seconds=allowance.max_seconds, cache_bytes=settings.cache_bytes / 4)
@@ -43,7 +44,8 @@ class _Svm(Learner):
 
 class ClassSvm(_Svm):
     def keys(self, model: ModelSection) -> set[str]:
-        return super().keys(model) | CLASS_KEYS | (set() if model.nu else {"C"})
+        against_rest = {"multiclass"} if model.kernel in ("linear", "auto") else set()
+        return super().keys(model) | CLASS_KEYS | (set() if model.nu else {"C"} | against_rest)
 
     def grid(self, model: ModelSection, typical_gamma: float) -> Grid:
         prices: Grid = {"nu": [0.05, 0.1, 0.2, 0.35, 0.5, 0.7]} if model.nu else {"C": _costs(model)}

@@ -1,0 +1,1 @@
+"""The linear SVM on wide, sparse rows, in time that follows their non-zeros."""
