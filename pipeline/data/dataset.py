@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.data.decoded import Decoded
+from pipeline.data.delta import Snapshot
 from pipeline.data.footers import Shape, read_footers
 from pipeline.data.hive import hive_types, hive_value
 from pipeline.data.listing import FileEntry, list_files
@@ -123,12 +124,15 @@ class Dataset:
     columns: dict[str, ColumnInfo]
     rows: int
     time: str | None = None  # the column that tells which file is the newest
+    version: int | None = None  # of a Delta table
     null_rows: dict[str, int] = field(default_factory=dict)  # for each column in use, the rows of files that lack it
 
     @property
     def facts(self) -> dict[str, Any]:
         """What a run records of it."""
         facts: dict[str, Any] = {"files": len(self.files), "rows": self.rows}
+        if self.version is not None:
+            facts["version"] = self.version
         if self.null_rows:
             facts["rows_without_column"] = self.null_rows
         return facts
@@ -137,6 +141,10 @@ class Dataset:
     def newest(self) -> File:
         time = self.find(self.time or "")
         return newest_file(self.files, time if time in self.columns else None)
+
+    def _has_lost(self, name: str) -> bool:
+        """A Delta table states its columns, so a file that lacks one is only older than that column."""
+        return self.version is None and name in self.newest.lacks
 
     def require_unchanged(self) -> None:
         run_each(File.require_unchanged, self.files, threads=8 if self.files[0].place.scheme else 1)
@@ -154,7 +162,7 @@ class Dataset:
         column = self.columns[name]
         if column.absent and role in _NEVER_NULL:
             raise DataError(f"{column.absent.place} has no column {name!r} ({role}), which every file needs")
-        if column.absent and role in ("data.label", "data.filters") and name in self.newest.lacks:
+        if column.absent and role in ("data.label", "data.filters") and self._has_lost(name):
             raise DataError(f"{self.newest.place} has no column {name!r} ({role}), which older files have")
         return column
 
@@ -182,7 +190,7 @@ class Dataset:
 
     def _accept_as_added(self, name: str) -> None:
         """Say that a column is null in the older files that lack it. Raise DataError if the newest lacks it too."""
-        if name in self.newest.lacks:
+        if self._has_lost(name):
             raise DataError(
                 f"{self.newest.place} has no column {name!r}, which older files have. "
                 "If it is gone for good, train without it: name it in data.exclude"
@@ -225,6 +233,9 @@ def dataset_of(
 
     forms = dict.fromkeys((shape, tuple(each.hive)) for each, shape, _ in kept)
     names = frozenset(name for shape, keys in forms for name in (*shape.names, *keys))
+    snapshot = listed[0].live.snapshot if listed[0].live else None
+    if snapshot:
+        names = frozenset(snapshot.schema.names)
     lacks = {(shape, keys): names.difference(shape.names, keys) for shape, keys in forms}
 
     files: list[File] = []
@@ -236,7 +247,17 @@ def dataset_of(
         layouts[shape, tuple(hive)].append(files[-1])
         rows += sum(row_groups)
     columns = _columns([(shape, alike) for (shape, _), alike in layouts.items()])
+    if snapshot:
+        return Dataset(location, files, _as_stated(snapshot, columns, files), rows, time, snapshot.version)
     return Dataset(location, files, columns, rows, time)
+
+
+def _as_stated(snapshot: Snapshot, found: dict[str, ColumnInfo], files: list[File]) -> dict[str, ColumnInfo]:
+    """The columns of a Delta table's schema, in its order, whichever its files have."""
+    return {
+        name: found.get(name) or ColumnInfo(name, {pa.null(): [files]}, absent=files[0])
+        for name in snapshot.schema.names
+    }
 
 
 def _columns(layouts: list[tuple[Shape, list[File]]]) -> dict[str, ColumnInfo]:

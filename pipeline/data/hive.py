@@ -27,6 +27,8 @@ _TIME = re.compile(rf"{_DAY}|[0-9]{{8,}}[^0-9]")
 
 def hive_types(listed: Sequence[FileEntry]) -> dict[str, Any]:
     """The type of each key. It is a number only if that loses nothing: `01` and `1` stay two strings."""
+    if live := listed[0].live:
+        return {key: live.snapshot.schema.field(key).type for key in live.keys}
     values: dict[str, set[str]] = {}
     for each in listed:
         for key, text in each.hive.items():

@@ -10,6 +10,7 @@ from urllib.parse import unquote
 
 from pyarrow import fs
 
+from pipeline.data.delta import LiveFile, is_delta_table, live_files
 from pipeline.data.storage import Place, locate
 from pipeline.data.strays import is_note, is_text_table, not_parquet, require_converted
 from pipeline.data.table_formats import refuse_table_around, refuse_tables_among
@@ -22,7 +23,8 @@ class FileEntry(NamedTuple):
     place: Place
     size: int
     modified: int | None
-    hive: dict[str, str | None]  # from folders named key=value
+    hive: dict[str, str | None]  # from folders named key=value, or from a Delta table's log
+    live: LiveFile | None = None  # what that log says of it
 
 
 def list_files(location: str) -> list[FileEntry]:
@@ -35,6 +37,8 @@ def list_files(location: str) -> list[FileEntry]:
         place, pattern = _root_and_pattern(place)
         if not pattern or place.info().type != fs.FileType.Directory:
             raise DataError(f"{location} does not exist")
+    elif is_delta_table(place):
+        return _delta_files(place)
 
     with place.explained("list"):
         found = _walk(place, pattern)
@@ -47,6 +51,21 @@ def list_files(location: str) -> list[FileEntry]:
         if each.place.path not in paths and each.size:
             require_converted(each.place, paths)
     return sorted(files, key=lambda each: _natural(each.place.path))
+
+
+def _delta_files(root: Place) -> list[FileEntry]:
+    """By partition, and within one in the order of writing. A file that is gone is reported if it is needed."""
+    files = sorted(
+        live_files(root),
+        key=lambda each: ([_natural(text or "") for text in each.keys.values()], each.written, each.place.path),
+    )
+    with root.explained("list"):
+        found = {info.path: info for info in root.filesystem.get_file_info(fs.FileSelector(root.path, recursive=True))}
+    infos = (found.get(each.place.path) or each.place.info() for each in files)
+    return [
+        FileEntry(each.place, each.size, info.mtime_ns, each.keys, each)
+        for each, info in zip(files, infos, strict=True)
+    ]
 
 
 def would_list(location: str, file: Place) -> bool:

@@ -1,4 +1,4 @@
-"""Refusing Delta, Iceberg and Hudi tables: their Parquet files also hold rows that were deleted or replaced."""
+"""Refusing to list the files of Delta, Iceberg and Hudi tables, which also hold rows that were deleted or replaced."""
 
 import re
 from collections.abc import Iterable
@@ -17,6 +17,7 @@ _MARKS = {
     "a Hudi table": re.compile(r"/\.hoodie(/|$)"),
     "an Iceberg table": re.compile(r"/metadata/[^/]+\.metadata\.json(\.gz)?$"),
 }
+_ADVICE = {"a Delta table": "name exactly that folder, and choose rows with data.filters"}
 
 
 def refuse_table_around(place: Place) -> None:
@@ -47,6 +48,5 @@ def _refuse_if_marked(root: Place, path: str) -> None:
     for kind, mark in _MARKS.items():
         if found := mark.search(path):
             table = root.at(path[: found.start()])
-            raise DataError(
-                f"{table} is {kind}, whose files also hold deleted rows: export it as Parquet to another folder"
-            )
+            advice = _ADVICE.get(kind, "export it as Parquet to another folder")
+            raise DataError(f"{table} is {kind}, whose files also hold deleted rows: {advice}")

@@ -1,4 +1,4 @@
-"""Which files a job opens: not those that their partition keys rule out, and none for both training and testing."""
+"""Which files a job opens: not those that their keys or statistics rule out, and none for both training and testing."""
 
 import hashlib
 import logging
@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from pipeline.config.schema import Data
+from pipeline.data.bounds import may_meet
 from pipeline.data.chunks import WINDOW, plan_chunks
 from pipeline.data.dataset import Dataset, File, dataset_of, spelled_as
 from pipeline.data.filters import Condition
@@ -28,7 +29,7 @@ log = logging.getLogger(__name__)
 
 
 def open_for_scoring(location: str, data: Data, allow_empty: bool = False) -> Dataset:
-    listed = list_files(location)
+    listed = _list(location)
     kept = _pass_filters(listed, data)
     kept[-1] |= allow_empty and not kept.any()  # for its columns
     return _open(location, listed, data, kept, allow_empty)
@@ -36,7 +37,7 @@ def open_for_scoring(location: str, data: Data, allow_empty: bool = False) -> Da
 
 def open_for_training(location: str, data: Data) -> dict[str, Dataset]:
     """The datasets "train" and, with `data.test`, "test"."""
-    listed = list_files(location)
+    listed = _list(location)
     kept = _pass_filters(listed, data)
     training = _open(location, listed, data, kept & _in_window(location, listed, kept, data))
     if not data.test:
@@ -56,6 +57,13 @@ def open_for_training(location: str, data: Data) -> dict[str, Dataset]:
     return {"train": training, "test": test}
 
 
+def _list(location: str) -> list[FileEntry]:
+    listed = list_files(location)
+    if live := listed[0].live:
+        log.info("%s is a Delta table at version %d, with %d file(s)", location, live.snapshot.version, len(listed))
+    return listed
+
+
 def _some(names: list[str]) -> str:
     return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
 
@@ -68,11 +76,14 @@ def _open(location: str, listed: list[FileEntry], data: Data, kept: Array, allow
 
 def _pass_filters(listed: list[FileEntry], data: Data) -> Array:
     kept = np.ones(len(listed), bool)
+    live = [each.live for each in listed if each.live]
     for given, *test in data.filters:
         name = spelled_as(given, listed[0].hive)
-        if (values := key_values(listed, name)) is not None:
-            with suppress(ColumnError):  # reported when the dataset is open, and the column's type is certain
+        with suppress(ColumnError):  # reported when the dataset is open, and the column's type is certain
+            if (values := key_values(listed, name)) is not None:
                 kept &= Condition(name, *test).holds(values)
+            elif live:
+                kept &= may_meet(live, Condition(given, *test))
     return kept
 
 

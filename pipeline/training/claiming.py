@@ -53,6 +53,7 @@ class Claim:
         with self.services.experiment.open_run(self.job, name) as run, tempfile.TemporaryDirectory() as folder:
             facts = {role: {"fingerprint": self.fingerprints[role], **each.facts} for role, each in datasets.items()}
             run.log_data({role: each.location for role, each in datasets.items()}, facts)
+            run.log_params({f"data.{role}_version": own["version"] for role, own in facts.items() if "version" in own})
             log.info("run %s in %s, on %s", run.id, run.store.uri, self.services.engine.description)
             if self.checkpoints.resumed:
                 log.info("resuming from %s", self.checkpoints.place)
