@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from pipeline import secrets
+from pipeline.api.lending import lent, take_frames
 from pipeline.commands.check import check
 from pipeline.commands.train import train
 from pipeline.config.loading import config_of, load_config
@@ -18,14 +19,18 @@ from pipeline.training.learners import check_model_keys
 
 
 class Job:
-    """``config`` is a mapping of config keys, nested or dotted, or the path of a YAML file.
+    """``config`` is a mapping of config keys, nested or dotted, or the path of a YAML file. In a mapping,
+    ``data.train`` and ``data.test`` may be pandas, polars or Dask frames, or Arrow tables.
 
     With ``client``, a `distributed.Client`, the job runs on its workers and leaves it open. A failure is a `JobError`,
     whose ``result`` has what got done.
     """
 
     def __init__(self, config: Mapping[str, Any] | str | os.PathLike[str] | Config, client: Any = None) -> None:
-        if isinstance(config, str | os.PathLike):
+        self._frames: dict[str, Any] = {}
+        if isinstance(config, Mapping):
+            config, self._frames = take_frames(config)
+        elif isinstance(config, str | os.PathLike):
             config = load_config([], file=os.fspath(config))
         self._config, self._client = config if isinstance(config, Config) else config_of(config), client
         self.on_progress: Callable[[Any], None] = lambda event: None
@@ -33,18 +38,20 @@ class Job:
 
     def train(self) -> TrainResult:
         """Train, evaluate, log and register a model."""
-        with _as_a_job():
-            return train(self._config, self.on_progress, self._client, tuned=False)
+        return self._train(tuned=False)
 
     def tune(self) -> TrainResult:
         """Search ``tune.grid``, then train the best setting."""
-        with _as_a_job():
-            return train(self._config, self.on_progress, self._client, tuned=True)
+        return self._train(tuned=True)
 
     def check(self) -> CheckResult:
         """All that `train` does before the fit, without a run."""
-        with _as_a_job():
-            return check(self._config, self._client)
+        with _as_a_job(), lent(self._frames, self._config.cluster, self._client) as (frames, client):
+            return check(self._config, client, frames)
+
+    def _train(self, tuned: bool) -> TrainResult:
+        with _as_a_job(), lent(self._frames, self._config.cluster, self._client) as (frames, client):
+            return train(self._config, self.on_progress, client, tuned, frames)
 
 
 @contextmanager

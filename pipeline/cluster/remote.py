@@ -161,7 +161,7 @@ class Remote(Engine):
                 each.result()
         return not pending
 
-    def _result(self, fetch: "waiting.Future[Any]") -> Any:
+    def result(self, fetch: "waiting.Future[Any]") -> Any:
         """Wait for one fetch, for as long as the cluster has workers."""
         try:
             while not self.wait([fetch]):
@@ -177,7 +177,7 @@ class Remote(Engine):
             for _ in items:
                 while len(running) < 3 * self.width and (item := next(queue, self)) is not self:
                     running.append(self.fetch(self.submit(_apply, common, Parcel(item))))
-                yield self._result(running.popleft())
+                yield self.result(running.popleft())
         finally:
             for each in running:
                 each.cancel()
@@ -199,6 +199,6 @@ class Remote(Engine):
             with explained():
                 futures = self.client.get(graph, keys, sync=False)
             self._computed.update(futures_of(futures))
-            return self._result(self.fetch(futures))
+            return self.result(self.fetch(futures))
 
         return get

@@ -4,12 +4,13 @@ from functools import partial
 from typing import Any
 
 from pipeline.config.schema import Config
+from pipeline.prepare.sources import Frames
 from pipeline.results import CheckResult
 from pipeline.training.setup import open_services, take_order
 
 
-def check(config: Config, client: Any = None) -> CheckResult:
-    order = take_order(config, tuned=bool(config.tune.model_fields_set))
+def check(config: Config, client: Any = None, frames: Frames | None = None) -> CheckResult:
+    order = take_order(config, tuned=bool(config.tune.model_fields_set), frames=frames)
     from pipeline.release.champion import model_in_service  # as in `train`
     from pipeline.training.preparing import prepare
     from pipeline.training.searching import check_search

@@ -4,13 +4,16 @@ from functools import partial
 from typing import Any
 
 from pipeline.config.schema import Config
+from pipeline.prepare.sources import Frames
 from pipeline.results import TrainResult
 from pipeline.training.journal import Listener
 from pipeline.training.setup import open_services, take_order
 
 
-def train(config: Config, progress: Listener, client: Any = None, tuned: bool = False) -> TrainResult:
-    order = take_order(config, tuned)
+def train(
+    config: Config, progress: Listener, client: Any = None, tuned: bool = False, frames: Frames | None = None
+) -> TrainResult:
+    order = take_order(config, tuned, frames)
     # These bring in MLflow and Matplotlib, which a typo in the config should not wait for.
     from pipeline.release.champion import model_in_service
     from pipeline.training.assessing import assess

@@ -34,7 +34,7 @@ def read_footers(listed: list[FileEntry]) -> list[Footer]:
 
 def _footer(listed: FileEntry, shapes: dict[Any, Shape]) -> Footer:
     place = listed.place
-    with place.explained("read the Parquet file"), place.filesystem.open_input_file(place.path) as file:
+    with place.explained("read the Parquet file"), _open(listed) as file:
         try:
             parquet = open_parquet(file)
         except pa.ArrowInvalid:
@@ -47,6 +47,12 @@ def _footer(listed: FileEntry, shapes: dict[Any, Shape]) -> Footer:
         notes, schema = _pandas_notes(whole), whole.remove_metadata()
         key = (schema.serialize().to_pybytes(), *notes.items())
         return Footer(shapes.get(key) or shapes.setdefault(key, Shape(schema, schema.names, notes)), sizes)
+
+
+def _open(listed: FileEntry) -> Any:
+    if listed.footer:
+        return pa.BufferReader(listed.footer)
+    return listed.place.filesystem.open_input_file(listed.place.path)
 
 
 def _pandas_notes(schema: Any) -> dict[str, str]:

@@ -25,6 +25,7 @@ class FileEntry(NamedTuple):
     modified: int | None
     hive: dict[str, str | None]  # from folders named key=value, or from a Delta table's log
     live: LiveFile | None = None  # what that log says of it
+    footer: bytes | None = None  # if it is known without opening the file
 
 
 def list_files(location: str) -> list[FileEntry]:

@@ -3,7 +3,7 @@
 import hashlib
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from itertools import compress
 
@@ -24,25 +24,26 @@ from pipeline.prepare.windows import Window
 from svm_core.stored.columns import ColumnError
 from svm_core.stored.matrices import Array
 
+Frames = Mapping[str, list[FileEntry]]  # the files of a caller's frames, by the names that stand for them in a config
 TAIL_BYTES = 1 << 16
 log = logging.getLogger(__name__)
 
 
-def open_for_scoring(location: str, data: Data, allow_empty: bool = False) -> Dataset:
-    listed = _list(location)
+def open_for_scoring(location: str, data: Data, allow_empty: bool = False, frames: Frames | None = None) -> Dataset:
+    listed = _list(location, frames)
     kept = _pass_filters(listed, data)
     kept[-1] |= allow_empty and not kept.any()  # for its columns
     return _open(location, listed, data, kept, allow_empty)
 
 
-def open_for_training(location: str, data: Data) -> dict[str, Dataset]:
+def open_for_training(location: str, data: Data, frames: Frames | None = None) -> dict[str, Dataset]:
     """The datasets "train" and, with `data.test`, "test"."""
-    listed = _list(location)
+    listed = _list(location, frames)
     kept = _pass_filters(listed, data)
     training = _open(location, listed, data, kept & _in_window(location, listed, kept, data))
     if not data.test:
         return {"train": training}
-    test, shared = open_for_scoring(data.test, data), list[str]()
+    test, shared = open_for_scoring(data.test, data, frames=frames), list[str]()
     while found := _also_in(training.files, test.files):  # without them the window moves, and may meet more
         shared += found
         kept = kept & ~np.isin([str(each.place) for each in listed], found)
@@ -57,7 +58,9 @@ def open_for_training(location: str, data: Data) -> dict[str, Dataset]:
     return {"train": training, "test": test}
 
 
-def _list(location: str) -> list[FileEntry]:
+def _list(location: str, frames: Frames | None) -> list[FileEntry]:
+    if frames and location in frames:
+        return frames[location]
     listed = list_files(location)
     if live := listed[0].live:
         log.info("%s is a Delta table at version %d, with %d file(s)", location, live.snapshot.version, len(listed))

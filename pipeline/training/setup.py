@@ -16,7 +16,7 @@ from pipeline.data.dataset import Dataset, File
 from pipeline.data.storage import ANSWER_SECONDS, Place, within
 from pipeline.errors import ConfigError
 from pipeline.prepare.roles import Roles, training_roles
-from pipeline.prepare.sources import open_for_training
+from pipeline.prepare.sources import Frames, open_for_training
 from pipeline.prepare.split import Split
 from pipeline.prepare.targets import Target
 from pipeline.tasks import REGRESSION
@@ -53,7 +53,7 @@ class Services:
     checkpoints: Place
 
 
-def take_order(config: Config, tuned: bool) -> Order:
+def take_order(config: Config, tuned: bool, frames: Frames | None = None) -> Order:
     learner = learner_of(config.model)
     if tuned and config.tune.grid and config.model.kernel == "auto":
         if "kernel" in config.model.model_fields_set:
@@ -69,7 +69,7 @@ def take_order(config: Config, tuned: bool) -> Order:
     if judging and not config.has_test_rows:
         raise ConfigError(f"{judging[0]} needs test rows: set data.test, data.test_last or data.holdout")
 
-    datasets = open_for_training(config.data.train, config.data)
+    datasets = open_for_training(config.data.train, config.data, frames)
     labelled, calendar = learner.task.labelled(datasets, config.data), config.preprocess.timestamps == "calendar"
     roles = training_roles(datasets["train"], config.data, "train" in labelled, calendar)
     config = _with_drop_as_spelled(config, datasets["train"])
