@@ -4,8 +4,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields
 from typing import Any, TypedDict, dataclass_transform
 
-from pipeline import secrets
+from pipeline import readable, secrets
 from pipeline.jsonable import finite
+
+_MAIN_METRICS = (
+    *("train_rows", "test_rows", "test_accuracy", "test_balanced_accuracy", "test_roc_auc"),
+    *("test_r2", "test_rmse", "test_outlier_share"),
+)
 
 
 class DriftEntry(TypedDict):
@@ -32,7 +37,7 @@ class Result(Mapping[str, Any]):
     """
 
     def __init_subclass__(cls) -> None:
-        dataclass(frozen=True, kw_only=True, eq=False)(cls)
+        dataclass(frozen=True, kw_only=True, eq=False, repr=False)(cls)
 
     def __post_init__(self) -> None:
         vars(self).update(secrets.redacted(finite(vars(self))))
@@ -46,6 +51,15 @@ class Result(Mapping[str, Any]):
 
     def __len__(self) -> int:
         return sum(1 for _ in self)
+
+    def __repr__(self) -> str:
+        return readable.as_text(type(self).__name__, self._in_short())
+
+    def _repr_html_(self) -> str:
+        return readable.as_html(type(self).__name__, self._in_short())
+
+    def _in_short(self) -> dict[str, Any]:
+        return dict(self)
 
 
 class TrainResult(Result):
@@ -68,6 +82,12 @@ class TrainResult(Result):
     best_score: float | None = None
     failed_candidates: int | None = None
     choice_reason: str | None = None
+
+    def _in_short(self) -> dict[str, Any]:
+        facts = {name: self[name] for name in ("status", "model_uri", "promoted", "promotion_reason", "converged")}
+        facts |= {name: self.metrics[name] for name in _MAIN_METRICS if name in self.metrics}
+        optional = {"best_params": self.best_params, "drift": [each["column"] for each in self.drift]}
+        return facts | {name: value for name, value in optional.items() if value} | {"run_id": self.run_id}
 
 
 class CheckResult(Result):

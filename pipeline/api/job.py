@@ -7,6 +7,7 @@ from typing import Any
 
 from pipeline import secrets
 from pipeline.api.lending import lent, take_frames
+from pipeline.api.notebook import showing_progress
 from pipeline.commands.check import check
 from pipeline.commands.train import train
 from pipeline.config.loading import config_of, load_config
@@ -50,8 +51,12 @@ class Job:
             return check(self._config, client, frames)
 
     def _train(self, tuned: bool) -> TrainResult:
-        with _as_a_job(), lent(self._frames, self._config.cluster, self._client) as (frames, client):
-            return train(self._config, self.on_progress, client, tuned, frames)
+        with (
+            _as_a_job(),
+            showing_progress(self.on_progress) as progress,
+            lent(self._frames, self._config.cluster, self._client) as (frames, client),
+        ):
+            return train(self._config, progress, client, tuned, frames)
 
 
 @contextmanager

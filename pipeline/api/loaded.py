@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
+from pipeline import readable
 from pipeline.api.frames import as_pandas
 from pipeline.config.schema import Mlflow
 from pipeline.track.globals import borrowed_mlflow
@@ -33,7 +34,25 @@ class Loaded(BaseEstimator):
         return True
 
     def __repr__(self, N_CHAR_MAX: int = 700) -> str:
-        return f"{type(self).__name__}({self.model.about.get('settings', '')})"
+        return readable.as_text(type(self).__name__, self._in_short())
+
+    def _repr_html_(self) -> str:
+        return readable.as_html(type(self).__name__, self._in_short())
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+        """In place of scikit-learn's, which would print the model's arrays as a parameter."""
+        return {"text/plain": repr(self), "text/html": self._repr_html_()}
+
+    def _in_short(self) -> dict[str, Any]:
+        model, settings = self.model, self.model.about.get("settings", {})
+        facts = {
+            "task": model.task,
+            "label": model.label,
+            "classes": getattr(model, "classes", None),
+            "columns": self.feature_names_in_.tolist(),
+            "settings": {key: value for key, value in settings.items() if value is not None and value is not False},
+        }
+        return {name: value for name, value in facts.items() if value}
 
     def fit(self, X: Any, y: Any = None) -> NoReturn:
         raise TypeError("a loaded model is fitted already; `Job` trains a new one")

@@ -22,6 +22,19 @@ _SHOWN = ("gap", "objective", "n_support", "mistakes", "best")
 log = logging.getLogger("pipeline.progress")
 
 
+def described(event: Any) -> str:
+    """A solver's event in one line."""
+    name, count, details = _parts(event)
+    step = f"{event.scope} {name} {count}".strip()
+    return f"{step}: {details}" if details else step
+
+
+def _parts(event: Any) -> tuple[str, str, str]:
+    count = f"{event.step}/{event.total}" if event.total else str(event.step)
+    details = ", ".join(f"{key} {event.values[key]:.6g}" for key in _SHOWN if key in event.values)
+    return _STAGES.get(event.stage, event.stage), count, details
+
+
 class _Lines(logging.Handler):
     def filter(self, record: logging.LogRecord) -> bool:
         """Dask, MLflow and their clients complain at length about what our own message then says in a line."""
@@ -57,9 +70,7 @@ class Console:
         logging.getLogger().removeHandler(self._handler)
 
     def __call__(self, event: Any) -> None:
-        name = _STAGES.get(event.stage, event.stage)
-        count = f"{event.step}/{event.total}" if event.total else str(event.step)
-        details = ", ".join(f"{key} {event.values[key]:.6g}" for key in _SHOWN if key in event.values)
+        name, count, details = _parts(event)
         if sys.stderr.isatty():
             self._draw(name, event, f"{event.scope} {count}  {details}".strip())
         elif (
@@ -68,8 +79,7 @@ class Console:
             or (event.stage == "level" and not event.scope)
         ):
             self._next_line[name] = time.monotonic() + LINE_SECONDS
-            step = f"{event.scope} {name} {count}".strip()
-            log.info("%s", f"{step}: {details}" if details else step)
+            log.info("%s", described(event))
 
     def _draw(self, name: str, event: Any, text: str) -> None:
         if self._bars is None:
