@@ -4,6 +4,7 @@ import hashlib
 import shutil
 import tempfile
 import warnings
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -52,10 +53,15 @@ def package(model: Model, folder: Path, run_id: str, model_id: str) -> None:
             data_path=str(Path(temporary, "model")),
             code_paths=[str(code)],
             signature=signature_of(model),
-            pip_requirements=[f"{name}=={metadata.version(name)}" for name in libraries],
+            pip_requirements=[_pinned(name) for name in libraries],
             metadata={"format_version": FORMAT_VERSION},
             mlflow_model=MlflowModel(run_id=run_id, model_id=model_id),
         )
+
+
+@cache  # MLflow's metadata is long, and slow to parse
+def _pinned(library: str) -> str:
+    return f"{library}=={metadata.version(library)}"
 
 
 def _needs_scipy(model: Model) -> bool:
@@ -78,4 +84,5 @@ def signature_of(model: Model) -> ModelSignature:
 
 
 def load_pyfunc(folder: Path) -> Any:
-    return mlflow.pyfunc.load_model(str(folder))
+    """For a model that this process has packaged, whose requirements need no comparing with what is installed."""
+    return mlflow.pyfunc.load_model(str(folder), suppress_warnings=True)

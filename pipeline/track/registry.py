@@ -115,8 +115,7 @@ class Registry:
 
     @patient
     def alias(self, alias: str) -> int | None:
-        record = self._record()
-        return int(record.aliases[alias]) if record and alias in record.aliases else None
+        return _holder(self._record(), alias)
 
     def _record_decision(self, version: int, decision: str, reason: str) -> None:
         for key, value in (("promotion", decision), ("promotion_reason", reason)):
@@ -125,13 +124,14 @@ class Registry:
     @patient
     def carry_out(self, version: int, wins: bool, reason: str, champion: int | None) -> tuple[bool, str]:
         """A decision that was made against this champion. Returns whether the version is now the champion, and why."""
-        record, current = self.version(version), self.alias(CHAMPION)
-        if record is None or record.tags.get("promotion") == "rolled back":
+        entry, record = self.version(version), self._record()
+        current = _holder(record, CHAMPION)
+        if entry is None or entry.tags.get("promotion") == "rolled back":
             return False, "it was deleted or rolled back meanwhile"
-        if current != version and version in self._history():
+        if current != version and version in _history(record):
             return False, f"it was the champion, and version {current} has replaced it"
         if current == version or (wins and current == champion):
-            self.promote(version, reason)
+            self._succeed(record, version, reason)
             return True, reason
         reason = f"version {current} became the champion meanwhile" if wins else reason
         self._record_decision(version, "not promoted", reason)
@@ -145,39 +145,49 @@ class Registry:
             raise ConfigError(
                 f"the registered model {self.name!r} has no version {version} in {self.store.registry_uri}"
             )
-        previous = self.alias(CHAMPION)
-        if previous is not None and previous != version and (history := self._history())[-1:] != [previous]:
-            self._set_history([*history, previous])
-        self._crown(version, reason)
-        return previous
+        record = self._record()
+        self._succeed(record, version, reason)
+        return _holder(record, CHAMPION)
 
     @prompt
     def roll_back(self) -> tuple[int, int | None]:
         """Go back to the last earlier champion that still exists. Returns it, and the champion before."""
-        if self._record() is None:
+        record = self._record()
+        if record is None:
             raise ConfigError(f"there is no registered model {self.name!r} in {self.store.registry_uri}")
-        current, history = self.alias(CHAMPION), self._history()
+        current, history = _holder(record, CHAMPION), _history(record)
         while history:
             if (version := history.pop()) != current and self.version(version):
-                self._crown(version, f"rolled back from version {current}")
+                self._crown(record, version, f"rolled back from version {current}")
                 self._set_history(history)
                 if current is not None:
                     self._record_decision(current, "rolled back", f"replaced by version {version} with `rollback`")
                 return version, current
         raise ConfigError(f"{self.name!r} has no earlier champion to roll back to")
 
-    def _crown(self, version: int, reason: str) -> None:
+    def _succeed(self, record: Any, version: int, reason: str) -> None:
+        """Make a version the champion, and note the one before for `roll_back`."""
+        previous, history = _holder(record, CHAMPION), _history(record)
+        if previous is not None and previous != version and history[-1:] != [previous]:
+            self._set_history([*history, previous])
+        self._crown(record, version, reason)
+
+    def _crown(self, record: Any, version: int, reason: str) -> None:
         self._record_decision(version, "promoted", reason)
         self.client.set_registered_model_alias(self.name, CHAMPION, str(version))
-        if self.alias(CHALLENGER) == version:
+        if _holder(record, CHALLENGER) == version:
             self.client.delete_registered_model_alias(self.name, CHALLENGER)
 
     def _record(self) -> Any | None:
         return unless_missing(lambda: self.client.get_registered_model(self.name))
 
-    def _history(self) -> list[int]:
-        record = self._record()
-        return [int(each) for each in record.tags.get(HISTORY_TAG, "").split()] if record else []
-
     def _set_history(self, versions: list[int]) -> None:
         self.client.set_registered_model_tag(self.name, HISTORY_TAG, " ".join(map(str, versions[-MOST_HISTORY:])))
+
+
+def _holder(record: Any, alias: str) -> int | None:
+    return int(record.aliases[alias]) if record and alias in record.aliases else None
+
+
+def _history(record: Any) -> list[int]:
+    return [int(each) for each in record.tags.get(HISTORY_TAG, "").split()] if record else []

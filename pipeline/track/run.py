@@ -48,6 +48,7 @@ class Run(RunLog):
         self.tags = {key.removeprefix(PREFIX): value for key, value in record.data.tags.items()}
         place = urlsplit(record.info.artifact_uri)
         self.location: str = url2pathname(place.path) if place.scheme == "file" else record.info.artifact_uri
+        self._first_name = record.info.run_name
         self._queue: deque[Metric] = deque()
         self._pair_steps = 0
         self._child: str | None = None  # while one is open
@@ -82,7 +83,8 @@ class Run(RunLog):
 
     @patient
     def describe(self, name: str, description: str) -> None:
-        self._client.update_run(self.id, name=name)
+        if name != self._first_name:
+            self._client.update_run(self.id, name=name)
         self._client.set_tag(self.id, _NOTE, description)
         self.description = description
 
@@ -91,11 +93,12 @@ class Run(RunLog):
         text = json.dumps(facts, indent=1)
         write = partial(self._client.log_text, self.id, text, "data.json")
         self.store.once(lambda: within(ANSWER_SECONDS, write, "MLflow's artifact store"))
+        inputs = []
         for role, own in facts.items():
             source, profile = {"uri": secrets.redact(locations[role])}, {"num_rows": own["rows"]}
             dataset = Dataset(role, own["fingerprint"], "local", json.dumps(source), profile=json.dumps(profile))
-            inputs = [DatasetInput(dataset, [InputTag("mlflow.data.context", role)])]
-            self.store.patiently(partial(self._client.log_inputs, self.id, inputs))
+            inputs.append(DatasetInput(dataset, [InputTag("mlflow.data.context", role)]))
+        self.store.patiently(partial(self._client.log_inputs, self.id, inputs))
         self.log_params({f"data.{role}_fingerprint": own["fingerprint"] for role, own in facts.items()})
 
     @patient
@@ -122,12 +125,16 @@ class Run(RunLog):
             self.store.patiently(partial(self._client.log_model_artifacts, model_id, str(Path(folder, "model"))))
         return str(model_id)
 
-    @patient
     def accept_model(self, model_id: str) -> None:
-        self._client.finalize_logged_model(model_id, "READY")
-        outputs = self._client.get_run(self.id).outputs  # a call whose answer was lost may have taken effect
-        if not outputs or all(each.model_id != model_id for each in outputs.model_outputs):
-            self._client.log_outputs(self.id, [LoggedModelOutput(model_id, 0)])
+        earlier_tries = count()
+
+        def link() -> None:
+            outputs = self._client.get_run(self.id).outputs if next(earlier_tries) else None  # only its answer was lost
+            if not outputs or all(each.model_id != model_id for each in outputs.model_outputs):
+                self._client.log_outputs(self.id, [LoggedModelOutput(model_id, 0)])
+
+        self.store.patiently(partial(self._client.finalize_logged_model, model_id, "READY"))
+        self.store.patiently(link)
 
     def log_children(self, search: str, children: Sequence[Child]) -> None:
         """One child run for each. Those that an interrupted run logged for this search move here, and are completed."""

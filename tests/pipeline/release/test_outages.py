@@ -51,7 +51,7 @@ def test_only_the_outermost_call_retries(tracking, name, outage):
 
 def test_promote_and_rollback_do_not_wait(train, cli, name, rows, outage):
     train(rows, LDA)
-    outage("get_registered_model", 1, 3)
+    outage("get_registered_model", 1, 2)
     cli("promote", name, "1", code=75)
     cli("rollback", name, code=75)
 
@@ -82,3 +82,9 @@ def test_a_run_whose_model_cannot_be_uploaded_keeps_its_files(train, tracking, r
     outage("log_model_artifacts", *range(100))
     failed = train(rows, LDA, "mlflow.timeout=1", code=75)
     assert (artifacts(tracking, failed) / "importance.json").exists()
+
+
+@pytest.mark.parametrize("after_its_effect", [False, True])
+def test_a_repeated_link_gives_the_run_one_model(train, tracking, rows, outage, after_its_effect):
+    outage("log_outputs", 1, after_its_effect=after_its_effect)
+    assert len(tracking.get_run(train(rows, LDA).result["run_id"]).outputs.model_outputs) == 1
