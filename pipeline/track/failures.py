@@ -3,10 +3,11 @@
 import re
 from collections.abc import Iterable
 
-from mlflow.exceptions import MlflowException, RestException
-from mlflow.utils.credentials import get_default_host_creds
-from mlflow.utils.rest_utils import http_request
+import requests
+from mlflow import environment_variables as mlflow_settings
+from mlflow.exceptions import RestException
 
+from pipeline.data.storage import ANSWER_SECONDS
 from pipeline.errors import ConfigError, JobError, UnavailableError, brief, full_disk
 
 _LIBRARIES = ("mlflow", "sqlalchemy", "sqlite3", "requests", "urllib3", "botocore", "boto3", "alembic")
@@ -48,19 +49,29 @@ def _passes(error: Exception, text: str, uris: Iterable[str]) -> bool:
     if code in ("INVALID_PARAMETER_VALUE", "RESOURCE_DOES_NOT_EXIST", "UNAUTHENTICATED", "PERMISSION_DENIED"):
         return False
     if isinstance(error, RestException) and code == "INTERNAL_ERROR":
-        return not _LASTING.search(text) and not any(map(_refuses, uris))
+        return not _LASTING.search(text) and not any(_refuses(uri, error) for uri in uris)
     return not _LASTING.search(text) and bool(_OUTAGE.search(text))
 
 
-def _refuses(uri: str) -> bool:
+def _refuses(uri: str, error: RestException) -> bool:
     """Whether a server turns us away. MLflow's error drops the status, so a 401 and a 503 look alike in it."""
     if not uri.startswith("http"):
         return False
+    user, password = mlflow_settings.MLFLOW_TRACKING_USERNAME.get(), mlflow_settings.MLFLOW_TRACKING_PASSWORD.get()
+    login, token = (user, password) if user and password else None, mlflow_settings.MLFLOW_TRACKING_TOKEN.get()
+    authority = mlflow_settings.MLFLOW_TRACKING_SERVER_CERT_PATH.get()
     try:
-        search, most = "/api/2.0/mlflow/experiments/search", {"max_results": 1}
-        status = http_request(
-            get_default_host_creds(uri), search, "GET", max_retries=0, retry_codes=(), params=most
-        ).status_code
-    except MlflowException:
+        answer = requests.get(
+            f"{uri.rstrip('/')}/api/2.0/mlflow/experiments/search?max_results=1",
+            auth=login,
+            headers={"Authorization": f"Bearer {token}"} if token else {},
+            cert=mlflow_settings.MLFLOW_TRACKING_CLIENT_CERT_PATH.get(),
+            verify=authority or not mlflow_settings.MLFLOW_TRACKING_INSECURE_TLS.get(),
+            timeout=ANSWER_SECONDS,
+        )
+        if answer.status_code in (401, 403) and not (login or token):
+            # MLflow may have signed in by a file or a plugin, so this counts only if it got the same answer.
+            return bool(answer.json() == error.json)
+    except requests.RequestException:
         return False
-    return 400 <= status < 500 and status not in (408, 429)
+    return 400 <= answer.status_code < 500 and answer.status_code not in (408, 429)

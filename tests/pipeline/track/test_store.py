@@ -20,10 +20,12 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from mlflow import MlflowClient
+from mlflow.exceptions import RestException
 
 from pipeline.config.schema import Mlflow
 from pipeline.errors import ConfigError, UnavailableError
 from pipeline.track.experiment import Experiment, require_usable_registry
+from pipeline.track.failures import as_job_error
 from pipeline.track.globals import borrowed_mlflow
 from pipeline.track.store import Store
 from tests.processes import free_port, listening, wait_until
@@ -113,6 +115,14 @@ def serving(answer, tls=None):
 def test_only_an_answer_that_can_pass_is_worth_a_retry(status, body, kind):
     with serving(lambda _: (status, body)) as uri, pytest.raises(kind, match=uri):
         Store(Mlflow(tracking_uri=uri))
+
+
+@pytest.mark.parametrize(("token", "kind"), [("", UnavailableError), ("expired", ConfigError)])
+def test_being_turned_away_for_lack_of_credentials_does_not_make_an_outage_a_refusal(monkeypatch, token, kind):
+    """MLflow has ways to sign in that the request for the status has not."""
+    monkeypatch.setenv("MLFLOW_TRACKING_TOKEN", token)
+    with serving(lambda _: (401, {"message": "who are you?"})) as uri:
+        assert type(as_job_error(RestException({"message": "no"}), "MLflow", [uri])) is kind
 
 
 def test_an_untrusted_certificate_is_a_fault_of_the_config_until_it_is_trusted(tmp_path, monkeypatch):
