@@ -1,1 +1,1 @@
-"""Release: the evidence about a new model, the gate that judges it, and registering it."""
+"""Release: the evidence about a new model, and the gate that judges it."""

@@ -8,6 +8,7 @@ from pipeline.evaluate.skill import Skill
 from pipeline.release.evidence import Basis, Evidence, Incumbent
 from pipeline.release.gate import Verdict
 from pipeline.report.words import skill_in_words
+from pipeline.track.registry import Obstacle
 
 _OVERRIDE = "`promote` overrides"
 
@@ -70,6 +71,20 @@ def overtaken(reason: str, promoted: bool, champion: int | None) -> str:
     if champion is None:
         return f"{reason}; there is no champion now"
     return f"{reason}; it was promoted since" if promoted else f"{reason}; version {champion} has replaced it since"
+
+
+def thwarted(obstacle: Obstacle, champion: int | None) -> str:
+    """Why a verdict was not carried out."""
+    return {
+        Obstacle.WITHDRAWN: "it was deleted or rolled back meanwhile",
+        Obstacle.REPLACED: f"it was the champion, and version {champion} has replaced it",
+        Obstacle.OTHER_CHAMPION: f"version {champion} became the champion meanwhile",
+    }[obstacle]
+
+
+def rolled_back(restored: int, replaced: int | None) -> tuple[str, str]:
+    """The reason for each of the two versions."""
+    return f"rolled back from version {replaced}", f"replaced by version {restored} with `rollback`"
 
 
 def _standing(champion: Incumbent, metric: str, relation: str) -> str:

@@ -4,8 +4,9 @@ import hashlib
 import logging
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from enum import Enum, auto
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,14 @@ CHAMPION, CHALLENGER = "champion", "challenger"
 HISTORY_TAG, MOST_HISTORY = PREFIX + "earlier_champions", 200
 LOCK_SECONDS = 3600  # the holder may be scoring the champion on many rows
 log = logging.getLogger(__name__)
+
+
+class Obstacle(Enum):
+    """What has happened in the registry since the gate decided."""
+
+    WITHDRAWN = auto()
+    REPLACED = auto()
+    OTHER_CHAMPION = auto()
 
 
 @contextmanager
@@ -122,18 +131,25 @@ class Registry:
             self.client.set_model_version_tag(self.name, str(version), key, value[:5000])
 
     @patient
-    def carry_out(self, version: int, wins: bool, reason: str, champion: int | None) -> tuple[bool, str]:
+    def carry_out(
+        self,
+        version: int,
+        wins: bool,
+        reason: str,
+        champion: int | None,
+        in_words: Callable[[Obstacle, int | None], str],
+    ) -> tuple[bool, str]:
         """A decision that was made against this champion. Returns whether the version is now the champion, and why."""
         entry, record = self.version(version), self._record()
         current = _holder(record, CHAMPION)
         if entry is None or entry.tags.get("promotion") == "rolled back":
-            return False, "it was deleted or rolled back meanwhile"
+            return False, in_words(Obstacle.WITHDRAWN, current)
         if current != version and version in _history(record):
-            return False, f"it was the champion, and version {current} has replaced it"
+            return False, in_words(Obstacle.REPLACED, current)
         if current == version or (wins and current == champion):
             self._succeed(record, version, reason)
             return True, reason
-        reason = f"version {current} became the champion meanwhile" if wins else reason
+        reason = in_words(Obstacle.OTHER_CHAMPION, current) if wins else reason
         self._record_decision(version, "not promoted", reason)
         self.client.set_registered_model_alias(self.name, CHALLENGER, str(version))
         return False, reason
@@ -150,7 +166,7 @@ class Registry:
         return _holder(record, CHAMPION)
 
     @prompt
-    def roll_back(self) -> tuple[int, int | None]:
+    def roll_back(self, in_words: Callable[[int, int | None], tuple[str, str]]) -> tuple[int, int | None]:
         """Go back to the last earlier champion that still exists. Returns it, and the champion before."""
         record = self._record()
         if record is None:
@@ -158,10 +174,11 @@ class Registry:
         current, history = _holder(record, CHAMPION), _history(record)
         while history:
             if (version := history.pop()) != current and self.version(version):
-                self._crown(record, version, f"rolled back from version {current}")
+                why_promoted, why_replaced = in_words(version, current)
+                self._crown(record, version, why_promoted)
                 self._set_history(history)
                 if current is not None:
-                    self._record_decision(current, "rolled back", f"replaced by version {version} with `rollback`")
+                    self._record_decision(current, "rolled back", why_replaced)
                 return version, current
         raise ConfigError(f"{self.name!r} has no earlier champion to roll back to")
 

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from pipeline.data.fingerprint import byte_ranges, combine, digest_ranges
 from pipeline.errors import NotConvergedError
-from pipeline.release.registering import Decision, earlier_decision
 from pipeline.report.description import run_name
 from pipeline.report.verdicts import overtaken
 from pipeline.track.claims import local_claim
@@ -18,6 +17,7 @@ from pipeline.track.run import Run
 from pipeline.training.checkpoints import Checkpoints
 from pipeline.training.identity import job_id
 from pipeline.training.journal import Journal, Listener
+from pipeline.training.registering import Decision, earlier_decision
 from pipeline.training.setup import Order, Services
 
 log = logging.getLogger(__name__)

@@ -9,7 +9,6 @@ from pipeline.release.comparing import Encounter, criteria_of, meet
 from pipeline.release.drift import moved_since
 from pipeline.release.evidence import Evidence
 from pipeline.release.gate import fails_the_job, judge
-from pipeline.release.registering import Decision, register
 from pipeline.release.verifying import log_verified
 from pipeline.report import files
 from pipeline.report.description import description, run_name
@@ -20,6 +19,7 @@ from pipeline.track.registry import CHAMPION, Registry
 from pipeline.track.run import Run
 from pipeline.training.assessing import Assessed
 from pipeline.training.journal import Journal
+from pipeline.training.registering import Decision, register
 
 log = logging.getLogger(__name__)
 

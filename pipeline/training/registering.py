@@ -9,6 +9,7 @@ import logging
 from dataclasses import dataclass, replace
 
 from pipeline.errors import FloorError
+from pipeline.report.verdicts import thwarted
 from pipeline.results import TrainResult
 from pipeline.track.experiment import Experiment
 from pipeline.track.registry import Registry
@@ -64,7 +65,9 @@ def _carry_out(run: Run, registry: Registry, decision: Decision) -> Decision:
     result = decision.result
     tags = {"task": decision.task} | ({"approximation": str(result.approximation)} if result.approximation else {})
     version = registry.register(run.id, decision.model_id, run.description, tags)
-    promoted, reason = registry.carry_out(version, result.promoted, result.promotion_reason, decision.champion)
+    promoted, reason = registry.carry_out(
+        version, result.promoted, result.promotion_reason, decision.champion, thwarted
+    )
     result = replace(
         result, model_uri=registry.uri(version), model_version=version, promoted=promoted, promotion_reason=reason
     )
