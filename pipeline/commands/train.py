@@ -26,10 +26,10 @@ def train(
     with open_services(order, client) as services, claim(order, services) as job:
         decision = job.earlier_decision()
         if decision is None:
-            with job.open_run(progress) as (run, journal):
+            with job.open_run(progress) as journal:
                 prepared = prepare(order, services.engine, partial(model_in_service, services.registry))
                 chosen = search(prepared, journal)
                 fitted = fit(chosen, journal)
                 assessed = assess(fitted, journal)
-                decision = release(assessed, journal, run, services.registry)
+                decision = release(assessed, journal, services.registry)
     return decision.outcome()

@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
@@ -25,7 +25,6 @@ from pipeline.data.storage import ANSWER_SECONDS, within
 from pipeline.errors import JobError
 from pipeline.track.claims import HEARTBEAT_SECONDS, PREFIX, owner_tags
 from pipeline.track.packaging import package
-from pipeline.track.run_log import Child, RunLog
 from pipeline.track.store import Store, patient, prompt
 from svm_core.monitor import Event
 from svm_core.stored.model import Model
@@ -38,7 +37,14 @@ _NOTE = "mlflow.note.content"
 log = logging.getLogger(__name__)
 
 
-class Run(RunLog):
+class Child(NamedTuple):
+    name: str
+    params: Mapping[str, Any]
+    metrics: list[tuple[str, float, int]]  # name, value and step
+    error: str | None
+
+
+class Run:
     def __init__(self, store: Store, record: Any) -> None:
         """`record` is MLflow's own run."""
         self.store, self._client, self._experiment = store, store.client, record.info.experiment_id

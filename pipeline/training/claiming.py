@@ -13,7 +13,6 @@ from pipeline.report.description import run_name
 from pipeline.report.verdicts import overtaken
 from pipeline.track.claims import local_claim
 from pipeline.track.registry import CHAMPION
-from pipeline.track.run import Run
 from pipeline.training.checkpoints import Checkpoints
 from pipeline.training.identity import job_id
 from pipeline.training.journal import Journal, Listener
@@ -46,7 +45,7 @@ class Claim:
         return replace(decision, result=result)
 
     @contextmanager
-    def open_run(self, progress: Listener) -> Iterator[tuple[Run, Journal]]:
+    def open_run(self, progress: Listener) -> Iterator[Journal]:
         """A fit that does not converge still leaves its files and metrics."""
         config, learner, datasets = self.order.config, self.order.learner, self.order.datasets
         name = run_name(config, learner.name(config.model), learner.keys(config.model))
@@ -59,7 +58,7 @@ class Claim:
                 log.info("resuming from %s", self.checkpoints.place)
             journal = Journal(run, Path(folder), self.checkpoints, progress, config.max_seconds)
             try:
-                yield run, journal
+                yield journal
             except NotConvergedError as error:
                 run.log_folder(journal.folder)
                 run.set_tags({"converged": "false"})

@@ -4,12 +4,15 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pipeline.cluster.engine import Engine
 from pipeline.errors import NotConvergedError
-from pipeline.track.run_log import RunLog
 from pipeline.training.checkpoints import Checkpoints
 from svm_core.monitor import Event, Monitor, State
+
+if TYPE_CHECKING:
+    from pipeline.track.run import Run
 
 Listener = Callable[[Event], None]
 
@@ -18,7 +21,7 @@ class Journal(Monitor):
     """The files go into `folder`. A fit or a search takes it as its monitor, which also keeps the time limit."""
 
     def __init__(
-        self, run: RunLog, folder: Path, checkpoints: Checkpoints, progress: Listener, max_seconds: float | None
+        self, run: "Run", folder: Path, checkpoints: Checkpoints, progress: Listener, max_seconds: float | None
     ) -> None:
         self.run, self.folder, self.checkpoints = run, folder, checkpoints
         self.metrics: dict[str, float] = {}

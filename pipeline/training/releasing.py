@@ -16,7 +16,6 @@ from pipeline.report.drift import announce
 from pipeline.report.verdicts import reason_for
 from pipeline.results import DriftEntry, TrainResult
 from pipeline.track.registry import CHAMPION, Registry
-from pipeline.track.run import Run
 from pipeline.training.assessing import Assessed
 from pipeline.training.journal import Journal
 from pipeline.training.registering import Decision, register
@@ -24,8 +23,8 @@ from pipeline.training.registering import Decision, register
 log = logging.getLogger(__name__)
 
 
-def release(assessed: Assessed, journal: Journal, run: Run, registry: Registry) -> Decision:
-    model, chosen = assessed.model, assessed.fitted.chosen
+def release(assessed: Assessed, journal: Journal, registry: Registry) -> Decision:
+    model, chosen, run = assessed.model, assessed.fitted.chosen, journal.run
     config, rows, learner = chosen.config, chosen.prepared.rows, chosen.prepared.order.learner
     name = run_name(config, learner.name(config.model), learner.keys(config.model), rows.examples.split.window)
     run.describe(name, description(config, rows, model, journal.metrics))

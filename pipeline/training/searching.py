@@ -12,7 +12,7 @@ from pipeline.errors import JobError
 from pipeline.evaluate.trials import Trial, Trials
 from pipeline.jsonable import spelled_infinity
 from pipeline.report.heat_map import plot_search
-from pipeline.track.run_log import Child
+from pipeline.track.run import Child
 from pipeline.training.automatic.choosing import choose, needs_sample
 from pipeline.training.automatic.recording import record_choice
 from pipeline.training.journal import Journal

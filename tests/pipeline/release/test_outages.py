@@ -7,7 +7,7 @@ from pipeline.config.schema import Mlflow
 from pipeline.errors import UnavailableError
 from pipeline.track.experiment import Experiment
 from pipeline.track.registry import Registry
-from pipeline.track.run_log import Child
+from pipeline.track.run import Child
 from pipeline.track.store import Store
 from tests.outputs import artifacts
 from tests.samples import frame_of, noisy, write

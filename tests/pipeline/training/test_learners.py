@@ -2,6 +2,7 @@
 
 from contextlib import closing
 from dataclasses import replace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from sklearn.neighbors import NearestCentroid
 from pipeline.cluster.engine import Threads
 from pipeline.config.loading import load_config
 from pipeline.data.storage import locate
-from pipeline.track.run_log import RunLog
+from pipeline.track.run import Run
 from pipeline.training.assessing import assess
 from pipeline.training.checkpoints import Checkpoints
 from pipeline.training.fitting import fit
@@ -28,7 +29,7 @@ from tests.samples import curved, frame_of, noisy, write
 def model_of(path, *settings, chosen=()):
     """The steps of `train` before the release. `chosen` stands for what a search changes in the recipe."""
     order = take_order(load_config([f"data.train={path}", *settings]), tuned=False)
-    journal = Journal(RunLog(), path.parent, Checkpoints(locate(path.parent), "job"), lambda event: None, None)
+    journal = Journal(Mock(Run), path.parent, Checkpoints(locate(path.parent), "job"), lambda event: None, None)
     with closing(Threads()) as engine:
         found = search(prepare(order, engine, lambda: None), journal)
         found = replace(found, config=found.config.changed(dict(chosen)))
