@@ -7,11 +7,13 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from pipeline.errors import ConfigError, DataError, brief
+from pipeline.serve.app import App
 from pipeline.serve.compatibility import breaking_changes
 from pipeline.serve.served import Served
+from pipeline.serve.workers import Workers
 from pipeline.track.models import read_model
 from pipeline.track.registry import Registry, downloaded
 from pipeline.track.store import Store
@@ -19,12 +21,6 @@ from pipeline.track.store import Store
 DAMAGED_SECONDS = 60  # before a damaged version is downloaded again
 MOST_NAMED = 20
 log = logging.getLogger(__name__)
-
-
-class Server(Protocol):
-    def switch(self, served: Served) -> None: ...
-
-    def hold_back(self, version: str | None) -> None: ...
 
 
 class Registered(NamedTuple):
@@ -47,7 +43,7 @@ class Follower:
         self._next_try = 0.0  # of the version that is held back
 
     @contextmanager
-    def following(self, seconds: float, server: Server) -> Iterator[None]:
+    def following(self, seconds: float, server: App | Workers) -> Iterator[None]:
         """Looks at the registry every so many seconds, in a thread, while the block runs."""
         stop = threading.Event()
 
@@ -69,7 +65,7 @@ class Follower:
         finally:
             stop.set()
 
-    def _catch_up(self, server: Server) -> None:
+    def _catch_up(self, server: App | Workers) -> None:
         found = self._look()
         if found == self._held_back and time.monotonic() < self._next_try:
             return
@@ -96,7 +92,7 @@ class Follower:
             self._held_back = None
             server.hold_back(None)
 
-    def _hold_back(self, server: Server, found: Registered, seconds: float) -> None:
+    def _hold_back(self, server: App | Workers, found: Registered, seconds: float) -> None:
         self._held_back, self._next_try = found, time.monotonic() + seconds
         server.hold_back(found.version)
 

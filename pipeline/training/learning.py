@@ -1,43 +1,25 @@
 """From a recipe and some rows to a model. A search's candidates and its winner all come this way."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 import pipeline
-from pipeline.config.schema import Preprocess, Recipe
+from pipeline.config.schema import Recipe
 from pipeline.jsonable import finite, spelled_infinity
-from pipeline.prepare.targets import Target
 from pipeline.tasks.task import Learnt, Lesson
 from pipeline.training.learners import learner_of
-from pipeline.training.learners.learner import Allowance
 from svm_core.monitor import Monitor
-from svm_core.partitions.interface import Partitions
-from svm_core.stored.matrices import Array
-from svm_core.stored.preprocessor import Preprocessor
 
-
-class Material(Protocol):
-    """Rows to learn from: all of a job's on its workers, or a fold of a sample in memory."""
-
-    @property
-    def target(self) -> Target: ...
-
-    @property
-    def class_totals(self) -> Array: ...
-
-    def preprocessor(self, settings: Preprocess) -> Preprocessor:
-        """Fitted on these rows."""
-
-    def partitions(
-        self, recipe: Recipe, steps: Preprocessor
-    ) -> AbstractContextManager[tuple[Partitions, Allowance]]: ...
+if TYPE_CHECKING:
+    from pipeline.training.preparing import Prepared
+    from pipeline.training.search.sample import Sample
 
 
 @contextmanager
-def lesson_of(recipe: Recipe, rows: Material) -> Iterator[Lesson[Any]]:
-    """The rows stay in their partitions while the block runs."""
+def lesson_of(recipe: Recipe, rows: "Prepared | Sample") -> Iterator[Lesson[Any]]:
+    """From all of a job's rows, or from a fold of a sample. They stay in their partitions while the block runs."""
     learner, target = learner_of(recipe.model), rows.target.prepared_by(recipe.preprocess)
     steps, weighting = rows.preprocessor(recipe.preprocess), learner.task.weighting(recipe, target, rows.class_totals)
     with rows.partitions(recipe, steps) as (partitions, allowance):

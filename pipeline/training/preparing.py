@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Prepared:
-    """A job's rows. As the `Material` of a fit, they are dealt to its workers."""
+    """A job's rows. For a fit, they are dealt to its workers."""
 
     order: Order
     engine: Engine

@@ -30,7 +30,7 @@ LEAST_CLASS_ROWS = 20  # so that a rare class is in every fold
 
 @dataclass(frozen=True)
 class Sample:
-    """Indexed by rows like an array, so that dask-ml can cut it into folds. A fold is the `Material` of a fit."""
+    """Indexed by rows like an array, so that dask-ml can cut it into folds."""
 
     inputs: tuple[Input, ...]
     target: Target
