@@ -1,9 +1,7 @@
 """`export`: a stored model as a file for other programs, which appears whole or not at all."""
 
 import logging
-from collections.abc import Iterable
 from importlib.util import find_spec
-from typing import Any
 
 from pipeline.config.schema import Config
 from pipeline.data.outputs import output_place
@@ -13,7 +11,7 @@ from pipeline.export.libsvm.limits import refuse_what_does_not_fit
 from pipeline.export.libsvm.model import model_lines
 from pipeline.export.libsvm.ranges import range_lines
 from pipeline.results import ExportResult
-from pipeline.track.models import model_files, open_model
+from pipeline.track.models import model_files, open_as_trained
 from svm_core.stored.class_model import ClassModel
 from svm_core.stored.model import Model
 
@@ -26,10 +24,7 @@ def export(model_uri: str, output: str, form: str, config: Config) -> ExportResu
     if form == "onnx" and find_spec("onnx") is None:
         raise ConfigError("ONNX export needs the extra `onnx`: in the project's folder, run pip install '.[onnx]'")
     target = output_place(output, f"model.{form}", model_files(model_uri))
-    model = open_model(model_uri, config.mlflow)
-    if config.threshold.rule not in (None, model.about.get("threshold")):
-        log.warning("%s has no effect here: a model is exported with its own threshold", config.threshold.rule)
-    return _WRITERS[form](model, target)
+    return _WRITERS[form](open_as_trained(model_uri, config), target)
 
 
 def _write_onnx(model: Model, target: Place) -> ExportResult:
@@ -47,17 +42,12 @@ def _write_libsvm(model: Model, target: Place) -> ExportResult:
     refuse_what_does_not_fit(model)
     ranges = target.at(f"{target.path}.range")
     with target.written_whole() as model_stream, ranges.written_whole() as range_stream:
-        _write_lines(model_stream, model_lines(model))
-        _write_lines(range_stream, range_lines(model.preprocessor))
+        model_stream.writelines(f"{line}\n".encode() for line in model_lines(model))
+        range_stream.writelines(f"{line}\n".encode() for line in range_lines(model.preprocessor))
     if isinstance(model, ClassModel) and model.classifier.platt is not None:
         log.warning("for this model's probabilities, and the class that they favour, run svm-predict with -b 1")
     inputs = [each.name for each in model.preprocessor.inputs]
     return ExportResult(output=str(target), format="libsvm", range=str(ranges), inputs=inputs)
-
-
-def _write_lines(stream: Any, lines: Iterable[str]) -> None:
-    for line in lines:
-        stream.write(f"{line}\n".encode())
 
 
 _WRITERS = {"onnx": _write_onnx, "libsvm": _write_libsvm}

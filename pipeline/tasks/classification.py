@@ -118,9 +118,6 @@ class Classification(Task[ClassModel, Classes, ClassSummary]):
     def missed_goal(self, recipe: Recipe, summary: ClassSummary) -> str:
         return missed_goal(summary, recipe.threshold)
 
-    def cut_of(self, model: ClassModel) -> dict[str, float]:
-        return {} if model.classifier.threshold is None else {"threshold": model.classifier.threshold}
-
 
 def _warn_of_doubtful_keys(config: Config, target: Classes, rows: Array, tuned: bool) -> None:
     metrics: dict[str, str | None] = {f"promotion.{floor.key}": floor.metric for floor in config.promotion.floors}

@@ -107,6 +107,3 @@ class OutlierDetection(Task[OutlierModel, Outliers, ClassSummary]):
             return Skill.CLEAR
         lead, error = self.metrics(summary)["roc_auc"] - 0.5, np.sqrt((rows.sum() + 1) / (12 * rows.prod()))
         return Skill.of_lead(lead / error, summary.rows, independence)
-
-    def cut_of(self, model: OutlierModel) -> dict[str, float]:
-        return {} if model.classifier.threshold is None else {"threshold": model.classifier.threshold}

@@ -18,6 +18,7 @@ from svm_core.monitor import Monitor
 from svm_core.partitions.interface import Partitions
 from svm_core.partitions.partition import Weighting
 from svm_core.problems.problem import Problem
+from svm_core.stored.class_model import ClassModel
 from svm_core.stored.matrices import Array, Matrix
 from svm_core.stored.model import Model
 from svm_core.stored.preprocessor import Preprocessor
@@ -112,7 +113,8 @@ class Task(ABC, Generic[M, T, S]):
 
     def cut_of(self, model: M) -> dict[str, float]:
         """The metric `threshold`, if the model has one."""
-        return {}
+        threshold = model.classifier.threshold if isinstance(model, ClassModel) else None
+        return {} if threshold is None else {"threshold": threshold}
 
     @abstractmethod
     def skill(self, model: M, summary: S, independence: float = 1.0) -> Skill | None:

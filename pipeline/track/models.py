@@ -65,12 +65,18 @@ def open_model(uri: str, settings: Mlflow) -> Model:
         return read_model(folder, uri)
 
 
-def open_to_score(uri: str, config: Config) -> Model:
+def open_as_trained(uri: str, config: Config) -> Model:
+    """Warns if the config asks for another threshold."""
     model = open_model(uri, config.mlflow)
     if config.threshold.rule not in (None, model.about.get("threshold")):
         log.warning(
             "%s has no effect here: a model keeps the threshold that it was trained with", config.threshold.rule
         )
+    return model
+
+
+def open_to_score(uri: str, config: Config) -> Model:
+    model = open_as_trained(uri, config)
     if model.profile is None:
         log.info("the model has no profile of its training rows, so drift is not looked for")
     return model
