@@ -17,7 +17,7 @@ from mlflow.exceptions import MlflowException
 from pipeline.errors import ConfigError, UnavailableError
 from pipeline.home import home
 from pipeline.track.claims import PREFIX
-from pipeline.track.store import Store, is_missing, patient, prompt, unless_missing
+from pipeline.track.store import NOT_SHARED, Store, is_missing, patient, prompt, unless_missing
 
 CHAMPION, CHALLENGER = "champion", "challenger"
 HISTORY_TAG, MOST_HISTORY = PREFIX + "earlier_champions", 200
@@ -87,9 +87,14 @@ class Registry:
                     raise
         if made := self.version_of_run(run_id):
             return made
+        source = {"source": f"models:/{model_id}", "model_id": model_id}
+        if self.store.has_second_server:  # which cannot look up a logged model, and is told where its files are
+            location = self.client.get_logged_model(model_id).artifact_location
+            if not NOT_SHARED.match(location):
+                source = {"source": location}
         with self.store.as_global():
             version = self.client.create_model_version(
-                self.name, f"models:/{model_id}", run_id, tags, description=description, model_id=model_id
+                self.name, run_id=run_id, tags=tags, description=description, **source
             )
         return int(version.version)
 

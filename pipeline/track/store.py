@@ -66,16 +66,6 @@ def _settled(uri: str, setting: str) -> tuple[str, Path | None]:
     return uri, None
 
 
-class _ClientOfTwoStores(MlflowClient):
-    def create_model_version(self, name: str, source: str, *arguments: Any, **options: Any) -> Any:
-        """A registry server that cannot look up a logged model is told where its files are."""
-        if model_id := options.get("model_id"):
-            location = self.get_logged_model(model_id).artifact_location
-            if not NOT_SHARED.match(location):
-                source, options = location, options | {"model_id": None}
-        return super().create_model_version(name, source, *arguments, **options)
-
-
 class Store:
     def __init__(self, settings: Mlflow) -> None:
         self.settings = settings
@@ -103,7 +93,7 @@ class Store:
             return within(ANSWER_SECONDS, self._connect, self._name)
 
     def _connect(self) -> Any:
-        client = (_ClientOfTwoStores if self.has_second_server else MlflowClient)(self.uri, self.registry_uri)
+        client = MlflowClient(self.uri, self.registry_uri)
         client.get_experiment_by_name(self.settings.experiment)
         client.search_registered_models(max_results=1)
         return client

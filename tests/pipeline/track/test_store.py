@@ -27,6 +27,7 @@ from pipeline.errors import ConfigError, UnavailableError
 from pipeline.track.experiment import Experiment, require_usable_registry
 from pipeline.track.failures import as_job_error
 from pipeline.track.globals import borrowed_mlflow
+from pipeline.track.registry import Registry
 from pipeline.track.store import Store
 from tests.processes import free_port, listening, wait_until
 from tests.samples import frame_of, noisy, write
@@ -35,6 +36,7 @@ slow = pytest.mark.slow
 OPEN = """
 from pipeline.config.schema import Mlflow
 from pipeline.errors import JobError
+from pipeline.track.registry import Registry
 from pipeline.track.store import Store
 try:
     Store(Mlflow(tracking_uri="sqlite:///store/mlflow.db"))
@@ -171,7 +173,7 @@ def test_a_registry_server_takes_its_own_stores_files_and_those_in_an_object_sto
     store = Store(Mlflow(experiment=name, artifact_location="s3://bucket/files"))
     run = store.client.create_run(experiment := Experiment(store).id).info.run_id
     model = store.client.create_logged_model(experiment, "model", run)
-    version = store.client.create_model_version(name, model.model_uri, run, model_id=model.model_id).version
+    version = str(Registry(store, name).register(run, model.model_id, "", {}))
     assert store.client.get_model_version_download_uri(name, version) == model.artifact_location
 
 
