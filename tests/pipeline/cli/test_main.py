@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 
 
+@pytest.mark.slow
 def test_the_demo_draws_bars_on_a_terminal_and_keeps_standard_output_clean(name):
     screen, terminal = pty.openpty()
     command = [sys.executable, "-m", "pipeline", "demo", f"mlflow.model_name={name}", "--json"]

@@ -91,6 +91,7 @@ def test_a_task_left_with_a_paused_worker_ends_the_job(local, quick_roll):
             wait_until(lambda: engine.wait([fetch]) or not engine.workers())
 
 
+@pytest.mark.slow
 def test_a_long_task_is_not_cut_off_even_if_its_worker_pauses_meanwhile(local):
     def long(seconds):
         worker = get_worker()

@@ -106,6 +106,7 @@ print((model.predict(frame)["prediction"] == frame["label"]).mean())
     assert "svm" not in (folder / "requirements.txt").read_text()
 
 
+@pytest.mark.slow
 def test_threads_local_workers_and_a_scheduler_give_one_model(train, cluster, tmp_path):
     data, places = (
         write(frame_of(*noisy(5000)), tmp_path / "a.parquet"),
@@ -240,6 +241,7 @@ def test_a_damaged_page_is_named(train, tmp_path):
 
 
 @pytest.mark.pictures
+@pytest.mark.slow
 def test_odd_names_stay_text_and_two_thousand_are_logged_whole(train, cli, tracking, tmp_path):
     names, labels = [f"$\\frac{{{at}$ [a+b]=../c" for at in range(2000)], np.array(["$x_{$", "../>50K\n", "_", "日本"])
     X, y = noisy(120, 2000, classes=4)
@@ -251,6 +253,7 @@ def test_odd_names_stay_text_and_two_thousand_are_logged_whole(train, cli, track
 
 
 @pytest.mark.pictures
+@pytest.mark.slow
 def test_many_pairs_are_one_table_and_few_metrics(train, tracking, tmp_path):
     outcome = train(write(frame_of(*noisy(600, classes=50)), tmp_path / "rows.parquet"), "cascade.max_rows=60", code=5)
     pairs = pd.read_parquet(artifacts(tracking, outcome) / "pairs.parquet")
