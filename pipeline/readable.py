@@ -31,7 +31,10 @@ def _short(value: Any) -> str:
 
 def _words(value: Any) -> str:
     if isinstance(value, Mapping):
-        value = [f"{key}={_words(each)}" for key, each in value.items()]
+        value = [
+            f"{key} ({_words(each)})" if isinstance(each, Mapping) else f"{key}={_words(each)}"
+            for key, each in value.items()
+        ]
     if isinstance(value, list | tuple):
         more = f" and {len(value) - MOST_ITEMS:,} more" if len(value) > MOST_ITEMS else ""
         return ", ".join(map(_words, value[:MOST_ITEMS])) + more

@@ -40,10 +40,13 @@ def _is_frame(value: Any, key: str) -> bool:
         return False
     if hasattr(kind, "collect"):
         raise ConfigError(f"{key} is a lazy {kind.__name__}: collect it, or give the path of its files")
-    has_columns = isinstance(value, pd.DataFrame) or hasattr(kind, "columns") or hasattr(kind, "schema")
-    if has_columns and (hasattr(kind, "__arrow_c_stream__") or hasattr(kind, "to_delayed")):
+    is_sized, has_schema = hasattr(kind, "__len__"), hasattr(kind, "schema")
+    is_table = has_schema and hasattr(kind, "__arrow_c_stream__")
+    if isinstance(value, pd.DataFrame) or (is_sized and is_table):  # a stream has no size, and can be read only once
         return True
-    if hasattr(kind, "__len__"):
+    if dask.is_dask_collection(value) and hasattr(kind, "columns") and value.ndim == 2:
+        return True
+    if is_sized or has_schema:
         raise ConfigError(
             f"{key} takes a path, a pandas, polars or Dask frame, or an Arrow table, not this {kind.__name__}"
         )

@@ -128,6 +128,8 @@ def test_a_worker_finds_a_piece_on_another_and_waits_for_a_lost_one():
         (lambda: rows().assign(x0=np.inf), DataError, "the training frame: column 'x0'"),
         (lambda: pl.from_pandas(rows()).lazy(), ConfigError, "collect it"),
         (lambda: rows()["x0"], ConfigError, "not this Series"),
+        (lambda: dd.from_pandas(rows(), npartitions=2)["x0"], ConfigError, "not this Series"),
+        (lambda: pa.table(rows()).to_reader(), ConfigError, "not this RecordBatchReader"),
         (lambda: np.zeros((3, 3)), ConfigError, "not this ndarray"),
     ],
 )
