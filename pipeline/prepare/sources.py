@@ -5,6 +5,7 @@ import logging
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import compress
 
 import numpy as np
@@ -13,8 +14,9 @@ import pyarrow as pa
 from pipeline.config.schema import Data
 from pipeline.data.bounds import may_meet
 from pipeline.data.chunks import WINDOW, plan_chunks
-from pipeline.data.dataset import Dataset, File, dataset_of, spelled_as
+from pipeline.data.dataset import ColumnInfo, Dataset, File, dataset_of, spelled_as
 from pipeline.data.filters import Condition
+from pipeline.data.footers import read_footers
 from pipeline.data.hive import key_values
 from pipeline.data.listing import FileEntry, list_files
 from pipeline.data.times import NO_TIME, instants
@@ -42,7 +44,7 @@ def open_for_training(location: str, data: Data, frames: Frames | None = None) -
     kept = _pass_filters(listed, data)
     training = _open(location, listed, data, kept & _in_window(location, listed, kept, data))
     if not data.test:
-        return {"train": training}
+        return {"train": _with_former_columns(training, listed, data)}
     test, shared = open_for_scoring(data.test, data, frames=frames), list[str]()
     while found := _also_in(training.files, test.files):  # without them the window moves, and may meet more
         shared += found
@@ -55,7 +57,24 @@ def open_for_training(location: str, data: Data, frames: Frames | None = None) -
         training = _open(location, listed, data, kept & _in_window(location, listed, kept, data))
     if shared:
         log.warning("files of data.test also lie in data.train, and are not trained on: %s", _some(shared))
-    return {"train": training, "test": test}
+    return {"train": _with_former_columns(training, listed, data), "test": test}
+
+
+def _with_former_columns(dataset: Dataset, listed: list[FileEntry], data: Data) -> Dataset:
+    """Adds the excluded columns that only ruled-out files have. Once the window has moved past a lost column, its name
+    in `data.exclude` would otherwise stop the job as a typo."""
+    unknown = [name for name in data.exclude if dataset.find(name) not in dataset.columns]
+    opened = {file.place.path for file in dataset.files}
+    former: dict[str, ColumnInfo] = {}
+    for each in reversed(listed):
+        if len(former) == len(unknown):
+            break
+        if each.place.path not in opened:
+            with suppress(DataError):  # the job does not need this file
+                names = [*read_footers([each])[0].shape.names, *each.hive]
+                found = (name for name in unknown if spelled_as(name, names) in names)
+                former |= {name: ColumnInfo(name, absent=dataset.files[0]) for name in found}
+    return replace(dataset, columns=dataset.columns | former)
 
 
 def _list(location: str, frames: Frames | None) -> list[FileEntry]:

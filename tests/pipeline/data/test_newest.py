@@ -96,3 +96,12 @@ def test_only_older_files_may_lack_the_label(train, tmp_path):
     error = train(tmp_path, code=3).error
     assert "3.parquet has no column 'label' (data.label)" in error
     assert "data.exclude" not in error
+
+
+def test_a_lost_column_may_stay_excluded_once_the_window_has_passed_it(train, tmp_path):
+    frame = frame_of(*noisy(100, 3))
+    write(frame, tmp_path / "day=2025-01-01" / "a.parquet")
+    write(frame.drop(columns="x1"), tmp_path / "day=2025-01-09" / "a.parquet")
+    window = ("data.time=day", "data.train_last=2d")
+    assert train(tmp_path, *window, "data.exclude=X1", command="check").result["columns"] == 2
+    assert "no column 'x9' (data.exclude)" in train(tmp_path, *window, "data.exclude=x9", code=3).error
