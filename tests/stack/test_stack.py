@@ -2,9 +2,11 @@
 
 import io
 import json
+from pathlib import Path
 
 import pandas as pd
 import pytest
+from deltalake import DeltaTable, write_deltalake
 
 from svm_core import SVC
 from tests.processes import http
@@ -151,3 +153,13 @@ def test_an_outage_that_outlasts_the_job_does_not_lose_the_fit(stack, optimum, n
     again = stack.run("train", *LONG, f"mlflow.model_name={name}")
     assert again.finish()["metrics"]["dual_objective"] == optimum
     assert "feedback round" not in again.log
+
+
+def test_a_delta_table_on_s3(stack, s3, tmp_path):
+    write_deltalake(tmp_path, frame := frame_of(*noisy(400)).assign(shop=["a b", "c"] * 200), partition_by="shop")
+    DeltaTable(tmp_path).create_checkpoint()
+    DeltaTable(tmp_path).delete("x0 > 1")
+    for path in filter(Path.is_file, tmp_path.rglob("*")):
+        s3.put_object(Bucket="data", Key=f"delta/{path.relative_to(tmp_path)}", Body=path.read_bytes())
+    settings = ("data.train=s3://data/delta", "data.holdout=0", "model.type=lda", "mlflow.model_name=delta")
+    assert stack.run("train", *settings).finish()["metrics"]["train_rows"] == (frame["x0"] <= 1).sum()
