@@ -33,8 +33,8 @@ from svm_core.stored.matrices import Array
 MOST_PASSES = 50_000
 MOST_DESCENT_PASSES = 1000  # beyond this the rows are ill-conditioned, which Newton's method minds less
 MOST_ROUNDS = 100
-FIRST_STIFFNESS, STIFFEN = 1.0, 3.0  # the first is for rows of norm 1
-MOST_STIFFENINGS = 16
+FIRST_STIFFNESS, STIFFEN = 2.0, 1.4  # the first is for rows of norm 1
+MOST_STIFFENINGS = 50
 
 
 def solve_across(
@@ -48,7 +48,7 @@ def solve_across(
     """`start` is the coefficients and a primal point. Without `settings.max_rows`, every round is a proximal step."""
     shared = SharedCoefficients(partitions, problem)
     beta, theta = start or (shared.beta, np.zeros(shared.width + 1))
-    rounds = _Rounds(shared, settings, monitor, deadline, theta, (settings.max_rows or 0))
+    rounds = _Rounds(shared, settings, monitor, deadline, theta, settings.max_rows or 0)
     if saved := monitor.saved("sparse"):
         beta, rounds.theta = saved["beta"], saved["theta"]
         rounds.done, rounds.stiffenings, rounds.node_rows, shared.passes = saved["counts"].tolist()

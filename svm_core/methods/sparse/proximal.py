@@ -19,7 +19,7 @@ from svm_core.stored.matrices import Array
 MOST_NEWTON_STEPS, MOST_CONJUGATE_STEPS = 30, 200
 EXACTNESS = 0.3  # the gradient at which a step may end, as a share of the step's own length
 RESIDUAL_SHARE = 0.1  # of the gradient, that a Newton direction may leave
-DIAGONAL_SHARE = 1.0
+COMMON_ROWS = 4.0  # a feature is common if it holds as much of the free rows' squared norms as this many whole rows
 STEPS = np.append(0.0, np.geomspace(1 / 64, 2, 15))  # along a direction
 
 
@@ -48,10 +48,15 @@ class ProximalStep:
         return shared.total(passes.slope, self.point, bounds)
 
     def _direction(self, gradient: Array, diagonal: Array, enough: float) -> Array:
-        """Newton's, by conjugate gradients. The diagonal evens out common and rare features."""
+        """Newton's, by conjugate gradients.
+
+        Only common features are scaled down. To scale the rare ones too would spread out the many eigenvalues that
+        are exactly 1, which takes several times the steps.
+        """
         ridge = np.ones(len(gradient))
         ridge[-1] = 0.0 if diagonal[-1] else self.point.stiffness  # with no free row, the line search sets its step
-        scales, most = 1 / (ridge + DIAGONAL_SHARE * diagonal), diagonal[-1] * (self.shared.radius + 1) ** 2
+        common = 1 + COMMON_ROWS * self.point.stiffness * self.shared.mean_norm
+        scales, most = 1 / (ridge + diagonal / common), diagonal[-1] * (self.shared.radius + 1) ** 2
         direction, residual = np.zeros(len(gradient)), -gradient
         search = scales * residual
         size, enough = residual @ search, max(enough, RESIDUAL_SHARE * float(np.linalg.norm(gradient)))
