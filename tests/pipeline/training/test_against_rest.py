@@ -10,7 +10,7 @@ from tests.samples import frame_of, noisy, write
 
 
 @pytest.mark.pictures
-def test_each_class_has_its_certificate_and_support_vectors(train, cli, tmp_path):
+def test_each_class_has_its_certificate_and_support_vectors(train, tmp_path):
     data = write(frame_of(*noisy(300, 2, classes=4)), tmp_path / "rows.parquet")
     settings = ("model.kernel=linear", "model.multiclass=rest", "model.probability=true", "model.class_weight=balanced")
     result = train(data, *settings).result

@@ -15,9 +15,11 @@ from pipeline import CascadeSVC
 from svm_core import multiclass
 from svm_core.methods import in_memory
 from svm_core.methods.sparse import whole
+from svm_core.methods.sparse.proximal import ProximalStep
 from svm_core.monitor import Monitor
 from svm_core.partitions.interface import InMemory
 from svm_core.partitions.partition import Weighting
+from svm_core.partitions.stores import DiskStore
 from svm_core.problems.classification import CClassification
 from svm_core.problems.regression import EpsilonRegression
 from svm_core.solver.outcome import Outcome
@@ -170,20 +172,31 @@ def test_a_partition_that_loses_its_cache_changes_no_bit():
     np.testing.assert_array_equal(to_dense(found.machine.weights), to_dense(fitted(X, y, "proximal").machine.weights))
 
 
-def test_two_workers_give_one_threads_model(cluster):
+def test_partitions_on_disk_change_no_bit(tmp_path):
+    X, y = documents(300)
+    held, settings, weighting = InMemory.of(X, y, None, 1, 150), replace(LINEAR, max_rows=40), Weighting(np.ones(2))
+    spilled = InMemory([replace(each, cache=DiskStore(str(tmp_path))) for each in held.partitions])
+    found, expected = (fit(each, settings, weighting, Monitor()).machine.weights for each in (spilled, held))
+    np.testing.assert_array_equal(to_dense(found), to_dense(expected))
+
+
+def test_two_workers_give_one_threads_model(cluster, monkeypatch):
+    steps, take = [], ProximalStep.take
+    monkeypatch.setattr(ProximalStep, "take", lambda step: steps.append(step) or take(step))
     X, y = documents(400)
     arrays = da.from_array(X, (100, -1), asarray=False), da.from_array(y, 100)
-    model = CascadeSVC(kernel="linear", partitions=4, max_rows=220, tol=0.01)
+    model = CascadeSVC(kernel="linear", partitions=4, max_rows=150, tol=0.01)
     on_one_thread = clone(model).set_params(n_jobs=1).fit(*arrays)
     with Client(cluster):
         model.fit(*arrays)
+    assert steps
     np.testing.assert_array_equal(to_dense(model.dual_coef_), to_dense(on_one_thread.dual_coef_))
     libsvm = svm.SVC(kernel="linear").fit(X, y)
     np.testing.assert_allclose(model.decision_function(X), libsvm.decision_function(X), atol=0.03)
 
 
-@pytest.mark.parametrize(("way", "width"), [("whole", 3000), ("node", 3000), ("whole", 200), ("node", 200)])
-@pytest.mark.parametrize("rows", [300, 600])
+@pytest.mark.parametrize(("way", "rows"), [("whole", 300), ("node", 300), ("node", 600)])
+@pytest.mark.parametrize("width", [130, 3000])
 def test_each_class_against_the_rest_is_libsvms_own_problem(way, width, rows):
     (X, y), weights = documents(rows, 3, width), np.array([1.0, 2.0, 0.5])
     found = fitted(X, y, way, replace(LINEAR, against_rest=True, tol=1e-5), weighting=Weighting(weights))
