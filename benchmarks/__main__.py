@@ -16,6 +16,7 @@ SUITES = {
     "memory": "scale:larger_than_memory",
     "startup": "scale:startup",
     "linear": "linear:linear_svm",
+    "linear-text": "linear:text_svm",
     "perceptron": "linear:perceptron",
     "reading": "reading:reading",
     "compact": "compact:compact",
