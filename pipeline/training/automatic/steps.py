@@ -14,6 +14,7 @@ from svm_core.stored.matrices import Array
 from svm_core.stored.model import Model
 
 PROBES = 128
+DIGITS = 3  # the last bits of a product can differ from run to run, and the next rough fit would magnify that
 
 
 def step_effects(model: Model, X: Array, gauges: Gauges) -> Array:
@@ -24,15 +25,14 @@ def step_effects(model: Model, X: Array, gauges: Gauges) -> Array:
     shape = (len(machine.intercepts), len(machine.vectors))
     weights = csr_array((machine.beta, machine.index, machine.starts), shape)[_deciding_outputs(model, X)].toarray()
     distances = gamma * cdist(X, machine.vectors, "cityblock")
-    rows, vectors, weights, distances = (
-        each.astype(np.float32) for each in (gamma * X.T, gamma * machine.vectors.T, weights, distances)
-    )
+    rows, vectors = gamma * X.T.astype(np.float64), gamma * machine.vectors.T
     effects = []
     for gauge, x, z in zip(gauges.all, rows, vectors, strict=True):
         others = weights * np.exp(np.abs(x[:, None] - z) - distances)
-        outputs = others @ np.exp(-np.abs(z[:, None] - (gamma * gauge.marks).astype(np.float32)))
-        effects.append(np.sqrt(np.mean(np.diff(outputs.astype(np.float64)) ** 2, axis=0)))
-    return np.concatenate(effects)
+        outputs = others @ np.exp(-np.abs(z[:, None] - gamma * gauge.marks))
+        effects.append(np.sqrt(np.mean(np.diff(outputs) ** 2, axis=0)))
+    fraction, exponent = np.frexp(np.concatenate(effects))
+    return np.asarray(np.ldexp(fraction.round(DIGITS), exponent))
 
 
 def _deciding_outputs(model: Model, X: Array) -> Array:
