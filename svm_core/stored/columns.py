@@ -27,6 +27,13 @@ class Categories(NamedTuple):
 Column = Any
 
 
+def factorized(values: Sequence[Any]) -> tuple[Array, list[Any]]:
+    """Each value's place among the distinct ones, or -1 for None and NaN; and those."""
+    seen: dict[Any, int] = {}
+    codes = [-1 if value is None or value != value else seen.setdefault(value, len(seen)) for value in values]
+    return np.array(codes, np.intp), list(seen)
+
+
 def plain_name(name: str) -> str:
     """As `convert` writes a column's name."""
     return "_".join(unicodedata.normalize("NFC", name).lower().split())

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from .class_model import ClassModel, OutlierModel
-from .inputs import KINDS, Input
+from .inputs import Calendar, Category, Input, Number, Vector
 from .kernel import Kernel
 from .machines import KernelMachine, LinearMachine
 from .matrices import Array, Matrix, is_sparse, to_sparse
@@ -21,9 +21,11 @@ from .preprocessor import Preprocessor
 from .regression_model import RegressionModel
 from .rulers import packed, unpacked
 from .scaling import Scaling
+from .text import Text
 
 FORMAT = "svm-pipeline-model"
 FORMAT_VERSION = 3
+KINDS: dict[str, type[Input]] = {each.kind: each for each in (Number, Category, Vector, Calendar, Text)}
 _TASKS: dict[str, type[Model]] = {each.task: each for each in (ClassModel, OutlierModel, RegressionModel)}
 _INPUT_KEYS = {"size": 1, "categories": (), "other": False, "null": False, "growable": False}  # of every kind
 _DAMAGE = (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError, EOFError, zipfile.BadZipFile)
@@ -49,6 +51,8 @@ def save_model(model: Model, folder: Path) -> None:
     steps, machine, (keys, arrays) = model.preprocessor, model.machine, model.stored()
     arrays |= {"intercepts": machine.intercepts, "fill": steps.fill}
     arrays |= packed(steps.rulers, [each.name for each in steps.inputs])
+    for at, spec in enumerate(steps.inputs):
+        arrays |= {f"input_{at}_{name}": getattr(spec, name) for name in spec.arrays}
     if steps.scaling:
         arrays |= vars(steps.scaling)
     if isinstance(machine, KernelMachine):
@@ -118,7 +122,7 @@ def _arrays(path: Path) -> dict[str, Array]:
 
 
 def _build(description: dict[str, Any], arrays: Mapping[str, Array]) -> Model:
-    inputs = tuple(map(_input, description["inputs"]))
+    inputs = tuple(_with_arrays(spec, at, arrays) for at, spec in enumerate(map(_input, description["inputs"])))
     scaling = Scaling(arrays["shift"], arrays["factor"]) if "shift" in arrays else None
     rulers, dropped = unpacked(arrays, [each.name for each in inputs]), map(_input, description.get("dropped", ()))
     steps = Preprocessor(inputs, arrays.get("fill"), scaling, description["sparse"], rulers, tuple(dropped))
@@ -139,13 +143,18 @@ def _build(description: dict[str, Any], arrays: Mapping[str, Array]) -> Model:
 
 
 def _described(spec: Input) -> dict[str, Any]:
-    return {"name": spec.name, "kind": spec.kind} | _INPUT_KEYS | asdict(spec)
+    own = {name: value for name, value in asdict(spec).items() if name not in spec.arrays}
+    return {"name": spec.name, "kind": spec.kind} | _INPUT_KEYS | own
 
 
 def _input(description: dict[str, Any]) -> Input:
     kind = KINDS[description["kind"]]
     values: dict[str, Any] = {"header": None} | description | {"categories": tuple(description["categories"])}
-    return kind(**{each.name: values[each.name] for each in fields(kind)})
+    return kind(**{each.name: values[each.name] for each in fields(kind) if each.name not in kind.arrays})
+
+
+def _with_arrays(spec: Input, at: int, arrays: Mapping[str, Any]) -> Input:
+    return replace(spec, **{name: arrays[f"input_{at}_{name}"] for name in spec.arrays})
 
 
 def _pack(name: str, matrix: Matrix) -> dict[str, Array]:

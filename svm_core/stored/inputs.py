@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .columns import Categories, Column, ColumnError, category_name, sparse_vectors
+from .columns import Categories, Column, ColumnError, category_name, factorized, sparse_vectors
 from .matrices import Array, Matrix, is_sparse, stack, to_dense, to_sparse
 from .moments import read_moment
 
@@ -31,6 +31,7 @@ class Input(ABC):
 
     kind: ClassVar[str]  # as stored
     noun: ClassVar[str]  # what each row must hold
+    arrays: ClassVar[tuple[str, ...]] = ()  # the fields that are stored as arrays
 
     @property
     @abstractmethod
@@ -119,9 +120,8 @@ class Category(Input):
         return Categories(codes, list(map(self.spelling, values)))
 
     def read_list(self, values: Sequence[Any]) -> Categories:
-        seen: dict[Any, int] = {}
-        codes = [-1 if value is None or value != value else seen.setdefault(value, len(seen)) for value in values]
-        return Categories(np.array(codes, np.intp), list(map(self.spelling, seen)))
+        codes, distinct = factorized(values)
+        return Categories(codes, list(map(self.spelling, distinct)))
 
     @cached_property
     def places(self) -> dict[str, int]:
@@ -294,6 +294,3 @@ class Calendar(Input):
         moment = pd.Timestamp(read_moment(value) if isinstance(value, str) else value)
         moment = moment.tz_convert(self.zone) if self.zone and moment.tz else moment
         return moment.hour, moment.weekday(), moment.month
-
-
-KINDS: dict[str, type[Input]] = {each.kind: each for each in (Number, Category, Vector, Calendar)}
