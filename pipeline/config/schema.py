@@ -91,6 +91,7 @@ class Data(Section):
     label: Text = "label"
     features: Annotated[Names, Field(min_length=1)] | None = None
     exclude: Names = []
+    text: Names = []
     id: Names = []
     weight: Text | None = None
     filters: Annotated[list[tuple[str, str, Any]], BeforeValidator(read_filters)] = []
@@ -111,6 +112,9 @@ class Data(Section):
     def _one_role_each(self) -> Self:
         roles = {"label": [self.label], "weight": [self.weight] if self.weight else [], "id": self.id}
         roles["features"] = self.features or []
+        roles["text"] = [name for name in self.text if name not in roles["features"]]
+        if both := [name for name in self.text if name in self.exclude]:
+            raise ValueError(f"column {both[0]!r} is in both data.text and data.exclude")
         seen: dict[str, str] = {}
         for role, names in roles.items():
             for name in names:

@@ -18,10 +18,12 @@ from pipeline.data.times import zone_of
 from pipeline.data.types import common_type, is_text, is_time, kind_of, plain
 from pipeline.errors import DataError
 from pipeline.prepare.statistics import Counts, Moments
+from pipeline.prepare.texts import TermRows, with_weights
 from svm_core.stored import frames
-from svm_core.stored.columns import Categories, Column, ColumnError, spellings
+from svm_core.stored.columns import Categories, Column, ColumnError, category_name, spellings
 from svm_core.stored.inputs import NULL_REFUSED, NULL_WORDS, Calendar, Category, Input, Number, Vector
 from svm_core.stored.matrices import Array, is_sparse
+from svm_core.stored.text import Text, Texts
 
 FREE_TEXT_LETTERS = 50
 FEW_NULLS = 0.05  # for each row of a category such as "None"
@@ -35,6 +37,10 @@ class Encoding(NamedTuple):
     fill: Array
     shift: Array
     factor: Array
+
+    @classmethod
+    def unscaled(cls, spec: Input, width: int) -> "Encoding":
+        return cls(spec, np.zeros(width), np.zeros(width), np.ones(width))
 
 
 class Encoder(ABC):
@@ -172,9 +178,10 @@ class CategoryEncoder(Encoder):
         numeric = count > settings.max_categories and all(map(_is_number, list(summary.values)[:200]))
         hint = "; if these are numbers stored as text, store them as numbers" if numeric else ""
         if count > max(20, summary.rows / 2) or count == summary.rows > 4:
+            hint = hint or "; if it is text, name it in data.text"
             return f"most rows have a string of their own, as in an id or free text{hint}"
         if count > settings.max_categories and summary.letters > FREE_TEXT_LETTERS * summary.rows:
-            return "it looks like free text"
+            return "it looks like free text; to learn from it, name it in data.text"
         return None
 
     def fit(self, spec: Category, summary: Counts, rows: int, settings: Preprocess) -> Encoding:
@@ -196,11 +203,42 @@ class CategoryEncoder(Encoder):
         return Encoding(spec, fill, np.zeros(spec.width), np.ones(spec.width))
 
 
+class TextEncoder(Encoder):
+    """Its column is read as a category's is. The terms are counted only when they are needed."""
+
+    def propose(self, column: dataset.ColumnInfo) -> Input:
+        return Text(column.name)
+
+    def accepts(self, arrow_type: Any) -> bool:
+        return kind_of(arrow_type) == "category"
+
+    def read(self, array: Any, spec: Text) -> Column:
+        codes, values = distinct(array)
+        return Categories(codes, Texts(map(category_name, values)))
+
+    def nulls(self, rows: int, spec: Input) -> Column:
+        return ENCODERS["category"].nulls(rows, spec)
+
+    def check(self, spec: Input, column: Categories, labelled: Array, refuse_nulls: bool) -> None:
+        ENCODERS["category"].check(spec, column, labelled, refuse_nulls)
+
+    def summarise(self, column: Categories) -> TermRows:
+        return TermRows.of(column)
+
+    def unusable(self, summary: TermRows, settings: Preprocess) -> str | None:
+        return None if summary.entries else NO_VALUES
+
+    def fit(self, spec: Text, summary: TermRows, rows: int, settings: Preprocess) -> Encoding:
+        spec = with_weights(spec, summary, rows)
+        return Encoding.unscaled(spec, spec.width)
+
+
 ENCODERS: dict[str, Encoder] = {
     "number": NumberEncoder(),
     "category": CategoryEncoder(),
     "vector": VectorEncoder(),
     "calendar": CalendarEncoder(),
+    "text": TextEncoder(),
 }
 
 

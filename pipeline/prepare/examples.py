@@ -114,7 +114,7 @@ class TrainingRows:
 
     def bytes_of(self, steps: Preprocessor) -> float:
         """`row_bytes` under another preprocessing."""
-        return self.row_bytes if steps.sparse else 8.0 * steps.width
+        return self.statistics.row_bytes(steps)
 
     def layout(self, engine: Engine, recipe: Recipe, cascade: Cascade, steps: Preprocessor) -> Layout:
         """How the rows are dealt into partitions for this recipe, whose fitted preprocessing is `steps`."""

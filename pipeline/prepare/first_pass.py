@@ -21,15 +21,17 @@ from pipeline.prepare.seen import SeenRows
 from pipeline.prepare.split import Split
 from pipeline.prepare.statistics import Moments
 from pipeline.prepare.targets import LabelCounts, Target
+from pipeline.prepare.texts import ramps
 from pipeline.prepare.wild_values import erased_bulk
 from pipeline.prepare.windows import read_times
 from svm_core.kernels.form import SPARSE_BELOW
 from svm_core.stored.columns import Column
-from svm_core.stored.inputs import Category, Input, Number
+from svm_core.stored.inputs import Category, Input, Number, Vector
 from svm_core.stored.matrices import Array
 from svm_core.stored.preprocessor import Preprocessor
 from svm_core.stored.rulers import Ruler
 from svm_core.stored.scaling import Scaling
+from svm_core.stored.text import Text
 
 MOST_DENSE_FEATURES = 100_000
 MOST_SPARSE_FEATURES = 50_000_000
@@ -54,6 +56,11 @@ class RowStatistics:
         self.tested = _sum(self.tested, other.tested)
         for name, summary in other.columns.items():
             self.columns[name] = _sum(self.columns.get(name), summary)
+
+    def row_bytes(self, steps: Preprocessor) -> float:
+        """Of a row's features, as float64."""
+        summaries = [self.columns[spec.name] for spec in steps.inputs]
+        return 12 * entries_per_row(summaries, self.rows) + 8 if steps.sparse else 8.0 * steps.width
 
 
 def _sum(first: Any, second: Any) -> Any:
@@ -122,21 +129,35 @@ def fit_preprocessor(
     kept, dropped = split_dropped([each.spec for each in fitted.values()], settings)
     if not kept:
         raise DataError("no column is left that can be a feature")
-    rulers: dict[str, tuple[Ruler, ...]] = {}
-    for spec in (spec for spec in kept if isinstance(spec, Number) and settings.scale == "auto"):
-        moments = columns[spec.name]
-        if bulk := erased_bulk(sample[spec.name][:, 0], np.sqrt(moments.squares[0] / moments.count[0])):
-            fitted[spec.name] = Encoding(spec, *np.array([[bulk.mean], [bulk.mean], [1 / bulk.spread]]))
-            rulers |= {spec.name: (bulk.clip,)} if clips else {}
-    summaries, width = [columns[spec.name] for spec in kept], sum(spec.width for spec in kept)
-    sparse = (
+    has_text, rulers = any(isinstance(spec, Text) for spec in kept), dict[str, tuple[Ruler, ...]]()
+    summaries = [columns[spec.name] for spec in kept]
+    sparse = has_text or (
         any(getattr(each, "sparse", False) for each in summaries)
-        and entries_per_row(summaries, rows) < SPARSE_BELOW * width
+        and entries_per_row(summaries, rows) < SPARSE_BELOW * sum(spec.width for spec in kept)
     )
+    for spec in kept if settings.scale == "auto" else ():
+        summary, values = columns[spec.name], sample[spec.name]
+        if isinstance(spec, Number) and has_text and clips and (bent := ramps(values[:, 0])):
+            fitted[spec.name], rulers[spec.name] = Encoding.unscaled(spec, len(bent)), bent
+        elif isinstance(spec, Number):
+            if bulk := erased_bulk(values[:, 0], np.sqrt(summary.squares[0] / summary.count[0])):
+                fitted[spec.name] = Encoding(spec, *np.array([[bulk.mean], [bulk.mean], [1 / bulk.spread]]))
+                rulers |= {spec.name: (bulk.clip,)} if clips else {}
+        elif isinstance(spec, Vector) and sparse and summary.sparse:
+            fitted[spec.name] = fitted[spec.name]._replace(factor=_never_inflating(summary))
+        elif isinstance(spec, Vector) and has_text:  # as long as a text, however many parts it has
+            fitted[spec.name] = fitted[spec.name]._replace(factor=fitted[spec.name].factor / np.sqrt(spec.width))
     require_width(kept, sparse)
     fill, shift, factor = map(np.concatenate, zip(*(fitted[spec.name][1:] for spec in kept), strict=True))
-    scaling = None if settings.scale == "none" else Scaling(np.zeros(width) if sparse else shift, factor)
+    scaling = None if settings.scale == "none" else Scaling(np.zeros(len(shift)) if sparse else shift, factor)
     return Preprocessor(kept, fill if settings.missing == "impute" else None, scaling, sparse, rulers, dropped)
+
+
+def _never_inflating(moments: Moments) -> Array:
+    """Factors for a sparse vector. Standard scaling would make its rarest features the largest, so only those that
+    reach beyond 1 are brought down to it."""
+    reach = np.where(moments.count > 0, np.maximum(np.abs(moments.least), np.abs(moments.most)), 0.0)
+    return np.asarray((reach > 0) / np.maximum(reach, min(1.0, reach.max()) or 1.0))
 
 
 def entries_per_row(summaries: list[Any], rows: int) -> float:

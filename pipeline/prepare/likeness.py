@@ -13,6 +13,7 @@ from pipeline.prepare.hashing import column_hashes, id_hashes
 from svm_core.stored.columns import Column, spellings
 from svm_core.stored.inputs import Category, Input
 from svm_core.stored.matrices import Array
+from svm_core.stored.text import Text
 
 # A row's marks are hashes of it. Where one column is corrected later, the row keeps its id and one of its halves.
 VALUES, IDS, HALVES = "values", "ids", ("odd_columns", "even_columns")
@@ -97,5 +98,5 @@ def _reads_alike(theirs: Input, ours: Input, batch: Batch) -> bool:
     """A model may read a column as another kind than we do, or spell its numbers otherwise."""
     if theirs == ours:
         return True
-    both_categories = isinstance(theirs, Category) and isinstance(ours, Category)
-    return both_categories and ours.name in batch.table.column_names and is_text(batch.table[ours.name].type)
+    both_strings = isinstance(theirs, Category | Text) and isinstance(ours, Category | Text)
+    return both_strings and ours.name in batch.table.column_names and is_text(batch.table[ours.name].type)

@@ -1,6 +1,7 @@
 """Which column is the label, which are features, and which are neither."""
 
 import logging
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,14 +12,16 @@ from pyarrow import types
 from pipeline.config.schema import Data
 from pipeline.data.chunks import WINDOW, Batch, Chunk, Span, batch_rows_for, plan_chunks
 from pipeline.data.columns import vectors
-from pipeline.data.dataset import Dataset
+from pipeline.data.dataset import ColumnInfo, Dataset
 from pipeline.data.types import kind_of
 from pipeline.errors import DataError
 from pipeline.prepare.encoders import ENCODERS
 from svm_core.stored.columns import spellings
 from svm_core.stored.inputs import Category, Input, Vector
 from svm_core.stored.matrices import is_sparse, size_in_bytes
+from svm_core.stored.text import Text
 
+BYTES_PER_CHARACTER = 25  # of a text's terms
 log = logging.getLogger(__name__)
 
 
@@ -37,6 +40,15 @@ class Roles:
         rows = batch_rows_for(self.row_bytes)
         return plan_chunks(dataset, rows, rows)
 
+    def with_texts(self, characters: Mapping[str, int]) -> "Roles":
+        """With these columns read as texts of that mean length."""
+        inputs = tuple(
+            Text(spec.name, characters[spec.name], header=spec.header) if spec.name in characters else spec
+            for spec in self.inputs
+        )
+        more = sum(map(_text_bytes, inputs)) - sum(map(_text_bytes, self.inputs))
+        return replace(self, inputs=inputs, row_bytes=self.row_bytes + more)
+
     def with_inputs(self, inputs: tuple[Input, ...]) -> "Roles":
         dropped = {each.name for each in self.inputs} - {each.name for each in inputs}
         return replace(
@@ -51,19 +63,21 @@ def training_roles(dataset: Dataset, data: Data, labelled: bool = True, calendar
         "data.weight": [data.weight] if data.weight else [],
         "data.id": data.id,
     }
-    named |= {"data.exclude": data.exclude, "data.features": data.features or []}
+    named |= {"data.exclude": data.exclude, "data.features": data.features or [], "data.text": data.text}
     named["data.time"] = [data.time] if data.time else []
     for key, names in named.items():
         for name in names:
             dataset.column(name, key)
-    others = {name for key, names in named.items() if key != "data.features" for name in names}
+    others = {name for key, names in named.items() if key not in ("data.features", "data.text") for name in names}
     others -= {data.time} & set(data.features or ())
     inputs = []
-    for name in data.features or dataset.columns:
+    for name in dict.fromkeys([*(data.features or dataset.columns), *data.text]):
         column = dataset.columns[name]
-        if name in others or (column.index and not data.features):
+        if name in others or (column.index and not data.features and name not in data.text):
             continue
-        if column.holds_times and calendar:
+        if name in data.text and column.kind != "null":
+            inputs.append(_text(column, dataset))
+        elif column.holds_times and calendar:
             inputs.append(ENCODERS["calendar"].propose(column))
         elif column.kind == "unusable" or (column.period and not data.features):
             kind = "period" if column.period else next(iter(column.types))
@@ -81,11 +95,18 @@ def training_roles(dataset: Dataset, data: Data, labelled: bool = True, calendar
     return replace(roles, asked=bool(data.features))
 
 
+def _text(column: ColumnInfo, dataset: Dataset) -> Input:
+    for arrow_type in column.types:
+        if kind_of(arrow_type) not in ("category", "null") and column.first_filled(arrow_type):
+            raise DataError(f"{dataset.location}: column {column.name!r} in data.text is {arrow_type}, and not text")
+    return ENCODERS["text"].propose(column)
+
+
 def _as_spelled(dataset: Dataset, data: Data) -> Data:
     """Names in a config may differ from the columns' in letter case and spaces."""
     lists = {
         key: [dataset.find(name) for name in names]
-        for key in ("features", "exclude", "id")
+        for key in ("features", "exclude", "id", "text")
         if (names := getattr(data, key))
     }
     single = {key: dataset.find(name) for key in ("label", "weight", "time") if (name := getattr(data, key))}
@@ -139,6 +160,7 @@ def _roles(
         if types.is_nested(schema.field(name).type):
             raise DataError(f"{dataset.location}: column {name!r} is {schema.field(name).type}, which cannot be an id")
     row_bytes = 8.0 * len(schema) + 4 * sum(min(each.width, 100) for each in inputs if isinstance(each, Category))
+    row_bytes += sum(map(_text_bytes, inputs))
     sparse = False
     for at, spec in enumerate(inputs):
         if isinstance(spec, Vector):
@@ -149,6 +171,10 @@ def _roles(
             if find_sizes and not spec.growable:
                 inputs[at] = replace(spec, size=max(size, 1))
     return Roles(tuple(inputs), label, weight, tuple(ids), schema, row_bytes, sparse)
+
+
+def _text_bytes(spec: Input) -> float:
+    return BYTES_PER_CHARACTER * spec.characters if isinstance(spec, Text) else 0
 
 
 def _peek(dataset: Dataset, field: Any, growable: bool, size: int) -> tuple[int, float, bool]:

@@ -13,7 +13,6 @@ from pipeline.errors import DataError
 from pipeline.prepare.examples import Examples, TrainingRows
 from pipeline.prepare.first_pass import (
     RowStatistics,
-    entries_per_row,
     fit_preprocessor,
     require_width,
     statistics_of,
@@ -43,6 +42,9 @@ def training_rows(
     survey = survey_of(engine, chunks, roles, window)
     if survey is None:
         raise no_rows_meet_the_filters(dataset.location)
+    if texts := survey.texts(config.preprocess, find=config.model.kernel == "auto"):
+        roles = roles.with_texts(texts)
+        survey, chunks = replace(survey, inputs=roles.inputs), roles.chunks(dataset)
     likeness = survey.likeness(survey.compared_inputs(config.preprocess), roles.ids)
     split = window.holding_out(likeness, roles, config)
     statistics, chunk_rows = _first_pass(engine, dataset, chunks, roles, target, split, config)
@@ -61,12 +63,7 @@ def training_rows(
 
     if statistics.labels.nulls:
         log.warning("%d row(s) have a null in %r and are not used", statistics.labels.nulls, config.data.label)
-    if steps.sparse and config.preprocess.scale == "auto" and config.model.kernel != "auto":
-        log.warning(
-            "the rows are sparse, and standard scaling inflates rare features: for text, set preprocess.scale=none"
-        )
-    summaries = [statistics.columns[spec.name] for spec in steps.inputs]
-    row_bytes = 12 * entries_per_row(summaries, statistics.rows) + 8 if steps.sparse else 8.0 * steps.width
+    row_bytes = statistics.row_bytes(steps)
     batch_rows = batch_rows_for(max(row_bytes, roles.row_bytes))
     used = [at for at, rows in enumerate(chunk_rows) if rows]
     chunks, chunk_rows = [replace(chunks[at], batch_rows=batch_rows) for at in used], [chunk_rows[at] for at in used]

@@ -13,6 +13,7 @@ from svm_core.stored.class_model import ClassModel
 from svm_core.stored.inputs import Number
 from svm_core.stored.matrices import Array, to_dense
 from svm_core.stored.preprocessor import Preprocessor
+from svm_core.stored.text import Text
 
 MOST_POINTS = 2000
 GRID = 200
@@ -21,7 +22,9 @@ GRID = 200
 def has_a_plane(steps: Preprocessor) -> bool:
     """Whether there are two features, which can be shown in the user's own units."""
     numbers = len(steps.inputs) == 2 and all(isinstance(spec, Number) for spec in steps.inputs)
-    return steps.width == 2 and (numbers or not steps.rulers)
+    return (
+        steps.width == 2 and not any(isinstance(spec, Text) for spec in steps.inputs) and (numbers or not steps.rulers)
+    )
 
 
 def plot_boundary(

@@ -40,7 +40,7 @@ def test_categories_rare_values_nulls_and_unseen_ones(tmp_path):
 
 def test_columns_that_cannot_be_features_are_named_and_left_out(tmp_path, caplog):
     frame = messy().assign(empty=np.nan, nothing=None, story=[f"{at % 150} " + "word " * 20 for at in range(600)])
-    steps, _ = prepared(write(frame, tmp_path / "a.parquet"), "data.exclude=flag")
+    steps, _ = prepared(write(frame, tmp_path / "a.parquet"), "data.exclude=flag", "model.kernel=rbf")
     assert [spec.name for spec in steps.inputs] == ["size", "colour", "shape", "count"]
     assert sorted(record.args[0] for record in caplog.records) == ["empty", "key", "nothing", "seen", "story"]
     with pytest.raises(DataError, match=r"'seen' in data\.features"):
@@ -58,17 +58,10 @@ def spark(X):
 def test_sparse_vectors_stay_sparse_from_file_to_served_model(train, tmp_path):
     X = sparse.random_array((300, 40), density=0.1, rng=0, format="csr")
     y, wide = X @ np.arange(-20, 20) > 0, sparse.csr_array((X.data, X.indices * 50_000, X.indptr), (300, 2_000_000))
-    thin = train(
-        write({"v": spark(wide), "label": y}, tmp_path / "a.parquet"),
-        "data.holdout=0",
-        "model.gamma=0.02",
-        "model.tol=1e-7",
-    )
-    full = train(
-        write(frame_of(X.toarray(), y), tmp_path / "b.parquet"), "data.holdout=0", "model.gamma=0.02", "model.tol=1e-7"
-    )
+    settings = ("data.holdout=0", "model.gamma=0.02", "model.tol=1e-7", "preprocess.scale=standard")
+    thin = train(write({"v": spark(wide), "label": y}, tmp_path / "a.parquet"), *settings)
+    full = train(write(frame_of(X.toarray(), y), tmp_path / "b.parquet"), *settings)
     assert thin.metrics["dual_objective"] == pytest.approx(full.metrics["dual_objective"], rel=1e-9)
-    assert ["preprocess.scale=none" in each.log for each in (thin, full)] == [True, False]
     models = [mlflow.pyfunc.load_model(each.result["model_uri"]) for each in (thin, full)]
     assert sparse.issparse(models[0].get_raw_model().classifier.machine.vectors)
     scores = [

@@ -1,0 +1,105 @@
+"""Free text: which columns hold it, and the weights of its terms."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from svm_core.stored.columns import Categories
+from svm_core.stored.matrices import Array
+from svm_core.stored.rulers import Ruler
+from svm_core.stored.text import Text, terms_of
+from svm_core.stored.words import GROUP_SLOTS, MOST_CHARACTERS, SLOTS, is_unspaced
+
+JUDGED_TEXTS, JUDGED_CHARACTERS = 1000, 400
+PHRASE_WORDS, SENTENCE_WORDS, CHARACTERS_PER_WORD = 3, 6, 2  # the last in a script without spaces
+LEAST_PHRASES, MOST_CAPITALISED = 0.25, 0.7
+MOST_SLOTS_WITH_SINGLES = 1 << 16  # beyond, a term that only one row has is left out
+PIECE_SHARE = 0.5  # the length of a row's pieces, beside 1 for its words and pairs
+RAMPS, RAMP_HEIGHT = 8, 0.25
+
+
+@dataclass(frozen=True)
+class TermRows:
+    """How many rows have each slot's terms. Summaries add up."""
+
+    slots: Array  # those that some row has, rising
+    rows: Array
+
+    @classmethod
+    def of(cls, column: Categories) -> "TermRows":
+        return cls._of_all(np.bincount(terms_of(column).indices, minlength=SLOTS))
+
+    @classmethod
+    def _of_all(cls, rows: Array) -> "TermRows":
+        slots = np.flatnonzero(rows)
+        return cls(slots.astype(np.int32), rows[slots])
+
+    def __add__(self, other: "TermRows") -> "TermRows":
+        rows = np.zeros(SLOTS, np.int64)
+        rows[self.slots] = self.rows
+        rows[other.slots] += other.rows
+        return self._of_all(rows)
+
+    @property
+    def entries(self) -> int:
+        return int(self.rows.sum())
+
+
+def with_weights(spec: Text, summary: TermRows, rows: int) -> Text:
+    """Inverse document frequencies, in units that give an average row a length of about one."""
+    kept = summary.rows >= (1 if len(summary.slots) <= MOST_SLOTS_WITH_SINGLES else 2)
+    slots, counts = summary.slots[kept], summary.rows[kept]
+    weights, group = 1 + np.log((1 + rows) / (1 + counts)), slots // GROUP_SLOTS
+    lengths = np.sqrt(np.bincount(group, counts * weights**2, 2) / rows)
+    shares = np.array([1, PIECE_SHARE]) / np.hypot(1, PIECE_SHARE)
+    return replace(spec, slots=slots, weights=weights * shares[group] ** 2 / lengths[group])
+
+
+def ramps(values: Array) -> tuple[Ruler, ...]:
+    """A number beside text, where the kernel is linear: a feature for each stretch between two quantiles, so that its
+    effect can bend, and one for null. All are zero at the median."""
+    known = values[~np.isnan(values)].astype(np.float64)
+    if not len(known):
+        return ()
+    knots = np.unique(np.quantile(known, np.linspace(0.01, 0.99, RAMPS + 1), method="nearest"))
+    if len(knots) < 2:  # as a rare flag's are
+        knots = np.unique([known.min(), known.max()])
+    if len(knots) < 2:
+        return ()
+    middle, found = np.quantile(known, 0.5, method="nearest"), []
+    for ends in np.column_stack([knots[:-1], knots[1:]]):
+        marks = np.array([0.0, 1.0] if ends[0] >= middle else [-1.0, 0.0])
+        found.append(Ruler(0, ends, marks * RAMP_HEIGHT * np.sqrt(RAMPS / (len(knots) - 1)), 0.0))
+    if len(known) < len(values):
+        found.append(Ruler(0, np.zeros(1), np.zeros(1), 2 * RAMP_HEIGHT))
+    return tuple(found)
+
+
+def mean_characters(column: Categories) -> int:
+    lengths = np.array([*map(len, column.names), 0])
+    return int(np.minimum(lengths, MOST_CHARACTERS)[column.codes].mean())
+
+
+def is_prose(texts: Sequence[str]) -> bool:
+    """Whether these distinct strings are phrases or sentences, and not names, addresses or ids."""
+    judged = [text[:JUDGED_CHARACTERS] for text in texts[:: -(-len(texts) // JUDGED_TEXTS) or 1] if text.strip()]
+    if not judged:
+        return False
+    words = [[word for word in text.split() if _is_word(word)] for text in judged]
+    sizes = np.array([len(own) for own in words]) + [_unspaced_words(text) for text in judged]
+    capitalised = sum(word[0].isupper() for own in words for word in own) / max(sizes.sum(), 1)
+    if capitalised > MOST_CAPITALISED:  # as names are, but also headlines
+        return bool(sizes.mean() >= SENTENCE_WORDS)
+    return bool(np.mean(sizes >= PHRASE_WORDS) >= LEAST_PHRASES)
+
+
+def _is_word(word: str) -> bool:
+    """Mostly letters, as codes and hexadecimal groups are not."""
+    letters = sum(map(str.isalpha, word))
+    return 2 * letters >= len(word) and "@" not in word and not any(map(str.isdigit, word))
+
+
+def _unspaced_words(text: str) -> int:
+    """Less the first, which `split` has counted."""
+    return 0 if text.isascii() else max(sum(map(is_unspaced, text)) // CHARACTERS_PER_WORD - 1, 0)
