@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-TOO_FEW = "the rows, or those of a class, are too few to search on, so this is the plain RBF model"
-ALL_FAILED = "no candidate could be fitted on the sample, so this is the plain RBF model"
+TOO_FEW = "the rows, or those of a class, are too few to search on, so this is the plain model"
+ALL_FAILED = "no candidate could be fitted on the sample, so this is the plain model"
 _SCALES = {"learned": "on learned rulers", "auto": "on standardised columns", "none": "on unscaled columns"}
 
 

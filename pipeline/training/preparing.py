@@ -52,11 +52,22 @@ class Prepared:
         return self.rows.class_totals
 
     def preprocessor(self, settings: Preprocess) -> Preprocessor:
-        if settings.scale == "learned" and self.gauges:
-            return self.gauges.preprocessor(settings)
-        inputs, found = self.rows.examples.preprocessor.inputs, self.rows.statistics
+        own, found = self.rows.examples.preprocessor, self.rows.statistics
         assert found.sample is not None
-        return fit_preprocessor(inputs, found.columns, found.rows, settings, found.sample.columns, self.target.clips)
+        if settings.scale == "learned" and self.gauges:
+            steps = self.gauges.preprocessor(settings)
+        else:
+            sample, clips = found.sample.columns, self.target.clips
+            steps = fit_preprocessor(own.inputs, found.columns, found.rows, settings, sample, clips)
+        return replace(steps, dropped=(*steps.dropped, *own.dropped))
+
+    def without(self, names: list[str]) -> "Prepared":
+        """With the same split of the rows, but with these columns dropped before any search."""
+        steps = self.preprocessor(self.order.config.preprocess.model_copy(update={"drop": names}))
+        examples = replace(self.rows.examples, preprocessor=steps)
+        return replace(
+            self, rows=replace(self.rows, examples=examples, row_bytes=self.rows.statistics.row_bytes(steps))
+        )
 
     def with_target(self, target: Target) -> "Prepared":
         return replace(self, rows=replace(self.rows, examples=replace(self.rows.examples, target=target)))

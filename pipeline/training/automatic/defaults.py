@@ -52,6 +52,14 @@ def plain(config: Config, prepared: Prepared) -> Params:
     return PLAIN | ({"class_weight": "balanced"} if rare else {})
 
 
+def for_text(config: Config, prepared: Prepared) -> Params:
+    """Where a search starts. Each of many classes has too few rows for a word to tell it from one other class."""
+    params: Params = {"kernel": "linear"} | ({} if "C" in named(config) else {"C": 1.0})
+    if len(prepared.target.classes) > 2 and "multiclass" not in config.model.model_fields_set:
+        params["multiclass"] = "rest"
+    return params
+
+
 def _weights_are_set(config: Config) -> bool:
     return bool(config.model.class_weight or config.data.weight)
 

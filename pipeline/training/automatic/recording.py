@@ -9,7 +9,7 @@ from pipeline.report.choice import ALL_FAILED, TOO_FEW, choice_in_words
 from pipeline.report.heat_map import plot_search
 from pipeline.track.run import Child
 from pipeline.training.automatic.bench import Score
-from pipeline.training.automatic.choosing import Choice
+from pipeline.training.automatic.trying import Choice
 from pipeline.training.journal import Journal
 
 log = logging.getLogger(__name__)

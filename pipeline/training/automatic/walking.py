@@ -1,6 +1,6 @@
 """Choosing the kernel and its settings: each kernel walks C and gamma uphill, and the best one is then refined."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -13,7 +13,11 @@ from pipeline.training.search.grid import with_params
 from svm_core.stored.matrices import squared_norms
 
 LEAST_C, MOST_C = 1 / 16, 1024.0  # of a kernel with values up to 1
-STRIDES = {"laplacian": (4, 2), "rbf": (4, 3), "linear": (10, 1)}  # the factors on C and gamma
+STRIDES: dict[str, tuple[float, float]] = {
+    "laplacian": (4, 2),
+    "rbf": (4, 3),
+    "linear": (10, 1),
+}  # the factors on C and gamma
 HOPELESS = 2.5  # times the leader's loss
 DISTANCE_ROWS = 1000
 
@@ -28,6 +32,7 @@ class Search:
     gauges: Sequence[Gauges]
     yardstick: Yardstick
     moves: int
+    strides: Mapping[str, tuple[float, float]] = field(default_factory=lambda: STRIDES)
     tried: list[Score] = field(default_factory=list)
 
     def scores(self, wanted: Sequence[Params]) -> list[Score]:
@@ -45,8 +50,8 @@ class Search:
         X = rows.features(steps)
         gaps = X[1:] - X[:-1]
         distance = abs(gaps).sum() / gaps.shape[0] if kernel == "laplacian" else squared_norms(gaps).mean() / 2
-        unit = _rounded(1 / distance) if 1e-100 < distance < 1e100 else 1.0
-        return params | ({"C": _rounded(4 * unit)} if kernel == "linear" else {"C": 4.0, "gamma": unit})
+        unit = rounded(1 / distance) if 1e-100 < distance < 1e100 else 1.0
+        return params | ({"C": rounded(4 * unit)} if kernel == "linear" else {"C": 4.0, "gamma": unit})
 
     def walk(self, score: Score, leader: Score | None = None) -> Score:
         """Uphill, until no neighbour is better, or the `leader` is out of reach."""
@@ -54,7 +59,9 @@ class Search:
         if np.inf > loss(score) > HOPELESS * to_beat:
             return score
         for _ in range(self.moves):
-            best = self.yardstick.best([score, *self.scores(_neighbours(score.params))])
+            best = self.yardstick.best(
+                [score, *self.scores(_neighbours(score.params, *self.strides[score.params["kernel"]]))]
+            )
             gain, moved = loss(score) - loss(best), self.yardstick.beats(best, score)
             score = best
             if not moved or loss(score) - 2 * gain > to_beat:
@@ -79,16 +86,15 @@ class Search:
         return {key: value for key, value in params.items() if key not in self.named and ("." in key or key in used)}
 
 
-def _neighbours(params: Params) -> list[Params]:
-    on_c, on_gamma = STRIDES[params["kernel"]]
+def _neighbours(params: Params, on_c: float, on_gamma: float) -> list[Params]:
     found = []
     for up_c, up_gamma in ((1, 0), (-1, 0), (0, 1), (0, -1), (1, -1)):
         factors = {"C": on_c**up_c, "gamma": on_gamma**up_gamma}
-        moved = params | {key: _rounded(params[key] * factor) for key, factor in factors.items() if key in params}
+        moved = params | {key: rounded(params[key] * factor) for key, factor in factors.items() if key in params}
         if moved != params and (params["kernel"] == "linear" or LEAST_C <= moved.get("C", 1) <= MOST_C):
             found.append(moved)
     return found
 
 
-def _rounded(value: float) -> float:
+def rounded(value: float) -> float:
     return float(f"{value:.3g}")
