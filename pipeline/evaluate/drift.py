@@ -10,12 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import rel_entr
 
+from pipeline.evaluate.text_drift import empty_texts, strange_texts, text_profile
 from pipeline.prepare.sampling import RowSample
 from pipeline.prepare.statistics import Counts
 from svm_core.stored.columns import Categories, Column
 from svm_core.stored.inputs import Calendar, Category, Input, Number
 from svm_core.stored.matrices import Array, squared_norms
 from svm_core.stored.model import Model
+from svm_core.stored.text import Text
 
 FAR = 0.15
 FAR_FOR_NULLS = 0.05
@@ -57,8 +59,10 @@ def profile_of(model: Model, sample: RowSample, summaries: Mapping[str, Any]) ->
     columns = {}
     for spec in model.preprocessor.inputs:
         column, summary = sample.columns[spec.name], summaries[spec.name]
-        columns[spec.name] = {"nulls": float(_nulls(column).mean())}
-        if isinstance(spec, Category):
+        columns[spec.name] = {"nulls": float(_nulls(spec, column).mean())}
+        if isinstance(spec, Text):
+            columns[spec.name] |= text_profile(column)
+        elif isinstance(spec, Category):
             columns[spec.name] |= _category_profile(spec, summary)
         elif not isinstance(spec, Calendar):  # the calendar always moves
             columns[spec.name] |= number_profile(_gauge(spec, column))
@@ -74,12 +78,16 @@ def drift_of(model: Model, sample: RowSample) -> list[Shift]:
     found, judge = [], Judge.of(model)
     for spec in (spec for spec in model.preprocessor.inputs if spec.name in sample.columns):
         then, column = model.profile["columns"][spec.name], sample.columns[spec.name]
-        nulls = _nulls(column)
+        nulls = _nulls(spec, column)
         if judge.moved(then["nulls"], model.profile["rows"], nulls.mean(), len(nulls), FAR_FOR_NULLS) is not None:
-            found.append(Shift(spec.name, "nulls", (then["nulls"], nulls.mean())))
+            found.append(
+                Shift(spec.name, "empty" if isinstance(spec, Text) else "nulls", (then["nulls"], nulls.mean()))
+            )
         if nulls.all() or isinstance(spec, Calendar):
             continue
-        if isinstance(spec, Category):
+        if isinstance(spec, Text):
+            found += _text_moves(judge, spec, then, column)
+        elif isinstance(spec, Category):
             found += _category_moves(judge, spec, then, column)
         else:
             noun = "values" if isinstance(spec, Number) else "lengths"
@@ -87,7 +95,9 @@ def drift_of(model: Model, sample: RowSample) -> list[Shift]:
     return found
 
 
-def _nulls(column: Column) -> Array:
+def _nulls(spec: Input, column: Column) -> Array:
+    if isinstance(spec, Text):
+        return empty_texts(column)
     return np.asarray(column.codes < 0 if isinstance(column, Categories) else np.isnan(squared_norms(column)))
 
 
@@ -156,3 +166,10 @@ def _category_moves(judge: Judge, spec: Category, then: dict[str, Any], column: 
         yield Shift(spec.name, "new values", (new, names[:3]))
     elif (at := judge.moved(shares[0], then["rows"], shares[1], now.rows, FAR)) is not None:
         yield Shift(spec.name, "share", (spec.categories[at], shares[0][at], shares[1][at]))
+
+
+def _text_moves(judge: Judge, spec: Text, then: dict[str, Any], column: Categories) -> Iterator[Shift]:
+    strange = strange_texts(then, column)
+    shares = (then["strange"], max(then["strange"], strange.mean()))
+    if judge.moved(shares[0], then["rows"], shares[1], len(strange), FAR) is not None:
+        yield Shift(spec.name, "strange texts", shares)

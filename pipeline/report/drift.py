@@ -12,6 +12,8 @@ _SENTENCES = {
     "blank": "it has only nulls",
     "other kind": "it was a {}, and is a {}",
     "nulls": "its nulls went from {:.1%} to {:.1%}",
+    "empty": "its empty texts went from {:.1%} to {:.1%}",
+    "strange texts": "its texts with few familiar words went from {:.1%} to {:.1%}: are they in another language?",
     "zeros": "its zeros went from {:.1%} to {:.1%}",
     "bulk": "most of its {} lay between {:.6g} and {:.6g}, and now lie between {:.6g} and {:.6g}: "
     "is it in another unit?",
