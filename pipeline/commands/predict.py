@@ -93,7 +93,7 @@ class _Scorer:
         outputs = model.outputs(scores)
         outputs["prediction"] = label_array(model, outputs["prediction"])
         if self.reasons:
-            outputs["reasons"] = reasons(model, X, scores, self.reasons, threads)
+            outputs["reasons"] = reasons(model, columns, X, scores, self.reasons, threads)
         return _Predictions(
             with_ids(pa.table(outputs), self._ids(batch)),
             RowSample.of(batch, np.arange(len(batch)), columns, self.roles.row_bytes),

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pipeline.evaluate.explain import row_work, with_features
+from pipeline.evaluate.explain import row_work
+from pipeline.evaluate.row_scores import with_features
 from pipeline.prepare.sampling import RowSample
 from svm_core.stored.class_model import ClassModel
 from svm_core.stored.columns import Categories, Column

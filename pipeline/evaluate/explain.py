@@ -1,25 +1,27 @@
 """Which raw columns move a model's score: for one row, and over a sample of rows."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from scipy import sparse
 
-from pipeline.evaluate.row_scores import scores_at
+from pipeline.evaluate.row_scores import scores_at, with_features
+from pipeline.evaluate.telling_words import telling_words
 from pipeline.prepare.sampling import RowSample
 from svm_core.kernels.swaps import swapped_decisions
+from svm_core.stored.columns import Column
 from svm_core.stored.inputs import Category, Input, Number
 from svm_core.stored.machines import KernelMachine, LinearMachine
-from svm_core.stored.matrices import Array, Matrix, is_sparse, size_in_bytes, squared_norms, to_dense, to_sparse
+from svm_core.stored.matrices import Array, Matrix, size_in_bytes, squared_norms, to_sparse
 from svm_core.stored.model import Model
+from svm_core.stored.text import Text
 
 # The importance may score this share of the training rows' number, or do this many multiply-adds if that is more.
 SHARE_OF_TRAINING, FREE_WORK = 0.04, 2e9
 LEAST_ROWS, MOST_ROWS, LEAST_COLUMNS = 100, 500, 10
 # Up to either, to score the rows again for each column is quicker than to swap its term.
 FEW_COLUMNS, FEW_FEATURES = 4, 16
-REASONS = pa.list_(pa.struct([("column", pa.string()), ("effect", pa.float64())]))
 
 
 class _Decided(LinearMachine):
@@ -57,13 +59,27 @@ def importance(model: Model, sample: RowSample, training_rows: int, threads: int
     return [{"column": inputs[at].name, "importance": found.get(at)} for at in order]
 
 
-def reasons(model: Model, X: Matrix, scores: Any, count: int, threads: int) -> Any:
-    """For each row, the columns with the largest effect: its score, less that with the column at its training mean."""
+def reasons(model: Model, columns: Mapping[str, Column], X: Matrix, scores: Any, count: int, threads: int) -> Any:
+    """For each row, the columns with the largest effect: its score, less that with the column at its training mean.
+
+    A text is compared with an empty one. Where a model has text, each reason also has its `words`.
+    """
     inputs, effects = model.preprocessor.inputs, scores.score[:, None] - _scores_at_typical(model, X, scores, threads)
     top = np.argsort(-np.abs(effects), axis=1, kind="stable")[:, :count]
-    names = pa.array([spec.name for spec in inputs]).take(top.ravel())
-    pairs = pa.StructArray.from_arrays([names, np.take_along_axis(effects, top, 1).ravel()], ["column", "effect"])
-    return pa.ListArray.from_arrays(np.arange(len(top) + 1) * top.shape[1], pairs, REASONS)
+    fields = {
+        "column": pa.array([spec.name for spec in inputs]).take(top.ravel()),
+        "effect": np.take_along_axis(effects, top, 1).ravel(),
+    }
+    words = {
+        at: telling_words(model, at, columns[spec.name], X, effects[:, at], threads)
+        for at, spec in enumerate(inputs)
+        if isinstance(spec, Text)
+    }
+    if words:
+        listed = [words[at][row] if at in words else [] for row, own in enumerate(top.tolist()) for at in own]
+        fields["words"] = pa.array(listed, pa.list_(pa.string()))
+    entries = pa.StructArray.from_arrays(list(fields.values()), list(fields))
+    return pa.ListArray.from_arrays(np.arange(len(top) + 1) * top.shape[1], entries)
 
 
 def farthest_columns(model: Model, X: Matrix, count: int) -> list[list[str]]:
@@ -100,14 +116,6 @@ def _spread_over(scores: Array, count: int) -> Array:
 def _most_associated(model: Model, X: Matrix, scores: Array) -> list[int]:
     covariance = np.abs(X.T @ (scores - scores.mean()))
     return list(np.argsort([-covariance[span].max() for span in model.preprocessor.spans], kind="stable"))
-
-
-def with_features(X: Matrix, span: slice, values: Matrix) -> Matrix:
-    if is_sparse(X):
-        return sparse.hstack([X[:, : span.start], to_sparse(values), X[:, span.stop :]], format="csr")
-    changed = X.copy()
-    changed[:, span] = to_dense(values)
-    return changed
 
 
 def _typical_row(model: Model) -> Matrix:

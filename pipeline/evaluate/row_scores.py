@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from pipeline.prepare.likeness import Marks
-from svm_core.stored.matrices import Array
+from svm_core.stored.matrices import Array, Matrix, is_sparse, to_dense, to_sparse
 
 MOST_ROWS, MOST_VALUES = 200_000, 2_000_000  # of scores, over all classes
 
@@ -71,3 +72,11 @@ class RowScores:
 
 def scores_at(scores: Any, rows: Array) -> Any:
     return scores._make(None if each is None else each[rows] for each in scores)
+
+
+def with_features(X: Matrix, span: slice, values: Matrix) -> Matrix:
+    if is_sparse(X):
+        return sparse.hstack([X[:, : span.start], to_sparse(values), X[:, span.stop :]], format="csr")
+    changed = X.copy()
+    changed[:, span] = to_dense(values)
+    return changed

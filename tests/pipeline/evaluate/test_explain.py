@@ -56,7 +56,7 @@ def test_an_effect_is_what_scoring_the_changed_row_gives(monkeypatch, task, kern
     steps = model.preprocessor
     X = steps.transform(columns_of(frame, steps.inputs))
     first, typical = model.score(X), steps.scaling.apply(steps.fill)
-    found = [{each["column"]: each["effect"] for each in row} for row in reasons(model, X, first, 9, 2).to_pylist()]
+    found = [{each["column"]: each["effect"] for each in row} for row in reasons(model, {}, X, first, 9, 2).to_pylist()]
     for spec, span in zip(steps.inputs, steps.spans, strict=True):
         changed = X.copy()
         changed[:, span] = typical[span]
