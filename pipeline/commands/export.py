@@ -14,6 +14,7 @@ from pipeline.results import ExportResult
 from pipeline.track.models import model_files, open_as_trained
 from svm_core.stored.class_model import ClassModel
 from svm_core.stored.model import Model
+from svm_core.stored.text import Text
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +25,13 @@ def export(model_uri: str, output: str, form: str, config: Config) -> ExportResu
     if form == "onnx" and find_spec("onnx") is None:
         raise ConfigError("ONNX export needs the extra `onnx`: in the project's folder, run pip install '.[onnx]'")
     target = output_place(output, f"model.{form}", model_files(model_uri))
-    return _WRITERS[form](open_as_trained(model_uri, config), target)
+    model = open_as_trained(model_uri, config)
+    if texts := [spec.name for spec in model.preprocessor.inputs if isinstance(spec, Text)]:
+        raise ConfigError(
+            f"the format {form} cannot hold the text of {', '.join(map(repr, texts))}: serve the model as it is, "
+            "or train one without text, by data.exclude"
+        )
+    return _WRITERS[form](model, target)
 
 
 def _write_onnx(model: Model, target: Place) -> ExportResult:

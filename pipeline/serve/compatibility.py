@@ -4,6 +4,8 @@ from svm_core.stored.columns import spellings
 from svm_core.stored.inputs import Input, Vector
 from svm_core.stored.preprocessor import Preprocessor
 
+STRINGS = {"category", "text"}
+
 
 def breaking_changes(old: Preprocessor, new: Preprocessor) -> list[str]:
     """Each way in which `new` would refuse or misread a request that `old` takes."""
@@ -13,7 +15,7 @@ def breaking_changes(old: Preprocessor, new: Preprocessor) -> list[str]:
     for spec, name in zip(new.inputs, names, strict=True):
         if name not in before:
             changes.append(f"it needs the new column {spec.name!r}")
-        elif spec.kind != before[name].kind:
+        elif spec.kind != before[name].kind and {spec.kind, before[name].kind} != STRINGS:
             changes.append(f"column {spec.name!r} was a {before[name].noun} and is now a {spec.noun}")
         elif isinstance(spec, Vector) and not _takes_the_old_vectors(before[name], spec, old.sparse):
             changes.append(f"column {spec.name!r} had {_size(before[name])} and now has {_size(spec)}")

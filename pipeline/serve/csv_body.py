@@ -14,6 +14,7 @@ from pipeline.errors import brief
 from pipeline.serve.refusals import Refusal
 from pipeline.serve.tables import Lists, from_rows
 from svm_core.stored.inputs import NULL_WORDS, Category, Input
+from svm_core.stored.text import Text
 
 _NUMBER_WORDS = dict.fromkeys(["", *MISSING]) | {"true": 1, "false": 0}
 
@@ -36,6 +37,8 @@ def read_csv(body: bytes, inputs: Sequence[Input]) -> Lists:
 def _values(spec: Input, texts: Sequence[str]) -> list[Any]:
     if isinstance(spec, Category):
         return [_category(spec.places, text) for text in texts]
+    if isinstance(spec, Text):
+        return [text or None for text in texts]
     return [_number(text) for text in texts]
 
 

@@ -12,6 +12,7 @@ from svm_core.stored.class_model import ClassModel
 from svm_core.stored.columns import Column, category_name
 from svm_core.stored.inputs import Category, Input, Number
 from svm_core.stored.matrices import is_sparse
+from svm_core.stored.text import Text
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
@@ -94,6 +95,8 @@ def _nulls(inputs: Sequence[Input], columns: Mapping[str, Column]) -> Iterator[t
             categories.append(spec.name)
         elif isinstance(spec, Category):
             yield spec.name, int(spec.is_null(column).sum())
+        elif isinstance(spec, Text):
+            categories.append(spec.name)
         elif is_sparse(column):
             rows = np.searchsorted(column.indptr, np.flatnonzero(np.isnan(column.data)), "right")
             yield spec.name, len(set(rows))

@@ -15,6 +15,7 @@ from svm_core.stored.inputs import Vector
 from svm_core.stored.machines import KernelMachine
 from svm_core.stored.matrices import Array
 from svm_core.stored.model import Model
+from svm_core.stored.text import Text
 
 # Within both, an answer takes some milliseconds at most.
 QUICK_BYTES, QUICK_MULTIPLY_ADDS = 32 << 10, 5e7
@@ -63,7 +64,7 @@ class Served:
     def _block_rows(self) -> int:
         steps = self.model.preprocessor
         widths = zip(steps.inputs, (span.stop - span.start for span in steps.spans), strict=True)
-        dense = [width for spec, width in widths if not (steps.sparse and isinstance(spec, Vector))]
+        dense = [width for spec, width in widths if not (steps.sparse and isinstance(spec, Vector | Text))]
         return max(1, MOST_FEATURES_AT_ONCE // max(1, sum(dense)))
 
     def is_quick(self, body: bytes, kind: str) -> bool:

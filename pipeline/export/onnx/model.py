@@ -12,6 +12,7 @@ from pipeline.export.onnx.scoring import scored
 from svm_core.stored.class_model import ClassModel
 from svm_core.stored.inputs import Calendar, Category, Input, Vector
 from svm_core.stored.model import Model
+from svm_core.stored.text import Text
 
 OPSET, IR_VERSION = 19, 9  # the first in which Equal takes strings
 OPSETS = {"": OPSET, ML_DOMAIN: 2}
@@ -55,6 +56,8 @@ def to_onnx(model: Model) -> bytes:
 
 
 def _input(spec: Input, name: str, ruled: bool) -> ValueInfoProto:
+    if isinstance(spec, Text):  # a dropped one
+        return helper.make_tensor_value_info(name, TensorProto.STRING, ["rows", 1], "A text")
     if isinstance(spec, Category):
         meaning = f'A category; "{null_text(spec, ruled)}" is null.'
         return helper.make_tensor_value_info(name, TensorProto.STRING, ["rows", 1], meaning)
@@ -66,7 +69,9 @@ def _input(spec: Input, name: str, ruled: bool) -> ValueInfoProto:
 def _no_rows(spec: Input) -> TensorProto:
     """The default that makes a dropped column's input optional. A runtime refuses a name that is no input at all."""
     width = spec.size if isinstance(spec, Vector) else 1
-    return helper.make_tensor(spec.name, TensorProto.STRING if isinstance(spec, Category) else DOUBLE, [0, width], [])
+    return helper.make_tensor(
+        spec.name, TensorProto.STRING if isinstance(spec, Category | Text) else DOUBLE, [0, width], []
+    )
 
 
 def _output(g: Graph, model: Model, table: Value, at: int) -> ValueInfoProto:
