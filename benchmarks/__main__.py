@@ -22,6 +22,8 @@ SUITES = {
     "compact": "compact:compact",
     "serving": "serving:serving",
     "quality": "quality:quality",
+    "text": "text:text",
+    "documents": "text:documents",
     "tune": "extras:tuning",
     "sparse": "extras:sparse",
 }
@@ -39,6 +41,7 @@ def main() -> None:
         parser.error("--rows must be at least 1")
     if not options.data.is_dir() and options.suite not in (
         "memory",
+        "documents",
         "startup",
         "perceptron",
         "reading",
