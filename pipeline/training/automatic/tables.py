@@ -9,7 +9,7 @@ from pipeline.errors import DataError
 from pipeline.prepare.gauges import Gauges
 from pipeline.prepare.targets import Classes, Values
 from pipeline.training.automatic import defaults
-from pipeline.training.automatic.bench import QUICK, THOROUGH, Bench, Params
+from pipeline.training.automatic.bench import QUICK, THOROUGH, Bench, Params, Score
 from pipeline.training.automatic.drafting import draft, takes_rulers
 from pipeline.training.automatic.lengths import SHARP, Learned, learn_lengths, normalised
 from pipeline.training.automatic.trying import (
@@ -22,7 +22,7 @@ from pipeline.training.automatic.trying import (
     with_sample,
     yardstick_for,
 )
-from pipeline.training.automatic.useless import sets_to_drop
+from pipeline.training.automatic.useless import counters, sets_to_drop, silent_columns
 from pipeline.training.automatic.walking import Search
 from pipeline.training.preparing import Prepared
 from pipeline.training.search.grid import with_params
@@ -91,11 +91,21 @@ def _search(prepared: Prepared, bench: Bench, learned: Learned | None, form: Par
     if isinstance(prepared.target, Values):
         winner = search.refined(winner, [{"epsilon": 0.03}, {"epsilon": 0.3}])
     if learned and not (config.data.features or config.preprocess.drop):
-        smaller = [winner.params | {"preprocess.drop": names} for names in sets_to_drop(learned, bench.sample)]
-        winner = [winner, *(score for score in search.scores(smaller) if not yardstick.beats(winner, score))][-1]
+        winner = _without_useless(search, winner, learned, prepared)
     rows = (len(bench.folds[0][0]), bench.judging_rows)
     params = winner.params | form | decisions
     return Choice(prepared, params, yardstick.metric, winner, plain, search.tried, rows, bench.key)
+
+
+def _without_useless(search: Search, winner: Score, learned: Learned, prepared: Prepared) -> Score:
+    """A silent counter goes whatever the score, since all later rows lie beyond its end. Others must not be missed."""
+    silent = silent_columns(learned, search.bench.sample)
+    gone = silent & counters(search.bench.sample, prepared.rows.statistics)
+    if 0 < len(gone) < len(learned.importance):
+        (without,) = search.scores([winner.params | {"preprocess.drop": sorted(gone)}])
+        winner = winner if without.problem else without
+    smaller = search.scores([winner.params | {"preprocess.drop": each} for each in sets_to_drop(learned, silent, gone)])
+    return [winner, *(score for score in smaller if not search.yardstick.beats(winner, score))][-1]
 
 
 def _least_share(prepared: Prepared) -> float:

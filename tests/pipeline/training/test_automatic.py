@@ -11,6 +11,7 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.metrics import f1_score, r2_score
 
 from pipeline import load_model
+from pipeline.training.automatic.bench import Yardstick
 from pipeline.training.automatic.means import shrunk_means
 
 
@@ -101,6 +102,14 @@ def test_categories_that_look_like_ids_in_a_fold_carry_their_signal(train, tmp_p
     label = draw.normal(size=700)[user] + draw.normal(0, 0.1, 2400)
     frame = pd.DataFrame({"user": user.astype(str), "item": item.astype(str), "label": label})
     assert train(write(frame, tmp_path / "a.parquet"), "model.type=svr", automatic=True).metrics["test_r2"] > 0.6
+
+
+def test_a_counter_goes_whatever_the_validation_says_unless_it_tells(train, tmp_path, monkeypatch):
+    monkeypatch.setattr(Yardstick, "beats", lambda self, score, other, margin=0: "preprocess.drop" in other.params)
+    frame = linear(150).assign(row=np.arange(150) + 1000, sparse=np.arange(150) * 7)
+    frame["rank"] = frame.a.rank()
+    chosen = train(write(frame, tmp_path / "a.parquet"), automatic=True).result["best_params"]
+    assert chosen["preprocess.drop"] == ["row"]
 
 
 def test_a_light_class_still_judges_and_an_empty_string_is_no_refused_null(train, tmp_path):
