@@ -10,7 +10,7 @@ from pipeline.prepare.encoders import ENCODERS
 from pipeline.prepare.examples import TrainingRows
 from pipeline.prepare.gauges import Gauge, Gauges
 from pipeline.prepare.statistics import MOST_TRACKED, Counts, Moments
-from pipeline.training.automatic.means import Cells, Means, clear_means, sums_in_chunk, sums_of
+from pipeline.training.automatic.means import Cells, Means, clear_means, lasting_signals, sums_in_chunk, sums_of
 from pipeline.training.search.sample import Sample
 from svm_core.stored.inputs import Category, Input, Number
 from svm_core.stored.matrices import Array
@@ -51,13 +51,25 @@ def draft(engine: Engine, rows: TrainingRows, sample: Sample, settings: Preproce
                 cells += _repeated_values(spec, readings[:, 0])
         inputs.append(spec)
 
-    if sample.times is not None:  # a fold in time would be judged with means of its own period
-        cells = []
+    usable = {each.spec.name: _usable_signals(each, sample) for each in cells}
+    cells = [each for each in cells if usable[each.spec.name]]
     for each, sums in zip(cells, _sums(engine, rows, sample, cells), strict=True):
-        for means in clear_means(each, sums, rows.statistics.rows):
+        for means in clear_means(each, sums, rows.statistics.rows, usable[each.spec.name]):
             gauges[each.spec.name].append(_of_means(each, means, sample, stand_ins.get(each.spec.name, -1)))
     listed = (gauge for spec in inputs for gauge in gauges[spec.name] or [_blank(spec)])
     return Gauges(tuple(inputs), tuple(listed))
+
+
+def _usable_signals(cells: Cells, sample: Sample) -> list[int]:
+    """In time, those whose means last. No fold could tell, since it is judged with means of its own period."""
+    signals, times = sample.target.signals(sample.truth), sample.times
+    if times is None or not np.ptp(times):
+        return list(range(signals.shape[1]))
+    middle = np.sort(times)[len(times) // 2]
+    earlier = times < middle if middle > times.min() else times == middle
+    weights = np.ones(len(sample)) if sample.weights is None else sample.weights / (sample.weights.mean() or 1.0)
+    (sums,) = sums_of([cells], sample.columns, signals, weights, np.where(earlier, 0, 1))  # each half as a fold
+    return lasting_signals(sums[:, 0], sums[:, 1], cells.steps)
 
 
 def _sums(engine: Engine, rows: TrainingRows, sample: Sample, cells: list[Cells]) -> list[Array]:

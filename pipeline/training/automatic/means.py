@@ -16,7 +16,7 @@ from svm_core.stored.columns import Column
 from svm_core.stored.inputs import Input
 from svm_core.stored.matrices import Array
 
-CLEAR_ERRORS = 4.0
+CLEAR_ERRORS, LASTING_ERRORS = 4.0, 3.0
 
 
 @dataclass(frozen=True)
@@ -63,12 +63,11 @@ def sums_in_chunk(chunk: Chunk, examples: Examples, cells: Sequence[Cells], targ
     ]
 
 
-def clear_means(cells: Cells, sums: Array, rows: int) -> list[Means]:
-    """Those of each signal that differs between the cells of a step by clearly more than chance would have it."""
-    sums = sums * rows / sums[0].sum()  # so that the mean weight is one
-    signals, found = (len(sums) - 1) // 2, []
-    for at in range(signals):
-        own = sums[[0, 1 + at, 1 + signals + at]]
+def clear_means(cells: Cells, sums: Array, rows: int, usable: Sequence[int]) -> list[Means]:
+    """Those of each `usable` signal that differs between the cells of a step by clearly more than chance."""
+    sums, found = sums * rows / sums[0].sum(), []  # so that the mean weight is one
+    for at in usable:
+        own = _of_signal(sums, at)
         whole = own.sum(axis=1)
         overall, errors = shrunk_means(whole, cells.steps)
         if errors > CLEAR_ERRORS:
@@ -76,11 +75,39 @@ def clear_means(cells: Cells, sums: Array, rows: int) -> list[Means]:
     return found
 
 
+def lasting_signals(earlier: Array, later: Array, steps: Array) -> list[int]:
+    """Those whose earlier means predict the later rows. Both are sums over the cells, with a mean weight of one.
+
+    The means must lower the later squared error, and the periods must agree in clearly more cells than by chance.
+    Cells are the evidence, not rows, since all the rows of a cell share its passing luck.
+    """
+    found = []
+    for at in range(len(earlier) // 2):
+        first, second = _of_signal(earlier, at), _of_signal(later, at)
+        before, after = (shrunk_means(each, steps)[0] - _step_means(each, steps) for each in (first, second))
+        count, excess = second[0], second[1] - second[0] * _step_means(second, steps)
+        agreement, gain = before * after, np.sum(2 * before * excess - count * before**2)
+        if gain > 0 and agreement.sum() > LASTING_ERRORS * np.linalg.norm(agreement):
+            found.append(at)
+    return found
+
+
+def _of_signal(sums: Array, at: int) -> Array:
+    return sums[[0, 1 + at, 1 + len(sums) // 2 + at]]
+
+
+def _step_means(sums: Array, steps: Array) -> Array:
+    """For each cell. A step without rows has the mean of all."""
+    count, total, _ = sums
+    totals = np.bincount(steps, total) + total.sum() / max(count.sum(), 1) * 1e-6
+    return np.asarray((totals / (np.bincount(steps, count) + 1e-6))[steps])
+
+
 def shrunk_means(sums: Array, steps: Array) -> tuple[Array, float]:
     """Empirical Bayes means of the cells, and the F-test of their differences within steps, in standard errors."""
     count, total, squares = sums
     step_count, filled = np.bincount(steps, count), count > 1e-9
-    prior = ((np.bincount(steps, total) + total.sum() / max(count.sum(), 1) * 1e-6) / (step_count + 1e-6))[steps]
+    prior = _step_means(sums, steps)
     excess, freedom = total - prior * count, filled.sum() - np.sum(step_count > 1e-9)
     if freedom < 1:
         return prior, 0.0

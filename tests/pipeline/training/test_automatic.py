@@ -12,7 +12,7 @@ from sklearn.metrics import f1_score, r2_score
 
 from pipeline import load_model
 from pipeline.training.automatic.bench import Yardstick
-from pipeline.training.automatic.means import shrunk_means
+from pipeline.training.automatic.means import lasting_signals, shrunk_means
 
 
 def write(frame, path):
@@ -102,6 +102,24 @@ def test_categories_that_look_like_ids_in_a_fold_carry_their_signal(train, tmp_p
     label = draw.normal(size=700)[user] + draw.normal(0, 0.1, 2400)
     frame = pd.DataFrame({"user": user.astype(str), "item": item.astype(str), "label": label})
     assert train(write(frame, tmp_path / "a.parquet"), "model.type=svr", automatic=True).metrics["test_r2"] > 0.6
+
+
+def test_in_time_a_category_keeps_means_that_last(train, tmp_path):
+    draw = np.random.default_rng(0)
+    shop = draw.integers(150, size=800)
+    label = draw.normal(size=150)[shop] + draw.normal(0, 0.1, 800)
+    frame = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=800), "shop": shop.astype(str), "label": label})
+    outcome = train(write(frame, tmp_path / "a.parquet"), "model.type=svr", "data.time=day", automatic=True)
+    assert outcome.metrics["test_r2"] > 0.8
+
+
+@pytest.mark.parametrize(("kept", "lasting"), [(1, [0]), (0.8, [0]), (0.2, []), (0, []), (-1, [])])
+def test_means_last_if_they_predict_the_later_rows(kept, lasting):
+    draw = np.random.default_rng(0)
+    first, other = draw.normal(size=(2, 1000, 1))
+    halves = (each + draw.normal(size=(1000, 8)) for each in (first, kept * first + np.sqrt(1 - kept**2) * other))
+    sums = [np.array([np.full(1000, 8.0), each.sum(axis=1), (each**2).sum(axis=1)]) for each in halves]
+    assert lasting_signals(*sums, np.zeros(1000, int)) == lasting
 
 
 def test_a_counter_goes_whatever_the_validation_says_unless_it_tells(train, tmp_path, monkeypatch):
