@@ -12,11 +12,11 @@ from pipeline.errors import JobError
 from pipeline.evaluate.trials import Trial, Trials
 from pipeline.jsonable import spelled_infinity
 from pipeline.report.heat_map import plot_search
-from pipeline.track.run import Child
 from pipeline.training.automatic.choosing import choose, needs_sample
 from pipeline.training.automatic.recording import record_choice
 from pipeline.training.journal import Journal
 from pipeline.training.preparing import Prepared
+from pipeline.training.search.children import children_of
 from pipeline.training.search.folds import splitter_for
 from pipeline.training.search.grid import beyond_the_edge, candidates, with_params
 from pipeline.training.search.halving import TRIALS, halve, rung_sizes
@@ -56,7 +56,7 @@ def search(prepared: Prepared, journal: Journal) -> Chosen:
     metric = config.tune.metric or task.default_metric(prepared.target)
     config = config.changed({"tune.metric": metric})
     trials, best = _resumed_winner(journal) or _search(prepared, config, journal)
-    journal.run.log_children(trials.key, _children(trials, metric))
+    journal.run.log_children(trials.key, children_of(trials.all, metric))
     plot_search(trials.all, best, metric, task.directions[metric], journal.folder / "plots" / "tuning_heat_map.png")
     params, score = {key: spelled_infinity(value) for key, value in best.params.items()}, best.results[-1].mean
     journal.run.log_metrics({f"cv_{metric}": score})
@@ -119,7 +119,7 @@ def _search(prepared: Prepared, config: Config, journal: Journal) -> tuple[Trial
                 best = halve(prepared.engine, config, sample, trials, journal)
             journal.offer(WINNER, lambda: {"place": np.array(trials.all.index(best))})
     except JobError:  # but not a signal, which must not wait for hundreds of child runs
-        journal.run.log_children(trials.key, _children(trials, str(config.tune.metric)))
+        journal.run.log_children(trials.key, children_of(trials.all, str(config.tune.metric)))
         raise
     return trials, best
 
@@ -129,17 +129,3 @@ def _sample(prepared: Prepared) -> Sample:
     room = min(MOST_SAMPLE_BYTES, SAMPLE_SHARE * engine.memory / engine.width)
     rows = min(config.tune.max_rows, max(1000, int(room / prepared.rows.row_bytes)))
     return draw_sample(engine, prepared.rows, rows, config.seed).with_gauges(prepared.gauges)
-
-
-def _children(trials: Trials, metric: str) -> list[Child]:
-    names, children = (f"cv_{metric}", f"cv_{metric}_std", "cv_fit_seconds", "cv_rows"), []
-    for trial in (trial for trial in trials.all if trial.results):
-        steps = [
-            (name, float(value), rung)
-            for rung, each in enumerate(trial.results)
-            for name, value in zip(names, (each.mean, each.spread, each.seconds, each.rows), strict=True)
-        ]
-        children.append(
-            Child(trial.name, {f"model.{key}": each for key, each in trial.params.items()}, steps, trial.problem)
-        )
-    return children

@@ -1,16 +1,17 @@
 """What a run keeps of the automatic model's search."""
 
 import logging
+import math
 from typing import Any
 
 from pipeline.evaluate.trials import FoldScores, Trial
 from pipeline.report import files
 from pipeline.report.choice import ALL_FAILED, TOO_FEW, choice_in_words
 from pipeline.report.heat_map import plot_search
-from pipeline.track.run import Child
 from pipeline.training.automatic.bench import Score
 from pipeline.training.automatic.trying import Choice
 from pipeline.training.journal import Journal
+from pipeline.training.search.children import children_of
 
 log = logging.getLogger(__name__)
 
@@ -49,15 +50,10 @@ def _show_candidates(choice: Choice, winner: Score, direction: int, journal: Jou
     """A child run for each, and a heat map of the winner's kernel."""
 
     def trial_of(score: Score) -> Trial:
-        value = score.metrics.get(choice.metric, float("nan"))
-        return Trial(score.params, [FoldScores(choice.rows[0], value, 0.0, score.seconds, score.problem, False)])
+        value = score.metrics.get(choice.metric, math.nan)
+        return Trial(score.params, [FoldScores(choice.rows[0], value, math.nan, score.seconds, score.problem, False)])
 
-    children = []
-    for trial in map(trial_of, choice.tried):
-        params = {key if "." in key else f"model.{key}": value for key, value in trial.params.items()}
-        steps = [(f"cv_{choice.metric}", trial.results[0].mean, 0), ("cv_fit_seconds", trial.results[0].seconds, 0)]
-        children.append(Child(trial.name, params, steps, trial.problem))
-    journal.run.log_children(choice.key, children)
+    journal.run.log_children(choice.key, children_of(map(trial_of, choice.tried), choice.metric))
     alike = [score for score in choice.tried if score.params["kernel"] == winner.params["kernel"]]
     alike.sort(key=lambda score: (score.params.get("C", 0), score.params.get("gamma", 0)))
     path = journal.folder / "plots" / "tuning_heat_map.png"
