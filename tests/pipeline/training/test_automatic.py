@@ -11,6 +11,7 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.metrics import f1_score, r2_score
 
 from pipeline import load_model
+from pipeline.serve.served import Served
 from pipeline.training.automatic.bench import Yardstick
 from pipeline.training.automatic.means import lasting_signals, shrunk_means
 
@@ -62,6 +63,20 @@ def test_it_matches_boosting_and_works_wherever_a_model_goes(train, cli, tmp_pat
     session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
     for dropped in ({}, {"row": new[["row"]].to_numpy(float)}):
         assert np.allclose(session.run(None, feed | dropped)[0].ravel(), ours)
+
+
+def test_rulers_and_a_dropped_column_survive_compaction_and_are_served(train, tmp_path):
+    job = ("model.type=svr", "model.kernel=laplacian", "preprocess.scale=learned", "preprocess.drop=[row]")
+    outcome = train(write(steps(600), tmp_path / "a.parquet"), *job, "compact.agreement=0.98")
+    model, new = load_model(outcome.result["model_uri"]).model, steps(300, seed=1)
+    assert model.preprocessor.rulers
+    assert "approximation" in model.about
+    for names in (["a", "b", "kind"], ["row", "a", "b", "kind"]):
+        body = f'{{"dataframe_records": {new[names].to_json(orient="records", double_precision=15)}}}'
+        answer = Served(model, "1").answer(body.encode(), "application/json", 1 << 20, 1)
+        served = [row["prediction"] for row in json.loads(answer.body)["predictions"]]
+        assert np.allclose(served, predictions(outcome, new).ravel())
+    assert r2_score(new.label, served) > 0.9
 
 
 def test_its_config_repeats_it_on_other_workers(train, cli, cluster, tmp_path):
