@@ -5,6 +5,7 @@ from typing import Any
 
 TOO_FEW = "the rows, or those of a class, are too few to search on, so this is the plain model"
 ALL_FAILED = "no candidate could be fitted on the sample, so this is the plain model"
+MORE_ROWS = "it needs more training rows, above all of any rare class"
 _SCALES = {"learned": "on learned rulers", "auto": "on standardised columns", "none": "on unscaled columns"}
 
 
@@ -21,8 +22,8 @@ def choice_in_words(
     parts.append(
         f"of {candidates} candidates on {rows[0]:,} rows, judged by {rows[1]:,}, the best were {', '.join(others)}"
     )
+    if params.get("preprocess.target") == "log":
+        parts.append("the target is skewed, and is fitted better by its logarithm")
     if dropped := params.get("preprocess.drop"):
-        parts.append(
-            f"it does as well without {', '.join(map(repr, dropped[:10]))}{' and more' if dropped[10:] else ''}"
-        )
+        parts.append(f"it has no use for {', '.join(map(repr, dropped[:10]))}{' and more' if dropped[10:] else ''}")
     return "; ".join(parts)

@@ -17,6 +17,7 @@ from pipeline.release.champion import purpose_of
 from pipeline.release.comparing import Tested
 from pipeline.release.evidence import Challenger
 from pipeline.report import files
+from pipeline.report.choice import MORE_ROWS, TOO_FEW
 from pipeline.report.words import advice, skill_in_words
 from pipeline.results import SliceEntry
 from pipeline.tasks import task_of
@@ -62,7 +63,9 @@ def assess(fitted: Fitted, journal: Journal) -> Assessed:
     skill = challenger.skill if challenger.tested else None
     if skill is not None and skill < Skill.CLEAR:
         words = skill_in_words(model.task, skill)
-        log.warning("on the test rows the model %s: %s", words, advice(model, fitted.chosen.config.recipe))
+        too_few = fitted.chosen.search.get("choice_reason") == TOO_FEW  # which no search or setting can mend
+        mend = MORE_ROWS if too_few else advice(model, fitted.chosen.config.recipe)
+        log.warning("on the test rows the model %s: %s", words, mend)
     profile = profile_of(model, statistics.sample, statistics.columns)
     profile |= outcome_profile(model, fitted.training, test.summary if test else None)
     record = {"skill": None if skill is None else skill.name.lower(), "test": finite(dict(challenger.metrics))}

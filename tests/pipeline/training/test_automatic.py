@@ -172,6 +172,7 @@ def test_a_skewed_target_is_fitted_by_its_logarithm(train, tmp_path):
     frame = linear(900).assign(label=lambda rows: np.exp(4 + 2 * rows.a + 0.3 * rows.c**2))
     outcome = train(write(frame[:400], tmp_path / "a.parquet"), "model.type=svr", "data.holdout=0", automatic=True)
     assert outcome.result["best_params"]["preprocess.target"] == "log"
+    assert "logarithm" in outcome.result["choice_reason"]
     assert np.median(np.abs(predictions(outcome, frame[400:]) / frame.label[400:] - 1)) < 0.25
 
 
@@ -179,6 +180,14 @@ def test_too_few_rows_give_the_plain_model_and_say_so(train, tmp_path):
     outcome = train(write(linear(40), tmp_path / "a.parquet"), "data.holdout=0", automatic=True)
     assert outcome.result["best_params"] == {"kernel": "rbf"}
     assert "too few to search on" in outcome.log
+
+
+def test_too_few_positives_call_for_rows_and_not_for_tuning(train, tmp_path):
+    frame, test = linear(200).assign(label=np.arange(200) < 6), linear(200, 1).assign(label=np.arange(200) < 100)
+    job = (write(frame, tmp_path / "a.parquet"), f"data.test={write(test, tmp_path / 'b.parquet')}")
+    log = train(*job, code=5, automatic=True).log
+    assert "needs more training rows" in log
+    assert "`tune`" not in log
 
 
 def test_tune_is_the_same_search(train, tracking, tmp_path):
