@@ -39,7 +39,7 @@ def range_of_doubles(X: Array, least: Array, most: Array) -> Array:
 
 def _close(least: Array, most: Array, share: float) -> Array:
     """Whether each range is within this share of its values. A step of 1 always counts, as between two long ids."""
-    with np.errstate(over="ignore"):
+    with np.errstate(over="ignore", invalid="ignore"):  # an infinite value is refused later
         span = most - least
     return np.asarray((span >= 0) & (span < 1) & (span <= share * np.abs(most)))
 
