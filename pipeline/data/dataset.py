@@ -19,7 +19,7 @@ from pipeline.data.delta import Snapshot
 from pipeline.data.footers import Shape, read_footers
 from pipeline.data.hive import hive_types, hive_value
 from pipeline.data.listing import FileEntry, list_files
-from pipeline.data.newest import newest_file
+from pipeline.data.newest import newest_file, of_last_date
 from pipeline.data.parquet import open_parquet
 from pipeline.data.storage import Place
 from pipeline.data.times import is_known_zone, zone_of
@@ -142,9 +142,15 @@ class Dataset:
         time = self.find(self.time or "")
         return newest_file(self.files, time if time in self.columns else None)
 
-    def _has_lost(self, name: str) -> bool:
-        """A Delta table states its columns, so a file that lacks one is only older than that column."""
-        return self.version is None and name in self.newest.lacks
+    def _loser_of(self, name: str) -> File | None:
+        """A file that has lost the column: the newest, or one of the last date where an earlier date had it."""
+        having = [file for file in self.files if name not in file.lacks]
+        if having and name in self.newest.lacks:
+            return self.newest
+        latest = of_last_date(self.files)
+        if {id(file) for file in having} <= {id(file) for file in latest}:
+            return None
+        return next((file for file in latest if name in file.lacks), None)
 
     def require_unchanged(self) -> None:
         run_each(File.require_unchanged, self.files, threads=8 if self.files[0].place.scheme else 1)
@@ -162,8 +168,8 @@ class Dataset:
         column = self.columns[name]
         if column.absent and role in _NEVER_NULL:
             raise DataError(f"{column.absent.place} has no column {name!r} ({role}), which every file needs")
-        if column.absent and role in ("data.label", "data.filters") and self._has_lost(name):
-            raise DataError(f"{self.newest.place} has no column {name!r} ({role}), which older files have")
+        if column.absent and role in ("data.label", "data.filters") and (file := self._loser_of(name)):
+            raise DataError(f"{file.place} has no column {name!r} ({role}), which older files have")
         return column
 
     def schema(self, names: Sequence[str], exact: Collection[str | None] = ()) -> Any:
@@ -190,9 +196,9 @@ class Dataset:
 
     def _accept_as_added(self, name: str) -> None:
         """Say that a column is null in the older files that lack it. Raise DataError if the newest lacks it too."""
-        if self._has_lost(name):
+        if loser := self._loser_of(name):
             raise DataError(
-                f"{self.newest.place} has no column {name!r}, which older files have. "
+                f"{loser.place} has no column {name!r}, which older files have. "
                 "If it is gone for good, train without it: name it in data.exclude"
             )
         lacking = [file for file in self.files if name in file.lacks]

@@ -26,13 +26,18 @@ def newest_file(files: Sequence["File"], time: str | None = None) -> "File":
     Each sign counts only if all the files that are still tied have it. The time of writing comes last, because copying
     a table or mending an old file changes it.
     """
-    dates = [_dates(file.place.path) for file in files]
-    tied = _last(files, dates) if len(set(map(len, dates))) == 1 else files
+    tied = of_last_date(files)
     if time and len(tied) > 1:
         tied = _last(tied, [_latest_time(file, time) for file in tied])
     if len({re.sub(r"[0-9]+", "0", file.place.path) for file in tied}) == 1:
         tied = _last(tied, [_numbers(file.place.path) for file in tied])
     return _last(tied, [file.modified for file in tied])[-1]
+
+
+def of_last_date(files: Sequence["File"]) -> Sequence["File"]:
+    """All of them, if their paths have no dates."""
+    dates = [_dates(file.place.path) for file in files]
+    return _last(files, dates) if len(set(map(len, dates))) == 1 else files
 
 
 def _last(files: Sequence["File"], signs: Sequence[Any]) -> Sequence["File"]:
@@ -48,7 +53,8 @@ def _dates(path: str) -> list[list[int]]:
 
 
 def _numbers(path: str) -> list[int]:
-    return [int(digits) for digits in re.findall(r"[0-9]+", path)]
+    """Not those of partition keys: region=2 is no newer than region=1."""
+    return [int(digits) for digits in re.findall(r"[0-9]+", re.sub(r"=[^/]*/", "/", path))]
 
 
 def _latest_time(file: "File", name: str) -> int | None:

@@ -29,6 +29,7 @@ def written_at(second, rows, path):
         ("year=2025/month=9/z.parquet", "year=2025/month=10/a.parquet", (2, 1)),
         ("2024/12/31/z.parquet", "2025/01/01/a.parquet", (2, 1)),
         ("west_20250131.parquet", "east_20250201.parquet", (2, 1)),
+        ("region=2/a.parquet", "region=1/a.parquet", (1, 2)),
         ("old.parquet", "new.parquet", (1, 2)),
         (f"part-00001-{UUIDS[0]}.parquet", f"part-00000-{UUIDS[1]}.parquet", (1, 2)),
         ("a.parquet", "b.parquet", (1, 1)),
@@ -39,6 +40,13 @@ def test_an_added_column_is_null_and_a_lost_one_is_an_error(older, newer, second
     written_at(seconds[1], {"x": [2], "added": ["a"]}, tmp_path / newer)
     assert whole(tmp_path, ["x", "added"]).sort_by("x")["added"].to_pylist() == [None, "a"]
     with pytest.raises(DataError, match=rf"{newer} has no column 'lost'.*data\.exclude"):
+        whole(tmp_path, ["lost"])
+
+
+def test_one_feed_of_the_last_day_can_lose_a_column(tmp_path):
+    for second, path in enumerate(("day=2025-01-01/a", "day=2025-01-02/a", "day=2025-01-02/b")):
+        written_at(second, {"x": [1]} | ({} if second == 1 else {"lost": [1]}), tmp_path / f"{path}.parquet")
+    with pytest.raises(DataError, match=r"2025-01-02/a\.parquet has no column 'lost'"):
         whole(tmp_path, ["lost"])
 
 
