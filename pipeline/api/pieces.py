@@ -1,6 +1,5 @@
 """Parquet files that have no path: the pieces of a frame, kept by this process or by a cluster's workers."""
 
-import asyncio
 import tempfile
 import threading
 import zlib
@@ -9,8 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import pyarrow as pa
-from distributed import Future, Worker, get_worker, worker_client
-from distributed.worker import get_data_from_worker
+from distributed import Future, get_worker, worker_client
 from pyarrow import fs
 
 from pipeline.cluster.remote import Remote
@@ -99,25 +97,8 @@ class OnWorker(Piece):
     def content(self) -> bytes:
         if self.engine:
             return bytes(self.engine.result(self.engine.fetch(self.future)))
-        worker: Any = get_worker()
-        found = asyncio.run_coroutine_threadsafe(_fetch(worker, self.key), worker.loop.asyncio_loop).result()
-        if found is not None:
-            return found
-        # It was lost. Dask computes it again, and may need this task's thread for that.
+        if (found := get_worker().data.get(self.key)) is not None:
+            return bytes(found)  # type: ignore[call-overload]
+        # It may be on another worker, or lost. Dask then computes it again, and may need this task's thread for that.
         with worker_client() as client:
             return bytes(client.submit(bytes, Future(self.key, client), pure=False).result())
-
-
-async def _fetch(worker: Worker, key: Any) -> bytes | None:
-    """From this worker or straight from another, if any has it now."""
-    if key in worker.data:
-        return bytes(worker.data[key])  # type: ignore[call-overload]
-    holders = await worker.scheduler.who_has(keys=[key])
-    for address in holders.get(key, ()):
-        try:
-            answer: Any = await get_data_from_worker(worker.rpc, [key], address)
-        except OSError:
-            continue
-        if key in answer.get("data", ()):
-            return bytes(answer["data"][key])
-    return None
