@@ -16,7 +16,7 @@ SLOT_BITS = 19
 GROUP_SLOTS = 1 << SLOT_BITS  # words and pairs share the first group, and pieces have the second
 SLOTS = 2 * GROUP_SLOTS
 PIECE_LENGTHS = range(2, 6)  # the spaces around a word count
-MOST_CHARACTERS = 100_000  # that are read of one text
+MOST_CHARACTERS = 30_000  # that are read of one text
 
 _GAP, _LETTER, _ALONE = range(3)
 _UNSPACED = ("CJK", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR", "TIBETAN")
