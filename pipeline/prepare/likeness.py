@@ -9,7 +9,7 @@ from pipeline.cluster.partitioning import mix
 from pipeline.data.chunks import Batch
 from pipeline.data.types import is_text
 from pipeline.prepare.encoders import columns_of
-from pipeline.prepare.hashing import column_hashes, id_hashes
+from pipeline.prepare.hashing import id_hashes, input_hashes
 from svm_core.stored.columns import Column, spellings
 from svm_core.stored.inputs import Category, Input
 from svm_core.stored.matrices import Array
@@ -84,9 +84,9 @@ class Likeness:
         for spec in inputs:
             theirs = by_name.get(spec.name)
             if theirs is not None and _reads_alike(theirs, spec, batch):
-                total += column_hashes(read[theirs], spec.name, rounded)
+                total += input_hashes(spec, read[theirs], rounded)
             else:
-                total += column_hashes(columns_of(batch.table, [spec])[spec.name], spec.name, rounded)
+                total += input_hashes(spec, columns_of(batch.table, [spec])[spec.name], rounded)
         return total
 
 

@@ -46,6 +46,16 @@ def all_are_common(patterns: Mapping[str, Column], count: int, rows: int) -> boo
     return bool(told_apart == count and chance * count >= 0.9)
 
 
+def never_agree_by_chance(patterns: Mapping[str, Column], count: int) -> bool:
+    """Whether the columns hold a measurement, or so many codes that hardly two of all the patterns would be equal."""
+    columns = list(_levels(patterns, count))
+    if count <= FEW_PATTERNS:
+        return False
+    return any(not each.is_code for each in columns) or sum(-np.log(each.chance) for each in columns) > 2 * np.log(
+        count
+    )
+
+
 def common_patterns(patterns: Mapping[str, Column], sizes: Array) -> Array:
     """Which patterns new rows will have too: the frequent ones of ordinary values, such as a row of zeros."""
     frequent = sizes >= max(LEAST_COMMON_ROWS, COMMON_SHARE * sizes.sum())

@@ -12,9 +12,9 @@ from pipeline.cluster.partitioning import mix
 from pipeline.config.schema import Preprocess
 from pipeline.data.chunks import WINDOW, Batch, Chunk
 from pipeline.prepare.encoders import ENCODERS, columns_of
-from pipeline.prepare.hashing import column_hashes, count_distinct, id_hashes
+from pipeline.prepare.hashing import count_distinct, id_hashes, input_hashes
 from pipeline.prepare.likeness import Likeness
-from pipeline.prepare.patterns import all_are_common, common_patterns
+from pipeline.prepare.patterns import all_are_common, common_patterns, never_agree_by_chance
 from pipeline.prepare.roles import Roles
 from pipeline.prepare.sampling import join_columns, select
 from pipeline.prepare.split import Split
@@ -49,7 +49,7 @@ class Survey:
     def hashes(self, inputs: Sequence[Input]) -> Array:
         total = np.zeros(len(self), np.uint64)
         for spec in inputs:
-            total += column_hashes(self.columns[spec.name], spec.name)
+            total += input_hashes(spec, self.columns[spec.name])
         return total
 
     def texts(self, settings: Preprocess, find: bool) -> dict[str, int]:
@@ -73,7 +73,17 @@ class Survey:
             encoder = ENCODERS[spec.kind]
             return not encoder.unusable(encoder.summarise(self.columns[spec.name]), settings)
 
-        return tuple(filter(agrees, self.inputs)) or self.inputs
+        agreeing = tuple(filter(agrees, self.inputs))
+        others = tuple(spec for spec in agreeing if not isinstance(spec, Text))
+        if others != agreeing and self._tell_rows_apart(others):  # then a copy with another note is still a copy
+            return others
+        return agreeing or self.inputs
+
+    def _tell_rows_apart(self, inputs: Sequence[Input]) -> bool:
+        firsts = np.sort(np.unique(self.hashes(inputs), return_index=True)[1])
+        return never_agree_by_chance(
+            select({spec.name: self.columns[spec.name] for spec in inputs}, firsts), len(firsts)
+        )
 
     def likeness(self, inputs: tuple[Input, ...], ids: tuple[str, ...]) -> Likeness:
         values = self.hashes(inputs)
