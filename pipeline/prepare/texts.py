@@ -1,5 +1,6 @@
 """Free text: which columns hold it, and the weights of its terms."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -13,7 +14,8 @@ from svm_core.stored.words import GROUP_SLOTS, MOST_CHARACTERS, SLOTS, is_unspac
 
 JUDGED_TEXTS, JUDGED_CHARACTERS = 1000, 400
 PHRASE_WORDS, SENTENCE_WORDS, CHARACTERS_PER_WORD = 3, 6, 2  # the last in a script without spaces
-LEAST_PHRASES, MOST_CAPITALISED = 0.25, 0.7
+LEAST_PHRASES, MOST_CAPITALISED, MOST_NUMBERED = 0.25, 0.7, 0.8
+_HOUSE_NUMBER = re.compile(r"^\d{1,5}\w?,? [^.!?]{1,80}$")
 MOST_SLOTS_WITH_SINGLES = 1 << 16  # beyond, a term that only one row has is left out
 PIECE_SHARE = 0.5  # the length of a row's pieces, beside 1 for its words and pairs
 RAMPS, RAMP_HEIGHT = 8, 0.25
@@ -62,11 +64,8 @@ def ramps(values: Array) -> tuple[Ruler, ...]:
     known = values[~np.isnan(values)].astype(np.float64)
     if not len(known):
         return ()
-    knots = np.unique(np.quantile(known, np.linspace(0.01, 0.99, RAMPS + 1), method="nearest"))
-    if len(knots) < 2:  # as a rare flag's are
-        knots = np.unique([known.min(), known.max()])
-    if len(knots) < 2:
-        return ()
+    shares = np.concatenate([[0, 1], np.linspace(0.01, 0.99, RAMPS - 1)])  # an outlier then flattens only its own ramp
+    knots = np.unique(np.quantile(known, shares, method="nearest"))
     middle, found = np.quantile(known, 0.5, method="nearest"), []
     for ends in np.column_stack([knots[:-1], knots[1:]]):
         marks = np.array([0.0, 1.0] if ends[0] >= middle else [-1.0, 0.0])
@@ -84,7 +83,7 @@ def mean_characters(column: Categories) -> int:
 def is_prose(texts: Sequence[str]) -> bool:
     """Whether these distinct strings are phrases or sentences, and not names, addresses or ids."""
     judged = [text[:JUDGED_CHARACTERS] for text in texts[:: -(-len(texts) // JUDGED_TEXTS) or 1] if text.strip()]
-    if not judged:
+    if not judged or np.mean([bool(_HOUSE_NUMBER.search(text)) for text in judged]) > MOST_NUMBERED:
         return False
     words = [[word for word in text.split() if _is_word(word)] for text in judged]
     sizes = np.array([len(own) for own in words]) + [_unspaced_words(text) for text in judged]

@@ -42,7 +42,8 @@ def training_rows(
     survey = survey_of(engine, chunks, roles, window)
     if survey is None:
         raise no_rows_meet_the_filters(dataset.location)
-    if texts := survey.texts(config.preprocess, find=config.model.kernel == "auto"):
+    finds_text = config.model.kernel == "auto" and config.preprocess.scale != "learned"
+    if texts := survey.texts(config.preprocess, finds_text):
         roles = roles.with_texts(texts)
         survey, chunks = replace(survey, inputs=roles.inputs), roles.chunks(dataset)
     likeness = survey.likeness(survey.compared_inputs(config.preprocess), roles.ids)

@@ -16,9 +16,10 @@ from pipeline import load_model
 from pipeline.config.schema import Preprocess
 from pipeline.prepare.first_pass import fit_preprocessor
 from pipeline.prepare.statistics import Moments
-from pipeline.prepare.texts import is_prose
+from pipeline.prepare.texts import is_prose, ramps
 from pipeline.serve.served import Served
 from svm_core.stored.inputs import Vector
+from tests.pipeline.prepared import prepared
 from tests.samples import write
 
 FILLER = [
@@ -89,6 +90,7 @@ def reviews(rows, seed=0, filler=FILLER):
         ([f"{at} {name} Street" for at, name in enumerate(SURNAMES)], False),
         ([str(uuid.UUID(bytes=DRAW.bytes(16))).replace("-", " ") for _ in range(50)], False),
         ([f"https://example.org/{name}/item" for name in SURNAMES], False),
+        ([f"{at} rue de la {name}, Paris" for at, name in enumerate(SURNAMES)], False),
         (["", " "], False),
     ],
     ids=lambda value: value[0][:20] if isinstance(value, list) else "",
@@ -156,6 +158,22 @@ def test_text_that_tells_nothing_gives_way_to_the_tables_model(train, cli, tmp_p
     uri = outcome.result["model_uri"]
     assert cli("evaluate", uri, tmp_path / "a.parquet").metrics["repeated_test_rows"] == outcome.metrics["train_rows"]
     assert cli("export", uri, tmp_path / "m.onnx").result["inputs"] == ["size", "other"]
+
+
+def test_a_copy_with_another_note_or_other_punctuation_is_a_copy(tmp_path):
+    first = reviews(200)
+    noted = pd.concat([first.assign(review=reviews(200, seed).review, other=first["size"] ** 2) for seed in range(4)])
+    shouted = pd.concat([first, first.assign(review=first.review.str.upper() + "!")]).drop(columns="size")
+    for at, frame in enumerate((noted, shouted)):
+        rows = prepared(write(frame, tmp_path / f"{at}.parquet"))[1]["row_ids"]
+        assert set(np.bincount(rows % 200)) == {0, len(frame) // 200}
+
+
+def test_ramps_keep_rare_values_and_nulls_apart():
+    for values in ([0.0] * 500 + [1.0] * 492 + [2.0] * 8, [1.0] * 90 + [np.nan] * 10):
+        distinct = np.unique(values)[:, None]
+        features = np.column_stack([ruler(distinct) for ruler in ramps(np.array(values))])
+        assert len(np.unique(features, axis=0)) == len(distinct)
 
 
 def test_many_classes_in_a_script_without_spaces(train, tmp_path):
