@@ -10,20 +10,34 @@ from pipeline.evaluate.row_scores import with_features
 from pipeline.prepare.sampling import RowSample
 from svm_core.stored.class_model import ClassModel
 from svm_core.stored.columns import Categories, Column
-from svm_core.stored.inputs import Category, Number
-from svm_core.stored.matrices import Array
+from svm_core.stored.inputs import Calendar, Category, Number
+from svm_core.stored.matrices import Array, Matrix, to_dense
 from svm_core.stored.model import Model
 
 MOST_COLUMNS, MOST_VALUES, MOST_CATEGORIES, MOST_CLASSES = 8, 11, 8, 6
 # Beyond this many multiply-adds there are fewer rows, and at LEAST_ROWS fewer columns.
 MOST_WORK, MOST_ROWS, LEAST_ROWS = 2e9, 100, 8
+# The places on each circle of a timestamp, in the order of its readings.
+CIRCLES: dict[str, Sequence[Any]] = {
+    "hour": range(24),
+    "weekday": ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"),
+    "month": ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"),
+}
 
 
 class Effect(NamedTuple):
     column: str
     kind: str  # the input's
-    values: list[Any]  # numbers that rise, or categories from the commonest, with None for null
+    values: list[Any]  # numbers that rise, places on a circle, or categories from the commonest, with None for null
     scores: Array  # (lines, values)
+    part: str | None = None  # of a timestamp: the circle that moves the score most
+
+
+class _Sweep(NamedTuple):
+    """The values that one panel may show."""
+
+    values: list[Any]
+    part: str | None = None
 
 
 class Effects(NamedTuple):
@@ -38,21 +52,24 @@ def effects(model: Model, sample: RowSample, importance: Sequence[Mapping[str, A
     if not tried:
         return Effects(0, [], [])
     height = min(len(sample), MOST_ROWS)
-    columns = {name: _take(column, np.arange(height + MOST_VALUES) % height) for name, column in sample.columns.items()}
-    for name, values in tried.items():  # the last rows carry the values, so that one pass prepares everything
-        _put(columns[name], height, values)
+    sizes = [sum(len(sweep.values) for sweep in sweeps) for sweeps in tried.values()]
+    columns = {name: _take(column, np.arange(height + max(sizes)) % height) for name, column in sample.columns.items()}
+    for name, sweeps in tried.items():  # the last rows carry the values, so that one pass prepares everything
+        _put(columns[name], height, sweeps)
     X = steps.transform(columns)
 
-    affordable, needed = MOST_WORK / row_work(model, X), np.cumsum([len(values) for values in tried.values()])
+    affordable, needed = MOST_WORK / row_work(model, X), np.cumsum(sizes)
     count = max(1, int(np.sum(needed * LEAST_ROWS <= affordable)))
     rows = int(np.clip(affordable // needed[count - 1], 1, height))
     places, found = {spec.name: at for at, spec in enumerate(steps.inputs)}, []
-    for name, values in list(tried.items())[:count]:
-        span, (value, row) = steps.spans[places[name]], np.divmod(np.arange(len(values) * rows), rows)
-        scores = model.score(with_features(X[row], span, X[:, span][height + value]), threads)
-        lines = scores.leads if isinstance(model, ClassModel) and len(model.classes) > 2 else scores.score
-        means = lines.reshape(len(values), rows, -1).mean(axis=1).T
-        found.append(Effect(name, steps.inputs[places[name]].kind, values, means))
+    for name, sweeps in list(tried.items())[:count]:
+        span, start, options = steps.spans[places[name]], height, []
+        for sweep in sweeps:
+            carried = X[:, span][start : start + len(sweep.values)]
+            means = _mean_scores(model, X[:rows], span, carried, sweep, threads)
+            options.append(Effect(name, steps.inputs[places[name]].kind, sweep.values, means, sweep.part))
+            start += len(sweep.values)
+        found.append(max(options, key=_movement))
     if not isinstance(model, ClassModel):
         return Effects(rows, [], found)
     if len(model.classes) == 2:
@@ -63,18 +80,51 @@ def effects(model: Model, sample: RowSample, importance: Sequence[Mapping[str, A
     return Effects(rows, [model.classes[at] for at in shown], found)
 
 
-def _tried_values(model: Model, sample: RowSample, importance: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
+def _mean_scores(model: Model, X: Matrix, span: slice, carried: Matrix, sweep: _Sweep, threads: int) -> Array:
+    """(lines, values), when the rows `X` get each row of `carried` in `span`. Other circles stay as they are."""
+    value, row = np.divmod(np.arange(len(sweep.values) * X.shape[0]), X.shape[0])
+    given = carried[value]
+    if sweep.part:
+        null = np.array([each is None for each in sweep.values])
+        changes = null[:, None] | (np.ptp(to_dense(carried)[~null], axis=0) > 0)
+        given = np.where(changes[value], to_dense(given), to_dense(X[:, span])[row])
+    scores = model.score(with_features(X[row], span, given), threads)
+    lines = scores.leads if isinstance(model, ClassModel) and len(model.classes) > 2 else scores.score
+    return np.asarray(lines.reshape(len(sweep.values), X.shape[0], -1).mean(axis=1).T)
+
+
+def _movement(effect: Effect) -> float:
+    """Without the null, which all the circles of a timestamp share."""
+    return float(np.ptp(effect.scores[:, [each is not None for each in effect.values]], axis=1).sum())
+
+
+def _tried_values(model: Model, sample: RowSample, importance: Sequence[Mapping[str, Any]]) -> dict[str, list[_Sweep]]:
     """By column, the most important first."""
-    usable = {spec.name for spec in model.preprocessor.inputs if isinstance(spec, Number | Category)}
-    tried: dict[str, list[Any]] = {}
+    usable = {spec.name: spec for spec in model.preprocessor.inputs if isinstance(spec, Number | Category | Calendar)}
+    tried: dict[str, list[_Sweep]] = {}
     for name in (each["column"] for each in importance if each["importance"] and each["column"] in usable):
         column = sample.columns[name]
-        values = _commonest(column) if isinstance(column, Categories) else _quantiles(column[:, 0])
-        if len(values) > 1:
-            tried[name] = values
+        if isinstance(column, Categories):
+            sweeps = [_Sweep(_commonest(column))]
+        else:
+            null = [None] if np.isnan(column[:, 0]).any() else []
+            if isinstance(usable[name], Calendar):
+                sweeps = [_Sweep(_places(column, part) + null, part) for part in CIRCLES]
+            else:
+                sweeps = [_Sweep(_quantiles(column[:, 0]) + null)]
+        if sweeps := [sweep for sweep in sweeps if len(sweep.values) > 1]:
+            tried[name] = sweeps
         if len(tried) == MOST_COLUMNS:
             break
     return tried
+
+
+def _places(column: Array, part: str) -> list[Any]:
+    """Those on this circle that occur."""
+    first, names = 2 * list(CIRCLES).index(part), CIRCLES[part]
+    sines, cosines = column[~np.isnan(column[:, 0]), first : first + 2].T
+    places = np.round(np.arctan2(sines, cosines) / (2 * np.pi) * len(names)).astype(int) % len(names)
+    return [names[at] for at in np.unique(places)]
 
 
 def _commonest(column: Categories) -> list[Any]:
@@ -101,9 +151,16 @@ def _take(column: Column, rows: Array) -> Column:
     return Categories(column.codes[rows], column.names) if isinstance(column, Categories) else column[rows]
 
 
-def _put(column: Column, start: int, values: list[Any]) -> None:
-    span = slice(start, start + len(values))
-    if isinstance(column, Categories):
-        column.codes[span] = [-1 if name is None else column.names.index(name) for name in values]
-    else:
-        column[span, 0] = values
+def _put(column: Column, start: int, sweeps: list[_Sweep]) -> None:
+    readings = [(value, sweep.part) for sweep in sweeps for value in sweep.values]
+    for row, (value, part) in enumerate(readings, start):
+        if isinstance(column, Categories):
+            column.codes[row] = -1 if value is None else column.names.index(value)
+        elif value is None:
+            column[row] = np.nan
+        elif part:
+            first, angle = 2 * list(CIRCLES).index(part), 2 * np.pi * CIRCLES[part].index(value) / len(CIRCLES[part])
+            column[row] = 0
+            column[row, first : first + 2] = np.sin(angle), np.cos(angle)
+        else:
+            column[row] = value

@@ -23,7 +23,7 @@ def plot_effects(effects: Effects, model: Model, path: Path) -> None:
     columns, many = effects.columns, len(effects.classes) > 1
     down = -(-len(columns) // ACROSS)
     across = -(-len(columns) // down)
-    under = UNDER_NUMBERS if all(each.kind == Number.kind for each in columns) else UNDER_CATEGORIES
+    under = UNDER_NUMBERS if all(map(_is_a_curve, columns)) else UNDER_CATEGORIES
     top, step = TOP + 0.5 * many, TITLE + HEIGHT + under
     width, height = max(LEFT + across * (WIDTH + GAP), LEAST_WIDTH), top + down * step
     pitch, scores = (width - LEFT) / across, np.hstack([each.scores for each in columns])
@@ -48,19 +48,31 @@ def plot_effects(effects: Effects, model: Model, path: Path) -> None:
             figure.legend(loc="upper center", bbox_to_anchor=(0.5, 1 - (TOP - 0.15) / height), ncols=3, frameon=False)
 
 
+def _is_a_curve(effect: Effect) -> bool:
+    return effect.kind == Number.kind or effect.part == "hour"
+
+
 def _draw(axes: Any, effect: Effect, in_legend: Sequence[Any]) -> None:
-    number = effect.kind == Number.kind
-    places, style = (effect.values, ".-") if number else (range(len(effect.values)), "o")
-    axes.set_title(caption(effect.column, 28), fontsize=10, y=1)  # a given place spares the search for one
+    """A null has no place on a curve, so its score is a dashed level."""
+    curve, values, scores = _is_a_curve(effect), effect.values, effect.scores
+    title = f"{caption(effect.column, 19)}: {effect.part}" if effect.part else caption(effect.column, 28)
+    axes.set_title(title, fontsize=10, y=1)  # a given place spares the search for one
     axes.tick_params(labelsize=8)
-    if number:
-        axes.xaxis.set_major_locator(MaxNLocator(4))
+    if curve and values[-1] is None:
+        for level, colour in zip(scores[:, -1], colours(len(scores)), strict=True):
+            axes.axhline(level, color=colour, linestyle="--", linewidth=1)
+        place = axes.get_yaxis_transform()
+        axes.text(0.98, scores[:, -1].max(), "(null)", transform=place, ha="right", va="bottom", fontsize=8)
+        values, scores = values[:-1], scores[:, :-1]
+    places, style = (values, ".-") if curve else (range(len(values)), "o")
+    if curve:
+        axes.xaxis.set_major_locator(MaxNLocator(4, integer=bool(effect.part)))
     else:
-        names = ["(null)" if value is None else caption(value, 18) for value in effect.values]
+        names = ["(null)" if value is None else caption(value, 18) for value in values]
         axes.set_xticks(places, names, rotation=45, ha="right", rotation_mode="anchor")
         axes.set_xlim(-0.5, len(names) - 0.5)
-    for at, colour in enumerate(colours(len(effect.scores))):
-        axes.plot(places, effect.scores[at], style, color=colour, label=caption(in_legend[at]) if in_legend else None)
+    for at, colour in enumerate(colours(len(scores))):
+        axes.plot(places, scores[at], style, color=colour, label=caption(in_legend[at]) if in_legend else None)
 
 
 def _meaning(effects: Effects, model: Model) -> str:

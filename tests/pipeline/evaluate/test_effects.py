@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from pipeline.evaluate import effects as module
@@ -12,8 +13,11 @@ from pipeline.evaluate.explain import row_work
 from pipeline.prepare.sampling import RowSample
 from pipeline.report.files import write_effects
 from svm_core.stored.frames import columns_of
+from svm_core.stored.inputs import Calendar
+from svm_core.stored.machines import LinearMachine
+from svm_core.stored.preprocessor import Preprocessor
 from svm_core.stored.rulers import Ruler
-from tests.pipeline.export.made_up import made_up, rows, with_steps
+from tests.pipeline.export.made_up import made_up, model_of, rows, with_steps
 from tests.samples import frame_of, write
 
 RANKED = [{"column": name, "importance": 1.0} for name in ("v", "colour", "a", "shape")]
@@ -34,7 +38,8 @@ def test_an_effect_is_the_mean_prediction_for_rows_given_that_value(task, classe
     assert (found.rows, found.classes) == (100, classes)
     assert [each.column for each in found.columns] == ["colour", "a", "shape"]
     assert set(found.columns[0].values) == {"blue", "rød", "unseen", None}
-    for column, _, values, scores in found.columns:
+    assert found.columns[1].values[-1] is None
+    for column, _, values, scores, _ in found.columns:
         expected = [model.predict(frame[:100].assign(**{column: value})).iloc[:, -1].mean() for value in values]
         np.testing.assert_allclose(scores, [expected], atol=1e-9)
 
@@ -50,6 +55,26 @@ def test_of_many_classes_those_that_move_most_are_shown(monkeypatch):
     assert effects_of(model, frame, RANKED[2:3]).classes == [model.classes[at] for at in sorted(moved.argsort()[2:])]
 
 
+@pytest.mark.parametrize(
+    ("weights", "part", "value", "moved"),
+    [
+        ([3, 0, 1, 0, 0, 1], "hour", 6, lambda at: at.dt.normalize() + pd.Timedelta(hours=6)),
+        ([1, 0, 3, 0, 0, 1], "weekday", "Wed", None),
+        ([1, 0, 1, 0, 0, 3], "month", "Jan", None),
+    ],
+)
+def test_a_timestamp_shows_the_circle_that_moves_the_score_most(weights, part, value, moved):
+    steps = Preprocessor((Calendar("at"),), np.zeros(6), None, False)
+    model = model_of("regression", LinearMachine(np.array([weights], float), np.zeros(1)), steps)
+    frame = pd.DataFrame({"at": pd.date_range("2025-01-01", periods=120, freq="73h")})
+    frame.loc[119, "at"] = None
+    (found,) = effects_of(model, frame, [{"column": "at", "importance": 1.0}]).columns
+    assert (found.part, found.values[found.scores.argmax()]) == (part, value)
+    assert (found.values[-1], found.scores[0, -1]) == (None, model.shift)
+    if moved:
+        assert found.scores.max() == pytest.approx(model.predict(frame[:100].apply(moved)).prediction.mean())
+
+
 def test_the_rare_values_of_a_column_of_zeros_are_tried():
     frame = rows(2000).assign(a=np.where(np.arange(2000) < 30, np.arange(2000) + 1.0, 0))
     values = effects_of(made_up(), frame).columns[1].values
@@ -57,7 +82,7 @@ def test_the_rare_values_of_a_column_of_zeros_are_tried():
     assert len(values) == 11
 
 
-@pytest.mark.parametrize(("affordable", "shape"), [(400, (21, 3)), (125, (8, 2)), (9, (2, 1))])
+@pytest.mark.parametrize(("affordable", "shape"), [(400, (20, 3)), (130, (8, 2)), (9, (2, 1))])
 def test_a_costly_model_gets_fewer_rows_and_then_fewer_columns(monkeypatch, affordable, shape):
     monkeypatch.setattr(module, "MOST_WORK", affordable * row_work(model := made_up(), np.zeros((1, 12))))
     found = effects_of(model, rows())
