@@ -199,7 +199,8 @@ class Values(Target):
         assert counts.values is not None
         unit = float(np.quantile(np.abs(sample[sample != 0]), 0.1)) if sample.any() else self.scale
         largest = max(-counts.values.least[0], counts.values.most[0])
-        logarithm = Logarithm(unit, float(np.arcsinh(2 * largest / unit)))
+        floor = float(np.arcsinh(counts.values.least[0] / 2 / unit)) if counts.values.least[0] >= 0 else None
+        logarithm = Logarithm(unit, float(np.arcsinh(2 * largest / unit)), floor)
         values = logarithm.of(sample)
         logged = replace(self, shift=float(values.mean()), scale=float(values.std()) or 1.0, logarithm=logarithm)
         skewness = np.mean(((sample - sample.mean()) / (sample.std() or 1.0)) ** 3)

@@ -20,12 +20,17 @@ class Logarithm(NamedTuple):
 
     unit: float
     limit: float  # of a logarithm's size, so that no prediction is far beyond the training rows' values
+    floor: float | None = None  # the least logarithm, where no training row is negative
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return float(-self.limit if self.floor is None else self.floor), float(self.limit)
 
     def of(self, values: Array) -> Array:
         return np.asarray(np.arcsinh(values / self.unit))
 
     def undone(self, logarithms: Array) -> Array:
-        return np.asarray(self.unit * np.sinh(np.clip(logarithms, -self.limit, self.limit)))
+        return np.asarray(self.unit * np.sinh(np.clip(logarithms, *self.bounds)))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -80,7 +80,7 @@ def test_a_loaded_model_measures_and_predicts_without_its_dropped_columns(model,
 def test_the_files_are_as_documented(model, tmp_path):
     save_model(model, tmp_path)
     keys = json.loads((tmp_path / "model.json").read_text())
-    assert keys["logarithm"] == {"unit": 10, "limit": 2.8}
+    assert keys["logarithm"] == {"unit": 10, "limit": 2.8, "floor": None}
     assert [(each["name"], each["kind"]) for each in keys["dropped"]] == [("noise", "number"), ("code", "category")]
     with np.load(tmp_path / "arrays.npz") as arrays:
         assert {name: arrays[name].tolist() for name in arrays if name.startswith("ruler_")} == {

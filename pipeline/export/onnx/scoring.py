@@ -38,7 +38,7 @@ def scored(g: Graph, model: Model, X: Value) -> Value:
 
 def _undone(g: Graph, logarithm: Logarithm, values: Value) -> Value:
     """As `Logarithm.undone`. onnxruntime has no Sinh in float64, and tanh * cosh keeps its digits near zero."""
-    values = g("Clip", values, -float(logarithm.limit), float(logarithm.limit))
+    values = g("Clip", values, *logarithm.bounds)
     twice_cosh = g("Add", g("Exp", values), g("Exp", g("Neg", values)))
     return g("Mul", g("Mul", g("Tanh", values), twice_cosh), float(logarithm.unit) / 2)
 

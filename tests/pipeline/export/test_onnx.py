@@ -269,11 +269,11 @@ def test_more_ruled_numbers_add_no_nodes(exported, repeats):
     repeats(model(300), pd.DataFrame(np.random.default_rng(0).normal(size=(50, 300))).add_prefix("x"))
 
 
-@pytest.mark.parametrize("unit", [1e-6, 1.0, 1e9])
-def test_the_logarithm_is_undone_near_zero_and_up_to_its_limit(unit, exported):
+@pytest.mark.parametrize(("unit", "floor"), [(1e-6, None), (1.0, None), (1e9, None), (1.0, 0.01)])
+def test_the_logarithm_is_undone_near_zero_and_up_to_its_limit(unit, floor, exported):
     steps = Preprocessor((Number("a"),), None, None, False)
     model = model_of("regression", LinearMachine(np.ones((1, 1)), np.zeros(1)), steps)
-    model = replace(model, shift=0.0, scale=2.0, logarithm=Logarithm(unit, 14.0))
+    model = replace(model, shift=0.0, scale=2.0, logarithm=Logarithm(unit, 14.0, floor))
     sizes = np.append(np.geomspace(1e-12, 1e4, 200), 0)
     frame = pd.DataFrame({"a": [*sizes, *-sizes]})
     pd.testing.assert_frame_equal(answers(exported(model), model, frame), model.predict(frame), rtol=1e-13, atol=0)

@@ -174,6 +174,8 @@ def test_a_skewed_target_is_fitted_by_its_logarithm(train, tmp_path):
     assert outcome.result["best_params"]["preprocess.target"] == "log"
     assert "logarithm" in outcome.result["choice_reason"]
     assert np.median(np.abs(predictions(outcome, frame[400:]) / frame.label[400:] - 1)) < 0.25
+    model = load_model(outcome.result["model_uri"]).model
+    assert model.scores_of(np.array([[-50.0]])).score == pytest.approx(frame.label[:400].min() / 2)
 
 
 def test_too_few_rows_give_the_plain_model_and_say_so(train, tmp_path):
