@@ -39,10 +39,12 @@ class Budget(NamedTuple):
     fit_rows: int  # of up to 100 features; wider rows get fewer
     judging_rows: int  # further folds are tried until so many rows judge a candidate
     moves: int  # of one walk
+    leaps: bool = False  # whether a walk also looks far from its start
+    halvings: int = 0  # of the strides, in further walks from the best candidate
 
 
 QUICK = Budget(sample_rows=16_000, fit_rows=6000, judging_rows=5000, moves=4)
-THOROUGH = Budget(sample_rows=64_000, fit_rows=16_000, judging_rows=30_000, moves=10)
+THOROUGH = Budget(sample_rows=64_000, fit_rows=16_000, judging_rows=30_000, moves=10, leaps=True, halvings=2)
 
 
 @dataclass(frozen=True)

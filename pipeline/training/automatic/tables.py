@@ -70,8 +70,8 @@ def _search(prepared: Prepared, bench: Bench, learned: Learned | None, form: Par
     decisions = defaults.decisions(config, prepared)
     base = with_params(config.recipe, form | decisions)
     yardstick = yardstick_for(prepared, bench, base, config.tune.metric if tuned else None)
-    gauges, moves = learned.by_fold if learned else [], (THOROUGH if tuned else QUICK).moves
-    search = Search(bench, base, defaults.named(config), gauges, yardstick, moves)
+    gauges, budget = learned.by_fold if learned else [], THOROUGH if tuned else QUICK
+    search = Search(bench, base, defaults.named(config), gauges, yardstick, budget.moves)
     weights, *other_weights = defaults.class_weights(config, prepared)
 
     families = [search.start(kernel, scale) | weights for kernel, scale in _families(config, prepared, bool(learned))]
@@ -80,10 +80,14 @@ def _search(prepared: Prepared, bench: Bench, learned: Learned | None, form: Par
     plain, *starts = search.scores([UNRULED, *families])
     starts, leader = sorted(starts or [plain], key=yardstick.loss), None
     for kernel in dict.fromkeys(score.params["kernel"] for score in starts):
-        reached = search.walk(next(score for score in starts if score.params["kernel"] == kernel), leader)
+        start = next(score for score in starts if score.params["kernel"] == kernel)
+        reached = search.walk(start, leader)
+        if budget.leaps:
+            reached = yardstick.best([reached, search.walk(search.leap(start), leader)])
         leader = yardstick.best([leader or reached, reached])
     if np.isinf(yardstick.loss(yardstick.best(search.tried))):
         return Choice(prepared, defaults.plain(config, prepared), tried=search.tried)
+    search.narrow(budget.halvings)
 
     if bench.sample.class_totals.min() / bench.sample.class_totals.sum() > 1.5 * _least_share(prepared):
         other_weights = []  # they would mean something else on all the rows

@@ -1,7 +1,7 @@
 """Choosing the kernel and its settings: each kernel walks C and gamma uphill, and the best one is then refined."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -18,6 +18,9 @@ STRIDES: dict[str, tuple[float, float]] = {
     "rbf": (4, 3),
     "linear": (10, 1),
 }  # the factors on C and gamma
+# In strides of C and gamma.
+BESIDE = ((1, 0), (-1, 0), (0, 1), (0, -1), (1, -1))
+AROUND = (*BESIDE, (-1, 1), (1, 1), (-1, -1))
 HOPELESS = 2.5  # times the leader's loss
 DISTANCE_ROWS = 1000
 
@@ -68,6 +71,20 @@ class Search:
                 break
         return score
 
+    def leap(self, score: Score) -> Score:
+        """The best of a coarse grid around it, which can cross a valley or a plain that would end a walk."""
+        on_c, on_gamma = self.strides[score.params["kernel"]]
+        around = _neighbours(score.params, on_c**2, on_gamma**2, AROUND)
+        return self.yardstick.best([score, *self.scores(around)])
+
+    def narrow(self, halvings: int) -> None:
+        """Walk on from the best candidate, with ever shorter strides."""
+        for count in range(1, halvings + 1):
+            power = 0.5**count
+            strides = {kernel: (on_c**power, on_gamma**power) for kernel, (on_c, on_gamma) in self.strides.items()}
+            finer = replace(self, strides=strides, tried=self.tried)
+            finer.walk(self.yardstick.best(self.tried))
+
     def refined(self, score: Score, changes: Sequence[Params], margin: float = TIE) -> Score:
         """With the best of these changes, if it is better by that share of the loss."""
         best = self.yardstick.best([score, *self.scores([score.params | change for change in changes])])
@@ -86,9 +103,9 @@ class Search:
         return {key: value for key, value in params.items() if key not in self.named and ("." in key or key in used)}
 
 
-def _neighbours(params: Params, on_c: float, on_gamma: float) -> list[Params]:
+def _neighbours(params: Params, on_c: float, on_gamma: float, ways: Sequence[tuple[int, int]] = BESIDE) -> list[Params]:
     found = []
-    for up_c, up_gamma in ((1, 0), (-1, 0), (0, 1), (0, -1), (1, -1)):
+    for up_c, up_gamma in ways:
         factors = {"C": on_c**up_c, "gamma": on_gamma**up_gamma}
         moved = params | {key: rounded(params[key] * factor) for key, factor in factors.items() if key in params}
         if moved != params and (params["kernel"] == "linear" or LEAST_C <= moved.get("C", 1) <= MOST_C):

@@ -1,6 +1,7 @@
 """The model that `train` gives with no settings."""
 
 import json
+from pathlib import Path
 
 import mlflow
 import numpy as np
@@ -192,8 +193,14 @@ def test_too_few_positives_call_for_rows_and_not_for_tuning(train, tmp_path):
     assert "`tune`" not in log
 
 
-def test_tune_is_the_same_search(train, tracking, tmp_path):
-    result = train(write(linear(150), tmp_path / "a.parquet"), command="tune", automatic=True).result
+def test_tune_is_a_wider_and_finer_search(train, tracking, tmp_path):
+    path = write(linear(150), tmp_path / "a.parquet")
+    quick, result = (train(path, command=command, automatic=True).result for command in ("train", "tune"))
+    few, many = (
+        {each["params"].get("C") for each in json.loads(found.read_text())["candidates"]}
+        for found in (Path(each["plots"]).parent / "search.json" for each in (quick, result))
+    )
+    assert len(many) >= len(few) + 4
     run = tracking.get_run(result["run_id"])
     assert len(tracking.search_runs([run.info.experiment_id], f"tags.mlflow.parentRunId = '{run.info.run_id}'")) > 5
     assert result["best_score"] > 0.99
