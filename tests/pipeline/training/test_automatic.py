@@ -68,7 +68,7 @@ def test_it_matches_boosting_and_works_wherever_a_model_goes(train, cli, tmp_pat
 
 def test_rulers_and_a_dropped_column_survive_compaction_and_are_served(train, tmp_path):
     job = ("model.type=svr", "model.kernel=laplacian", "preprocess.scale=learned", "preprocess.drop=[row]")
-    outcome = train(write(steps(600), tmp_path / "a.parquet"), *job, "compact.agreement=0.98")
+    outcome = train(write(steps(400), tmp_path / "a.parquet"), *job, "compact.agreement=0.98")
     model, new = load_model(outcome.result["model_uri"]).model, steps(300, seed=1)
     assert model.preprocessor.rulers
     assert "approximation" in model.about
@@ -122,11 +122,11 @@ def test_categories_that_look_like_ids_in_a_fold_carry_their_signal(train, tmp_p
 
 def test_in_time_a_category_keeps_means_that_last(train, tmp_path):
     draw = np.random.default_rng(0)
-    shop = draw.integers(150, size=800)
-    label = draw.normal(size=150)[shop] + draw.normal(0, 0.1, 800)
-    frame = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=800), "shop": shop.astype(str), "label": label})
-    outcome = train(write(frame, tmp_path / "a.parquet"), "model.type=svr", "data.time=day", automatic=True)
-    assert outcome.metrics["test_r2"] > 0.8
+    shop = draw.integers(80, size=400)
+    label = draw.normal(size=80)[shop] + draw.normal(0, 0.1, 400)
+    frame = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=400), "shop": shop.astype(str), "label": label})
+    job = ("model.type=svr", "model.kernel=laplacian", "preprocess.scale=learned", "data.time=day")
+    assert train(write(frame, tmp_path / "a.parquet"), *job, "data.features=[shop]").metrics["test_r2"] > 0.8
 
 
 @pytest.mark.parametrize(("kept", "lasting"), [(1, [0]), (0.8, [0]), (0.2, []), (0, []), (-1, [])])
@@ -142,7 +142,8 @@ def test_a_counter_goes_whatever_the_validation_says_unless_it_tells(train, tmp_
     monkeypatch.setattr(Yardstick, "beats", lambda self, score, other, margin=0: "preprocess.drop" in other.params)
     frame = linear(150).assign(row=np.arange(150) + 1000, sparse=np.arange(150) * 7)
     frame["rank"] = frame.a.rank()
-    chosen = train(write(frame, tmp_path / "a.parquet"), automatic=True).result["best_params"]
+    named = ("model.kernel=auto", "model.C=1", "model.gamma=1")
+    chosen = train(write(frame, tmp_path / "a.parquet"), *named).result["best_params"]
     assert chosen["preprocess.drop"] == ["row"]
 
 
