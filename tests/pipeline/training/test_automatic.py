@@ -195,13 +195,14 @@ def test_too_few_positives_call_for_rows_and_not_for_tuning(train, tmp_path):
 
 
 def test_tune_is_a_wider_and_finer_search(train, tracking, tmp_path):
-    path = write(linear(150), tmp_path / "a.parquet")
-    quick, result = (train(path, command=command, automatic=True).result for command in ("train", "tune"))
-    few, many = (
-        {each["params"].get("C") for each in json.loads(found.read_text())["candidates"]}
-        for found in (Path(each["plots"]).parent / "search.json" for each in (quick, result))
-    )
-    assert len(many) >= len(few) + 4
+    result = train(write(linear(150), tmp_path / "a.parquet"), command="tune", automatic=True).result
+    tried = [
+        each["params"] for each in json.loads((Path(result["plots"]).parent / "search.json").read_text())["candidates"]
+    ]
+    pairs = [(one, other) for one in tried for other in tried if "C" in one and "C" in other]
+    ratios = [a["C"] / b["C"] for a, b in pairs if a["kernel"] == b["kernel"]]
+    assert max(ratios) > 9000
+    assert any(1.3 < ratio < 2 for ratio in ratios)
     run = tracking.get_run(result["run_id"])
     assert len(tracking.search_runs([run.info.experiment_id], f"tags.mlflow.parentRunId = '{run.info.run_id}'")) > 5
     assert result["best_score"] > 0.99
