@@ -11,6 +11,7 @@ import numpy as np
 from scipy.linalg import cho_solve, cholesky
 
 from svm_core.kernels.sources import kernel_matrix
+from svm_core.stored.kernel import Kernel
 from svm_core.stored.machines import KernelMachine
 from svm_core.stored.matrices import Array, Matrix
 
@@ -20,10 +21,20 @@ BLOCK_ROWS = 2048
 RIDGE = 1e-12  # of the normal equations' trace
 
 
-class Reduction:
-    def __init__(self, exact: KernelMachine, most: int, seed: int, threads: int) -> None:
-        self.kernel, self.threads, self._draw = exact.kernel, threads, np.random.default_rng(seed)
-        self._candidates = exact.vectors[np.sort(self._draw.permutation(exact.vectors.shape[0])[:MOST_CANDIDATES])]
+class Pivots:
+    """Chooses up to `most` of the candidates, each with a chance that follows what the earlier ones miss of it."""
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        candidates: Matrix,
+        most: int,
+        draw: np.random.Generator,
+        threads: int,
+        preference: Array | float = 1.0,
+    ) -> None:
+        self.kernel, self.threads, self._draw = kernel, threads, draw
+        self._candidates, self._preference = candidates, preference
         blocks = _blocks(self._candidates, PIVOTS_AT_ONCE)
         self._residual = np.abs(np.concatenate([np.diag(self.values(block, block)) for block in blocks]))
         self._scale = self._residual.max() or 1.0
@@ -39,7 +50,7 @@ class Reduction:
         return self._candidates[self._chosen[:count]]
 
     def _choose(self, count: int) -> None:
-        have, chances = len(self._chosen), np.maximum(self._residual, 1e-9 * self._scale)
+        have, chances = len(self._chosen), np.maximum(self._residual, 1e-9 * self._scale) * self._preference
         chances[self._chosen] = 0
         pivots = self._draw.choice(len(chances), count, replace=False, p=chances / chances.sum())
         known = self._factor[:have]
@@ -49,6 +60,13 @@ class Reduction:
         self._factor[have : have + count] = new = (axes * (sizes > 1e-5) / np.sqrt(np.maximum(sizes, 1e-5))).T @ rest
         self._residual = self._residual - self._scale * np.sum(new**2, axis=0)
         self._chosen = np.append(self._chosen, pivots)
+
+
+class Reduction(Pivots):
+    def __init__(self, exact: KernelMachine, most: int, seed: int, threads: int) -> None:
+        draw = np.random.default_rng(seed)
+        candidates = exact.vectors[np.sort(draw.permutation(exact.vectors.shape[0])[:MOST_CANDIDATES])]
+        super().__init__(exact.kernel, candidates, most, draw, threads)
 
     def fit(self, sizes: Sequence[int], X: Matrix, decisions: Array, weights: Array) -> list[Array]:
         """For each of the rising sizes, (1 + size, outputs): the intercepts, then the coefficients."""
@@ -68,9 +86,14 @@ class Reduction:
         return [np.vstack([fit[:1], fit[1:] / self._scale]) for fit in fits]
 
     def machine(self, fit: Array) -> KernelMachine:
-        count, outputs = len(fit) - 1, fit.shape[1]
-        index, starts = np.tile(np.arange(count), outputs), np.arange(outputs + 1) * count
-        return KernelMachine(self.kernel, self.vectors(count), fit[1:].T.ravel(), index, starts, fit[0].copy())
+        return machine_on(self.kernel, self.vectors(len(fit) - 1), fit[1:].T, fit[0].copy())
+
+
+def machine_on(kernel: Kernel, vectors: Matrix, coefficients: Array, intercepts: Array) -> KernelMachine:
+    """One whose outputs all use every vector. `coefficients` is (outputs, vectors)."""
+    outputs, count = coefficients.shape
+    index, starts = np.tile(np.arange(count), outputs), np.arange(outputs + 1) * count
+    return KernelMachine(kernel, vectors, coefficients.ravel(), index, starts, intercepts)
 
 
 def _blocks(X: Matrix, rows: int) -> Iterator[Matrix]:
