@@ -78,7 +78,7 @@ def resolve_gamma(partitions: Partitions, gamma: float | str, sigma: float | Non
     if gamma == "auto":
         return float(1 / sample.shape[1])
     origin = 0.0 if is_sparse(sample) else float(sample.mean())
-    count, total, squares = partitions.total(_value_moments, origin)
+    count, total, squares = np.sum(partitions.map(_value_moments, origin), axis=0)  # in one order on any workers
     variance = squares / count - (total / count) ** 2
     return float(1 / (sample.shape[1] * variance)) if 1e-300 < variance < np.inf else 1.0
 
