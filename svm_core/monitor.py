@@ -14,7 +14,7 @@ WAVE_SECONDS = 10.0
 
 @dataclass(frozen=True)
 class Event:
-    stage: str  # "leaves", "level", "round", "newton", "pair", "epoch", "fold", "candidate" or "rung"
+    stage: str  # such as "leaves", "level", "round", "newton", "budget", "pair", "epoch", "fold" or "candidate"
     step: int
     values: Mapping[str, float] = field(default_factory=dict)
     total: int | None = None

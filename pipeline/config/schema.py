@@ -144,6 +144,7 @@ class ModelSection(Section):
     coef0: Annotated[float, _ruled("coef0")] = 0.0
     tol: Annotated[float, _ruled("tol")] = 1e-3
     max_iter: Count | None = None
+    max_vectors: Count | None = None
     class_weight: Annotated[Literal["balanced"], AnyCase] | dict[str, Annotated[Finite, Field(ge=0)]] | None = None
     probability: bool = False
     multiclass: Annotated[Literal["pairs", "rest"], AnyCase] = "pairs"
@@ -335,6 +336,12 @@ class Config(Section):
     seed: Annotated[Whole, Field(ge=0, lt=2**32)] = 0
     max_seconds: Positive | None = None
     force: bool = False
+
+    @model_validator(mode="after")
+    def _one_way_to_a_small_model(self) -> Self:
+        if self.model.max_vectors and self.compact.agreement:
+            raise ValueError("give model.max_vectors or compact.agreement, not both")
+        return self
 
     @property
     def recipe(self) -> Recipe:

@@ -15,6 +15,9 @@ _STAGES = {
     "level": "cascade level",
     "round": "feedback round",
     "newton": "Newton step",
+    "pilot": "rows sampled for vectors",
+    "budget": "Newton step",
+    "bound": "rows sampled for the bound",
     "pair": "class pairs",
     "candidate": "candidates",
 }

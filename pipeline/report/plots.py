@@ -15,7 +15,13 @@ from svm_core.stored.class_model import ClassModel
 
 MOST_CLASSES_DRAWN = 40
 MOST_COLUMNS_DRAWN = 15
-_STEPS = {"round": "feedback round", "newton": "Newton step", "epoch": "epoch", "pair": "class pair, as finished"}
+_STEPS = {
+    "round": "feedback round",
+    "budget": "Newton step",
+    "newton": "Newton step",
+    "epoch": "epoch",
+    "pair": "class pair, as finished",
+}
 _SERIES = {
     "gap": "KKT gap",
     "objective": "objective",
@@ -38,7 +44,7 @@ def plot_convergence(events: Sequence[Event], tol: float, path: Path) -> None:
             axes.plot(
                 steps, np.maximum(values, tol / 100) if name == "gap" else values, "." if stage == "pair" else ".-"
             )
-            axes.set(xlabel=_STEPS[stage], ylabel=_SERIES[name])
+            axes.set(xlabel=_STEPS[stage], ylabel="budget gap" if (stage, name) == ("budget", "gap") else _SERIES[name])
             axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
             axes.ticklabel_format(axis="y", useOffset=False)
             if name == "gap":

@@ -1,5 +1,7 @@
 """What is said of a model's skill and limits, for each task."""
 
+import math
+
 from pipeline.config.schema import Recipe
 from pipeline.evaluate.skill import Skill
 from svm_core.stored.class_model import ClassModel, OutlierModel
@@ -49,11 +51,19 @@ def approximation(vectors: int, exact_vectors: int, agreement: float) -> str:
     return f"an approximation with {share}, and an agreement of {agreement:.4g}"
 
 
+def approximation_within_budget(vectors: int, gap: float) -> str:
+    """`gap` is how far the exact optimum may lie below its objective, as a share of that."""
+    rounded_up = math.ceil(1000 * gap) / 1000
+    return f"an approximation with {vectors:,} vectors, and a proved gap of {rounded_up:.1%} to the exact optimum"
+
+
 def limits_of(model: Model) -> list[str]:
     """What a reader of its outputs must know."""
     limits = []
     if "approximation" in model.about:
-        limits.append(f"it is {model.about['approximation']}, and the certificate is the exact model's")
+        is_compacted = "kkt_gap" in model.about.get("fit", {})
+        proof = ", and the certificate is the exact model's" if is_compacted else ""
+        limits.append(f"it is {model.about['approximation']}{proof}")
     limits.append("it holds for rows like its training rows, and `drift` tells when they differ")
     if model.about.get("skill") not in (None, "clear"):
         limits.append(f"on the test rows it {skill_in_words(model.task, Skill[model.about['skill'].upper()])}")

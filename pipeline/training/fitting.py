@@ -12,6 +12,8 @@ from pipeline.config.loading import flat
 from pipeline.errors import DataError, NotConvergedError
 from pipeline.prepare.targets import Target
 from pipeline.report import files, plots
+from pipeline.report.bounds import write_bounds
+from pipeline.report.words import approximation_within_budget
 from pipeline.tasks import task_of
 from pipeline.tasks.task import Learnt, Lesson
 from pipeline.training.compaction import compacted
@@ -19,6 +21,7 @@ from pipeline.training.journal import Journal
 from pipeline.training.learning import learn, lesson_of
 from pipeline.training.preparing import Prepared
 from pipeline.training.searching import Chosen
+from svm_core.budget.fitting import BudgetFit
 from svm_core.errors import UnsolvableError
 from svm_core.partitions.partition import Partition
 from svm_core.stored.machines import KernelMachine
@@ -34,7 +37,7 @@ log = logging.getLogger(__name__)
 class Fitted:
     chosen: Chosen
     model: Model  # the one to serve
-    converged: bool  # a perceptron may have run out of epochs
+    converged: bool  # a perceptron may have run out of epochs, and a model within a budget is not the exact one
     shortfall: str  # why the threshold's goal cannot be met
     training: Any  # the task's summary of the training rows
 
@@ -47,6 +50,10 @@ def fit(chosen: Chosen, journal: Journal) -> Fitted:
         learnt = _learn_with_proof(lesson, prepared, journal)
         window = prepared.rows.examples.split.window
         about = learnt.model.about | ({"trained_up_to": window.cut} if window else {})
+        if isinstance(learnt.fit, BudgetFit):
+            found = learnt.fit.metrics
+            about["approximation"] = approximation_within_budget(int(found["n_vectors"]), found["duality_gap"])
+            log.info("the model to register is %s", about["approximation"])
         model = replace(learnt.model, ids=prepared.order.roles.ids, about=about)
         files.write_training_rows(journal.folder, model, learnt.fit, lesson, prepared.rows.statistics.rows)
         if share := chosen.config.compact.agreement:
@@ -70,6 +77,8 @@ def _learn_with_proof(lesson: Lesson[Any], prepared: Prepared, journal: Journal)
     journal.note({"fit_seconds": seconds} | lesson.partitions.timings() | found.metrics | cut)
     plots.plot_convergence(journal.events, tol, journal.folder / "plots" / "convergence.png")
     files.write_certificate(journal.folder, found, lesson.target.classes)
+    if isinstance(found, BudgetFit):
+        write_bounds(journal.folder, found, lesson.target.classes, tol)
     if found.outcome:
         raise NotConvergedError(f"not converged: {found.failure(tol)}")
     if found.doubt:

@@ -30,6 +30,7 @@ def release(assessed: Assessed, journal: Journal, registry: Registry) -> Decisio
     run.describe(name, description(config, rows, model, journal.metrics))
     run.log_folder(journal.folder)  # first, so that a run that fails from here on has its files
     model_id = log_verified(run, model, rows)
+    may_approximate = config.compact.agreement or config.model.max_vectors
     with registry.lock():
         champion, evidence, met = _gather_evidence(assessed, registry)
         verdict = judge(evidence)
@@ -47,7 +48,7 @@ def release(assessed: Assessed, journal: Journal, registry: Registry) -> Decisio
             plots=f"{run.location}/plots",
             positive=rows.examples.target.positive_label,
             slices=assessed.slices if config.evaluate.by else None,
-            approximation=model.about.get("approximation", False) if config.compact.agreement else None,
+            approximation=model.about.get("approximation", False) if may_approximate else None,
             **chosen.search,
         )
         for key in ("drift", "slices"):

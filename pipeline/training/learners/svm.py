@@ -9,8 +9,10 @@ from pipeline.config.schema import ModelSection, Recipe
 from pipeline.errors import ConfigError, DataError
 from pipeline.prepare.examples import TrainingRows
 from pipeline.tasks import OUTLIERS, REGRESSION
+from pipeline.training.learners import budget
 from pipeline.training.learners.learner import CLASS_KEYS, LINEAR_COSTS, Allowance, Grid, Learner
 from svm_core import training
+from svm_core.budget.fitting import BudgetSettings
 from svm_core.errors import UnsolvableError
 from svm_core.partitions.interface import Partitions
 from svm_core.svm import SvmSettings
@@ -20,23 +22,28 @@ _SHAPES = {"linear": set(), "poly": {"gamma", "sigma", "degree", "coef0"}, "sigm
 
 class _Svm(Learner):
     def keys(self, model: ModelSection) -> set[str]:
-        return {"type", "kernel", "nu", "tol", "max_iter"} | _SHAPES.get(model.kernel, {"gamma", "sigma"})
+        limit = set() if budget.obstacle(model) else {"max_vectors"}
+        return {"type", "kernel", "nu", "tol", "max_iter"} | limit | _SHAPES.get(model.kernel, {"gamma", "sigma"})
 
     def settings(self, recipe: Recipe, partitions: Partitions, allowance: Allowance) -> training.Settings:
         model = recipe.model
         kernel, problem = training.resolve_kernel(partitions, model), self.task.problem(model)
         settings = SvmSettings(kernel, problem, model.tol, allowance.max_rows, model.max_iter)
         settings = replace(settings, against_rest=model.multiclass == "rest" and "multiclass" in self.keys(model))
-        if allowance.max_seconds is None:
-            return settings
-        return replace(settings, max_seconds=allowance.max_seconds, cache_bytes=settings.cache_bytes / 4)
+        if allowance.max_seconds is not None:
+            settings = replace(settings, max_seconds=allowance.max_seconds, cache_bytes=settings.cache_bytes / 4)
+        return budget.within_budget(settings, model, partitions, allowance)
 
     def name(self, model: ModelSection) -> str:
         """Such as "rbf svm"."""
         return f"{model.kernel} {'nu-' if model.nu and self.task is not OUTLIERS else ''}{model.type}"
 
-    def resolved(self, settings: SvmSettings) -> dict[str, Any]:
-        return {} if settings.kernel.name == "linear" else {"gamma": settings.kernel.gamma}
+    def resolved(self, settings: SvmSettings | BudgetSettings) -> dict[str, Any]:
+        kernel = settings.exact.kernel if isinstance(settings, BudgetSettings) else settings.kernel
+        return {} if kernel.name == "linear" else {"gamma": kernel.gamma}
+
+    def require_fitting(self, recipe: Recipe, rows: TrainingRows, tuned: bool) -> None:
+        budget.require_possible(recipe.model, max(1, math.comb(len(rows.class_totals), 2)), rows.row_bytes)
 
     def warm_up(self, model: ModelSection) -> Callable[[], None] | None:
         return None if model.kernel == "linear" else training.warm_up
@@ -52,6 +59,7 @@ class ClassSvm(_Svm):
         return prices | _gammas(model, typical_gamma)
 
     def require_fitting(self, recipe: Recipe, rows: TrainingRows, tuned: bool) -> None:
+        super().require_fitting(recipe, rows, tuned)
         weights = self.task.weighting(recipe, rows.examples.target, rows.class_totals).classes
         try:
             if not tuned:

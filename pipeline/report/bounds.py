@@ -1,0 +1,21 @@
+"""`certificate.json` for a model that was fitted within `model.max_vectors`."""
+
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+from pipeline.report.files import MOST_LISTED_PAIRS, write_json
+from svm_core.budget.fitting import BudgetFit, summary
+from svm_core.solver.outcome import Outcome
+
+
+def write_bounds(folder: Path, fit: BudgetFit, classes: tuple[Any, ...], tol: float) -> None:
+    content: dict[str, Any] = {"converged": False, "global_optimum": False, "best_on_its_vectors": not fit.outcome}
+    content |= {"tol": tol} | ({"failure": fit.failure(tol)} if fit.outcome else {}) | fit.metrics
+    if len(classes) > 1 and len(fit.solved.output) <= MOST_LISTED_PAIRS:
+        content["pairs"] = [
+            {"classes": pair, "best_on_its_vectors": bool(fit.solved.outcome[at] == Outcome.CONVERGED)}
+            | summary(fit.solved.take([at]), has_margin=True)
+            for at, pair in enumerate(combinations(classes, 2))
+        ]
+    write_json(folder / "certificate.json", content)

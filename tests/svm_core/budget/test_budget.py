@@ -1,0 +1,186 @@
+"""A fit within a budget, against LIBSVM's exact optimum and its optimum on the same vectors."""
+
+from dataclasses import replace
+from itertools import combinations
+
+import numpy as np
+import pytest
+from scipy.sparse import csr_array
+from sklearn import svm
+
+from svm_core import training
+from svm_core.budget import bound, choosing, passes
+from svm_core.budget.fitting import BudgetFit, BudgetSettings
+from svm_core.monitor import Monitor
+from svm_core.partitions.interface import InMemory
+from svm_core.partitions.partition import Weighting
+from svm_core.problems.kinds import classification, regression
+from svm_core.solver.outcome import Outcome
+from svm_core.stored.kernel import Kernel
+from svm_core.svm import SvmSettings
+from tests.samples import curved, noisy
+
+RBF = Kernel("rbf", 0.3)
+
+
+@pytest.fixture(autouse=True)
+def small_pilot(monkeypatch):
+    """A pilot on all the rows would give the lower bound by itself."""
+    monkeypatch.setattr(choosing, "FIRST_ROWS", 100)
+    monkeypatch.setattr(choosing, "MOST_ROWS", 100)
+
+
+def fitted(X, y, vectors, kernel=RBF, C=1.0, epsilon=None, weights=None, threads=1, monitor=None, **limits):
+    codes, targets = (y, None) if epsilon is None else (np.zeros(len(y), int), y)
+    exact = SvmSettings(kernel, classification(C) if epsilon is None else regression(C, epsilon), max_rows=256)
+    settings, partitions = (
+        BudgetSettings(replace(exact, **limits), vectors),
+        InMemory.of(X, codes, weights, threads, 200, targets),
+    )
+    return training.fit(partitions, settings, Weighting(np.ones(codes.max() + 1)), monitor or Monitor())
+
+
+def optimum(gram, y, C, epsilon, weights):
+    """LIBSVM's dual objective."""
+    kind = svm.SVC(C=C) if epsilon is None else svm.SVR(C=C, epsilon=epsilon)
+    found = kind.set_params(kernel="precomputed", tol=1e-5).fit(gram, y, sample_weight=weights)
+    beta, at = found.dual_coef_[0], found.support_
+    gain = np.abs(beta).sum() if epsilon is None else beta @ y[at] - epsilon * np.abs(beta).sum()
+    return gain - beta @ gram[np.ix_(at, at)] @ beta / 2
+
+
+def require_true_bounds(fit, output, X, y, C=1.0, epsilon=None, weights=None, tol=1e-3):
+    kernel, Z, solved = fit.machine.kernel, fit.machine.vectors, fit.solved.take([output])
+    within, across, c = kernel(Z, Z), kernel(X, Z), solved.coefficients[0]
+    values = fit.machine.decide(X)[:, output]
+    slacks = 1 - np.where(y == y.max(), 1, -1) * values if epsilon is None else np.abs(y - values) - epsilon
+    primal = c @ within @ c / 2 + C * np.sum(np.maximum(slacks, 0) * (1 if weights is None else weights))
+    assert primal <= solved.primal[0] <= primal * (1 + 1e-6)
+    assert 0 < solved.dual[0] <= optimum(kernel(X, X), y, C, epsilon, weights) <= primal
+    best = optimum(across @ np.linalg.solve(within, across.T), y, C, epsilon, weights)
+    assert 1 - best / primal <= solved.budget_gap[0] + 1e-6 <= tol + 1e-6
+
+
+@pytest.mark.parametrize(
+    ("kernel", "C", "epsilon", "weighted", "sparse"),
+    [
+        (RBF, 1.0, None, False, False),
+        (RBF, 100.0, None, True, True),
+        (RBF, 3.0, 0.1, True, False),
+        (Kernel("laplacian", 0.2), 1.0, 0.0, False, True),
+        (Kernel("poly", 0.2, 3, 1.0), 0.5, None, True, False),
+    ],
+)
+def test_it_is_the_best_on_its_vectors_and_bounds_the_exact_optimum(kernel, C, epsilon, weighted, sparse):
+    X, y = noisy(600) if epsilon is None else curved(600)
+    X, weights = (
+        X * (np.abs(X) > 1.1) if sparse else X,
+        np.random.default_rng(0).gamma(2, size=600) if weighted else None,
+    )
+    fit = fitted(csr_array(X) if sparse else X, y, 30, kernel, C, epsilon, weights)
+    assert (fit.outcome, fit.converged) == (Outcome.CONVERGED, False)
+    assert 28 <= fit.metrics["n_vectors"] <= 30
+    fit = replace(fit, machine=replace(fit.machine, vectors=fit.machine.vectors.toarray())) if sparse else fit
+    require_true_bounds(fit, 0, X, y, C, epsilon, weights)
+
+
+def test_a_small_tol_is_met():
+    X, y = noisy(400)
+    require_true_bounds(fitted(X, y, 20, tol=1e-6), 0, X, y, tol=1e-6)
+
+
+@pytest.mark.parametrize("max_rows", [128, 1000])
+def test_class_pairs_share_the_vectors(max_rows):
+    X, y = noisy(600, classes=4)
+    fit = fitted(X, y, 25, max_rows=max_rows)
+    assert len(fit.machine.vectors) == 25
+    for output, pair in enumerate(combinations(range(4), 2)):
+        require_true_bounds(fit, output, X[np.isin(y, pair)], y[np.isin(y, pair)])
+
+
+def test_a_sampled_bound_is_below_the_one_from_all_rows_and_near_it(monkeypatch):
+    X, y = noisy(4000, noise=1.5)
+    whole = fitted(X, y, 150, Kernel("rbf", 0.1)).metrics
+    monkeypatch.setattr(bound, "FIRST_ROWS", 300)
+    monkeypatch.setattr(bound, "SMALL_WORK", 0)
+    sampled = fitted(X, y, 150, Kernel("rbf", 0.1)).metrics
+    assert sampled["primal_objective"] == whole["primal_objective"]
+    assert whole["duality_gap"] < sampled["duality_gap"] < 3 * whole["duality_gap"] < 0.06
+
+
+def test_an_exact_model_that_keeps_to_the_budget_is_the_answer():
+    X, y = noisy(600, noise=0.1)
+    count = len(svm.SVC(gamma=0.3).fit(X, y).support_)
+    roomy, tight = fitted(X, y, count + 10), fitted(X, y, count - 10)
+    assert roomy.converged
+    assert roomy.metrics["kkt_gap"] <= 1e-3
+    assert isinstance(tight, BudgetFit)
+    assert tight.metrics["n_vectors"] == count - 10
+    assert tight.metrics["primal_objective"] < 1.01 * roomy.metrics["primal_objective"]
+
+
+@pytest.mark.parametrize(
+    ("X", "kernel", "most"),
+    [
+        (np.zeros((300, 2)), RBF, 1),
+        (np.zeros((300, 2)), Kernel("poly"), 1),
+        (np.arange(300.0)[:, None] % 3, RBF, 3),
+        (noisy(300, 2)[0], Kernel("poly", 1.0, 2, 1.0), 6),
+    ],
+)
+def test_vectors_that_add_nothing_are_dropped(X, kernel, most):
+    fit = fitted(X, np.arange(300) // 7 % 2, 20, kernel)
+    assert (fit.outcome, fit.metrics["n_vectors"]) == (Outcome.CONVERGED, most)
+    assert fit.metrics["duality_gap"] < 2e-3  # they span all the rows
+
+
+def test_too_few_steps_are_a_failure():
+    fit = fitted(*noisy(600), 20, max_steps=1)
+    assert fit.outcome is Outcome.OUT_OF_BUDGET
+    assert "max_iter" in fit.failure(1e-3)
+
+
+def test_threads_change_no_bit():
+    one, three = (fitted(*noisy(2000, noise=1), 270, threads=threads).solved for threads in (1, 3))
+    np.testing.assert_equal(tuple(one), tuple(three))
+
+
+class Keeper(Monitor):
+    def __init__(self, states=(), stop=None):
+        self.before, self.states, self.stop, self.events = dict(states), {}, stop, []
+
+    def report(self, event):
+        self.events.append(event)
+        if (event.scope, event.stage, event.step) == self.stop:
+            raise KeyboardInterrupt
+
+    def offer(self, name, state):
+        self.states[name] = state
+
+    def saved(self, name):
+        return self.before[name]() if name in self.before else None
+
+
+@pytest.mark.parametrize(("classes", "scope", "form"), [(2, "", np.asarray), (3, "pair1", csr_array)])
+def test_a_stopped_fit_goes_on_where_it_was(classes, scope, form):
+    X, y = noisy(900, classes=classes)
+    first = Keeper(stop=(scope, "budget", 3))
+    with pytest.raises(KeyboardInterrupt):
+        fitted(form(X), y, 20, monitor=first)
+    second = Keeper(first.states)
+    resumed, whole = fitted(form(X), y, 20, monitor=second), fitted(form(X), y, 20)
+    assert (second.events[0].scope, second.events[0].stage, second.events[0].step) == first.stop
+    assert resumed.solved.primal == pytest.approx(whole.solved.primal, rel=1e-3)
+
+
+def test_a_partition_that_loses_its_cache_rebuilds_it(monkeypatch):
+    X, y = noisy(600)
+    whole, slope = fitted(X, y, 20), passes.slope
+
+    def forgetful(partition, *arguments):
+        if partition.index == 1:
+            partition.cache.clear()
+        return slope(partition, *arguments)
+
+    monkeypatch.setattr(passes, "slope", forgetful)
+    assert fitted(X, y, 20).solved.primal == pytest.approx(whole.solved.primal, rel=1e-6)
