@@ -1,5 +1,7 @@
 """Which words of a text move a row's score."""
 
+import re
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,7 @@ from svm_core.stored.columns import Categories
 from svm_core.stored.matrices import Array, Matrix
 from svm_core.stored.model import Model
 from svm_core.stored.text import Text
-from svm_core.stored.words import words_of
+from svm_core.stored.words import is_unspaced, words_of
 
 NAMED_WORDS, TRIED_WORDS = 3, 8
 BLOCK_ROWS = 256
@@ -31,6 +33,21 @@ def telling_words(
     return found
 
 
+def _readable(words: list[str]) -> Iterator[str]:
+    """In a script without spaces one character says little, so neighbours are taken in pairs."""
+    unspaced = [False, *(not word.isascii() and is_unspaced(word[0]) for word in words), False]
+    for at, word in enumerate(words):
+        before, own, after = unspaced[at : at + 3]
+        if own and after:
+            yield f"{word} {words[at + 1]}"
+        elif not (own and before):
+            yield word
+
+
+def _without(words: list[str], word: str) -> str:
+    return re.sub(f" {re.escape(word)}(?= )", "", f" {' '.join(words)} ")
+
+
 class _Block:
     def __init__(self, model: Model, at: int, X: Matrix, directions: Array, threads: int) -> None:
         self.model, self.at, self.X, self.directions, self.threads = model, at, X, directions, threads
@@ -42,17 +59,17 @@ class _Block:
         if not tried:
             return found
         rows = np.array([row for row, _ in tried])
-        shorter = [" ".join(each for each in texts[row] if each != word) for row, word in tried]
+        shorter = [_without(texts[row], word) for row, word in tried]
         first = scores_at(self.scores, rows)
         moves = (first.score - self.model.rescored(self._scored(rows, shorter), first)) * self.directions[rows]
         for place in np.argsort(-moves, kind="stable").tolist():
             row, word = tried[place]
             if moves[place] > 0 and len(found[row]) < NAMED_WORDS:
-                found[row].append(word)
+                found[row].append(word.replace(" ", ""))
         return found
 
     def _likeliest(self, texts: list[list[str]]) -> list[list[str]]:
-        distinct = [list(dict.fromkeys(words)) for words in texts]
+        distinct = [list(dict.fromkeys(_readable(words))) for words in texts]
         longer = [row for row, words in enumerate(distinct) if len(words) > TRIED_WORDS]
         if not longer:
             return distinct
