@@ -21,12 +21,12 @@ from pipeline.prepare.seen import SeenRows
 from pipeline.prepare.split import Split
 from pipeline.prepare.statistics import Moments
 from pipeline.prepare.targets import LabelCounts, Target
-from pipeline.prepare.texts import ramps
+from pipeline.prepare.texts import RAMP_HEIGHT, ramps
 from pipeline.prepare.wild_values import erased_bulk
 from pipeline.prepare.windows import read_times
 from svm_core.kernels.form import SPARSE_BELOW
 from svm_core.stored.columns import Column
-from svm_core.stored.inputs import Category, Input, Number, Vector
+from svm_core.stored.inputs import Calendar, Category, Input, Number, Vector
 from svm_core.stored.matrices import Array
 from svm_core.stored.preprocessor import Preprocessor
 from svm_core.stored.rulers import Ruler
@@ -128,7 +128,7 @@ def fit_preprocessor(
     fitted = {spec.name: ENCODERS[spec.kind].fit(spec, columns[spec.name], rows, settings) for spec in usable}
     kept, dropped = split_dropped([each.spec for each in fitted.values()], settings)
     if not kept:
-        raise DataError("no column is left that can be a feature")
+        raise DataError("no column is left that can be a feature; to learn from free text, name it in data.text")
     has_text, rulers = any(isinstance(spec, Text) for spec in kept), dict[str, tuple[Ruler, ...]]()
     summaries = [columns[spec.name] for spec in kept]
     sparse = has_text or (
@@ -145,6 +145,8 @@ def fit_preprocessor(
                 rulers |= {spec.name: (bulk.clip,)} if clips else {}
         elif isinstance(spec, Vector) and sparse and summary.sparse:
             fitted[spec.name] = fitted[spec.name]._replace(factor=_never_inflating(summary))
+        elif isinstance(spec, Category | Calendar) and has_text:
+            fitted[spec.name] = fitted[spec.name]._replace(factor=fitted[spec.name].factor * RAMP_HEIGHT)
         elif isinstance(spec, Vector) and has_text:  # as long as a text, however many parts it has
             fitted[spec.name] = fitted[spec.name]._replace(factor=fitted[spec.name].factor / np.sqrt(spec.width))
     require_width(kept, sparse)

@@ -38,13 +38,16 @@ def choose_with_text(prepared: Prepared, monitor: Monitor, texts: list[str]) -> 
     winner = search.walk(*search.scores([start | defaults.class_weights(config, prepared)[0]]))
     if np.isinf(yardstick.loss(winner)):
         return Choice(prepared, defaults.plain(config, prepared) | start, tried=search.tried), False
+    others = sorted({spec.name for spec in sample.inputs} - {*texts, *config.preprocess.drop})
+    if others and not config.data.features:
+        (alone,) = search.scores([winner.params | {"preprocess.drop": [*config.preprocess.drop, *others]}])
+        winner = winner if yardstick.beats(winner, alone) else alone
     rows = (len(bench.folds[0][0]), bench.judging_rows)
     params = winner.params | decisions
     if "C" in winner.params:  # a linear model's best C falls about with the root of its rows
         params["C"] = rounded(params["C"] * np.sqrt(rows[0] / prepared.rows.statistics.rows))
     choice = Choice(prepared, params, yardstick.metric, winner, None, search.tried, rows, bench.key)
 
-    others = {spec.name for spec in sample.inputs} - {*texts, *config.preprocess.drop}
     if not others or config.data.text or config.data.features:
         return choice, False
     (without,) = search.scores([winner.params | {"preprocess.drop": [*config.preprocess.drop, *texts]}])
