@@ -36,6 +36,9 @@ class Text(Input):
 
     The words with their pairs, and apart from them the pieces, are then divided by the root of their length. That is
     halfway to a length of one: a long text says more than a short one, but not in proportion.
+
+    One more feature grows with the share of unknown terms. Without it an alien text would lie at the origin, nearer to
+    every training row than those are to each other.
     """
 
     characters: int = 0  # in an average training row
@@ -48,7 +51,7 @@ class Text(Input):
 
     @property
     def width(self) -> int:
-        return len(self.slots)
+        return len(self.slots) + 1
 
     def read(self, series: Any) -> Categories:
         codes, values = series.factorize()
@@ -68,13 +71,16 @@ class Text(Input):
         values = (1 + np.log(terms.data[known], dtype=np.float64)) * self.weights[features]
         groups = np.repeat(2 * np.arange(terms.shape[0]), np.diff(starts)) + (terms.indices[known] >= GROUP_SLOTS)
         values /= np.sqrt(np.sqrt(np.bincount(groups, values**2)))[groups]
-        return to_sparse((values, features, starts.astype(terms.indptr.dtype)), (terms.shape[0], self.width))
+        strangeness = 2 * (1 - np.diff(starts) / np.maximum(np.diff(terms.indptr), 1)) ** 2
+        values, features = np.insert(values, starts[1:], strangeness), np.insert(features, starts[1:], len(self.slots))
+        starts = (starts + np.arange(len(starts))).astype(terms.indptr.dtype)
+        return to_sparse((values, features, starts), (terms.shape[0], self.width))
 
     @cached_property
     def _features(self) -> Array:
         """Each slot's feature, or -1."""
         table = np.full(SLOTS, -1, np.int32)
-        table[self.slots] = np.arange(self.width)
+        table[self.slots] = np.arange(len(self.slots))
         return table
 
     def __getstate__(self) -> dict[str, Any]:

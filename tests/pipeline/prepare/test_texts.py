@@ -176,7 +176,7 @@ def test_ramps_keep_rare_values_and_nulls_apart():
         assert len(np.unique(features, axis=0)) == len(distinct)
 
 
-def test_many_classes_in_a_script_without_spaces(train, tmp_path):
+def test_many_classes_in_a_script_without_spaces(train, cli, tmp_path):
     draw, topics = np.random.default_rng(0), ["退款", "密码", "快递", "发票"]
     label = draw.choice(topics, 300)
     noise = ["".join(map(chr, draw.integers(0x5000, 0x5030, 10))) for _ in label]
@@ -186,6 +186,21 @@ def test_many_classes_in_a_script_without_spaces(train, tmp_path):
     outcome = train(write(frame, tmp_path / "a.parquet"), automatic=True)
     assert outcome.metrics["test_accuracy"] == 1
     assert len(load_model(outcome.result["model_uri"]).model.machine.intercepts) == len(topics)
+    cli(
+        "predict",
+        outcome.result["model_uri"],
+        tmp_path / "a.parquet",
+        out := tmp_path / "b.parquet",
+        "predict.reasons=1",
+    )
+    assert [each[0]["words"][0] for each in pd.read_parquet(out)["reasons"]] == list(label)
+
+
+def test_alien_and_empty_texts_are_outliers(train, tmp_path):
+    data = write(reviews(1200)[["review"]], tmp_path / "a.parquet")
+    model = load_model(train(data, "model.type=one_class", "data.text=review").result["model_uri"])
+    assert model.predict(pd.DataFrame({"review": ["", None, "退款退款", "zzqx qqzv"]})).all()
+    assert model.predict(reviews(100, seed=1)).mean() < 0.3
 
 
 def test_a_named_model_takes_only_the_text_that_it_is_given(train, tmp_path):
