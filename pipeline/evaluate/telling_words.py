@@ -88,4 +88,6 @@ class _Block:
         spec = steps.inputs[self.at]
         assert isinstance(spec, Text)
         features = spec.encode(Categories(np.arange(len(texts)), texts), None)
+        if steps.scaling:
+            features = features * steps.scaling.factor[steps.spans[self.at].start]  # one for the whole text
         return self.model.score(with_features(self.X[rows], steps.spans[self.at], features), self.threads)

@@ -11,7 +11,7 @@ from pipeline.config.schema import Preprocess
 from pipeline.data.chunks import Batch, Chunk
 from pipeline.errors import DataError
 from pipeline.prepare.days import DailyLabels
-from pipeline.prepare.encoders import ENCODERS, NO_VALUES, Encoding, columns_of, summarise
+from pipeline.prepare.encoders import ENCODERS, NO_VALUES, columns_of, summarise
 from pipeline.prepare.gauges import split_dropped
 from pipeline.prepare.labels import NULL, read_weights
 from pipeline.prepare.likeness import already_read
@@ -20,16 +20,15 @@ from pipeline.prepare.sampling import RowSample, select
 from pipeline.prepare.seen import SeenRows
 from pipeline.prepare.split import Split
 from pipeline.prepare.statistics import Moments
+from pipeline.prepare.suiting import suited
 from pipeline.prepare.targets import LabelCounts, Target
-from pipeline.prepare.texts import RAMP_HEIGHT, ramps
-from pipeline.prepare.wild_values import erased_bulk
 from pipeline.prepare.windows import read_times
 from svm_core.kernels.form import SPARSE_BELOW
 from svm_core.stored.columns import Column
-from svm_core.stored.inputs import Calendar, Category, Input, Number, Vector
+from svm_core.stored.inputs import Category, Input
 from svm_core.stored.matrices import Array
 from svm_core.stored.preprocessor import Preprocessor
-from svm_core.stored.rulers import Ruler
+from svm_core.stored.rulers import Rulers
 from svm_core.stored.scaling import Scaling
 from svm_core.stored.text import Text
 
@@ -129,37 +128,18 @@ def fit_preprocessor(
     kept, dropped = split_dropped([each.spec for each in fitted.values()], settings)
     if not kept:
         raise DataError("no column is left that can be a feature; to learn from free text, name it in data.text")
-    has_text, rulers = any(isinstance(spec, Text) for spec in kept), dict[str, tuple[Ruler, ...]]()
+    rulers: Rulers = {}
     summaries = [columns[spec.name] for spec in kept]
-    sparse = has_text or (
+    sparse = any(isinstance(spec, Text) for spec in kept) or (
         any(getattr(each, "sparse", False) for each in summaries)
         and entries_per_row(summaries, rows) < SPARSE_BELOW * sum(spec.width for spec in kept)
     )
-    for spec in kept if settings.scale == "auto" else ():
-        summary, values = columns[spec.name], sample[spec.name]
-        if isinstance(spec, Number) and has_text and clips and (bent := ramps(values[:, 0])):
-            fitted[spec.name], rulers[spec.name] = Encoding.unscaled(spec, len(bent)), bent
-        elif isinstance(spec, Number):
-            if bulk := erased_bulk(values[:, 0], np.sqrt(summary.squares[0] / summary.count[0])):
-                fitted[spec.name] = Encoding(spec, *np.array([[bulk.mean], [bulk.mean], [1 / bulk.spread]]))
-                rulers |= {spec.name: (bulk.clip,)} if clips else {}
-        elif isinstance(spec, Vector) and sparse and summary.sparse:
-            fitted[spec.name] = fitted[spec.name]._replace(factor=_never_inflating(summary))
-        elif isinstance(spec, Category | Calendar) and has_text:
-            fitted[spec.name] = fitted[spec.name]._replace(factor=fitted[spec.name].factor * RAMP_HEIGHT)
-        elif isinstance(spec, Vector) and has_text:  # as long as a text, however many parts it has
-            fitted[spec.name] = fitted[spec.name]._replace(factor=fitted[spec.name].factor / np.sqrt(spec.width))
+    if settings.scale == "auto":
+        fitted, rulers = suited([fitted[spec.name] for spec in kept], columns, sample, sparse, clips)
     require_width(kept, sparse)
     fill, shift, factor = map(np.concatenate, zip(*(fitted[spec.name][1:] for spec in kept), strict=True))
     scaling = None if settings.scale == "none" else Scaling(np.zeros(len(shift)) if sparse else shift, factor)
     return Preprocessor(kept, fill if settings.missing == "impute" else None, scaling, sparse, rulers, dropped)
-
-
-def _never_inflating(moments: Moments) -> Array:
-    """Factors for a sparse vector. Standard scaling would make its rarest features the largest, so only those that
-    reach beyond 1 are brought down to it."""
-    reach = np.where(moments.count > 0, np.maximum(np.abs(moments.least), np.abs(moments.most)), 0.0)
-    return np.asarray((reach > 0) / np.maximum(reach, min(1.0, reach.max()) or 1.0))
 
 
 def entries_per_row(summaries: list[Any], rows: int) -> float:
