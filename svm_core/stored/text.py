@@ -37,7 +37,7 @@ class Text(Input):
     The words with their pairs, and apart from them the pieces, are then divided by the root of their length. That is
     halfway to a length of one: a long text says more than a short one, but not in proportion.
 
-    One more feature grows with the share of unknown terms. Without it an alien text would lie at the origin, nearer to
+    One more feature grows once most terms are unknown. Without it an alien text would lie at the origin, nearer to
     every training row than those are to each other.
     """
 
@@ -71,7 +71,8 @@ class Text(Input):
         values = (1 + np.log(terms.data[known], dtype=np.float64)) * self.weights[features]
         groups = np.repeat(2 * np.arange(terms.shape[0]), np.diff(starts)) + (terms.indices[known] >= GROUP_SLOTS)
         values /= np.sqrt(np.sqrt(np.bincount(groups, values**2)))[groups]
-        strangeness = 2 * (1 - np.diff(starts) / np.maximum(np.diff(terms.indptr), 1)) ** 2
+        unknown = 1 - np.diff(starts) / np.maximum(np.diff(terms.indptr), 1)
+        strangeness = 2 * np.maximum(2 * unknown - 1, 0) ** 2
         values, features = np.insert(values, starts[1:], strangeness), np.insert(features, starts[1:], len(self.slots))
         starts = (starts + np.arange(len(starts))).astype(terms.indptr.dtype)
         return to_sparse((values, features, starts), (terms.shape[0], self.width))

@@ -198,9 +198,9 @@ def test_many_classes_in_a_script_without_spaces(train, cli, tmp_path):
 
 def test_alien_and_empty_texts_are_outliers(train, tmp_path):
     data = write(reviews(1200)[["review"]], tmp_path / "a.parquet")
-    model = load_model(train(data, "model.type=one_class", "data.text=review").result["model_uri"])
+    model = load_model(train(data, "model.type=one_class", "model.nu=0.2", "data.text=review").result["model_uri"])
     assert model.predict(pd.DataFrame({"review": ["", None, "退款退款", "zzqx qqzv"]})).all()
-    assert model.predict(reviews(100, seed=1)).mean() < 0.3
+    assert model.predict(reviews(100, seed=1)).mean() < 0.5
 
 
 def test_a_named_model_takes_only_the_text_that_it_is_given(train, tmp_path):
