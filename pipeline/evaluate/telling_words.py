@@ -89,5 +89,5 @@ class _Block:
         assert isinstance(spec, Text)
         features = spec.encode(Categories(np.arange(len(texts)), texts), None)
         if steps.scaling:
-            features = features * steps.scaling.factor[steps.spans[self.at].start]  # one for the whole text
+            features.data *= steps.scaling.factor[steps.spans[self.at]][features.indices]
         return self.model.score(with_features(self.X[rows], steps.spans[self.at], features), self.threads)

@@ -16,6 +16,7 @@ from svm_core.stored.rulers import Ruler, Rulers
 from svm_core.stored.text import Text
 
 SHORT_TEXT_POWER = 1 / 8  # a title counts for less than its article, but for far more than its length says
+STRANGENESS_AS_A_WORD = 0.02
 
 
 def suited(
@@ -35,6 +36,8 @@ def suited(
             encoding = encoding._replace(factor=_never_inflating(summary))
         elif longest_text:
             encoding = encoding._replace(factor=encoding.factor * _share_beside_text(encoding, summary, longest_text))
+            if isinstance(spec, Text) and clips:  # only a search for outliers needs its strangeness to stand out
+                encoding.factor[-1] *= STRANGENESS_AS_A_WORD
         fitted[spec.name] = encoding
     return fitted, rulers
 
