@@ -18,23 +18,16 @@ from svm_core.stored.matrices import Array, Matrix
 MOST_CANDIDATES = 8192
 PIVOTS_AT_ONCE = 64
 BLOCK_ROWS = 2048
+NEGLIGIBLE = 1e-5  # of the largest kernel value
+UNGUIDED = 0.02  # the share of guided pivots that only spread
 RIDGE = 1e-12  # of the normal equations' trace
 
 
 class Pivots:
     """Chooses up to `most` of the candidates, each with a chance that follows what the earlier ones miss of it."""
 
-    def __init__(
-        self,
-        kernel: Kernel,
-        candidates: Matrix,
-        most: int,
-        draw: np.random.Generator,
-        threads: int,
-        preference: Array | float = 1.0,
-    ) -> None:
-        self.kernel, self.threads, self._draw = kernel, threads, draw
-        self._candidates, self._preference = candidates, preference
+    def __init__(self, kernel: Kernel, candidates: Matrix, most: int, draw: np.random.Generator, threads: int) -> None:
+        self.kernel, self._candidates, self.threads, self._draw = kernel, candidates, threads, draw
         blocks = _blocks(self._candidates, PIVOTS_AT_ONCE)
         self._residual = np.abs(np.concatenate([np.diag(self.values(block, block)) for block in blocks]))
         self._scale = self._residual.max() or 1.0
@@ -49,17 +42,43 @@ class Pivots:
             self._choose(min(count - have, PIVOTS_AT_ONCE, 4 + have // 4))
         return self._candidates[self._chosen[:count]]
 
+    def _chances(self) -> Array:
+        return np.asarray(np.maximum(self._residual, 1e-9 * self._scale))
+
     def _choose(self, count: int) -> None:
-        have, chances = len(self._chosen), np.maximum(self._residual, 1e-9 * self._scale) * self._preference
+        have, chances = len(self._chosen), self._chances()
         chances[self._chosen] = 0
         pivots = self._draw.choice(len(chances), count, replace=False, p=chances / chances.sum())
         known = self._factor[:have]
         rest = self.values(self._candidates[pivots], self._candidates) / self._scale - known[:, pivots].T @ known
         sizes, axes = np.linalg.eigh(rest[:, pivots])
         # What float32 cannot tell from zero adds nothing, and neither does an indefinite kernel's negative part.
-        self._factor[have : have + count] = new = (axes * (sizes > 1e-5) / np.sqrt(np.maximum(sizes, 1e-5))).T @ rest
-        self._residual = self._residual - self._scale * np.sum(new**2, axis=0)
+        whitener = (axes * (sizes > NEGLIGIBLE) / np.sqrt(np.maximum(sizes, NEGLIGIBLE))).T
+        self._add(pivots, whitener, whitener @ rest)
+
+    def _add(self, pivots: Array, whitener: Array, coordinates: Array) -> None:
+        """`coordinates` are every candidate's, along the directions that the pivots add."""
+        have = len(self._chosen)
+        self._factor[have : have + len(pivots)] = coordinates
+        self._residual = self._residual - self._scale * np.sum(coordinates**2, axis=0)
         self._chosen = np.append(self._chosen, pivots)
+
+
+class GuidedPivots(Pivots):
+    """Prefers the candidates at which the earlier ones miss most of some functions."""
+
+    def follow(self, values: Array) -> None:
+        """(candidates, functions), before any is chosen."""
+        self._missed = values / (np.abs(values).max() or 1.0)
+
+    def _chances(self) -> Array:
+        spread, guided = super()._chances(), np.sum(self._missed**2, axis=1) ** 2
+        guided[self._residual <= NEGLIGIBLE * self._scale] = 0
+        return np.asarray(guided / (guided.sum() or 1.0) + UNGUIDED * spread / spread.sum())
+
+    def _add(self, pivots: Array, whitener: Array, coordinates: Array) -> None:
+        super()._add(pivots, whitener, coordinates)
+        self._missed = self._missed - coordinates.T @ (whitener @ self._missed[pivots])
 
 
 class Reduction(Pivots):

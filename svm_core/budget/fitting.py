@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from svm_core.budget.choosing import CANDIDATES_PER_VECTOR, Pilot, pilot_fit, spread_vectors
+from svm_core.budget.choosing import CANDIDATES_PER_VECTOR, Pilot, choose_vectors, pilot_fit
 from svm_core.budget.outputs import Solved, solve_on
 from svm_core.fitting import Fit
 from svm_core.methods.problem_set import ProblemSet
@@ -58,8 +58,8 @@ class BudgetSettings:
                 count = found.machine.vectors.shape[0]
                 if count <= most:
                     return replace(found, metrics=found.metrics | {"n_vectors": count})
-                pilot = Pilot(found.machine.vectors, np.ones(count, bool), count, found.solutions.certificate.dual)
-            vectors, duals = spread_vectors(pilot, exact, most, weighting.seed, partitions.threads), pilot.duals
+                pilot = Pilot.of_all_rows(found.machine, found.solutions.certificate.dual)
+            vectors, duals = choose_vectors(pilot, exact.kernel, most, weighting.seed, partitions.threads), pilot.duals
             monitor.offer("vectors", lambda: {**_to_state(vectors), "duals": duals})
 
         problems, bounded = ProblemSet.of(exact.problem, weighting, totals), self.bounded and weighting.held_out is None

@@ -18,7 +18,7 @@ def test_the_model_is_promoted_and_marked_as_an_approximation(train, tracking, n
     assert (result["promoted"], result["converged"], "kkt_gap" in metrics) == (True, False, False)
     assert len(load_model(result["model_uri"]).model.machine.vectors) == metrics["n_vectors"] == 25
     assert metrics["dual_objective"] < metrics["primal_objective"]
-    assert metrics["test_roc_auc"] > 0.8
+    assert metrics["test_roc_auc"] > 0.88
     assert result["approximation"] == version.tags["approximation"]
     assert "an approximation with 25 vectors" in version.description
     assert "exact model's" not in version.description
