@@ -109,20 +109,20 @@ class _Ledger:
 def _solve_small(partitions: Partitions, settings: SolverSettings, problems: ProblemSet, ledger: _Ledger) -> None:
     """Pairs that fit in one node, several to a task."""
     assert settings.max_rows is not None
-    counts = partitions.total(_class_counts, len(problems.totals))
+    counts = partitions.total(class_counts, len(problems.totals))
     small = np.flatnonzero((problems.sizes(counts) <= settings.max_rows) & ~ledger.done).tolist()
     small = [at for at in small if not any(ledger.monitor.saved(f"pair{at}.{name}") for name in ("cascade", "sparse"))]
     if problems.against_rest:
         bundles = [small[first::REST_BUNDLES] for first in range(min(len(small), REST_BUNDLES))]
     else:
-        bundles = list(_bundles(problems.take(small), counts, settings.max_rows, -(-len(small) // BUNDLES)))
+        bundles = list(pair_bundles(problems.take(small), counts, settings.max_rows, -(-len(small) // BUNDLES)))
     for wave in partitions.waves(range(len(bundles)), 2):
         gatherings = [_bundle_gathering(len(partitions), settings, problems.take(sorted(bundles[at]))) for at in wave]
         for part in partitions.gather(gatherings):
             ledger.add_finished(part)
 
 
-def _bundles(problems: ProblemSet, counts: Array, max_rows: int, most: int) -> Iterator[list[int]]:
+def pair_bundles(problems: ProblemSet, counts: Array, max_rows: int, most: int) -> Iterator[list[int]]:
     """Runs of pairs that share classes, so that a class's rows travel once for several pairs."""
     first, second = problems.classes.T
     order = np.lexsort((first, second, first // max(1, int(np.sqrt(most)))))
@@ -143,10 +143,10 @@ def _bundles(problems: ProblemSet, counts: Array, max_rows: int, most: int) -> I
 def _bundle_gathering(partitions: int, settings: SolverSettings, problems: ProblemSet) -> Gathering:
     classes = np.arange(len(problems.totals)) if problems.against_rest else np.unique(problems.classes)
     arguments = dict.fromkeys(range(partitions), classes)
-    return Gathering(partial(_class_rows, problems.weighting), arguments, partial(_solve_bundle, settings, problems))
+    return Gathering(partial(class_rows, problems.weighting), arguments, partial(_solve_bundle, settings, problems))
 
 
-def _class_rows(weighting: Weighting, partition: Partition, classes: Array) -> tuple[Array, Matrix, Array, Array]:
+def class_rows(weighting: Weighting, partition: Partition, classes: Array) -> tuple[Array, Matrix, Array, Array]:
     at = np.flatnonzero(np.isin(partition.codes, classes))
     return keys_of(partition.index, at), partition.features(at), partition.codes[at], weighting.of(partition)[at]
 
@@ -159,5 +159,5 @@ def _solve_bundle(settings: SolverSettings, problems: ProblemSet, pieces: list[A
     return solve_all(node, in_one_place, weighted, Monitor()).rekeyed(keys)
 
 
-def _class_counts(partition: Partition, classes: int) -> Array:
+def class_counts(partition: Partition, classes: int) -> Array:
     return np.bincount(partition.codes, minlength=classes)

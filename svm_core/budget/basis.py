@@ -38,6 +38,16 @@ class Basis:
         inverse /= lengths[kept]
         return cls(kernel, vectors[kept], inverse, lengths[kept])
 
+    @classmethod
+    def of_independent(cls, kernel: Kernel, vectors: Matrix, threads: int) -> "Basis":
+        """Those of another basis, in the same order."""
+        gram = kernel_matrix(kernel, vectors, vectors, threads)
+        lengths = np.sqrt(np.diag(gram))
+        if not lengths.all():
+            return cls.of(kernel, vectors, threads)
+        factor, _ = lapack.dpotrf(gram.T, lower=True, overwrite_a=True)
+        return cls(kernel, vectors, lapack.dtrtri(factor, lower=True, overwrite_c=True)[0], lengths)
+
     def __len__(self) -> int:
         return len(self.lengths)
 

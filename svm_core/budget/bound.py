@@ -23,7 +23,7 @@ from svm_core.stored.matrices import Array, Matrix, stack
 
 FIRST_ROWS = 4096  # of the sample, and the most that are held at once
 SMALL_WORK = 1e10  # kernel values, up to which the sample may grow
-MOST_WIDENING = 0.15  # of the gap, under which it stops growing
+MOST_WIDENING = 0.5  # of the gap, under which it stops growing
 SUMMING_ERROR = 1e-10  # of an objective's terms
 
 

@@ -19,11 +19,13 @@ from svm_core.methods.settings import SolverSettings
 from svm_core.monitor import Event, Monitor
 from svm_core.partitions.interface import Partitions
 from svm_core.solver.outcome import Outcome
-from svm_core.stored.matrices import Array, stack
+from svm_core.stored.matrices import Array, Matrix, stack
 
 MOST_STEPS = 2000
 LEAST_NARROWING, MOST_NARROWING = 1.5, 4.0
-ROWS_PER_VECTOR, MOST_SAMPLE_VALUES = 8, 16 << 20  # in the Hessian's sample
+ROWS_PER_VECTOR = 5  # in the Hessian's sample
+LEAST_SAMPLE_ROWS, MOST_SAMPLE_ROWS, MOST_SAMPLE_VALUES = 4096, 1 << 17, 16 << 20
+SHORT_STEP = 0.4  # of a Newton step. Under this, the Hessian was a poor one
 _LENGTHS = np.append(0, 2.0 ** np.arange(-5, 2.1, 0.5))
 
 
@@ -72,6 +74,7 @@ class Descent:
             self.theta, self.band, steps = saved["theta"], float(saved["band"]), int(saved["steps"])
         self.point = self._as_point(self.theta, steps)
         self.curvature: Curvature | None = None
+        self.effort = 1.0  # the factor on the Hessian's sample, which grows when its steps are poor
         self.credit = 0.0  # the work of the passes since the last Hessian, less that Hessian's
         self._measure()
 
@@ -111,8 +114,8 @@ class Descent:
         assert self.curvature is not None
         self.curvature.learn(length * direction, self.gradient - gradient)
         self.credit += self._pass_work
-        if self.credit >= 0 and (self.complete or not 0.4 < length < 2.5):
-            self.curvature = None
+        if self.credit >= 0 and (self.complete or not SHORT_STEP < length < 1 / SHORT_STEP):
+            self.curvature, self.effort = None, self.effort * (1 if self.complete else 2)
         return True
 
     @property
@@ -123,17 +126,23 @@ class Descent:
 
     def _direction(self) -> Array:
         if self.curvature is None:
-            size, slope = len(self.basis), self.slope
-            room = MOST_SAMPLE_VALUES * size / max(len(self.task.vectors.values), size)
-            wanted = max(2 * size, min(max(ROWS_PER_VECTOR * size, 4096, self._pass_work / size**2), room, 1 << 17))
-            self.complete = slope.in_band <= wanted
-            rate = np.inf if self.complete else wanted / slope.band_bounds
-            parts = self.partitions.map(passes.band_rows, self.task, self.point, self.band, rate)
-            X, bounds = (stack(column) for column in zip(*parts, strict=True))
-            unseen = 1 / rate / self.band
-            self.curvature = Curvature(self.basis, X, bounds / self.band, unseen, self.partitions.threads)
-            self.credit = -(len(bounds) / 2 + size / 4) * size**2
+            X, bounds = self._band_sample()
+            pulling = float(self.slope.alpha.sum()) / self.band
+            self.curvature = Curvature(self.basis, X, bounds / self.band, pulling, self.partitions.threads)
+            self.credit = -1.5 * len(bounds) * len(self.basis) ** 2
         return self.curvature.direction(self.gradient)
+
+    def _band_sample(self) -> tuple[Matrix, Array]:
+        """Rows for the Hessian, and the bounds that they stand for."""
+        size, slope = len(self.basis), self.slope
+        room = min(MOST_SAMPLE_ROWS, MOST_SAMPLE_VALUES * size / max(len(self.task.vectors.values), size))
+        wanted = self.effort * max(ROWS_PER_VECTOR * size, LEAST_SAMPLE_ROWS, self._pass_work / size**2)
+        wanted = max(2 * size, min(wanted, room))
+        self.complete = slope.in_band <= wanted
+        rate = np.inf if self.complete else wanted / slope.band_bounds
+        parts = self.partitions.map(passes.band_rows, self.task, self.point, self.band, rate)
+        X, bounds = (stack(column) for column in zip(*parts, strict=True))
+        return X, bounds
 
     def _line_search(self, direction: Array) -> float:
         """The zero of a rising derivative. Only the first of its passes computes kernel values."""

@@ -134,6 +134,12 @@ def test_vectors_that_add_nothing_are_dropped(X, kernel, most):
     assert fit.metrics["duality_gap"] < 2e-3  # they span all the rows
 
 
+def test_a_tiny_cost_with_a_rare_class_takes_few_steps():
+    fit = fitted(noisy(60, 30)[0], (np.arange(60) < 2).astype(int), 1, Kernel("rbf", 1e-4), C=1e-4)
+    assert fit.outcome is Outcome.CONVERGED
+    assert fit.metrics["newton_steps"] < 50
+
+
 def test_too_few_steps_are_a_failure():
     fit = fitted(*noisy(600), 20, max_steps=1)
     assert fit.outcome is Outcome.OUT_OF_BUDGET
