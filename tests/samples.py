@@ -128,3 +128,11 @@ def accounts(rows, seed):
 
 def keyed(rows, **columns):
     return frame_of(*noisy(rows)).assign(key=np.arange(rows), **columns)
+
+
+def islands(rows, groups=4, classes=2, seed=0):
+    """A noisy checkerboard in two numbers, on each of several groups that indicators keep far apart."""
+    draw = np.random.default_rng(seed)
+    numbers, group = draw.random((rows, 2)), draw.integers(groups, size=rows)
+    labels = (np.floor(3 * numbers).sum(axis=1).astype(int) + group + (draw.random(rows) < 0.05)) % classes
+    return np.column_stack([numbers, np.eye(groups)[group]]), labels

@@ -24,18 +24,19 @@ class Gram(ABC):
 
     def __init__(self, dtype: Any) -> None:
         self.dtype = dtype
+        self.skipped = 0.0  # a bound on what all its products together have left out of any one row's sums
         self._tile_memory = np.zeros(0, dtype)
         self._tile_rows = np.zeros(0, np.int64)
 
     def product(self, rows: Array, columns: Array, weights: Array) -> Array:
         """K[rows, columns] @ weights, in float64. An index that follows its equal is computed once."""
-        if _repeats(columns):
+        if repeats(columns):
             starts = run_starts(columns)
             totals = np.add.reduceat(weights, starts)
             columns, weights = columns[starts[totals != 0]], totals[totals != 0]
         if not len(rows) or not len(columns):
             return np.zeros(len(rows))
-        if not _repeats(rows):
+        if not repeats(rows):
             return self.distinct_product(rows, columns, weights)
         starts = run_starts(rows)
         return np.repeat(self.distinct_product(rows[starts], columns, weights), np.diff(starts, append=len(rows)))
@@ -82,7 +83,7 @@ def run_starts(index: Array) -> Array:
 
 
 @compiled
-def _repeats(index: Array) -> bool:
+def repeats(index: Array) -> bool:
     found = False
     for at in range(len(index) - 1):
         found |= index[at] == index[at + 1]

@@ -3,6 +3,7 @@
 Stored models find `Predictor` by this name and pass their own copy of `KernelMachine`, so both must stay.
 """
 
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -11,26 +12,35 @@ import numpy as np
 from scipy.sparse import csc_array
 
 from svm_core.kernels.form import KernelForm
+from svm_core.kernels.narrow import NarrowForm
 from svm_core.kernels.rows import Rows
-from svm_core.kernels.sources import gram_between
+from svm_core.kernels.sources import form_of, gram_between
 from svm_core.partitions.sample import sample_rows
 from svm_core.stored.matrices import Array, Matrix
 
 BLOCK_VALUES = 4 << 20  # of the input, converted at a time
 # Float32 errors in a sum grow as the L2 norm of its weights. This many times that estimate is taken as sure.
 SAFETY = 64
+LEAST_NARROW_ROWS, LEAST_NARROW_VECTORS = 1024, 2048  # fewer do not repay their order and boxes
 
 
 class Predictor:
-    def __init__(self, machine: Any) -> None:
+    def __init__(self, machine: Any, form: KernelForm | None = None) -> None:
         self.vectors, self.intercepts = machine.vectors, machine.intercepts
         shape = (self.vectors.shape[0], len(self.intercepts))
         self.weights = csc_array((machine.beta, machine.index, machine.starts), shape=shape).tocsr()
         self.norms = np.sqrt(self.weights.multiply(self.weights).sum(axis=0))
-        form = KernelForm.of(machine.kernel, sample_rows(self.vectors))
+        form = form or KernelForm.of(machine.kernel, sample_rows(self.vectors))
         self.largest_norm = float(form.norms(self.vectors).max())
         self.exact = form.exact(self.largest_norm)
         self.rough = replace(self.exact, dtype=np.float32)
+        self._machine = copy(machine)  # the machine holds this predictor, so the original would make a cycle
+
+    @cached_property
+    def _for_many_rows(self) -> "Predictor | None":
+        """One that skips far vectors, if the kernel is narrow on them."""
+        form = form_of(self.exact.kernel, self.vectors, LEAST_NARROW_VECTORS)
+        return Predictor(self._machine, form) if isinstance(form, NarrowForm) else None
 
     @cached_property
     def _exact_rows(self) -> Rows:
@@ -41,6 +51,10 @@ class Predictor:
         return self.rough.rows(self.vectors)
 
     def __call__(self, X: Matrix, threads: int, signs_only: bool) -> Array:
+        narrow = self._for_many_rows if X.shape[0] >= LEAST_NARROW_ROWS else None
+        return (narrow or self)._in_blocks(X, threads, signs_only)
+
+    def _in_blocks(self, X: Matrix, threads: int, signs_only: bool) -> Array:
         stays_sparse = self.exact.sparse and self.exact.centre is None
         height = max(256, BLOCK_VALUES * X.shape[0] // max(X.size, 1) if stays_sparse else BLOCK_VALUES // X.shape[1])
         decide = self._signs if signs_only and self.exact.kernel.radial else self._values
@@ -59,7 +73,7 @@ class Predictor:
             rows = self.rough.rows(X)
         gram = gram_between(self.rough, rows, self._rough_rows, threads)
         values = gram.products(X.shape[0], self.weights) + self.intercepts
-        doubtful = np.flatnonzero(~(np.abs(values) > error).all(axis=1) | ~np.isfinite(rows.offsets))
+        doubtful = np.flatnonzero(~(np.abs(values) > error + gram.skipped).all(axis=1) | ~np.isfinite(rows.offsets))
         if len(doubtful):
             values[doubtful] = self._values(X[doubtful], threads)
         return np.asarray(values)

@@ -6,10 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
+from svm_core.kernels import narrow
 from svm_core.kernels.cache import LEAST_TERMS, CachedGram
 from svm_core.kernels.cpu import CpuGram, terms_per_row
 from svm_core.kernels.form import KernelForm
 from svm_core.kernels.gram import Gram, padded, run_starts
+from svm_core.kernels.narrow import NarrowForm, most_skipped
+from svm_core.kernels.near import NearGram
 from svm_core.kernels.precomputed import MatrixGram
 from svm_core.kernels.rows import Rows
 from svm_core.partitions.sample import sample_rows
@@ -22,13 +25,27 @@ LEAST_SHARED_CELLS, MOST_JOINED_CELLS = 1 << 19, 1 << 24
 Product = Callable[[Array], Array]  # from some rows to their sums
 
 
-def gram_between(form: KernelForm, rows: Rows, columns: Rows, threads: int = 1) -> Gram:
+def gram_between(form: KernelForm, rows: Rows, columns: Rows, threads: int = 1, places: Array | None = None) -> Gram:
+    """`places` give the rows' spatial order, where the form is narrow and that is already known."""
+    if isinstance(form, NarrowForm):
+        return NearGram(form, rows, columns, threads, places)
     return CpuGram(form, rows, columns, threads)
+
+
+def form_of(kernel: Kernel, X: Matrix, least_rows: int) -> KernelForm:
+    """The form for many products over these rows: the narrow one, if they are enough and it pays."""
+    glance, count = sample_rows(X), X.shape[0]
+    form = KernelForm.of(kernel, glance)
+    if count >= least_rows and narrow.may_be_narrow(kernel, glance):
+        return narrow.narrowed(form, sample_rows(X, narrow.SAMPLE_ROWS), count)
+    return form
 
 
 def gram_within(form: KernelForm, rows: Rows, threads: int, cache_bytes: float) -> Gram:
     """For a solve on these rows."""
     gram = gram_between(form, rows, rows, threads)
+    if isinstance(form, NarrowForm):  # a cached column would be mostly zeros
+        return gram
     worth_caching = form.kernel.name != "linear" and terms_per_row(rows) >= LEAST_TERMS
     return CachedGram(gram, len(rows.offsets), cache_bytes, threads) if worth_caching and cache_bytes else gram
 
@@ -102,6 +119,10 @@ class GramSource(ABC):
     def radius(self, norm: float) -> float:
         """As `KernelForm.radius`."""
 
+    def exactly_skipped(self, weights: Array) -> float:
+        """A bound on what an exact product with these weights skips."""
+        return 0.0
+
 
 def source_of(kernel: Kernel, X: Matrix, allowed_error: float, threads: int = 1) -> GramSource:
     return MatrixSource(X) if kernel == PRECOMPUTED else RowSource(kernel, X, allowed_error, threads)
@@ -109,7 +130,7 @@ def source_of(kernel: Kernel, X: Matrix, allowed_error: float, threads: int = 1)
 
 class RowSource(GramSource):
     def __init__(self, kernel: Kernel, X: Matrix, allowed_error: float, threads: int) -> None:
-        form = KernelForm.of(kernel, sample_rows(X))
+        form = form_of(kernel, X, narrow.LEAST_ROWS)
         self.X, self.norms = X, stack(run_each(form.norms, _pieces(X, threads), threads))
         largest = self.norms.max()
         self.exact = form.exact(largest)
@@ -134,6 +155,9 @@ class RowSource(GramSource):
 
     def radius(self, norm: float) -> float:
         return self.exact.radius(norm)
+
+    def exactly_skipped(self, weights: Array) -> float:
+        return most_skipped(self.exact, weights)
 
 
 class MatrixSource(GramSource):

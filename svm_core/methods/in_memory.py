@@ -18,17 +18,18 @@ from svm_core.methods.settings import SolverSettings
 from svm_core.methods.solutions import Solutions, Support, Vectors
 from svm_core.methods.sparse.descent import rows_of
 from svm_core.methods.sparse.whole import solve_whole, worth_another_method
+from svm_core.methods.starts import start_in_memory
 from svm_core.monitor import Monitor
 from svm_core.partitions.interface import BLOCK_ROWS, InMemory
 from svm_core.partitions.partition import Partition, Weighting
 from svm_core.problems.problem import Problem
 from svm_core.solver.audit import audit, rounding_floor
 from svm_core.solver.converge import Findings, allowed_error, converge
-from svm_core.solver.descent import Budget, Descent
+from svm_core.solver.descent import Budget
 from svm_core.solver.outcome import Outcome
+from svm_core.solver.patches import descent_on
 from svm_core.solver.rounding import Demand
 from svm_core.solver.variables import Variables
-from svm_core.solver.warm_start import warm_start
 from svm_core.stored.matrices import Array
 from svm_core.threads import run_each
 
@@ -111,12 +112,10 @@ class Whole:
         self.norms, self.rows = source.norms[variables.kernel_rows], len(variables) // problem.per_row
         self.cache_bytes = settings.cache_bytes
         before_step = problem.before_step(source.radius(self.norms.max(initial=0)))
-        self.descent = Descent(
+        self.descent = descent_on(
             source.gram(False, threads, settings.cache_bytes), budget, settings.shrinking, before_step
         )
-        variables.refresh(self.descent.gram)
-        if settings.shrinking:
-            warm_start(self.descent, variables, settings.tol)
+        start_in_memory(self.descent, problem, variables, settings.tol)
 
     def descend(self, tol: float) -> bool:
         return self.descent.run(self.variables, tol)
@@ -125,13 +124,13 @@ class Whole:
         variables, support = self.variables, self.variables.support()
         product = self.source.exact_product(support.kernel_rows, support.beta, self.threads)
         demand = Demand.of(support.objective, len(support), self.rows)
-        rounding = audit(
-            variables, variables.extremes(), lambda at: product(variables.kernel_rows[at]), self.norms, demand
-        )
+        rows, skipped = variables.kernel_rows, self.descent.gram.skipped
+        rounding = audit(variables, variables.extremes(), lambda at: product(rows[at]), self.norms, demand, skipped)
         own, largest = map(
             self.source.rounding_scale, (self.source.norms[support.kernel_rows], self.norms.max(initial=0))
         )
-        return Findings(variables.extremes(), rounding, rounding_floor(support.beta, own, float(largest)))
+        noise = rounding_floor(support.beta, own, float(largest)) + self.source.exactly_skipped(support.beta)
+        return Findings(variables.extremes(), rounding, noise)
 
     def use_float64(self) -> None:
         self.descent.gram = self.source.gram(True, self.threads, self.cache_bytes)
@@ -147,7 +146,6 @@ def _by_smo(
     problem: Problem,
 ) -> Solutions:
     variables = problem.variables(partition)
-    problem.start(variables)
     limit = settings.step_limit(len(variables))
     budget = Budget(limit, deadline)
     outcome, findings = converge(Whole(source(), problem, variables, settings, budget, threads), settings.tol)

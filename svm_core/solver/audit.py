@@ -2,7 +2,8 @@
 
 The solver's gradient carries the rounding of its tiles. Only variables within that rounding of the extremes
 can decide the gap, so those are recomputed. The rounding is measured, not assumed: on a sample, on the rows
-farthest from the centre, where it is worst, and again on every row that is recomputed.
+farthest from the centre, where it is worst, and again on every row that is recomputed. What a narrow kernel's
+products have skipped is not measured but bounded, and that bound is added.
 """
 
 from collections.abc import Callable
@@ -18,11 +19,17 @@ SAMPLE, LEAST_SAMPLE = 256, 64  # over all blocks of variables, and in each
 
 
 def audit(
-    variables: Variables, extremes: Extremes, exact_product: Callable[[Array], Array], norms: Array, demand: Demand
+    variables: Variables,
+    extremes: Extremes,
+    exact_product: Callable[[Array], Array],
+    norms: Array,
+    demand: Demand,
+    skipped: float = 0.0,
 ) -> Rounding:
     """Replace the deciding gradients by exact ones, and measure what the others do to the objectives.
 
     `exact_product` gives Kb at some positions among the variables, and `norms` has one entry for each variable.
+    `skipped` bounds what the products behind any one gradient have left out.
     """
 
     def exact_gradient(positions: Array) -> Array:
@@ -36,14 +43,14 @@ def audit(
         exact = exact_gradient(positions)
         error = max(error, float(np.abs(exact - gradient[positions]).max()))
         gradient[positions], unchecked[positions] = exact, False
-        band = 2 * SAFETY * error  # one error on the extreme itself, and one on its rival
+        band = 2 * (SAFETY * error + skipped)  # one error on the extreme itself, and one on its rival
         rising = (variables.beta < variables.upper) & (gradient >= (extremes.top - band)[variables.groups])
         falling = (variables.beta > variables.lower) & (gradient <= (extremes.bottom + band)[variables.groups])
         positions = np.flatnonzero(unchecked & (rising | falling))
     if not unchecked.any():
         return Rounding()
     offsets = extremes.offsets
-    counting = (variables.beta != 0) | (variables.excess(offsets) > -2 * SAFETY * error)
+    counting = (variables.beta != 0) | (variables.excess(offsets) > -2 * (SAFETY * error + skipped))
     return measure_rounding(variables, np.flatnonzero(unchecked & counting), offsets, exact_gradient, demand)
 
 

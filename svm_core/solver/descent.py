@@ -65,17 +65,20 @@ class Descent:
                         return False
                     kept = kept[:0]
                     continue
-            if len(variables) <= size:
-                chosen = np.arange(len(variables))
-            else:
-                if not len(kept):
-                    self.gram.focus(variables.kernel_rows)
-                chosen = variables.working_set(size, kept)
+            chosen = (
+                np.arange(len(variables)) if len(variables) <= size else self.choose(variables, extremes, size, kept)
+            )
             if not self._improve(variables, chosen, extremes, tol):
                 return False
             if len(chosen) < len(variables):
                 kept, free = variables.worth_keeping(chosen, size // 2)
                 size = self._size = WIDER_SET if free > WORKING_SET * 0.6 else WORKING_SET
+
+    def choose(self, variables: Variables, extremes: Extremes, size: int, kept: Array) -> Array:
+        """The positions of the next working set. `kept` are those of the last that are worth keeping."""
+        if not len(kept):
+            self.gram.focus(variables.kernel_rows)
+        return variables.working_set(size, kept)
 
     def run_shrunken(self, variables: Variables, movable: Array, tol: float) -> bool:
         """Solve for the movable variables alone, then bring the others up to date."""
