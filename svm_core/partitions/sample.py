@@ -13,9 +13,10 @@ def sample_rows(X: Matrix, count: int = SAMPLE_ROWS) -> Matrix:
     return X[:: max(1, X.shape[0] // count)]
 
 
-def sample_of(partitions: Partitions) -> Matrix:
-    chosen = range(0, len(partitions), -(-len(partitions) // 8))
-    return stack(partitions.map(_sample, each=dict.fromkeys(chosen, SAMPLE_ROWS // len(chosen))))
+def sample_of(partitions: Partitions, count: int = SAMPLE_ROWS) -> Matrix:
+    """About `count` rows, with at least 16 from each partition that is asked."""
+    chosen = range(0, len(partitions), -(-len(partitions) // (count // 16)))
+    return stack(partitions.map(_sample, each=dict.fromkeys(chosen, count // len(chosen))))
 
 
 def _sample(partition: Partition, count: int) -> Matrix:

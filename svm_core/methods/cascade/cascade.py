@@ -3,6 +3,7 @@
 from svm_core.methods.cascade.coefficients import Coefficients
 from svm_core.methods.cascade.feedback import Feedback
 from svm_core.methods.cascade.plan import make_plan
+from svm_core.methods.cascade.region_leaves import solve_region_leaves
 from svm_core.methods.cascade.tree import Tree
 from svm_core.methods.conclusion import conclude
 from svm_core.methods.settings import SolverSettings
@@ -24,6 +25,8 @@ def solve_by_cascade(
     plan, saved, rounds = make_plan(partitions, problem, settings), monitor.saved("cascade"), 0
     if saved and "rounds" in saved:
         start, rounds = Coefficients(saved["keys"], saved["values"]), int(saved["rounds"])
+    if start is None and plan.regions is not None:
+        start = solve_region_leaves(partitions, plan, monitor, saved)
     if start is None:
         tree = Tree(partitions, plan, monitor, saved)
         tree.solve_leaves()

@@ -35,7 +35,7 @@ class SupportRows(NamedTuple):
 
 def pays(plan: Plan, n_support: int, partitions: int) -> bool:
     shared = partitions > 1 and n_support**2 / 2 > LEAST_SAVED
-    return shared and plan.form.kernel.name != "linear" and plan.problem.per_row == 1
+    return shared and plan.form.kernel.name != "linear" and plan.problem.per_row == 1 and plan.regions is None
 
 
 def start(partition: Partition, plan: Plan, version: int, vectors: SupportRows) -> Array:

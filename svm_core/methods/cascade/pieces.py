@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from svm_core.kernels.gram import Gram
 from svm_core.kernels.rows import Rows
-from svm_core.kernels.sources import distinct_rows
+from svm_core.kernels.sources import distinct_rows, gram_between
 from svm_core.methods.cascade.plan import Plan
 from svm_core.partitions.partition import Partition
 from svm_core.solver.variables import Variables
@@ -48,6 +49,25 @@ def rows_at(partition: Partition, plan: Plan, positions: Array) -> tuple[Rows, A
     return plan.form.rows(partition.features(distinct)), index
 
 
+def gram_at(partition: Partition, plan: Plan, positions: Array, columns: Rows) -> tuple[Gram, Array]:
+    """As `rows_at`, with those rows' kernel values against some columns."""
+    (rows, index), places = rows_at(partition, plan, positions), None
+    if plan.regions is not None:
+        places = places_in(partition, plan)
+        places = places if partition.in_memory else places[distinct_rows(positions)[0]]
+    return gram_between(plan.form, rows, columns, places=places), index
+
+
 def take_rows(partition: Partition, plan: Plan, positions: Array) -> Rows:
     rows, index = rows_at(partition, plan, positions.copy())
     return rows.take(index)
+
+
+def places_in(partition: Partition, plan: Plan) -> Array:
+    """Each row's place in the plan's regions. They are kept even on disk."""
+    assert plan.regions is not None
+    token, places = partition.cache.get("places", (None, None))
+    if token != plan.token:
+        places = plan.regions.places(rows_at(partition, plan, np.arange(len(partition)))[0])
+        partition.cache["places"] = plan.token, places
+    return np.asarray(places)

@@ -4,15 +4,19 @@ import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
+from svm_core.kernels import narrow
 from svm_core.kernels.form import KernelForm
+from svm_core.kernels.regions import MOST_SAMPLED, Regions
 from svm_core.methods.cascade.coefficients import Coefficients
 from svm_core.methods.settings import SolverSettings
 from svm_core.partitions.interface import Partitions
 from svm_core.partitions.partition import Partition
-from svm_core.partitions.sample import sample_of
+from svm_core.partitions.sample import sample_of, sample_rows
 from svm_core.problems.problem import Problem
 from svm_core.solver.converge import allowed_error
 from svm_core.solver.variables import Variables
+
+LEAST_SAMPLE, SAMPLE_STRIDE = 4096, 256  # of the rows, for the tree of regions, which travels with every task
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,7 @@ class Plan:
     form: KernelForm
     largest_norm: float
     rows: int
+    regions: Regions | None = None  # for a narrow kernel
     token: str = field(default_factory=lambda: uuid.uuid4().hex)  # names what partitions cache for this plan
 
     @property
@@ -46,10 +51,20 @@ class Plan:
 
 
 def make_plan(partitions: Partitions, problem: Problem, settings: SolverSettings) -> Plan:
-    form = KernelForm.of(settings.kernel, sample_of(partitions))
+    glance, sample = sample_of(partitions), None
+    form = KernelForm.of(settings.kernel, glance)
     norms, weights, rows = zip(*partitions.map(_extent, form, problem), strict=True)
+    if sum(rows) >= narrow.LEAST_ROWS and narrow.may_be_narrow(settings.kernel, glance):
+        sample = sample_of(partitions, min(max(LEAST_SAMPLE, sum(rows) // SAMPLE_STRIDE), MOST_SAMPLED))
+        centred, form = (
+            form.centre is not None,
+            narrow.narrowed(form, sample_rows(sample, narrow.SAMPLE_ROWS), sum(rows)),
+        )
+        if form.centre is not None and not centred:
+            norms = next(zip(*partitions.map(_extent, form, problem), strict=True))
     fast = form.fastest(max(norms), allowed_error(settings.tol, problem.C * max(*weights, 1e-300)))
-    return Plan(problem, settings, fast, max(norms), sum(rows))
+    regions = Regions.of(fast.rows(sample), stride=1) if isinstance(fast, narrow.NarrowForm) else None
+    return Plan(problem, settings, fast, max(norms), sum(rows), regions)
 
 
 def _extent(partition: Partition, form: KernelForm, problem: Problem) -> tuple[float, float, int]:

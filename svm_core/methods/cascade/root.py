@@ -15,7 +15,8 @@ from svm_core.methods.cascade.coefficients import Coefficients
 from svm_core.methods.cascade.pieces import Columns, Piece
 from svm_core.methods.cascade.plan import Plan
 from svm_core.methods.cascade.scan import Report
-from svm_core.solver.descent import Budget, Descent
+from svm_core.solver.descent import Budget
+from svm_core.solver.patches import descent_on
 from svm_core.solver.variables import Extremes, Variables
 from svm_core.stored.matrices import Array
 
@@ -53,9 +54,8 @@ def solve_root(
     budget.steps = allowed = min(budget.steps, STEPS_PER_VARIABLE * len(before))
     before_step = plan.before_step if np.count_nonzero(before.beta) == n_support else None
     after = before.copy()
-    Descent(
-        gram_within(plan.form, rows, threads, plan.settings.cache_bytes), budget, plan.settings.shrinking, before_step
-    ).run(after, target)
+    gram = gram_within(plan.form, rows, threads, plan.settings.cache_bytes)
+    descent_on(gram, budget, plan.settings.shrinking, before_step).run(after, target)
 
     moved = np.flatnonzero(after.beta != before.beta)
     before, after = before.take(moved), after.take(moved)

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from svm_core.kernels.sources import gram_between, product_with
+from svm_core.kernels.sources import product_with
 from svm_core.methods.cascade.coefficients import Coefficients
-from svm_core.methods.cascade.pieces import Columns, Piece, rows_at
+from svm_core.methods.cascade.pieces import Columns, Piece, gram_at, places_in
 from svm_core.methods.cascade.plan import Plan
 from svm_core.methods.conclusion import Share
 from svm_core.partitions.partition import Partition
@@ -24,6 +24,7 @@ from svm_core.stored.matrices import Array
 # The worst violators crowd into one region, where a few steps satisfy them all. So this share of the places that
 # free support vectors leave goes to rows drawn at random from all that could move.
 SPREAD = 0.6
+STRETCH_SHARE = 0.9
 
 
 class Report(NamedTuple):
@@ -56,8 +57,7 @@ class Scan:
     def subtract(self, columns: Columns, at: Array | slice = slice(None)) -> None:
         positions = self.active.kernel_rows[at]
         if len(positions) and len(columns.weights):
-            rows, index = rows_at(self.partition, self.plan, positions)
-            gram = gram_between(self.plan.form, rows, columns.rows.writable())
+            gram, index = gram_at(self.partition, self.plan, positions, columns.rows.writable())
             self.active.gradient[at] -= gram.product(index, np.arange(len(columns.weights)), columns.weights.copy())
 
     def save(self) -> None:
@@ -72,14 +72,39 @@ class Scan:
         return Report(extremes, len(active), int(movable.sum()), objective, linear, self.rounding, candidates)
 
     def _candidates(self, movable: Array, quota: int) -> Array:
-        """The free support vectors, the worst violators and a spread of others: `quota` at most."""
-        active, room = self.active, quota - 2 * self.active.n_groups
+        """`quota` at most. With a narrow kernel and too many free variables, most come from one stretch of regions."""
+        active = self.active
         if len(active) <= quota:
             return np.arange(len(active))
-        draw, is_free = np.random.default_rng([self.partition.index, self.version]), active.free()
-        free = _at_most(np.flatnonzero(is_free), min(3 * quota // 4, room), draw)
-        spread = _at_most(np.flatnonzero(movable & ~is_free), int(SPREAD * (room - len(free))), draw)
-        return np.sort(active.working_set(quota, np.concatenate([free, spread])))
+        draw = np.random.default_rng([self.partition.index, self.version])
+        inner = int(STRETCH_SHARE * quota) - 2 * active.n_groups
+        if (
+            self.plan.regions is None
+            or inner < 4 * active.n_groups
+            or np.count_nonzero(active.free()) <= 3 * quota // 4
+        ):
+            return _offer(active, movable, quota, draw)
+        places = places_in(self.partition, self.plan)[active.kernel_rows]
+        inside = stretch(places, active.free(), 3 * inner // 4, self.version)
+        kept = inside if len(inside) <= inner else inside[_offer(active.take(inside), movable[inside], inner, draw)]
+        return np.sort(active.working_set(quota, kept))
+
+
+def _offer(variables: Variables, movable: Array, quota: int, draw: np.random.Generator) -> Array:
+    """The free support vectors, the worst violators and a spread of others."""
+    room, is_free = quota - 2 * variables.n_groups, variables.free()
+    free = _at_most(np.flatnonzero(is_free), min(3 * quota // 4, room), draw)
+    spread = _at_most(np.flatnonzero(movable & ~is_free), int(SPREAD * (room - len(free))), draw)
+    return np.sort(variables.working_set(quota, np.concatenate([free, spread])))
+
+
+def stretch(places: Array, free: Array, count: int, version: int) -> Array:
+    """The variables in a range of places that holds about `count` free ones."""
+    ordered = np.sort(places[free])
+    first = int(version * 0.6180339887 % 1 * len(ordered))
+    low, high = ordered[first], ordered[(first + count - 1) % len(ordered)]
+    inside = (low <= places) & (places <= high) if first + count <= len(ordered) else (low <= places) | (places <= high)
+    return np.flatnonzero(inside)
 
 
 def _at_most(positions: Array, count: int, draw: np.random.Generator) -> Array:
@@ -142,11 +167,12 @@ def widen(scan: Scan, layer: int, net_change: Columns) -> None:
     scan.subtract(net_change, np.delete(np.arange(len(scan.active)), at))
 
 
-def check(scan: Scan, extremes: Extremes, support: Columns, demand: Demand) -> None:
+def check(scan: Scan, extremes: Extremes, support: Columns, demand: Demand, skipped: float) -> None:
     """The float64 audit of this partition's rows. `support` is prepared for the exact form."""
     form, rows, features = scan.plan.in_float64().form, scan.active.kernel_rows, scan.partition.features
     product = product_with(form, features, support.rows.writable(), support.weights.copy())
-    scan.rounding = audit(scan.active, extremes, lambda at: product(rows[at]), form.norms(features())[rows], demand)
+    norms = form.norms(features())[rows]
+    scan.rounding = audit(scan.active, extremes, lambda at: product(rows[at]), norms, demand, skipped)
 
 
 def share(partition: Partition, plan: Plan, version: int, offsets: Array) -> Share | None:

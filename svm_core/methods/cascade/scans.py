@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from svm_core.kernels.narrow import most_skipped
 from svm_core.kernels.rows import Rows
 from svm_core.methods.cascade import first_scan, scan
 from svm_core.methods.cascade.coefficients import Coefficients
@@ -40,6 +41,7 @@ class Scans:
         self.version = 0
         self.layers: list[Layer] = []
         support = coefficients()
+        self.skipped = most_skipped(plan.form, support.values)  # by all the products behind any one gradient
         if first_scan.pays(plan, len(support.keys), len(partitions)):
             vectors = first_scan.SupportRows.of(plan, support.keys, self._columns(support), len(partitions))
             sums = partitions.total(first_scan.start, plan, self.version, vectors)
@@ -65,6 +67,7 @@ class Scans:
             self.layers.append(Layer(self.version + 1))
         if self.layers:
             self.layers[-1].changes.append(move.change)
+        self.skipped += most_skipped(self.plan.form, move.change.values)
         self._step(scan.advance, move.values, move.columns, self.extremes if narrow else None)
 
     def widen(self) -> None:
@@ -78,11 +81,12 @@ class Scans:
         parts = self.partitions.map(_exact_rows, exact, each=by_partition(support.keys) or {0: support.keys})
         rows, norms = zip(*parts, strict=True)
         demand = Demand.of(objective, len(support.keys), self.plan.rows, len(self.partitions))
-        while not self._step(scan.check, self.extremes, Columns(Rows.join(rows), support.values), demand):
+        while not self._step(scan.check, self.extremes, Columns(Rows.join(rows), support.values), demand, self.skipped):
             pass
         rounding = Rounding(*np.sum([report.rounding for report in self.reports], axis=0))
         scales = map(exact.form.rounding_scale, (np.concatenate(norms), exact.largest_norm))
-        return Findings(self.extremes, rounding, rounding_floor(support.values, *scales))
+        noise = rounding_floor(support.values, *scales) + most_skipped(exact.form, support.values)
+        return Findings(self.extremes, rounding, noise)
 
     def shares(self, offsets: Array) -> list[Share] | None:
         """None if a partition has lost its audited gradient."""
