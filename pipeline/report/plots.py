@@ -36,6 +36,8 @@ def plot_convergence(events: Sequence[Event], tol: float, path: Path) -> None:
     main = [event for event in events if not event.scope and event.stage in _STEPS]
     if not main:
         return
+    if "n_support" not in main[-1].values:  # a fit within a budget may have tried the exact one first
+        main = [event for event in main if "n_support" not in event.values]
     stage, names = main[0].stage, [name for name in _SERIES if name in main[0].values]
     with picture(path, max(3.7 * len(names), 5), 3.5) as figure:
         figure.suptitle("Convergence")

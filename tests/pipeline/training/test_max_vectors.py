@@ -12,18 +12,21 @@ from tests.samples import curved, frame_of, noisy, write
 
 def test_the_model_is_promoted_and_marked_as_an_approximation(train, tracking, name, tmp_path):
     rows = frame_of(*noisy(900)).assign(w=np.arange(900) % 3)
-    settings = ("model.max_vectors=25", "data.weight=w", "model.probability=true", "threshold.min_recall=0.8")
+    settings = ("model.max_vectors=90", "data.weight=w", "model.probability=true", "threshold.min_recall=0.8")
     outcome = train(write(rows, tmp_path / "rows.parquet"), *settings)
     result, metrics, version = outcome.result, outcome.metrics, tracking.get_model_version(name, "1")
     assert (result["promoted"], result["converged"], "kkt_gap" in metrics) == (True, False, False)
-    assert len(load_model(result["model_uri"]).model.machine.vectors) == metrics["n_vectors"] == 25
+    assert len(load_model(result["model_uri"]).model.machine.vectors) == metrics["n_vectors"] == 90
     assert metrics["dual_objective"] < metrics["primal_objective"]
-    assert metrics["test_roc_auc"] > 0.88
     assert result["approximation"] == version.tags["approximation"]
-    assert "an approximation with 25 vectors" in version.description
+    assert "an approximation with 90 vectors" in version.description
     assert "exact model's" not in version.description
     proof = json.loads((Path(result["plots"]).parent / "certificate.json").read_text())
     assert (proof["converged"], proof["global_optimum"], proof["best_on_its_vectors"]) == (False, False, True)
+    exact = train(tmp_path / "rows.parquet", "data.weight=w").metrics
+    assert metrics["test_roc_auc"] > exact["test_roc_auc"] - 0.02
+    assert metrics["dual_objective"] <= exact["primal_objective"]
+    assert exact["dual_objective"] <= metrics["primal_objective"]
 
 
 @pytest.mark.parametrize("kind", ["svm", "svr"])
