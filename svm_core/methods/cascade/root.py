@@ -21,6 +21,7 @@ from svm_core.solver.variables import Extremes, Variables
 from svm_core.stored.matrices import Array
 
 REDUCTION = 0.2  # the root is solved to this share of the whole gap
+NARROW_REDUCTION = 0.04  # with a narrow kernel, the rows outside the root undo less of its work
 STEPS_PER_VARIABLE = 300
 OVERLAP_FROM = 4  # active variables for each of the root's rows
 
@@ -50,7 +51,8 @@ def solve_root(
     if unseen:
         _apply(unseen, before, gram_between(plan.form, rows, unseen.columns.rows, threads))
     has_all = len(before) == sum(report.active for report in reports)
-    target = max(0.95 * tol, 0 if has_all else REDUCTION * Extremes.over([each.extremes for each in reports]).gap)
+    reduction = REDUCTION if plan.regions is None else NARROW_REDUCTION
+    target = max(0.95 * tol, 0 if has_all else reduction * Extremes.over([each.extremes for each in reports]).gap)
     budget.steps = allowed = min(budget.steps, STEPS_PER_VARIABLE * len(before))
     before_step = plan.before_step if np.count_nonzero(before.beta) == n_support else None
     after = before.copy()
