@@ -11,6 +11,7 @@ SUITES = {
     "classes": "kernel:other_cases",
     "regression": "kernel:regression_cases",
     "shapes": "shapes:shapes",
+    "narrow": "narrow:narrow",
     "cascade": "scale:cascade",
     "million": "scale:million",
     "memory": "scale:larger_than_memory",
@@ -36,7 +37,10 @@ def main() -> None:
     parser.add_argument("--libsvm", action="store_true", help="also run scikit-learn's LIBSVM, which is slow")
     parser.add_argument("--only", nargs="+", metavar="CASE", help="run these cases alone")
     parser.add_argument("--rows", type=int, default=50_000, help="the most training rows of a table, in `quality`")
+    parser.add_argument("--release", type=Path, metavar="FOLDER", help="also time this checkout of another release")
     options = parser.parse_args()
+    if options.release and not (options.release / "svm_core").is_dir():
+        parser.error(f"{options.release} is not a checkout of this project")
     if options.rows < 1:
         parser.error("--rows must be at least 1")
     if not options.data.is_dir() and options.suite not in (
