@@ -5,18 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svm_core.budget.passes import features_at, in_order
 from svm_core.methods.problem_set import ProblemSet
 from svm_core.methods.settings import SolverSettings
 from svm_core.monitor import Event, Monitor
 from svm_core.multiclass import solve_all
+from svm_core.partitions.drawing import counted_rows, draw_rows
 from svm_core.partitions.interface import InMemory, Partitions
-from svm_core.partitions.partition import Partition, Weighting, positions_of
+from svm_core.partitions.partition import Weighting, positions_of
 from svm_core.partitions.sample import sample_of
 from svm_core.reduction import MOST_CANDIDATES, GuidedPivots, machine_on
 from svm_core.stored.kernel import Kernel
 from svm_core.stored.machines import KernelMachine
-from svm_core.stored.matrices import Array, Matrix, size_in_bytes, stack, to_sparse
+from svm_core.stored.matrices import Array, Matrix, size_in_bytes, to_sparse
 
 FIRST_ROWS, MOST_ROWS, MOST_BYTES = 8192, 65_536, 128 << 20  # of the sample
 CANDIDATES_PER_VECTOR = 4
@@ -41,14 +41,13 @@ def pilot_fit(
     partitions: Partitions, settings: SolverSettings, weighting: Weighting, vectors: int, monitor: Monitor
 ) -> Pilot:
     """It starts at about the cost of one pass, and grows until it has support vectors enough to choose from."""
-    counts, few = in_order(partitions, _class_counts, weighting), sample_of(partitions)
+    counts, few = counted_rows(partitions, weighting), sample_of(partitions)
     most = min(MOST_ROWS, counts.sum(), MOST_BYTES * few.shape[0] / max(size_in_bytes(few), 1))
     wanted = int(max(2 * vectors, min(most, max(FIRST_ROWS, np.sqrt(counts.sum() * vectors)))))
     rough, plain = replace(settings, tol=max(settings.tol, ROUGH_TOL), max_rows=None), Weighting(np.ones(len(counts)))
     while True:
         chances = _chances(counts, wanted)
-        parts = partitions.map(_drawn, weighting, chances)
-        sample = Partition(0, {name: stack([part[name] for part in parts]) for name in parts[0]})
+        sample = draw_rows(partitions, weighting, chances)
         problems = ProblemSet.of(settings.problem, plain, plain.class_totals(sample))
         limited = replace(rough, max_steps=STEPS_PER_ROW * len(sample) + 10**4)
         found = solve_all(InMemory([sample], partitions.threads), limited, problems, Monitor())
@@ -85,14 +84,3 @@ def _chances(counts: Array, rows: int) -> Array:
     for _ in range(8):  # what a small class cannot supply goes to the others
         level *= rows / np.minimum(level * roots, counts).sum()
     return np.asarray(np.minimum(level / roots, 1))
-
-
-def _class_counts(partition: Partition, weighting: Weighting) -> Array:
-    return np.bincount(partition.codes[weighting.of(partition) > 0], minlength=len(weighting.classes))
-
-
-def _drawn(partition: Partition, weighting: Weighting, chances: Array) -> dict[str, Matrix]:
-    weights, lots = weighting.of(partition), np.random.default_rng([weighting.seed, 0, partition.index])
-    at = np.flatnonzero((weights > 0) & (lots.random(len(partition)) < chances[partition.codes]))
-    rows = {"X": features_at(partition, at), "codes": partition.codes[at], "weights": weights[at]}
-    return rows if partition.targets is None else rows | {"targets": partition.targets[at]}
