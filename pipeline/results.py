@@ -29,6 +29,13 @@ class ComparisonEntry(TypedDict):
     metrics: dict[str, dict[str, float]]  # for each: first, second, difference, low and high
 
 
+class Estimate(TypedDict):
+    fit_seconds: float
+    n_support: int
+    driver_mib: int
+    worker_mib: int
+
+
 @dataclass_transform(frozen_default=True, kw_only_default=True)
 class Result(Mapping[str, Any]):
     """Named fields that are a mapping too. They can be stored as JSON, and hold no secrets.
@@ -98,6 +105,7 @@ class CheckResult(Result):
     columns: int
     cluster: str
     tracking_uri: str
+    estimate: Estimate | None = None
 
 
 class PredictResult(Result):

@@ -5,21 +5,26 @@ from typing import Any
 
 from pipeline.config.schema import Config
 from pipeline.prepare.sources import Frames
+from pipeline.report.activity import begin_step
 from pipeline.results import CheckResult
 from pipeline.training.setup import open_services, take_order
 
 
 def check(config: Config, client: Any = None, frames: Frames | None = None) -> CheckResult:
+    begin_step("starting")
     order = take_order(config, tuned=bool(config.tune.model_fields_set), frames=frames)
     from pipeline.release.champion import model_in_service  # as in `train`
+    from pipeline.training.estimating import estimate_from_a_sample
     from pipeline.training.preparing import prepare
     from pipeline.training.searching import check_search
 
     with open_services(order, client) as services:
         services.experiment.try_writing()
+        begin_step("reading the rows")
         prepared = prepare(order, services.engine, partial(model_in_service, services.registry))
         if order.tuned:
             check_search(prepared)
+        estimate = estimate_from_a_sample(prepared)
     window = prepared.rows.examples.split.window
     return CheckResult(
         data={role: {"files": len(each.files), "rows": each.rows} for role, each in order.datasets.items()},
@@ -28,4 +33,5 @@ def check(config: Config, client: Any = None, frames: Frames | None = None) -> C
         columns=len(order.roles.inputs),
         cluster=services.engine.description,
         tracking_uri=services.experiment.store.uri,
+        estimate=estimate,
     )

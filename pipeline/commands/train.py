@@ -5,6 +5,7 @@ from typing import Any
 
 from pipeline.config.schema import Config
 from pipeline.prepare.sources import Frames
+from pipeline.report.activity import begin_step
 from pipeline.results import TrainResult
 from pipeline.training.journal import Listener
 from pipeline.training.setup import open_services, take_order
@@ -13,6 +14,7 @@ from pipeline.training.setup import open_services, take_order
 def train(
     config: Config, progress: Listener, client: Any = None, tuned: bool = False, frames: Frames | None = None
 ) -> TrainResult:
+    begin_step("starting")
     order = take_order(config, tuned, frames)
     # These bring in MLflow and Matplotlib, which a typo in the config should not wait for.
     from pipeline.release.champion import model_in_service
@@ -27,9 +29,12 @@ def train(
         decision = job.earlier_decision()
         if decision is None:
             with job.open_run(progress) as journal:
+                begin_step("reading the rows")
                 prepared = prepare(order, services.engine, partial(model_in_service, services.registry))
+                begin_step("searching")
                 chosen = search(prepared, journal)
                 fitted = fit(chosen, journal)
                 assessed = assess(fitted, journal)
+                begin_step("comparing and registering the model")
                 decision = release(assessed, journal, services.registry)
     return decision.outcome()

@@ -8,6 +8,8 @@ from contextlib import suppress
 from typing import Any
 
 from pipeline import secrets
+from pipeline.report.activity import duration
+from pipeline.report.heartbeat import Heartbeat, Pace
 
 LINE_SECONDS = 5.0
 _STAGES = {
@@ -19,6 +21,7 @@ _STAGES = {
     "budget": "Newton step",
     "bound": "rows sampled for the bound",
     "pair": "class pairs",
+    "class": "classes",
     "candidate": "candidates",
 }
 _SHOWN = ("gap", "objective", "n_support", "mistakes", "best")
@@ -39,11 +42,16 @@ def _parts(event: Any) -> tuple[str, str, str]:
 
 
 class _Lines(logging.Handler):
+    def __init__(self, heartbeat: Heartbeat) -> None:
+        super().__init__()
+        self._heartbeat = heartbeat
+
     def filter(self, record: logging.LogRecord) -> bool:
         """Dask, MLflow and their clients complain at length about what our own message then says in a line."""
         return record.name.partition(".")[0] in ("pipeline", "py", "uvicorn")
 
     def emit(self, record: logging.LogRecord) -> None:
+        self._heartbeat.heard()
         level = "" if record.levelno < logging.WARNING else f"{record.levelname.lower()}: "
         text = "".join(letter if letter.isprintable() else " " for letter in secrets.redact(record.getMessage()))
         with suppress(OSError):  # a log that cannot be written is no reason to lose the job
@@ -54,7 +62,8 @@ class Console:
     """A listener for the solvers' events, and for the length of a `with` block the home of all logging."""
 
     def __init__(self) -> None:
-        self._handler = _Lines()
+        self._heartbeat, self._pace = Heartbeat(log.info), Pace()
+        self._handler = _Lines(self._heartbeat)
         self._bars: Any = None
         self._tasks: dict[str, Any] = {}
         self._next_line: dict[str, float] = {}
@@ -65,8 +74,10 @@ class Console:
         logging.getLogger("pipeline").setLevel(logging.INFO)
         logging.captureWarnings(True)
         logging.getLogger("asyncio").addFilter(self._handler)  # it reports each Dask transfer that we cancel
+        self._heartbeat.__enter__()
 
     def __exit__(self, *_: object) -> None:
+        self._heartbeat.__exit__()
         if self._bars is not None:
             self._bars.stop()
         logging.captureWarnings(False)
@@ -74,15 +85,25 @@ class Console:
 
     def __call__(self, event: Any) -> None:
         name, count, details = _parts(event)
+        left = self._time_left(event)
         if sys.stderr.isatty():
-            self._draw(name, event, f"{event.scope} {count}  {details}".strip())
+            self._heartbeat.heard()
+            self._draw(name, event, f"{event.scope} {count}  {details}{left}".strip())
         elif (
             event.step == event.total
             or time.monotonic() >= self._next_line.get(name, 0)
             or (event.stage == "level" and not event.scope)
         ):
             self._next_line[name] = time.monotonic() + LINE_SECONDS
-            log.info("%s", described(event))
+            log.info("%s%s", described(event), left)
+
+    def _time_left(self, event: Any) -> str:
+        """Of the event's own series if that has a total, or else of the whole step. Nothing if it is short."""
+        own = self._pace.left(event, time.monotonic())
+        if own is not None and own >= LINE_SECONDS:
+            return f"; about {duration(own)} left of these"
+        whole = self._heartbeat.left()
+        return f"; about {duration(whole)} left" if whole is not None and whole >= LINE_SECONDS else ""
 
     def _draw(self, name: str, event: Any, text: str) -> None:
         if self._bars is None:

@@ -3,7 +3,7 @@
 import logging
 import time
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import yaml
 
@@ -12,11 +12,13 @@ from pipeline.config.loading import flat
 from pipeline.errors import DataError, NotConvergedError
 from pipeline.prepare.targets import Target
 from pipeline.report import files, plots
+from pipeline.report.activity import begin_step
 from pipeline.report.bounds import write_bounds
 from pipeline.report.words import approximation_within_budget
 from pipeline.tasks import task_of
 from pipeline.tasks.task import Learnt, Lesson
 from pipeline.training.compaction import compacted
+from pipeline.training.estimating import estimate_of
 from pipeline.training.journal import Journal
 from pipeline.training.learning import learn, lesson_of
 from pipeline.training.preparing import Prepared
@@ -26,6 +28,7 @@ from svm_core.errors import UnsolvableError
 from svm_core.partitions.partition import Partition
 from svm_core.stored.machines import KernelMachine
 from svm_core.stored.model import Model
+from svm_core.svm import SvmSettings
 
 # Scoring the training rows is a second kernel pass. Beyond this many multiply-adds, a sample of them is scored.
 TRAINING_SCORE_WORK = 1e11
@@ -45,8 +48,10 @@ class Fitted:
 def fit(chosen: Chosen, journal: Journal) -> Fitted:
     prepared = chosen.prepared
     _log_config(chosen, journal)
+    begin_step("dealing the rows into partitions")
     with lesson_of(chosen.config.recipe, prepared) as lesson:
         journal.note({"n_features": lesson.preprocessor.width})
+        _announce_fit(lesson, prepared, journal)
         learnt = _learn_with_proof(lesson, prepared, journal)
         window = prepared.rows.examples.split.window
         about = learnt.model.about | ({"trained_up_to": window.cut} if window else {})
@@ -55,11 +60,31 @@ def fit(chosen: Chosen, journal: Journal) -> Fitted:
             about["approximation"] = approximation_within_budget(int(found["n_vectors"]), found["duality_gap"])
             log.info("the model to register is %s", about["approximation"])
         model = replace(learnt.model, ids=prepared.order.roles.ids, about=about)
+        begin_step("writing the support vectors")
         files.write_training_rows(journal.folder, model, learnt.fit, lesson, prepared.rows.statistics.rows)
         if share := chosen.config.compact.agreement:
+            begin_step("looking for a smaller model")
             model = compacted(model, share, lesson, prepared, journal)
-        training = lesson.partitions.total(_summarise, model, lesson.target, _scoring_stride(model, prepared))
+        training = _score_training_rows(model, lesson, prepared)
     return Fitted(chosen, model, learnt.fit.converged, learnt.shortfall, training)
+
+
+def _announce_fit(lesson: Lesson[Any], prepared: Prepared, journal: Journal) -> None:
+    estimate = estimate_of(lesson, prepared)
+    if estimate:
+        journal.run.log_metrics({f"estimated_{key}": cast(float, value) for key, value in estimate.items()})
+    begin_step("fitting", estimate["fit_seconds"] if estimate and not journal.checkpoints.resumed else None)
+    journal.against_rest = isinstance(lesson.settings, SvmSettings) and lesson.settings.against_rest
+
+
+def _score_training_rows(model: Model, lesson: Lesson[Any], prepared: Prepared) -> Any:
+    """Their time tells that of the test rows, which come next."""
+    begin_step("scoring the training rows")
+    began, stride, statistics = time.perf_counter(), _scoring_stride(model, prepared), prepared.rows.statistics
+    summary = lesson.partitions.total(_summarise, model, lesson.target, stride)
+    row_seconds, test = (time.perf_counter() - began) * stride / statistics.rows, prepared.order.datasets.get("test")
+    begin_step("testing the model", row_seconds * (test.rows if test else statistics.labels.test.total()))
+    return summary
 
 
 def _learn_with_proof(lesson: Lesson[Any], prepared: Prepared, journal: Journal) -> Learnt:

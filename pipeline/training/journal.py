@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -29,6 +30,7 @@ class Journal(Monitor):
         self._progress, self._max_seconds = progress, max_seconds
         self._began: float | None = None
         self._has_state = False
+        self.against_rest = False  # what the solver calls a pair is then one class against all the others
 
     def note(self, metrics: Mapping[str, float]) -> None:
         """Metrics for the run and for the job's result."""
@@ -49,7 +51,7 @@ class Journal(Monitor):
     def report(self, event: Event) -> None:
         self.events.append(event)
         self.run.log_event(event)
-        self._progress(event)
+        self._progress(_by_class(event) if self.against_rest else event)
         if event.stage != "round":  # a round is saved while the workers are busy with its scan
             self._tick()
 
@@ -67,3 +69,7 @@ class Journal(Monitor):
             raise NotConvergedError(
                 f"not converged within max_seconds={self._max_seconds:g}: run the job again to resume it"
             )
+
+
+def _by_class(event: Event) -> Event:
+    return replace(event, stage=event.stage.replace("pair", "class"), scope=event.scope.replace("pair", "class"))

@@ -41,6 +41,7 @@ class BudgetSettings:
     exact: SvmSettings
     max_vectors: int
     bounded: bool = True  # whether to bound the exact optimum. A fold's fit never does
+    may_be_exact: bool = True  # if the exact model keeps to the budget
 
     def fit(self, partitions: Partitions, weighting: Weighting, monitor: Monitor) -> Fit:
         exact, most = self.exact, self.max_vectors
@@ -51,7 +52,8 @@ class BudgetSettings:
             vectors, duals = _from_state(saved), saved["duals"]
         else:
             pilot = pilot_fit(partitions, exact, weighting, most, monitor)
-            if pilot.expected <= CANDIDATES_PER_VECTOR * most:  # so the exact fit costs no more than this one
+            # With so few support vectors, the exact fit costs no more than this one.
+            if self.may_be_exact and pilot.expected <= CANDIDATES_PER_VECTOR * most:
                 found = exact.fit(partitions, weighting, monitor)
                 assert isinstance(found.machine, KernelMachine)
                 assert found.solutions is not None

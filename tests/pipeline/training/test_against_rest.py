@@ -13,7 +13,9 @@ from tests.samples import frame_of, noisy, write
 def test_each_class_has_its_certificate_and_support_vectors(train, tmp_path):
     data = write(frame_of(*noisy(300, 2, classes=4)), tmp_path / "rows.parquet")
     settings = ("model.kernel=linear", "model.multiclass=rest", "model.probability=true", "model.class_weight=balanced")
-    result = train(data, *settings).result
+    result, log = train(data, *settings)
+    assert "classes 4/4" in log
+    assert "pair" not in log
     folder = mlflow.artifacts.download_artifacts(run_id=result["run_id"], dst_path=str(tmp_path / "run"))
     proofs, vectors = (pd.read_parquet(f"{folder}/{name}.parquet") for name in ("classes", "support_vectors"))
     listed = json.loads((tmp_path / "run" / "certificate.json").read_text())["classes"]

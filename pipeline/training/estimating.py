@@ -1,0 +1,157 @@
+"""What a fit will cost, before it starts: its time, its support vectors and its memory."""
+
+import logging
+import math
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import psutil
+
+from pipeline.cluster.engine import Threads
+from pipeline.cluster.partitioning import IN_MEMORY_SHARE, LEAF_ROWS, NODE_BYTES, ROOT_ROWS
+from pipeline.config.schema import AUTOMATIC_TYPES, Recipe
+from pipeline.errors import JobError
+from pipeline.report.activity import begin_step, duration
+from pipeline.results import Estimate
+from pipeline.tasks.task import Lesson
+from pipeline.training.automatic.choosing import choose, needs_sample
+from pipeline.training.learning import lesson_of
+from pipeline.training.preparing import Prepared
+from pipeline.training.search.grid import with_params
+from pipeline.training.search.sample import draw_sample
+from svm_core.budget.fitting import BudgetSettings, driver_bytes
+from svm_core.errors import UnsolvableError
+from svm_core.folds import ENOUGH_ROWS
+from svm_core.forecast import Forecast, Patience, forecast
+from svm_core.kernels.cache import LEAST_TERMS
+from svm_core.monitor import Monitor
+from svm_core.partitions.partition import FOLDS
+from svm_core.stored.matrices import Array
+from svm_core.stored.text import Text
+from svm_core.svm import SvmSettings
+from svm_core.threads import usable_cores
+
+BEFORE_A_FIT = Patience(share=0.015, most_seconds=15.0, most_rows=1 << 17)
+IN_A_CHECK = Patience(share=0.1, most_seconds=20.0, most_rows=1 << 17)
+LONG_SECONDS = 3600.0
+SEARCHED_ROWS = 50_000  # with fewer, `check` does not wait for the automatic model's search
+SCALING = 0.8  # n tasks at once are n ** SCALING times as fast as one
+REPORT_BYTES, SOLVER_BYTES = 120 << 20, 100 << 20  # of the code that a driver, and a worker, has yet to load
+log = logging.getLogger(__name__)
+
+
+def estimate_of(lesson: Lesson[Any], prepared: Prepared, patience: Patience = BEFORE_A_FIT) -> Estimate | None:
+    """Logs it too. None if a sample cannot be fitted, which the whole fit may then explain."""
+    begin_step("estimating the fit's time")
+    class_rows, row_bytes = _class_rows(prepared), prepared.rows.bytes_of(lesson.preprocessor)
+    patience = patience._replace(most_rows=_most_rows(patience, row_bytes))
+    try:
+        found = forecast(lesson.partitions, lesson.settings, lesson.weighting, class_rows, patience)
+    except (UnsolvableError, np.linalg.LinAlgError):
+        return None
+    seconds = found.seconds * (1 + _folds(lesson.recipe, class_rows) * (1 - 1 / FOLDS) ** found.exponent)
+    driver, worker = _memory(lesson, prepared, found, row_bytes)
+    estimate = Estimate(
+        fit_seconds=float(f"{seconds / _tasks_at_once(prepared) ** SCALING:.2g}"),
+        n_support=found.n_support,
+        driver_mib=math.ceil(driver / 2**20),
+        worker_mib=math.ceil(worker / 2**20),
+    )
+    _say(estimate, lesson.recipe)
+    return estimate
+
+
+def estimate_from_a_sample(prepared: Prepared) -> Estimate | None:
+    """Without dealing the rows into partitions."""
+    config = prepared.order.config
+    with suppress(JobError):  # a sample may lack what all the rows have
+        prepared, recipe = _likely_recipe(prepared)
+        rows = min(_most_rows(IN_A_CHECK, prepared.rows.row_bytes), prepared.rows.statistics.rows // 2 + 1)
+        sample = draw_sample(prepared.engine, prepared.rows, rows, config.seed).with_gauges(prepared.gauges)
+        with lesson_of(recipe, sample) as lesson:
+            exact = lesson.settings
+            if recipe.model.max_vectors and isinstance(exact, SvmSettings) and exact.kernel.name != "linear":
+                lesson = replace(lesson, settings=BudgetSettings(exact, recipe.model.max_vectors))
+            return estimate_of(lesson, prepared, IN_A_CHECK)
+    return None
+
+
+def _likely_recipe(prepared: Prepared) -> tuple[Prepared, Recipe]:
+    """The one that `train` would fit. On few rows a plain one stands in for the automatic model."""
+    recipe = prepared.order.config.recipe
+    if not needs_sample(recipe):
+        return prepared, recipe
+    if recipe.model.kernel != "auto" or prepared.rows.statistics.rows > SEARCHED_ROWS:
+        begin_step("searching")
+        choice = choose(prepared, Monitor())
+        return choice.prepared, with_params(recipe, choice.params) if recipe.model.kernel == "auto" else recipe
+    has_text = any(isinstance(spec, Text) for spec in prepared.rows.examples.preprocessor.inputs)
+    plain = {"kernel": "linear" if has_text else "rbf", "preprocess.target": "plain"}
+    return prepared, with_params(
+        recipe, plain | ({"preprocess.scale": "auto"} if recipe.preprocess.scale == "learned" else {})
+    )
+
+
+def _most_rows(patience: Patience, row_bytes: float) -> int:
+    return int(np.clip(NODE_BYTES / 2 / row_bytes, 1000, patience.most_rows))
+
+
+def _class_rows(prepared: Prepared) -> Array:
+    statistics = prepared.rows.statistics
+    if len(prepared.class_totals) == 1:
+        return np.array([statistics.rows])
+    return np.asarray(prepared.target.stratum_rows(statistics.labels))
+
+
+def _folds(recipe: Recipe, class_rows: Array) -> int:
+    calibrated = recipe.model.probability and recipe.model.type not in ("logistic", "lda")
+    if not calibrated and not recipe.threshold.has_goal:
+        return 0
+    return min(FOLDS, math.ceil(ENOUGH_ROWS * FOLDS / max(class_rows.min(), 1)))
+
+
+def _tasks_at_once(prepared: Prepared) -> int:
+    width = prepared.engine.width
+    return min(width, usable_cores()) if prepared.order.config.cluster.workers else width
+
+
+def _resident_bytes() -> int:
+    return int(psutil.Process().memory_info().rss)
+
+
+def _memory(lesson: Lesson[Any], prepared: Prepared, found: Forecast, row_bytes: float) -> tuple[float, float]:
+    """The peaks of the driver and of one worker. Without workers, the second is the threads' part of the first."""
+    engine, rows, settings = prepared.engine, prepared.rows.statistics.rows, lesson.settings
+    held = rows * (2 * row_bytes + 64)
+    held = held if held <= IN_MEMORY_SHARE * engine.memory else 0  # they go to disk
+    task = 3 * min(min(rows, LEAF_ROWS if held else ROOT_ROWS) * row_bytes, NODE_BYTES)
+    model = 0.0
+    if isinstance(settings, BudgetSettings):
+        model = driver_bytes(found.n_support, max(1, math.comb(len(prepared.class_totals), 2)), row_bytes)
+    elif isinstance(settings, SvmSettings) and settings.kernel.name != "linear":
+        model = found.n_support * (3 * row_bytes + 200)
+        task += min(settings.cache_bytes, 4.0 * rows**2) if row_bytes >= 8 * LEAST_TERMS else 0
+    driver = _resident_bytes() + REPORT_BYTES + model
+    if isinstance(engine, Threads):
+        return driver + held + engine.width * task, held + engine.width * task
+    workers = engine.on_every_worker(_resident_bytes)
+    is_loaded = lesson.resolved["max_rows"] is not None  # the workers already hold the rows, though no copy of them
+    to_come = (held / 2 if is_loaded else held) + engine.width * task
+    return driver + task, max(workers) + (0 if is_loaded else SOLVER_BYTES) + to_come / len(workers)
+
+
+def _say(estimate: Estimate, recipe: Recipe) -> None:
+    model, support = recipe.model, estimate["n_support"]
+    log.info(
+        "estimate: the fit takes about %s%s; %s MiB for the driver, %s MiB for a worker",
+        duration(estimate["fit_seconds"]),
+        f", with {support:,} support vectors" if support else "",
+        f"{estimate['driver_mib']:,}",
+        f"{estimate['worker_mib']:,}",
+    )
+    if estimate["fit_seconds"] > LONG_SECONDS and model.type in AUTOMATIC_TYPES and model.kernel != "linear":
+        advice = "set model.max_vectors, such as 2000, for an approximation whose time follows the rows"
+        advice = "lower model.max_vectors" if model.max_vectors else advice
+        log.warning("the fit will take about %s: add workers, or %s", duration(estimate["fit_seconds"]), advice)
