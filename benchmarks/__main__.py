@@ -21,6 +21,8 @@ SUITES = {
     "perceptron": "linear:perceptron",
     "reading": "reading:reading",
     "compact": "compact:compact",
+    "budget": "budget:budget",
+    "estimate": "budget:estimate",
     "serving": "serving:serving",
     "quality": "quality:quality",
     "text": "text:text",
