@@ -33,8 +33,8 @@ from svm_core.stored.text import Text
 from svm_core.svm import SvmSettings
 from svm_core.threads import usable_cores
 
-BEFORE_A_FIT = Patience(share=0.015, most_seconds=15.0, most_rows=1 << 17)
-IN_A_CHECK = Patience(share=0.1, most_seconds=20.0, most_rows=1 << 17)
+BEFORE_A_FIT = Patience(share=0.025, most_seconds=15.0, most_rows=1 << 17)
+IN_A_CHECK = Patience(share=0.2, most_seconds=20.0, most_rows=1 << 17)
 LONG_SECONDS = 3600.0
 SEARCHED_ROWS = 50_000  # with fewer, `check` does not wait for the automatic model's search
 SCALING = 0.8  # n tasks at once are n ** SCALING times as fast as one
@@ -46,7 +46,8 @@ def estimate_of(lesson: Lesson[Any], prepared: Prepared, patience: Patience = BE
     """Logs it too. None if a sample cannot be fitted, which the whole fit may then explain."""
     begin_step("estimating the fit's time")
     class_rows, row_bytes = _class_rows(prepared), prepared.rows.bytes_of(lesson.preprocessor)
-    patience = patience._replace(most_rows=_most_rows(patience, row_bytes))
+    speedup = _tasks_at_once(prepared) ** SCALING
+    patience = patience._replace(share=patience.share / speedup, most_rows=_most_rows(patience, row_bytes))
     try:
         found = forecast(lesson.partitions, lesson.settings, lesson.weighting, class_rows, patience)
     except (UnsolvableError, np.linalg.LinAlgError):
@@ -54,7 +55,7 @@ def estimate_of(lesson: Lesson[Any], prepared: Prepared, patience: Patience = BE
     seconds = found.seconds * (1 + _folds(lesson.recipe, class_rows) * (1 - 1 / FOLDS) ** found.exponent)
     driver, worker = _memory(lesson, prepared, found, row_bytes)
     estimate = Estimate(
-        fit_seconds=float(f"{seconds / _tasks_at_once(prepared) ** SCALING:.2g}"),
+        fit_seconds=float(f"{seconds / speedup:.2g}"),
         n_support=found.n_support,
         driver_mib=math.ceil(driver / 2**20),
         worker_mib=math.ceil(worker / 2**20),
