@@ -4,10 +4,12 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from pipeline import load_model
-from tests.samples import curved, frame_of, noisy, write
+from tests.pipeline.export import test_libsvm, test_onnx
+from tests.samples import curved, frame_of, noisy, public, write
 
 
 def test_the_model_is_promoted_and_marked_as_an_approximation(train, tracking, name, tmp_path):
@@ -29,7 +31,7 @@ def test_the_model_is_promoted_and_marked_as_an_approximation(train, tracking, n
     assert exact["dual_objective"] <= metrics["primal_objective"]
 
 
-@pytest.mark.parametrize("kind", ["svm", "svr"])
+@pytest.mark.parametrize("kind", [pytest.param("svm", marks=pytest.mark.slow), "svr"])
 def test_workers_give_the_same_model_as_threads(train, cluster, tmp_path, kind):
     rows = write(frame_of(*(noisy(900, classes=3) if kind == "svm" else curved(900))), tmp_path / "rows.parquet")
     settings = (f"model.type={kind}", "model.max_vectors=20", "cascade.partitions=5", "force=true")
@@ -37,6 +39,32 @@ def test_workers_give_the_same_model_as_threads(train, cluster, tmp_path, kind):
     ours, theirs = (load_model(each.result["model_uri"]).model.machine for each in (here, there))
     np.testing.assert_array_equal(ours.beta, theirs.beta)
     assert here.metrics["dual_objective"] == there.metrics["dual_objective"]
+
+
+def test_a_stopped_job_resumes_on_partitions_that_lie_on_disk(train, tmp_path, monkeypatch):
+    rows = write(frame_of(*noisy(900)), tmp_path / "rows.parquet")
+    settings = ("model.max_vectors=20", "cascade.partitions=3", f"checkpoint.location={tmp_path}/saved")
+    monkeypatch.setattr("pipeline.cluster.partitioning.IN_MEMORY_SHARE", 0)
+    train(rows, *settings, "max_seconds=1e-9", code=4)
+    resumed = train(rows, *settings)
+    assert resumed.result["resumed"]
+    assert "kept on disk" in resumed.log
+    assert "sampled for vectors" not in resumed.log
+    assert resumed.metrics["budget_gap"] <= 1e-3
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("gamma", [0.3, 0.002])  # the second has large coefficients that cancel
+def test_the_exports_repeat_the_model(train, cli, tmp_path, gamma):
+    frame = frame_of(*noisy(900, classes=3))
+    settings = ("model.max_vectors=40", f"model.gamma={gamma}", "model.C=100")
+    uri = train(write(frame, tmp_path / "rows.parquet"), *settings).result["model_uri"]
+    model = load_model(uri).model
+    expected = model.predict(frame)
+    cli("export", uri, tmp_path / "m.onnx")
+    pd.testing.assert_frame_equal(test_onnx.answers(str(tmp_path / "m.onnx"), model, frame), expected, atol=1e-6)
+    cli("export", uri, tmp_path / "m", "--format", "libsvm")
+    np.testing.assert_array_equal(test_libsvm.answers(tmp_path / "m", model, frame)[:, 0], expected["prediction"])
 
 
 def test_a_budget_that_the_exact_model_keeps_changes_nothing(train, small):
@@ -74,3 +102,13 @@ def test_a_budget_that_cannot_be_kept_is_refused_by_name(train, small, settings)
     outcome = train(small, *settings.split(), code=2)
     assert "model.max_vectors" in outcome.error
     assert "warning" not in outcome.log
+
+
+@pytest.mark.slow
+def test_poker_is_nearly_as_accurate_as_the_exact_model(train, tmp_path):
+    (X, y), (unseen, truth) = public("poker", "test"), public("poker")
+    rows = write(frame_of(X[:200_000], y[:200_000] != 0), tmp_path / "rows.parquet")
+    test = write(frame_of(unseen, truth != 0), tmp_path / "test.parquet")
+    found = train(rows, f"data.test={test}", "model.gamma=0.1", "model.max_vectors=2000").metrics
+    assert found["test_accuracy"] > 0.6314 - 0.005
+    assert found["duality_gap"] < 0.07
