@@ -6,7 +6,7 @@ import numpy as np
 
 from svm_core.kernels.boxes import boxes_around, within_reach
 from svm_core.kernels.form import KernelForm
-from svm_core.kernels.regions import Regions
+from svm_core.kernels.regions import Placed
 from svm_core.stored.kernel import Kernel
 from svm_core.stored.matrices import Array, Matrix, to_dense
 
@@ -68,7 +68,7 @@ def narrowed(form: KernelForm, sample: Matrix, count: int) -> KernelForm:
 
 def _near_share(form: NarrowForm, points: Array) -> float:
     rows = form.rows(points)
-    boxes = boxes_around(rows, np.arange(len(points)), Regions.of(rows, stride=1).places(rows), 1)
+    boxes = boxes_around(rows, np.arange(len(points)), Placed.of(rows, stride=1).places, 1)
     columns = rows.take(np.arange(0, len(points), 8))
     near = within_reach(boxes, columns, form.kernel.name == "rbf", form.reach)
     return float(np.mean([len(each) for each in near]) / len(columns.offsets))

@@ -14,7 +14,7 @@ from svm_core.kernels.boxes import MOST_COLUMNS, MOST_HEIGHT, boxes_around, memo
 from svm_core.kernels.cpu import CpuGram, scratch_for
 from svm_core.kernels.gram import padded
 from svm_core.kernels.narrow import NarrowForm, most_skipped
-from svm_core.kernels.regions import Regions
+from svm_core.kernels.regions import Placed
 from svm_core.kernels.rows import Rows
 from svm_core.kernels.space import Boxes
 from svm_core.stored.matrices import Array, Matrix
@@ -27,23 +27,19 @@ LEAST_SHARED_VALUES = 1e7
 
 
 class NearGram(CpuGram):
-    """`places` put the rows in spatial order. Unless they are given, they come from a tree of the rows' own."""
+    """`placed` puts the rows in spatial order. Unless it is given, it comes from a tree of the rows' own."""
 
     form: NarrowForm
 
-    def __init__(self, form: NarrowForm, rows: Rows, columns: Rows, threads: int, places: Array | None = None) -> None:
+    def __init__(self, form: NarrowForm, rows: Rows, columns: Rows, threads: int, placed: Placed | None = None) -> None:
         super().__init__(form, rows, columns, threads)
-        self.reach, self._squared, self._places = form.reach, form.kernel.name == "rbf", places
+        self.reach, self._squared, self._placed = form.reach, form.kernel.name == "rbf", placed
         self.computed = 0  # kernel values, in products
         self._last: tuple[Array, Boxes] | None = None
 
     @cached_property
-    def regions(self) -> Regions:
-        return Regions.of(self.rows)
-
-    @cached_property
-    def places(self) -> Array:
-        return self.regions.places(self.rows) if self._places is None else self._places
+    def placed(self) -> Placed:
+        return self._placed or Placed.of(self.rows)
 
     def distinct_product(self, row_index: Array, column_index: Array, weights: Array) -> Array:
         if len(row_index) < LEAST_ROWS:
@@ -79,7 +75,9 @@ class NearGram(CpuGram):
         if weights.shape[1] == 1:
             return super().products(count, weights)
         self.skipped += most_skipped(self.form, weights.data)
-        boxes = boxes_around(self.rows, np.arange(count), self.places, self._height(min(count, 32 * LEAST_BOXES)))
+        boxes = boxes_around(
+            self.rows, np.arange(count), self.placed.places, self._height(min(count, 32 * LEAST_BOXES))
+        )
         out, height = np.zeros((count, weights.shape[1])), outer_rows(boxes)
         near = enumerate(within_reach(boxes, self.columns, self._squared, self.reach))
 
@@ -120,5 +118,5 @@ class NearGram(CpuGram):
     def _boxes(self, index: Array) -> Boxes:
         """The last ones are kept, since a descent asks for the same rows many times."""
         if self._last is None or not np.array_equal(self._last[0], index):
-            self._last = index.copy(), boxes_around(self.rows, index, self.places, self._height(len(index)))
+            self._last = index.copy(), boxes_around(self.rows, index, self.placed.places, self._height(len(index)))
         return self._last[1]

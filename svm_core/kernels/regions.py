@@ -57,3 +57,16 @@ class Regions(NamedTuple):
             else:
                 edges.append(stop)
         return np.array(edges)
+
+
+class Placed(NamedTuple):
+    """Some rows' places in a tree."""
+
+    regions: Regions
+    places: Array
+
+    @classmethod
+    def of(cls, rows: Rows, stride: int = STRIDE) -> "Placed":
+        """In a tree of their own."""
+        regions = Regions.of(rows, stride)
+        return cls(regions, regions.places(rows))

@@ -14,6 +14,7 @@ from svm_core.kernels.gram import Gram, padded, run_starts
 from svm_core.kernels.narrow import NarrowForm, most_skipped
 from svm_core.kernels.near import NearGram
 from svm_core.kernels.precomputed import MatrixGram
+from svm_core.kernels.regions import Placed
 from svm_core.kernels.rows import Rows
 from svm_core.partitions.sample import sample_rows
 from svm_core.stored.kernel import Kernel
@@ -25,10 +26,10 @@ LEAST_SHARED_CELLS, MOST_JOINED_CELLS = 1 << 19, 1 << 24
 Product = Callable[[Array], Array]  # from some rows to their sums
 
 
-def gram_between(form: KernelForm, rows: Rows, columns: Rows, threads: int = 1, places: Array | None = None) -> Gram:
-    """`places` give the rows' spatial order, where the form is narrow and that is already known."""
+def gram_between(form: KernelForm, rows: Rows, columns: Rows, threads: int = 1, placed: Placed | None = None) -> Gram:
+    """`placed` gives the rows' spatial order, where the form is narrow and that is already known."""
     if isinstance(form, NarrowForm):
-        return NearGram(form, rows, columns, threads, places)
+        return NearGram(form, rows, columns, threads, placed)
     return CpuGram(form, rows, columns, threads)
 
 
@@ -41,9 +42,9 @@ def form_of(kernel: Kernel, X: Matrix, least_rows: int) -> KernelForm:
     return form
 
 
-def gram_within(form: KernelForm, rows: Rows, threads: int, cache_bytes: float) -> Gram:
+def gram_within(form: KernelForm, rows: Rows, threads: int, cache_bytes: float, placed: Placed | None = None) -> Gram:
     """For a solve on these rows."""
-    gram = gram_between(form, rows, rows, threads)
+    gram = gram_between(form, rows, rows, threads, placed)
     if isinstance(form, NarrowForm):  # a cached column would be mostly zeros
         return gram
     worth_caching = form.kernel.name != "linear" and terms_per_row(rows) >= LEAST_TERMS
@@ -136,6 +137,7 @@ class RowSource(GramSource):
         self.exact = form.exact(largest)
         self.fast = form.fastest(largest, allowed_error) if allowed_error else self.exact
         self._fast_rows = _prepared(self.fast, X, threads)
+        self._placed = Placed.of(self._fast_rows) if isinstance(form, NarrowForm) else None
 
     @cached_property
     def _exact_rows(self) -> Rows:
@@ -143,7 +145,7 @@ class RowSource(GramSource):
 
     def gram(self, exact: bool, threads: int, cache_bytes: float = 0) -> Gram:
         rows = self._exact_rows if exact else self._fast_rows
-        return gram_within(self.exact if exact else self.fast, rows, threads, cache_bytes)
+        return gram_within(self.exact if exact else self.fast, rows, threads, cache_bytes, self._placed)
 
     def exact_product(self, columns: Array, weights: Array, threads: int) -> Product:
         prepared = _prepared(self.exact, self.X[columns], threads)

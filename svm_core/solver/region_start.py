@@ -50,8 +50,9 @@ def solve_regions(descent: PatchDescent, variables: Variables, start: Callable[[
 
 def _regions(gram: NearGram, variables: Variables) -> list[Array]:
     """The rising positions of each one's variables."""
-    places = gram.places[variables.kernel_rows]
-    counts = np.bincount(gram.places[distinct_rows(variables.kernel_rows)[0]], minlength=gram.regions.size)
-    edges = gram.regions.cut(counts, max(LEAST_ROWS, int(NEAR_SHARE * gram.form.near * gram.form.count)))
+    regions, row_places = gram.placed
+    places, rows = row_places[variables.kernel_rows], distinct_rows(variables.kernel_rows)[0]
+    most = max(LEAST_ROWS, int(NEAR_SHARE * gram.form.near * gram.form.count))
+    edges = regions.cut(np.bincount(row_places[rows], minlength=regions.size), most)
     order = np.argsort(places, kind="stable")
     return [np.sort(own) for own in np.split(order, np.searchsorted(places[order], edges[1:-1])) if len(own)]

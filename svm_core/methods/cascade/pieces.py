@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from svm_core.kernels.gram import Gram
+from svm_core.kernels.regions import Placed
 from svm_core.kernels.rows import Rows
 from svm_core.kernels.sources import distinct_rows, gram_between
 from svm_core.methods.cascade.plan import Plan
@@ -51,11 +52,11 @@ def rows_at(partition: Partition, plan: Plan, positions: Array) -> tuple[Rows, A
 
 def gram_at(partition: Partition, plan: Plan, positions: Array, columns: Rows) -> tuple[Gram, Array]:
     """As `rows_at`, with those rows' kernel values against some columns."""
-    (rows, index), places = rows_at(partition, plan, positions), None
+    (rows, index), placed = rows_at(partition, plan, positions), None
     if plan.regions is not None:
         places = places_in(partition, plan)
-        places = places if partition.in_memory else places[distinct_rows(positions)[0]]
-    return gram_between(plan.form, rows, columns, places=places), index
+        placed = Placed(plan.regions, places if partition.in_memory else places[distinct_rows(positions)[0]])
+    return gram_between(plan.form, rows, columns, placed=placed), index
 
 
 def take_rows(partition: Partition, plan: Plan, positions: Array) -> Rows:
