@@ -23,12 +23,11 @@ from svm_core.monitor import Monitor
 from svm_core.partitions.interface import BLOCK_ROWS, InMemory
 from svm_core.partitions.partition import Partition, Weighting
 from svm_core.problems.problem import Problem
-from svm_core.solver.audit import audit, rounding_floor
+from svm_core.solver.audit import audit, demand_for, rounding_floor
 from svm_core.solver.converge import Findings, allowed_error, converge
 from svm_core.solver.descent import Budget
 from svm_core.solver.outcome import Outcome
 from svm_core.solver.patches import descent_on
-from svm_core.solver.rounding import Demand
 from svm_core.solver.variables import Variables
 from svm_core.stored.matrices import Array
 from svm_core.threads import run_each
@@ -123,9 +122,9 @@ class Whole:
     def audit(self) -> Findings:
         variables, support = self.variables, self.variables.support()
         product = self.source.exact_product(support.kernel_rows, support.beta, self.threads)
-        demand = Demand.of(support.objective, len(support), self.rows)
-        rows, skipped = variables.kernel_rows, self.descent.gram.skipped
-        rounding = audit(variables, variables.extremes(), lambda at: product(rows[at]), self.norms, demand, skipped)
+        rows, extremes, skipped = variables.kernel_rows, variables.extremes(), self.descent.gram.skipped
+        demand = demand_for(support.objective, len(support), extremes, skipped, self.rows)
+        rounding = audit(variables, extremes, lambda at: product(rows[at]), self.norms, demand, skipped)
         own, largest = map(
             self.source.rounding_scale, (self.source.norms[support.kernel_rows], self.norms.max(initial=0))
         )

@@ -54,6 +54,13 @@ def audit(
     return measure_rounding(variables, np.flatnonzero(unchecked & counting), offsets, exact_gradient, demand)
 
 
+def demand_for(
+    objective: float, n_support: int, extremes: Extremes, skipped: float, rows: int, blocks: int = 1
+) -> Demand:
+    """A bound on what was skipped tends to leave every free variable in doubt. Those then cost a whole pass nothing."""
+    return Demand.of(objective, n_support - (int(extremes.free.sum()) if skipped else 0), rows, blocks)
+
+
 def _probes(variables: Variables, norms: Array, sample: int) -> Array:
     if (count := len(variables)) <= 2 * sample:
         return np.arange(count)

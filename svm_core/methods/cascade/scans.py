@@ -17,9 +17,9 @@ from svm_core.methods.cascade.scan import Report
 from svm_core.methods.conclusion import Share
 from svm_core.partitions.interface import Partitions
 from svm_core.partitions.partition import Partition, by_partition
-from svm_core.solver.audit import rounding_floor
+from svm_core.solver.audit import demand_for, rounding_floor
 from svm_core.solver.converge import Findings
-from svm_core.solver.rounding import Demand, Rounding
+from svm_core.solver.rounding import Rounding
 from svm_core.solver.variables import Extremes
 from svm_core.stored.matrices import Array
 
@@ -80,7 +80,9 @@ class Scans:
         support, exact = self.plan.by_row(self.coefficients()), self.plan.in_float64()
         parts = self.partitions.map(_exact_rows, exact, each=by_partition(support.keys) or {0: support.keys})
         rows, norms = zip(*parts, strict=True)
-        demand = Demand.of(objective, len(support.keys), self.plan.rows, len(self.partitions))
+        demand = demand_for(
+            objective, len(support.keys), self.extremes, self.skipped, self.plan.rows, len(self.partitions)
+        )
         while not self._step(scan.check, self.extremes, Columns(Rows.join(rows), support.values), demand, self.skipped):
             pass
         rounding = Rounding(*np.sum([report.rounding for report in self.reports], axis=0))
