@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from svm_core.kernels.boxes import boxes_around, within_reach
+from svm_core.kernels.boxes import MOST_HEIGHT, boxes_around, within_reach
+from svm_core.kernels.cpu import terms_per_row
 from svm_core.kernels.form import KernelForm
 from svm_core.kernels.regions import Placed
 from svm_core.stored.kernel import Kernel
@@ -15,6 +16,8 @@ MOST_FEATURES = 256  # narrow rows are kept dense
 SAMPLE_ROWS, GLANCE_ROWS = 2048, 64
 MOST_NEAR = 0.6  # of the kernel values in the sample
 TYPICAL = 2.0**-26  # what counts as negligible there
+# A working set's tile skips nothing. As a share of a product's values, it weighs about as these rows among all.
+TILE_ROWS, MOST_IN_TILES = 4096, 0.25
 EXACT = 2.0**-56  # a kernel value that is lost in float64's rounding
 # What a pass over all the rows skips is bounded by this many allowed errors. The audit recomputes every gradient that
 # the bound leaves in doubt, so a larger figure moves work from the products to the audit, and changes no result.
@@ -48,30 +51,34 @@ class NarrowForm(KernelForm):
         )
 
 
-def may_be_narrow(kernel: Kernel, glance: Matrix) -> bool:
-    """A quick test on a few rows, which rules out most kernels."""
-    if not kernel.radial or glance.shape[1] > MOST_FEATURES:
+def may_be_narrow(kernel: Kernel, glance: Matrix, count: int) -> bool:
+    """A quick test on a few of `count` rows, which rules out most kernels."""
+    if not kernel.radial or count < LEAST_ROWS or glance.shape[1] > MOST_FEATURES:
         return False
     few = to_dense(glance[:: max(1, glance.shape[0] // GLANCE_ROWS)]).astype(np.float64)
     with np.errstate(all="ignore"):
         return bool(np.mean(kernel(few, few) < TYPICAL) > 1 - MOST_NEAR)
 
 
-def narrowed(form: KernelForm, sample: Matrix, count: int) -> KernelForm:
-    """The narrow form, if boxes around this sample of `count` rows show enough kernel values to be negligible."""
+def narrowed(form: KernelForm, sample: Matrix, count: int, negligible: float = TYPICAL) -> KernelForm:
+    """The narrow form for `count` rows, if boxes around this sample of them skip enough to repay its dearer values."""
     points = to_dense(sample).astype(np.float64)
     centre = np.sort(points, axis=0)[len(points) // 2] if form.centre is None else form.centre
     narrow = NarrowForm(form.kernel, centre, sparse=False, direct=True, count=count)
-    near = _near_share(replace(narrow, negligible=TYPICAL), points)
-    return replace(narrow, near=near) if near <= MOST_NEAR else form
+    near, width = _measured(replace(narrow, negligible=negligible), points)
+    terms = terms_per_row(narrow.rows(points[:1])) - points.shape[1] + 2 * width  # a difference takes two operations
+    cost = (near + min(TILE_ROWS / count, MOST_IN_TILES)) * terms
+    return replace(narrow, near=near) if near <= MOST_NEAR and cost <= terms_per_row(form.rows(sample)) else form
 
 
-def _near_share(form: NarrowForm, points: Array) -> float:
-    rows = form.rows(points)
-    boxes = boxes_around(rows, np.arange(len(points)), Placed.of(rows, stride=1).places, 1)
-    columns = rows.take(np.arange(0, len(points), 8))
-    near = within_reach(boxes, columns, form.kernel.name == "rbf", form.reach)
-    return float(np.mean([len(each) for each in near]) / len(columns.offsets))
+def _measured(form: NarrowForm, points: Array) -> tuple[float, float]:
+    """The share of the kernel values that boxes do not skip, and the features that vary within an outer box."""
+    rows, index = form.rows(points), np.arange(len(points))
+    places, columns = Placed.of(rows, stride=1).places, rows.take(index[::8])
+    near = within_reach(boxes_around(rows, index, places, 1), columns, form.kernel.name == "rbf", form.reach)
+    height = int(np.clip(MOST_HEIGHT * len(points) / form.count, 1, MOST_HEIGHT // 4))
+    share = np.mean([len(each) for each in near]) / len(columns.offsets)
+    return float(share), float(boxes_around(rows, index, places, height).widths.mean())
 
 
 def most_skipped(form: KernelForm, weights: Array) -> float:

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.sparse import csc_array
 
 from svm_core.kernels.form import KernelForm
-from svm_core.kernels.narrow import NarrowForm
+from svm_core.kernels.narrow import EXACT, NarrowForm
 from svm_core.kernels.rows import Rows
 from svm_core.kernels.sources import form_of, gram_between
 from svm_core.partitions.sample import sample_rows
@@ -22,6 +22,7 @@ BLOCK_VALUES = 4 << 20  # of the input, converted at a time
 # Float32 errors in a sum grow as the L2 norm of its weights. This many times that estimate is taken as sure.
 SAFETY = 64
 LEAST_NARROW_ROWS, LEAST_NARROW_VECTORS = 1024, 2048  # fewer do not repay their order and boxes
+USUAL_ROWS = 16_384  # of a large call, for which the form is chosen once
 
 
 class Predictor:
@@ -39,7 +40,9 @@ class Predictor:
     @cached_property
     def _for_many_rows(self) -> "Predictor | None":
         """One that skips far vectors, if the kernel is narrow on them."""
-        form = form_of(self.exact.kernel, self.vectors, LEAST_NARROW_VECTORS)
+        if self.vectors.shape[0] < LEAST_NARROW_VECTORS:
+            return None
+        form = form_of(self.exact.kernel, self.vectors, USUAL_ROWS, EXACT)
         return Predictor(self._machine, form) if isinstance(form, NarrowForm) else None
 
     @cached_property

@@ -33,12 +33,12 @@ def gram_between(form: KernelForm, rows: Rows, columns: Rows, threads: int = 1, 
     return CpuGram(form, rows, columns, threads)
 
 
-def form_of(kernel: Kernel, X: Matrix, least_rows: int) -> KernelForm:
-    """The form for many products over these rows: the narrow one, if they are enough and it pays."""
-    glance, count = sample_rows(X), X.shape[0]
+def form_of(kernel: Kernel, X: Matrix, count: int, negligible: float = narrow.TYPICAL) -> KernelForm:
+    """The form for many products over `count` of these rows at a time: the narrow one, where that pays."""
+    glance = sample_rows(X)
     form = KernelForm.of(kernel, glance)
-    if count >= least_rows and narrow.may_be_narrow(kernel, glance):
-        return narrow.narrowed(form, sample_rows(X, narrow.SAMPLE_ROWS), count)
+    if narrow.may_be_narrow(kernel, glance, count):
+        return narrow.narrowed(form, sample_rows(X, narrow.SAMPLE_ROWS), count, negligible)
     return form
 
 
@@ -125,13 +125,14 @@ class GramSource(ABC):
         return 0.0
 
 
-def source_of(kernel: Kernel, X: Matrix, allowed_error: float, threads: int = 1) -> GramSource:
-    return MatrixSource(X) if kernel == PRECOMPUTED else RowSource(kernel, X, allowed_error, threads)
+def source_of(kernel: Kernel, X: Matrix, allowed_error: float, threads: int = 1, solved_rows: int = 0) -> GramSource:
+    """`solved_rows` is the size of the largest problem. Only for a large one do products skip what is negligible."""
+    return MatrixSource(X) if kernel == PRECOMPUTED else RowSource(kernel, X, allowed_error, threads, solved_rows)
 
 
 class RowSource(GramSource):
-    def __init__(self, kernel: Kernel, X: Matrix, allowed_error: float, threads: int) -> None:
-        form = form_of(kernel, X, narrow.LEAST_ROWS)
+    def __init__(self, kernel: Kernel, X: Matrix, allowed_error: float, threads: int, solved_rows: int = 0) -> None:
+        form = form_of(kernel, X, solved_rows)
         self.X, self.norms = X, stack(run_each(form.norms, _pieces(X, threads), threads))
         largest = self.norms.max()
         self.exact = form.exact(largest)

@@ -65,7 +65,7 @@ def _solve_singly(
     abreast = MOST_ABREAST if len(problems.totals) > 2 and largest <= SIDE_BY_SIDE_ROWS else 1
     outer = min(threads, abreast) if len(problems) >= 2 * min(threads, abreast) else 1
     settings = replace(settings, cache_bytes=settings.cache_bytes / abreast)  # whatever the threads, for one result
-    source = cache(partial(_source, partition, settings, problems.weighting, threads))
+    source = cache(partial(_source, partition, settings, problems.weighting, threads, int(largest)))
     by_smo = partial(_by_smo, partition, source, deadline, threads // outer)
     if method is Method.GENERAL:
         source()
@@ -90,9 +90,12 @@ def _solve_singly(
     return run_each(solve_linear, list(problems), outer)
 
 
-def _source(partition: Partition, settings: SolverSettings, weighting: Weighting, threads: int) -> GramSource:
+def _source(
+    partition: Partition, settings: SolverSettings, weighting: Weighting, threads: int, rows: int
+) -> GramSource:
     allowed = allowed_error(settings.tol, settings.problem.C * max(weighting.of(partition).max(), 1e-300))
-    return source_of(settings.kernel, partition.features(), allowed if len(partition) > FLOAT64_ROWS else 0.0, threads)
+    allowed = allowed if len(partition) > FLOAT64_ROWS else 0.0
+    return source_of(settings.kernel, partition.features(), allowed, threads, rows)
 
 
 class Whole:

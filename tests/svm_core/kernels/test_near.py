@@ -14,29 +14,37 @@ from svm_core.stored.machines import KernelMachine
 from tests import reference
 from tests.samples import islands
 
+MANY = 100_000
 KERNELS = [Kernel("rbf", 60.0), Kernel("laplacian", 30.0)]
 
 
 def gram_of(kernel, X, dtype=np.float64, negligible=2.0**-56, threads=1):
-    form = replace(form_of(kernel, X, 0), dtype=dtype, negligible=negligible)
+    form = replace(form_of(kernel, X, MANY), dtype=dtype, negligible=negligible)
     return NearGram(form, form.rows(X), form.rows(X), threads)
 
 
 @pytest.mark.parametrize(
-    ("kernel", "least_rows", "narrow"),
+    ("kernel", "count", "narrow"),
     [
-        (KERNELS[0], 0, True),
+        (KERNELS[0], MANY, True),
         (KERNELS[0], 5000, False),
-        (Kernel("rbf", 1.0), 0, False),
-        (Kernel("poly", 60.0), 0, False),
+        (Kernel("rbf", 1.0), MANY, False),
+        (Kernel("poly", 60.0), MANY, False),
     ],
 )
-def test_a_kernel_is_narrow_by_its_values_on_a_sample(kernel, least_rows, narrow):
-    assert isinstance(form_of(kernel, islands(2000)[0], least_rows), NarrowForm) == narrow
+def test_a_kernel_is_narrow_by_its_values_on_a_sample(kernel, count, narrow):
+    assert isinstance(form_of(kernel, islands(2000)[0], count), NarrowForm) == narrow
+
+
+def test_sparse_rows_that_no_box_can_thin_out_keep_their_form():
+    X = np.eye(20)[np.random.default_rng(0).geometric(0.3, (2000, 10)) % 20].reshape(2000, -1)
+    assert not isinstance(form_of(Kernel("rbf", 4.0), X, 12_000), NarrowForm)
 
 
 def test_tiny_values_that_no_box_can_show_are_not_narrow():
-    assert not isinstance(form_of(Kernel("rbf", 0.3), np.random.default_rng(0).normal(size=(2000, 60)), 0), NarrowForm)
+    assert not isinstance(
+        form_of(Kernel("rbf", 0.3), np.random.default_rng(0).normal(size=(2000, 60)), MANY), NarrowForm
+    )
 
 
 @pytest.mark.parametrize("kernel", KERNELS)
