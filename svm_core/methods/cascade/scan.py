@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from svm_core.kernels.sources import product_with
+from svm_core.methods.cascade.candidates import choose_candidates
 from svm_core.methods.cascade.coefficients import Coefficients
-from svm_core.methods.cascade.pieces import Columns, Piece, gram_at, places_in
+from svm_core.methods.cascade.pieces import Columns, Piece, gram_at
 from svm_core.methods.cascade.plan import Plan
 from svm_core.methods.conclusion import Share
 from svm_core.partitions.partition import Partition
@@ -20,11 +21,6 @@ from svm_core.solver.audit import audit
 from svm_core.solver.rounding import Demand, Rounding
 from svm_core.solver.variables import Extremes, Variables
 from svm_core.stored.matrices import Array
-
-# The worst violators crowd into one region, where a few steps satisfy them all. So this share of the places that
-# free support vectors leave goes to rows drawn at random from all that could move.
-SPREAD = 0.6
-STRETCH_SHARE = 0.9
 
 
 class Report(NamedTuple):
@@ -67,48 +63,10 @@ class Scan:
     def report(self, quota: int) -> Report:
         active, extremes = self.active, self.active.extremes()
         movable = active.movable(extremes)
-        candidates = Piece.of(self.partition, self.plan, active.take(self._candidates(movable, quota)))
+        offered = choose_candidates(self.partition, self.plan, self.version, active, movable, quota)
+        candidates = Piece.of(self.partition, self.plan, active.take(offered))
         objective, linear = active.objective, active.linear_sum
         return Report(extremes, len(active), int(movable.sum()), objective, linear, self.rounding, candidates)
-
-    def _candidates(self, movable: Array, quota: int) -> Array:
-        """`quota` at most. With a narrow kernel and too many free variables, most come from one stretch of regions."""
-        active = self.active
-        if len(active) <= quota:
-            return np.arange(len(active))
-        draw = np.random.default_rng([self.partition.index, self.version])
-        inner = int(STRETCH_SHARE * quota) - 2 * active.n_groups
-        if (
-            self.plan.regions is None
-            or inner < 4 * active.n_groups
-            or np.count_nonzero(active.free()) <= 3 * quota // 4
-        ):
-            return _offer(active, movable, quota, draw)
-        places = places_in(self.partition, self.plan)[active.kernel_rows]
-        inside = stretch(places, active.free(), 3 * inner // 4, self.version)
-        kept = inside if len(inside) <= inner else inside[_offer(active.take(inside), movable[inside], inner, draw)]
-        return np.sort(active.working_set(quota, kept))
-
-
-def _offer(variables: Variables, movable: Array, quota: int, draw: np.random.Generator) -> Array:
-    """The free support vectors, the worst violators and a spread of others."""
-    room, is_free = quota - 2 * variables.n_groups, variables.free()
-    free = _at_most(np.flatnonzero(is_free), min(3 * quota // 4, room), draw)
-    spread = _at_most(np.flatnonzero(movable & ~is_free), int(SPREAD * (room - len(free))), draw)
-    return np.sort(variables.working_set(quota, np.concatenate([free, spread])))
-
-
-def stretch(places: Array, free: Array, count: int, version: int) -> Array:
-    """The variables in a range of places that holds about `count` free ones."""
-    ordered = np.sort(places[free])
-    first = int(version * 0.6180339887 % 1 * len(ordered))
-    low, high = ordered[first], ordered[(first + count - 1) % len(ordered)]
-    inside = (low <= places) & (places <= high) if first + count <= len(ordered) else (low <= places) | (places <= high)
-    return np.flatnonzero(inside)
-
-
-def _at_most(positions: Array, count: int, draw: np.random.Generator) -> Array:
-    return positions if len(positions) <= count else draw.choice(positions, count, replace=False, shuffle=False)
 
 
 def begin(partition: Partition, plan: Plan, version: int, own: Coefficients) -> Scan:
