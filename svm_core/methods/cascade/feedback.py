@@ -103,6 +103,22 @@ class Feedback:
     def _scan_all(self, plan: Plan) -> None:
         began = time.perf_counter()
         self.scans = Scans(self.partitions, plan, self.progress.coefficients)
+        self._add_up()
+        if self.progress.objective < 0 and not any(plan.problem.fills):
+            self._shrink_start()
+        self.progress.report(self.scans.extremes.gap, {"scan_seconds": time.perf_counter() - began})
+
+    def _add_up(self) -> None:
         self.progress.objective = sum(report.objective for report in self.scans.reports)
         self.progress.linear = sum(report.linear for report in self.scans.reports)
-        self.progress.report(self.scans.extremes.gap, {"scan_seconds": time.perf_counter() - began})
+
+    def _shrink_start(self) -> None:
+        """Go to the best point between zero and a start that is worse than zero.
+
+        That happens where each node has fitted the whole function, so that their sum is many times too large.
+        """
+        linear = max(self.progress.linear, 0.0)
+        factor = linear / (2 * (linear - self.progress.objective))
+        self.progress.rescale(factor)
+        self.scans.rescale(factor)
+        self._add_up()

@@ -20,6 +20,11 @@ class Progress:
             self._history = [Coefficients.latest(self._history)]
         return self._history[0]
 
+    def rescale(self, factor: float) -> None:
+        keys, values = self.coefficients()
+        self._history = [Coefficients.latest([Coefficients(keys, factor * values)])]
+        self.n_support = len(self._history[0].keys)
+
     def add(self, move: Move) -> None:
         self.objective, self.linear = self.objective + move.objective, self.linear + move.linear
         self.n_support, self.rounds = self.n_support + move.n_support, self.rounds + 1

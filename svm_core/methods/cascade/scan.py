@@ -114,6 +114,13 @@ def advance(scan: Scan, values: Coefficients, change: Columns, narrow: Extremes 
     scan.subtract(change)
 
 
+def rescale(scan: Scan, factor: float) -> None:
+    """Multiply every coefficient by one factor, which needs no kernel value."""
+    active = scan.active
+    active.beta *= factor
+    active.gradient = active.linear - factor * (active.linear - active.gradient)
+
+
 def widen(scan: Scan, layer: int, net_change: Columns) -> None:
     """Drop a layer: the rows that it set aside catch up on all that has changed since."""
     if len(scan.layers) == 1 or scan.layers[-1] != layer:  # rebuilt since, so it never had that layer

@@ -70,6 +70,10 @@ class Scans:
         self.skipped += most_skipped(self.plan.form, move.change.values)
         self._step(scan.advance, move.values, move.columns, self.extremes if narrow else None)
 
+    def rescale(self, factor: float) -> None:
+        """Follow coefficients that have all been multiplied by a factor of at most 1. There must be no layers."""
+        self._step(scan.rescale, factor)
+
     def widen(self) -> None:
         layer = self.layers.pop()
         if self.layers:

@@ -188,3 +188,13 @@ def test_most_rounds_take_the_move_that_was_solved_during_the_last_scan():
     assert trained.fit.metrics["dual_objective"] == pytest.approx(
         SVC(C=2, gamma=0.3).fit(X, y).dual_objective_, rel=1e-5
     )
+
+
+def test_leaves_whose_sum_is_worse_than_zero_are_scaled_down(monkeypatch):
+    (X, y), factors, rescale = noisy(600, 2, noise=0), [], scan.rescale
+    monkeypatch.setattr(scan, "rescale", lambda own, factor: factors.append(factor) or rescale(own, factor))
+    settings = SvmSettings(Kernel("rbf", 10.0), CClassification(C=100.0), max_rows=128)
+    trained = fit(X, y, settings, recorder := Recorder(), InMemory.of(X, y, None, 2, 75))
+    assert 0 < factors[0] < 0.5
+    assert next(event for event in recorder.events if event.stage == "round").values["objective"] > 0
+    assert trained.fit.metrics["dual_objective"] == pytest.approx(SVC(C=100, gamma=10).fit(X, y).dual_objective_, 1e-5)

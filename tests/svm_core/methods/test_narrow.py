@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from sklearn import svm
+from sklearn.exceptions import ConvergenceWarning
 
 import svm_core
 from svm_core import SVC, training
@@ -135,3 +136,18 @@ def test_more_copies_of_a_row_than_a_node_holds_are_shared_among_leaves():
     assert cascade(X, y).metrics["dual_objective"] == pytest.approx(
         SVC(gamma=GAMMA, C=4).fit(X, y).dual_objective_, 1e-5
     )
+
+
+def test_regions_that_are_worse_than_zero_together_are_not_the_start(monkeypatch):
+    def far_too_large(descent, variables, *_):
+        variables.beta[:] = variables.lower + variables.upper
+
+    monkeypatch.setattr("svm_core.methods.starts.solve_regions", far_too_large)
+    X, y = islands(1200)
+    assert_certified(SVC(gamma=GAMMA, C=4).fit(X, y), X, y)
+
+
+def test_a_limit_on_steps_counts_those_of_the_regions():
+    with pytest.warns(ConvergenceWarning):
+        model = SVC(gamma=GAMMA, max_iter=500).fit(*islands(1200))
+    assert model.n_iter_[0] <= 500
