@@ -7,11 +7,12 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from numba.core.event import install_timer
 
 from svm_core import training
 from svm_core.budget.choosing import CANDIDATES_PER_VECTOR
 from svm_core.budget.fitting import BudgetSettings
-from svm_core.fitting import Settings
+from svm_core.fitting import Fit, Settings
 from svm_core.methods.settings import SolverSettings
 from svm_core.monitor import Monitor
 from svm_core.multiclass import class_counts
@@ -136,7 +137,7 @@ class _Trials:
         """Doubles the sample for as long as the patience allows the next fit too."""
         rows, more = max(self.first, least), self.more_rows * self.more_rivals
         timings = [timed(rows, LEAST_SECONDS)]
-        if timings[0].seconds > CLEAR_SECONDS / 4:  # it may have loaded or compiled code
+        if timings[0].seconds > CLEAR_SECONDS / 4:  # a process's first fit is slow in other ways too
             timings = [timed(rows, LEAST_SECONDS)]
         while True:
             found, spent = extrapolate(timings, self.rows), sum(each.seconds for each in timings)
@@ -163,8 +164,19 @@ class _Trials:
         sample = draw_rows(self.partitions, self.weighting, wanted / np.maximum(self.held, 1))
         classes, codes = np.unique(sample.codes, return_inverse=True)
         renumbered = InMemory([Partition(0, {**sample.arrays, "codes": codes.astype(sample.codes.dtype)})])
-        began = time.perf_counter()
-        fit = training.fit(renumbered, settings, Weighting(np.ones(len(classes))), Monitor())
-        seconds, has_vectors = time.perf_counter() - began, isinstance(fit.machine, KernelMachine)
+        fit, seconds = _without_loading(partial(training.fit, renumbered, settings, Weighting(np.ones(len(classes)))))
+        has_vectors = isinstance(fit.machine, KernelMachine)
         finished = fit.outcome is not Outcome.OUT_OF_TIME
         return Timing(len(sample), seconds, fit.metrics.get("n_support", 0), has_vectors, finished)
+
+
+def _without_loading(run: Callable[[Monitor], Fit]) -> tuple[Fit, float]:
+    """A fit and its seconds. A larger sample can reach code that numba has yet to compile or load."""
+    for _ in range(2):
+        began, loading = time.perf_counter(), list[float]()
+        with install_timer("numba:compiler_lock", loading.append):
+            fit = run(Monitor())
+        seconds = max(time.perf_counter() - began - sum(loading), 1e-4)
+        if not loading or fit.outcome is not Outcome.OUT_OF_TIME:  # else the loading has used up its time
+            break
+    return fit, seconds

@@ -1,8 +1,10 @@
 """Forecasts, against a solver whose cost is known and against the real one's support vectors."""
 
+import time
 from dataclasses import dataclass, field
 from types import SimpleNamespace
 
+import numba
 import numpy as np
 import pytest
 from sklearn.svm import SVC
@@ -59,3 +61,12 @@ def test_the_support_vectors_are_about_those_of_libsvm():
     partitions, settings = InMemory.of(X, y, None, 1, 1000), SvmSettings(Kernel("rbf", 0.3), max_rows=1000)
     found = forecast(partitions, settings, Weighting(np.ones(2)), np.bincount(y), PATIENCE)
     assert found.n_support == pytest.approx(len(SVC(gamma=0.3).fit(X, y).support_), rel=0.3)
+
+
+def test_compiling_does_not_count():
+    def compiling(monitor):
+        numba.njit(lambda x: x + 1)(1)
+        return Fit(None)
+
+    began = time.perf_counter()
+    assert forecasting._without_loading(compiling)[1] < (time.perf_counter() - began) / 2
