@@ -41,6 +41,10 @@ class UnavailableError(JobError, ConnectionError):
     exit_code = 75
 
 
+class BusyError(UnavailableError):
+    """The same job is running already."""
+
+
 class Stopped(BaseException):
     """SIGINT or SIGTERM. Like KeyboardInterrupt, it passes through `except Exception`."""
 

@@ -7,14 +7,14 @@ run counts as alive while its heartbeat is fresh.
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import psutil
 from filelock import FileLock, Timeout
 
 import pipeline
 from pipeline.data.leftovers import machine
-from pipeline.errors import UnavailableError
+from pipeline.errors import BusyError
 from pipeline.home import home
 
 PREFIX = "svm_pipeline."
@@ -30,12 +30,24 @@ def owner_tags(job: str) -> dict[str, str]:
 
 @contextmanager
 def local_claim(job: str) -> Iterator[None]:
+    """Each job has a lock file of its own. One lock on the folder keeps its removal apart from another job's claim."""
+    folder = home("locks")
+    door, own = FileLock(folder / ".folder.lock"), FileLock(folder / f"{job}.lock", blocking=False)
     try:
-        held = FileLock(home("locks") / f"{job}.lock").acquire(timeout=0)
+        with door:
+            own.acquire()
     except Timeout:
-        raise UnavailableError(f"the same job ({job}) is already running on this machine") from None
-    with held:
+        raise BusyError(f"the same job ({job}) is already running on this machine") from None
+    try:
         yield
+    finally:
+        own.release()
+        with suppress(OSError), door:
+            for path in folder.glob("[!.]*.lock"):  # also those of jobs that were killed
+                with suppress(Timeout, OSError):
+                    with FileLock(path, blocking=False):
+                        pass  # so nobody holds it
+                    path.unlink()
 
 
 def is_alive(tags: dict[str, str]) -> bool:

@@ -4,6 +4,7 @@ import hashlib
 import io
 import json
 import logging
+import re
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -19,6 +20,8 @@ from svm_core.monitor import State
 MAGIC = b"SVMCKPT\n"
 # Every offer is written at once unless that would take over this share of the time; none waits longer than this.
 MOST_SHARE, MOST_WAIT_SECONDS = 0.02, 15.0
+ORPHAN_SECONDS = 30 * 86_400
+_NAME = re.compile(r"([0-9a-f]{12}-)?[0-9a-f]{24}\.checkpoint")  # the folder may hold the user's files too
 log = logging.getLogger(__name__)
 
 
@@ -29,8 +32,8 @@ def checkpoint_folder(location: str | None) -> Place:
 class Checkpoints:
     """The file is MAGIC, a SHA-256 of the rest, a line of JSON, then each state's arrays in NumPy's format."""
 
-    def __init__(self, folder: Place, job: str) -> None:
-        self.place, self.job = folder / f"{job}.checkpoint", job
+    def __init__(self, folder: Place, job: str, schedule: str) -> None:
+        self.place, self.job, self._schedule = folder / f"{schedule}-{job}.checkpoint", job, schedule
         self._packed: dict[str, tuple[list[str], bytes]] = {}
         self._pending: dict[str, Callable[[], State]] = {}
         self._next_write = 0.0
@@ -85,11 +88,26 @@ class Checkpoints:
         """Also what a kill in the middle of a write left behind."""
         self._pending.clear()
         self._failing = False
+        self._delete(lambda name, _: name.startswith(f"{self._schedule}-{self.job}."))
+
+    def remove_orphans(self) -> None:
+        """Those that no job will resume: this schedule's on earlier data, and any that nothing has written for long."""
+
+        def is_orphan(name: str, seconds: float) -> bool:
+            is_ours = name.startswith(f"{self._schedule}-")
+            return self.job not in name and (is_ours or seconds > ORPHAN_SECONDS)
+
+        self._delete(is_orphan)
+
+    def _delete(self, chosen: Callable[[str, float], bool]) -> None:
+        """The checkpoints in the folder that are chosen by their name and their age."""
         with suppress(OSError):
             folder = fs.FileSelector(self.place.path.rpartition("/")[0])
             for info in self.place.filesystem.get_file_info(folder):
-                if info.base_name.lstrip(".").startswith(f"{self.job}.checkpoint"):
-                    self.place.filesystem.delete_file(info.path)
+                name, written = info.base_name.lstrip("."), info.mtime.timestamp() if info.mtime else time.time()
+                if _NAME.match(name) and chosen(name, time.time() - written):
+                    with suppress(OSError):
+                        self.place.filesystem.delete_file(info.path)
 
     def _load(self) -> None:
         with self.place.explained("read"), self.place.filesystem.open_input_stream(self.place.path) as file:

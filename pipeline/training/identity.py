@@ -23,3 +23,8 @@ def job_id(config: Config, fingerprints: dict[str, str], tuned: bool) -> str:
     kept = sorted(config.model.model_fields_set & NAMING_KEYS - {"kernel"}) if config.model.kernel == "auto" else []
     described = [pipeline.__version__, fingerprints, settings, kept, tuned]
     return hashlib.sha256(json.dumps(described, sort_keys=True).encode()).hexdigest()[:24]
+
+
+def schedule_id(config: Config, tuned: bool) -> str:
+    """The same for each night of one job, whatever its files then hold."""
+    return job_id(config, {"train": config.data.train or "", "test": config.data.test or ""}, tuned)[:12]

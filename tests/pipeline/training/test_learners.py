@@ -29,7 +29,9 @@ from tests.samples import curved, frame_of, noisy, write
 def model_of(path, *settings, chosen=()):
     """The steps of `train` before the release. `chosen` stands for what a search changes in the recipe."""
     order = take_order(load_config([f"data.train={path}", *settings]), tuned=False)
-    journal = Journal(Mock(Run), path.parent, Checkpoints(locate(path.parent), "job"), lambda event: None, None)
+    journal = Journal(
+        Mock(Run), path.parent, Checkpoints(locate(path.parent), "job", "nightly"), lambda event: None, None
+    )
     with closing(Threads()) as engine:
         found = search(prepare(order, engine, lambda: None), journal)
         found = replace(found, config=found.config.changed(dict(chosen)))
