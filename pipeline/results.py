@@ -36,6 +36,32 @@ class Estimate(TypedDict):
     worker_mib: int
 
 
+class VersionEntry(TypedDict):
+    version: int
+    created: str  # ISO 8601
+    promoted: bool
+    reason: str
+    metrics: dict[str, float]
+    intervals: dict[str, list[float]]
+    drift: list[DriftEntry] | None  # None where an earlier release did not record it
+    approximation: str | None
+    run_id: str | None
+
+
+class FailedRunEntry(TypedDict):
+    run_id: str
+    started: str
+    error: str
+
+
+class ModelEntry(TypedDict):
+    name: str
+    champion: int | None
+    challenger: int | None
+    versions: list[VersionEntry]  # the newest, then the champion
+    failed_runs: list[FailedRunEntry]  # the newest, if no version came after it
+
+
 @dataclass_transform(frozen_default=True, kw_only_default=True)
 class Result(Mapping[str, Any]):
     """Named fields that are a mapping too. They can be stored as JSON, and hold no secrets.
@@ -79,9 +105,11 @@ class TrainResult(Result):
     converged: bool
     resumed: bool
     metrics: dict[str, float]
+    intervals: dict[str, list[float]]
     comparison: ComparisonEntry | None
     drift: list[DriftEntry]
     plots: str
+    report: str
     positive: Any = None
     slices: list[SliceEntry] | None = None
     approximation: str | bool | None = None
@@ -113,17 +141,46 @@ class PredictResult(Result):
     rows: int
     output: str
     columns: list[str]
+    model_name: str
+    model_version: str
     drift: list[DriftEntry]
 
 
 class EvaluateResult(Result):
     status: str = "evaluated"
     metrics: dict[str, float]
+    intervals: dict[str, list[float]]
     classes: tuple[Any, ...] | None = None
     confusion_matrix: list[list[int]] | None = None
     positive: Any = None
     drift: list[DriftEntry]
     slices: list[SliceEntry] | None = None
+
+
+class CompareResult(Result):
+    status: str = "compared"
+    first: str
+    second: str
+    comparison: ComparisonEntry
+    left_out_rows: int
+    disagreement: float
+    positive: Any = None
+    settings: dict[str, dict[str, Any]]  # those that differ, each with its "first" and "second"
+    columns: dict[str, dict[str, Any]]
+
+
+class StatusResult(Result):
+    status: str = "ok"
+    name: str
+    champion: int | None
+    challenger: int | None
+    versions: list[VersionEntry]
+    failed_runs: list[FailedRunEntry]
+
+
+class ModelsResult(Result):
+    status: str = "ok"
+    models: list[ModelEntry]
 
 
 class ConvertResult(Result):

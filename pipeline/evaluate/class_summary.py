@@ -2,6 +2,7 @@
 
 import operator
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -63,6 +64,11 @@ class ClassSummary:
     def predicted(self) -> Array:
         """Rows by predicted class."""
         return np.asarray(self.confusion.sum(axis=0))
+
+    @property
+    def leads(self) -> Sketch:
+        """The margins of all classes together."""
+        return reduce(operator.add, self.margins)
 
     def __add__(self, other: "ClassSummary") -> "ClassSummary":
         rankings, margins = (

@@ -4,8 +4,6 @@ With two classes, precision, recall, F1 and average precision are those of the p
 the classes.
 """
 
-import operator
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +14,14 @@ from svm_core.stored.matrices import Array
 OF_DECISIONS = ("accuracy", "balanced_accuracy", "precision", "recall", "f1")
 METRICS = (*OF_DECISIONS, "roc_auc", "average_precision")
 ONE_SIDED = ("precision", "recall", "f1", "average_precision")  # about the positive class
+MARGIN_SHARES = {
+    "margin_min": 0.0,
+    "margin_p05": 0.05,
+    "margin_p25": 0.25,
+    "margin_median": 0.5,
+    "margin_p75": 0.75,
+    "margin_p95": 0.95,
+}
 
 
 class Curve(NamedTuple):
@@ -69,10 +75,6 @@ def metrics_of(summary: ClassSummary, margins: bool = True) -> dict[str, float]:
         metrics["average_precision"] = float(np.mean([curve.average_precision for curve in curves]))
     if summary.reliability.any():
         metrics["log_loss"], metrics["brier_score"] = (summary.losses / summary.rows).tolist()
-    leads = reduce(operator.add, summary.margins) if margins else None
-    if leads and len(leads.values):
-        shares = {"min": 0.0, "p05": 0.05, "p25": 0.25, "median": 0.5, "p75": 0.75, "p95": 0.95}
-        metrics |= zip(
-            (f"margin_{name}" for name in shares), leads.quantiles(list(shares.values())).tolist(), strict=True
-        )
+    if margins and len((leads := summary.leads).values):
+        metrics |= zip(MARGIN_SHARES, leads.quantiles(list(MARGIN_SHARES.values())).tolist(), strict=True)
     return metrics

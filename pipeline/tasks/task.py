@@ -10,7 +10,10 @@ import numpy as np
 from pipeline.config.schema import Config, Data, ModelSection, Recipe
 from pipeline.data.dataset import Dataset
 from pipeline.errors import DataError
+from pipeline.evaluate.confidence import intervals_of
+from pipeline.evaluate.row_scores import RowScores
 from pipeline.evaluate.skill import Skill
+from pipeline.evaluate.testing import Scored
 from pipeline.prepare.examples import TrainingRows
 from pipeline.prepare.roles import Roles
 from pipeline.prepare.targets import Target
@@ -110,6 +113,14 @@ class Task(ABC, Generic[M, T, S]):
     def slice_metrics(self, summary: S) -> dict[str, float]:
         """Those that are worth having for a part of the rows."""
         return self.metrics(summary)
+
+    def intervals(self, target: T, scored: Scored) -> dict[str, list[float]]:
+        """Of the metrics, at 95%."""
+
+        def measure(rows: RowScores) -> dict[str, float]:
+            return self.slice_metrics(self.summarise(target, rows.scores, rows.truth))
+
+        return intervals_of(self.metrics(scored.summary), scored.summary, scored.rows, measure)
 
     def cut_of(self, model: M) -> dict[str, float]:
         """The metric `threshold`, if the model has one."""

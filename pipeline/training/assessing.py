@@ -36,6 +36,7 @@ class Assessed:
     challenger: Challenger  # as the gate sees it
     tested: Tested | None
     slices: list[SliceEntry]
+    intervals: dict[str, list[float]]
 
 
 def assess(fitted: Fitted, journal: Journal) -> Assessed:
@@ -71,7 +72,8 @@ def assess(fitted: Fitted, journal: Journal) -> Assessed:
     record = {"skill": None if skill is None else skill.name.lower(), "test": finite(dict(challenger.metrics))}
     model = replace(model, profile=profile, about=model.about | record)
     ours = Tested(model, target, prepared.test, rows) if prepared.test and rows else None
-    return Assessed(fitted, model, challenger, ours, test.slice_metrics(task.slice_metrics) if test else [])
+    slices, intervals = (test.slice_metrics(task.slice_metrics), task.intervals(target, test)) if test else ([], {})
+    return Assessed(fitted, model, challenger, ours, slices, {f"test_{key}": ends for key, ends in intervals.items()})
 
 
 def _challenger(fitted: Fitted, test: Scored | None, rows: RowScores | None) -> Challenger:
