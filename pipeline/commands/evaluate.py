@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 
 def evaluate(model_uri: str, source: str, config: Config) -> EvaluateResult:
-    dataset, model = open_for_scoring(source, config.data), open_to_score(model_uri, config)
+    dataset, model = open_for_scoring(source, config.data), open_to_score(model_uri, config).model
     task = task_of(model)
     target = task.target_of(model, dataset, config.data)
     label = config.data.label if "label" in config.data.model_fields_set else target.column
@@ -37,6 +37,7 @@ def evaluate(model_uri: str, source: str, config: Config) -> EvaluateResult:
     has_classes = "accuracy" in metrics
     return EvaluateResult(
         metrics=metrics,
+        intervals=task.intervals(target, scored),
         classes=getattr(model, "classes", None) if has_classes else None,
         confusion_matrix=summary.confusion[:-1].tolist() if has_classes else None,
         positive=target.positive_label,

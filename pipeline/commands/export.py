@@ -11,7 +11,7 @@ from pipeline.export.libsvm.limits import refuse_what_does_not_fit
 from pipeline.export.libsvm.model import model_lines
 from pipeline.export.libsvm.ranges import range_lines
 from pipeline.results import ExportResult
-from pipeline.track.models import model_files, open_as_trained
+from pipeline.track.models import model_files, open_named
 from svm_core.stored.class_model import ClassModel
 from svm_core.stored.model import Model
 from svm_core.stored.text import Text
@@ -25,7 +25,7 @@ def export(model_uri: str, output: str, form: str, config: Config) -> ExportResu
     if form == "onnx" and find_spec("onnx") is None:
         raise ConfigError("ONNX export needs the extra `onnx`: in the project's folder, run pip install '.[onnx]'")
     target = output_place(output, f"model.{form}", model_files(model_uri))
-    model = open_as_trained(model_uri, config)
+    model = open_named(model_uri, config).model
     if texts := [spec.name for spec in model.preprocessor.inputs if isinstance(spec, Text)]:
         raise ConfigError(
             f"the format {form} cannot hold the text of {', '.join(map(repr, texts))}: serve the model as it is, "

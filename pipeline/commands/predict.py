@@ -14,7 +14,7 @@ from pipeline.data.chunks import Batch, Chunk, Span
 from pipeline.data.dataset import Dataset
 from pipeline.data.listing import list_files
 from pipeline.data.outputs import output_place
-from pipeline.data.writers import table_writer
+from pipeline.data.writers import columns_written, table_writer
 from pipeline.errors import DataError
 from pipeline.evaluate.drift import drift_of
 from pipeline.evaluate.explain import reasons
@@ -39,7 +39,8 @@ def predict(model_uri: str, source: str, output: str, config: Config, progress: 
     listed = list_files(source)
     inputs = [*(file.place for file in listed), *model_files(model_uri)]
     target = output_place(output, "predictions.parquet", inputs, source)
-    model = open_to_score(model_uri, config)
+    named = open_to_score(model_uri, config)
+    model, origin = named.model, {"model_name": named.name, "model_version": named.version}
     roles = scoring_roles(dataset, model.preprocessor.inputs, None, _id_columns(model, dataset, config.data))
     id_types = [dataset.columns[name].extension_type for name in roles.ids]
     # The output's n-th row answers the input's n-th only for one file, read whole.
@@ -48,14 +49,22 @@ def predict(model_uri: str, source: str, output: str, config: Config, progress: 
     scorer = _Scorer(model, roles, split, config.predict.reasons, id_types, with_sources)
     empty, sample, predicted = scorer.batch(1, Batch(roles.schema.empty_table(), (Span(dataset.files[0], 0, 0),)))
 
-    with table_writer(target, empty.schema) as write, open_engine(config.cluster) as engine:
+    with table_writer(target, empty.schema, origin) as write, open_engine(config.cluster) as engine:
         chunks = scoring_chunks(engine, dataset, roles, model.preprocessor)
         for done, part in enumerate(engine.stream(_predict_chunk, chunks, scorer, engine.threads_for(len(chunks))), 1):
             write(part.table)
             sample, predicted = sample + part.sample, predicted + part.predicted
             progress(Event("chunk", done, total=len(chunks)))
     drift = announce(drift_of(model, sample) + moved_predictions(model, predicted))
-    return PredictResult(rows=predicted.rows, output=str(target), columns=empty.column_names, drift=drift)
+    columns = columns_written(target, empty.schema, origin)
+    return PredictResult(
+        rows=predicted.rows,
+        output=str(target),
+        columns=columns,
+        model_name=named.name,
+        model_version=named.version,
+        drift=drift,
+    )
 
 
 def _id_columns(model: Model, dataset: Dataset, data: Data) -> list[str]:

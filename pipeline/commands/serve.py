@@ -1,22 +1,19 @@
 """`serve`: a model behind MLflow's scoring protocol."""
 
-import hashlib
 import logging
 import math
 import re
 import socket
 from contextlib import nullcontext
-from pathlib import Path
 
 from pipeline.config.schema import Config
 from pipeline.errors import ConfigError
 from pipeline.serve.app import App
 from pipeline.serve.served import Served
 from pipeline.serve.workers import Workers
-from pipeline.track.models import data_folder, model_folder, read_model
+from pipeline.track.models import REGISTERED, open_named
 from svm_core.threads import usable_cores
 
-_REGISTERED = re.compile(r"models:/(?P<name>[^/]+)(?P<selector>/[^/]+|@[^/@]+)/?")
 log = logging.getLogger(__name__)
 
 
@@ -32,7 +29,7 @@ def serve(
     for flag, value in (("--reload", reload), ("--workers", workers), ("--max-request-mb", max_request_mb)):
         if value is not None and not 0 < value < math.inf:
             raise ConfigError(f"{flag} must be a positive number, not {value}")
-    registered = _REGISTERED.fullmatch(model_uri)
+    registered = REGISTERED.fullmatch(model_uri)
     if reload and (not registered or re.fullmatch(r"/\d+", registered["selector"])):
         raise ConfigError(f"--reload follows an alias, such as models:/NAME@champion, and {model_uri} has none")
     follower = None
@@ -53,17 +50,8 @@ def serve(
 
 
 def _unregistered(uri: str, config: Config) -> Served:
-    """Loads a model that is not in a registry. It has no number, so a digest of its files is its version."""
-    with model_folder(uri, config.mlflow) as folder:
-        return Served(read_model(folder, uri), _digest(folder)).tried()
-
-
-def _digest(folder: Path) -> str:
-    data, digest = data_folder(folder), hashlib.sha256()
-    for name in ("model.json", "arrays.npz"):
-        with open(data / name, "rb") as file:
-            digest.update(hashlib.file_digest(file, "sha256").digest())
-    return digest.hexdigest()[:12]
+    named = open_named(uri, config)
+    return Served(named.model, named.version).tried()
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
@@ -27,26 +27,32 @@ def refuse_if_misnamed(target: Place) -> None:
         raise ConfigError(f"cannot write {target} as {other[1]}: end its name with .parquet")
 
 
+def columns_written(target: Place, schema: Any, facts: Mapping[str, str]) -> list[str]:
+    return [*schema.names, *(facts if _TEXT_NAME.search(target.path) else ())]
+
+
 @contextmanager
-def table_writer(target: Place, schema: Any) -> Iterator[Callable[[Any], None]]:
-    """Gives the function that appends a table."""
+def table_writer(target: Place, schema: Any, facts: Mapping[str, str]) -> Iterator[Callable[[Any], None]]:
+    """Gives the function that appends a table. `facts` go into Parquet's metadata; text has only columns for them."""
     text = _TEXT_NAME.search(target.path)
     if not text:
         refuse_if_misnamed(target)
     with target.written_whole() as stream:
         if not text:
-            with pq.ParquetWriter(stream, schema) as writer:
+            with pq.ParquetWriter(stream, schema.with_metadata(dict(facts))) as writer:
                 yield writer.write_table
             return
         options = csv.WriteOptions(delimiter="\t" if text[1].lower() == "tsv" else ",")
         with (
             pa.CompressedOutputStream(stream, "gzip") if text[2] else nullcontext(stream) as sink,
-            csv.CSVWriter(sink, _as_cells(schema.empty_table()).schema, write_options=options) as writer,
+            csv.CSVWriter(sink, _as_cells(schema.empty_table(), facts).schema, write_options=options) as writer,
         ):
-            yield lambda table: writer.write_table(_as_cells(table))
+            yield lambda table: writer.write_table(_as_cells(table, facts))
 
 
-def _as_cells(table: Any) -> Any:
+def _as_cells(table: Any, facts: Mapping[str, str]) -> Any:
+    for name, value in facts.items():
+        table = table.append_column(name, pa.repeat(value, len(table)))
     return pa.table(list(map(_cells, table.columns)), _inert(pa.array(table.column_names)).to_pylist())
 
 

@@ -1,10 +1,13 @@
 """Reading a model from a folder, or from any MLflow model URI."""
 
+import hashlib
 import logging
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pipeline.config.schema import Config, Mlflow
 from pipeline.data.storage import Place, locate
@@ -13,6 +16,10 @@ from svm_core.stored import files
 from svm_core.stored.files import ModelFileError, load_model
 from svm_core.stored.model import Model
 
+if TYPE_CHECKING:
+    from pipeline.track.registry import Registry
+
+REGISTERED = re.compile(r"models:/(?P<name>[^/]+)(?P<selector>/[^/]+|@[^/@]+)/?")
 log = logging.getLogger(__name__)
 
 
@@ -65,18 +72,57 @@ def open_model(uri: str, settings: Mlflow) -> Model:
         return read_model(folder, uri)
 
 
-def open_as_trained(uri: str, config: Config) -> Model:
-    """Warns if the config asks for another threshold."""
-    model = open_model(uri, config.mlflow)
-    if config.threshold.rule not in (None, model.about.get("threshold")):
+@dataclass(frozen=True)
+class Named:
+    """A model, and what it is known by. One outside a registry has its folder's name, and a digest for a version."""
+
+    model: Model
+    uri: str  # of a registered one, by its number
+    name: str
+    version: str
+    registry: "Registry | None" = None
+
+    def history(self) -> tuple[dict[str, str], dict[str, float]]:
+        """The parameters and the metrics of its run, if that is known."""
+        return self.registry.history_of(int(self.version))[1:] if self.registry else ({}, {})
+
+
+def open_named(uri: str, config: Config) -> Named:
+    """An alias is read once, so the version is that of the files. Warns if the config asks for another threshold."""
+    registered = REGISTERED.fullmatch(uri)
+    named = (
+        _registered(registered["name"], registered["selector"], config) if registered else _unregistered(uri, config)
+    )
+    if config.threshold.rule not in (None, named.model.about.get("threshold")):
         log.warning(
             "%s has no effect here: a model keeps the threshold that it was trained with", config.threshold.rule
         )
-    return model
+    return named
 
 
-def open_to_score(uri: str, config: Config) -> Model:
-    model = open_as_trained(uri, config)
-    if model.profile is None:
+def open_to_score(uri: str, config: Config) -> Named:
+    named = open_named(uri, config)
+    if named.model.profile is None:
         log.info("the model has no profile of its training rows, so drift is not looked for")
-    return model
+    return named
+
+
+def _registered(name: str, selector: str, config: Config) -> Named:
+    from pipeline.track.registry import Registry, downloaded
+    from pipeline.track.store import Store
+
+    registry = Registry(Store(config.mlflow), name)
+    if (found := registry.selected(selector)) is None:
+        raise ConfigError(f"there is no model models:/{name}{selector} in {registry.store.registry_uri}")
+    uri = registry.uri(int(found.version))
+    with downloaded(registry.store, uri) as folder:
+        return Named(read_model(folder, uri), uri, name, str(int(found.version)), registry)
+
+
+def _unregistered(uri: str, config: Config) -> Named:
+    with model_folder(uri, config.mlflow) as folder:
+        model, digest = read_model(folder, uri), hashlib.sha256()
+        for name in ("model.json", "arrays.npz"):
+            with open(data_folder(folder) / name, "rb") as file:
+                digest.update(hashlib.file_digest(file, "sha256").digest())
+    return Named(model, uri, Path(uri).absolute().name, digest.hexdigest()[:12])
