@@ -1,6 +1,6 @@
 """A request's body, of any content type, as the model's columns."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -9,9 +9,11 @@ from pipeline.serve.csv_body import read_csv
 from pipeline.serve.json_body import read_json
 from pipeline.serve.parquet_body import read_parquet
 from pipeline.serve.refusals import Refusal, too_large
+from pipeline.serve.tables import Table
 from svm_core.stored.columns import Column
 from svm_core.stored.frames import columns_of, columns_of_lists
-from svm_core.stored.inputs import Input, Vector
+from svm_core.stored.inputs import Vector
+from svm_core.stored.model import Model
 
 JSON, CSV, PARQUET = "application/json", "text/csv", "application/vnd.apache.parquet"
 
@@ -25,21 +27,19 @@ def media_type(content_type: str) -> str:
     return kind
 
 
-def read_body(body: bytes, kind: str, inputs: Sequence[Input], most_bytes: int) -> tuple[dict[str, Column], bool]:
-    """Returns the model's columns, and whether the answer is a bare list."""
+def read_body(body: bytes, kind: str, model: Model, most_bytes: int) -> tuple[dict[str, Column], Table]:
+    """Returns the model's columns, and all that the request has."""
+    inputs = model.preprocessor.inputs
     names = [spec.name for spec in inputs]
     vectors = [(at, spec) for at, spec in enumerate(inputs) if isinstance(spec, Vector)]
     if kind == PARQUET:
-        frame = read_parquet(body, names, most_bytes)
-        _require_few_null_vectors([(frame.iloc[:, at], spec) for at, spec in vectors], most_bytes)
-        return columns_of(frame, inputs), False
+        table = read_parquet(body, names, model.ids, most_bytes)
+        _require_few_null_vectors([(table.inputs.iloc[:, at], spec) for at, spec in vectors], most_bytes)
+        return columns_of(table.inputs, inputs), table
     try:
-        if kind == CSV:
-            lists, bare = read_csv(body, inputs), False
-        else:
-            lists, bare = read_json(body, names, most_bytes)
-        _require_few_null_vectors([(lists[at], spec) for at, spec in vectors], most_bytes)
-        return columns_of_lists(lists, inputs), bare
+        table = read_csv(body, inputs, model.ids) if kind == CSV else read_json(body, names, model.ids, most_bytes)
+        _require_few_null_vectors([(table.inputs[at], spec) for at, spec in vectors], most_bytes)
+        return columns_of_lists(table.inputs, inputs), table
     except RecursionError:
         raise Refusal("the request's JSON is nested too deeply") from None
 

@@ -12,14 +12,14 @@ from typing import Any
 from pipeline.convert.values import MISSING
 from pipeline.errors import brief
 from pipeline.serve.refusals import Refusal
-from pipeline.serve.tables import Lists, from_rows
+from pipeline.serve.tables import Table, from_rows, sent
 from svm_core.stored.inputs import NULL_WORDS, Category, Input
 from svm_core.stored.text import Text
 
 _NUMBER_WORDS = dict.fromkeys(["", *MISSING]) | {"true": 1, "false": 0}
 
 
-def read_csv(body: bytes, inputs: Sequence[Input]) -> Lists:
+def read_csv(body: bytes, inputs: Sequence[Input], ids: Sequence[str]) -> Table:
     csv.field_size_limit(1 << 30)
     try:
         lines = csv.reader(io.StringIO(body.decode("utf-8-sig"), newline=""), strict=True)
@@ -30,8 +30,10 @@ def read_csv(body: bytes, inputs: Sequence[Input]) -> Lists:
         rows = [row or [""] for row in lines if row or len(header) == 1]
     except (UnicodeDecodeError, csv.Error) as error:
         raise Refusal(f"the request is not a CSV table in UTF-8: {brief(error)}") from None
-    columns = from_rows(header, rows, [spec.name for spec in inputs])
-    return [_values(spec, texts) for spec, texts in zip(inputs, columns, strict=True)]
+    ids = sent(ids, header)
+    columns = from_rows(header, rows, [*(spec.name for spec in inputs), *ids])
+    values = [_values(spec, texts) for spec, texts in zip(inputs, columns, strict=False)]
+    return Table(values, dict(zip(ids, columns[len(inputs) :], strict=True)))
 
 
 def _values(spec: Input, texts: Sequence[str]) -> list[Any]:

@@ -8,15 +8,14 @@ import pandas as pd
 
 from pipeline.errors import brief
 from pipeline.serve.refusals import Refusal, require_few_cells
-from pipeline.serve.tables import Lists, from_named, from_records, from_rows
+from pipeline.serve.tables import Lists, Table, from_named, from_records, from_rows, sent
 from svm_core.stored.columns import spellings
 
 FORMS = ("dataframe_split", "dataframe_records", "instances", "inputs")
 _ONE_FORM = f"the request must be a JSON object with exactly one of the keys {', '.join(FORMS)}"
 
 
-def read_json(body: bytes, wanted: Sequence[str], most_bytes: int) -> tuple[Lists, bool]:
-    """The wanted columns, and whether the request was bare columns, whose answer is bare too. No model has `params`."""
+def read_json(body: bytes, wanted: Sequence[str], ids: Sequence[str], most_bytes: int) -> Table:
     try:
         request = json.loads(body)
     except ValueError as error:
@@ -24,19 +23,27 @@ def read_json(body: bytes, wanted: Sequence[str], most_bytes: int) -> tuple[List
     if not isinstance(request, dict):
         raise Refusal(_ONE_FORM)
     forms = [form for form in FORMS if form in request]
-    if not forms and any(name in request for name in spellings(wanted, request)):
-        return _tensors(request, wanted, most_bytes), True
-    if len(forms) != 1:
+    bare = not forms and any(name in request for name in spellings(wanted, request))
+    if len(forms) != 1 and not bare:
         raise Refusal(f"{_ONE_FORM}; it has {[key[:50] for key in list(request)[:10]]}")
-    form = forms[0]
-    data = request[form]
-    if form == "dataframe_split":
-        return _split(data, wanted, most_bytes), False
-    if form == "dataframe_records":
-        if not isinstance(data, list):
-            raise Refusal("dataframe_records must be a list of records")
-        return from_records(data, wanted, most_bytes), False
-    return _tensors(data, wanted, most_bytes), False
+    form, data = ("inputs", request) if bare else (forms[0], request[forms[0]])
+    if form == "dataframe_records" and not isinstance(data, list):
+        raise Refusal("dataframe_records must be a list of records")
+    ids = sent(ids, _names(data, form)) if ids else []
+    read = {"dataframe_split": _split, "dataframe_records": from_records}.get(form, _tensors)
+    lists = read(data, [*wanted, *ids], most_bytes)
+    params = None if bare else request.get("params")
+    return Table(lists[: len(wanted)], dict(zip(ids, lists[len(wanted) :], strict=True)), bare, params)
+
+
+def _names(data: Any, form: str) -> list[str]:
+    """The columns that it seems to have. What is malformed is refused when it is read."""
+    if form == "dataframe_split" and isinstance(data, dict):
+        header = data.get("columns")
+        named = [name for name in header if isinstance(name, str)] if isinstance(header, list) else []
+        return named + _names(data.get("data"), "inputs")
+    records = data if isinstance(data, list) else [data]
+    return [name for record in records if isinstance(record, dict) for name in record]
 
 
 def _split(table: Any, wanted: Sequence[str], most_bytes: int) -> Lists:

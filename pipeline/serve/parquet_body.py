@@ -13,24 +13,27 @@ import pyarrow.compute as pc
 from pipeline.data.parquet import open_parquet
 from pipeline.errors import brief
 from pipeline.serve.refusals import Refusal, require_few_cells, too_large
+from pipeline.serve.tables import Table, sent
 from svm_core.stored.columns import places_of
 
 BYTES_PER_VALUE = 8  # so the most values that a request may have take 8 times its limit
 MOST_BATCHES = 20_000
 
 
-def read_parquet(body: bytes, wanted: Sequence[str], most_bytes: int) -> Any:
-    """Returns the wanted columns as a pandas frame, in their order. The others are never unpacked."""
+def read_parquet(body: bytes, wanted: Sequence[str], ids: Sequence[str], most_bytes: int) -> Table:
+    """The wanted columns are a pandas frame, in their order. The others are never unpacked."""
     try:
         file = open_parquet(pa.BufferReader(body))
         given = file.schema_arrow.names
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         raise Refusal(f"the request is not a Parquet file: {brief(error)}") from None
-    names = [given[at] for at in places_of(wanted, given)]
+    ids = sent(ids, given)
+    names = [given[at] for at in places_of([*wanted, *ids], given)]
     require_few_cells(file.metadata.num_rows, len(names), most_bytes)
     try:
         table = _read_within(body, file, names, most_bytes)
-        return table.to_pandas(ignore_metadata=True, integer_object_nulls=True)
+        frame = table.select(names[: len(wanted)]).to_pandas(ignore_metadata=True, integer_object_nulls=True)
+        return Table(frame, {name: table[len(wanted) + at].to_pylist() for at, name in enumerate(ids)})
     except (pa.ArrowException, OSError, ValueError) as error:
         raise Refusal(f"the request's Parquet file cannot be read: {brief(error)}") from None
 

@@ -8,8 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.errors import DataError, brief
+from pipeline.evaluate.explain import reasons
+from pipeline.jsonable import finite
 from pipeline.serve.bodies import JSON, PARQUET, read_body
-from pipeline.serve.refusals import Refusal
+from pipeline.serve.refusals import Refusal, too_large
+from pipeline.serve.tables import Table
 from svm_core.stored.columns import Categories, Column, ColumnError
 from svm_core.stored.inputs import Vector
 from svm_core.stored.machines import KernelMachine
@@ -20,6 +23,7 @@ from svm_core.stored.text import Text
 # Within both, an answer takes some milliseconds at most.
 QUICK_BYTES, QUICK_MULTIPLY_ADDS = 32 << 10, 5e7
 MOST_FEATURES_AT_ONCE = 1 << 22
+BYTES_PER_REASON = 64
 
 
 class Answer(NamedTuple):
@@ -36,25 +40,33 @@ class Served:
     def answer(self, body: bytes, kind: str, most_bytes: int, threads: int) -> Answer:
         model = self.model
         try:
-            columns, bare = read_body(body, kind, model.preprocessor.inputs, most_bytes)
-            outputs = self._outputs(columns, threads)
+            columns, table = read_body(body, kind, model, most_bytes)
+            outputs = self._outputs(columns, _reasons_asked(table, model, columns, most_bytes), threads)
         except (ColumnError, OverflowError) as error:
             raise Refusal(brief(error), code="INVALID_PARAMETER_VALUE") from None
-        rows = zip(*(values.tolist() for values in outputs.values()), strict=True)
-        records = [dict(zip(outputs, row, strict=True)) for row in rows]
-        text = json.dumps(records if bare else {"predictions": records})
+        fields = {name: values.tolist() for name, values in outputs.items()}
+        for name, values in table.ids.items():
+            while name in fields:  # as in a file of predictions
+                name = f"input_{name}"
+            fields[name] = finite(list(values))
+        records = [dict(zip(fields, row, strict=True)) for row in zip(*fields.values(), strict=True)]
+        text = json.dumps(records if table.bare else {"predictions": records}, default=str)
         return Answer(text.encode(), columns, outputs["prediction"])
 
-    def _outputs(self, columns: dict[str, Column], threads: int) -> dict[str, Array]:
+    def _outputs(self, columns: dict[str, Column], reason_count: int, threads: int) -> dict[str, Array]:
         """Scores a block of rows at a time, because one short cell can become a hundred indicators or more."""
         model, steps = self.model, self.model.preprocessor
 
         def outputs_of(block: dict[str, Column]) -> dict[str, Array]:
-            return model.outputs(model.score(steps.transform(block), threads))
+            X = steps.transform(block)
+            scores = model.score(X, threads)
+            outputs = model.outputs(scores)
+            if reason_count:
+                listed = reasons(model, block, X, scores, reason_count, threads).to_pylist()
+                outputs["reasons"] = np.fromiter(listed, object, len(listed))
+            return outputs
 
-        first = columns[steps.inputs[0].name]
-        rows = len(first.codes) if isinstance(first, Categories) else first.shape[0]
-        height = self._block_rows
+        rows, height = _count(columns), self._block_rows
         if rows <= height:
             return outputs_of(columns)
         parts = [outputs_of(_rows_of(columns, slice(top, top + height))) for top in range(0, rows, height)]
@@ -69,7 +81,7 @@ class Served:
 
     def is_quick(self, body: bytes, kind: str) -> bool:
         """Whether handing the request to a thread would cost about as much as answering it."""
-        if kind == PARQUET or len(body) > QUICK_BYTES:
+        if kind == PARQUET or len(body) > QUICK_BYTES or b'"reasons"' in body:
             return False
         machine, steps = self.model.machine, self.model.preprocessor
         most_rows = max(len(body) / (2 * len(steps.inputs)), body.count(b"{"))  # a record may leave out every key
@@ -88,6 +100,22 @@ class Served:
                 f"version {self.version} of the model is damaged: it fails on a trial row ({brief(error)})"
             ) from None
         return self
+
+
+def _reasons_asked(table: Table, model: Model, columns: dict[str, Column], most_bytes: int) -> int:
+    """How many for each row. Other `params` are ignored, as MLflow's own server does."""
+    count = table.params.get("reasons", 0) if isinstance(table.params, dict) else 0
+    if type(count) is not int or count < 0:
+        raise Refusal(f"params.reasons must be a whole number of at least 0, not {count!r:.50}")
+    count = min(count, len(model.preprocessor.inputs))
+    if count * _count(columns) * BYTES_PER_REASON > most_bytes:
+        raise too_large("an answer with so many reasons", most_bytes)
+    return count
+
+
+def _count(columns: dict[str, Column]) -> int:
+    first = next(iter(columns.values()))
+    return len(first.codes) if isinstance(first, Categories) else int(first.shape[0])
 
 
 def _rows_of(columns: dict[str, Column], rows: slice) -> dict[str, Column]:

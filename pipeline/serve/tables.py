@@ -1,15 +1,30 @@
 """Rows, records and named lists, as one list for each of the model's columns. Rows are counted from 0."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 from pipeline.serve.refusals import Refusal, require_few_cells
-from svm_core.stored.columns import places_of, plain_name
+from svm_core.stored.columns import places_of, plain_name, spellings
 
 Lists = Sequence[Sequence[Any]]
+
+
+class Table(NamedTuple):
+    """A request's values."""
+
+    inputs: Any  # Lists, or a pandas frame
+    ids: dict[str, Sequence[Any]]
+    bare: bool = False  # it was bare columns, whose answer is a bare list
+    params: Any = None
+
+
+def sent(ids: Sequence[str], given: Iterable[Any]) -> list[str]:
+    """Those of a model's ids that a request has."""
+    present = set(given)
+    return [name for name, spelled in zip(ids, spellings(ids, present), strict=True) if spelled in present]
 
 
 def from_rows(header: Sequence[Any], rows: Sequence[Any], wanted: Sequence[str]) -> Lists:
