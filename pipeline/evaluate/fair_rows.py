@@ -19,7 +19,7 @@ def new_rows(rows: RowScores, seen: SeenRows) -> RowScores:
 
 
 def paired(
-    theirs: RowScores, their_record: SeenRows | None, ours: RowScores, our_record: SeenRows
+    theirs: RowScores, their_record: SeenRows | None, ours: RowScores, our_record: SeenRows | None
 ) -> tuple[RowScores, RowScores]:
     """The champion's and the challenger's scores of the same rows, on which neither trained.
 
@@ -34,7 +34,7 @@ def paired(
     signs = [their_record.copies(theirs.marks)]
     for name in sorted(theirs.marks.keys() & their_record.marks.keys() - {VALUES}):
         seen, known = their_record.marks[name].recognise(theirs.marks[name])
-        if name in ours.marks and name in our_record.marks:
+        if our_record and name in ours.marks and name in our_record.marks:
             also = our_record.marks[name].recognise(ours.marks[name])
             seen, known = seen & also.known & ~also.seen, known & also.known
         signs.append(Recognition(seen, known))

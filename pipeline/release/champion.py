@@ -48,11 +48,14 @@ def find_champion(registry: Registry) -> Champion | None:
         tags, params, _ = registry.history_of(version)
         task, label = tags.get("task", ClassModel.task), params.get("data.label")  # release 0.1.0 had only that task
         return Champion(version, Purpose(task, label and plain_name(label)), {}, None, fault)
-    own_test = model.about.get("test")
-    if own_test is None:  # releases before 0.3.0 kept it only in the run
-        metrics = registry.history_of(version)[2]
-        own_test = {name.removeprefix("test_"): value for name, value in metrics.items() if name.startswith("test_")}
-    return Champion(version, purpose_of(model), own_test, model)
+    metrics = {} if "test" in model.about else registry.history_of(version)[2]
+    return Champion(version, purpose_of(model), own_test_of(model, metrics), model)
+
+
+def own_test_of(model: Model, metrics: dict[str, float]) -> dict[str, float]:
+    """Releases before 0.3.0 kept it only in the `metrics` of the run."""
+    of_run = {name.removeprefix("test_"): value for name, value in metrics.items() if name.startswith("test_")}
+    return dict(model.about.get("test", of_run))
 
 
 def model_in_service(registry: Registry) -> Model | None:

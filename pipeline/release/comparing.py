@@ -1,5 +1,6 @@
 """Gathering the evidence: the champion scored on today's test rows, beside the new model."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -65,7 +66,7 @@ def meet(champion: Champion, ours: Tested | None, metric: str) -> Encounter:
 
     task, rival = task_of(ours.model), champion.model
     target, names = task.rival_target(rival, ours.target)
-    own_test = _own_test(champion, target, names)
+    own_test = comparable(champion.own_test, rival, target, names)
     try:
         scored = replace(ours.test, by=()).score(rival, target, partial(task.summarise, target))
     except DataError as error:
@@ -77,15 +78,10 @@ def meet(champion: Champion, ours: Tested | None, metric: str) -> Encounter:
     assert our_record is not None
     theirs, mine = paired(scored.rows, their_record, ours.rows, our_record)
     parts = parts_of(mine)
-    first, second = _estimates(rival, target, theirs, parts), _estimates(ours.model, ours.target, mine, parts)
+    first, second = estimates_of(rival, target, theirs, parts), estimates_of(ours.model, ours.target, mine, parts)
     skill, errors = _skill(rival, target, theirs), _errors_above_own_test(task, own_test, first, len(theirs))
     capped = their_record is None or (errors.get(metric, 0) > CLEAR_ERRORS and knows_by_heart(rival, scored.sample))
-    against = {}
-    for name in (name for name in names if name in first and name in second):
-        value = first[name].value
-        if capped and name in own_test:
-            value = min(value, own_test[name], key=lambda score: task.directions[name] * score)
-        against[name] = Difference.of(value, second[name].value, (second[name] - first[name]).margin)
+    against = differences(task, names, first, second, own_test if capped else {}, {})
     if capped and skill is not None and champion.own_skill is not None:
         skill = min(skill, champion.own_skill)
     fallen = [name for name in (metric, "balanced_accuracy") if errors.get(name, 0) < -CLEAR_ERRORS]
@@ -98,17 +94,41 @@ def meet(champion: Champion, ours: Tested | None, metric: str) -> Encounter:
     return Encounter(replace(known, skill=skill, basis=basis, against=against), comparison, drift)
 
 
-def _own_test(champion: Champion, target: Any, names: Any) -> dict[str, float]:
-    """The champion's own metrics, without those that were about another positive class."""
-    classifier = getattr(champion.model, "classifier", None)
+def differences(
+    task: AnyTask,
+    names: Sequence[str],
+    first: Mapping[str, Estimate],
+    second: Mapping[str, Estimate],
+    first_caps: Mapping[str, float],
+    second_caps: Mapping[str, float],
+) -> dict[str, Difference]:
+    """Of the metrics that both models have, from the same rows. A cap is the best that a model may count for."""
+
+    def counted(name: str, value: float, caps: Mapping[str, float]) -> float:
+        return min(value, caps.get(name, value), key=lambda score: task.directions[name] * score)
+
+    return {
+        name: Difference.of(
+            counted(name, first[name].value, first_caps),
+            counted(name, second[name].value, second_caps),
+            (second[name] - first[name]).margin,
+        )
+        for name in names
+        if name in first and name in second
+    }
+
+
+def comparable(own_test: Mapping[str, float], model: Model, target: Any, names: Sequence[str]) -> dict[str, float]:
+    """A model's own metrics, without those that were about another positive class."""
+    classifier = getattr(model, "classifier", None)
     turned = classifier is not None and getattr(target, "positive", classifier.positive) != classifier.positive
     kept = [name for name in (*names, "rows") if not (turned and name in ONE_SIDED)]
-    return {name: champion.own_test[name] for name in kept if champion.own_test.get(name) is not None}
+    return {name: own_test[name] for name in kept if own_test.get(name) is not None}
 
 
 def _by_own_test(known: Incumbent, own_test: dict[str, float], ours: Tested, new_rows: int) -> Incumbent:
     """Each model on its own test rows. The champion's error is taken to be ours, scaled to its number of rows."""
-    mine = _estimates(ours.model, ours.target, ours.rows, parts_of(ours.rows))
+    mine = estimates_of(ours.model, ours.target, ours.rows, parts_of(ours.rows))
     widening = np.sqrt(1 + len(ours.rows) / max(own_test.get("rows", 1), 1))
     against = {
         name: Difference.of(own_test[name], each.value, widening * each.margin)
@@ -135,7 +155,7 @@ def _skill(model: Model, target: Target, rows: RowScores) -> Skill | None:
     return task.skill(model, task.summarise(target, rows.scores, rows.truth), rows.independence()) if rows else None
 
 
-def _estimates(model: Model, target: Target, rows: RowScores, parts: Any) -> dict[str, Estimate]:
+def estimates_of(model: Model, target: Target, rows: RowScores, parts: Any) -> dict[str, Estimate]:
     task = task_of(model)
 
     def measure(some: RowScores) -> dict[str, float]:
