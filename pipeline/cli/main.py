@@ -3,6 +3,7 @@
 import gc
 import io
 import logging
+import re
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -95,6 +96,33 @@ def evaluate(session: Session, model: str, source: str, settings: Sequence[str])
     from pipeline.commands import evaluate as job
 
     return job.evaluate(model, source, config)
+
+
+@command
+@click.argument("first", metavar="MODEL")
+@click.argument("second", metavar="MODEL")
+@click.argument("source", metavar="DATA")
+@overrides
+def compare(session: Session, first: str, second: str, source: str, settings: Sequence[str]) -> Result:
+    """Measure two models on the rows that neither trained on."""
+    config = session.config(settings)
+    from pipeline.commands import compare as job
+
+    return job.compare(first, second, source, config)
+
+
+@command
+@click.argument("words", nargs=-1, metavar="[NAME] [KEY=VALUE]...")
+@click.option(
+    "--last", default=14, type=click.IntRange(1, 10_000), show_default=True, help="How many versions to list."
+)
+def status(session: Session, words: Sequence[str], last: int) -> Result:
+    """Show what is in service, and what the recent jobs did."""
+    named = bool(words) and not re.match(r"\w+\.\w+=", words[0])
+    config = session.config(words[1:] if named else words)
+    from pipeline.commands import status as job
+
+    return job.status(words[0], last, config) if named else job.status_of_all(config)
 
 
 @command

@@ -16,9 +16,10 @@ from mlflow.store.artifact.artifact_repository_registry import get_artifact_repo
 
 import pipeline
 from pipeline.data.storage import ANSWER_SECONDS, within
-from pipeline.errors import ConfigError, JobError, Stopped, UnavailableError, brief
+from pipeline.errors import BusyError, ConfigError, JobError, Stopped, brief
 from pipeline.home import home
 from pipeline.track.claims import PREFIX, is_alive, owner_tags
+from pipeline.track.history import MODEL_TAG
 from pipeline.track.run import Run
 from pipeline.track.store import NOT_SHARED, Store, prompt
 
@@ -75,7 +76,11 @@ class Experiment:
                     Run(self.store, run).close("KILLED", "the job died without closing its run")
             elif tags[PREFIX + "job"] == job and (own is None or (run.info.start_time, run_id) < own):
                 machine = tags[PREFIX + "machine"].split()[0]
-                raise UnavailableError(f"the same job is already running, as the run {run_id} on {machine}")
+                raise BusyError(f"the same job is already running, as the run {run_id} on {machine}")
+
+    @prompt
+    def note_failure(self, error: str) -> None:
+        Run(self.store, self._new_run("none", "failed before training")).close("FAILED", error)
 
     @prompt
     def last_run(self, job: str, tag: str) -> Run | None:
@@ -101,6 +106,7 @@ class Experiment:
     @prompt
     def _new_run(self, job: str, name: str) -> Any:
         tags = owner_tags(job) | {"mlflow.source.name": "svm-pipeline", "mlflow.source.type": "JOB"}
+        tags[MODEL_TAG] = self.store.settings.model_name
         return self._client.create_run(self.id, tags=tags, run_name=name)
 
     @prompt

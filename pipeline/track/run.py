@@ -116,6 +116,12 @@ class Run:
         with tempfile.TemporaryDirectory() as folder:
             return Path(self._client.download_artifacts(self.id, name, folder)).read_text("utf-8")
 
+    @contextmanager
+    def files(self) -> Iterator[Path]:
+        """A copy of the run's files."""
+        with tempfile.TemporaryDirectory() as folder:
+            yield Path(self.store.patiently(lambda: self._client.download_artifacts(self.id, "", folder)))
+
     @patient
     def log_folder(self, folder: Path) -> None:
         """With the metrics that are still queued."""
