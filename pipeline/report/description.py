@@ -10,7 +10,7 @@ from pipeline.config.loading import flat
 from pipeline.config.schema import Config
 from pipeline.prepare.examples import TrainingRows
 from pipeline.prepare.windows import Window
-from pipeline.report.summary import SCORES
+from pipeline.report.figures import SCORES
 from pipeline.report.words import limits_of
 from svm_core.stored.model import Model
 
@@ -42,7 +42,8 @@ def description(config: Config, rows: TrainingRows, model: Model, metrics: dict[
     changed = {key: each for key, each in flat(config).items() if key.startswith(_SETTINGS) and each != defaults[key]}
     settings = {"model.type": config.model.type} | changed
     lines["Settings"] = ", ".join(_code(f"{key}={value}") for key, value in settings.items())
-    scores = [f"{name.replace('_', ' ')} {metrics[f'test_{name}']:.4g}" for name in SCORES if f"test_{name}" in metrics]
+    names = (*SCORES, "baseline_accuracy", "baseline_rmse")
+    scores = [f"{name.replace('_', ' ')} {metrics[f'test_{name}']:.4g}" for name in names if f"test_{name}" in metrics]
     lines["Metrics"] = f"on {metrics['test_rows']:,} test rows, {', '.join(scores)}" if scores else "no test rows"
     lines["Limits"] = "; ".join(limits_of(model) + _limits_of_the_test(config, rows))
     text = [f"- **{title}:** {line}." for title, line in lines.items()]

@@ -1,72 +1,117 @@
-"""A command's result, for a person at a terminal."""
+"""A command's result, for a person at a terminal. The verdict comes first, and `--json` has all the rest."""
 
 import json
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-MOST_SLICES = 30
-_HIDDEN = (
-    "metrics",
-    "confusion_matrix",
-    "classes",
-    "error",
-    "exit_code",
-    "slices",
-    "drift",
-    "plots",
-    "positive",
-    "comparison",
-)
-_FIT = (
-    "train_rows",
-    "n_features",
-    "n_support",
-    "n_vectors",
-    "test_agreement",
-    "margin",
-    "epsilon",
-    "kkt_gap",
-    "duality_gap",
-    "epochs",
-    "fit_seconds",
-    "threshold",
-)
-SCORES = (
-    *("accuracy", "baseline_accuracy", "balanced_accuracy", "precision", "recall", "f1"),
-    *("average_precision", "roc_auc", "log_loss", "brier_score", "outlier_share"),
-    *("r2", "rmse", "baseline_rmse", "mae"),
-)
+from pipeline.report.figures import SCORES, figure
+from pipeline.report.status import model_lines, status_lines
+
+MOST_SLICES, MOST_DIFFERENCES = 30, 20
 _BY_SLICE = ("rows", "positive_rows", "accuracy", "precision", "recall", "f1", "outlier_share", "r2", "rmse", "mae")
+Fields = Iterator[tuple[str, str]]
 
 
 def summary(result: dict[str, Any], carried: Sequence[str]) -> Iterator[str]:
     """`carried` are settings that the next command needs too."""
-    metrics = result.get("metrics", {})
-    fields = {key: value for key, value in result.items() if key not in _HIDDEN}
-    fields |= {key: metrics[key] for key in _FIT if key in metrics}
-    fields |= {"positive": result["positive"]} if "positive" in result else {}
-    fields |= {key: metrics[key] for name in ("rows", *SCORES) for key in (name, f"test_{name}") if key in metrics}
+    if "models" in result:
+        lines = model_lines(result["models"])
+    elif "versions" in result:
+        lines = status_lines(result)
+    else:
+        lines = (f"{key:<23} {text[:500]}" for key, text in _fields(result, carried))
+    for line in lines:  # text from the data must not steer the terminal
+        yield "".join(letter if letter.isprintable() else " " for letter in line).rstrip()
+
+
+def _fields(result: dict[str, Any], carried: Sequence[str]) -> Fields:
+    if "promoted" in result:
+        return _trained(result, carried)
+    if "disagreement" in result:
+        return _compared(result)
+    if result.get("status") == "evaluated":
+        return _tested(result, "")
+    return _plain(result)
+
+
+def _plain(result: Mapping[str, Any]) -> Fields:
+    for key, value in result.items():
+        if key == "drift":
+            yield _drift(value)
+        elif key not in ("metrics", "error", "exit_code"):
+            yield key, _text(value)
+
+
+def _trained(result: dict[str, Any], carried: Sequence[str]) -> Fields:
+    metrics, uri = result["metrics"], result["model_uri"]
+    verdict = f"{uri} is in service" if result["promoted"] else f"{uri} is not in service"
+    yield "verdict", verdict + (" (skipped: nothing has changed)" if result["status"] == "skipped" else "")
+    yield "why", result["promotion_reason"]
+    yield from _tested(result, "test_")
+    if "best_params" in result:
+        yield "best_params", ", ".join(f"{key}={_text(value)}" for key, value in result["best_params"].items())
+    if result.get("approximation"):
+        yield "approximation", result["approximation"]
+    state = "converged" if result["converged"] else "not converged"
+    gap = f", KKT gap {metrics['kkt_gap']:.2g}" if metrics.get("kkt_gap") is not None else ""
+    yield "fit", f"{state}{gap}, on {metrics['train_rows']:,.0f} rows in {metrics['fit_seconds']:,.1f} s"
+    yield "run_id", result["run_id"]
+    yield "report", result["report"]
+    use = ["predict", "NEW.parquet", "scores.parquet"] if result["promoted"] else ["evaluate", "LABELLED.parquet"]
+    yield "next", shlex.join(["svm-pipeline", use[0], uri, *use[1:], *carried])
+
+
+def _tested(result: dict[str, Any], prefix: str) -> Fields:
+    metrics, intervals = result["metrics"], result["intervals"]
+    rows = f"{metrics[prefix + 'rows']:,.0f}"
     if metrics.get("repeated_test_rows"):
-        fields["repeated_test_rows"] = metrics["repeated_test_rows"]
-    if "drift" in result:
-        fields["drift"] = ", ".join(each["column"] for each in result["drift"]) or "none found"
-    for key, value in fields.items():
-        yield _line(key, _text(value)[:500])
+        rows += f", with {metrics['repeated_test_rows']:,.0f} that repeat a training row"
+    yield prefix + "rows", rows + ("; 95% intervals in brackets" if intervals else "")
+    for name in (name for name in SCORES if metrics.get(prefix + name) is not None):
+        text = figure(metrics[prefix + name], intervals.get(prefix + name))
+        if (baseline := metrics.get(f"{prefix}baseline_{name}")) is not None:
+            text += f", against {figure(baseline)} for a constant"
+        yield prefix + name, text
+    if "positive" in result:
+        cut = f", where score is above {metrics['threshold']:.4g}" if "threshold" in metrics else ""
+        yield "positive", _text(result["positive"]) + cut
+    yield _drift(result["drift"])
     for each in result.get("slices", [])[:MOST_SLICES]:
         scores = ", ".join(f"{key} {_text(value, 3)}" for key, value in each["metrics"].items() if key in _BY_SLICE)
-        yield _line(f"{each['column']}={_text(each['value'])}"[:60], scores)
+        yield f"{each['column']}={_text(each['value'])}"[:60], scores
     if len(result.get("slices", ())) > MOST_SLICES:
-        yield _line("", f"--json has all {len(result['slices'])} slices")
-    if "plots" in result:
-        yield _line("plots", result["plots"])
-        use = ["predict", "NEW.parquet", "scores.parquet"] if result["promoted"] else ["evaluate", "LABELLED.parquet"]
-        yield _line("next", shlex.join(["svm-pipeline", use[0], result["model_uri"], *use[1:], *carried]))
+        yield "", f"--json has all {len(result['slices'])} slices"
 
 
-def _line(key: str, text: str) -> str:
-    """Text from the data must not steer the terminal."""
-    return "".join(letter if letter.isprintable() else " " for letter in f"{key:<23} {text}")
+def _compared(result: dict[str, Any]) -> Fields:
+    yield "first", result["first"]
+    yield "second", result["second"]
+    left_out = f"; {result['left_out_rows']:,} others are left out" if result["left_out_rows"] else ""
+    yield "rows", f"{result['comparison']['rows']:,} that neither trained on{left_out}"
+    metrics = result["comparison"]["metrics"]
+    for name, each in ((name, metrics[name]) for name in SCORES if name in metrics):
+        ends, gain = (each["low"], each["high"]), -1 if name in ("rmse", "mae") else 1
+        clear = None not in ends and not ends[0] <= 0 <= ends[1]
+        verdict = (
+            f"the {'second' if gain * each['difference'] > 0 else 'first'} is better" if clear else "no clear lead"
+        )
+        change = figure(each["difference"], ends, signed=True)
+        yield name, f"{figure(each['first'])} to {figure(each['second'])}, a change of {change}: {verdict}"
+    yield "disagreement", f"{result['disagreement']:.1%} of the rows"
+    for kind in ("settings", "columns"):
+        changes = [f"{key}: {_side(each['first'])} to {_side(each['second'])}" for key, each in result[kind].items()]
+        more = ["--json has the rest"] if changes[MOST_DIFFERENCES:] else []
+        for at, line in enumerate([*changes[:MOST_DIFFERENCES], *more] or ["the same"]):
+            yield "" if at else kind, line
+
+
+def _side(value: Any) -> str:
+    return "none" if value is None else _text(value)
+
+
+def _drift(entries: list[dict[str, str]]) -> tuple[str, str]:
+    return "drift", ", ".join(each["column"] for each in entries) or "none found"
 
 
 def _text(value: Any, digits: int = 6) -> str:

@@ -1,5 +1,6 @@
 """The printed summary, and the descriptions in MLflow."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -15,8 +16,11 @@ def test_the_summary_and_the_descriptions_tell_what_was_trained(tracking, name, 
     path, window = write(frame, tmp_path / "visits.parquet"), ("data.time=day", "data.test_last=2mo")
     assert run(["train", f"data.train={path}", f"mlflow.model_name={name}", *window, "model.C=10"]) == 0
     lines = dict(line.split(maxsplit=1) for line in capfd.readouterr().out.splitlines())
-    assert {"test_precision", "test_recall", "test_f1", "test_baseline_accuracy"} < lines.keys()
-    assert Path(lines["plots"], "margins.png").exists()
+    assert (next(iter(lines)), lines["verdict"]) == ("verdict", f"models:/{name}/1 is in service")
+    for key in ("test_precision", "test_recall", "test_f1"):
+        assert re.fullmatch(r"0\.\d{3} \(0\.\d{3} to [01]\.\d{3}\)", lines[key])
+    assert "for a constant" in lines["test_accuracy"]
+    assert Path(lines["report"]).with_name("plots").joinpath("margins.png").exists()
     assert lines["next"].startswith(f"svm-pipeline predict models:/{name}/1 ")
 
     logged, description = tracking.get_run(lines["run_id"]), tracking.get_model_version(name, "1").description
