@@ -8,14 +8,19 @@ from pipeline.prepare.sources import Frames
 from pipeline.report.activity import begin_step
 from pipeline.results import TrainResult
 from pipeline.training.journal import Listener
-from pipeline.training.setup import open_services, take_order
+from pipeline.training.reporting import failures_noted
+from pipeline.training.setup import Order, open_services, take_order
 
 
 def train(
     config: Config, progress: Listener, client: Any = None, tuned: bool = False, frames: Frames | None = None
 ) -> TrainResult:
     begin_step("starting")
-    order = take_order(config, tuned, frames)
+    with failures_noted(config):
+        return _run(take_order(config, tuned, frames), progress, client)
+
+
+def _run(order: Order, progress: Listener, client: Any) -> TrainResult:
     # These bring in MLflow and Matplotlib, which a typo in the config should not wait for.
     from pipeline.release.champion import model_in_service
     from pipeline.training.assessing import assess

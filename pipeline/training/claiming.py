@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from pipeline import secrets
 from pipeline.data.fingerprint import byte_ranges, combine, digest_ranges
 from pipeline.errors import NotConvergedError
 from pipeline.report.description import run_name
@@ -14,9 +15,10 @@ from pipeline.report.verdicts import overtaken
 from pipeline.track.claims import local_claim
 from pipeline.track.registry import CHAMPION
 from pipeline.training.checkpoints import Checkpoints
-from pipeline.training.identity import job_id
+from pipeline.training.identity import job_id, schedule_id
 from pipeline.training.journal import Journal, Listener
 from pipeline.training.registering import Decision, earlier_decision
+from pipeline.training.reporting import log_report
 from pipeline.training.setup import Order, Services
 
 log = logging.getLogger(__name__)
@@ -63,6 +65,8 @@ class Claim:
                 run.log_folder(journal.folder)
                 run.set_tags({"converged": "false"})
                 error.result |= {"converged": False, "metrics": journal.metrics}
+                verdict = {"run_id": run.id, "promotion_reason": secrets.redact(str(error)), "drift": []}
+                log_report(run, self.services.registry, error.result | verdict, journal.folder)
                 raise
 
 
@@ -75,7 +79,8 @@ def claim(order: Order, services: Services) -> Iterator[Claim]:
     }
     job = job_id(order.config, fingerprints, order.tuned)
     with local_claim(job):
-        checkpoints = Checkpoints(services.checkpoints, job)
+        checkpoints = Checkpoints(services.checkpoints, job, schedule_id(order.config, order.tuned))
         services.experiment.settle_runs(job)
+        checkpoints.remove_orphans()
         yield Claim(order, services, job, fingerprints, checkpoints)
         checkpoints.remove()

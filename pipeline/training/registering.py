@@ -7,13 +7,16 @@ twice, or be skipped and still give the result.
 import json
 import logging
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from pipeline.errors import FloorError
 from pipeline.report.verdicts import thwarted
 from pipeline.results import TrainResult
 from pipeline.track.experiment import Experiment
+from pipeline.track.history import RECORD_TAG, record_of
 from pipeline.track.registry import Registry
 from pipeline.track.run import Run
+from pipeline.training.reporting import log_report
 
 RESULT = "result.json"
 log = logging.getLogger(__name__)
@@ -35,12 +38,12 @@ class Decision:
         return self.result
 
 
-def register(run: Run, registry: Registry, decision: Decision) -> Decision:
-    """Returns the decision as it was carried out. The caller holds the registry's lock."""
+def register(run: Run, registry: Registry, decision: Decision, folder: Path) -> Decision:
+    """Returns the decision as it was carried out. `folder` has the run's files. The caller holds the lock."""
     _save(run, decision.result)
     rest = {key: value for key, value in vars(decision).items() if key != "result"}
     run.set_tags({"converged": json.dumps(decision.result.converged), "decision": json.dumps(rest)})
-    return _carry_out(run, registry, decision)
+    return _carry_out(run, registry, decision, folder)
 
 
 def earlier_decision(experiment: Experiment, registry: Registry, job: str) -> Decision | None:
@@ -54,16 +57,17 @@ def earlier_decision(experiment: Experiment, registry: Registry, job: str) -> De
             return None
     else:
         log.warning("finishing the run %s, which was interrupted as it ended", run.id)
-        with registry.lock():
-            decision = _carry_out(run, registry, decision)
+        with run.files() as folder, registry.lock():
+            decision = _carry_out(run, registry, decision, folder)
         run.finish()
     return replace(decision, result=replace(decision.result, status="skipped", resumed=False))
 
 
-def _carry_out(run: Run, registry: Registry, decision: Decision) -> Decision:
+def _carry_out(run: Run, registry: Registry, decision: Decision, folder: Path) -> Decision:
     """Register the model and move the aliases, as far as that is not done yet."""
     result = decision.result
-    tags = {"task": decision.task} | ({"approximation": str(result.approximation)} if result.approximation else {})
+    tags = {"task": decision.task, RECORD_TAG: record_of(result)}
+    tags |= {"approximation": str(result.approximation)} if result.approximation else {}
     version = registry.register(run.id, decision.model_id, run.description, tags)
     promoted, reason = registry.carry_out(
         version, result.promoted, result.promotion_reason, decision.champion, thwarted
@@ -72,6 +76,7 @@ def _carry_out(run: Run, registry: Registry, decision: Decision) -> Decision:
         result, model_uri=registry.uri(version), model_version=version, promoted=promoted, promotion_reason=reason
     )
     _save(run, result)
+    log_report(run, registry, result, folder)
     return replace(decision, result=result)
 
 

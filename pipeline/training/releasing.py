@@ -19,6 +19,7 @@ from pipeline.track.registry import CHAMPION, Registry
 from pipeline.training.assessing import Assessed
 from pipeline.training.journal import Journal
 from pipeline.training.registering import Decision, register
+from pipeline.training.reporting import REPORT
 
 log = logging.getLogger(__name__)
 
@@ -43,9 +44,11 @@ def release(assessed: Assessed, journal: Journal, registry: Registry) -> Decisio
             converged=assessed.fitted.converged,
             resumed=journal.checkpoints.resumed,
             metrics=journal.metrics,
+            intervals=assessed.intervals,
             comparison=met.comparison,
             drift=_drift(assessed, champion, met.drift),
             plots=f"{run.location}/plots",
+            report=f"{run.location}/{REPORT}",
             positive=rows.examples.target.positive_label,
             slices=assessed.slices if config.evaluate.by else None,
             approximation=model.about.get("approximation", False) if may_approximate else None,
@@ -57,9 +60,8 @@ def release(assessed: Assessed, journal: Journal, registry: Registry) -> Decisio
                 files.write_json(path, result[key])
                 run.log_text(path.name, path.read_text("utf-8"))
         holder = champion.version if champion else None
-        decision = register(
-            run, registry, Decision(result, fails_the_job(evidence, verdict), model_id, model.task, holder)
-        )
+        decision = Decision(result, fails_the_job(evidence, verdict), model_id, model.task, holder)
+        decision = register(run, registry, decision, journal.folder)
     result = decision.result
     alias = "champion" if result.promoted else "challenger"
     log.info("version %d of %s is the %s: %s", result.model_version, registry.name, alias, result.promotion_reason)
