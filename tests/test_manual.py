@@ -45,7 +45,8 @@ def test_getting_started(newcomer, cli, processes, tmp_path):
     script = "".join(blocks(page, "sh")[:-1])
     *jobs, serve = (shlex.split(line, comments=True) for line in re.findall(r"(?m)^svm-pipeline (.*)", script))
     results = {job[0]: cli(*job).result for job in jobs}
-    assert list(results) == ["demo", "convert", "train", "tune", "evaluate", "predict"]
+    assert list(results) == ["demo", "convert", "train", "tune", "status", "compare", "evaluate", "predict"]
+    assert "<h1>churn, version 2</h1>" in Path(results["tune"]["report"]).read_text()
     scores = pd.read_parquet(tmp_path / "scores.parquet")
     assert (scores["prediction"] == later["churned"]).mean() == results["evaluate"]["metrics"]["accuracy"] > 0.85
 
@@ -74,6 +75,23 @@ def test_the_guarded_nightly_job(newcomer, cli, tmp_path):
     flags = pd.read_parquet(tmp_path / "flags.parquet")[today["outcome"] == "fraud"]
     assert (flags["prediction"] == "fraud").mean() == pytest.approx(0.8, abs=0.1)
     assert flags["reasons"].map(lambda reasons: reasons[0]["column"]).mode()[0] == "amount"
+
+
+def test_retiring_old_versions(newcomer, cli, tmp_path):
+    for seed in range(3):
+        rows = write(customers(200, seed), tmp_path / "rows.parquet")
+        cli("train", f"data.train={rows}", "data.label=churned", "model.type=lda", "mlflow.model_name=churn")
+    cli("promote", "churn", 1)
+    before, uri = cli("status", "churn").result, f"sqlite:///{tmp_path}/home/mlflow.db"
+    script = blocks("docs/status.md", "python")[0].replace("[30:]", "[1:]")
+    subprocess.run([sys.executable, "-c", script], env=os.environ | {"MLFLOW_TRACKING_URI": uri}, check=True)
+    subprocess.run(
+        [sys.executable, "-m", "mlflow", "gc", "--backend-store-uri", uri, "--tracking-uri", uri], check=True
+    )
+    kept = {1, 3, before["challenger"]} - {None}
+    assert {each["version"] for each in cli("status", "churn").result["versions"]} == kept == {1, 3}
+    assert [len(list(tmp_path.rglob(name))) for name in ("arrays.npz", "report.html")] == [2, 2]
+    cli("evaluate", "models:/churn@champion", rows)
 
 
 def test_the_cron_entry_speaks_only_when_something_is_wrong(tmp_path):
