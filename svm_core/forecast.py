@@ -1,18 +1,16 @@
 """How long a fit will take and how many support vectors it will have, from timed fits on samples of growing size."""
 
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from numba.core.event import install_timer
 
 from svm_core import training
 from svm_core.budget.choosing import CANDIDATES_PER_VECTOR
 from svm_core.budget.fitting import BudgetSettings
-from svm_core.fitting import Fit, Settings
+from svm_core.fitting import Settings
 from svm_core.methods.settings import SolverSettings
 from svm_core.monitor import Monitor
 from svm_core.multiclass import class_counts
@@ -23,6 +21,7 @@ from svm_core.solver.outcome import Outcome
 from svm_core.stored.machines import KernelMachine
 from svm_core.stored.matrices import Array
 from svm_core.svm import SvmSettings
+from svm_core.timing import without_loading
 
 FIRST_ROWS, LEAST_CLASS_ROWS = 500, 12
 MOST_CLASSES, MOST_BUDGET_CLASSES = 32, 4  # in a sample. With more, even the smallest would have too many pairs
@@ -164,19 +163,8 @@ class _Trials:
         sample = draw_rows(self.partitions, self.weighting, wanted / np.maximum(self.held, 1))
         classes, codes = np.unique(sample.codes, return_inverse=True)
         renumbered = InMemory([Partition(0, {**sample.arrays, "codes": codes.astype(sample.codes.dtype)})])
-        fit, seconds = _without_loading(partial(training.fit, renumbered, settings, Weighting(np.ones(len(classes)))))
+        run = partial(training.fit, renumbered, settings, Weighting(np.ones(len(classes))), Monitor())
+        fit, seconds = without_loading(run, lambda found: found.outcome is Outcome.OUT_OF_TIME)
         has_vectors = isinstance(fit.machine, KernelMachine)
         finished = fit.outcome is not Outcome.OUT_OF_TIME
         return Timing(len(sample), seconds, fit.metrics.get("n_support", 0), has_vectors, finished)
-
-
-def _without_loading(run: Callable[[Monitor], Fit]) -> tuple[Fit, float]:
-    """A fit and its seconds. A larger sample can reach code that numba has yet to compile or load."""
-    for _ in range(2):
-        began, loading = time.perf_counter(), list[float]()
-        with install_timer("numba:compiler_lock", loading.append):
-            fit = run(Monitor())
-        seconds = max(time.perf_counter() - began - sum(loading), 1e-4)
-        if not loading or fit.outcome is not Outcome.OUT_OF_TIME:  # else the loading has used up its time
-            break
-    return fit, seconds

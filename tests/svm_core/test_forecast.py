@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from sklearn.svm import SVC
 
-from svm_core import forecast as forecasting
+from svm_core import timing
 from svm_core.fitting import Fit
 from svm_core.forecast import Patience, Timing, extrapolated, forecast
 from svm_core.partitions.interface import InMemory
@@ -42,7 +42,7 @@ class Known:
 @pytest.mark.parametrize(("exponent", "classes"), [(2.0, 2), (1.4, 2), (2.0, 100)])
 def test_the_time_is_right_and_costs_a_small_share(monkeypatch, exponent, classes):
     solver, codes = Known(exponent), np.arange(100_000) % classes
-    monkeypatch.setattr(forecasting, "time", SimpleNamespace(perf_counter=lambda: solver.now))
+    monkeypatch.setattr(timing, "time", SimpleNamespace(perf_counter=lambda: solver.now))
     partitions = InMemory.of(np.zeros((len(codes), 1)), codes, None, 1)
     found = forecast(partitions, solver, Weighting(np.ones(classes)), np.bincount(codes), PATIENCE)
     real = solver.seconds(len(codes), classes)
@@ -64,9 +64,9 @@ def test_the_support_vectors_are_about_those_of_libsvm():
 
 
 def test_compiling_does_not_count():
-    def compiling(monitor):
+    def compiling():
         numba.njit(lambda x: x + 1)(1)
         return Fit(None)
 
     began = time.perf_counter()
-    assert forecasting._without_loading(compiling)[1] < (time.perf_counter() - began) / 2
+    assert timing.without_loading(compiling, lambda _: False)[1] < (time.perf_counter() - began) / 2

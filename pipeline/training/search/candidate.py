@@ -1,6 +1,7 @@
 """One recipe as an estimator, which dask-ml fits on each fold. It reports its own failure."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -10,12 +11,14 @@ from pipeline.config.schema import Threshold
 from pipeline.errors import JobError
 from pipeline.evaluate.skill import Skill
 from pipeline.tasks import task_of
+from pipeline.tasks.task import Learnt
 from pipeline.training.learning import learn, lesson_of
 from pipeline.training.search.sample import Sample
 from svm_core.errors import InfeasibleNuError, KernelOverflowError, NotSeparableError, UnsolvableError
 from svm_core.monitor import Monitor
 from svm_core.solver.outcome import Outcome
 from svm_core.stored.matrices import Array
+from svm_core.timing import without_loading
 
 # dask-ml brings back only numbers, so a failure travels as its place in this list.
 PROBLEMS = (
@@ -44,7 +47,7 @@ class Candidate(ClassifierMixin, BaseEstimator):
         self.scores_: dict[str, float] = {}
         try:
             with lesson_of(recipe, replace(X, seconds=self.seconds)) as lesson:
-                self.model_, fit, _ = learn(lesson, Monitor())
+                (self.model_, fit, _), _ = without_loading(partial(learn, lesson, Monitor()), _is_late)
             self.problem_ = _OUTCOMES.get(fit.outcome, 2)
         except (UnsolvableError, JobError, np.linalg.LinAlgError) as error:
             self.problem_ = _ERRORS.get(type(error), 6)
@@ -63,6 +66,10 @@ class Candidate(ClassifierMixin, BaseEstimator):
             return found
         score = task.metrics(summary).get(self.metric, np.nan)
         return found | {"score": score, "degenerate": float(task.skill(model, summary) is Skill.DEGENERATE)}
+
+
+def _is_late(learnt: Learnt) -> bool:
+    return learnt.fit.outcome is Outcome.OUT_OF_TIME
 
 
 def scorer(name: str, candidate: Candidate, X: Sample, y: Array) -> float:
