@@ -8,6 +8,7 @@ import re
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 from pyarrow import fs
@@ -34,6 +35,9 @@ class Checkpoints:
 
     def __init__(self, folder: Place, job: str, schedule: str) -> None:
         self.place, self.job, self._schedule = folder / f"{schedule}-{job}.checkpoint", job, schedule
+        for info in self._listed():  # the same data may have been under another path
+            if info.base_name.endswith(f"-{job}.checkpoint"):
+                self.place = folder / info.base_name
         self._packed: dict[str, tuple[list[str], bytes]] = {}
         self._pending: dict[str, Callable[[], State]] = {}
         self._next_write = 0.0
@@ -88,7 +92,7 @@ class Checkpoints:
         """Also what a kill in the middle of a write left behind."""
         self._pending.clear()
         self._failing = False
-        self._delete(lambda name, _: name.startswith(f"{self._schedule}-{self.job}."))
+        self._delete(lambda name, _: f"{self.job}.checkpoint" in name)
 
     def remove_orphans(self) -> None:
         """Those that no job will resume: this schedule's on earlier data, and any that nothing has written for long."""
@@ -101,13 +105,16 @@ class Checkpoints:
 
     def _delete(self, chosen: Callable[[str, float], bool]) -> None:
         """The checkpoints in the folder that are chosen by their name and their age."""
+        for info in self._listed():
+            name, written = info.base_name.lstrip("."), info.mtime.timestamp() if info.mtime else time.time()
+            if _NAME.match(name) and chosen(name, time.time() - written):
+                with suppress(OSError):
+                    self.place.filesystem.delete_file(info.path)
+
+    def _listed(self) -> list[Any]:
         with suppress(OSError):
-            folder = fs.FileSelector(self.place.path.rpartition("/")[0])
-            for info in self.place.filesystem.get_file_info(folder):
-                name, written = info.base_name.lstrip("."), info.mtime.timestamp() if info.mtime else time.time()
-                if _NAME.match(name) and chosen(name, time.time() - written):
-                    with suppress(OSError):
-                        self.place.filesystem.delete_file(info.path)
+            return list(self.place.filesystem.get_file_info(fs.FileSelector(self.place.path.rpartition("/")[0])))
+        return []
 
     def _load(self) -> None:
         with self.place.explained("read"), self.place.filesystem.open_input_stream(self.place.path) as file:

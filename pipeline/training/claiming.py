@@ -79,7 +79,9 @@ def claim(order: Order, services: Services) -> Iterator[Claim]:
     }
     job = job_id(order.config, fingerprints, order.tuned)
     with local_claim(job):
-        checkpoints = Checkpoints(services.checkpoints, job, schedule_id(order.config, order.tuned))
+        checkpoints = Checkpoints(
+            services.checkpoints, job, schedule_id(order.config, order.datasets, job, order.tuned)
+        )
         services.experiment.settle_runs(job)
         checkpoints.remove_orphans()
         yield Claim(order, services, job, fingerprints, checkpoints)

@@ -2,10 +2,13 @@
 
 import hashlib
 import json
+import os
+from collections.abc import Mapping
 
 import pipeline
 from pipeline.config.loading import flat
 from pipeline.config.schema import NAMING_KEYS, Config
+from pipeline.data.dataset import Dataset
 
 # These say where and how long a job runs, not what it computes. The data counts by its fingerprint.
 IGNORED_SECTIONS = {"cluster", "checkpoint", "predict"}
@@ -25,6 +28,10 @@ def job_id(config: Config, fingerprints: dict[str, str], tuned: bool) -> str:
     return hashlib.sha256(json.dumps(described, sort_keys=True).encode()).hexdigest()[:24]
 
 
-def schedule_id(config: Config, tuned: bool) -> str:
-    """The same for each night of one job, whatever its files then hold."""
-    return job_id(config, {"train": config.data.train or "", "test": config.data.test or ""}, tuned)[:12]
+def schedule_id(config: Config, datasets: Mapping[str, Dataset], job: str, tuned: bool) -> str:
+    """The same for each night of one job, whatever its files then hold. A frame has no place to be known again by."""
+    places = {
+        role: job if each.files[0].modified is None else os.path.join(os.getcwd(), each.location)
+        for role, each in datasets.items()
+    }
+    return job_id(config, places, tuned)[:12]

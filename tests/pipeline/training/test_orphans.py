@@ -21,6 +21,16 @@ def test_only_checkpoints_that_nothing_will_resume_are_removed(tmp_path):
     assert sorted(os.listdir(tmp_path)) == sorted(kept)
 
 
+def test_the_same_data_under_another_path_resumes(tmp_path):
+    first = Checkpoints(locate(tmp_path), "1" * 24, "a" * 12)
+    first.offer("fit", lambda: {"round": 3})
+    first.flush()
+    second = Checkpoints(locate(tmp_path), "1" * 24, "b" * 12)
+    assert second.saved("fit")["round"] == 3
+    second.remove()
+    assert not os.listdir(tmp_path)
+
+
 def test_only_a_running_jobs_lock_stays(tmp_path, monkeypatch):
     monkeypatch.setenv("SVM_PIPELINE_HOME", str(tmp_path))
     with FileLock(tmp_path / "locks" / "running.lock", thread_local=False):
