@@ -40,6 +40,7 @@ class VersionEntry(TypedDict):
     version: int
     created: str  # ISO 8601
     promoted: bool
+    rolled_back: bool
     reason: str
     metrics: dict[str, float]
     intervals: dict[str, list[float]]
@@ -163,6 +164,7 @@ class CompareResult(Result):
     second: str
     comparison: ComparisonEntry
     left_out_rows: int
+    sampled_rows: int | None = None
     disagreement: float
     positive: Any = None
     settings: dict[str, dict[str, Any]]  # those that differ, each with its "first" and "second"

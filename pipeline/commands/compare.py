@@ -53,6 +53,7 @@ def compare(first_uri: str, second_uri: str, source: str, config: Config) -> Com
         second=second.uri,
         comparison=found.comparison,
         left_out_rows=found.left_out,
+        sampled_rows=found.sample,
         disagreement=found.disagreement,
         positive=target.positive_label,
         settings=_differing(*settings),

@@ -17,6 +17,7 @@ from pipeline.evaluate.outcome_drift import moved_label, moved_predictions
 from pipeline.evaluate.row_scores import RowScores
 from pipeline.evaluate.skill import Skill
 from pipeline.evaluate.testing import TestRows
+from pipeline.prepare.sampling import RowSample
 from pipeline.prepare.seen import SeenRows
 from pipeline.prepare.targets import Target
 from pipeline.release.champion import Champion, purpose_of
@@ -80,7 +81,7 @@ def meet(champion: Champion, ours: Tested | None, metric: str) -> Encounter:
     parts = parts_of(mine)
     first, second = estimates_of(rival, target, theirs, parts), estimates_of(ours.model, ours.target, mine, parts)
     skill, errors = _skill(rival, target, theirs), _errors_above_own_test(task, own_test, first, len(theirs))
-    capped = their_record is None or (errors.get(metric, 0) > CLEAR_ERRORS and knows_by_heart(rival, scored.sample))
+    capped = their_record is None or remembers(rival, own_test, first, metric, len(theirs), scored.sample)
     against = differences(task, names, first, second, own_test if capped else {}, {})
     if capped and skill is not None and champion.own_skill is not None:
         skill = min(skill, champion.own_skill)
@@ -92,6 +93,14 @@ def meet(champion: Champion, ours: Tested | None, metric: str) -> Encounter:
         return Encounter(_by_own_test(known, own_test, ours, len(mine)), comparison, drift)
     basis = Basis.CAPPED if capped else Basis.SAME_ROWS
     return Encounter(replace(known, skill=skill, basis=basis, against=against), comparison, drift)
+
+
+def remembers(
+    model: Model, own_test: dict[str, float], now: dict[str, Estimate], metric: str, rows: int, sample: RowSample
+) -> bool:
+    """Whether it has seen these rows in a form that its record does not know, such as rounded."""
+    errors = _errors_above_own_test(task_of(model), own_test, now, rows)
+    return errors.get(metric, 0) > CLEAR_ERRORS and knows_by_heart(model, sample)
 
 
 def differences(

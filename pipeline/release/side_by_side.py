@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pipeline.errors import ConfigError, DataError
-from pipeline.evaluate.fair_rows import new_rows, paired
+from pipeline.evaluate.fair_rows import paired
 from pipeline.evaluate.intervals import parts_of
 from pipeline.evaluate.row_scores import RowScores
 from pipeline.evaluate.testing import TestRows
 from pipeline.prepare.targets import Target
 from pipeline.release.champion import purpose_of
-from pipeline.release.comparing import comparable, differences, estimates_of
+from pipeline.release.comparing import comparable, differences, estimates_of, remembers
 from pipeline.results import ComparisonEntry
 from pipeline.tasks import task_of
 from svm_core.stored.class_model import ClassModel
@@ -32,6 +32,7 @@ class Side:
 class SideBySide(NamedTuple):
     comparison: ComparisonEntry
     left_out: int  # rows that one of them trained on
+    sample: int | None  # how many rows were looked at, if not all
     disagreement: float
     unsure: list[Side]  # those that cannot tell which rows they trained on
 
@@ -55,24 +56,33 @@ def side_by_side(first: Side, second: Side, test: TestRows, target: Target) -> S
     first_target, names = task.rival_target(first.model, target)
     sides, targets = (first, second), (first_target, target)
     records = [test.record_of(side.model) for side in sides]
-    theirs, ours = (
-        test.score(side.model, own, partial(task.summarise, own)).rows for side, own in zip(sides, targets, strict=True)
-    )
-    count = len(ours)
-    theirs, ours = paired(theirs, records[0], new_rows(ours, records[1]) if records[1] else ours, records[1])
+    scored = [
+        test.score(side.model, own, partial(task.summarise, own)) for side, own in zip(sides, targets, strict=True)
+    ]
+    theirs, ours = (each.rows for each in scored)
+    count, kept = len(ours), ours.lots
+    for one, other in ((0, 1), (1, 0)):  # so that the order of the two does not matter
+        kept = np.intersect1d(kept, paired(scored[one].rows, records[one], scored[other].rows, records[other])[0].lots)
+    theirs, ours = (rows.take(np.intersect1d(rows.lots, kept, return_indices=True)[1]) for rows in (theirs, ours))
+    sample = count if count < scored[1].summary.rows else None
     if not ours:
-        raise DataError(f"{test.dataset.location} has no row that is new to both models: give later or held-out rows")
+        where = f"a sample of {sample:,} rows of " if sample else ""
+        raise DataError(
+            f"{where}{test.dataset.location} has no row that is new to both models: give later or held-out rows"
+        )
 
     parts = parts_of(ours)
     estimates = estimates_of(first.model, first_target, theirs, parts), estimates_of(second.model, target, ours, parts)
-    caps = [
-        {} if record else comparable(side.own_test, side.model, own, names)
-        for side, record, own in zip(sides, records, targets, strict=True)
-    ]
+    caps, unsure = [], []
+    for side, record, own, found, own_scored in zip(sides, records, targets, estimates, scored, strict=True):
+        own_test = comparable(side.own_test, side.model, own, names)
+        metric = task.default_metric(own)
+        is_capped = record is None or remembers(side.model, own_test, found, metric, len(ours), own_scored.sample)
+        caps.append(own_test if is_capped else {})
+        unsure += [side] if is_capped else []
     listed = {name: each._asdict() for name, each in differences(task, names, *estimates, *caps).items()}
-    unsure = [side for side, record in zip(sides, records, strict=True) if record is None]
     disagreement = float(np.mean(_disagree(first.model, theirs, second.model, ours)))
-    return SideBySide(ComparisonEntry(rows=len(ours), metrics=listed), count - len(ours), disagreement, unsure)
+    return SideBySide(ComparisonEntry(rows=len(ours), metrics=listed), count - len(ours), sample, disagreement, unsure)
 
 
 def _disagree(first: Model, theirs: RowScores, second: Model, ours: RowScores) -> Array:

@@ -88,6 +88,7 @@ def _compared(result: dict[str, Any]) -> Fields:
     yield "first", result["first"]
     yield "second", result["second"]
     left_out = f"; {result['left_out_rows']:,} others are left out" if result["left_out_rows"] else ""
+    left_out += f", of a sample of {result['sampled_rows']:,}" if "sampled_rows" in result else ""
     yield "rows", f"{result['comparison']['rows']:,} that neither trained on{left_out}"
     metrics = result["comparison"]["metrics"]
     for name, each in ((name, metrics[name]) for name in SCORES if name in metrics):
