@@ -140,6 +140,7 @@ def cli(capfd):
         out, log = capfd.readouterr()
         assert actual == code, log
         assert "Traceback" not in log
+        assert "report.html could not be written" not in log
         return Outcome(json.loads(out), log)
 
     return call

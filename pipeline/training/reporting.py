@@ -1,5 +1,6 @@
 """What a job leaves for the morning: its report, and a failed run where it ends before it has one."""
 
+import logging
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from pipeline.config.schema import Config
 from pipeline.data.storage import within
-from pipeline.errors import BusyError, DataError, JobError, UnavailableError
+from pipeline.errors import BusyError, DataError, JobError, UnavailableError, brief
 from pipeline.home import home_path
 from pipeline.track.globals import uris_of_environment
 
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 REPORT = "report.html"
 TREND_VERSIONS = 30
 NOTING_SECONDS = 5.0
+log = logging.getLogger(__name__)
 
 
 def log_report(run: "Run", registry: "Registry", result: Mapping[str, Any], folder: Path) -> None:
@@ -26,9 +28,14 @@ def log_report(run: "Run", registry: "Registry", result: Mapping[str, Any], fold
     from pipeline.track.history import History
     from pipeline.track.registry import CHAMPION
 
-    champion = registry.alias(CHAMPION)
-    versions = run.store.patiently(lambda: History(run.store).versions(registry.name, TREND_VERSIONS))
-    run.log_text(REPORT, page(registry.name, result, versions, champion, folder))
+    try:
+        champion = registry.alias(CHAMPION)
+        versions = run.store.patiently(lambda: History(run.store).versions(registry.name, TREND_VERSIONS))
+        run.log_text(REPORT, page(registry.name, result, versions, champion, folder))
+    except UnavailableError:
+        raise  # the job's next run finishes this one
+    except Exception as error:  # the model may be in service already, and a page must not say otherwise
+        log.warning("%s could not be written: %s: %s", REPORT, type(error).__name__, brief(error))
 
 
 @contextmanager
