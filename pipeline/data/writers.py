@@ -28,7 +28,9 @@ def refuse_if_misnamed(target: Place) -> None:
 
 
 def columns_written(target: Place, schema: Any, facts: Mapping[str, str]) -> list[str]:
-    return [*schema.names, *(facts if _TEXT_NAME.search(target.path) else ())]
+    return list(
+        _with_facts(schema.empty_table(), facts).column_names if _TEXT_NAME.search(target.path) else schema.names
+    )
 
 
 @contextmanager
@@ -50,9 +52,16 @@ def table_writer(target: Place, schema: Any, facts: Mapping[str, str]) -> Iterat
             yield lambda table: writer.write_table(_as_cells(table, facts))
 
 
-def _as_cells(table: Any, facts: Mapping[str, str]) -> Any:
+def _with_facts(table: Any, facts: Mapping[str, str]) -> Any:
+    """A column of the input gives way, as it does to an output."""
+    table = table.rename_columns([f"input_{name}" if name in facts else name for name in table.column_names])
     for name, value in facts.items():
         table = table.append_column(name, pa.repeat(value, len(table)))
+    return table
+
+
+def _as_cells(table: Any, facts: Mapping[str, str]) -> Any:
+    table = _with_facts(table, facts)
     return pa.table(list(map(_cells, table.columns)), _inert(pa.array(table.column_names)).to_pylist())
 
 

@@ -58,6 +58,9 @@ def test_every_stored_model_answers_as_it_did_in_every_form(folder):
         requests += [(rows.to_csv(index=False).encode(), CSV), ({"inputs": plain.to_dict()}, JSON)]
     found = [pd.DataFrame(answer(*request, served)["predictions"]) for request in requests]
     found.append(pd.DataFrame([answer({"instances": [each]}, served=served)["predictions"][0] for each in records]))
+    ids = [name for name in served.model.ids if name in rows]
+    assert all(list(each) == [*expected, *ids] for each in found)
+    found = [each.drop(columns=ids) for each in found]
     found.append(pd.concat([served.model.predict(rows[at : at + 1]) for at in range(len(rows))]))
     for each in found:
         pd.testing.assert_frame_equal(each, expected, check_dtype=False, rtol=1e-6, atol=1e-6)
