@@ -7,6 +7,7 @@ from typing import Any
 from pipeline.report.figures import SCORES, age, figure, headline, minute, title_of
 
 MOST_LETTERS = 110  # of a reason
+_LONG_NUMBER = re.compile(r"\b0\.\d{5,}")
 
 
 def status_lines(status: Mapping[str, Any]) -> Iterator[str]:
@@ -39,6 +40,8 @@ def model_lines(models: Sequence[Mapping[str, Any]]) -> Iterator[str]:
 def outcome_of(version: Mapping[str, Any], champion: int | None) -> str:
     if version["version"] == champion:
         return "in service"
+    if version["rolled_back"]:
+        return "rolled back"
     return "promoted" if version["promoted"] else "not promoted"
 
 
@@ -75,7 +78,10 @@ def _model(status: Mapping[str, Any]) -> list[str]:
 def _brief(reason: str) -> str:
     """Without what nearly every reason says, and with fewer digits."""
     reason = reason.replace(", on test rows that neither trained on", "")
-    return re.sub(r"\b0\.\d{5,}", lambda number: f"{float(number[0]):.4g}", reason)
+    shorter = {number: f"{float(number):.4g}" for number in _LONG_NUMBER.findall(reason)}
+    if len(set(shorter.values())) < len(shorter):  # two that differ would look equal
+        return reason
+    return _LONG_NUMBER.sub(lambda number: shorter[number[0]], reason)
 
 
 def _table(header: list[str], rows: list[list[str]]) -> Iterator[str]:

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable, Iterator, Mapping
 from datetime import UTC, datetime
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
@@ -21,7 +22,8 @@ def record_of(result: TrainResult) -> str:
     """For a version's tag, so that one search of the registry tells of many versions."""
     metrics = {name: value for name, value in result.metrics.items() if _is_listed(name)}
     intervals = {name: ends for name, ends in result.intervals.items() if _is_listed(name)}
-    drift = [each | {"reason": each["reason"][:MOST_DRIFT_LETTERS]} for each in result.drift[:MOST_DRIFT]]
+    worst_first = sorted(result.drift, key=lambda each: each["column"] not in ("performance", "prediction"))
+    drift = [each | {"reason": each["reason"][:MOST_DRIFT_LETTERS]} for each in worst_first[:MOST_DRIFT]]
     while len(text := json.dumps({"metrics": metrics, "intervals": intervals, "drift": drift})) > MOST_TAG_LETTERS:
         drift.pop()
     return text
@@ -62,7 +64,7 @@ class History:
     @prompt
     def failed_runs(self, name: str, count: int, since: str = "") -> list[FailedRunEntry]:
         """The newest, from the time `since`. Earlier releases name their model only in a parameter."""
-        experiments = [each.experiment_id for each in _pages(self._client.search_experiments, max_results=1000)]
+        experiments = self._experiments
         runs: dict[str, Any] = {}
         for key in (f"tags.`{MODEL_TAG}`", "params.`mlflow.model_name`"):
             query = f"{_about(key, name)} and attributes.status != 'FINISHED'"
@@ -74,13 +76,18 @@ class History:
         newest = sorted(runs.values(), key=lambda run: -run.info.start_time)[:count]
         return [entry for entry in map(_failed, newest) if entry["started"] >= since]
 
+    @cached_property
+    def _experiments(self) -> list[str]:
+        return [each.experiment_id for each in _pages(self._client.search_experiments, max_results=1000)]
+
     def _entry(self, version: Any) -> VersionEntry:
         tags = version.tags
         record = json.loads(tags[RECORD_TAG]) if RECORD_TAG in tags else self._record_in_run(version.run_id)
         return VersionEntry(
             version=int(version.version),
             created=_time(version.creation_timestamp),
-            promoted=tags.get("promotion") == "promoted",
+            promoted=tags.get("promotion") in ("promoted", "rolled back"),
+            rolled_back=tags.get("promotion") == "rolled back",
             reason=tags.get("promotion_reason", ""),
             metrics=record["metrics"],
             intervals=record["intervals"],

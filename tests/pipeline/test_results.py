@@ -13,7 +13,7 @@ def test_the_command_the_job_and_the_stored_file_show_one_result(train, tracking
 
 
 def test_only_an_optional_field_is_left_out_while_it_is_none():
-    assert list(EvaluateResult(metrics={}, drift=[])) == ["status", "metrics", "drift"]
+    assert list(EvaluateResult(metrics={}, intervals={}, drift=[])) == ["status", "metrics", "intervals", "drift"]
     assert (
         AliasResult(status="promoted", model_uri="", model_version=1, previous_version=None)["previous_version"] is None
     )

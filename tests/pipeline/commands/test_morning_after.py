@@ -74,6 +74,8 @@ def test_status_tells_what_happened_in_a_week(train, cli, name, home, tmp_path, 
     assert report.count("<circle") == 3
     assert "<b>x1</b>" in html.unescape(report)
     assert not re.search(r"<script|<b>|https?:|href=", report)
+    cli("rollback", name)
+    assert re.search(r" 2 +rolled back", printed(capfd, "status", name))
     assert not list((home / "locks").glob("[!.]*"))
 
 
@@ -102,6 +104,8 @@ def test_compare_is_the_gates_comparison_and_leaves_out_training_rows(train, cli
     assert found["comparison"]["metrics"]["accuracy"]["first"] == pytest.approx(accuracy_score(later.label, first))
     assert found["settings"] == {"model.C": {"first": "1.0", "second": "30.0"}}
     assert found["columns"] == {"x2": {"first": None, "second": "number"}}
+    swapped = cli("compare", *uris[::-1], everything).result["comparison"]["metrics"]["f1"]
+    assert swapped["low"] == pytest.approx(-found["comparison"]["metrics"]["f1"]["high"])
     assert "model.C: 1.0 to 30.0" in printed(capfd, "compare", *uris, everything)
 
     assert "no row that is new to both" in cli("compare", *uris, tmp_path / "a.parquet", code=3).error
