@@ -25,6 +25,7 @@ SUITES = {
     "estimate": "budget:estimate",
     "serving": "serving:serving",
     "quality": "quality:quality",
+    "status": "status:status",
     "text": "text:text",
     "documents": "text:documents",
     "tune": "extras:tuning",
@@ -47,6 +48,7 @@ def main() -> None:
         parser.error("--rows must be at least 1")
     if not options.data.is_dir() and options.suite not in (
         "memory",
+        "status",
         "documents",
         "startup",
         "perceptron",

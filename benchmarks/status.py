@@ -25,4 +25,8 @@ def status(options: Namespace) -> None:
             for _ in range(wanted - count):
                 client.create_model_version(NAME, place, first.run_id, first.tags)
             count = wanted
-            row(count, timed(lambda: run_job(home, "status", NAME), 10)[1], timed(lambda: status_of(NAME, 14, config))[1])
+            row(
+                count,
+                timed(lambda: run_job(home, "status", NAME), 10)[1],
+                timed(lambda: status_of(NAME, 14, config))[1],
+            )
