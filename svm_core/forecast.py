@@ -10,11 +10,11 @@ import numpy as np
 from svm_core import training
 from svm_core.budget.choosing import CANDIDATES_PER_VECTOR
 from svm_core.budget.fitting import BudgetSettings
+from svm_core.errors import UnsolvableError
 from svm_core.fitting import Settings
 from svm_core.methods.settings import SolverSettings
 from svm_core.monitor import Monitor
-from svm_core.multiclass import class_counts
-from svm_core.partitions.drawing import draw_rows
+from svm_core.partitions.drawing import counted_rows, draw_rows
 from svm_core.partitions.interface import InMemory, Partitions
 from svm_core.partitions.partition import Partition, Weighting
 from svm_core.solver.outcome import Outcome
@@ -29,6 +29,7 @@ LEAST_SECONDS = 0.5  # that one fit may take
 CLEAR_SECONDS = 0.2  # a shorter fit is mostly overhead, and says little about growth
 # A kernel fit's work is rows x support vectors. Larger fits do it more efficiently, which this takes off the exponent.
 ECONOMY = 0.17
+UNFINISHED = 3  # a fit that is cut off is taken to need so many times as long
 BOUND_COST = 1.3  # of a fit within a budget, with its bound against without
 
 
@@ -91,7 +92,9 @@ def extrapolated(timings: Sequence[Timing], rows: float) -> Forecast:
     if first.seconds > CLEAR_SECONDS and last.has_vectors:
         measured = growth(first.seconds, last.seconds)
         exponent = float(np.clip(exponent, max(1, min(measured - 0.3, 2)), max(1.2, measured + 0.3)))
-    seconds = min(each.seconds * (rows / each.rows) ** exponent for each in (first, last))
+    seconds = min(
+        each.seconds * (rows / each.rows) ** exponent for each in ((first, last) if last.finished else (last,))
+    )
     return Forecast(seconds, round(min(rows, last.n_support * (rows / last.rows) ** support)), exponent)
 
 
@@ -115,7 +118,7 @@ class _Trials:
         if count > most_classes:
             chosen = np.argsort(class_rows)[np.linspace(0, count - 1, most_classes).round().astype(int)]
             kept[~np.isin(np.arange(count), chosen)] = 0
-        held, more_rivals = partitions.total(class_counts, count), max(1.0, (count - 1) / (most_classes - 1))
+        held, more_rivals = counted_rows(partitions, weighting), max(1.0, (count - 1) / (most_classes - 1))
         return cls(partitions, weighting, held, kept, class_rows.sum() / kept.sum(), more_rivals)
 
     @property
@@ -162,9 +165,12 @@ class _Trials:
         wanted = np.maximum(self.class_rows * rows / self.rows, LEAST_CLASS_ROWS) * (self.class_rows > 0)
         sample = draw_rows(self.partitions, self.weighting, wanted / np.maximum(self.held, 1))
         classes, codes = np.unique(sample.codes, return_inverse=True)
+        if len(classes) < min(2, len(self.class_rows)):
+            raise UnsolvableError("a sample has too few classes")
         renumbered = InMemory([Partition(0, {**sample.arrays, "codes": codes.astype(sample.codes.dtype)})])
         run = partial(training.fit, renumbered, settings, Weighting(np.ones(len(classes))), Monitor())
         fit, seconds = without_loading(run, lambda found: found.outcome is Outcome.OUT_OF_TIME)
         has_vectors = isinstance(fit.machine, KernelMachine)
         finished = fit.outcome is not Outcome.OUT_OF_TIME
+        seconds *= 1 if finished else UNFINISHED
         return Timing(len(sample), seconds, fit.metrics.get("n_support", 0), has_vectors, finished)

@@ -12,7 +12,7 @@ import psutil
 from pipeline.cluster.engine import Threads
 from pipeline.cluster.partitioning import IN_MEMORY_SHARE, LEAF_ROWS, NODE_BYTES, ROOT_ROWS
 from pipeline.config.schema import AUTOMATIC_TYPES, Recipe
-from pipeline.errors import JobError
+from pipeline.errors import DataError, UnavailableError
 from pipeline.report.activity import begin_step, duration
 from pipeline.results import Estimate
 from pipeline.tasks.task import Lesson
@@ -50,10 +50,11 @@ def estimate_of(lesson: Lesson[Any], prepared: Prepared, patience: Patience = BE
     patience = patience._replace(share=patience.share / speedup, most_rows=_most_rows(patience, row_bytes))
     try:
         found = forecast(lesson.partitions, lesson.settings, lesson.weighting, class_rows, patience)
-    except (UnsolvableError, np.linalg.LinAlgError):
+        driver, worker = _memory(lesson, prepared, found, row_bytes)
+    except (UnsolvableError, np.linalg.LinAlgError, UnavailableError) as error:  # the fit may outlive a lost worker
+        log.info("there is no estimate: %s", error)
         return None
     seconds = found.seconds * (1 + _folds(lesson.recipe, class_rows) * (1 - 1 / FOLDS) ** found.exponent)
-    driver, worker = _memory(lesson, prepared, found, row_bytes)
     estimate = Estimate(
         fit_seconds=float(f"{seconds / speedup:.2g}"),
         n_support=found.n_support,
@@ -67,7 +68,7 @@ def estimate_of(lesson: Lesson[Any], prepared: Prepared, patience: Patience = BE
 def estimate_from_a_sample(prepared: Prepared) -> Estimate | None:
     """Without dealing the rows into partitions."""
     config = prepared.order.config
-    with suppress(JobError):  # a sample may lack what all the rows have
+    with suppress(DataError):  # a sample may lack what all the rows have
         prepared, recipe = _likely_recipe(prepared)
         rows = min(_most_rows(IN_A_CHECK, prepared.rows.row_bytes), prepared.rows.statistics.rows // 2 + 1)
         sample = draw_sample(prepared.engine, prepared.rows, rows, config.seed).with_gauges(prepared.gauges)
@@ -131,6 +132,8 @@ def _memory(lesson: Lesson[Any], prepared: Prepared, found: Forecast, row_bytes:
     model = 0.0
     if isinstance(settings, BudgetSettings):
         model = driver_bytes(found.n_support, max(1, math.comb(len(prepared.class_totals), 2)), row_bytes)
+        if len(prepared.class_totals) > 2:  # a task solves small pairs whole
+            task += min(driver_bytes(found.n_support, 1, row_bytes), NODE_BYTES)
     elif isinstance(settings, SvmSettings) and settings.kernel.name != "linear":
         model = found.n_support * (3 * row_bytes + 200)
         task += min(settings.cache_bytes, 4.0 * rows**2) if row_bytes >= 8 * LEAST_TERMS else 0

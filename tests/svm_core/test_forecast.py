@@ -70,3 +70,10 @@ def test_compiling_does_not_count():
 
     began = time.perf_counter()
     assert timing.without_loading(compiling, lambda _: False)[1] < (time.perf_counter() - began) / 2
+
+
+def test_a_class_whose_rows_mostly_weigh_nothing_is_still_sampled():
+    X, y = noisy(4000)
+    weights = np.where((y == 0) | (np.arange(4000) % 400 < 2), 1.0, 0.0)
+    partitions, settings = InMemory.of(X, y, weights, 1, 1000), SvmSettings(Kernel("rbf", 0.3), max_rows=1000)
+    assert forecast(partitions, settings, Weighting(np.ones(2)), np.bincount(y), PATIENCE).n_support > 0
