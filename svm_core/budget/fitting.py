@@ -54,7 +54,7 @@ class BudgetSettings:
             pilot = pilot_fit(partitions, exact, weighting, most, monitor)
             # With so few support vectors, the exact fit costs no more than this one.
             if self.may_be_exact and pilot.expected <= CANDIDATES_PER_VECTOR * most:
-                found = exact.fit(partitions, weighting, monitor)
+                found = replace(exact, max_steps=None).fit(partitions, weighting, monitor)  # those are Newton's steps
                 assert isinstance(found.machine, KernelMachine)
                 assert found.solutions is not None
                 count = found.machine.vectors.shape[0]

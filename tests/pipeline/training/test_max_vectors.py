@@ -112,3 +112,10 @@ def test_poker_is_nearly_as_accurate_as_the_exact_model(train, tmp_path):
     found = train(rows, f"data.test={test}", "model.gamma=0.1", "model.max_vectors=2000").metrics
     assert found["test_accuracy"] > 0.6314 - 0.005
     assert found["duality_gap"] < 0.07
+
+
+def test_max_iter_counts_newtons_steps_and_not_the_exact_attempts(train, tmp_path):
+    rows = write(frame_of(*noisy(1500)), tmp_path / "a.parquet")
+    outcome = train(rows, "model.max_vectors=300", "model.max_iter=100")
+    assert outcome.metrics["n_vectors"] <= 300
+    assert outcome.metrics["budget_gap"] <= 1e-3
