@@ -54,7 +54,10 @@ def approximation(vectors: int, exact_vectors: int, agreement: float) -> str:
 def approximation_within_budget(vectors: int, gap: float) -> str:
     """`gap` is how far the exact optimum may lie below its objective, as a share of that."""
     rounded_up = math.ceil(1000 * gap) / 1000
-    return f"an approximation with {vectors:,} vectors, and a proved gap of {rounded_up:.1%} to the exact optimum"
+    return (
+        f"an approximation with {vectors:,} vectors, and a gap of at most {rounded_up:.1%} to the exact optimum "
+        "(on many rows, a bound from a sample)"
+    )
 
 
 def limits_of(model: Model) -> list[str]:
