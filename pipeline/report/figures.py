@@ -35,7 +35,7 @@ def figure(value: float | None, interval: Sequence[float | None] | None = None, 
     if value and not signed:  # a very wide interval must not round the value away
         scale = min(scale, 10 * abs(value))
     places = min(max(1 - math.floor(math.log10(scale)), 3 if abs(value) <= 1 else 0), 12) if scale else 3
-    form = f"{'+' if signed else ''},.{places}f"
+    form = f"{'+' if signed else ''}z,.{places}f"
     return f"{value:{form}}" if low is None or high is None else f"{value:{form}} ({low:{form}} to {high:{form}})"
 
 

@@ -53,8 +53,11 @@ def _trained(result: dict[str, Any], carried: Sequence[str]) -> Fields:
         yield "best_params", ", ".join(f"{key}={_text(value)}" for key, value in result["best_params"].items())
     if result.get("approximation"):
         yield "approximation", result["approximation"]
-    state = "converged" if result["converged"] else "not converged"
-    gap = f", KKT gap {metrics['kkt_gap']:.2g}" if metrics.get("kkt_gap") is not None else ""
+    state, gap = "converged" if result["converged"] else "not converged", ""
+    if metrics.get("budget_gap") is not None:
+        state = "the best on its vectors"
+    elif metrics.get("kkt_gap") is not None:
+        gap = f", KKT gap {metrics['kkt_gap']:.2g}"
     yield "fit", f"{state}{gap}, on {metrics['train_rows']:,.0f} rows in {metrics['fit_seconds']:,.1f} s"
     yield "run_id", result["run_id"]
     yield "report", result["report"]
@@ -87,7 +90,7 @@ def _tested(result: dict[str, Any], prefix: str) -> Fields:
 def _compared(result: dict[str, Any]) -> Fields:
     yield "first", result["first"]
     yield "second", result["second"]
-    left_out = f"; {result['left_out_rows']:,} others are left out" if result["left_out_rows"] else ""
+    left_out = f"; {result['left_out_rows']:,} left out that one may have seen" if result["left_out_rows"] else ""
     left_out += f", of a sample of {result['sampled_rows']:,}" if "sampled_rows" in result else ""
     yield "rows", f"{result['comparison']['rows']:,} that neither trained on{left_out}"
     metrics = result["comparison"]["metrics"]

@@ -21,13 +21,13 @@ MOST_COLUMNS = 12
 # Those of a certificate that a reader can use, with what each means.
 _PROOF = {
     "kkt_gap": "KKT gap over all training rows",
+    "budget_gap": "Gap to the best model on its vectors",
     "tol": "Its limit, model.tol",
     "dual_objective": "Dual objective: the optimum is no lower",
     "primal_objective": "Primal objective: the optimum is no higher",
     "duality_gap": "Duality gap",
     "margin": "Margin",
-    "n_support": "Support vectors",
-    "n_vectors": "Vectors in the model",
+    "n_support": "Vectors",
 }
 
 
