@@ -11,7 +11,7 @@ from pipeline.track.store import Store
 
 
 def status(name: str, last: int, config: Config) -> StatusResult:
-    history = History(Store(config.mlflow))
+    history = History(Store(config.mlflow, must_exist=True))
     aliases = history.aliases(name)
     champion, challenger = ((aliases or {}).get(alias) for alias in (CHAMPION, CHALLENGER))
     versions = history.versions(name, last, (champion,))
@@ -24,7 +24,7 @@ def status(name: str, last: int, config: Config) -> StatusResult:
 
 
 def status_of_all(config: Config) -> ModelsResult:
-    history, models = History(Store(config.mlflow)), []
+    history, models = History(Store(config.mlflow, must_exist=True)), []
     for name, aliases in history.models().items():
         champion, challenger = aliases.get(CHAMPION), aliases.get(CHALLENGER)
         versions = history.versions(name, 1, (champion,))

@@ -67,7 +67,7 @@ def _settled(uri: str, setting: str) -> tuple[str, Path | None]:
 
 
 class Store:
-    def __init__(self, settings: Mlflow) -> None:
+    def __init__(self, settings: Mlflow, must_exist: bool = False) -> None:
         self.settings = settings
         tracking, registry = uris_of_environment()
         given = settings.tracking_uri or tracking
@@ -82,6 +82,9 @@ class Store:
         files = {self.registry_database: "MLFLOW_REGISTRY_URI"}
         files[self.database] = "mlflow.tracking_uri" if given else "SVM_PIPELINE_HOME"
         self._files = {file: setting for file, setting in files.items() if file}
+        for file, setting in self._files.items():
+            if must_exist and setting != "SVM_PIPELINE_HOME" and not file.exists():
+                raise ConfigError(f"there is no MLflow store {file} ({setting})")
         self.client: Any = self.once(self._open)
 
     def _open(self) -> Any:

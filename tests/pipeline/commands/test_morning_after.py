@@ -142,5 +142,10 @@ def test_a_name_with_quotes_is_only_itself(train, cli, name, small):
     assert len(cli("status", f"{name}'a\"").result["versions"]) == 1
 
 
+def test_a_mistyped_store_is_named_and_not_made(cli, tmp_path):
+    assert "no MLflow store" in cli("status", "a", f"mlflow.tracking_uri=sqlite:///{tmp_path}/typo.db", code=2).error
+    assert not list(tmp_path.iterdir())
+
+
 def test_a_registry_that_is_down_is_worth_a_retry(cli):
     assert "MLflow" in cli("status", f"mlflow.tracking_uri=http://127.0.0.1:{free_port()}", code=75).error
