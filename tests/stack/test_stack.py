@@ -112,7 +112,7 @@ def test_from_s3_to_a_served_champion_a_worse_model_and_a_rollback(stack, s3):
         "/invocations",
         {"dataframe_split": json.loads(rows.to_json(orient="split", double_precision=15))},
     )
-    pd.testing.assert_frame_equal(pd.DataFrame(json.loads(answer[1])["predictions"]), batch.drop(columns="key"))
+    pd.testing.assert_frame_equal(pd.DataFrame(json.loads(answer[1])["predictions"]), batch)
     server.kill()
 
 
