@@ -10,7 +10,7 @@ REQUIRE_PYTHON = -c 'import sys; (3, 11) <= sys.version_info[:2] <= (3, 14) or s
 	"svm-pipeline takes Python 3.11 to 3.14, and %s is %d.%d. " % ((sys.executable,) + sys.version_info[:2]) + \
 	"Remove $(VENV) if it exists, and name another, as in: make $(MAKECMDGOALS) PYTHON=python3.14")'
 
-.PHONY: install demo test test-slow test-stack test-lowest coverage lint bench
+.PHONY: install demo test test-slow test-long test-stack test-lowest coverage lint bench
 
 install: $(VENV)/.installed
 
@@ -35,6 +35,9 @@ test: $(VENV)/.installed-dev
 
 test-slow: $(VENV)/.installed-dev
 	$(BIN)/python -m pytest -n 2 --dist worksteal -m slow $(ARGS)
+
+test-long: $(VENV)/.installed-dev
+	$(BIN)/python -m pytest -n 2 --dist worksteal -m long $(ARGS)
 
 coverage: $(VENV)/.installed-dev
 	$(BIN)/python -m pytest -n 2 --dist worksteal --cov --cov-report=term:skip-covered $(ARGS)

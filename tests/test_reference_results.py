@@ -12,7 +12,7 @@ from sklearn.datasets import load_svmlight_file
 from tests.processes import ask, free_port, listening, wait_until
 from tests.samples import shared
 
-slow = pytest.mark.slow
+long = pytest.mark.long
 SVR = ("model.type=svr", "model.C=10", "model.gamma=0.2")
 
 
@@ -26,10 +26,10 @@ def official(name):
         ("svmguide1", "minmax", 1, 0.25, 507.307, 96.15),
         ("svmguide1", "minmax", 2, 2, 595.596, 96.875),
         ("ijcnn1", "none", 32, 2, 33139.94, 98.70),
-        ("w8a", "none", 16, 0.03125, 15885.84, None),
+        pytest.param("w8a", "none", 16, 0.03125, 15885.84, None, marks=long),
         ("a9a", "none", 1, 0.05, 10725.85, 85.09),
         ("cod_rna", "standard", 8, 0.5, 32767.30, 96.02),
-        ("letter", "minmax", 16, 4, None, 97.725),
+        pytest.param("letter", "minmax", 16, 4, None, 97.725, marks=long),
     ],
 )
 def test_reference_results(train, data, scale, C, gamma, objective, accuracy):
@@ -58,8 +58,8 @@ def test_svmguide3_whose_published_test_rows_are_its_last_training_rows(train, c
 @pytest.mark.parametrize(
     ("data", "settings", "objective", "metric", "value"),
     [
-        pytest.param("california", SVR, 31481.07, "r2", 0.7921, marks=slow),
-        pytest.param("bike", SVR, 26809.89, "r2", 0.7157, marks=slow),
+        pytest.param("california", SVR, 31481.07, "r2", 0.7921, marks=long),
+        pytest.param("bike", SVR, 26809.89, "r2", 0.7157, marks=long),
         ("abalone", SVR, 10790.90, "r2", 0.5251),
         ("mammography", ("model.type=one_class", "model.gamma=0.1"), -10429.08, "roc_auc", 0.7082),
     ],
@@ -77,7 +77,7 @@ def test_a_gap_that_rounding_makes_meaningless_is_explained(train):
     assert re.search(r"uncertain by .* over tol=0.001: .* scale the features", outcome.error)
 
 
-@pytest.mark.parametrize(("data", "floor"), [("adult", 0.85), pytest.param("nycflights13", 0.88, marks=slow)])
+@pytest.mark.parametrize(("data", "floor"), [("adult", 0.85), pytest.param("nycflights13", 0.88, marks=long)])
 def test_raw_tables_train_with_defaults_and_score_their_raw_test_files(train, cli, data, floor):
     outcome, test = train(*official(data)), shared(f"data/{data}/test.parquet")
     assert (
@@ -91,13 +91,13 @@ def test_raw_tables_train_with_defaults_and_score_their_raw_test_files(train, cl
     assert (predictions == frame["label"]).mean() == outcome.metrics["test_accuracy"]
 
 
-@slow
+@long
 @pytest.mark.parametrize(("data", "floor"), [("svmguide1", 0.968), ("letter", 0.973)])
 def test_the_default_grid_finds_a_good_setting(train, data, floor):
     assert train(*official(data), "tune.metric=accuracy", command="tune").metrics["test_accuracy"] >= floor
 
 
-@slow
+@long
 @pytest.mark.parametrize(
     ("data", "settings", "libsvm"),
     [("a9a", ("none", 1, 0.05), 0.34223), ("letter", ("minmax", 16, 4), 0.09759)],
@@ -125,7 +125,7 @@ def test_converted_libsvm_files_of_different_widths_reach_the_reference(train, c
     )
 
 
-@slow
+@long
 @pytest.mark.parametrize("settings", [{"kernel": "linear", "C": 0.1}, {"kernel": "rbf", "C": 10, "gamma": 0.001}])
 def test_news20_predicts_as_libsvm_does(train, cli, processes, tmp_path, settings):
     import pyarrow.parquet as pq

@@ -11,13 +11,17 @@ from svm_core import SVC
 from svm_core.methods.cascade import cascade
 from tests.samples import frame_of, islands, write
 
-pytestmark = pytest.mark.slow
 GAMMA = 150.0
 
 
 @pytest.mark.parametrize(
     ("name", "rows", "classes", "parameters"),
-    [("SVC", 9000, 2, {"C": 4}), ("SVC", 13_500, 3, {}), ("SVR", 9000, 2, {}), ("OneClassSVM", 9000, 2, {"nu": 0.2})],
+    [
+        pytest.param("SVC", 9000, 2, {"C": 4}, marks=pytest.mark.slow),
+        pytest.param("SVC", 13_500, 3, {}, marks=pytest.mark.long),
+        pytest.param("SVR", 9000, 2, {}, marks=pytest.mark.long),
+        pytest.param("OneClassSVM", 9000, 2, {"nu": 0.2}, marks=pytest.mark.long),
+    ],
 )
 def test_two_workers_give_the_model_of_one_thread_and_of_libsvm(cluster, monkeypatch, name, rows, classes, parameters):
     starts, solve = [], cascade.solve_region_leaves
@@ -41,6 +45,7 @@ def test_two_workers_give_the_model_of_one_thread_and_of_libsvm(cluster, monkeyp
     np.testing.assert_allclose(found[:2000], getattr(theirs, decide)(X[:2000]), atol=0.01)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("victim", ["job", "worker"])
 def test_a_kill_in_mid_fit_changes_no_optimum(processes, train, name, tmp_path, victim):
     X, y = islands(30_000, groups=8)

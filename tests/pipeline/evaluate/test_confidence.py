@@ -55,7 +55,7 @@ CASES = {
 
 
 @pytest.mark.parametrize(
-    "case", [pytest.param(name, marks=[] if name == "values" else pytest.mark.slow) for name in CASES]
+    "case", [pytest.param(name, marks=[] if name == "values" else pytest.mark.long) for name in CASES]
 )
 def test_intervals_cover_the_truth_95_times_in_100(case):
     ((task, target, rows), size, copies), draw, trials = CASES[case], np.random.default_rng(0), 400

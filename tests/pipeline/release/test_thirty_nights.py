@@ -28,7 +28,7 @@ def quality(model, fresh):
     return np.array([metrics.roc_auc_score(hits, outputs["score"]), metrics.balanced_accuracy_score(hits, flagged)])
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_no_promotion_makes_the_service_clearly_worse_and_a_new_regime_is_learnt(tracking, name, tmp_path):
     draw, days, service = np.random.default_rng(0), {}, None
     job = [f"data.train={tmp_path}", "data.time=day", "data.train_last=10d", "data.test_last=3d"]

@@ -65,7 +65,7 @@ def test_a_few_rows_cannot_show_an_agreement(train, tmp_path, rows):
     assert outcome.result["approximation"] is False
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a9a_needs_an_eighth_of_its_vectors(train):
     files = shared("data/a9a/train.parquet"), f"data.test={shared('data/a9a/test.parquet')}"
     found = train(*files, "preprocess.scale=none", "model.gamma=0.05", "compact.agreement=0.995").metrics

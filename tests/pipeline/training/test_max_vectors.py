@@ -104,7 +104,7 @@ def test_a_budget_that_cannot_be_kept_is_refused_by_name(train, small, settings)
     assert "warning" not in outcome.log
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_poker_is_nearly_as_accurate_as_the_exact_model(train, tmp_path):
     (X, y), (unseen, truth) = public("poker", "test"), public("poker")
     rows = write(frame_of(X[:200_000], y[:200_000] != 0), tmp_path / "rows.parquet")
