@@ -6,6 +6,7 @@ import signal
 import sqlite3
 import sys
 import uuid
+from contextlib import chdir
 from typing import NamedTuple
 
 import pytest
@@ -73,7 +74,8 @@ def empty_store(tmp_path_factory):
     from pipeline.track.store import Store
 
     database = tmp_path_factory.mktemp("empty") / "mlflow.db"
-    Store(Mlflow(tracking_uri=f"sqlite:///{database}"))
+    with chdir(database.parent):  # the default experiment keeps its files under the working directory
+        Store(Mlflow(tracking_uri=f"sqlite:///{database}"))
     return database
 
 
