@@ -36,7 +36,6 @@ class Follower:
 
     def __init__(self, store: Store, name: str, selector: str) -> None:
         self._store, self._registry, self._name, self._selector = store, Registry(store, name), name, selector
-        self._uri = f"models:/{name}{selector}"
         self._current = self._look()
         self.served = self._load(self._current.version)
         self._held_back: Registered | None = None
@@ -104,7 +103,5 @@ class Follower:
 
     def _look(self) -> Registered:
         """The version that the URI stands for now."""
-        found = self._registry.selected(self._selector)
-        if found is None:
-            raise ConfigError(f"there is no model {self._uri} in {self._store.registry_uri}")
+        found = self._registry.required(self._selector)
         return Registered(str(int(found.version)), str(found.source))

@@ -112,8 +112,7 @@ def _registered(name: str, selector: str, config: Config) -> Named:
     from pipeline.track.store import Store
 
     registry = Registry(Store(config.mlflow), name)
-    if (found := registry.selected(selector)) is None:
-        raise ConfigError(f"there is no model models:/{name}{selector} in {registry.store.registry_uri}")
+    found = registry.required(selector)
     uri = registry.uri(int(found.version))
     with downloaded(registry.store, uri) as folder:
         return Named(read_model(folder, uri), uri, name, str(int(found.version)), registry)

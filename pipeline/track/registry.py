@@ -115,6 +115,13 @@ class Registry:
         staged = [each for each in newest if word.lower() in ("latest", each.current_stage.lower())]
         return max(staged, key=lambda each: int(each.version), default=None)
 
+    def required(self, selector: str) -> Any:
+        """As `selected`, but raises ConfigError where there is no such version."""
+        found = self.selected(selector)
+        if found is None:
+            raise ConfigError(f"there is no model models:/{self.name}{selector} in {self.store.registry_uri}")
+        return found
+
     @patient
     def version_of_run(self, run_id: str) -> int | None:
         versions = self.client.search_model_versions(f"run_id = '{run_id}'")
