@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from svm_core.jit import compiled
 from svm_core.kernels.gram import Gram, padded, run_starts
 from svm_core.kernels.precomputed import add_columns, gather
 from svm_core.kernels.simd import aligned_empty
@@ -13,6 +14,7 @@ from svm_core.threads import run_each
 LEAST_TERMS = 100  # a kernel value of fewer multiply-adds is computed about as fast as it is fetched
 LEAST_COLUMNS = 0.25  # as a share of the rows: a smaller cache would turn over before it is read
 MOSTLY = 0.8  # of the rows in focus must be cached ones, or the cache starts anew
+STRIP = 192  # columns of a tile that are computed at once
 
 
 class CachedGram(Gram):
@@ -54,18 +56,29 @@ class CachedGram(Gram):
         return out
 
     def fill(self, rows: Array, columns: Array, out: Array) -> None:
-        """Of a tile, only the columns that are not cached are computed, and they give their own rows by symmetry."""
-        places, slots = self._places[rows], self._slots[columns]
-        missing = np.flatnonzero((slots < 0) | (places < 0)) if rows is columns else columns
-        if len(missing) > MOSTLY * len(columns):
+        """Of a tile, the cached columns give their own rows too, by symmetry. Only what is left is computed."""
+        if rows is not columns:
             self.inner.fill(rows, columns, out)
             return
-        known = np.maximum(places, 0), np.maximum(slots, 0)
-        self._in_parts(lambda span: gather(self._values, known[0], known[1][span], out[span]), len(columns))
-        computed = np.empty((len(missing), out.shape[1]), self.dtype)
-        self.inner.fill(rows, rows[missing], computed)
-        outside = places[missing] < 0
-        out[missing], out[:, missing[outside]] = computed, computed[outside, : len(rows)].T
+        places, slots = self._places[rows], self._slots[rows]
+        held = (slots >= 0) & (places >= 0)
+        if held.any():
+            known = np.maximum(places, 0), np.maximum(slots, 0)
+            self._in_parts(lambda span: gather(self._values, known[0], known[1][span], out[span]), len(rows))
+            _mirror(out, np.flatnonzero(held), np.flatnonzero(~held))
+        out[:, len(rows) :] = 0
+        self._complete(out, rows, np.flatnonzero(held), np.flatnonzero(places < 0))
+        missing = np.flatnonzero(~held)
+        for first in range(0, len(missing), STRIP):  # about half of their square
+            self._complete(out, rows, missing[first:], missing[first : first + STRIP])
+
+    def _complete(self, tile: Array, rows: Array, across: Array, down: Array) -> None:
+        """Compute a tile's values between two sets of its positions, and write them on both sides."""
+        if len(across) and len(down):
+            block = aligned_empty(len(down) * padded(len(across), self.dtype), self.dtype).reshape(len(down), -1)
+            self.inner.fill(rows[across], rows[down], block)
+            _scatter(block, across, down, tile)
+            _mirror(tile, down, across)
 
     def _store(self, columns: Array, wanted_rows: int) -> bool:
         """Compute these columns over all the cached rows, unless most of that would be wasted."""
@@ -88,3 +101,20 @@ class CachedGram(Gram):
     def _in_parts(self, run: Callable[[slice], None], count: int) -> None:
         size = -(-count // self.threads)
         run_each(run, [slice(top, top + size) for top in range(0, count, size)], self.threads)
+
+
+@compiled
+def _scatter(block: Array, across: Array, down: Array, tile: Array) -> None:
+    for j in range(len(down)):
+        line = tile[down[j]]
+        for i in range(len(across)):
+            line[np.uint64(across[i])] = block[j, i]
+
+
+@compiled
+def _mirror(tile: Array, known: Array, wanted: Array) -> None:
+    """tile[wanted, known] = tile[known, wanted], eight lines at a time, which stay in the first-level cache."""
+    for first in range(0, len(known), 8):
+        for i in wanted:
+            for j in known[first : first + 8]:
+                tile[np.uint64(i), np.uint64(j)] = tile[np.uint64(j), np.uint64(i)]

@@ -3,6 +3,7 @@ import pytest
 
 from svm_core import SVC, SVR
 from svm_core.kernels.cache import CachedGram
+from svm_core.kernels.cpu import CpuGram
 from svm_core.kernels.form import KernelForm
 from svm_core.kernels.sources import gram_between
 from svm_core.stored.kernel import Kernel
@@ -41,3 +42,19 @@ def test_wide_rows_reach_the_optimum_with_any_cache(cache_size):
     X, y = curved(2200, 110)
     dual, primal = reference.objectives("svr", SVR(cache_size=cache_size).fit(X, y), X, y, np.ones(2200))
     assert primal - dual <= 1e-3 * primal
+
+
+def test_a_tile_takes_half_of_its_values_by_symmetry_even_with_repeated_rows():
+    X = noisy(900)[0]
+    rows, computed = FORM.rows(X), []
+
+    class Counting(CpuGram):
+        def fill(self, across, down, out):
+            computed.append(len(across) * len(down))
+            super().fill(across, down, out)
+
+    chosen = np.random.default_rng(0).integers(900, size=1000)
+    tile = CachedGram(Counting(FORM, rows, rows, 1), 900, 1e7, 1).tile(chosen)
+    np.testing.assert_allclose(tile[:, :1000], reference.kernel(X[chosen], X[chosen], gamma=0.1), atol=1e-14)
+    assert not tile[:, 1000:].any()
+    assert sum(computed) < 0.62 * 1000**2
