@@ -12,7 +12,7 @@ from svm_core.jit import compiled
 from svm_core.kernels import tiles
 from svm_core.kernels.form import KernelForm
 from svm_core.kernels.gram import Gram, padded
-from svm_core.kernels.groups import regroup
+from svm_core.kernels.groups import alike_together, regroup
 from svm_core.kernels.rows import Rows
 from svm_core.kernels.simd import aligned_zeros
 from svm_core.kernels.tiles import Formula, Scratch
@@ -43,7 +43,8 @@ class CpuGram(Gram):
         if self.form.kernel.name == "linear":  # through w, so that the cost is a sum and not a product
             return self.rows.times(self.columns.combine(column_index, weights), row_index)
         out = np.zeros(len(row_index))
-        (formula, columns), weights = self._prepared(row_index, column_index), weights.astype(self.form.dtype)
+        formula, columns, order = self._prepared(row_index, column_index)
+        weights = weights[order].astype(self.form.dtype, copy=False)
 
         def run(span: slice) -> None:
             index, scratch = row_index[span], scratch_for(self.rows, row_index[span])
@@ -58,8 +59,8 @@ class CpuGram(Gram):
             (np.zeros(len(row_index)), np.zeros(len(column_index))),
             np.zeros(padded(len(row_index), self.dtype), self.dtype),
         )
-        own[: len(row_index)], weights = row_weights, weights.astype(self.dtype)
-        formula, columns = self._prepared(row_index, column_index)
+        formula, columns, order = self._prepared(row_index, column_index)
+        own[: len(row_index)], weights = row_weights, weights[order].astype(self.dtype)
         size = padded(int(_MOST_WORK_A_CALL / max(len(weights), 1) / terms_per_row(self.columns)) + 1, self.dtype)
         for top in range(0, len(row_index), size):
             index, sums = row_index[top : top + size], (out[0][top:], out[1])
@@ -73,6 +74,7 @@ class CpuGram(Gram):
                 sums,
                 scratch_for(self.rows, index),
             )
+        out[1][order] = out[1].copy()
         return out
 
     def products(self, count: int, weights: Matrix) -> Array:
@@ -81,7 +83,8 @@ class CpuGram(Gram):
         if weights.shape[1] == 1:
             return self.product(row_index, column_index, weights.toarray().ravel())[:, None]
         out = np.empty((len(row_index), weights.shape[1]))
-        formula, columns = self._prepared(row_index, column_index)
+        formula, columns, order = self._prepared(row_index, column_index)
+        weights = weights if isinstance(order, slice) else weights[order]
         parts = (weights.data.astype(self.form.dtype), weights.indices.astype(int), weights.indptr.astype(int))
 
         def run(span: slice) -> None:
@@ -92,19 +95,22 @@ class CpuGram(Gram):
         return out
 
     def fill(self, row_index: Array, column_index: Array, out: Array) -> None:
-        formula, columns = self._prepared(row_index, column_index)
+        formula, columns, order = self._prepared(row_index, column_index)
+        lines = np.arange(len(column_index))[order]
 
         def run(span: slice) -> None:
             index, scratch = row_index[span], scratch_for(self.rows, row_index[span])
-            tiles.matrix(formula, self.rows, index, columns, column_index, out, span.start, scratch)
+            tiles.matrix(formula, self.rows, index, columns, column_index, out, lines, span.start, scratch)
 
         self._spread(run, len(row_index), len(column_index))
 
-    def _prepared(self, row_index: Array, column_index: Array) -> tuple[Formula, Rows]:
+    def _prepared(self, row_index: Array, column_index: Array) -> tuple[Formula, Rows, Array | slice]:
+        """The columns as the tiles read them, and in which order of `column_index` they do."""
         form, formula = self.form, self.form.formula
         if form.sparse and form.grouped and formula.measure == tiles.DOT and len(row_index) >= _LEAST_GROUPED_ROWS:
-            return formula._replace(measure=tiles.GROUPED_DOT), regroup(self.columns, column_index)
-        return formula, self.columns
+            order = alike_together(self.columns, column_index, len(row_index))
+            return formula._replace(measure=tiles.GROUPED_DOT), regroup(self.columns, column_index[order]), order
+        return formula, self.columns, slice(None)
 
     def _spread(self, run: Callable[[slice], None], rows: int, columns: int) -> None:
         work = rows * columns * terms_per_row(self.columns)

@@ -85,6 +85,11 @@ def item(_: Any, array: Any, offset: Any) -> Any:
 
 
 @intrinsic
+def count_bits(_: Any, word: Any) -> Any:
+    return types.intp(types.uint64), lambda context, builder, _, values: builder.ctpop(values[0])
+
+
+@intrinsic
 def as_rows(_: Any, array: Any, offset: Any, height: Any, width: Any) -> Any:
     """Part of a flat array as a matrix. Numba's own `reshape` needs its runtime."""
     matrix = types.Array(array.dtype, 2, "C")

@@ -327,10 +327,11 @@ def matrix(
     columns: Rows,
     column_index: Array,
     out: Array,
+    lines: Array,
     shift: int,
     scratch: Scratch,
 ) -> None:
-    """out[j, shift + i] = K(i, j). Whole vectors are written, so `out` is padded to a multiple of them."""
+    """out[lines[j], shift + i] = K(i, j). Whole vectors are written, so `out` is padded to a multiple of them."""
     step = lanes(scratch.panel)
     for top in range(0, len(row_index), step):
         height = min(step, len(row_index) - top)
@@ -339,5 +340,5 @@ def matrix(
             count = min(BLOCK, len(column_index) - first)
             _fill_block(formula, columns, column_index, first, count, scratch)
             for j in range(count):
-                store(out, (first + j) * out.shape[1] + shift + top, load(scratch.block, j * step))
+                store(out, item(lines, first + j) * out.shape[1] + shift + top, load(scratch.block, j * step))
         unpack(rows, row_index, top, height, used, scratch)

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from svm_core.kernels.form import KernelForm
+from svm_core.kernels.groups import alike_together, regroup
 from svm_core.kernels.sources import gram_between, kernel_matrix
 from svm_core.stored.kernel import KERNELS, Kernel
 from tests import reference
@@ -110,3 +111,20 @@ print(len(tiles.product.stats.cache_misses))
     misses = [int(subprocess.check_output([sys.executable, "-c", script], env=environment)) for _ in range(2)]
     assert misses[0] > misses[1] == 0
     assert list(tmp_path.glob("svm-pipeline-*/compiled-*/*/*.nbc"))
+
+
+def test_columns_that_are_regrouped_by_likeness_keep_their_places():
+    draw = np.random.default_rng(0)
+    shapes = draw.random((5, 90)) < 0.25
+    X = draw.normal(size=(900, 90)) * shapes[draw.integers(5, size=900)]
+    form = KernelForm(Kernel("rbf", 0.05), None, sparse=True, grouped=True)
+    rows, K, index, weights = form.rows(X), reference.kernel(X, X, gamma=0.05), np.arange(900), draw.normal(size=900)
+    gram, outputs = gram_between(form, rows, rows), draw.normal(size=(900, 3)) * (draw.random((900, 3)) < 0.5)
+
+    np.testing.assert_allclose(gram.tile(index)[:, :900], K, atol=1e-13)
+    np.testing.assert_allclose(gram.products(900, sparse.csr_array(outputs)), K @ outputs, atol=1e-12)
+    ours, theirs = gram.mutual(index[:600], weights[:600], index[600:], weights[600:])
+    np.testing.assert_allclose(ours, K[:600, 600:] @ weights[600:], atol=1e-12)
+    np.testing.assert_allclose(theirs, weights[:600] @ K[:600, 600:], atol=1e-12)
+    alike, as_given = (regroup(rows, order).starts[-1] for order in (alike_together(rows, index, 10**5), index))
+    assert alike < 0.45 * as_given
