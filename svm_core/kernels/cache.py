@@ -14,6 +14,7 @@ from svm_core.threads import run_each
 LEAST_TERMS = 100  # a kernel value of fewer multiply-adds is computed about as fast as it is fetched
 LEAST_COLUMNS = 0.25  # as a share of the rows: a smaller cache would turn over before it is read
 MOSTLY = 0.8  # of the rows in focus must be cached ones, or the cache starts anew
+NARROWER = 0.7  # of the cached rows: so few in focus start anew too, if their columns would not all fit
 STRIP = 192  # columns of a tile that are computed at once
 
 
@@ -30,7 +31,8 @@ class CachedGram(Gram):
 
     def focus(self, rows: Array) -> None:
         rows = rows[run_starts(rows)]
-        if LEAST_COLUMNS * len(rows) ** 2 > self._room or np.mean(self._places[rows] >= 0) >= MOSTLY:
+        crowded = len(self._owners) < len(rows) < NARROWER * len(self._rows)
+        if LEAST_COLUMNS * len(rows) ** 2 > self._room or (np.mean(self._places[rows] >= 0) >= MOSTLY and not crowded):
             return
         self._places[self._rows], self._slots[:] = -1, -1
         self._rows, self._places[rows], width = rows, np.arange(len(rows)), padded(len(rows), self.dtype)
