@@ -10,7 +10,7 @@ import numpy as np
 from .columns import Categories, Column, ColumnError
 from .inputs import NULL_REFUSED, Input, Number
 from .matrices import Array, Matrix, is_sparse, to_dense, to_sparse
-from .rulers import Rulers
+from .rulers import Ruler, Rulers
 from .scaling import Scaling
 
 FEW_VALUES = 1 << 16  # up to here, the calls for each column cost more than the arithmetic
@@ -63,16 +63,27 @@ class Preprocessor:
         kinds = [(each.kind, each.name in self.rulers) for each in self.inputs]
         return [list(run) for _, run in groupby(range(len(kinds)), kinds.__getitem__)]
 
-    def _measured(self, spec: Input, column: Column) -> Array:
-        readings = spec.readings(column)
+    def readings(self, name: str, columns: Mapping[str, Column]) -> Array:
+        return self._by_name[name].readings(columns[name])
+
+    def measure(self, ruler: Ruler, readings: Array, columns: Mapping[str, Column]) -> Array:
+        """One feature, from its own input's readings. A pair's partner is among `columns`."""
+        return ruler(readings, self.readings(ruler.pair.partner, columns) if ruler.pair else None)
+
+    @cached_property
+    def _by_name(self) -> dict[str, Input]:
+        return {each.name: each for each in self.inputs}
+
+    def _measured(self, name: str, columns: Mapping[str, Column]) -> Array:
+        readings = self.readings(name, columns)
         if self.fill is None and np.isnan(readings).any():
-            raise ColumnError(spec.name, NULL_REFUSED)
-        return np.column_stack([ruler(readings) for ruler in self.rulers[spec.name]])
+            raise ColumnError(name, NULL_REFUSED)
+        return np.column_stack([self.measure(ruler, readings, columns) for ruler in self.rulers[name]])
 
     def _encode_run(self, run: list[int], columns: Mapping[str, Column], few: bool) -> list[Matrix]:
         inputs, spans, fill = self.inputs[run[0] : run[-1] + 1], self.spans[run[0] : run[-1] + 1], self.fill
         if inputs[0].name in self.rulers:
-            return [self._measured(each, columns[each.name]) for each in inputs]
+            return [self._measured(each.name, columns) for each in inputs]
         if few and isinstance(inputs[0], Number):
             values = np.concatenate([columns[each.name] for each in inputs], axis=1)
             if np.isfinite(values).all():
