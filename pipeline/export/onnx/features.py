@@ -7,7 +7,7 @@ import numpy as np
 
 from pipeline.export.onnx.calendar import calendar_features
 from pipeline.export.onnx.graph import DOUBLE, ML_DOMAIN, Graph, Value
-from pipeline.export.onnx.rulers import measured
+from pipeline.export.onnx.rulers import cell_of, measured
 from svm_core.stored.inputs import NULL_REFUSED, Calendar, Category, Input
 from svm_core.stored.preprocessor import Preprocessor
 
@@ -50,12 +50,17 @@ def _checked(g: Graph, values: Value, refuse_nulls: bool) -> Value:
 def _measured(g: Graph, steps: Preprocessor, ruled: Sequence[Input], columns: Mapping[str, Value]) -> Value:
     """The features of all the inputs that have rulers."""
     readings = g("Concat", *(_readings(g, each, columns[each.name]) for each in ruled), axis=1)
-    starts = accumulate((1 if isinstance(each, Category) else each.width for each in ruled), initial=0)
-    parts = [
-        start + ruler.part for each, start in zip(ruled, starts, strict=False) for ruler in steps.rulers[each.name]
-    ]
-    rulers = [ruler for each in ruled for ruler in steps.rulers[each.name]]
-    return measured(g, rulers, g("Gather", _checked(g, readings, steps.fill is None), parts, axis=1))
+    readings = _checked(g, readings, steps.fill is None)
+    edges = list(accumulate((1 if isinstance(each, Category) else each.width for each in ruled), initial=0))
+    starts, parts, cells = dict(zip((each.name for each in ruled), edges, strict=False)), [], list[Value]()
+    for name in starts:
+        for ruler in steps.rulers[name]:
+            parts.append(edges[-1] + len(cells) if ruler.pair else starts[name] + ruler.part)
+            if ruler.pair:  # its cell is one more reading
+                both = (g("Gather", readings, [at], axis=1) for at in (starts[name], starts[ruler.pair.partner]))
+                cells.append(cell_of(g, ruler.pair, *both))
+    rulers = [ruler for name in starts for ruler in steps.rulers[name]]
+    return measured(g, rulers, g("Gather", g("Concat", readings, *cells, axis=1), parts, axis=1))
 
 
 def _readings(g: Graph, spec: Input, column: Value) -> Value:

@@ -1,12 +1,12 @@
-"""From readings to the features that rulers give them. No value in the graph is wider than the rulers are many."""
+"""From readings to the features that rulers give them. No value in the graph has a place for each knot."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from pipeline.export.onnx.graph import Graph, Value
+from pipeline.export.onnx.graph import DOUBLE, Graph, Value
 from svm_core.stored.matrices import Array
-from svm_core.stored.rulers import Ruler
+from svm_core.stored.rulers import Pair, Ruler
 
 
 def measured(g: Graph, rulers: Sequence[Ruler], readings: Value) -> Value:
@@ -26,6 +26,16 @@ def measured(g: Graph, rulers: Sequence[Ruler], readings: Value) -> Value:
     share = g("Div", g("Sub", within, g("Gather", table, at)), g("Gather", gaps, at))
     values = g("Add", g("Gather", marks, at), g("Mul", share, g("Gather", rises, at)))
     return g("Where", g("IsNaN", readings), np.array([each.null for each in rulers], np.float64), values)
+
+
+def cell_of(g: Graph, pair: Pair, own: Value, theirs: Value) -> Value:
+    """As `Pair.cells`, for (rows, 1) readings."""
+    return g("Add", g("Mul", _nearest(g, pair.own, own), float(pair.shape[1])), _nearest(g, pair.theirs, theirs))
+
+
+def _nearest(g: Graph, values: Array, readings: Value) -> Value:
+    passed = g("Cast", g("Greater", readings, values[:-1] / 2 + values[1:] / 2), to=DOUBLE)
+    return g("Where", g("IsNaN", readings), float(len(values)), g("ReduceSum", passed, [1]))
 
 
 def _last_reached(g: Graph, readings: Value, knots: Value, first: Array, last: Array) -> Value:
