@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pipeline.evaluate.explain import row_work
+from pipeline.evaluate.paired import PairedFeatures
 from pipeline.evaluate.row_scores import with_features
 from pipeline.prepare.sampling import RowSample
 from svm_core.stored.class_model import ClassModel
@@ -56,7 +57,7 @@ def effects(model: Model, sample: RowSample, importance: Sequence[Mapping[str, A
     columns = {name: _take(column, np.arange(height + max(sizes)) % height) for name, column in sample.columns.items()}
     for name, sweeps in tried.items():  # the last rows carry the values, so that one pass prepares everything
         _put(columns[name], height, sweeps)
-    X = steps.transform(columns)
+    X, paired = steps.transform(columns), PairedFeatures(steps, columns)
 
     affordable, needed = MOST_WORK / row_work(model, X), np.cumsum(sizes)
     count = max(1, int(np.sum(needed * LEAST_ROWS <= affordable)))
@@ -65,8 +66,10 @@ def effects(model: Model, sample: RowSample, importance: Sequence[Mapping[str, A
     for name, sweeps in list(tried.items())[:count]:
         span, start, options = steps.spans[places[name]], height, []
         for sweep in sweeps:
-            carried = X[:, span][start : start + len(sweep.values)]
-            means = _mean_scores(model, X[:rows], span, carried, sweep, threads)
+            value, row = np.divmod(np.arange(len(sweep.values) * rows), rows)
+            given = _given(X, row, span, X[:, span][start : start + len(sweep.values)], value, sweep)
+            paired.exchange(given, row, name, start + value)
+            means = _mean_scores(model, given, len(sweep.values), threads)
             options.append(Effect(name, steps.inputs[places[name]].kind, sweep.values, means, sweep.part))
             start += len(sweep.values)
         found.append(max(options, key=_movement))
@@ -80,17 +83,21 @@ def effects(model: Model, sample: RowSample, importance: Sequence[Mapping[str, A
     return Effects(rows, [model.classes[at] for at in shown], found)
 
 
-def _mean_scores(model: Model, X: Matrix, span: slice, carried: Matrix, sweep: _Sweep, threads: int) -> Array:
-    """(lines, values), when the rows `X` get each row of `carried` in `span`. Other circles stay as they are."""
-    value, row = np.divmod(np.arange(len(sweep.values) * X.shape[0]), X.shape[0])
+def _given(X: Matrix, row: Array, span: slice, carried: Matrix, value: Array, sweep: _Sweep) -> Matrix:
+    """`X[row]` with `carried[value]` in `span`. Other circles stay as they are."""
     given = carried[value]
     if sweep.part:
         null = np.array([each is None for each in sweep.values])
         changes = null[:, None] | (np.ptp(to_dense(carried)[~null], axis=0) > 0)
         given = np.where(changes[value], to_dense(given), to_dense(X[:, span])[row])
-    scores = model.score(with_features(X[row], span, given), threads)
+    return with_features(X[row], span, given)
+
+
+def _mean_scores(model: Model, X: Matrix, values: int, threads: int) -> Array:
+    """(lines, values). `X` has the same rows once for each value."""
+    scores = model.score(X, threads)
     lines = scores.leads if isinstance(model, ClassModel) and len(model.classes) > 2 else scores.score
-    return np.asarray(lines.reshape(len(sweep.values), X.shape[0], -1).mean(axis=1).T)
+    return np.asarray(lines.reshape(values, X.shape[0] // values, -1).mean(axis=1).T)
 
 
 def _movement(effect: Effect) -> float:

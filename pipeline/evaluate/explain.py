@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from pipeline.evaluate.paired import PairedFeatures
 from pipeline.evaluate.row_scores import scores_at, with_features
 from pipeline.evaluate.telling_words import telling_words
 from pipeline.prepare.sampling import RowSample
@@ -51,9 +52,12 @@ def importance(model: Model, sample: RowSample, training_rows: int, threads: int
     tried = _most_associated(model, X, first.score)[: max(LEAST_COLUMNS, int(budget / count))]
     rows = _spread_over(first.score, count)
     X, first, donors, found = X[rows], scores_at(first, rows), np.random.default_rng(0).permutation(len(rows)), {}
+    paired = PairedFeatures(model.preprocessor, sample.columns)
     for at in tried:
         span = model.preprocessor.spans[at]
-        after = model.score(with_features(X, span, X[:, span][donors]), threads)
+        dealt = with_features(X, span, X[:, span][donors])
+        paired.exchange(dealt, rows, inputs[at].name, rows[donors])
+        after = model.score(dealt, threads)
         found[at] = float(np.abs(first.score - model.rescored(after, first)).mean())
     order = sorted(range(len(inputs)), key=lambda at: -found.get(at, -1))
     return [{"column": inputs[at].name, "importance": found.get(at)} for at in order]
@@ -64,7 +68,8 @@ def reasons(model: Model, columns: Mapping[str, Column], X: Matrix, scores: Any,
 
     A text is compared with an empty one. Where a model has text, each reason also has its `words`.
     """
-    inputs, effects = model.preprocessor.inputs, scores.score[:, None] - _scores_at_typical(model, X, scores, threads)
+    inputs = model.preprocessor.inputs
+    effects = scores.score[:, None] - _scores_at_typical(model, columns, X, scores, threads)
     top = np.argsort(-np.abs(effects), axis=1, kind="stable")[:, :count]
     fields = {
         "column": pa.array([spec.name for spec in inputs]).take(top.ravel()),
@@ -89,20 +94,27 @@ def farthest_columns(model: Model, X: Matrix, count: int) -> list[list[str]]:
     return [[inputs[at].name for at in row] for row in np.argsort(-distances, axis=1, kind="stable")[:, :count]]
 
 
-def _scores_at_typical(model: Model, X: Matrix, scores: Any, threads: int) -> Array:
+def _scores_at_typical(model: Model, columns: Mapping[str, Column], X: Matrix, scores: Any, threads: int) -> Array:
     """(rows, columns): each row's score with that one column at its training mean."""
-    spans, typical = model.preprocessor.spans, _typical_row(model)
-    out = np.empty((len(spans), X.shape[0]))
-    if len(spans) <= FEW_COLUMNS or X.shape[1] <= FEW_FEATURES:
-        for at, span in enumerate(spans):
-            after = model.score(with_features(X, span, typical[:, span][np.zeros(X.shape[0], int)]), threads)
-            out[at] = model.rescored(after, scores)
-        return out.T
-    rule = model.with_machine(_Decided(np.zeros((0, 0)), model.machine.intercepts))
-    for rows, columns, decisions in swapped_decisions(model.machine, X, typical, spans, threads):
-        first = scores_at(scores, np.arange(*rows.indices(X.shape[0])))
-        out[columns, rows] = [model.rescored(rule.score(each), first) for each in decisions]
+    steps, typical = model.preprocessor, _typical_row(model)
+    out, paired = np.empty((len(steps.spans), X.shape[0])), PairedFeatures(steps, columns)
+    few = len(steps.spans) <= FEW_COLUMNS or X.shape[1] <= FEW_FEATURES
+    if not few:
+        rule = model.with_machine(_Decided(np.zeros((0, 0)), model.machine.intercepts))
+        for rows, places, decisions in swapped_decisions(model.machine, X, typical, steps.spans, threads):
+            first = scores_at(scores, np.arange(*rows.indices(X.shape[0])))
+            out[places, rows] = [model.rescored(rule.score(each), first) for each in decisions]
+    for at, (spec, span) in enumerate(zip(steps.inputs, steps.spans, strict=True)):
+        if few or spec.name in paired.readings:
+            changed = with_features(X, span, typical[:, span][np.zeros(X.shape[0], int)])
+            if spec.name in paired.readings:
+                paired.average(changed, spec.name, *_typical_readings(spec, _profile_of(model, spec)))
+            out[at] = model.rescored(model.score(changed, threads), scores)
     return out.T
+
+
+def _profile_of(model: Model, spec: Input) -> dict[str, Any] | None:
+    return model.profile["columns"][spec.name] if model.profile else None
 
 
 def _spread_over(scores: Array, count: int) -> Array:
@@ -125,10 +137,10 @@ def _typical_row(model: Model) -> Matrix:
         steps.fill if steps.fill is not None else steps.scaling.shift if steps.scaling else np.zeros(steps.width)
     )
     for spec, span in zip(steps.inputs, steps.spans, strict=True):
-        known = model.profile["columns"][spec.name] if model.profile else None
+        known = _profile_of(model, spec)
         if rulers := steps.rulers.get(spec.name):
             readings, weights = _typical_readings(spec, known)
-            row[span] = [weights @ ruler(readings) for ruler in rulers]
+            row[span] = [ruler.marks.mean() if ruler.pair else weights @ ruler(readings) for ruler in rulers]
         elif known and isinstance(spec, Category):
             shares = list(np.divide(known["counts"], known["rows"]))
             shares += [1 - sum(shares)] if spec.other else []
