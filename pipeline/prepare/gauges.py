@@ -19,10 +19,15 @@ MEAN_FOLDS = 5
 @dataclass(frozen=True)
 class Gauge:
     column: str
-    reading: Ruler  # the number itself, an indicator, or the target's mean at the column's value
+    reading: Ruler  # the number itself, an indicator, or the target's mean at the column's value, or a pair's
     knots: Array  # of that reading
     lengths: Array  # of the steps between them
     by_fold: tuple[Ruler, ...] = ()  # a mean, as it is without each fold's own rows
+
+    @property
+    def columns(self) -> set[str]:
+        """All that it reads."""
+        return {self.column, self.reading.pair.partner} if self.reading.pair else {self.column}
 
     @property
     def marks(self) -> Array:
@@ -37,7 +42,7 @@ class Gauge:
 @dataclass(frozen=True)
 class Gauges:
     inputs: tuple[Input, ...]
-    all: tuple[Gauge, ...]  # in the order of their inputs, each of which has at least one
+    all: tuple[Gauge, ...]  # in the order of their inputs, each of which has one that reads it alone
 
     @property
     def lengths(self) -> Array:
@@ -49,7 +54,7 @@ class Gauges:
 
     def preprocessor(self, settings: Preprocess) -> Preprocessor:
         inputs, dropped = split_dropped(self.inputs, settings)
-        kept = [gauge for gauge in self.all if gauge.column not in settings.drop]
+        kept = [gauge for gauge in self.all if gauge.columns.isdisjoint(settings.drop)]
         fill = np.zeros(len(kept)) if settings.missing == "impute" else None
         means = tuple((at, gauge) for at, gauge in enumerate(kept) if gauge.by_fold)
         return _WithMeans(inputs, fill, None, False, _rulers(kept), dropped, means)
@@ -72,13 +77,13 @@ def training_features(steps: Preprocessor, columns: Mapping[str, Column], groups
     if not isinstance(steps, _WithMeans) or not steps.means:
         return X
     assert groups is not None
-    specs = {spec.name: spec for spec in steps.inputs}
-    needed = {gauge.column: columns[gauge.column] for _, gauge in steps.means}
+    needed = {name: columns[name] for _, gauge in steps.means for name in gauge.columns}
     for fold in range(MEAN_FOLDS):
         rows = np.flatnonzero(groups % MEAN_FOLDS == fold)
-        readings = {name: specs[name].readings(column) for name, column in select(needed, rows).items()}
+        own = select(needed, rows)
+        readings = {name: steps.readings(name, own) for name in own}
         for feature, gauge in steps.means:
-            X[rows, feature] = gauge.ruler(fold)(readings[gauge.column])
+            X[rows, feature] = steps.measure(gauge.ruler(fold), readings[gauge.column], own)
     return X
 
 

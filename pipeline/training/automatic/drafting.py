@@ -1,6 +1,6 @@
 """The first gauges of a table: knots at quantiles and evenly spaced, so that units and outliers no longer matter."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -10,7 +10,16 @@ from pipeline.prepare.encoders import ENCODERS
 from pipeline.prepare.examples import TrainingRows
 from pipeline.prepare.gauges import Gauge, Gauges
 from pipeline.prepare.statistics import MOST_TRACKED, Counts, Moments
-from pipeline.training.automatic.means import Cells, Means, clear_means, lasting_signals, sums_in_chunk, sums_of
+from pipeline.training.automatic.means import (
+    AnyCells,
+    Cells,
+    Means,
+    clear_means,
+    lasting_signals,
+    sums_in_chunk,
+    sums_of,
+)
+from pipeline.training.automatic.pairs import telling_pairs
 from pipeline.training.search.sample import Sample
 from svm_core.stored.inputs import Category, Input, Number
 from svm_core.stored.matrices import Array
@@ -51,16 +60,21 @@ def draft(engine: Engine, rows: TrainingRows, sample: Sample, settings: Preproce
                 cells += _repeated_values(spec, readings[:, 0])
         inputs.append(spec)
 
-    usable = {each.spec.name: _usable_signals(each, sample) for each in cells}
-    cells = [each for each in cells if usable[each.spec.name]]
-    for each, sums in zip(cells, _sums(engine, rows, sample, cells), strict=True):
-        for means in clear_means(each, sums, rows.statistics.rows, usable[each.spec.name]):
-            gauges[each.spec.name].append(_of_means(each, means, sample, stand_ins.get(each.spec.name, -1)))
-    listed = (gauge for spec in inputs for gauge in gauges[spec.name] or [_blank(spec)])
+    wanted: list[tuple[AnyCells, list[int]]] = [(each, _usable_signals(each, sample)) for each in cells]
+    wanted += [(each, [at]) for each, at in telling_pairs(inputs, sample) if at in _usable_signals(each, sample)]
+    wanted = [(each, signals) for each, signals in wanted if signals]
+    for (each, signals), sums in zip(wanted, _sums(engine, rows, sample, [each for each, _ in wanted]), strict=True):
+        for means in clear_means(each, sums, rows.statistics.rows, signals):
+            gauges[each.spec.name].append(_of_means(each, means, sample, stand_ins))
+    listed = (gauge for spec in inputs for gauge in _with_one_of_its_own(spec, gauges[spec.name]))
     return Gauges(tuple(inputs), tuple(listed))
 
 
-def _usable_signals(cells: Cells, sample: Sample) -> list[int]:
+def _with_one_of_its_own(spec: Input, gauges: list[Gauge]) -> list[Gauge]:
+    return gauges if any(len(gauge.columns) == 1 for gauge in gauges) else [_blank(spec), *gauges]
+
+
+def _usable_signals(cells: AnyCells, sample: Sample) -> list[int]:
     """In time, those whose means last. No fold could tell, since it is judged with means of its own period."""
     signals, times = sample.target.signals(sample.truth), sample.times
     if times is None or not np.ptp(times):
@@ -72,7 +86,7 @@ def _usable_signals(cells: Cells, sample: Sample) -> list[int]:
     return lasting_signals(sums[:, 0], sums[:, 1], cells.steps)
 
 
-def _sums(engine: Engine, rows: TrainingRows, sample: Sample, cells: list[Cells]) -> list[Array]:
+def _sums(engine: Engine, rows: TrainingRows, sample: Sample, cells: list[AnyCells]) -> list[Array]:
     assert sample.groups is not None
     if not cells or len(sample) == rows.statistics.rows:
         return sums_of(cells, sample.columns, sample.target.signals(sample.truth), sample.weights, sample.groups)
@@ -138,10 +152,8 @@ def _repeated_values(spec: Input, values: Array) -> list[Cells]:
     return [Cells(spec, distinct, np.append(knots.searchsorted(distinct), len(knots) + 1))]
 
 
-def _of_means(cells: Cells, means: Means, sample: Sample, stand_in: int) -> Gauge:
-    overall, *by_fold = (
-        Ruler(0, cells.values, each[:-1], float(each[stand_in])) for each in (means.overall, *means.by_fold)
-    )
-    knots = _knots(means.overall[cells.of(sample.columns[cells.spec.name])])
+def _of_means(cells: AnyCells, means: Means, sample: Sample, stand_ins: Mapping[str, int]) -> Gauge:
+    overall, *by_fold = (cells.ruler(each, stand_ins) for each in (means.overall, *means.by_fold))
+    knots = _knots(means.overall[cells.of(sample.columns)])
     gauge = _gauge(cells.spec, overall, knots, tuple(by_fold))
     return gauge if len(knots) > 1 else _blank(cells.spec)

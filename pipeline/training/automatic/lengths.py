@@ -49,7 +49,8 @@ def learn_lengths(bench: Bench, base: Recipe, draft: Gauges, yardstick: Yardstic
     final = draft.with_lengths(np.mean([each.lengths for each in kept], axis=0))
     importance = dict.fromkeys((spec.name for spec in draft.inputs), 0.0)
     for gauge, spread in zip(draft.all, _spreads(moved, bench.sample), strict=True):
-        importance[gauge.column] += spread
+        for name in gauge.columns:
+            importance[name] += spread
     used = _worth_a_feature(final)
     return Learned(_only(final, used), [_only(each, used) for each in kept], best.params, importance)
 
@@ -66,10 +67,11 @@ def _spreads(gauges: Gauges, sample: Sample) -> Array:
 
 
 def _worth_a_feature(gauges: Gauges) -> list[bool]:
-    """A column keeps its longest, since only validation may drop it."""
+    """A column keeps the longest that reads it alone, since only validation may drop it."""
     longest: dict[str, int] = {}
     for at, gauge in sorted(enumerate(gauges.all), key=lambda each: each[1].marks[-1]):
-        longest[gauge.column] = at
+        if len(gauge.columns) == 1:
+            longest[gauge.column] = at
     return [gauge.marks[-1] > NEGLIGIBLE or longest[gauge.column] == at for at, gauge in enumerate(gauges.all)]
 
 

@@ -15,6 +15,7 @@ from pipeline.prepare.targets import Target
 from svm_core.stored.columns import Column
 from svm_core.stored.inputs import Input
 from svm_core.stored.matrices import Array
+from svm_core.stored.rulers import Pair, Ruler, nearest
 
 CLEAR_ERRORS, LASTING_ERRORS = 4.0, 3.0
 
@@ -27,10 +28,34 @@ class Cells:
     values: Array  # rising readings. Any other counts as the nearest
     steps: Array  # for each cell, the group whose mean it is shrunk towards
 
-    def of(self, column: Column) -> Array:
-        readings = self.spec.readings(column)[:, 0]
-        nearest = np.searchsorted(self.values[:-1] / 2 + self.values[1:] / 2, readings)
-        return np.where(np.isnan(readings), len(self.values), nearest)
+    def of(self, columns: Mapping[str, Column]) -> Array:
+        return nearest(self.values, self.spec.readings(columns[self.spec.name])[:, 0])
+
+    def ruler(self, means: Array, stand_ins: Mapping[str, int]) -> Ruler:
+        """`stand_ins` has the place of the category that a column's null counts as, if any."""
+        return Ruler(0, self.values, means[:-1], float(means[stand_ins.get(self.spec.name, -1)]))
+
+
+@dataclass(frozen=True)
+class PairCells:
+    """As `Cells`, for the values of two columns together."""
+
+    spec: Input
+    partner: Input
+    pair: Pair
+    steps: Array
+
+    def of(self, columns: Mapping[str, Column]) -> Array:
+        return self.pair.cells(*(each.readings(columns[each.name])[:, 0] for each in (self.spec, self.partner)))
+
+    def ruler(self, means: Array, stand_ins: Mapping[str, int]) -> Ruler:
+        table = means.reshape(self.pair.shape).copy()
+        table[-1] = table[stand_ins.get(self.spec.name, -1)]
+        table[:, -1] = table[:, stand_ins.get(self.partner.name, -1)]
+        return Ruler(0, np.arange(table.size, dtype=float), table.ravel(), float(table[-1, -1]), self.pair)
+
+
+AnyCells = Cells | PairCells
 
 
 class Means(NamedTuple):
@@ -39,18 +64,18 @@ class Means(NamedTuple):
 
 
 def sums_of(
-    cells: Sequence[Cells], columns: Mapping[str, Column], signals: Array, weights: Array | None, groups: Array
+    cells: Sequence[AnyCells], columns: Mapping[str, Column], signals: Array, weights: Array | None, groups: Array
 ) -> list[Array]:
     """For each column (sums, folds, cells): the weights, then the weighted signals, then their squares."""
     terms = np.column_stack([np.ones(len(signals)), signals, signals**2]).T * (1.0 if weights is None else weights)
     folds, found = (groups % MEAN_FOLDS).astype(int), []
     for each in cells:
-        places, size = folds * len(each.steps) + each.of(columns[each.spec.name]), MEAN_FOLDS * len(each.steps)
+        places, size = folds * len(each.steps) + each.of(columns), MEAN_FOLDS * len(each.steps)
         found.append(np.array([np.bincount(places, term, size).reshape(MEAN_FOLDS, -1) for term in terms]))
     return found
 
 
-def sums_in_chunk(chunk: Chunk, examples: Examples, cells: Sequence[Cells], target: Target) -> list[Array]:
+def sums_in_chunk(chunk: Chunk, examples: Examples, cells: Sequence[AnyCells], target: Target) -> list[Array]:
     def of_batch(batch: Batch) -> list[Array]:
         rows, truth, columns = examples.choose(batch)
         weights = read_weights(batch.table, examples.roles.weight, rows) if examples.roles.weight else None
@@ -63,7 +88,7 @@ def sums_in_chunk(chunk: Chunk, examples: Examples, cells: Sequence[Cells], targ
     ]
 
 
-def clear_means(cells: Cells, sums: Array, rows: int, usable: Sequence[int]) -> list[Means]:
+def clear_means(cells: AnyCells, sums: Array, rows: int, usable: Sequence[int]) -> list[Means]:
     """Those of each `usable` signal that differs between the cells of a step by clearly more than chance."""
     sums, found = sums * rows / sums[0].sum(), []  # so that the mean weight is one
     for at in usable:

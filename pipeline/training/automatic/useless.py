@@ -17,10 +17,10 @@ LEAST_FILL = 0.45  # of a counter's range, by the training rows. The held-out ro
 
 
 def silent_columns(learned: Learned, sample: Sample) -> set[str]:
-    """Those that show no sign of the target by themselves."""
+    """Those that show no sign of the target by themselves, or as one of a pair."""
     X, signals = sample.features(learned.final.preprocessor(Preprocess())), sample.target.signals(sample.truth)
-    telling = {gauge.column for gauge, x in zip(learned.final.all, X.T, strict=True) if _goes_with(x, signals)}
-    return set(learned.importance) - telling
+    telling = [gauge.columns for gauge, x in zip(learned.final.all, X.T, strict=True) if _goes_with(x, signals)]
+    return set(learned.importance).difference(*telling)
 
 
 def counters(sample: Sample, statistics: RowStatistics) -> set[str]:
