@@ -96,7 +96,7 @@ def repeats(exported):
     return call
 
 
-@pytest.mark.parametrize("name", FIXTURES)
+@pytest.mark.parametrize("name", [name for name in FIXTURES if name != "text"])  # which has no export
 def test_every_stored_kind_of_model(name, repeats):
     assert repeats(*fixture(name))["prediction"].nunique() > 1
 
