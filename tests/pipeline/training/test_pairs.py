@@ -1,0 +1,103 @@
+"""Two columns that act as one category."""
+
+from contextlib import closing
+
+import mlflow
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import r2_score
+
+from pipeline import load_model
+from pipeline.cluster.engine import Threads
+from pipeline.config.loading import load_config
+from pipeline.config.schema import Preprocess
+from pipeline.data.dataset import open_dataset
+from pipeline.evaluate.effects import effects
+from pipeline.evaluate.explain import reasons
+from pipeline.prepare.gauges import training_features
+from pipeline.prepare.roles import training_roles
+from pipeline.prepare.sampling import RowSample
+from pipeline.prepare.targets import Values
+from pipeline.prepare.training_rows import training_rows
+from pipeline.training.automatic.drafting import draft
+from pipeline.training.search.sample import draw_sample
+from svm_core.stored.frames import columns_of
+from tests.pipeline.export.made_up import fixture
+from tests.samples import write
+
+SHOPS = np.array([f"shop {at}" for at in range(12)])
+
+
+def sales(rows, seed=0, rough=1.0):
+    """Each shop has its own luck on each of 15 days, which neither column shows by itself."""
+    draw, luck = np.random.default_rng(seed), np.random.default_rng(99).normal(size=(12, 15))
+    luck -= luck.mean(axis=0) + luck.mean(axis=1, keepdims=True)
+    shop, day, price = draw.integers(12, size=rows), draw.integers(15, size=rows), draw.normal(size=rows)
+    label = rough * luck[shop, day] + 0.5 * price + draw.normal(0, 0.3, rows)
+    return pd.DataFrame({"shop": SHOPS[shop], "day": day, "price": price, "label": label})
+
+
+def drafted(frame, folder):
+    config, dataset = load_config(["data.holdout=0"]), open_dataset(str(write(frame, folder / "a.parquet")))
+    with closing(Threads()) as engine:
+        rows = training_rows(engine, dataset, training_roles(dataset, config.data), Values("label"), config)
+        sample = draw_sample(engine, rows, len(frame), 0)
+        return draft(engine, rows, sample, Preprocess()), sample
+
+
+def pairs_in(gauges):
+    return [gauge for gauge in gauges.all if len(gauge.columns) == 2]
+
+
+def test_the_default_model_finds_it_and_keeps_both_columns(train, tmp_path):
+    outcome = train(write(sales(1200), tmp_path / "a.parquet"), "model.type=svr", "data.holdout=0", automatic=True)
+    uri, new = outcome.result["model_uri"], sales(1000, seed=1)
+    assert "preprocess.drop" not in outcome.result["best_params"]
+    assert any(ruler.pair for ruler in load_model(uri).model.preprocessor.rulers["day"])
+    assert r2_score(new.label, mlflow.pyfunc.load_model(uri).predict(new)["prediction"]) > 0.85  # noise leaves 0.92
+
+
+def test_noise_and_effects_that_add_up_make_no_pair(tmp_path):
+    frame = sales(3000, rough=0)
+    frame["label"] += np.sin(frame.day**2) + frame.shop.str.len()
+    assert not pairs_in(drafted(frame, tmp_path)[0])
+
+
+def test_no_row_sees_its_own_target_and_a_dropped_column_takes_the_pair_along(tmp_path):
+    frame = sales(3000)
+    gauges, sample = drafted(frame, tmp_path)
+    (pair,), steps = pairs_in(gauges), gauges.preprocessor(Preprocess())
+    feature = next(at for at, gauge in enumerate(gauges.all) if gauge is pair)
+    seen, unseen = steps.encode(sample.columns), training_features(steps, sample.columns, sample.groups)
+    cells = pd.DataFrame({"seen": seen[:, feature], "unseen": unseen[:, feature], "truth": sample.truth})
+    within = cells - cells.groupby([sample.columns["shop"].codes, sample.columns["day"][:, 0]]).transform("mean")
+    assert np.allclose(within.seen, 0)
+    assert within.unseen.corr(within.truth) < -0.1  # a high target is missing from its own mean
+    for name in ("shop", "day"):
+        without = gauges.preprocessor(Preprocess(drop=[name]))
+        assert not any(ruler.pair for rulers in without.rulers.values() for ruler in rulers)
+        assert without.encode(sample.columns).shape == (3000, without.width)
+
+
+@pytest.mark.parametrize("few_features", [0, 1000])
+def test_reasons_are_those_of_changing_the_raw_column(few_features, monkeypatch):
+    monkeypatch.setattr("pipeline.evaluate.explain.FEW_COLUMNS", 0)
+    monkeypatch.setattr("pipeline.evaluate.explain.FEW_FEATURES", few_features)
+    model, frame = fixture("pairs")
+    columns = columns_of(frame, model.preprocessor.inputs)
+    scores = model.score(X := model.preprocessor.transform(columns))
+    found = [
+        {each["column"]: each["effect"] for each in row} for row in reasons(model, columns, X, scores, 3, 1).tolist()
+    ]
+    for name in ("day", "price"):
+        at_mean = model.predict(frame.assign(**{name: model.profile["columns"][name]["mean"]}))["prediction"]
+        np.testing.assert_allclose([row[name] for row in found], scores.score - at_mean, atol=1e-9)
+
+
+def test_an_effect_is_that_of_changing_the_raw_column():
+    model, frame = fixture("pairs")
+    sample = RowSample(len(frame), np.arange(len(frame)), columns_of(frame, model.preprocessor.inputs))
+    for effect in effects(model, sample, [{"column": name, "importance": 1} for name in ("shop", "day")], 1).columns:
+        means = [model.predict(frame.assign(**{effect.column: value}))["prediction"].mean() for value in effect.values]
+        np.testing.assert_allclose(effect.scores[0], means, atol=1e-9)
