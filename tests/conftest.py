@@ -27,6 +27,14 @@ settings.load_profile("seeded")
 gc.set_threshold(50_000)  # as the command does
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A new process spends seconds on its imports, so a test that starts any is a slow one."""
+    for item in items:
+        if "processes" in item.fixturenames:
+            item.add_marker("slow")
+
+
 def pytest_collection_finish():
     gc.freeze()  # the imported modules stay, so no collection need walk them
 

@@ -12,6 +12,7 @@ from sklearn.datasets import load_svmlight_file
 from tests.processes import ask, free_port, listening, wait_until
 from tests.samples import shared
 
+pytestmark = pytest.mark.slow
 long = pytest.mark.long
 SVR = ("model.type=svr", "model.C=10", "model.gamma=0.2")
 

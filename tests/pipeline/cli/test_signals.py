@@ -11,7 +11,7 @@ from tests.processes import wait_until
 
 @pytest.mark.parametrize(
     ("number", "settings"),
-    [(signal.SIGINT, []), pytest.param(signal.SIGTERM, ["cluster.workers=2"], marks=pytest.mark.slow)],
+    [(signal.SIGINT, []), (signal.SIGTERM, ["cluster.workers=2"])],
 )
 def test_a_signal_marks_the_run_killed_and_leaves_a_checkpoint(start_long_job, tracking, tmp_path, number, settings):
     job = start_long_job(*settings)

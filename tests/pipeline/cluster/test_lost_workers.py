@@ -8,14 +8,12 @@ import pytest
 from tests.processes import free_port, listening, wait_until
 
 
-@pytest.mark.slow
 def test_a_local_worker_killed_in_mid_fit_costs_nothing_but_time(start_long_job, long_fit):
     job = start_long_job("cluster.workers=2")
     max(job.family()[1:], key=lambda process: process.memory_info().rss).kill()
     assert job.finish()["metrics"]["dual_objective"] == long_fit[1]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("victim", ["worker", "scheduler"])
 def test_a_cluster_that_goes_away_exits_75(start_long_job, processes, victim):
     dask, address = Path(sys.executable).with_name("dask"), f"tcp://127.0.0.1:{(port := free_port())}"

@@ -85,6 +85,7 @@ def test_a_run_holds_libsvms_model_and_scikit_learns_metrics(train, cli, trackin
     np.testing.assert_array_equal(pd.read_parquet(tmp_path / "out.parquet")["prediction"], predicted)
 
 
+@pytest.mark.slow
 def test_a_fresh_process_without_this_package_repeats_the_test_accuracy(train, tracking, tmp_path):
     test = write(messy(300, seed=1), tmp_path / "test.parquet")
     outcome = train(write(messy(), tmp_path / "train.parquet"), f"data.test={test}")
@@ -122,6 +123,7 @@ def example(path):
     return pytest.param(path, id=path.stem, marks=[pytest.mark.pictures] if drawn else [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("config", [example(path) for path in sorted((ROOT / "conf").glob("*.yaml"))])
 def test_every_example_config_runs(cli, tracking, tmp_path, config, monkeypatch):
     X, y = spirals() if "hard" in config.stem else noisy(400, 2, noise=0.1)

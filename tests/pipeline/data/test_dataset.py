@@ -27,7 +27,6 @@ def test_a_store_may_list_milliseconds_and_give_seconds(tmp_path):
         remote.require_unchanged()
 
 
-@pytest.mark.slow
 def test_a_file_that_changes_in_mid_run_is_an_error(start_long_job, long_fit, tmp_path):
     job = start_long_job(data=(copy := shutil.copy(long_fit[0], tmp_path / "copy.parquet")))
     write(frame_of(*noisy(40_000, seed=1)), copy)

@@ -112,7 +112,6 @@ def test_a_bad_rule_names_its_key(train, tracking, name, tmp_path, classes, sett
     assert not tracking.search_model_versions(f"name = '{name}'")
 
 
-@pytest.mark.slow
 def test_mammography_has_the_recall_asked_for_in_train_predict_and_serve(train, cli, processes, tmp_path):
     rows = shared("data/mammography/test.parquet")
     outcome = train(rows.with_name("train.parquet"), f"data.test={rows}", "threshold.min_recall=0.8")

@@ -19,7 +19,6 @@ from tests.samples import frame_of, noisy, write
 ROW = {"dataframe_records": [{f"x{at}": 1.5 for at in range(5)}]}
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("workers", [1, 2])
 def test_a_champion_changes_under_load_and_a_damaged_one_is_kept_out(
     train, tracking, processes, name, tmp_path, workers
@@ -71,7 +70,7 @@ def test_a_champion_changes_under_load_and_a_damaged_one_is_kept_out(
     wait_until(lambda: not any(map(alive, children)))
 
 
-@pytest.mark.parametrize("workers", [1, pytest.param(2, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("workers", [1, 2])
 def test_a_version_that_needs_a_new_column_is_held_back(train, tracking, processes, name, tmp_path, workers):
     data = write(frame_of(*noisy(300, 6)), tmp_path / "a.parquet")
     for settings in (["data.exclude=x5"], [], ["data.features=x0,x1"]):
@@ -95,7 +94,6 @@ def test_a_version_that_needs_a_new_column_is_held_back(train, tracking, process
     assert server.log.count("still serving") == 1
 
 
-@pytest.mark.slow
 def test_the_model_stays_while_the_registry_is_down(train, processes, new_store, name, tmp_path):
     address = ["--host", "127.0.0.1", "--port", registry_port := free_port(), "--workers", 1]
     store = ["--backend-store-uri", new_store(tmp_path / "own.db"), "--artifacts-destination", tmp_path / "files"]

@@ -10,7 +10,7 @@ from tests.processes import ask, http, wait_until
 from tests.samples import messy, write
 
 
-@pytest.mark.parametrize("workers", [1, pytest.param(2, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("workers", [1, 2])
 def test_metrics_count_every_request_once_even_when_workers_die(train, processes, tmp_path, workers):
     odd = 'a"b\\\n{é}'
     frame = messy().rename(columns={"colour": odd}).replace({"label": {">50K": odd}})

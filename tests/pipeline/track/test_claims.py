@@ -39,7 +39,6 @@ def test_a_run_from_another_machine_lives_as_long_as_its_heartbeat(train, tracki
     assert [tracking.get_run(run.info.run_id).info.status for run in runs] == ["RUNNING", "KILLED", "RUNNING"]
 
 
-@pytest.mark.slow
 def test_eight_jobs_at_once_share_a_new_store(processes, small, tmp_path):
     environment = os.environ | {"SVM_PIPELINE_HOME": str(tmp_path / "new")}
     jobs = [shlex.join(["train", f"data.train={small}", f"model.C={number + 1}"]) for number in range(8)]

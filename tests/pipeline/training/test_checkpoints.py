@@ -46,7 +46,6 @@ def test_a_bad_checkpoint_is_reported_and_ignored(train, small, tmp_path, fault)
     assert fault in outcome.log
 
 
-@pytest.mark.slow
 def test_a_second_copy_waits_and_a_killed_job_resumes_to_the_same_optimum(
     start_long_job, train, tracking, long_fit, tmp_path, monkeypatch
 ):
