@@ -16,7 +16,7 @@ from pipeline.report.page.trend import trend_of
 from pipeline.report.status import outcome_of
 from pipeline.results import VersionEntry
 
-REPORT = "report.html"
+TEMPLATE = "report.html"
 MOST_COLUMNS = 12
 # Those of a certificate that a reader can use, with what each means.
 _PROOF = {
@@ -61,7 +61,7 @@ def _template() -> Template:
     loader = PackageLoader("pipeline.report.page", ".")
     environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
     environment.filters |= {"figure": figure, "title_of": title_of, "minute": minute, "number": _number}
-    return environment.get_template(REPORT)
+    return environment.get_template(TEMPLATE)
 
 
 def _scores(result: Mapping[str, Any]) -> list[dict[str, Any]]:
