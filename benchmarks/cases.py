@@ -20,6 +20,9 @@ OTHER = {
     "letter": {"C": 16, "gamma": 4},
     "mnist": {"C": 10, "gamma": 0.02},
     "mnist-poly": {"kernel": "poly", "degree": 3, "C": 10, "gamma": 0.02, "coef0": 1},
+    "embedded": {"C": 10, "gamma": 1.5},
+    "embedded-poly": {"kernel": "poly", "degree": 3, "C": 10, "gamma": 1, "coef0": 1},
+    "embedded-parity": {"kernel": "poly", "degree": 3, "C": 10, "gamma": 1, "coef0": 1},
     "a9a-poly": {"kernel": "poly", "degree": 3, "C": 1, "gamma": 0.05, "coef0": 1},
     "ijcnn1-poly": {"kernel": "poly", "degree": 3, "C": 10, "gamma": 1, "coef0": 1},
 }
@@ -41,6 +44,13 @@ def read(path: Path) -> tuple[np.ndarray, np.ndarray]:
     return np.column_stack([column.to_numpy() for column in table.columns]).astype(float), labels
 
 
+def embedded(data: Path, part: str) -> tuple[np.ndarray, np.ndarray]:
+    """Dense rows of length one: up to 20,000 of mnist's images, through a random layer of 768 units."""
+    X, y = read(data / "mnist" / f"{part}.parquet")
+    X = np.tanh(X[:20_000] @ np.random.default_rng(0).normal(size=(784, 768)) / 8)
+    return X / np.linalg.norm(X, axis=1, keepdims=True), y[:20_000]
+
+
 def _regression(folder: Path) -> Case:
     """Numbers imputed with the mean and standardised, as the target is; strings as indicators."""
     train, test = (pd.read_parquet(folder / f"{part}.parquet") for part in ("train", "test"))
@@ -54,7 +64,10 @@ def load(data: Path, name: str) -> Case:
     if name in REGRESSION:
         return _regression(data / name)
     source, _, variant = name.partition("-")
-    (X, y), (test, test_labels) = (read(data / source / f"{part}.parquet") for part in ("train", "test"))
+    (X, y), (test, test_labels) = (
+        embedded(data, part) if source == "embedded" else read(data / source / f"{part}.parquet")
+        for part in ("train", "test")
+    )
     if source == "poker":
         rows = int(variant.removesuffix("k")) * 1000
         X, y, test = test[:rows], test_labels[:rows] != 0, X
