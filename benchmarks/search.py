@@ -46,5 +46,13 @@ def search_size(options: Namespace) -> None:
         home = Path(temporary)
         for rows in (5000, 100_000, 1_000_000):  # the first compiles
             data = f"data.train={write_hands(home / str(rows), rows)}"
-            job = run_job(home, "train", data, "model.max_vectors=20", "cluster.workers=2", f"mlflow.model_name=m{rows}", also_accept=NO_CHAMPION)
+            job = run_job(
+                home,
+                "train",
+                data,
+                "model.max_vectors=20",
+                "cluster.workers=2",
+                f"mlflow.model_name=m{rows}",
+                also_accept=NO_CHAMPION,
+            )
             row(f"{rows:,}", job.result["metrics"]["search_seconds"], job.driver_mib, job.worker_mib)

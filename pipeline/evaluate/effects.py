@@ -10,7 +10,7 @@ from pipeline.evaluate.paired import PairedFeatures
 from pipeline.evaluate.row_scores import with_features
 from pipeline.prepare.sampling import RowSample
 from svm_core.stored.class_model import ClassModel
-from svm_core.stored.columns import Categories, Column
+from svm_core.stored.columns import Categories, Column, at_rows
 from svm_core.stored.inputs import Calendar, Category, Number
 from svm_core.stored.matrices import Array, Matrix, to_dense
 from svm_core.stored.model import Model
@@ -54,7 +54,7 @@ def effects(model: Model, sample: RowSample, importance: Sequence[Mapping[str, A
         return Effects(0, [], [])
     height = min(len(sample), MOST_ROWS)
     sizes = [sum(len(sweep.values) for sweep in sweeps) for sweeps in tried.values()]
-    columns = {name: _take(column, np.arange(height + max(sizes)) % height) for name, column in sample.columns.items()}
+    columns = at_rows(sample.columns, np.arange(height + max(sizes)) % height)
     for name, sweeps in tried.items():  # the last rows carry the values, so that one pass prepares everything
         _put(columns[name], height, sweeps)
     X, paired = steps.transform(columns), PairedFeatures(steps, columns)
@@ -152,10 +152,6 @@ def _quantiles(values: Array) -> list[Any]:
 
 def _spread(values: Array, count: int) -> Array:
     return np.unique(np.quantile(values, np.linspace(0.02, 0.98, count), method="nearest"))
-
-
-def _take(column: Column, rows: Array) -> Column:
-    return Categories(column.codes[rows], column.names) if isinstance(column, Categories) else column[rows]
 
 
 def _put(column: Column, start: int, sweeps: list[_Sweep]) -> None:

@@ -13,7 +13,7 @@ from pipeline.jsonable import finite
 from pipeline.serve.bodies import JSON, PARQUET, read_body
 from pipeline.serve.refusals import Refusal, too_large
 from pipeline.serve.tables import Table
-from svm_core.stored.columns import Categories, Column, ColumnError
+from svm_core.stored.columns import Column, ColumnError, at_rows, count_rows
 from svm_core.stored.inputs import Vector
 from svm_core.stored.machines import KernelMachine
 from svm_core.stored.matrices import Array
@@ -69,7 +69,7 @@ class Served:
         rows, height = _count(columns), self._block_rows
         if rows <= height:
             return outputs_of(columns)
-        parts = [outputs_of(_rows_of(columns, slice(top, top + height))) for top in range(0, rows, height)]
+        parts = [outputs_of(at_rows(columns, slice(top, top + height))) for top in range(0, rows, height)]
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
     @cached_property
@@ -114,12 +114,4 @@ def _reasons_asked(table: Table, model: Model, columns: dict[str, Column], most_
 
 
 def _count(columns: dict[str, Column]) -> int:
-    first = next(iter(columns.values()))
-    return len(first.codes) if isinstance(first, Categories) else int(first.shape[0])
-
-
-def _rows_of(columns: dict[str, Column], rows: slice) -> dict[str, Column]:
-    return {
-        name: Categories(column.codes[rows], column.names) if isinstance(column, Categories) else column[rows]
-        for name, column in columns.items()
-    }
+    return count_rows(next(iter(columns.values())))

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -97,3 +97,14 @@ def sparse_vectors(name: str, values: Array, indices: Array, starts: Array, size
         if matrix.nnz != len(values):
             raise ColumnError(name, "has a sparse vector that repeats an index")
     return matrix
+
+
+def count_rows(column: Column) -> int:
+    return len(column.codes) if isinstance(column, Categories) else int(column.shape[0])
+
+
+def at_rows(columns: Mapping[str, Column], rows: Array | slice) -> dict[str, Column]:
+    return {
+        name: Categories(each.codes[rows], each.names) if isinstance(each, Categories) else each[rows]
+        for name, each in columns.items()
+    }

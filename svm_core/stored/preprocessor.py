@@ -7,7 +7,7 @@ from itertools import accumulate, groupby
 
 import numpy as np
 
-from .columns import Categories, Column, ColumnError
+from .columns import Column, ColumnError, count_rows
 from .inputs import NULL_REFUSED, Input, Number
 from .matrices import Array, Matrix, is_sparse, to_dense, to_sparse
 from .rulers import Ruler, Rulers
@@ -42,8 +42,7 @@ class Preprocessor:
 
     def encode(self, columns: Mapping[str, Column]) -> Matrix:
         """Unscaled features: float32 where that holds every value exactly, else float64."""
-        first = columns[self.inputs[0].name]
-        few = (len(first.codes) if isinstance(first, Categories) else first.shape[0]) * len(self.inputs) <= FEW_VALUES
+        few = count_rows(columns[self.inputs[0].name]) * len(self.inputs) <= FEW_VALUES
         blocks = [block for run in self._runs for block in self._encode_run(run, columns, few)]
         if self.sparse:
             from scipy.sparse import hstack

@@ -20,7 +20,7 @@ from pipeline.prepare.periods import Sendings
 from pipeline.prepare.targets import Target
 from pipeline.training.learners.learner import Allowance
 from svm_core.partitions.interface import InMemory, Partitions
-from svm_core.stored.columns import Categories, Column
+from svm_core.stored.columns import Column, at_rows
 from svm_core.stored.inputs import Input
 from svm_core.stored.matrices import Array, Matrix
 from svm_core.stored.preprocessor import Preprocessor
@@ -81,10 +81,7 @@ class Sample:
 
     def __getitem__(self, rows: Any) -> "Sample":
         rows = rows[0] if isinstance(rows, tuple) else rows
-        columns = {
-            name: Categories(each.codes[rows], each.names) if isinstance(each, Categories) else each[rows]
-            for name, each in self.columns.items()
-        }
+        columns = at_rows(self.columns, rows)
         weights, groups, times = (
             None if each is None else each[rows] for each in (self.weights, self.groups, self.times)
         )

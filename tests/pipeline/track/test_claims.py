@@ -6,8 +6,6 @@ import shutil
 import sys
 import time
 
-import pytest
-
 from tests.samples import ROOT, frame_of, noisy, write
 
 
