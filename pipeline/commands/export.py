@@ -14,7 +14,6 @@ from pipeline.results import ExportResult
 from pipeline.track.models import model_files, open_named
 from svm_core.stored.class_model import ClassModel
 from svm_core.stored.model import Model
-from svm_core.stored.text import Text
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +25,7 @@ def export(model_uri: str, output: str, form: str, config: Config) -> ExportResu
         raise ConfigError("ONNX export needs the extra `onnx`: in the project's folder, run pip install '.[onnx]'")
     target = output_place(output, f"model.{form}", model_files(model_uri))
     model = open_named(model_uri, config).model
-    if texts := [spec.name for spec in model.preprocessor.inputs if isinstance(spec, Text)]:
+    if texts := model.preprocessor.texts:
         raise ConfigError(
             f"the format {form} cannot hold the text of {', '.join(map(repr, texts))}: serve the model as it is, "
             "or train one without text, by data.exclude"

@@ -29,7 +29,6 @@ from svm_core.kernels.cache import LEAST_TERMS
 from svm_core.monitor import Monitor
 from svm_core.partitions.partition import FOLDS
 from svm_core.stored.matrices import Array
-from svm_core.stored.text import Text
 from svm_core.svm import SvmSettings
 from svm_core.threads import usable_cores
 
@@ -89,8 +88,7 @@ def _likely_recipe(prepared: Prepared) -> tuple[Prepared, Recipe]:
         begin_step("searching")
         choice = choose(prepared, Monitor())
         return choice.prepared, with_params(recipe, choice.params) if recipe.model.kernel == "auto" else recipe
-    has_text = any(isinstance(spec, Text) for spec in prepared.rows.examples.preprocessor.inputs)
-    plain = {"kernel": "linear" if has_text else "rbf", "preprocess.target": "plain"}
+    plain = {"kernel": "linear" if prepared.rows.examples.preprocessor.texts else "rbf", "preprocess.target": "plain"}
     return prepared, with_params(
         recipe, plain | ({"preprocess.scale": "auto"} if recipe.preprocess.scale == "learned" else {})
     )

@@ -21,7 +21,6 @@ from pipeline.training.search.folds import splitter_for
 from pipeline.training.search.grid import beyond_the_edge, candidates, with_params
 from pipeline.training.search.halving import TRIALS, halve, rung_sizes
 from pipeline.training.search.sample import Sample, draw_sample
-from svm_core.stored.text import Text
 from svm_core.training import resolve_gamma
 
 # A task holds the sample, its fold, and that fold encoded, scaled and prepared.
@@ -39,7 +38,7 @@ class Chosen:
 
 def search(prepared: Prepared, journal: Journal) -> Chosen:
     config, task = prepared.order.config, prepared.order.learner.task
-    texts = [spec.name for spec in prepared.rows.examples.preprocessor.inputs if isinstance(spec, Text)]
+    texts = prepared.rows.examples.preprocessor.texts
     config = config.changed({"data.text": texts})  # so that the run's config repeats the fit
     _note_sizes(prepared, journal)
     if needs_sample(config.recipe):

@@ -12,6 +12,7 @@ from .inputs import NULL_REFUSED, Input, Number
 from .matrices import Array, Matrix, is_sparse, to_dense, to_sparse
 from .rulers import Ruler, Rulers
 from .scaling import Scaling
+from .text import Text
 
 FEW_VALUES = 1 << 16  # up to here, the calls for each column cost more than the arithmetic
 
@@ -28,6 +29,11 @@ class Preprocessor:
     @property
     def width(self) -> int:
         return int(self.spans[-1].stop)
+
+    @property
+    def texts(self) -> list[str]:
+        """The names of the inputs that are free text."""
+        return [each.name for each in self.inputs if isinstance(each, Text)]
 
     @cached_property
     def spans(self) -> list[slice]:

@@ -6,7 +6,6 @@ from pipeline.training.automatic.texts import better_of, choose_with_text
 from pipeline.training.automatic.trying import Choice
 from pipeline.training.preparing import Prepared
 from svm_core.monitor import Monitor
-from svm_core.stored.text import Text
 
 
 def needs_sample(recipe: Recipe) -> bool:
@@ -16,7 +15,7 @@ def needs_sample(recipe: Recipe) -> bool:
 def choose(prepared: Prepared, monitor: Monitor) -> Choice:
     """Whatever the config leaves to a sample of the rows. Text gets a search of its own, and must earn its place."""
     config = prepared.order.config
-    texts = [spec.name for spec in prepared.rows.examples.preprocessor.inputs if isinstance(spec, Text)]
+    texts = prepared.rows.examples.preprocessor.texts
     if unwanted := [name for name in texts if name in config.preprocess.drop]:
         prepared, texts = prepared.without(unwanted), [name for name in texts if name not in unwanted]
     if not texts or config.model.kernel != "auto" or config.preprocess.scale == "learned":
