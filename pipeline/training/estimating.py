@@ -17,6 +17,7 @@ from pipeline.report.activity import begin_step, duration
 from pipeline.results import Estimate
 from pipeline.tasks.task import Lesson
 from pipeline.training.automatic.choosing import choose, needs_sample
+from pipeline.training.learners import learner_of
 from pipeline.training.learning import lesson_of
 from pipeline.training.preparing import Prepared
 from pipeline.training.search.grid import with_params
@@ -106,7 +107,7 @@ def _class_rows(prepared: Prepared) -> Array:
 
 
 def _folds(recipe: Recipe, class_rows: Array) -> int:
-    calibrated = recipe.model.probability and recipe.model.type not in ("logistic", "lda")
+    calibrated = recipe.model.probability and not learner_of(recipe.model).has_probabilities
     if not calibrated and not recipe.threshold.has_goal:
         return 0
     return min(FOLDS, math.ceil(ENOUGH_ROWS * FOLDS / max(class_rows.min(), 1)))

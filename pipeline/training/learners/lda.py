@@ -7,6 +7,8 @@ from svm_core.partitions.interface import Partitions
 
 
 class LdaLearner(Learner):
+    has_probabilities = True
+
     def keys(self, model: ModelSection) -> set[str]:
         return CLASS_KEYS
 

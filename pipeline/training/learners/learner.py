@@ -25,6 +25,7 @@ class Allowance(NamedTuple):
 
 class Learner(ABC):
     task: AnyTask = CLASSIFICATION
+    has_probabilities = False  # of its own, so that it needs no folds to calibrate them
 
     @abstractmethod
     def keys(self, model: ModelSection) -> set[str]:

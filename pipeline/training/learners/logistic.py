@@ -10,6 +10,8 @@ from svm_core.partitions.interface import Partitions
 
 
 class LogisticLearner(Learner):
+    has_probabilities = True
+
     def keys(self, model: ModelSection) -> set[str]:
         return CLASS_KEYS | {"C", "tol", "max_iter"}
 
