@@ -74,6 +74,11 @@ class Incumbent:
     scoring_error: str = ""  # on today's test rows
     new_rows: int = 0  # with Basis.OWN_TEST, the few that are new to both
 
+    @property
+    def metrics(self) -> dict[str, float]:
+        """Its side of the comparison."""
+        return {name: each.first for name, each in self.against.items()}
+
 
 @dataclass(frozen=True)
 class Evidence:
@@ -83,3 +88,7 @@ class Evidence:
 
     def floors_failed(self, metrics: Mapping[str, float]) -> list[Floor]:
         return [floor for floor in self.criteria.floors if not floor.is_met(metrics.get(floor.metric, float("nan")))]
+
+    def floors_failed_by(self, champion: Incumbent) -> list[Floor]:
+        """Among those whose metric it could be measured by."""
+        return [floor for floor in self.floors_failed(champion.metrics) if floor.metric in champion.metrics]

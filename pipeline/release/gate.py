@@ -111,10 +111,7 @@ def _failing_champion(evidence: Evidence, champion: Incumbent) -> Verdict | None
     never_useful = champion.own_skill not in (None, Skill.CLEAR) and champion.skill is not Skill.CLEAR
     if useless_now or never_useful:
         return Verdict.CHAMPION_IS_USELESS
-    theirs = {name: each.first for name, each in champion.against.items()}
-    if any(floor.metric in theirs for floor in evidence.floors_failed(theirs)):
-        return Verdict.CHAMPION_FAILS_A_FLOOR
-    return None
+    return Verdict.CHAMPION_FAILS_A_FLOOR if evidence.floors_failed_by(champion) else None
 
 
 def _ranking(evidence: Evidence, champion: Incumbent) -> Verdict | None:

@@ -48,9 +48,8 @@ def reason_for(verdict: Verdict, evidence: Evidence) -> str:
             shown = champion.own_skill if champion.skill is None else champion.skill
             return f"it has skill, and {name} {skill_in_words(ours.task, shown or Skill.DEGENERATE)}"
         case Verdict.CHAMPION_FAILS_A_FLOOR:
-            theirs = {key: each.first for key, each in champion.against.items()}
-            floor = next(each for each in evidence.floors_failed(theirs) if each.metric in theirs)
-            return f"it meets the floors, and {name}'s {_failure(floor, theirs)}"
+            floor = evidence.floors_failed_by(champion)[0]
+            return f"it meets the floors, and {name}'s {_failure(floor, champion.metrics)}"
         case Verdict.IS_SOUND:
             return "no test row is labelled as an outlier, and it flags a sound share of them"
         case Verdict.CANNOT_BE_COMPARED:
