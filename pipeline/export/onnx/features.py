@@ -8,7 +8,7 @@ import numpy as np
 from pipeline.export.onnx.calendar import calendar_features
 from pipeline.export.onnx.graph import DOUBLE, ML_DOMAIN, Graph, Value
 from pipeline.export.onnx.rulers import cell_of, measured
-from svm_core.stored.inputs import NULL_REFUSED, Calendar, Category, Input
+from svm_core.stored.inputs import NULL_REFUSED, Calendar, Category, Input, Number, Vector
 from svm_core.stored.preprocessor import Preprocessor
 
 
@@ -85,6 +85,7 @@ def _encoded(g: Graph, spec: Input, column: Value, refuse_nulls: bool) -> Value:
         return _indicators(g, spec, column, refuse_nulls)
     if isinstance(spec, Calendar):
         return calendar_features(g, column, spec.zone)
+    assert isinstance(spec, Number | Vector), f"a {spec.kind} column has no graph"
     return column
 
 
