@@ -1,6 +1,6 @@
 """One encoder for each kind of column: how it is read from Arrow, and fitted on the training rows.
 
-What an encoder fits is an `Input`, which travels with the model. A new kind of column is one of each.
+What an encoder fits is an `Input`, which travels with the model.
 """
 
 from abc import ABC, abstractmethod
