@@ -25,6 +25,7 @@ _LEAST_SHARED_WORK = 1.5e7
 _MOST_WORK_A_CALL = 2e9
 _FUNCTION_COST = 12
 _LEAST_GROUPED_ROWS = 256  # fewer do not repay the regrouping
+_USUAL_HEIGHT = 4096  # predictions order their columns for it, so that the size of a batch does not change their sums
 _local = threading.local()
 
 
@@ -40,11 +41,14 @@ class CpuGram(Gram):
         self.form, self.rows, self.columns, self.threads = form, rows, columns, threads
 
     def distinct_product(self, row_index: Array, column_index: Array, weights: Array) -> Array:
+        return self._product(row_index, column_index, weights, len(row_index))
+
+    def _product(self, row_index: Array, column_index: Array, weights: Array, height: int) -> Array:
         if self.form.kernel.name == "linear":  # through w, so that the cost is a sum and not a product
             return self.rows.times(self.columns.combine(column_index, weights), row_index)
         out = np.zeros(len(row_index))
-        formula, columns, order = self._prepared(row_index, column_index)
-        weights = weights[order].astype(self.form.dtype, copy=False)
+        formula, columns, order = self._prepared(row_index, column_index, height)
+        weights = weights[order].astype(self.form.dtype)
 
         def run(span: slice) -> None:
             index, scratch = row_index[span], scratch_for(self.rows, row_index[span])
@@ -59,7 +63,7 @@ class CpuGram(Gram):
             (np.zeros(len(row_index)), np.zeros(len(column_index))),
             np.zeros(padded(len(row_index), self.dtype), self.dtype),
         )
-        formula, columns, order = self._prepared(row_index, column_index)
+        formula, columns, order = self._prepared(row_index, column_index, len(row_index))
         own[: len(row_index)], weights = row_weights, weights[order].astype(self.dtype)
         size = padded(int(_MOST_WORK_A_CALL / max(len(weights), 1) / terms_per_row(self.columns)) + 1, self.dtype)
         for top in range(0, len(row_index), size):
@@ -81,9 +85,9 @@ class CpuGram(Gram):
         """Each kernel value serves all the outputs."""
         row_index, column_index = np.arange(count), np.arange(weights.shape[0])
         if weights.shape[1] == 1:
-            return self.product(row_index, column_index, weights.toarray().ravel())[:, None]
+            return self._product(row_index, column_index, weights.toarray().ravel(), _USUAL_HEIGHT)[:, None]
         out = np.empty((len(row_index), weights.shape[1]))
-        formula, columns, order = self._prepared(row_index, column_index)
+        formula, columns, order = self._prepared(row_index, column_index, _USUAL_HEIGHT)
         weights = weights if isinstance(order, slice) else weights[order]
         parts = (weights.data.astype(self.form.dtype), weights.indices.astype(int), weights.indptr.astype(int))
 
@@ -95,7 +99,7 @@ class CpuGram(Gram):
         return out
 
     def fill(self, row_index: Array, column_index: Array, out: Array) -> None:
-        formula, columns, order = self._prepared(row_index, column_index)
+        formula, columns, order = self._prepared(row_index, column_index, len(row_index))
         lines = np.arange(len(column_index))[order]
 
         def run(span: slice) -> None:
@@ -104,11 +108,11 @@ class CpuGram(Gram):
 
         self._spread(run, len(row_index), len(column_index))
 
-    def _prepared(self, row_index: Array, column_index: Array) -> tuple[Formula, Rows, Array | slice]:
+    def _prepared(self, row_index: Array, column_index: Array, height: int) -> tuple[Formula, Rows, Array | slice]:
         """The columns as the tiles read them, and in which order of `column_index` they do."""
         form, formula = self.form, self.form.formula
         if form.sparse and form.grouped and formula.measure == tiles.DOT and len(row_index) >= _LEAST_GROUPED_ROWS:
-            order = alike_together(self.columns, column_index, len(row_index))
+            order = alike_together(self.columns, column_index, height)
             return formula._replace(measure=tiles.GROUPED_DOT), regroup(self.columns, column_index[order]), order
         return formula, self.columns, slice(None)
 

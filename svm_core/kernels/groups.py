@@ -15,8 +15,8 @@ from svm_core.stored.matrices import Array, Matrix, to_dense
 # A group's feature costs as much as this many single non-zeros.
 GROUP_COST = 2.4
 MOST_FEATURES = 1 << 13
-# A column is chosen among one for every so many rows of the product, which keeps the choosing to a few percent of it.
-ROWS_A_CHOICE, MOST_CHOICES = 48, 512
+# A column is chosen among so few that the choosing compares one word for this many terms of the product.
+TERMS_A_WORD, MOST_CHOICES = 550, 512
 
 
 def worth_grouping(pattern: Matrix) -> bool:
@@ -33,9 +33,8 @@ def alike_together(columns: Rows, index: Array, rows: int) -> Array:
     patterns, order = np.zeros((len(index), -(-columns.width // 64)), np.uint64), np.arange(len(index))
     _mark_features(columns, index, patterns)
     sizes = columns.starts[index + 1] - columns.starts[index]
-    _pick_alike(
-        patterns, sizes, min(rows // ROWS_A_CHOICE, MOST_CHOICES), np.empty(patterns.shape[1], np.uint64), order
-    )
+    choices = min(int(rows * sizes.sum() / max(patterns.size, 1) / TERMS_A_WORD), MOST_CHOICES)
+    _pick_alike(patterns, sizes, choices, np.empty(patterns.shape[1], np.uint64), order)
     return order
 
 

@@ -123,6 +123,8 @@ def test_columns_that_are_regrouped_by_likeness_keep_their_places():
 
     np.testing.assert_allclose(gram.tile(index)[:, :900], K, atol=1e-13)
     np.testing.assert_allclose(gram.products(900, sparse.csr_array(outputs)), K @ outputs, atol=1e-12)
+    for some in (sparse.csr_array(outputs), sparse.csr_array(outputs[:, :1])):
+        np.testing.assert_array_equal(gram.products(300, some), gram.products(900, some)[:300])
     ours, theirs = gram.mutual(index[:600], weights[:600], index[600:], weights[600:])
     np.testing.assert_allclose(ours, K[:600, 600:] @ weights[600:], atol=1e-12)
     np.testing.assert_allclose(theirs, weights[:600] @ K[:600, 600:], atol=1e-12)
