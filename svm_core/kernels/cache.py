@@ -14,7 +14,8 @@ from svm_core.threads import run_each
 LEAST_TERMS = 100  # a kernel value of fewer multiply-adds is computed about as fast as it is fetched
 LEAST_COLUMNS = 0.25  # as a share of the rows: a smaller cache would turn over before it is read
 MOSTLY = 0.8  # of the rows in focus must be cached ones, or the cache starts anew
-NARROWER = 0.7  # of the cached rows: so few in focus start anew too, if their columns would not all fit
+# Of the cached rows. So few in focus start anew too if their columns do not all fit, since shorter ones make room.
+NARROWER = 0.7
 STRIP = 192  # columns of a tile that are computed at once
 
 

@@ -21,6 +21,8 @@ def test_any_sequence_of_products_and_tiles_gives_the_formulas_values(columns):
     for step in range(60):
         if step % 20 == 0:
             gram.focus(focus := np.sort(draw.permutation(600)[:400]))
+        if step % 20 == 12:
+            gram.focus(focus := focus[:200])
         own = np.unique(np.append(draw.choice(focus[:120], 70), draw.integers(0, 600, step % 3)))
         some, weights = np.flatnonzero(draw.random(600) < draw.random()), draw.normal(size=len(own))
         np.testing.assert_allclose(gram.product(some, own, weights), K[np.ix_(some, own)] @ weights, atol=1e-12)
