@@ -11,7 +11,6 @@ from pipeline.prepare.examples import TrainingRows
 from pipeline.prepare.gauges import Gauge, Gauges
 from pipeline.prepare.statistics import MOST_TRACKED, Counts, Moments
 from pipeline.training.automatic.means import (
-    AnyCells,
     Cells,
     Means,
     clear_means,
@@ -52,7 +51,7 @@ def draft(engine: Engine, rows: TrainingRows, sample: Sample, settings: Preproce
             stand_ins[spec.name] = -1 if spec.null else spec.null_place(encoding.fill)
             gauges[spec.name] = list(_indicators(spec, summary, stand_ins[spec.name], settings.max_categories))
             if (count := len(spec.categories)) > FEW_CATEGORIES:
-                cells.append(Cells(spec, np.arange(count + 1.0), np.zeros(count + 2, int)))
+                cells.append(ValueCells(spec, np.arange(count + 1.0), np.zeros(count + 2, int)))
         else:
             readings = spec.readings(sample.columns[spec.name])
             gauges[spec.name] = list(_numbers(spec, readings, summary))
@@ -60,8 +59,8 @@ def draft(engine: Engine, rows: TrainingRows, sample: Sample, settings: Preproce
                 cells += _repeated_values(spec, readings[:, 0])
         inputs.append(spec)
 
-    wanted: list[tuple[AnyCells, list[int]]] = [(each, _usable_signals(each, sample)) for each in cells]
-    wanted += [(each, [at]) for each, at in telling_pairs(inputs, sample) if at in _usable_signals(each, sample)]
+    wanted: list[tuple[Cells, list[int]]] = [(each, _usable_signals(each, sample)) for each in cells]
+    wanted += [(each, [at]) for each, at in telling_pairs(inputs, sample)]
     wanted = [(each, signals) for each, signals in wanted if signals]
     for (each, signals), sums in zip(wanted, _sums(engine, rows, sample, [each for each, _ in wanted]), strict=True):
         for means in clear_means(each, sums, rows.statistics.rows, signals):
@@ -74,19 +73,17 @@ def _with_one_of_its_own(spec: Input, gauges: list[Gauge]) -> list[Gauge]:
     return gauges if any(len(gauge.columns) == 1 for gauge in gauges) else [_blank(spec), *gauges]
 
 
-def _usable_signals(cells: AnyCells, sample: Sample) -> list[int]:
+def _usable_signals(cells: Cells, sample: Sample) -> list[int]:
     """In time, those whose means last. No fold could tell, since it is judged with means of its own period."""
-    signals, times = sample.target.signals(sample.truth), sample.times
-    if times is None or not np.ptp(times):
+    signals, halves = sample.target.signals(sample.truth), halves_in_time(sample.times)
+    if halves is None:
         return list(range(signals.shape[1]))
-    middle = np.sort(times)[len(times) // 2]
-    earlier = times < middle if middle > times.min() else times == middle
     weights = np.ones(len(sample)) if sample.weights is None else sample.weights / (sample.weights.mean() or 1.0)
-    (sums,) = sums_of([cells], sample.columns, signals, weights, np.where(earlier, 0, 1))  # each half as a fold
+    (sums,) = sums_of([cells], sample.columns, signals, weights, halves)  # each half as a fold
     return lasting_signals(sums[:, 0], sums[:, 1], cells.steps)
 
 
-def _sums(engine: Engine, rows: TrainingRows, sample: Sample, cells: list[AnyCells]) -> list[Array]:
+def _sums(engine: Engine, rows: TrainingRows, sample: Sample, cells: list[Cells]) -> list[Array]:
     assert sample.groups is not None
     if not cells or len(sample) == rows.statistics.rows:
         return sums_of(cells, sample.columns, sample.target.signals(sample.truth), sample.weights, sample.groups)
@@ -149,10 +146,10 @@ def _repeated_values(spec: Input, values: Array) -> list[Cells]:
     knots, distinct = _knots(values), np.unique(values[~np.isnan(values)]).astype(np.float64)
     if not 2 * len(QUANTILES) < len(distinct) < np.sum(~np.isnan(values)) / REPEATS or len(knots) < 2:
         return []
-    return [Cells(spec, distinct, np.append(knots.searchsorted(distinct), len(knots) + 1))]
+    return [ValueCells(spec, distinct, np.append(knots.searchsorted(distinct), len(knots) + 1))]
 
 
-def _of_means(cells: AnyCells, means: Means, sample: Sample, stand_ins: Mapping[str, int]) -> Gauge:
+def _of_means(cells: Cells, means: Means, sample: Sample, stand_ins: Mapping[str, int]) -> Gauge:
     overall, *by_fold = (cells.ruler(each, stand_ins) for each in (means.overall, *means.by_fold))
     knots = _knots(means.overall[cells.of(sample.columns)])
     gauge = _gauge(cells.spec, overall, knots, tuple(by_fold))

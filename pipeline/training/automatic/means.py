@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -15,47 +15,48 @@ from pipeline.prepare.targets import Target
 from svm_core.stored.columns import Column
 from svm_core.stored.inputs import Input
 from svm_core.stored.matrices import Array
-from svm_core.stored.rulers import Pair, Ruler, nearest
+from svm_core.stored.rulers import Ruler, nearest
 
 CLEAR_ERRORS, LASTING_ERRORS = 4.0, 3.0
 
 
+class Cells(Protocol):
+    """Groups of rows that get a mean each."""
+
+    @property
+    def spec(self) -> Input:
+        """The column among whose features the means lie."""
+
+    @property
+    def steps(self) -> Array:
+        """For each cell, the group within which it is compared with others."""
+
+    def of(self, columns: Mapping[str, Column]) -> Array:
+        """Each row's cell."""
+
+    def means(self, sums: Array) -> tuple[Array, float]:
+        """As `shrunk_means`."""
+
+    def ruler(self, means: Array, stand_ins: Mapping[str, int]) -> Ruler:
+        """`stand_ins` has the place of the category that a column's null counts as, if any."""
+
+
 @dataclass(frozen=True)
-class Cells:
+class ValueCells:
     """The values of a column that get a mean each. The last cell is that of the nulls."""
 
     spec: Input
     values: Array  # rising readings. Any other counts as the nearest
-    steps: Array  # for each cell, the group whose mean it is shrunk towards
+    steps: Array
 
     def of(self, columns: Mapping[str, Column]) -> Array:
         return nearest(self.values, self.spec.readings(columns[self.spec.name])[:, 0])
 
     def ruler(self, means: Array, stand_ins: Mapping[str, int]) -> Ruler:
-        """`stand_ins` has the place of the category that a column's null counts as, if any."""
         return Ruler(0, self.values, means[:-1], float(means[stand_ins.get(self.spec.name, -1)]))
 
-
-@dataclass(frozen=True)
-class PairCells:
-    """As `Cells`, for the values of two columns together."""
-
-    spec: Input
-    partner: Input
-    pair: Pair
-    steps: Array
-
-    def of(self, columns: Mapping[str, Column]) -> Array:
-        return self.pair.cells(*(each.readings(columns[each.name])[:, 0] for each in (self.spec, self.partner)))
-
-    def ruler(self, means: Array, stand_ins: Mapping[str, int]) -> Ruler:
-        table = means.reshape(self.pair.shape).copy()
-        table[-1] = table[stand_ins.get(self.spec.name, -1)]
-        table[:, -1] = table[:, stand_ins.get(self.partner.name, -1)]
-        return Ruler(0, np.arange(table.size, dtype=float), table.ravel(), float(table[-1, -1]), self.pair)
-
-
-AnyCells = Cells | PairCells
+    def means(self, sums: Array) -> tuple[Array, float]:
+        return shrunk_means(sums, self.steps)
 
 
 class Means(NamedTuple):
@@ -64,7 +65,7 @@ class Means(NamedTuple):
 
 
 def sums_of(
-    cells: Sequence[AnyCells], columns: Mapping[str, Column], signals: Array, weights: Array | None, groups: Array
+    cells: Sequence[Cells], columns: Mapping[str, Column], signals: Array, weights: Array | None, groups: Array
 ) -> list[Array]:
     """For each column (sums, folds, cells): the weights, then the weighted signals, then their squares."""
     terms = np.column_stack([np.ones(len(signals)), signals, signals**2]).T * (1.0 if weights is None else weights)
@@ -75,7 +76,7 @@ def sums_of(
     return found
 
 
-def sums_in_chunk(chunk: Chunk, examples: Examples, cells: Sequence[AnyCells], target: Target) -> list[Array]:
+def sums_in_chunk(chunk: Chunk, examples: Examples, cells: Sequence[Cells], target: Target) -> list[Array]:
     def of_batch(batch: Batch) -> list[Array]:
         rows, truth, columns = examples.choose(batch)
         weights = read_weights(batch.table, examples.roles.weight, rows) if examples.roles.weight else None
@@ -88,15 +89,15 @@ def sums_in_chunk(chunk: Chunk, examples: Examples, cells: Sequence[AnyCells], t
     ]
 
 
-def clear_means(cells: AnyCells, sums: Array, rows: int, usable: Sequence[int]) -> list[Means]:
+def clear_means(cells: Cells, sums: Array, rows: int, usable: Sequence[int]) -> list[Means]:
     """Those of each `usable` signal that differs between the cells of a step by clearly more than chance."""
     sums, found = sums * rows / sums[0].sum(), []  # so that the mean weight is one
     for at in usable:
         own = _of_signal(sums, at)
         whole = own.sum(axis=1)
-        overall, errors = shrunk_means(whole, cells.steps)
+        overall, errors = cells.means(whole)
         if errors > CLEAR_ERRORS:
-            found.append(Means(overall, [shrunk_means(whole - own[:, k], cells.steps)[0] for k in range(MEAN_FOLDS)]))
+            found.append(Means(overall, [cells.means(whole - own[:, k])[0] for k in range(MEAN_FOLDS)]))
     return found
 
 
@@ -140,3 +141,11 @@ def shrunk_means(sums: Array, steps: Array) -> tuple[Array, float]:
     ratio = np.sum(excess[filled] ** 2 / count[filled]) / freedom / max(within, 1e-12)
     rows_of_doubt = max(count.sum() / filled.sum() / max(ratio - 1, 1e-6), 1)
     return prior + excess / (count + rows_of_doubt), float((ratio - 1) * np.sqrt(freedom / 2))
+
+
+def halves_in_time(times: Array | None) -> Array | None:
+    """0 for each earlier row and 1 for each later one, or None if the rows have no order in time."""
+    if times is None or not np.ptp(times):
+        return None
+    middle = np.sort(times)[len(times) // 2]
+    return np.where(times < middle if middle > times.min() else times == middle, 0, 1)

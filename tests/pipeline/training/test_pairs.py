@@ -38,8 +38,8 @@ def sales(rows, seed=0, rough=1.0):
     return pd.DataFrame({"shop": SHOPS[shop], "day": day, "price": price, "label": label})
 
 
-def drafted(frame, folder):
-    config, dataset = load_config(["data.holdout=0"]), open_dataset(str(write(frame, folder / "a.parquet")))
+def drafted(frame, folder, *settings):
+    config, dataset = load_config(settings or ["data.holdout=0"]), open_dataset(str(write(frame, folder / "a.parquet")))
     with closing(Threads()) as engine:
         rows = training_rows(engine, dataset, training_roles(dataset, config.data), Values("label"), config)
         sample = draw_sample(engine, rows, len(frame), 0)
@@ -62,6 +62,32 @@ def test_noise_and_effects_that_add_up_make_no_pair(tmp_path):
     frame = sales(3000, rough=0)
     frame["label"] += np.sin(frame.day**2) + frame.shop.str.len()
     assert not pairs_in(drafted(frame, tmp_path)[0])
+
+
+@pytest.mark.parametrize("lasting", [False, True])
+def test_in_time_only_a_pair_that_lasts_is_kept(lasting, tmp_path):
+    periods = [sales(2000, seed) for seed in range(3)]
+    for at, frame in enumerate(periods):
+        frame["day"] = (frame.day + (0 if lasting else at)) % 15  # so that each period has its own luck
+        frame["label"] += 3 * frame.shop.str.len() + frame.day
+        frame["at"] = pd.Timestamp("2025-01-01") + pd.to_timedelta(10 * at + np.linspace(0, 9, len(frame)), "D")
+    gauges, _ = drafted(pd.concat(periods), tmp_path, "data.time=at", "data.test_last=10d")
+    assert bool(pairs_in(gauges)) == lasting
+
+
+def test_a_pattern_in_rows_of_no_weight_is_no_pair(tmp_path):
+    frame = pd.concat([sales(3000).assign(w=0.0), sales(3000, seed=1, rough=0).assign(w=1.0)])
+    assert not pairs_in(drafted(frame, tmp_path, "data.holdout=0", "data.weight=w")[0])
+
+
+def test_a_cell_without_rows_has_what_its_columns_say(tmp_path):
+    frame = sales(4000).query("not (shop == 'shop 10' and day == 3)").copy()
+    frame["label"] += 10 * (frame.shop == "shop 10")
+    gauges, sample = drafted(frame, tmp_path)
+    (pair,), shop = pairs_in(gauges), next(spec for spec in gauges.inputs if spec.name == "shop")
+    means = pair.reading(np.full((12, 1), 3.0), np.arange(12.0)[:, None])
+    assert shop.categories[means.argmax()] == "shop 10"
+    assert means.max() - np.median(means) > 0.8 * 10 / frame.label.std()
 
 
 def test_no_row_sees_its_own_target_and_a_dropped_column_takes_the_pair_along(tmp_path):
