@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from pipeline.evaluate.paired import PairedFeatures
+from pipeline.evaluate.paired import PairedRows, paired_features
 from pipeline.evaluate.row_scores import scores_at, with_features
 from pipeline.evaluate.telling_words import telling_words
 from pipeline.prepare.sampling import RowSample
@@ -52,7 +52,7 @@ def importance(model: Model, sample: RowSample, training_rows: int, threads: int
     tried = _most_associated(model, X, first.score)[: max(LEAST_COLUMNS, int(budget / count))]
     rows = _spread_over(first.score, count)
     X, first, donors, found = X[rows], scores_at(first, rows), np.random.default_rng(0).permutation(len(rows)), {}
-    paired = PairedFeatures(model.preprocessor, sample.columns)
+    paired = PairedRows(model.preprocessor, sample.columns)
     for at in tried:
         span = model.preprocessor.spans[at]
         dealt = with_features(X, span, X[:, span][donors])
@@ -97,7 +97,7 @@ def farthest_columns(model: Model, X: Matrix, count: int) -> list[list[str]]:
 def _scores_at_typical(model: Model, columns: Mapping[str, Column], X: Matrix, scores: Any, threads: int) -> Array:
     """(rows, columns): each row's score with that one column at its training mean."""
     steps, typical = model.preprocessor, _typical_row(model)
-    out, paired = np.empty((len(steps.spans), X.shape[0])), PairedFeatures(steps, columns)
+    out, paired = np.empty((len(steps.spans), X.shape[0])), PairedRows(steps, columns)
     few = len(steps.spans) <= FEW_COLUMNS or X.shape[1] <= FEW_FEATURES
     if not few:
         rule = model.with_machine(_Decided(np.zeros((0, 0)), model.machine.intercepts))
@@ -126,12 +126,18 @@ def _spread_over(scores: Array, count: int) -> Array:
 
 
 def _most_associated(model: Model, X: Matrix, scores: Array) -> list[int]:
-    covariance = np.abs(X.T @ (scores - scores.mean()))
-    return list(np.argsort([-covariance[span].max() for span in model.preprocessor.spans], kind="stable"))
+    steps, covariance = model.preprocessor, np.abs(X.T @ (scores - scores.mean()))
+    largest = {spec.name: covariance[span].max() for spec, span in zip(steps.inputs, steps.spans, strict=True)}
+    for each in paired_features(steps):
+        largest[each.partner] = max(largest[each.partner], covariance[each.place])
+    return list(np.argsort([-each for each in largest.values()], kind="stable"))
 
 
 def _typical_row(model: Model) -> Matrix:
-    """The training rows' mean, prepared; a sparse vector's is empty. Without a profile, a category's is no value."""
+    """The training rows' mean, prepared; a sparse vector's is empty. Without a profile, a category's is no value.
+
+    A paired feature depends on the row's other column too, so here it is only its table's mean.
+    """
     steps = model.preprocessor
     row = np.array(
         steps.fill if steps.fill is not None else steps.scaling.shift if steps.scaling else np.zeros(steps.width)
