@@ -13,7 +13,9 @@ from pipeline.prepare.statistics import MOST_TRACKED, Counts, Moments
 from pipeline.training.automatic.means import (
     Cells,
     Means,
+    ValueCells,
     clear_means,
+    halves_in_time,
     lasting_signals,
     sums_in_chunk,
     sums_of,
