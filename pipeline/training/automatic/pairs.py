@@ -124,7 +124,7 @@ def _agreed_variance(cells: PairCells, counts: Array, totals: Array) -> float:
 
 
 def _additive_fit(count: Array, total: Array, shape: tuple[int, int]) -> Array:
-    """For each cell, the mean of all, plus a term for its line and one for its column. They are found by backfitting."""
+    """For each cell, the mean of all, plus a term for its line and one for its column. They come by backfitting."""
     mean = total.sum() / max(count.sum(), 1e-9)
     count, total = count.reshape(shape), (total - count * mean).reshape(shape)
     lines, columns = np.zeros(shape[0]), np.zeros(shape[1])

@@ -83,7 +83,7 @@ def test_a_pattern_in_rows_of_no_weight_is_no_pair(tmp_path):
 def test_a_cell_without_rows_has_what_its_columns_say(tmp_path):
     frame = sales(4000).query("not (shop == 'shop 10' and day == 3)").copy()
     frame["label"] += 10 * (frame.shop == "shop 10")
-    gauges, sample = drafted(frame, tmp_path)
+    gauges, _ = drafted(frame, tmp_path)
     (pair,), shop = pairs_in(gauges), next(spec for spec in gauges.inputs if spec.name == "shop")
     means = pair.reading(np.full((12, 1), 3.0), np.arange(12.0)[:, None])
     assert shop.categories[means.argmax()] == "shop 10"
