@@ -27,3 +27,9 @@ def choice_in_words(
     if dropped := params.get("preprocess.drop"):
         parts.append(f"it has no use for {', '.join(map(repr, dropped[:10]))}{' and more' if dropped[10:] else ''}")
     return "; ".join(parts)
+
+
+def final_in_words(rows: int, winner: float, favourite: float | None) -> str:
+    """Why the winner is not the candidate that was best on fewer rows."""
+    other = "fails" if favourite is None else f"has {favourite:.4g}"
+    return f"; it gains most from more rows: on {rows:,} it has {winner:.4g}, where the best on fewer {other}"

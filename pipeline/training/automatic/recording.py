@@ -6,7 +6,7 @@ from typing import Any
 
 from pipeline.evaluate.trials import FoldScores, Trial
 from pipeline.report import files
-from pipeline.report.choice import ALL_FAILED, TOO_FEW, choice_in_words
+from pipeline.report.choice import ALL_FAILED, TOO_FEW, choice_in_words, final_in_words
 from pipeline.report.heat_map import plot_search
 from pipeline.training.automatic.bench import Score
 from pipeline.training.automatic.trying import Choice
@@ -38,12 +38,20 @@ def record_choice(choice: Choice, journal: Journal) -> dict[str, Any]:
         scores["plain"] = choice.plain.metrics[metric]
         journal.note({f"cv_plain_{metric}": scores["plain"]})
     reason = choice_in_words(choice.params, metric, scores, len(choice.tried), choice.rows)
+    content: dict[str, Any] = {"candidates": _listed(choice.tried, metric)}
+    if final := choice.final:
+        content["final"] = {"rows": final.rows, "candidates": _listed(final.tried, metric)}
+        if final.winner is not final.favourite:
+            reason += final_in_words(final.rows, final.winner.metrics[metric], final.favourite.metrics.get(metric))
     log.info("%s", reason)
-    listed = [{"params": s.params, metric: s.metrics.get(metric), "problem": s.problem} for s in choice.tried]
-    files.write_json(journal.folder / "search.json", {"chosen": choice.params, "why": reason, "candidates": listed})
+    files.write_json(journal.folder / "search.json", {"chosen": choice.params, "why": reason} | content)
     if choice.prepared.order.tuned:
         _show_candidates(choice, choice.winner, direction, journal)
     return found | {"best_score": scores["winner"], "choice_reason": reason}
+
+
+def _listed(scores: list[Score], metric: str) -> list[dict[str, Any]]:
+    return [{"params": each.params, metric: each.metrics.get(metric), "problem": each.problem} for each in scores]
 
 
 def _show_candidates(choice: Choice, winner: Score, direction: int, journal: Journal) -> None:

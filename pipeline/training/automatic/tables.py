@@ -1,4 +1,4 @@
-"""The search for a table, step by step: the target's form, the rulers, the kernel, and last the columns to drop."""
+"""The search for a table, step by step: the target's form, the rulers, the kernel, a final, and columns to drop."""
 
 from dataclasses import replace
 
@@ -11,6 +11,7 @@ from pipeline.prepare.targets import Classes, Values
 from pipeline.training.automatic import defaults
 from pipeline.training.automatic.bench import QUICK, THOROUGH, Bench, Params, Score
 from pipeline.training.automatic.drafting import draft, takes_rulers
+from pipeline.training.automatic.final import play_final
 from pipeline.training.automatic.lengths import SHARP, Learned, learn_lengths, normalised
 from pipeline.training.automatic.trying import (
     SAMPLE_BYTES_PER_ROW,
@@ -91,14 +92,15 @@ def _search(prepared: Prepared, bench: Bench, learned: Learned | None, form: Par
 
     if bench.sample.class_totals.min() / bench.sample.class_totals.sum() > 1.5 * _least_share(prepared):
         other_weights = []  # they would mean something else on all the rows
-    winner = search.refined(search.cheapest_of_the_best(), other_weights, OTHER_WEIGHTS)
+    winner, final = play_final(prepared, search, budget, search.cheapest_of_the_best(), prepared.gauges)
+    winner = search.refined(winner, other_weights, OTHER_WEIGHTS)
     if isinstance(prepared.target, Values):
         winner = search.refined(winner, [{"epsilon": 0.03}, {"epsilon": 0.3}])
     if learned and not (config.data.features or config.preprocess.drop):
         winner = _without_useless(search, winner, learned, prepared)
     rows = (len(bench.folds[0][0]), bench.judging_rows)
     params = winner.params | form | decisions
-    return Choice(prepared, params, yardstick.metric, winner, plain, search.tried, rows, bench.key)
+    return Choice(prepared, params, yardstick.metric, winner, plain, search.tried, rows, bench.key, final)
 
 
 def _without_useless(search: Search, winner: Score, learned: Learned, prepared: Prepared) -> Score:

@@ -1,6 +1,7 @@
 """What every search starts from: a sample, a bench of its folds and a yardstick. And what it ends with."""
 
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +20,15 @@ SAMPLE_BYTES_PER_ROW = 2000  # a sample of wider rows has fewer
 RARE_CLASS_ROWS = 1200  # that a sample takes of the rarer of two classes, if there are so many
 
 
+class Final(NamedTuple):
+    """The best candidates' scores on more rows."""
+
+    rows: int  # that each was fitted on
+    favourite: Score  # the best on fewer
+    winner: Score
+    tried: list[Score]
+
+
 @dataclass(frozen=True)
 class Choice:
     prepared: Prepared  # with its rulers and its target's logarithm
@@ -29,6 +39,7 @@ class Choice:
     tried: list[Score] = field(default_factory=list)
     rows: tuple[int, int] = (0, 0)  # that a candidate was fitted on, and judged by
     key: str = ""  # of its child runs
+    final: Final | None = None
 
 
 def with_sample(prepared: Prepared, budget: Budget, bytes_per_row: int) -> tuple[Prepared, Sample]:

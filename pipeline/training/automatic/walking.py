@@ -43,6 +43,9 @@ class Search:
         self.tried += [score for score in found if all(score is not each for each in self.tried)]
         return found
 
+    def score(self, params: Params) -> Score:
+        return self.scores([params])[0]
+
     def start(self, kernel: str, scale: str) -> Params:
         """A middling C, and the gamma at which two rows lie about 1 apart."""
         params: Params = {"kernel": kernel, "preprocess.scale": scale}
@@ -76,6 +79,11 @@ class Search:
         on_c, on_gamma = self.strides[score.params["kernel"]]
         around = _neighbours(score.params, on_c**2, on_gamma**2, AROUND)
         return self.yardstick.best([score, *self.scores(around)])
+
+    def sharper(self, params: Params) -> list[Params]:
+        """With a larger C, and with a larger gamma. More rows cannot make a linear model any sharper."""
+        kernel = params["kernel"]
+        return [] if kernel == "linear" else _neighbours(params, *self.strides[kernel], ((1, 0), (0, 1)))
 
     def narrow(self, halvings: int) -> None:
         """Walk on from the best candidate, with ever shorter strides."""

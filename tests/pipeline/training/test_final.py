@@ -1,0 +1,54 @@
+"""The best candidates meet again on more rows."""
+
+import json
+from pathlib import Path
+
+import mlflow
+import numpy as np
+import pandas as pd
+import pytest
+
+from pipeline.training.automatic import tables
+from tests.samples import write
+
+
+@pytest.fixture(autouse=True)
+def small_search(monkeypatch):
+    monkeypatch.setattr("pipeline.training.automatic.final.JUDGING_ROWS", 500)
+    monkeypatch.setattr(tables, "QUICK", tables.QUICK._replace(sample_rows=900, fit_rows=300, judging_rows=600))
+
+
+def ripples(rows):
+    """Broad waves that few rows can show, and fine ones that need many."""
+    draw = np.random.default_rng(0)
+    X = draw.normal(size=(rows, 4))
+    label = sum(np.sin(X @ draw.normal(size=4) * pace) for pace in (0.3, 0.6, 1, 1.5, 2, 2.5))
+    return pd.DataFrame(X, columns=list("abcd")).assign(label=label)
+
+
+def search_of(outcome):
+    found = mlflow.artifacts.download_artifacts(run_id=outcome.result["run_id"], artifact_path="search.json")
+    return json.loads(Path(found).read_text())
+
+
+def test_many_rows_get_a_sharper_model_that_is_better_on_the_test_rows(train, tmp_path, monkeypatch):
+    job = (write(ripples(4000), tmp_path / "a.parquet"), "model.type=svr", "force=true")
+    outcome = train(*job, automatic=True)
+    assert search_of(outcome)["final"]["rows"] == pytest.approx(1200, abs=10)
+    assert "it gains most from more rows" in outcome.result["choice_reason"]
+
+    monkeypatch.setattr("pipeline.training.automatic.final.LEAST_GROWTH", np.inf)
+    without = train(*job, automatic=True)
+    assert "final" not in search_of(without)
+    assert outcome.metrics["test_r2"] > without.metrics["test_r2"] + 0.02
+
+
+def test_noise_keeps_the_favourite_and_a_named_setting_stays(train, tmp_path):
+    draw = np.random.default_rng(0)
+    frame = pd.DataFrame(draw.normal(size=(4000, 2)), columns=["a", "b"])
+    frame["label"] = np.abs(frame.a) + draw.normal(size=4000) > 0.8
+    outcome = train(write(frame, tmp_path / "a.parquet"), "model.kernel=auto", "model.C=0.5")
+    finalists = search_of(outcome)["final"]["candidates"]
+    assert len(finalists) > 1
+    assert not any("C" in each["params"] for each in finalists)
+    assert "more rows" not in outcome.result["choice_reason"]
