@@ -18,6 +18,7 @@ from svm_core.stored.matrices import Array
 ROUNDS = 3
 DISTANCE_ROWS = 1000
 NEGLIGIBLE = 1e-3  # of the mean distance between rows
+PAIRS_LEAD = 0.03  # of the loss
 SMOOTH: list[Params] = [{"C": 0.25, "gamma": 1.0}, {"C": 1.0, "gamma": 0.25}]
 SHARP: list[Params] = [{"C": 4.0, "gamma": 1.0}, {"C": 4.0, "gamma": 2.0}]
 
@@ -25,17 +26,26 @@ SHARP: list[Params] = [{"C": 4.0, "gamma": 1.0}, {"C": 4.0, "gamma": 2.0}]
 class Learned(NamedTuple):
     final: Gauges
     by_fold: list[Gauges]  # each from its fold's own model, so that the other rows can still judge it
-    start: Params  # the C and gamma that did best
+    best: Score  # of the round that gave them
     importance: dict[str, float]  # of each column
 
 
 def learn_lengths(bench: Bench, base: Recipe, draft: Gauges, yardstick: Yardstick) -> Learned:
-    """The rulers of the best round. The first has the draft's even steps."""
+    """With the draft's pairs only if they clearly help, since they draw length away from their own columns."""
+    singly = _best_round("round", bench, base, _only(draft, [len(each.columns) == 1 for each in draft.all]), yardstick)
+    if all(len(each.columns) == 1 for each in draft.all):
+        return singly
+    paired = _best_round("paired round", bench, base, draft, yardstick)
+    return paired if yardstick.beats(paired.best, singly.best, PAIRS_LEAD) else singly
+
+
+def _best_round(stage: str, bench: Bench, base: Recipe, draft: Gauges, yardstick: Yardstick) -> Learned:
+    """The first has the draft's even steps."""
     gauges, wanted = [normalised(draft, bench.sample)] * len(bench.folds), [SMOOTH[0], SHARP[0]]
     kept, moved = gauges, draft
     best = Score(wanted[0])
     for number in range(ROUNDS + 1):
-        score = yardstick.best(bench.scores(f"round {number}", base, wanted, gauges, effects=number < ROUNDS))
+        score = yardstick.best(bench.scores(f"{stage} {number}", base, wanted, gauges, effects=number < ROUNDS))
         if score.effects:
             moved = draft.with_lengths(np.mean(score.effects, axis=0))
         improves = yardstick.beats(score, best)
@@ -52,7 +62,7 @@ def learn_lengths(bench: Bench, base: Recipe, draft: Gauges, yardstick: Yardstic
         for name in gauge.columns:
             importance[name] += spread
     used = _worth_a_feature(final)
-    return Learned(_only(final, used), [_only(each, used) for each in kept], best.params, importance)
+    return Learned(_only(final, used), [_only(each, used) for each in kept], best, importance)
 
 
 def normalised(gauges: Gauges, sample: Sample) -> Gauges:

@@ -77,7 +77,7 @@ def _search(prepared: Prepared, bench: Bench, learned: Learned | None, form: Par
 
     families = [search.start(kernel, scale) | weights for kernel, scale in _families(config, prepared, bool(learned))]
     if learned:
-        families[0] |= learned.start
+        families[0] |= learned.best.params
     plain, *starts = search.scores([UNRULED, *families])
     starts, leader = sorted(starts or [plain], key=yardstick.loss), None
     for kernel in dict.fromkeys(score.params["kernel"] for score in starts):
