@@ -19,7 +19,7 @@ from svm_core.stored.rulers import Pair, Ruler, nearest
 
 LEAST_VALUES, MOST_VALUES = 3, 128
 LEAST_CELLS, LEAST_CELL_ROWS = 50, 4  # the kernel can learn a smaller table by itself
-MOST_TRIED, MOST_KEPT = 300, 2  # pairs
+MOST_TRIED, MOST_KEPT = 300, 12  # pairs
 BLOCKS = 4  # along a number. What differs between blocks is left to the kernel
 CLEAR_ERRORS, LEAST_SHARE = 4.0, 0.01  # the latter of the signal's variance
 
@@ -59,7 +59,7 @@ class _Axis(NamedTuple):
 
 
 def telling_pairs(inputs: Sequence[Input], sample: Sample) -> list[tuple[PairCells, int]]:
-    """The few whose cells differ most beyond what their columns explain singly, each with the signal that shows it.
+    """Those whose cells differ most beyond what their columns explain singly, each with the signal that shows it.
 
     Two halves of the rows must agree on that. In time they are the earlier and the later, so passing luck is no pair.
     """
@@ -79,8 +79,10 @@ def telling_pairs(inputs: Sequence[Input], sample: Sample) -> list[tuple[PairCel
             if variance and variance > LEAST_SHARE * (whole := np.cov(signal, aweights=weights)):
                 found.append((variance / whole, cells, at))
     best: dict[tuple[str, str], tuple[PairCells, int]] = {}
-    for _, cells, at in sorted(found, key=lambda each: -each[0]):
-        best.setdefault((cells.spec.name, cells.partner.name), (cells, at))
+    found.sort(key=lambda each: -each[0])
+    for share, cells, at in found:
+        if share > found[0][0] / 2:  # one of several that matter alike would draw the model away from the others
+            best.setdefault((cells.spec.name, cells.partner.name), (cells, at))
     return list(best.values())[:MOST_KEPT]
 
 
