@@ -50,7 +50,7 @@ class PairedRows:
             )
             given, kept = (grid.reshape(-1, 1) for grid in np.meshgrid(readings, others))
             features = each.ruler(given, kept) if name == each.column else each.ruler(kept, given)
-            X[:, each.place] = (features.reshape(len(others), -1) @ shares)[places.ravel()]
+            X[:, each.place] = (features.reshape(len(others), len(shares)) @ shares)[places.ravel()]
 
     def _reading(self, name: str) -> list[PairedFeature]:
         return [each for each in self._features if name in (each.column, each.partner)]

@@ -1,5 +1,6 @@
 """Two columns that act as one category."""
 
+import json
 from contextlib import closing
 
 import mlflow
@@ -20,10 +21,11 @@ from pipeline.prepare.roles import training_roles
 from pipeline.prepare.sampling import RowSample
 from pipeline.prepare.targets import Values
 from pipeline.prepare.training_rows import training_rows
+from pipeline.serve.served import Served
 from pipeline.training.automatic.drafting import draft
 from pipeline.training.search.sample import draw_sample
 from svm_core.stored.frames import columns_of
-from tests.pipeline.export.made_up import fixture
+from tests.pipeline.export.made_up import FIXTURES, fixture
 from tests.samples import write
 
 SHOPS = np.array([f"shop {at}" for at in range(12)])
@@ -119,6 +121,15 @@ def test_reasons_are_those_of_changing_the_raw_column(few_features, monkeypatch)
     for name in ("day", "price"):
         at_mean = model.predict(frame.assign(**{name: model.profile["columns"][name]["mean"]}))["prediction"]
         np.testing.assert_allclose([row[name] for row in found], scores.score - at_mean, atol=1e-9)
+
+
+def test_the_command_gives_reasons_and_no_rows_give_none(cli, tmp_path):
+    folder = FIXTURES["pairs"]
+    cli("predict", folder, folder / "rows.parquet", tmp_path / "out.parquet", "predict.reasons=2")
+    assert set(pd.read_parquet(tmp_path / "out.parquet")["reasons"].map(len)) == {2}
+    body = b'{"dataframe_records": [], "params": {"reasons": 2}}'
+    answer = Served(fixture("pairs")[0], "1").answer(body, "application/json", 1 << 20, 1)
+    assert json.loads(answer.body)["predictions"] == []
 
 
 def test_an_effect_is_that_of_changing_the_raw_column():
