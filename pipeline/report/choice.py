@@ -1,6 +1,6 @@
 """What the automatic model chose, and why."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 TOO_FEW = "the rows, or those of a class, are too few to search on, so this is the plain model"
@@ -33,3 +33,8 @@ def final_in_words(rows: int, winner: float, favourite: float | None) -> str:
     """Why the winner is not the candidate that was best on fewer rows."""
     other = "fails" if favourite is None else f"has {favourite:.4g}"
     return f"; it gains most from more rows: on {rows:,} it has {winner:.4g}, where the best on fewer {other}"
+
+
+def pairs_in_words(pairs: Sequence[tuple[str, str]]) -> str:
+    named = ", ".join(f"{column!r} with {partner!r}" for column, partner in pairs)
+    return f"; it reads {named} as one category{' each' if pairs[1:] else ''}" if pairs else ""

@@ -4,14 +4,16 @@ import logging
 import math
 from typing import Any
 
+from pipeline.evaluate.paired import paired_features
 from pipeline.evaluate.trials import FoldScores, Trial
 from pipeline.report import files
-from pipeline.report.choice import ALL_FAILED, TOO_FEW, choice_in_words, final_in_words
+from pipeline.report.choice import ALL_FAILED, TOO_FEW, choice_in_words, final_in_words, pairs_in_words
 from pipeline.report.heat_map import plot_search
 from pipeline.training.automatic.bench import Score
 from pipeline.training.automatic.trying import Choice
 from pipeline.training.journal import Journal
 from pipeline.training.search.children import children_of
+from pipeline.training.search.grid import with_params
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +40,7 @@ def record_choice(choice: Choice, journal: Journal) -> dict[str, Any]:
         scores["plain"] = choice.plain.metrics[metric]
         journal.note({f"cv_plain_{metric}": scores["plain"]})
     reason = choice_in_words(choice.params, metric, scores, len(choice.tried), choice.rows)
+    reason += pairs_in_words(_pairs(choice))
     content: dict[str, Any] = {"candidates": _listed(choice.tried, metric)}
     if final := choice.final:
         content["final"] = {"rows": final.rows, "candidates": _listed(final.tried, metric)}
@@ -48,6 +51,13 @@ def record_choice(choice: Choice, journal: Journal) -> dict[str, Any]:
     if choice.prepared.order.tuned:
         _show_candidates(choice, choice.winner, direction, journal)
     return found | {"best_score": scores["winner"], "choice_reason": reason}
+
+
+def _pairs(choice: Choice) -> list[tuple[str, str]]:
+    settings = with_params(choice.prepared.order.config.recipe, choice.params).preprocess
+    if choice.prepared.gauges is None or settings.scale != "learned":
+        return []
+    return [(each.column, each.partner) for each in paired_features(choice.prepared.gauges.preprocessor(settings))]
 
 
 def _listed(scores: list[Score], metric: str) -> list[dict[str, Any]]:

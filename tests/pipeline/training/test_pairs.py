@@ -55,6 +55,7 @@ def pairs_in(gauges):
 def test_the_default_model_finds_it_and_keeps_both_columns(train, tmp_path):
     outcome = train(write(sales(1200), tmp_path / "a.parquet"), "model.type=svr", "data.holdout=0", automatic=True)
     uri, new = outcome.result["model_uri"], sales(1000, seed=1)
+    assert "it reads 'day' with 'shop' as one category" in outcome.result["choice_reason"]
     assert "preprocess.drop" not in outcome.result["best_params"]
     assert any(ruler.pair for ruler in load_model(uri).model.preprocessor.rulers["day"])
     assert r2_score(new.label, mlflow.pyfunc.load_model(uri).predict(new)["prediction"]) > 0.85  # noise leaves 0.92
