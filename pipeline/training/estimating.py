@@ -36,7 +36,7 @@ from svm_core.threads import usable_cores
 BEFORE_A_FIT = Patience(share=0.025, most_seconds=15.0, most_rows=1 << 17)
 IN_A_CHECK = Patience(share=0.2, most_seconds=20.0, most_rows=1 << 17)
 LONG_SECONDS = 3600.0
-SEARCHED_ROWS = 50_000  # with fewer, `check` does not wait for the automatic model's search
+SEARCHED_ROWS = 15_000  # with fewer, `check` does not wait for the automatic model's search
 SCALING = 0.8  # n tasks at once are n ** SCALING times as fast as one
 REPORT_BYTES, SOLVER_BYTES = 120 << 20, 100 << 20  # of the code that a driver, and a worker, has yet to load
 log = logging.getLogger(__name__)
@@ -89,6 +89,7 @@ def _likely_recipe(prepared: Prepared) -> tuple[Prepared, Recipe]:
         begin_step("searching")
         choice = choose(prepared, Monitor())
         return choice.prepared, with_params(recipe, choice.params) if recipe.model.kernel == "auto" else recipe
+    log.info("on so few rows, the estimate is that of a plain model, and not of the one that `train` will choose")
     plain = {"kernel": "linear" if prepared.rows.examples.preprocessor.texts else "rbf", "preprocess.target": "plain"}
     return prepared, with_params(
         recipe, plain | ({"preprocess.scale": "auto"} if recipe.preprocess.scale == "learned" else {})
