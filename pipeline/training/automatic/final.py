@@ -5,14 +5,15 @@ from dataclasses import replace
 import numpy as np
 
 from pipeline.prepare.gauges import Gauges
-from pipeline.training.automatic.bench import Budget, Params, Score
+from pipeline.training.automatic.bench import Bench, Budget, Params, Score
 from pipeline.training.automatic.trying import Final, bench_for, sample_for
 from pipeline.training.automatic.walking import Search
 from pipeline.training.preparing import Prepared
 
 LEAST_GROWTH, MOST_GROWTH = 1.8, 4  # of the rows that a candidate is fitted on
 MOST_SHARE = 0.4  # of the training rows, so that a finalist costs a sixth of the whole fit at most
-JUDGING_ROWS, MOVES = 3000, 3
+LEAST_REAL_GROWTH = 1.5  # once the sample is cut to its bytes
+JUDGING_ROWS, LEAST_CLASS_JUDGES, MOVES = 3000, 200, 3
 CLOSE = 1.2  # times the favourite's loss, for another kernel to take part
 LEAD = 0.03  # of the loss, to take the favourite's place. Less is often chance
 
@@ -21,20 +22,24 @@ def play_final(
     prepared: Prepared, search: Search, budget: Budget, favourite: Score, gauges: Gauges | None
 ) -> tuple[Score, Final | None]:
     """The winner, with its score in `search`. There is no final unless the table has many more rows than that used."""
-    large = _on_more_rows(prepared, search, budget, gauges)
+    leader, field = favourite.params, _rival(search, favourite)
+    large = _on_more_rows(prepared, search, budget, gauges) if field or search.sharper(leader) else None
     if large is None:
         return favourite, None
     few, more = (len(each.bench.folds[0][0]) for each in (search, large))
     # Half of the trend from few rows to more is taken to go on, for no further than it has been seen.
-    trust = min(1.0, np.log(prepared.rows.statistics.rows / more) / np.log(max(more / few, LEAST_GROWTH)) / 2)
+    trust = min(1.0, np.log(prepared.rows.statistics.rows / more) / np.log(more / few) / 2)
+    if prepared.order.config.model.max_vectors:  # such a model cannot grow with its rows
+        trust = 0.0
 
     def outlook(params: Params) -> float:
         """Its loss on all the rows. One row more keeps chance from deciding among nearly perfect models."""
-        before, after = (each.yardstick.loss(each.score(params)) for each in (search, large))
+        if (small := search.score(params)).problem or small.metrics["degenerate"] > 0.5:
+            return np.inf
         slack = 1 / large.yardstick.rows if large.yardstick.direction > 0 else 1e-300
-        return float((after + slack) * ((after + slack) / (before + slack)) ** trust) if np.isfinite(before) else np.inf
+        before, after = search.yardstick.loss(small) + slack, large.yardstick.loss(large.score(params)) + slack
+        return float(after * (after / before) ** trust) if np.isfinite(before) else np.inf
 
-    leader, field = favourite.params, _rival(search, favourite)
     for _ in range(MOVES):
         field = [leader, *field, *search.sharper(leader)]
         for each in (search, large):  # in one batch, for the workers to share
@@ -54,13 +59,21 @@ def _on_more_rows(prepared: Prepared, search: Search, budget: Budget, gauges: Ga
         return None
     larger = Budget(sample_rows=int(1.5 * rows), fit_rows=int(rows), judging_rows=JUDGING_ROWS, moves=MOVES)
     bench = bench_for("final", prepared, search.bench.monitor, sample_for(prepared, larger), larger)
-    if bench is None:
+    if bench is None or not _tells_more(bench, search.bench):
         return None
     yardstick, by_fold = (
         search.yardstick._replace(rows=bench.judging_rows),
         [gauges] * len(bench.folds) if gauges else [],
     )
     return replace(search, bench=bench, gauges=by_fold, yardstick=yardstick, tried=[])
+
+
+def _tells_more(bench: Bench, first: Bench) -> bool:
+    """A sample of wide rows can hardly grow, and a few rows of a rare class would leave the final to chance."""
+    judges = np.concatenate([bench.sample.codes[judging] for _, judging in bench.folds])
+    if len(bench.sample.target.classes) == 2 and np.bincount(judges, minlength=2).min() < LEAST_CLASS_JUDGES:
+        return False
+    return len(bench.folds[0][0]) >= LEAST_REAL_GROWTH * len(first.folds[0][0])
 
 
 def _rival(search: Search, favourite: Score) -> list[Params]:

@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 def record_choice(choice: Choice, journal: Journal) -> dict[str, Any]:
     """Returns the result's fields about it."""
-    failed = [score for score in choice.tried if score.problem]
+    failed = [score for score in (*choice.tried, *(choice.final.tried if choice.final else ())) if score.problem]
     for score in failed:
         log.info("the candidate %s was dropped: %s", Trial(score.params).name, score.problem)
     found: dict[str, Any] = {"best_params": choice.params, "failed_candidates": len(failed)}

@@ -59,7 +59,8 @@ def better_of(with_text: Choice, other: Choice, texts: list[str]) -> Choice:
     assert with_text.winner is not None
     tried, metric = [*with_text.tried, *other.tried], with_text.metric
     yardstick = Yardstick(metric, other.prepared.order.learner.task.directions[metric], with_text.rows[1])
-    if other.winner is None or yardstick.beats(with_text.winner, other.winner):
+    rival = yardstick.best(other.tried) if other.final else other.winner  # a final's winner is not the best on few rows
+    if rival is None or yardstick.beats(with_text.winner, rival):
         return replace(with_text, tried=tried)
     dropped = {*texts, *other.params.get("preprocess.drop", other.prepared.order.config.preprocess.drop)}
     return replace(other, params=other.params | {"preprocess.drop": sorted(dropped)}, tried=tried)

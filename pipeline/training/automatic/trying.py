@@ -10,7 +10,7 @@ from pipeline.errors import DataError
 from pipeline.prepare.gauges import Gauges
 from pipeline.prepare.targets import Classes, Values
 from pipeline.training.automatic import defaults
-from pipeline.training.automatic.bench import THOROUGH, Bench, Budget, Params, Score, Yardstick, folds_of
+from pipeline.training.automatic.bench import QUICK, THOROUGH, Bench, Budget, Params, Score, Yardstick, folds_of
 from pipeline.training.preparing import Prepared
 from pipeline.training.search.sample import Sample, draw_sample
 from svm_core.monitor import Monitor
@@ -56,7 +56,7 @@ def sample_for(prepared: Prepared, budget: Budget, bytes_per_row: int = SAMPLE_B
     rows = config.tune.max_rows if budget is THOROUGH else rows
     rows = min(rows, max(1000, int(budget.sample_rows * bytes_per_row / prepared.rows.row_bytes)))
     least = min(RARE_CLASS_ROWS, rows // 10) if len(prepared.target.classes) == 2 else 0
-    if budget is THOROUGH and config.tune.metric:  # which may depend on the classes' shares
+    if prepared.order.tuned and budget is not QUICK and config.tune.metric:  # which may depend on the classes' shares
         least = 0
     return draw_sample(prepared.engine, prepared.rows, rows, config.seed, least)
 

@@ -52,3 +52,8 @@ def test_noise_keeps_the_favourite_and_a_named_setting_stays(train, tmp_path):
     assert len(finalists) > 1
     assert not any("C" in each["params"] for each in finalists)
     assert "more rows" not in outcome.result["choice_reason"]
+
+
+def test_a_few_positives_hold_no_final(train, tmp_path):
+    frame = ripples(2000).assign(label=lambda rows: rows.label > rows.label.quantile(0.95))
+    assert "final" not in search_of(train(write(frame, tmp_path / "a.parquet"), automatic=True))
