@@ -28,19 +28,20 @@ class Learned(NamedTuple):
     by_fold: list[Gauges]  # each from its fold's own model, so that the other rows can still judge it
     best: Score  # of the round that gave them
     importance: dict[str, float]  # of each column
+    draft: Gauges  # that they began with
 
 
 def learn_lengths(bench: Bench, base: Recipe, draft: Gauges, yardstick: Yardstick) -> Learned:
     """With the draft's pairs only if they clearly help, since they draw length away from their own columns."""
-    singly = _best_round("round", bench, base, _only(draft, [len(each.columns) == 1 for each in draft.all]), yardstick)
+    singly = best_round("round", bench, base, _only(draft, [len(each.columns) == 1 for each in draft.all]), yardstick)
     if all(len(each.columns) == 1 for each in draft.all):
         return singly
-    paired = _best_round("paired round", bench, base, draft, yardstick)
+    paired = best_round("paired round", bench, base, draft, yardstick)
     return paired if yardstick.beats(paired.best, singly.best, PAIRS_LEAD) else singly
 
 
-def _best_round(stage: str, bench: Bench, base: Recipe, draft: Gauges, yardstick: Yardstick) -> Learned:
-    """The first has the draft's even steps."""
+def best_round(stage: str, bench: Bench, base: Recipe, draft: Gauges, yardstick: Yardstick) -> Learned:
+    """The rulers of the best round. The first has the draft's even steps."""
     gauges, wanted = [normalised(draft, bench.sample)] * len(bench.folds), [SMOOTH[0], SHARP[0]]
     kept, moved = gauges, draft
     best = Score(wanted[0])
@@ -62,7 +63,7 @@ def _best_round(stage: str, bench: Bench, base: Recipe, draft: Gauges, yardstick
         for name in gauge.columns:
             importance[name] += spread
     used = _worth_a_feature(final)
-    return Learned(_only(final, used), [_only(each, used) for each in kept], best, importance)
+    return Learned(_only(final, used), [_only(each, used) for each in kept], best, importance, draft)
 
 
 def normalised(gauges: Gauges, sample: Sample) -> Gauges:

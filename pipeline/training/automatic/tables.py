@@ -12,7 +12,7 @@ from pipeline.training.automatic import defaults
 from pipeline.training.automatic.bench import QUICK, THOROUGH, Bench, Params, Score
 from pipeline.training.automatic.drafting import draft, takes_rulers
 from pipeline.training.automatic.final import play_final
-from pipeline.training.automatic.lengths import SHARP, Learned, learn_lengths, normalised
+from pipeline.training.automatic.lengths import SHARP, Learned, best_round, learn_lengths, normalised
 from pipeline.training.automatic.trying import (
     SAMPLE_BYTES_PER_ROW,
     Choice,
@@ -56,7 +56,9 @@ def choose_for_a_table(prepared: Prepared, monitor: Monitor) -> Choice:
         return Choice(prepared, {})
     if prepared.order.tuned:  # the rulers stay those above, so that the winner's config repeats them under `train`
         bench = bench_for("thorough", prepared, monitor, sample_for(prepared, THOROUGH), THOROUGH) or bench
-        learned = _learn(prepared, bench, base, gauges)
+        if learned:
+            yardstick = yardstick_for(prepared, bench, base)
+            learned = best_round("again", bench, probe_of(prepared, base), learned.draft, yardstick)
     return _search(prepared, bench, learned, form)
 
 
