@@ -73,7 +73,7 @@ class NearGram(CpuGram):
     def products(self, count: int, weights: Matrix) -> Array:
         """With many outputs, each outer box takes the weights of its own columns."""
         if weights.shape[1] == 1:
-            return super().products(count, weights)
+            return self.product(np.arange(count), np.arange(weights.shape[0]), weights.toarray().ravel())[:, None]
         self.skipped += most_skipped(self.form, weights.data)
         boxes = boxes_around(
             self.rows, np.arange(count), self.placed.places, self._height(min(count, 32 * LEAST_BOXES))

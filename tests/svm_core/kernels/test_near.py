@@ -63,6 +63,15 @@ def test_a_product_skips_most_values_and_no_more_than_its_bound(kernel, dtype, n
 
 
 @pytest.mark.parametrize("kernel", KERNELS)
+def test_a_prediction_with_one_output_skips_too(kernel):
+    X, weights = islands(2000)[0], np.random.default_rng(0).normal(size=(2000, 1))
+    gram, K = gram_of(kernel, X), reference.kernel(X, X, kernel.name, kernel.gamma)
+    found = gram.products(2000, sparse.csr_array(weights))
+    assert np.abs(found - K @ weights).max() <= gram.skipped + 1e-10
+    assert 0 < gram.computed < 0.7 * K.size
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
 def test_tiles_and_neighbours_agree_with_the_formula(kernel):
     X = islands(2000)[0]
     gram, rows = gram_of(kernel, X), np.flatnonzero(X[:, 2])
