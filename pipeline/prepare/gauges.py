@@ -25,6 +25,11 @@ class Gauge:
     by_fold: tuple[Ruler, ...] = ()  # a mean, as it is without each fold's own rows
 
     @property
+    def alone(self) -> bool:
+        """Whether it reads one column, and not a pair."""
+        return self.reading.pair is None
+
+    @property
     def columns(self) -> set[str]:
         """All that it reads."""
         return {self.column, self.reading.pair.partner} if self.reading.pair else {self.column}

@@ -58,6 +58,11 @@ class Score:
     seconds: float = 0.0
     effects: list[list[float]] = field(default_factory=list)  # for each fold, of every step of the gauges
 
+    @property
+    def degenerate(self) -> bool:
+        """On most folds. Only a candidate without a `problem` can tell."""
+        return self.metrics["degenerate"] > 0.5
+
 
 class Bench:
     def __init__(self, name: str, engine: Engine, monitor: Monitor, sample: Sample, folds: list[Fold]) -> None:
@@ -97,7 +102,7 @@ class Yardstick(NamedTuple):
         value = score.metrics.get(self.metric, np.nan)
         if np.isnan(value):
             return np.inf
-        return (1 - value if self.direction > 0 else value) * (1e6 if score.metrics["degenerate"] > 0.5 else 1)
+        return (1 - value if self.direction > 0 else value) * (1e6 if score.degenerate else 1)
 
     def beats(self, score: Score, other: Score, margin: float = TIE) -> bool:
         """By more than a share of the loss, and by more than a fraction of one row."""

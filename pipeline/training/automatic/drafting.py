@@ -72,7 +72,7 @@ def draft(engine: Engine, rows: TrainingRows, sample: Sample, settings: Preproce
 
 
 def _with_one_of_its_own(spec: Input, gauges: list[Gauge]) -> list[Gauge]:
-    return gauges if any(len(gauge.columns) == 1 for gauge in gauges) else [_blank(spec), *gauges]
+    return gauges if any(gauge.alone for gauge in gauges) else [_blank(spec), *gauges]
 
 
 def _usable_signals(cells: Cells, sample: Sample) -> list[int]:
@@ -80,8 +80,7 @@ def _usable_signals(cells: Cells, sample: Sample) -> list[int]:
     signals, halves = sample.target.signals(sample.truth), halves_in_time(sample.times)
     if halves is None:
         return list(range(signals.shape[1]))
-    weights = np.ones(len(sample)) if sample.weights is None else sample.weights / (sample.weights.mean() or 1.0)
-    (sums,) = sums_of([cells], sample.columns, signals, weights, halves)  # each half as a fold
+    (sums,) = sums_of([cells], sample.columns, signals, sample.relative_weights, halves)  # each half as a fold
     return lasting_signals(sums[:, 0], sums[:, 1], cells.steps)
 
 

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from pipeline.prepare.gauges import Gauges
 from pipeline.training.automatic.bench import Bench, Budget, Params, Score
 from pipeline.training.automatic.trying import Final, bench_for, sample_for
 from pipeline.training.automatic.walking import Search
@@ -18,12 +17,10 @@ CLOSE = 1.2  # times the favourite's loss, for another kernel to take part
 LEAD = 0.03  # of the loss, to take the favourite's place. Less is often chance
 
 
-def play_final(
-    prepared: Prepared, search: Search, budget: Budget, favourite: Score, gauges: Gauges | None
-) -> tuple[Score, Final | None]:
+def play_final(prepared: Prepared, search: Search, budget: Budget, favourite: Score) -> tuple[Score, Final | None]:
     """The winner, with its score in `search`. There is no final unless the table has many more rows than that used."""
     leader, field = favourite.params, _rival(search, favourite)
-    large = _on_more_rows(prepared, search, budget, gauges) if field or search.sharper(leader) else None
+    large = _on_more_rows(prepared, search, budget) if field or search.sharper(leader) else None
     if large is None:
         return favourite, None
     few, more = (len(each.bench.folds[0][0]) for each in (search, large))
@@ -34,7 +31,7 @@ def play_final(
 
     def outlook(params: Params) -> float:
         """Its loss on all the rows. One row more keeps chance from deciding among nearly perfect models."""
-        if (small := search.score(params)).problem or small.metrics["degenerate"] > 0.5:
+        if (small := search.score(params)).problem or small.degenerate:
             return np.inf
         slack = 1 / large.yardstick.rows if large.yardstick.direction > 0 else 1e-300
         before, after = search.yardstick.loss(small) + slack, large.yardstick.loss(large.score(params)) + slack
@@ -51,7 +48,7 @@ def play_final(
     return search.score(leader), Final(more, large.score(favourite.params), large.score(leader), large.tried)
 
 
-def _on_more_rows(prepared: Prepared, search: Search, budget: Budget, gauges: Gauges | None) -> Search | None:
+def _on_more_rows(prepared: Prepared, search: Search, budget: Budget) -> Search | None:
     rows = min(MOST_GROWTH * budget.fit_rows, MOST_SHARE * prepared.rows.statistics.rows)
     if prepared.order.tuned:
         rows = min(rows, prepared.order.config.tune.max_rows / 1.5)
@@ -61,10 +58,8 @@ def _on_more_rows(prepared: Prepared, search: Search, budget: Budget, gauges: Ga
     bench = bench_for("final", prepared, search.bench.monitor, sample_for(prepared, larger), larger)
     if bench is None or not _tells_more(bench, search.bench):
         return None
-    yardstick, by_fold = (
-        search.yardstick._replace(rows=bench.judging_rows),
-        [gauges] * len(bench.folds) if gauges else [],
-    )
+    yardstick = search.yardstick._replace(rows=bench.judging_rows)
+    by_fold = [prepared.gauges] * len(bench.folds) if prepared.gauges else []
     return replace(search, bench=bench, gauges=by_fold, yardstick=yardstick, tried=[])
 
 

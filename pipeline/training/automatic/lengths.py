@@ -33,8 +33,8 @@ class Learned(NamedTuple):
 
 def learn_lengths(bench: Bench, base: Recipe, draft: Gauges, yardstick: Yardstick) -> Learned:
     """With the draft's pairs only if they clearly help, since they draw length away from their own columns."""
-    singly = best_round("round", bench, base, _only(draft, [len(each.columns) == 1 for each in draft.all]), yardstick)
-    if all(len(each.columns) == 1 for each in draft.all):
+    singly = best_round("round", bench, base, _only(draft, [each.alone for each in draft.all]), yardstick)
+    if all(each.alone for each in draft.all):
         return singly
     paired = best_round("paired round", bench, base, draft, yardstick)
     return paired if yardstick.beats(paired.best, singly.best, PAIRS_LEAD) else singly
@@ -81,7 +81,7 @@ def _worth_a_feature(gauges: Gauges) -> list[bool]:
     """A column keeps the longest that reads it alone, since only validation may drop it."""
     longest: dict[str, int] = {}
     for at, gauge in sorted(enumerate(gauges.all), key=lambda each: each[1].marks[-1]):
-        if len(gauge.columns) == 1:
+        if gauge.alone:
             longest[gauge.column] = at
     return [gauge.marks[-1] > NEGLIGIBLE or longest[gauge.column] == at for at, gauge in enumerate(gauges.all)]
 

@@ -66,7 +66,7 @@ def telling_pairs(inputs: Sequence[Input], sample: Sample) -> list[tuple[PairCel
     assert sample.groups is not None
     halves = halves_in_time(sample.times)
     halves = (sample.groups % 2).astype(int) if halves is None else halves
-    weights = np.ones(len(sample)) if sample.weights is None else sample.weights / (sample.weights.mean() or 1.0)
+    weights = sample.relative_weights
     signals, found = sample.target.signals(sample.truth).T, []
     for own, theirs in _candidates(inputs, sample):
         steps = np.add.outer(own.blocks * (BLOCKS + 1), theirs.blocks).ravel()

@@ -94,7 +94,7 @@ def _search(prepared: Prepared, bench: Bench, learned: Learned | None, form: Par
 
     if bench.sample.class_totals.min() / bench.sample.class_totals.sum() > 1.5 * _least_share(prepared):
         other_weights = []  # they would mean something else on all the rows
-    winner, final = play_final(prepared, search, budget, search.cheapest_of_the_best(), prepared.gauges)
+    winner, final = play_final(prepared, search, budget, search.cheapest_of_the_best())
     winner = search.refined(winner, other_weights, OTHER_WEIGHTS)
     if isinstance(prepared.target, Values):
         winner = search.refined(winner, [{"epsilon": 0.03}, {"epsilon": 0.3}])

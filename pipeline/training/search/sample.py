@@ -52,6 +52,11 @@ class Sample:
         return (len(self),)
 
     @property
+    def relative_weights(self) -> Array:
+        """With a mean of one."""
+        return np.ones(len(self)) if self.weights is None else self.weights / (self.weights.mean() or 1.0)
+
+    @property
     def class_totals(self) -> Array:
         return np.bincount(self.target.block(self.truth)["codes"], self.weights, len(self.target.classes))
 
