@@ -16,11 +16,6 @@ PATIENCE = 180  # only so that a hang ends; no test measures speed
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
-
-
 def wait_until(condition, *watched):
     deadline = time.monotonic() + PATIENCE
     while not (value := condition()):

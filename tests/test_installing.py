@@ -12,7 +12,8 @@ import mlflow
 import pandas as pd
 import pytest
 
-from tests.processes import free_port, http, listening, wait_until
+from tests.ports import free_port
+from tests.processes import http, listening, wait_until
 from tests.samples import ROOT, blocks, frame_of, messy, noisy, write
 
 pytestmark = pytest.mark.slow

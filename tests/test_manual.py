@@ -13,7 +13,8 @@ import pandas as pd
 import pytest
 
 from pipeline.track.globals import borrowed_mlflow
-from tests.processes import ask, free_port, listening, wait_until
+from tests.ports import free_port
+from tests.processes import ask, listening, wait_until
 from tests.samples import ROOT, blocks, payments_table, write
 
 pytestmark = pytest.mark.slow

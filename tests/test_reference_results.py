@@ -9,7 +9,8 @@ import pytest
 from sklearn import svm
 from sklearn.datasets import load_svmlight_file
 
-from tests.processes import ask, free_port, listening, wait_until
+from tests.ports import free_port
+from tests.processes import ask, listening, wait_until
 from tests.samples import shared
 
 pytestmark = pytest.mark.slow

@@ -9,7 +9,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.processes import Processes, free_port, listening, wait_until
+from tests.ports import free_port
+from tests.processes import Processes, listening, wait_until
 from tests.samples import ROOT
 
 PROGRAMS = Path(os.environ.get("STACK_BIN", ROOT / ".stack" / "bin"))

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.processes import free_port, listening, wait_until
+from tests.ports import free_port
+from tests.processes import listening, wait_until
 
 
 def test_a_local_worker_killed_in_mid_fit_costs_nothing_but_time(start_long_job, long_fit):

@@ -4,7 +4,8 @@ import re
 import shutil
 import sys
 
-from tests.processes import free_port, listening, wait_until
+from tests.ports import free_port
+from tests.processes import listening, wait_until
 from tests.samples import ROOT
 
 

@@ -18,7 +18,8 @@ from pipeline.cluster.workers import WorkerPartitions
 from pipeline.config.schema import Cluster
 from pipeline.errors import ConfigError, UnavailableError
 from svm_core import SVC
-from tests.processes import free_port, listening, wait_until
+from tests.ports import free_port
+from tests.processes import listening, wait_until
 from tests.samples import noisy
 
 QUIET = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")

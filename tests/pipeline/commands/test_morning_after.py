@@ -13,7 +13,7 @@ from sklearn.metrics import accuracy_score
 from pipeline import load_model
 from pipeline.cli.main import run
 from pipeline.track import history
-from tests.processes import free_port
+from tests.ports import free_port
 from tests.releases import unpack_registry
 from tests.samples import frame_of, noisy, write
 

@@ -17,7 +17,7 @@ from sklearn.preprocessing import StandardScaler
 
 from pipeline.config.loading import load_config
 from tests.outputs import artifacts
-from tests.processes import free_port
+from tests.ports import free_port
 from tests.samples import ROOT, curved, frame_of, messy, noisy, payments_table, spirals, write
 
 

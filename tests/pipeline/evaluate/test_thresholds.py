@@ -12,7 +12,8 @@ from pipeline.config.schema import Threshold
 from pipeline.evaluate.class_summary import Sketch
 from pipeline.evaluate.thresholds import LEAST_FLAGGED, choose
 from tests.outputs import predictions
-from tests.processes import ask, free_port, listening, wait_until
+from tests.ports import free_port
+from tests.processes import ask, listening, wait_until
 from tests.samples import frame_of, noisy, payments, shared, write
 
 

@@ -6,7 +6,8 @@ from http.client import HTTPConnection
 import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.processes import PATIENCE, free_port, http, listening, wait_until
+from tests.ports import free_port
+from tests.processes import PATIENCE, http, listening, wait_until
 from tests.samples import ROOT
 
 LDA = ROOT / "tests" / "fixtures" / "format-1" / "lda"

@@ -13,7 +13,8 @@ import pandas as pd
 import pytest
 
 from tests.pipeline.serve.servers import LDA, alive, connect, exchange, metrics, start
-from tests.processes import ask, free_port, listening, wait_until
+from tests.ports import free_port
+from tests.processes import ask, listening, wait_until
 from tests.samples import frame_of, noisy, write
 
 ROW = {"dataframe_records": [{f"x{at}": 1.5 for at in range(5)}]}

@@ -8,7 +8,8 @@ import mlflow
 import numpy as np
 import pandas as pd
 
-from tests.processes import ask, free_port, http, listening, wait_until
+from tests.ports import free_port
+from tests.processes import ask, http, listening, wait_until
 from tests.samples import ROOT, messy, write
 
 

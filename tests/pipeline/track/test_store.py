@@ -29,7 +29,8 @@ from pipeline.track.failures import as_job_error
 from pipeline.track.globals import borrowed_mlflow
 from pipeline.track.registry import Registry
 from pipeline.track.store import Store
-from tests.processes import free_port, listening, wait_until
+from tests.ports import free_port
+from tests.processes import listening, wait_until
 from tests.samples import frame_of, noisy, write
 
 slow = pytest.mark.slow
