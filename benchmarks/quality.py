@@ -27,6 +27,7 @@ LEFT_OUT = {
 REGRESSIONS = {"abalone", "bike", "california", "diamonds", "house_sales", "pol"}
 METRICS = {"roc_auc": "ROC AUC", "accuracy": "accuracy", "r2": "R²"}
 MOST_TEST_ROWS = 50_000
+MOST_PLAIN_ROWS = 50_000  # on more, the plain kernel is not run
 MOST_CATEGORIES = 255  # that boosting takes in a column
 LEVEL = 0.002  # a shortfall that still counts as a draw
 NO_CHAMPION = 5  # the exit code of a job whose model was tested, and not promoted
@@ -35,7 +36,7 @@ NO_CHAMPION = 5  # the exit code of a job whose model was tested, and not promot
 class Outcome(NamedTuple):
     table: str
     difference: float  # ours, less boosting's
-    time_ratio: float  # the default command's, to the plain kernel's
+    time_ratio: float | None  # the default command's, to the plain kernel's
 
 
 def quality(options: Namespace) -> None:
@@ -44,8 +45,8 @@ def quality(options: Namespace) -> None:
         sys.exit(f"no table {', '.join(unknown)}: choose among {', '.join(tables)}")
     if not tables:
         sys.exit(f"{options.data} has no folder with train.parquet and test.parquet")
-    scores = ("metric", "boosting", "ours", "difference", "plain RBF")
-    header("table", "rows", *scores, "kernel", "command s", "plain RBF s", "ratio")
+    scores = ("metric", "boosting", "ours", "difference")
+    header("table", "rows", *scores, "kernel", "command s", "plain RBF", "its s", "ratio")
     outcomes = []
     for name in options.only or tables:
         with tempfile.TemporaryDirectory() as home:
@@ -71,24 +72,17 @@ def _compare(folder: Path, home: Path, most_rows: int, warm_up: bool) -> Outcome
     if warm_up:
         run_job(home / "warm", *command, also_accept=NO_CHAMPION)
     default = run_job(home / "default", *command, also_accept=NO_CHAMPION)
-    plain = run_job(home / "plain", *command, "model.kernel=rbf", also_accept=NO_CHAMPION)
-    ours, rbf = (job.result["metrics"][f"test_{metric}"] for job in (default, plain))
-    boosting, chosen = _boosting(train, test, metric), default.result.get("best_params") or {}
-    outcome = Outcome(folder.name, ours - boosting, default.seconds / plain.seconds)
-    row(
-        folder.name,
-        f"{len(train):,}",
-        METRICS[metric],
-        f"{boosting:.4f}",
-        f"{ours:.4f}",
-        f"{outcome.difference:+.4f}",
-        f"{rbf:.4f}",
-        chosen.get("kernel", chosen.get("model.kernel", "")),
-        f"{default.seconds:.1f}",
-        f"{plain.seconds:.1f}",
-        f"{outcome.time_ratio:.2f}",
-    )
-    return outcome
+    ours, boosting = default.result["metrics"][f"test_{metric}"], _boosting(train, test, metric)
+    scores = (METRICS[metric], f"{boosting:.4f}", f"{ours:.4f}", f"{ours - boosting:+.4f}")
+    chosen = default.result.get("best_params") or {}
+    kernel = chosen.get("kernel", chosen.get("model.kernel", ""))
+    time_ratio, beside = None, ["", "", ""]
+    if len(train) <= MOST_PLAIN_ROWS:
+        plain = run_job(home / "plain", *command, "model.kernel=rbf", also_accept=NO_CHAMPION)
+        time_ratio, rbf = default.seconds / plain.seconds, plain.result["metrics"][f"test_{metric}"]
+        beside = [f"{rbf:.4f}", f"{plain.seconds:.1f}", f"{time_ratio:.2f}"]
+    row(folder.name, f"{len(train):,}", *scores, kernel, f"{default.seconds:.1f}", *beside)
+    return Outcome(folder.name, ours - boosting, time_ratio)
 
 
 def _sample(path: Path, most_rows: int) -> pa.Table:
@@ -125,10 +119,11 @@ def _features(table: pa.Table, train: pa.Table) -> pd.DataFrame:
 
 
 def _summarise(outcomes: list[Outcome]) -> None:
-    worst, slowest = min(outcomes, key=lambda each: each.difference), max(outcomes, key=lambda each: each.time_ratio)
+    worst = min(outcomes, key=lambda each: each.difference)
     level = sum(each.difference >= -LEVEL for each in outcomes)
-    ratio = geometric_mean(each.time_ratio for each in outcomes)
     print(f"\nahead of boosting or within {LEVEL}: {level} of {len(outcomes)} tables")
     print(f"mean difference: {mean(each.difference for each in outcomes):+.4f}")
     print(f"worst table: {worst.table}, {worst.difference:+.4f}")
-    print(f"time ratio: geometric mean {ratio:.2f}, at most {slowest.time_ratio:.2f} ({slowest.table})")
+    if ratios := {each.table: each.time_ratio for each in outcomes if each.time_ratio}:
+        slowest, ratio = max(ratios, key=ratios.__getitem__), geometric_mean(ratios.values())
+        print(f"time ratio: geometric mean {ratio:.2f}, at most {ratios[slowest]:.2f} ({slowest})")
