@@ -12,6 +12,7 @@ from pipeline.training.learners import learner_of
 from pipeline.training.search.grid import with_params
 from svm_core.stored.matrices import squared_norms
 
+Ways = Sequence[tuple[int, int]]
 LEAST_C, MOST_C = 1 / 16, 1024.0  # of a kernel with values up to 1
 STRIDES: dict[str, tuple[float, float]] = {
     "laplacian": (4, 2),
@@ -23,6 +24,8 @@ BESIDE = ((1, 0), (-1, 0), (0, 1), (0, -1), (1, -1))
 AROUND = (*BESIDE, (-1, 1), (1, 1), (-1, -1))
 HOPELESS = 2.5  # times the leader's loss
 DISTANCE_ROWS = 1000
+FAMILY = ("kernel", "preprocess.scale")
+ROUNDING = 0.02  # twice what two roundings to three digits can move a value
 
 
 @dataclass
@@ -65,9 +68,8 @@ class Search:
         if np.inf > loss(score) > HOPELESS * to_beat:
             return score
         for _ in range(self.moves):
-            best = self.yardstick.best(
-                [score, *self.scores(_neighbours(score.params, *self.strides[score.params["kernel"]]))]
-            )
+            beside = self._neighbours(score.params, *self.strides[score.params["kernel"]])
+            best = self.yardstick.best([score, *self.scores(beside)])
             gain, moved = loss(score) - loss(best), self.yardstick.beats(best, score)
             score = best
             if not moved or loss(score) - 2 * gain > to_beat:
@@ -77,13 +79,13 @@ class Search:
     def leap(self, score: Score) -> Score:
         """The best of a coarse grid around it, which can cross a valley or a plain that would end a walk."""
         on_c, on_gamma = self.strides[score.params["kernel"]]
-        around = _neighbours(score.params, on_c**2, on_gamma**2, AROUND)
+        around = self._neighbours(score.params, on_c**2, on_gamma**2, AROUND)
         return self.yardstick.best([score, *self.scores(around)])
 
     def sharper(self, params: Params) -> list[Params]:
         """With a larger C, and with a larger gamma. More rows cannot make a linear model any sharper."""
         kernel = params["kernel"]
-        return [] if kernel == "linear" else _neighbours(params, *self.strides[kernel], ((1, 0), (0, 1)))
+        return [] if kernel == "linear" else self._neighbours(params, *self.strides[kernel], ((1, 0), (0, 1)))
 
     def narrow(self, halvings: int) -> None:
         """Walk on from the best candidate, with ever shorter strides."""
@@ -110,15 +112,24 @@ class Search:
         used = learner_of(model).keys(model)
         return {key: value for key, value in params.items() if key not in self.named and ("." in key or key in used)}
 
+    def _neighbours(self, params: Params, on_c: float, on_gamma: float, ways: Ways = BESIDE) -> list[Params]:
+        found = []
+        for up_c, up_gamma in ways:
+            factors = {"C": on_c**up_c, "gamma": on_gamma**up_gamma}
+            moved = params | {key: self._moved(params, key, factor) for key, factor in factors.items() if key in params}
+            if moved != params and (params["kernel"] == "linear" or LEAST_C <= moved.get("C", 1) <= MOST_C):
+                found.append(moved)
+        return found
 
-def _neighbours(params: Params, on_c: float, on_gamma: float, ways: Sequence[tuple[int, int]] = BESIDE) -> list[Params]:
-    found = []
-    for up_c, up_gamma in ways:
-        factors = {"C": on_c**up_c, "gamma": on_gamma**up_gamma}
-        moved = params | {key: rounded(params[key] * factor) for key, factor in factors.items() if key in params}
-        if moved != params and (params["kernel"] == "linear" or LEAST_C <= moved.get("C", 1) <= MOST_C):
-            found.append(moved)
-    return found
+    def _moved(self, params: Params, key: str, factor: float) -> float:
+        """A step there and back would end a rounding away from its start, and that candidate would be fitted again."""
+        value = params[key] * factor
+        known = (each.params[key] for each in self._like(params) if key in each.params)
+        return next((each for each in known if abs(each / value - 1) < ROUNDING), rounded(value))
+
+    def _like(self, params: Params) -> list[Score]:
+        """The tried candidates with this kernel and scale."""
+        return [each for each in self.tried if all(each.params.get(key) == params.get(key) for key in FAMILY)]
 
 
 def rounded(value: float) -> float:
