@@ -85,12 +85,14 @@ def pair_steps(
     The groups take turns.
     """
     scale = _lay_out(tile, groups, gradient, beta, lower, upper, work)
-    # Duplicate rows and indefinite kernels have no curvature: the step then runs to a bound.
-    least_curvature = (scale if scale > 0 else 1.0) * (1e-7 if tile.itemsize == 4 else 1e-15)
+    least_diagonal, precision = (scale if scale > 0 else 1.0) * 1e-20, 1e-7 if tile.itemsize == 4 else 1e-15
     n_groups, steps, idle, step = len(work) // 2 - 1, 0, 0, 0.0
     i = j = group = len(work) * 0  # not a literal, for which the helpers would be compiled once more
     while steps < max_steps and idle < n_groups:
         i = _move_and_pick(tile, i, j, step, group, work)
+        # Duplicate rows and indefinite kernels have no curvature: the step then runs to a bound. The floor follows
+        # this variable's own diagonal, or one with a huge ridge would shorten the steps of all the others.
+        least_curvature = precision * max(abs(np.float64(work[DIAGONAL, i])), least_diagonal)
         j, gap = _pick_partner(tile, i, group, least_curvature, work)
         step = 0.0
         if gap > target and 0 <= j < len(beta):
