@@ -41,8 +41,8 @@ class Gram(ABC):
         starts = run_starts(rows)
         return np.repeat(self.distinct_product(rows[starts], columns, weights), np.diff(starts, append=len(rows)))
 
-    def tile(self, rows: Array) -> Array:
-        """K[rows, rows], with `padded` columns. It is valid until the next call."""
+    def tile(self, rows: Array, ridge: Array | None = None) -> Array:
+        """K[rows, rows], with `padded` columns and `ridge` added to its diagonal. It is valid until the next call."""
         shape = (len(rows), padded(len(rows), self.dtype))
         if len(self._tile_memory) < shape[0] * shape[1]:
             self._tile_memory = aligned_empty(shape[0] * shape[1], self.dtype)
@@ -50,6 +50,9 @@ class Gram(ABC):
         if not np.array_equal(rows, self._tile_rows):
             self.fill(rows, rows, tile)
             self._tile_rows = rows
+        if ridge is not None:
+            tile[np.diag_indices(len(rows))] += ridge
+            self._tile_rows = rows[:0]  # it no longer holds their kernel values
         return tile
 
     @abstractmethod

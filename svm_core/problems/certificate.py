@@ -24,20 +24,25 @@ class Sums(NamedTuple):
     linear: Any  # p'beta
     squared_norm: Any  # of w
     fixed: Any  # each group's sum times its offset
-    penalty: Any  # bound * slack
+    penalty: Any  # what the slacks add to the primal
     slack: Any
     largest_slack: Any
     free: Any
     bounded: Any
     inside: Any  # with a slack over tol
     misclassified: Any  # with a slack over 1, in the model's own scale
+    ridge: Any  # ridge * beta^2
 
     @classmethod
     def of(cls, variables: Variables, offsets: Array, scale: float, tol: float) -> "Sums":
         out = np.zeros(len(cls._fields))
-        state = (variables.linear, variables.lower, variables.upper, variables.beta, variables.gradient)
+        state = (variables.linear, variables.lower, variables.upper, variables.beta, variables.residuals)
         add_up(variables.groups, *state, offsets.copy(), scale, tol, out)
-        return cls(*out.tolist())
+        sums = cls(*out.tolist())
+        if variables.ridge is None:
+            return sums
+        ridge = np.einsum("i,i,i", variables.ridge, variables.beta, variables.beta)
+        return sums._replace(penalty=float(variables.penalties(offsets).sum()), ridge=float(ridge))
 
     @classmethod
     def of_many(cls, many: Many, tol: float) -> "Sums":
@@ -64,7 +69,7 @@ def add_up(
     tol: float,
     out: Array,
 ) -> None:
-    """Fill `out` with the fields of `Sums`."""
+    """Fill `out` with the fields of `Sums`, as they are without a ridge."""
     size = gain = squared_norm = fixed = penalty = total_slack = largest = 0.0
     count = free = bounded = inside = misclassified = 0
     for t in range(len(beta)):
@@ -145,7 +150,8 @@ class Certificate(NamedTuple):
         cls, problem: Certifiable, ending: Ending, placement: Placement, sums: Sums, rounding: Rounding
     ) -> "Certificate":
         doubt = SUMMING_ERROR * (abs(sums.linear) + abs(sums.squared_norm)) + ending.noise * sums.size
-        dual = sums.linear - sums.squared_norm / 2 + rounding.dual - STANDARD_ERRORS * rounding.dual_variance**0.5
+        dual = sums.linear - (sums.squared_norm + sums.ridge) / 2
+        dual = dual + rounding.dual - STANDARD_ERRORS * rounding.dual_variance**0.5
         primal = problem.primal(sums) + rounding.primal + STANDARD_ERRORS * rounding.primal_variance**0.5
         scale, rows = placement.scale, sums.variables / problem.per_row
         model = ((sums.squared_norm - 2 * rounding.dual) * scale**2, sums.slack * scale, sums.largest_slack * scale)

@@ -33,7 +33,7 @@ def audit(
     """
 
     def exact_gradient(positions: Array) -> Array:
-        return np.asarray(variables.linear[positions] - exact_product(positions))
+        return variables.gradient_from(exact_product(positions), positions)
 
     gradient, unchecked, error = variables.gradient, np.ones(len(variables), bool), 0.0
     positions = _probes(variables, norms, max(LEAST_SAMPLE, 0 if demand.whole else int(SAMPLE * demand.share)))

@@ -98,7 +98,7 @@ class Descent:
 
     def _improve(self, variables: Variables, chosen: Array, extremes: Extremes, tol: float) -> bool:
         part = variables.take(chosen)
-        tile = self.gram.tile(part.kernel_rows)
+        tile = self.gram.tile(part.kernel_rows, part.ridge)
         work = aligned_zeros(work_rows(part.n_groups) * tile.shape[1], tile.dtype).reshape(-1, tile.shape[1])
         centred = part.gradient - extremes.offsets[part.groups]
         reduction = TILE_REDUCTION if len(part) < len(variables) else 1e-3
@@ -108,7 +108,7 @@ class Descent:
         self.budget.steps -= max(1, steps)
         change = part.beta - variables.beta[chosen]
         moved = np.flatnonzero(change)
-        variables.beta[chosen] = part.beta
+        variables.assign(chosen, part.beta)
         variables.gradient -= self.gram.product(variables.kernel_rows, part.kernel_rows[moved], change[moved])
         return len(moved) > 0
 

@@ -48,8 +48,7 @@ def measure_rounding(
         variables.gradient[positions] = exact_gradient(positions)
         return Rounding()
     rough = variables.take(positions)
-    exact, widths = rough.copy(), np.nan_to_num(rough.upper - rough.lower, posinf=0)
-    sizes = np.abs(rough.beta) + widths / 8
+    exact, sizes = rough.copy(), np.abs(rough.beta) + rough.prices() / 8
     sizes = sizes / (sizes.sum() or 1) + 1 / (8 * len(sizes))
     lots, known = np.random.default_rng(len(positions)).random(len(positions)), np.zeros(len(positions), bool)
     dual_limit, primal_limit = (
@@ -62,7 +61,7 @@ def measure_rounding(
         fresh = np.flatnonzero((lots < chances) & ~known)
         exact.gradient[fresh], known[fresh] = exact_gradient(positions[fresh]), True
         dual = rough.beta * (exact.gradient - rough.gradient) / 2
-        primal = widths * (np.maximum(exact.excess(offsets), 0) - np.maximum(rough.excess(offsets), 0)) - dual
+        primal = exact.penalties(offsets) - rough.penalties(offsets) - dual
         others = 1 / chances - 1  # that each drawn variable stands for
         sums = (dual * others, primal * others, dual**2 * others / chances, primal**2 * others / chances)
         found = Rounding(*(float(terms.sum()) for terms in sums))

@@ -46,18 +46,20 @@ class Variables:
     beta: Array
     gradient: Array
     n_groups: int
+    ridge: Array | None = None  # what the programme adds to the diagonal of K. The gradient includes it
 
     def __len__(self) -> int:
         return len(self.keys)
 
     @property
     def arrays(self) -> tuple[Array, ...]:
-        return self.keys, self.kernel_rows, self.groups, self.linear, self.lower, self.upper, self.beta, self.gradient
+        own = self.keys, self.kernel_rows, self.groups, self.linear, self.lower, self.upper, self.beta, self.gradient
+        return own if self.ridge is None else (*own, self.ridge)
 
     @staticmethod
     def _of(arrays: Sequence[Array], n_groups: int) -> "Variables":
-        keys, kernel_rows, groups, linear, lower, upper, beta, gradient = arrays
-        return Variables(keys, kernel_rows, groups, linear, lower, upper, beta, gradient, n_groups)
+        keys, kernel_rows, groups, linear, lower, upper, beta, gradient, *ridge = arrays
+        return Variables(keys, kernel_rows, groups, linear, lower, upper, beta, gradient, n_groups, *ridge)
 
     @staticmethod
     def join(parts: "Sequence[Variables]") -> "Variables":
@@ -70,6 +72,12 @@ class Variables:
     def put(self, positions: Array, subset: "Variables") -> None:
         self.beta[positions], self.gradient[positions] = subset.beta, subset.gradient
 
+    def assign(self, positions: Array, beta: Array) -> None:
+        """Give some variables new values. The kernel's part of the change in the gradient is left to the caller."""
+        if self.ridge is not None:
+            self.gradient[positions] -= self.ridge[positions] * (beta - self.beta[positions])
+        self.beta[positions] = beta
+
     def copy(self) -> "Variables":
         return replace(self, beta=self.beta.copy(), gradient=self.gradient.copy())
 
@@ -79,7 +87,18 @@ class Variables:
     def refresh(self, gram: Gram) -> None:
         """Compute the gradient anew. Every variable that is not zero must be among these."""
         support = np.flatnonzero(self.beta)
-        self.gradient = self.linear - gram.product(self.kernel_rows, self.kernel_rows[support], self.beta[support])
+        product = gram.product(self.kernel_rows, self.kernel_rows[support], self.beta[support])
+        self.gradient = self.gradient_from(product, slice(None))
+
+    def gradient_from(self, product: Array, positions: Array | slice) -> Array:
+        """At some positions, from Kb there."""
+        gradient: Array = self.linear[positions] - product
+        return gradient if self.ridge is None else gradient - self.ridge[positions] * self.beta[positions]
+
+    @property
+    def residuals(self) -> Array:
+        """p - Kb: the gradient, without the ridge."""
+        return self.gradient if self.ridge is None else np.asarray(self.gradient + self.ridge * self.beta)
 
     @property
     def objective(self) -> float:
@@ -96,7 +115,16 @@ class Variables:
 
     def excess(self, offsets: Array) -> Array:
         """How hard each variable is pulled away from zero. Where that is positive, it is the slack of its row."""
-        return np.asarray(np.where(self.upper > 0, 1.0, -1.0) * (self.gradient - offsets[self.groups]))
+        return np.asarray(np.where(self.upper > 0, 1.0, -1.0) * (self.residuals - offsets[self.groups]))
+
+    def prices(self) -> Array:
+        """The width of each box, or 0 for one without an end."""
+        return np.asarray(np.nan_to_num(self.upper - self.lower, posinf=0))
+
+    def penalties(self, offsets: Array) -> Array:
+        """What each one's slack adds to the primal objective."""
+        slack = np.maximum(self.excess(offsets), 0)
+        return np.asarray(self.prices() * slack if self.ridge is None else slack**2 / (2 * self.ridge))
 
     def extremes(self) -> Extremes:
         shared = (self.groups, self.beta, self.lower, self.upper, self.gradient)

@@ -78,7 +78,8 @@ def worth_overlapping(reports: Sequence[Report]) -> bool:
 
 def _apply(move: Move, variables: Variables, gram: Gram) -> None:
     _, own, theirs = np.intersect1d(variables.keys, move.values.keys, assume_unique=True, return_indices=True)
-    variables.beta[own], weights = move.values.values[theirs], move.columns.weights
+    variables.assign(own, move.values.values[theirs])
+    weights = move.columns.weights
     variables.gradient -= gram.product(variables.kernel_rows, np.arange(len(weights)), weights)
 
 

@@ -70,9 +70,9 @@ class Scan:
 
 
 def begin(partition: Partition, plan: Plan, version: int, own: Coefficients) -> Scan:
-    """Its gradient is still p."""
+    """Its gradient still lacks the kernel's part."""
     variables = plan.problem.variables(partition)
-    variables.beta[np.searchsorted(variables.keys, own.keys)] = own.values
+    variables.assign(np.searchsorted(variables.keys, own.keys), own.values)
     return Scan(partition, plan, version, [version], variables)
 
 
@@ -110,7 +110,7 @@ def advance(scan: Scan, values: Coefficients, change: Columns, narrow: Extremes 
         kept = scan.active.movable(narrow)
         kept[np.searchsorted(scan.active.keys, own.keys)] = True
         scan.active, scan.layers = scan.active.take(np.flatnonzero(kept)), [*scan.layers, scan.version]
-    scan.active.beta[np.searchsorted(scan.active.keys, own.keys)] = own.values
+    scan.active.assign(np.searchsorted(scan.active.keys, own.keys), own.values)
     scan.subtract(change)
 
 
