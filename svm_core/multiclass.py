@@ -52,6 +52,8 @@ def solve_all(partitions: Partitions, settings: SolverSettings, problems: Proble
 
 def _method(partition: Partition, settings: SolverSettings) -> Method:
     X = partition.X
+    if settings.problem.has_ridge:
+        return Method.GENERAL
     if suits_newton(settings, X.shape[1]):
         return Method.NEWTON
     return Method.SPARSE if suits_sparse(settings, X.shape[1], is_sparse(X)) else Method.GENERAL

@@ -8,12 +8,15 @@ from svm_core.problems.nu_classification import NuClassification
 from svm_core.problems.nu_regression import NuRegression
 from svm_core.problems.problem import Problem
 from svm_core.problems.regression import EpsilonRegression
+from svm_core.problems.squared_hinge import SquaredHinge
 
 
-def classification(C: float = 1.0, nu: float | None = None) -> Problem:
+def classification(C: float = 1.0, nu: float | None = None, squared: bool = False) -> Problem:
     if nu is not None:
         return NuClassification(nu=float(nu))
-    return HardMargin() if np.inf == C else CClassification(C=float(C))
+    if np.inf == C:
+        return HardMargin()
+    return SquaredHinge(C=float(C)) if squared else CClassification(C=float(C))
 
 
 def regression(C: float, epsilon: float = 0.1, nu: float | None = None) -> Problem:

@@ -25,6 +25,7 @@ from svm_core.svm import SvmSettings
 from tests import reference
 from tests.samples import islands
 from tests.svm_core.methods.test_cascade import Recorder, move_to_disk
+from tests.svm_core.problems import test_squared_hinge
 
 GAMMA = 150.0
 NARROW = SvmSettings(Kernel("rbf", GAMMA), CClassification(C=4.0), max_rows=500)
@@ -68,6 +69,13 @@ def test_the_certificate_holds_in_float64(kernel, gamma, C):
     if np.isfinite(C):
         assert_certified(model, X, y, weights)
     assert reference.audit(model, X, y, weights).gap <= model.tol
+
+
+@pytest.mark.parametrize("max_rows", [None, 500], ids=["whole", "cascade"])
+def test_the_certificate_of_the_squared_hinge_holds(max_rows):
+    X, y = islands(1600)
+    fit = test_squared_hinge.fitted(X, y, None, NARROW.kernel, 4.0, max_rows=max_rows)
+    test_squared_hinge.require_true_certificate(fit, X, y, np.full(1600, 4.0), 1e-3)
 
 
 def test_the_certificate_holds_when_far_too_much_is_skipped(monkeypatch):

@@ -1,0 +1,30 @@
+"""Classification with squared slacks (Cortes and Vapnik, 1995). The second class is y = +1.
+
+primal:  minimise |w|^2 / 2 + sum(C slack^2)  subject to  y g(x) >= 1 - slack
+dual:    beta = y alpha with 0 <= alpha,  p = y,  sum(beta) = 0,  and a ridge of 1 / (2 C) on the diagonal of K
+
+On overlapping classes the hinge's g tends to +1 or -1, whatever the odds. This g tends to 2 P(y = +1) - 1, so it
+also puts the rows in order. Its price is that most rows become support vectors.
+"""
+
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import numpy as np
+
+from svm_core.partitions.partition import Partition
+from svm_core.problems.classification import CClassification
+from svm_core.solver.variables import Variables
+
+LEAST_PRICE = 1e-20  # a row's C times its weight counts as at least this, so that its ridge suits float32
+
+
+@dataclass(frozen=True, kw_only=True)
+class SquaredHinge(CClassification):
+    in_batches: ClassVar[bool] = False
+    has_ridge: ClassVar[bool] = True
+
+    def variables(self, partition: Partition) -> Variables:
+        boxed = super().variables(partition)
+        prices, rises = np.maximum(boxed.upper - boxed.lower, LEAST_PRICE), boxed.linear > 0
+        return replace(boxed, lower=np.where(rises, 0, -np.inf), upper=np.where(rises, np.inf, 0), ridge=0.5 / prices)
