@@ -13,6 +13,7 @@ from svm_core.rules import RULES
 MOST_CANDIDATES = 1000
 # A config that has one of these keys names its model. Without any, an SVM for classes or values is automatic.
 NAMING_KEYS = {"kernel", "C", "gamma", "sigma", "nu", "epsilon", "degree", "coef0"}
+SEARCHED_KEYS = NAMING_KEYS - {"kernel"} | {"loss"}  # a search keeps those that are set, even to their default
 AUTOMATIC_TYPES = ("svm", "svr")
 
 
@@ -137,6 +138,7 @@ class ModelSection(Section):
     kernel: Annotated[str, AnyCase, AfterValidator(_kernel)] = "auto"
     C: Annotated[float, BeforeValidator(_infinity), _ruled("C")] = 1.0
     nu: Annotated[float, _ruled("nu")] | None = None
+    loss: Annotated[Literal["hinge", "squared_hinge"], AnyCase] = "hinge"
     epsilon: Annotated[float, _ruled("epsilon")] = 0.1
     gamma: Positive | Annotated[Literal["scale", "auto"], AnyCase] = "scale"
     sigma: Annotated[float, _ruled("sigma")] | None = None

@@ -23,7 +23,7 @@ def write_support_table(path: Path, model: Model, fit: Fit, lesson: Lesson[Any])
     assert fit.svm is not None
     partitions, target, writer = lesson.partitions, lesson.target, None
     labels = label_array(model, target.classes) if isinstance(target, Classes) else None
-    shared = (target, labels, lesson.weighting, fit.svm.problem.C * fit.solutions.certificate.scale, fit.pairwise)
+    shared = (target, labels, lesson.weighting, fit.svm.problem.bound * fit.solutions.certificate.scale, fit.pairwise)
     for wave in partitions.waves(range(len(partitions)), 8, first=8):
         table = pa.concat_tables(partitions.map(_rows, *shared, each=fit.solutions.support.by_partition(wave)))
         writer = writer or pq.ParquetWriter(path, table.schema)

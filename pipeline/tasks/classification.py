@@ -55,7 +55,7 @@ class Classification(Task[ClassModel, Classes, ClassSummary]):
             raise DataError(f"{error} (see data.weight and model.class_weight)") from None
 
     def problem(self, model: ModelSection) -> Problem:
-        return classification(model.C, model.nu)
+        return classification(model.C, model.nu, squared=model.loss == "squared_hinge")
 
     def learn(self, lesson: Lesson[Classes], monitor: Monitor) -> Learnt:
         recipe, target = lesson.recipe, lesson.target

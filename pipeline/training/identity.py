@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 import pipeline
 from pipeline.config.loading import flat
-from pipeline.config.schema import NAMING_KEYS, Config
+from pipeline.config.schema import SEARCHED_KEYS, Config
 from pipeline.data.dataset import Dataset
 
 # These say where and how long a job runs, not what it computes. The data counts by its fingerprint.
@@ -23,7 +23,7 @@ def job_id(config: Config, fingerprints: dict[str, str], tuned: bool) -> str:
         for key, value in flat(config).items()
         if key not in IGNORED_KEYS and key.partition(".")[0] not in ignored
     }
-    kept = sorted(config.model.model_fields_set & NAMING_KEYS - {"kernel"}) if config.model.kernel == "auto" else []
+    kept = sorted(config.model.model_fields_set & SEARCHED_KEYS) if config.model.kernel == "auto" else []
     described = [pipeline.__version__, fingerprints, settings, kept, tuned]
     return hashlib.sha256(json.dumps(described, sort_keys=True).encode()).hexdigest()[:24]
 

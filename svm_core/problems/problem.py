@@ -60,6 +60,11 @@ class Problem(ABC):
         raise NotImplementedError
 
     @property
+    def bound(self) -> float:
+        """Of the size of a variable whose row has the weight 1."""
+        return self.C
+
+    @property
     def fills(self) -> tuple[float, ...]:
         """The fixed sums, each as a share of its group's bounds. With two, a variable's group is its side."""
         return (0.0,)

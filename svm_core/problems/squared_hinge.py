@@ -24,6 +24,10 @@ class SquaredHinge(CClassification):
     in_batches: ClassVar[bool] = False
     has_ridge: ClassVar[bool] = True
 
+    @property
+    def bound(self) -> float:
+        return np.inf
+
     def variables(self, partition: Partition) -> Variables:
         boxed = super().variables(partition)
         prices, rises = np.maximum(boxed.upper - boxed.lower, LEAST_PRICE), boxed.linear > 0

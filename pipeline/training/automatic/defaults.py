@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pipeline.config.schema import NAMING_KEYS, Config, Recipe
+from pipeline.config.schema import SEARCHED_KEYS, Config, Recipe
 from pipeline.prepare.targets import Classes, Target
 from pipeline.training.automatic.bench import Params
 from pipeline.training.preparing import Prepared
@@ -14,7 +14,7 @@ PLAIN: Params = {"kernel": "rbf"}
 
 def named(config: Config) -> set[str]:
     """The keys that the search must leave as they are."""
-    keys = config.model.model_fields_set & NAMING_KEYS - {"kernel"}
+    keys = config.model.model_fields_set & SEARCHED_KEYS
     keys |= {"gamma"} if "sigma" in keys else set()
     return keys | ({"preprocess.scale"} if config.preprocess.scale != "auto" else set())
 
