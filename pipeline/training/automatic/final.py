@@ -6,14 +6,13 @@ import numpy as np
 
 from pipeline.training.automatic.bench import Bench, Budget, Params, Score
 from pipeline.training.automatic.trying import Final, bench_for, sample_for
-from pipeline.training.automatic.walking import Search
+from pipeline.training.automatic.walking import CLOSE, Search
 from pipeline.training.preparing import Prepared
 
 LEAST_GROWTH, MOST_GROWTH = 1.8, 4  # of the rows that a candidate is fitted on
 MOST_SHARE = 0.4  # of the training rows, so that a finalist costs a sixth of the whole fit at most
 LEAST_REAL_GROWTH = 1.5  # once the sample is cut to its bytes
 JUDGING_ROWS, LEAST_CLASS_JUDGES, MOVES = 3000, 200, 3
-CLOSE = 1.2  # times the favourite's loss, for another kernel to take part
 LEAD = 0.03  # of the loss, to take the favourite's place. Less is often chance
 
 

@@ -82,15 +82,10 @@ def _search(prepared: Prepared, bench: Bench, learned: Learned | None, form: Par
     if learned:
         families[0] |= learned.best.params
     plain, *starts = search.scores([UNRULED, *families])
-    starts, leader = sorted(starts or [plain], key=yardstick.loss), None
-    for kernel in dict.fromkeys(score.params["kernel"] for score in starts):
-        start = next(score for score in starts if score.params["kernel"] == kernel)
-        reached = search.walk(start, leader)
-        if budget.leaps:
-            reached = yardstick.best([reached, search.walk(search.leap(start), leader)])
-        leader = yardstick.best([leader or reached, reached])
+    tops = _walk_each_kernel(search, starts or [plain], budget.leaps)
     if np.isinf(yardstick.loss(yardstick.best(search.tried))):
         return Choice(prepared, defaults.plain(config, prepared), tried=search.tried)
+    search.look_between(tops)
     search.narrow(budget.halvings)
 
     if bench.sample.class_totals.min() / bench.sample.class_totals.sum() > 1.5 * _least_share(prepared):
@@ -105,6 +100,18 @@ def _search(prepared: Prepared, bench: Bench, learned: Learned | None, form: Par
     rows = (len(bench.folds[0][0]), bench.judging_rows)
     params = winner.params | form | decisions
     return Choice(prepared, params, yardstick.metric, winner, plain, search.tried, rows, bench.key, final)
+
+
+def _walk_each_kernel(search: Search, starts: list[Score], leaps: bool) -> list[Score]:
+    """The best that each reaches, from its best start. The most promising goes first, so that others can stop early."""
+    yardstick, tops = search.yardstick, dict[str, Score]()
+    for start in sorted(starts, key=yardstick.loss):
+        if (kernel := start.params["kernel"]) not in tops:
+            leader = yardstick.best(list(tops.values())) if tops else None
+            tops[kernel] = search.walk(start, leader)
+            if leaps:
+                tops[kernel] = yardstick.best([tops[kernel], search.walk(search.leap(start), leader)])
+    return list(tops.values())
 
 
 def _without_useless(search: Search, winner: Score, learned: Learned, prepared: Prepared) -> Score:

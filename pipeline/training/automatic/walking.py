@@ -22,7 +22,7 @@ STRIDES: dict[str, tuple[float, float]] = {
 # In strides of C and gamma.
 BESIDE = ((1, 0), (-1, 0), (0, 1), (0, -1), (1, -1))
 AROUND = (*BESIDE, (-1, 1), (1, 1), (-1, -1))
-HOPELESS = 2.5  # times the leader's loss
+CLOSE, HOPELESS = 1.2, 2.5  # times the leader's loss
 DISTANCE_ROWS = 1000
 FAMILY = ("kernel", "preprocess.scale")
 ROUNDING = 0.02  # twice what two roundings to three digits can move a value
@@ -86,6 +86,17 @@ class Search:
         """With a larger C, and with a larger gamma. More rows cannot make a linear model any sharper."""
         kernel = params["kernel"]
         return [] if kernel == "linear" else self._neighbours(params, *self.strides[kernel], ((1, 0), (0, 1)))
+
+    def look_between(self, tops: Sequence[Score]) -> None:
+        """For each top near the best, halfway to the best with another gamma. A stride can step over the summit."""
+        loss, wanted = self.yardstick.loss, []
+        for top in tops:
+            gamma = top.params.get("gamma")
+            others = [each for each in self._like(top.params) if each.params.get("gamma") != gamma]
+            if others and loss(top) < CLOSE * min(map(loss, tops)):
+                halfway = np.sqrt(gamma * self.yardstick.best(others).params["gamma"])
+                wanted.append(top.params | {"gamma": rounded(halfway)})
+        self.scores(wanted)
 
     def narrow(self, halvings: int) -> None:
         """Walk on from the best candidate, with ever shorter strides."""
