@@ -23,7 +23,7 @@ def choice_in_words(
         f"of {candidates} candidates on {rows[0]:,} rows, judged by {rows[1]:,}, the best were {', '.join(others)}"
     )
     if params.get("loss") == "squared_hinge":
-        parts.append("the squared hinge does clearly better than the hinge")
+        parts.append("the squared hinge does better than the hinge")
     if params.get("preprocess.target") == "log":
         parts.append("the target is skewed, and is fitted better by its logarithm")
     if dropped := params.get("preprocess.drop"):

@@ -29,6 +29,7 @@ Fold = tuple[Array, Array]  # the rows that it fits on, and those that judge it
 ROUGH_TOL = 0.01
 STEPS_PER_ROW = 40  # what a candidate may take
 ROW_OVERHEAD = 20  # what a kernel value costs beside its features
+SQUARED_COST = 3  # of the squared hinge's fit against the hinge's, on as many vectors
 TIE = 0.005  # of the loss
 
 
@@ -57,6 +58,11 @@ class Score:
     problem: str | None = None
     seconds: float = 0.0
     effects: list[list[float]] = field(default_factory=list)  # for each fold, of every step of the gauges
+
+    @property
+    def form(self) -> tuple[str, str | None]:
+        """Its kernel, and its loss if the search chose that."""
+        return self.params["kernel"], self.params.get("loss")
 
     @property
     def degenerate(self) -> bool:
@@ -88,7 +94,7 @@ class Bench:
                 self._record[key] = _mean(params, found[at * len(self.folds) : (at + 1) * len(self.folds)])
             record = {key: vars(each) for key, each in self._record.items()}
             self.monitor.offer(self.name, lambda: {"json": np.array(json.dumps(record)), "key": np.array(self.key)})
-            self.monitor.report(Event("candidate", len(self._record)))
+            self.monitor.report(Event("trial", len(self._record)))
         return [self._record[key] for key in keys]
 
 
@@ -156,7 +162,8 @@ def _try(task: tuple[Recipe, int], sample: Sample, folds: list[Fold], gauges: Se
     metrics = {name: float(value) for name, value in task_of(model).slice_metrics(summary).items()}
     metrics["degenerate"] = float(task_of(model).skill(model, summary) is Skill.DEGENERATE)
     vectors = machine.vectors.shape[0] if isinstance(machine, KernelMachine) else 1
-    return Score({}, metrics, vectors * (X.shape[1] + ROW_OVERHEAD), None, time.perf_counter() - began, moved)
+    cost = vectors * (X.shape[1] + ROW_OVERHEAD) * (SQUARED_COST if recipe.model.loss == "squared_hinge" else 1)
+    return Score({}, metrics, cost, None, time.perf_counter() - began, moved)
 
 
 def _mean(params: Params, folds: list[Score]) -> Score:

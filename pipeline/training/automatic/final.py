@@ -18,7 +18,7 @@ LEAD = 0.03  # of the loss, to take the favourite's place. Less is often chance
 
 def play_final(prepared: Prepared, search: Search, budget: Budget, favourite: Score) -> tuple[Score, Final | None]:
     """The winner, with its score in `search`. There is no final unless the table has many more rows than that used."""
-    leader, field = favourite.params, _rival(search, favourite)
+    leader, field = favourite.params, _rivals(search, favourite)
     large = _on_more_rows(prepared, search, budget) if field or search.sharper(leader) else None
     if large is None:
         return favourite, None
@@ -70,10 +70,10 @@ def _tells_more(bench: Bench, first: Bench) -> bool:
     return len(bench.folds[0][0]) >= LEAST_REAL_GROWTH * len(first.folds[0][0])
 
 
-def _rival(search: Search, favourite: Score) -> list[Params]:
-    """The best of another kernel that can gain from more rows, if it came close."""
-    loss, out = search.yardstick.loss, ("linear", favourite.params["kernel"])
-    others = [
-        each for each in search.tried if each.params["kernel"] not in out and loss(each) < CLOSE * loss(favourite)
-    ]
-    return [search.yardstick.best(others).params] if others else []
+def _rivals(search: Search, favourite: Score) -> list[Params]:
+    """The best of each other kernel and loss that can gain from more rows, if it came close."""
+    loss, best = search.yardstick.loss, dict[tuple[str, str | None], Params]()
+    for each in sorted(search.tried, key=loss):
+        if each.form != favourite.form and each.params["kernel"] != "linear" and loss(each) < CLOSE * loss(favourite):
+            best.setdefault(each.form, each.params)
+    return list(best.values())

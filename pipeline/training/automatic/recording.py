@@ -72,11 +72,7 @@ def _show_candidates(choice: Choice, winner: Score, direction: int, journal: Jou
         return Trial(score.params, [FoldScores(choice.rows[0], value, math.nan, score.seconds, score.problem, False)])
 
     journal.run.log_children(choice.key, children_of(map(trial_of, choice.tried), choice.metric))
-    alike = [score for score in choice.tried if _form(score) == _form(winner)]
+    alike = [score for score in choice.tried if score.form == winner.form]
     alike.sort(key=lambda score: (score.params.get("C", 0), score.params.get("gamma", 0)))
     path = journal.folder / "plots" / "tuning_heat_map.png"
     plot_search(list(map(trial_of, alike)), trial_of(winner), choice.metric, direction, path)
-
-
-def _form(score: Score) -> tuple[str, str | None]:
-    return score.params["kernel"], score.params.get("loss")

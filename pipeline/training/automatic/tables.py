@@ -13,7 +13,7 @@ from pipeline.training.automatic.bench import QUICK, THOROUGH, Bench, Params, Sc
 from pipeline.training.automatic.drafting import draft, takes_rulers
 from pipeline.training.automatic.final import play_final
 from pipeline.training.automatic.lengths import SHARP, Learned, best_round, learn_lengths, normalised
-from pipeline.training.automatic.squaring import with_the_better_loss
+from pipeline.training.automatic.squaring import try_squared_hinge
 from pipeline.training.automatic.trying import (
     SAMPLE_BYTES_PER_ROW,
     Choice,
@@ -86,12 +86,12 @@ def _search(prepared: Prepared, bench: Bench, learned: Learned | None, form: Par
     if np.isinf(yardstick.loss(yardstick.best(search.tried))):
         return Choice(prepared, defaults.plain(config, prepared), tried=search.tried)
     search.look_between(tops)
+    try_squared_hinge(prepared, search)
     search.narrow(budget.halvings)
 
     if bench.sample.class_totals.min() / bench.sample.class_totals.sum() > 1.5 * _least_share(prepared):
         other_weights = []  # they would mean something else on all the rows
-    favourite = with_the_better_loss(prepared, search, search.cheapest_of_the_best())
-    winner, final = play_final(prepared, search, budget, favourite)
+    winner, final = play_final(prepared, search, budget, search.cheapest_of_the_best())
     winner = search.refined(winner, other_weights, OTHER_WEIGHTS)
     if isinstance(prepared.target, Values):
         winner = search.refined(winner, [{"epsilon": 0.03}, {"epsilon": 0.3}])
