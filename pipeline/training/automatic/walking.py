@@ -91,9 +91,9 @@ class Search:
         """For each top near the best, halfway to the best with another gamma. A stride can step over the summit."""
         loss, wanted = self.yardstick.loss, []
         for top in tops:
-            gamma = top.params.get("gamma")
-            others = [each for each in self._like(top.params) if each.params.get("gamma") != gamma]
-            if others and loss(top) < CLOSE * min(map(loss, tops)):
+            gamma = top.params.get("gamma")  # the plain model has none, nor has any where the user names it
+            others = [each for each in self._like(top.params) if each.params.get("gamma", gamma) != gamma]
+            if gamma and others and loss(top) < CLOSE * min(map(loss, tops)):
                 halfway = np.sqrt(gamma * self.yardstick.best(others).params["gamma"])
                 wanted.append(top.params | {"gamma": rounded(halfway)})
         self.scores(wanted)
