@@ -1,6 +1,6 @@
 """The whole SVM fit: pose a problem for each output, solve them, and make one machine of the solutions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -27,10 +27,13 @@ WAVE_PARTITIONS = 8
 class SvmSettings(SolverSettings):
     def fit(self, partitions: Partitions, weighting: Weighting, monitor: Monitor) -> Fit:
         totals = partitions.total(weighting.class_totals)
+        tol = self.tol
         if weighting.held_out is None:  # a fold makes do with the rows that it has
             self.problem.require_feasible(totals)
+        else:
+            tol = max(tol, self.problem.fold_tol)
         problems = ProblemSet.of(self.problem, weighting, totals, self.against_rest)
-        solutions = solve_all(partitions, self, problems, monitor)
+        solutions = solve_all(partitions, replace(self, tol=tol), problems, monitor)
         machine, n_support = _assemble(partitions, self.kernel, solutions)
         if problems.against_rest and isinstance(machine, LinearMachine):
             machine = _smallest(machine)

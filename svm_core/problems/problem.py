@@ -37,6 +37,7 @@ class Problem(ABC):
     # It has `terms_of_pairs`, one sum that is fixed at zero, and the default offsets, placement and primal.
     in_batches: ClassVar[bool] = False
     has_ridge: ClassVar[bool] = False  # in its variables, which only SMO and the cascade read
+    fold_tol: ClassVar[float] = 0.0  # the gap that is enough for a fold, which only serves a threshold or a sigmoid
     C: float = 1.0
     weighting: Weighting = field(default_factory=lambda: Weighting(np.ones(1)))
     classes: tuple[int, ...] = (0,)  # whose rows take part

@@ -23,6 +23,7 @@ LEAST_PRICE = 1e-20  # a row's C times its weight counts as at least this, so th
 class SquaredHinge(CClassification):
     in_batches: ClassVar[bool] = False
     has_ridge: ClassVar[bool] = True
+    fold_tol: ClassVar[float] = 0.02  # all rows stay in play, so each tenth of the gap costs as much as the last
 
     @property
     def bound(self) -> float:
