@@ -22,7 +22,7 @@ def ripples(rows):
     """Broad waves that few rows can show, and fine ones that need many."""
     draw = np.random.default_rng(0)
     X = draw.normal(size=(rows, 4))
-    label = sum(np.sin(X @ draw.normal(size=4) * pace) for pace in (0.3, 0.6, 1, 1.5, 2, 2.5))
+    label = sum(np.sin(X @ draw.normal(size=4) * pace) for pace in (0.3, 0.6, 1, 1.5, 2, 2.5, 3))
     return pd.DataFrame(X, columns=list("abcd")).assign(label=label)
 
 
@@ -43,15 +43,26 @@ def test_many_rows_get_a_sharper_model_that_is_better_on_the_test_rows(train, tm
     assert outcome.metrics["test_r2"] > without.metrics["test_r2"] + 0.02
 
 
-def test_noise_keeps_the_favourite_and_a_named_setting_stays(train, tmp_path):
+def overlapping(rows):
     draw = np.random.default_rng(0)
-    frame = pd.DataFrame(draw.normal(size=(4000, 2)), columns=["a", "b"])
-    frame["label"] = np.abs(frame.a) + draw.normal(size=4000) > 0.8
-    outcome = train(write(frame, tmp_path / "a.parquet"), "model.kernel=auto", "model.C=0.5")
+    frame = pd.DataFrame(draw.normal(size=(rows, 2)), columns=["a", "b"])
+    return frame.assign(label=np.abs(frame.a) + draw.normal(size=rows) > 0.8)
+
+
+def test_noise_gets_no_sharper_model_and_a_named_setting_stays(train, tmp_path, monkeypatch):
+    monkeypatch.setattr("pipeline.training.automatic.final.CLOSE", 0)  # another kernel may win on its merits
+    named = ("model.kernel=auto", "model.C=0.5", "model.loss=hinge")
+    outcome = train(write(overlapping(4000), tmp_path / "a.parquet"), *named)
     finalists = search_of(outcome)["final"]["candidates"]
     assert len(finalists) > 1
-    assert not any("C" in each["params"] for each in finalists)
+    assert not any(each["params"].keys() & {"C", "loss"} for each in finalists)
     assert "more rows" not in outcome.result["choice_reason"]
+
+
+def test_both_losses_meet_in_the_final(train, tmp_path):
+    outcome = train(write(overlapping(4000), tmp_path / "a.parquet"), "model.kernel=auto", "model.C=0.5")
+    assert {each["params"].get("loss") for each in search_of(outcome)["final"]["candidates"]} == {None, "squared_hinge"}
+    assert outcome.result["best_params"]["loss"] == "squared_hinge"
 
 
 def test_a_few_positives_hold_no_final(train, tmp_path):

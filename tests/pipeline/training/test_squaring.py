@@ -1,0 +1,93 @@
+"""`model.loss`, by name and as the search's choice."""
+
+from pathlib import Path
+
+import mlflow
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.metrics import roc_auc_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from pipeline import load_model
+from svm_core.problems.squared_hinge import SquaredHinge
+from tests import reference
+from tests.pipeline.training.test_final import search_of
+from tests.samples import frame_of, noisy, write
+
+SQUARED = "model.loss=squared_hinge"
+
+
+def odds(rows, seed=0):
+    """The classes overlap everywhere, and the odds bend. `chance` is each row's true probability."""
+    draw = np.random.default_rng(seed)
+    X = draw.uniform(-1, 1, (rows, 2))
+    chance = 0.5 + 0.25 * np.sin(3 * X[:, 0]) + 0.2 * np.cos(4 * X[:, 1])
+    return pd.DataFrame(X, columns=["a", "b"]).assign(label=draw.random(rows) < chance), chance
+
+
+def artifact(outcome, name):
+    return Path(mlflow.artifacts.download_artifacts(run_id=outcome.result["run_id"], artifact_path=name))
+
+
+def losses_tried(outcome):
+    return {each["params"].get("loss") for each in search_of(outcome)["candidates"]}
+
+
+def test_a_named_model_reaches_the_qp_solvers_optimum_and_lists_no_vector_as_bounded(train, tmp_path):
+    X, y = noisy(150)
+    plain = ("data.holdout=0", "preprocess.scale=none", "model.gamma=0.3", "model.C=2", "model.tol=1e-6")
+    outcome = train(write(frame_of(X, y), tmp_path / "a.parquet"), *plain, SQUARED, "model.class_weight=balanced")
+    prices = 2 * (75 / np.bincount(y))[y]
+    best = reference.qp_optimum(reference.kernel(X, X, gamma=0.3) + np.diag(0.5 / prices), 2.0 * y - 1, 100 * prices)
+    assert outcome.metrics["dual_objective"] == pytest.approx(best, rel=1e-6)
+    table = pd.read_parquet(artifact(outcome, "support_vectors.parquet"))
+    np.testing.assert_allclose(table["alpha"], 2 * prices[table["row_id"]] * table["slack"], atol=1e-4)
+    assert not table["bounded"].any()
+
+
+def test_its_rough_folds_give_the_probabilities_of_exact_ones_and_of_kernel_ridge(train, tmp_path, monkeypatch):
+    (frame, _), (new, chance) = odds(2000), odds(500, seed=1)
+    job = (write(frame, tmp_path / "a.parquet"), SQUARED, "model.probability=true", "model.gamma=1", "data.holdout=0")
+    outcome = train(*job)
+    monkeypatch.setattr(SquaredHinge, "fold_tol", 0.0)
+    rough, exact = (
+        load_model(each.result["model_uri"]).predict_proba(new)[:, 1] for each in (outcome, train(*job, "force=true"))
+    )
+    assert outcome.metrics["kkt_gap"] <= 1e-3
+    assert 0 < np.abs(rough - exact).max() < 0.002
+    ridge = make_pipeline(StandardScaler(), KernelRidge(alpha=0.5, kernel="rbf", gamma=1))
+    theirs = ridge.fit(frame[["a", "b"]], frame.label - 0.5).predict(new[["a", "b"]]) + 0.5
+    assert np.abs(rough - chance).mean() == pytest.approx(np.abs(theirs - chance).mean(), rel=0.1)
+
+
+def test_the_search_takes_it_where_it_ranks_better_and_keeps_a_named_loss(train, cli, tmp_path):
+    (frame, _), (new, _) = odds(2000), odds(5000, seed=1)
+    job = (write(frame, tmp_path / "a.parquet"), "data.holdout=0")
+    free, named = train(*job, automatic=True), train(*job, "model.loss=hinge", automatic=True)
+    assert free.result["best_params"]["loss"] == "squared_hinge"
+    assert "the squared hinge" in free.result["choice_reason"]
+    assert "loss: squared_hinge" in artifact(free, "config.yaml").read_text()
+    assert (named.result["status"], losses_tried(named)) == (free.result["status"], {None})
+    ours, hinge = (load_model(each.result["model_uri"]).decision_function(new) for each in (free, named))
+    assert roc_auc_score(new.label, ours) > roc_auc_score(new.label, hinge)
+
+
+def test_the_search_leaves_it_out_of_a_budget_and_of_too_large_a_fit(train, tmp_path, monkeypatch):
+    data = write(odds(300)[0], tmp_path / "a.parquet")
+    assert losses_tried(train(data, "data.holdout=0", "model.max_vectors=20", automatic=True)) == {None}
+    monkeypatch.setattr("pipeline.training.automatic.squaring.MOST_COST", 1e5)
+    assert losses_tried(train(data, "data.holdout=0", automatic=True)) == {None}
+
+
+@pytest.mark.parametrize("other", ["model.nu=0.5", "model.type=svr"])
+def test_a_model_without_a_hinge_says_that_the_key_has_no_effect(cli, tmp_path, other):
+    data = write(frame_of(*noisy(100)), tmp_path / "a.parquet")
+    assert "model.loss has no effect" in cli("check", f"data.train={data}", "model.kernel=rbf", SQUARED, other).log
+
+
+def test_a_budget_refuses_it(train, tmp_path):
+    outcome = train(write(odds(100)[0], tmp_path / "a.parquet"), SQUARED, "model.max_vectors=20", code=2)
+    assert "model.max_vectors cannot be used: it needs model.loss=hinge" in outcome.error
