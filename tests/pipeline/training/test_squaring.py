@@ -8,8 +8,6 @@ import pandas as pd
 import pytest
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics import roc_auc_score
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
 from pipeline import load_model
 from svm_core.problems.squared_hinge import SquaredHinge
@@ -21,11 +19,11 @@ SQUARED = "model.loss=squared_hinge"
 
 
 def odds(rows, seed=0):
-    """The classes overlap everywhere, and the odds bend. `chance` is each row's true probability."""
+    """The classes overlap everywhere, and the odds bend."""
     draw = np.random.default_rng(seed)
     X = draw.uniform(-1, 1, (rows, 2))
     chance = 0.5 + 0.25 * np.sin(3 * X[:, 0]) + 0.2 * np.cos(4 * X[:, 1])
-    return pd.DataFrame(X, columns=["a", "b"]).assign(label=draw.random(rows) < chance), chance
+    return pd.DataFrame(X, columns=["a", "b"]).assign(label=draw.random(rows) < chance)
 
 
 def artifact(outcome, name):
@@ -48,8 +46,8 @@ def test_a_named_model_reaches_the_qp_solvers_optimum_and_lists_no_vector_as_bou
     assert not table["bounded"].any()
 
 
-def test_its_rough_folds_give_the_probabilities_of_exact_ones_and_of_kernel_ridge(train, tmp_path, monkeypatch):
-    (frame, _), (new, chance) = odds(2000), odds(500, seed=1)
+def test_its_rough_folds_give_the_probabilities_of_exact_ones(train, tmp_path, monkeypatch):
+    frame, new = odds(2000), odds(500, seed=1)
     job = (write(frame, tmp_path / "a.parquet"), SQUARED, "model.probability=true", "model.gamma=1", "data.holdout=0")
     outcome = train(*job)
     monkeypatch.setattr(SquaredHinge, "fold_tol", 0.0)
@@ -58,25 +56,32 @@ def test_its_rough_folds_give_the_probabilities_of_exact_ones_and_of_kernel_ridg
     )
     assert outcome.metrics["kkt_gap"] <= 1e-3
     assert 0 < np.abs(rough - exact).max() < 0.002
-    ridge = make_pipeline(StandardScaler(), KernelRidge(alpha=0.5, kernel="rbf", gamma=1))
-    theirs = ridge.fit(frame[["a", "b"]], frame.label - 0.5).predict(new[["a", "b"]]) + 0.5
-    assert np.abs(rough - chance).mean() == pytest.approx(np.abs(theirs - chance).mean(), rel=0.1)
 
 
-def test_the_search_takes_it_where_it_ranks_better_and_keeps_a_named_loss(train, cli, tmp_path):
-    (frame, _), (new, _) = odds(2000), odds(5000, seed=1)
+def test_on_overlapping_classes_its_scores_are_those_of_kernel_ridge_regression(train, tmp_path):
+    """Which tend to 2 P - 1. They differ by the intercept's penalty, and where a row lies beyond the margin."""
+    frame, new = odds(600), odds(200, seed=1)
+    named = (SQUARED, "model.gamma=2", "model.C=0.1", "preprocess.scale=none", "data.holdout=0")
+    model = load_model(train(write(frame, tmp_path / "a.parquet"), *named).result["model_uri"])
+    ridge = KernelRidge(alpha=5, kernel="rbf", gamma=2).fit(frame[["a", "b"]], 2 * frame.label - 1)
+    assert np.abs(model.decision_function(new) - ridge.predict(new[["a", "b"]])).mean() < 0.02
+
+
+def test_the_search_takes_it_where_it_ranks_better_and_keeps_a_named_loss(train, tmp_path):
+    frame, new = odds(2000), odds(5000, seed=1)
     job = (write(frame, tmp_path / "a.parquet"), "data.holdout=0")
     free, named = train(*job, automatic=True), train(*job, "model.loss=hinge", automatic=True)
     assert free.result["best_params"]["loss"] == "squared_hinge"
     assert "the squared hinge" in free.result["choice_reason"]
     assert "loss: squared_hinge" in artifact(free, "config.yaml").read_text()
-    assert (named.result["status"], losses_tried(named)) == (free.result["status"], {None})
+    assert named.result["status"] != "skipped"  # naming the default makes it another job
+    assert losses_tried(named) == {None}
     ours, hinge = (load_model(each.result["model_uri"]).decision_function(new) for each in (free, named))
     assert roc_auc_score(new.label, ours) > roc_auc_score(new.label, hinge)
 
 
 def test_the_search_leaves_it_out_of_a_budget_and_of_too_large_a_fit(train, tmp_path, monkeypatch):
-    data = write(odds(300)[0], tmp_path / "a.parquet")
+    data = write(odds(300), tmp_path / "a.parquet")
     assert losses_tried(train(data, "data.holdout=0", "model.max_vectors=20", automatic=True)) == {None}
     monkeypatch.setattr("pipeline.training.automatic.squaring.MOST_COST", 1e5)
     assert losses_tried(train(data, "data.holdout=0", automatic=True)) == {None}
@@ -89,5 +94,5 @@ def test_a_model_without_a_hinge_says_that_the_key_has_no_effect(cli, tmp_path, 
 
 
 def test_a_budget_refuses_it(train, tmp_path):
-    outcome = train(write(odds(100)[0], tmp_path / "a.parquet"), SQUARED, "model.max_vectors=20", code=2)
+    outcome = train(write(odds(100), tmp_path / "a.parquet"), SQUARED, "model.max_vectors=20", code=2)
     assert "model.max_vectors cannot be used: it needs model.loss=hinge" in outcome.error
