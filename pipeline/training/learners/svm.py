@@ -15,6 +15,7 @@ from svm_core import training
 from svm_core.budget.fitting import BudgetSettings
 from svm_core.errors import UnsolvableError
 from svm_core.partitions.interface import Partitions
+from svm_core.stored.kernel import Kernel
 from svm_core.svm import SvmSettings
 
 _SHAPES = {"linear": set(), "poly": {"gamma", "sigma", "degree", "coef0"}, "sigmoid": {"gamma", "sigma", "coef0"}}
@@ -58,6 +59,19 @@ class ClassSvm(_Svm):
     def grid(self, model: ModelSection, typical_gamma: float) -> Grid:
         prices: Grid = {"nu": [0.05, 0.1, 0.2, 0.35, 0.5, 0.7]} if model.nu else {"C": _costs(model)}
         return prices | _gammas(model, typical_gamma)
+
+    def name(self, model: ModelSection) -> str:
+        return super().name(model) + (" with the squared hinge" if self._is_squared(model) else "")
+
+    def require_valid(self, model: ModelSection) -> None:
+        if self._is_squared(model) and not Kernel(model.kernel, coef0=model.coef0).definite:
+            raise ConfigError(
+                "model.loss=squared_hinge has no optimum unless the kernel is positive definite: "
+                "use rbf, laplacian, linear, or poly with a coef0 of at least 0"
+            )
+
+    def _is_squared(self, model: ModelSection) -> bool:
+        return model.loss == "squared_hinge" and "loss" in self.keys(model)
 
     def require_fitting(self, recipe: Recipe, rows: TrainingRows, tuned: bool) -> None:
         super().require_fitting(recipe, rows, tuned)

@@ -93,6 +93,13 @@ def test_a_model_without_a_hinge_says_that_the_key_has_no_effect(cli, tmp_path, 
     assert "model.loss has no effect" in cli("check", f"data.train={data}", "model.kernel=rbf", SQUARED, other).log
 
 
-def test_a_budget_refuses_it(train, tmp_path):
-    outcome = train(write(odds(100), tmp_path / "a.parquet"), SQUARED, "model.max_vectors=20", code=2)
-    assert "model.max_vectors cannot be used: it needs model.loss=hinge" in outcome.error
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ((SQUARED, "model.max_vectors=20"), "model.max_vectors cannot be used: it needs model.loss=hinge"),
+        ((SQUARED, "model.kernel=sigmoid"), "positive definite"),
+        ((SQUARED, "model.kernel=poly", "model.coef0=-1"), "positive definite"),
+    ],
+)
+def test_what_cannot_take_it_is_refused(train, tmp_path, settings, cause):
+    assert cause in train(write(odds(100), tmp_path / "a.parquet"), *settings, code=2).error
