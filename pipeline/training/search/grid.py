@@ -7,7 +7,7 @@ from typing import Any
 from pipeline.config.loading import validate
 from pipeline.config.schema import Config, ModelSection, Recipe
 from pipeline.errors import ConfigError
-from pipeline.training.learners import learner_of
+from pipeline.training.learners import budget, learner_of
 
 NOT_SEARCHED = {"type", "probability", "start_weights"}
 MOST_EXTENSIONS = 3  # values, for each key of a default grid
@@ -24,7 +24,10 @@ def check_grid(config: Config) -> None:
             raise ConfigError(f"tune.grid.{key} has no effect on this model")
         for value in values:
             try:
-                learner_of(with_params(config.recipe, {key: value}).model)
+                model = with_params(config.recipe, {key: value}).model
+                learner_of(model)
+                if model.kernel != "linear":  # which has no vectors, and so keeps to any budget
+                    budget.require_possible(model)
             except ConfigError as error:
                 raise ConfigError(f"in tune.grid: {error}") from None
     if "auto" in map(str.lower, map(str, grid.get("kernel", ()))):

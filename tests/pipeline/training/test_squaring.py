@@ -103,3 +103,9 @@ def test_a_model_without_a_hinge_says_that_the_key_has_no_effect(cli, tmp_path, 
 )
 def test_what_cannot_take_it_is_refused(train, tmp_path, settings, cause):
     assert cause in train(write(odds(100), tmp_path / "a.parquet"), *settings, code=2).error
+
+
+@pytest.mark.parametrize("grid", ["{loss: [hinge, squared_hinge]}", "{nu: [0.5]}", "{kernel: [rbf, sigmoid]}"])
+def test_a_grid_cannot_slip_an_exact_model_past_a_budget(train, tmp_path, grid):
+    job = (write(odds(100), tmp_path / "a.parquet"), "model.max_vectors=20", f"tune.grid={grid}")
+    assert "in tune.grid: model.max_vectors cannot be used" in train(*job, command="tune", code=2).error
