@@ -170,7 +170,7 @@ class _Trials:
         renumbered = InMemory([Partition(0, {**sample.arrays, "codes": codes.astype(sample.codes.dtype)})])
         run = partial(training.fit, renumbered, settings, Weighting(np.ones(len(classes))), Monitor())
         fit, seconds = without_loading(run, lambda found: found.outcome is Outcome.OUT_OF_TIME)
-        has_vectors = isinstance(fit.machine, KernelMachine)
+        has_vectors = fit.svm.needs_vectors if fit.svm else isinstance(fit.machine, KernelMachine)
         finished = fit.outcome is not Outcome.OUT_OF_TIME
         seconds *= 1 if finished else UNFINISHED
         return Timing(len(sample), seconds, fit.metrics.get("n_support", 0), has_vectors, finished)

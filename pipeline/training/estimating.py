@@ -11,7 +11,7 @@ import psutil
 
 from pipeline.cluster.engine import Threads
 from pipeline.cluster.partitioning import IN_MEMORY_SHARE, LEAF_ROWS, NODE_BYTES, ROOT_ROWS
-from pipeline.config.schema import AUTOMATIC_TYPES, Recipe
+from pipeline.config.schema import AUTOMATIC_TYPES, ModelSection, Recipe
 from pipeline.errors import DataError, UnavailableError
 from pipeline.report.activity import begin_step, duration
 from pipeline.results import Estimate
@@ -134,7 +134,7 @@ def _memory(lesson: Lesson[Any], prepared: Prepared, found: Forecast, row_bytes:
         model = driver_bytes(found.n_support, max(1, math.comb(len(prepared.class_totals), 2)), row_bytes)
         if len(prepared.class_totals) > 2:  # a task solves small pairs whole
             task += min(driver_bytes(found.n_support, 1, row_bytes), NODE_BYTES)
-    elif isinstance(settings, SvmSettings) and settings.kernel.name != "linear":
+    elif isinstance(settings, SvmSettings) and settings.needs_vectors:
         model = found.n_support * (3 * row_bytes + 200)
         task += min(settings.cache_bytes, 4.0 * rows**2) if row_bytes >= 8 * LEAST_TERMS else 0
     driver = _resident_bytes() + REPORT_BYTES + model
@@ -155,7 +155,15 @@ def _say(estimate: Estimate, recipe: Recipe) -> None:
         f"{estimate['driver_mib']:,}",
         f"{estimate['worker_mib']:,}",
     )
-    if estimate["fit_seconds"] > LONG_SECONDS and model.type in AUTOMATIC_TYPES and model.kernel != "linear":
-        advice = "set model.max_vectors, such as 2000, for an approximation whose time follows the rows"
-        advice = "lower model.max_vectors" if model.max_vectors else advice
+    if estimate["fit_seconds"] > LONG_SECONDS and (advice := _quicker(model)):
         log.warning("the fit will take about %s: add workers, or %s", duration(estimate["fit_seconds"]), advice)
+
+
+def _quicker(model: ModelSection) -> str | None:
+    if model.loss == "squared_hinge" and "loss" in learner_of(model).keys(model):
+        return "set model.loss=hinge"
+    if model.type not in AUTOMATIC_TYPES or model.kernel == "linear":
+        return None
+    if model.max_vectors:
+        return "lower model.max_vectors"
+    return "set model.max_vectors, such as 2000, for an approximation whose time follows the rows"

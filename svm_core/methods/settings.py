@@ -24,6 +24,11 @@ class SolverSettings:
     cache_bytes: float = 200 << 20  # for kernel values, in one process
     against_rest: bool = False  # beyond two classes, a problem for each class and not for each pair
 
+    @property
+    def needs_vectors(self) -> bool:
+        """Whether its method handles the support vectors as rows, so that its cost grows with their number."""
+        return self.kernel.name != "linear" or self.problem.has_ridge
+
     def step_limit(self, variables: int) -> float:
         """Ten times LIBSVM's limit. Without bounds, a problem that needs more than LIBSVM's own is hopeless."""
         if self.max_steps is not None:

@@ -109,3 +109,10 @@ def test_what_cannot_take_it_is_refused(train, tmp_path, settings, cause):
 def test_a_grid_cannot_slip_an_exact_model_past_a_budget(train, tmp_path, grid):
     job = (write(odds(100), tmp_path / "a.parquet"), "model.max_vectors=20", f"tune.grid={grid}")
     assert "in tune.grid: model.max_vectors cannot be used" in train(*job, command="tune", code=2).error
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+def test_a_long_fit_gets_advice_that_it_can_take(cli, tmp_path, monkeypatch, kernel):
+    monkeypatch.setattr("pipeline.training.estimating.LONG_SECONDS", 0)
+    log = cli("check", f"data.train={write(odds(400), tmp_path / 'a.parquet')}", f"model.kernel={kernel}", SQUARED).log
+    assert "set model.loss=hinge" in log
