@@ -42,7 +42,7 @@ class Search:
     tried: list[Score] = field(default_factory=list)
 
     def scores(self, wanted: Sequence[Params]) -> list[Score]:
-        found = self.bench.scores("choice", self.base, list(map(self._free, wanted)), self.gauges)
+        found = self.bench.scores("choice", self.base, list(map(self.free, wanted)), self.gauges)
         self.tried += [score for score in found if all(score is not each for each in self.tried)]
         return found
 
@@ -117,7 +117,7 @@ class Search:
         clearly_cheaper = [score for score in ties if score.cost < 0.8 * best.cost]
         return min(clearly_cheaper, key=lambda score: score.cost, default=best)
 
-    def _free(self, params: Params) -> Params:
+    def free(self, params: Params) -> Params:
         """Without the keys that the user has named, or that this kernel ignores."""
         model = self.base.model.model_copy(update={"kernel": params["kernel"]})
         used = learner_of(model).keys(model)
