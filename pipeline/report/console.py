@@ -23,7 +23,7 @@ _STAGES = {
     "pair": "class pairs",
     "class": "classes",
     "candidate": "candidates",
-    "trial": "trial fits",
+    "trial": "trials",
 }
 _SHOWN = ("gap", "objective", "n_support", "mistakes", "best")
 log = logging.getLogger("pipeline.progress")

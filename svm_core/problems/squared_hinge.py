@@ -14,9 +14,10 @@ import numpy as np
 
 from svm_core.partitions.partition import Partition
 from svm_core.problems.classification import CClassification
+from svm_core.solver.smo import DIAGONAL_RANGE
 from svm_core.solver.variables import Variables
 
-LEAST_PRICE = 1e-20  # a row's C times its weight counts as at least this, so that its ridge suits float32
+LEAST_PRICE = DIAGONAL_RANGE  # a row's C times its weight counts as at least this, so that its ridge suits the tiles
 
 
 @dataclass(frozen=True, kw_only=True)

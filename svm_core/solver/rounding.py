@@ -48,7 +48,7 @@ def measure_rounding(
         variables.gradient[positions] = exact_gradient(positions)
         return Rounding()
     rough = variables.take(positions)
-    exact, sizes = rough.copy(), np.abs(rough.beta) + rough.prices() / 8
+    exact, sizes = rough.copy(), np.abs(rough.beta) + rough.widths() / 8
     sizes = sizes / (sizes.sum() or 1) + 1 / (8 * len(sizes))
     lots, known = np.random.default_rng(len(positions)).random(len(positions)), np.zeros(len(positions), bool)
     dual_limit, primal_limit = (

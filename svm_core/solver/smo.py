@@ -8,6 +8,7 @@ from svm_core.stored.matrices import Array
 
 # The rows of `work`. Each group has two masks: added to G, they hide all but its variables that can rise, or fall.
 GRADIENT, DIAGONAL, RISES, FALLS = range(4)
+DIAGONAL_RANGE = 1e-20  # a variable whose diagonal is a smaller share of its tile's largest may take short steps
 
 
 def work_rows(n_groups: int) -> int:
@@ -85,7 +86,7 @@ def pair_steps(
     The groups take turns.
     """
     scale = _lay_out(tile, groups, gradient, beta, lower, upper, work)
-    least_diagonal, precision = (scale if scale > 0 else 1.0) * 1e-20, 1e-7 if tile.itemsize == 4 else 1e-15
+    least_diagonal, precision = (scale if scale > 0 else 1.0) * DIAGONAL_RANGE, 1e-7 if tile.itemsize == 4 else 1e-15
     n_groups, steps, idle, step = len(work) // 2 - 1, 0, 0, 0.0
     i = j = group = len(work) * 0  # not a literal, for which the helpers would be compiled once more
     while steps < max_steps and idle < n_groups:

@@ -117,14 +117,14 @@ class Variables:
         """How hard each variable is pulled away from zero. Where that is positive, it is the slack of its row."""
         return np.asarray(np.where(self.upper > 0, 1.0, -1.0) * (self.residuals - offsets[self.groups]))
 
-    def prices(self) -> Array:
+    def widths(self) -> Array:
         """The width of each box, or 0 for one without an end."""
         return np.asarray(np.nan_to_num(self.upper - self.lower, posinf=0))
 
     def penalties(self, offsets: Array) -> Array:
         """What each one's slack adds to the primal objective."""
         slack = np.maximum(self.excess(offsets), 0)
-        return np.asarray(self.prices() * slack if self.ridge is None else slack**2 / (2 * self.ridge))
+        return np.asarray(self.widths() * slack if self.ridge is None else slack**2 / (2 * self.ridge))
 
     def extremes(self) -> Extremes:
         shared = (self.groups, self.beta, self.lower, self.upper, self.gradient)
