@@ -31,7 +31,7 @@ class SvmSettings(SolverSettings):
         if weighting.held_out is None:  # a fold makes do with the rows that it has
             self.problem.require_feasible(totals)
         else:
-            tol = max(tol, self.problem.fold_tol)
+            tol = max(tol, self.problem.fold_tol(totals))
         problems = ProblemSet.of(self.problem, weighting, totals, self.against_rest)
         solutions = solve_all(partitions, replace(self, tol=tol), problems, monitor)
         machine, n_support = _assemble(partitions, self.kernel, solutions)

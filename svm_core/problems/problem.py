@@ -37,7 +37,6 @@ class Problem(ABC):
     # It has `terms_of_pairs`, one sum that is fixed at zero, and the default offsets, placement and primal.
     in_batches: ClassVar[bool] = False
     has_ridge: ClassVar[bool] = False  # in its variables, which only SMO and the cascade read
-    fold_tol: ClassVar[float] = 0.0  # the gap that is enough for a fold, which only serves a threshold or a sigmoid
     C: float = 1.0
     weighting: Weighting = field(default_factory=lambda: Weighting(np.ones(1)))
     classes: tuple[int, ...] = (0,)  # whose rows take part
@@ -46,6 +45,10 @@ class Problem(ABC):
     def require_feasible(self, totals: Array) -> None:
         """`totals` is each class's weight over all rows."""
         require_weight(totals)
+
+    def fold_tol(self, totals: Array) -> float:
+        """A gap that is small enough for a fold, whose model only places a threshold or a sigmoid."""
+        return 0.0
 
     def posed(self, weighting: Weighting, totals: Array, classes: tuple[int, ...], output: int) -> "Problem":
         return replace(self, weighting=weighting, classes=classes, output=output)

@@ -16,7 +16,9 @@ from svm_core.partitions.partition import Partition
 from svm_core.problems.classification import CClassification
 from svm_core.solver.smo import DIAGONAL_RANGE
 from svm_core.solver.variables import Variables
+from svm_core.stored.matrices import Array
 
+FOLD_GAP = 0.02  # between classes that weigh alike
 LEAST_PRICE = DIAGONAL_RANGE  # a row's C times its weight counts as at least this, so that its ridge suits the tiles
 
 
@@ -24,11 +26,17 @@ LEAST_PRICE = DIAGONAL_RANGE  # a row's C times its weight counts as at least th
 class SquaredHinge(CClassification):
     in_batches: ClassVar[bool] = False
     has_ridge: ClassVar[bool] = True
-    fold_tol: ClassVar[float] = 0.02  # all rows stay in play, so each tenth of the gap costs as much as the last
 
     @property
     def bound(self) -> float:
         return np.inf
+
+    def fold_tol(self, totals: Array) -> float:
+        """All rows stay in play, so each tenth of the gap costs as much as the last.
+
+        The commoner class's slack is about twice the rarer one's share, and the gap must be small beside that.
+        """
+        return float(FOLD_GAP * 2 * totals.min() / max(totals.min() + totals.max(), 1e-300))
 
     def variables(self, partition: Partition) -> Variables:
         boxed = super().variables(partition)

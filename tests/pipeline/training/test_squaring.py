@@ -10,7 +10,7 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics import roc_auc_score
 
 from pipeline import load_model
-from svm_core.problems.squared_hinge import SquaredHinge
+from svm_core.problems import squared_hinge
 from tests import reference
 from tests.pipeline.training.test_final import search_of
 from tests.samples import frame_of, noisy, write
@@ -46,16 +46,18 @@ def test_a_named_model_reaches_the_qp_solvers_optimum_and_lists_no_vector_as_bou
     assert not table["bounded"].any()
 
 
-def test_its_rough_folds_give_the_probabilities_of_exact_ones(train, tmp_path, monkeypatch):
+@pytest.mark.parametrize("kept", [1, 0.02], ids=["even", "rare"])
+def test_its_rough_folds_give_the_probabilities_of_exact_ones(train, tmp_path, monkeypatch, kept):
     frame, new = odds(2000), odds(500, seed=1)
+    frame["label"] &= frame.index < kept * len(frame)
     job = (write(frame, tmp_path / "a.parquet"), SQUARED, "model.probability=true", "model.gamma=1", "data.holdout=0")
     outcome = train(*job)
-    monkeypatch.setattr(SquaredHinge, "fold_tol", 0.0)
+    monkeypatch.setattr(squared_hinge, "FOLD_GAP", 0.0)
     rough, exact = (
         load_model(each.result["model_uri"]).predict_proba(new)[:, 1] for each in (outcome, train(*job, "force=true"))
     )
     assert outcome.metrics["kkt_gap"] <= 1e-3
-    assert 0 < np.abs(rough - exact).max() < 0.002
+    np.testing.assert_allclose(rough, exact, rtol=0.01)
 
 
 def test_on_overlapping_classes_its_scores_are_those_of_kernel_ridge_regression(train, tmp_path):
