@@ -51,6 +51,7 @@ def test_its_rough_folds_give_the_probabilities_of_exact_ones(train, tmp_path, m
     frame, new = odds(2000), odds(500, seed=1)
     frame["label"] &= frame.index < kept * len(frame)
     job = (write(frame, tmp_path / "a.parquet"), SQUARED, "model.probability=true", "model.gamma=1", "data.holdout=0")
+    job += ("threshold.maximize=balanced_accuracy",)  # or the rare class is never predicted
     outcome = train(*job)
     monkeypatch.setattr(squared_hinge, "FOLD_GAP", 0.0)
     rough, exact = (
@@ -80,6 +81,21 @@ def test_the_search_takes_it_where_it_ranks_better_and_keeps_a_named_loss(train,
     assert losses_tried(named) == {None}
     ours, hinge = (load_model(each.result["model_uri"]).decision_function(new) for each in (free, named))
     assert roc_auc_score(new.label, ours) > roc_auc_score(new.label, hinge)
+
+
+def test_a_search_with_the_loss_named_gives_it_to_every_candidate(train, tmp_path):
+    outcome = train(write(odds(300), tmp_path / "a.parquet"), "data.holdout=0", SQUARED, automatic=True)
+    assert (losses_tried(outcome), outcome.result["failed_candidates"]) == ({None}, 0)
+    assert load_model(outcome.result["model_uri"]).model.about["settings"]["loss"] == "squared_hinge"
+    assert outcome.metrics["n_bounded_support"] == 0
+
+
+def test_each_class_against_the_rest_takes_it(train, tmp_path):
+    X, y = noisy(90)[0], np.arange(90) % 3
+    named = ("model.kernel=linear", "model.multiclass=rest", "preprocess.scale=none", "model.tol=1e-6", SQUARED)
+    outcome = train(write(frame_of(X, y), tmp_path / "a.parquet"), "data.holdout=0", *named)
+    best = sum(reference.qp_optimum(X @ X.T + np.eye(90) / 2, 2.0 * (y == code) - 1, 100) for code in range(3))
+    assert outcome.metrics["dual_objective"] == pytest.approx(best, rel=1e-6)
 
 
 def test_the_search_leaves_it_out_of_a_budget_and_of_too_large_a_fit(train, tmp_path, monkeypatch):

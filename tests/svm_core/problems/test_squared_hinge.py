@@ -73,10 +73,13 @@ def test_the_objectives_enclose_the_qp_solvers_optimum(max_rows, name, rows, C, 
         assert [found["dual_objective"], found["primal_objective"]] == pytest.approx([best, best], rel=1e-5)
 
 
-@pytest.mark.parametrize("max_rows", [None, 1500], ids=["whole", "cascade"])
+@pytest.mark.parametrize("max_rows", [None, 1200], ids=["whole", "cascade"])
 @pytest.mark.parametrize(("features", "kernel"), [(5, Kernel("laplacian", 0.3)), (120, Kernel("rbf", 0.01))])
 def test_with_many_vectors_the_certificate_is_the_models_own(max_rows, features, kernel, monkeypatch):
-    """Here the gradient is float32's. The wide rows have a cache of kernel values, which the ridge must not enter."""
+    """Here the gradient is float32's. The wide rows have a cache of kernel values, which the ridge must not enter.
+
+    The cascade's root holds under a quarter of the rows, so it works ahead of the scans.
+    """
     monkeypatch.setattr(first_scan, "LEAST_SAVED", 0)
     (X, y), weights = noisy(5000, features=features), np.random.default_rng(0).uniform(0.5, 2, 5000)
     require_true_certificate(fitted(X, y, weights, kernel, 0.5, max_rows=max_rows), X, y, 0.5 * weights, 1e-3)
