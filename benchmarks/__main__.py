@@ -27,6 +27,7 @@ SUITES = {
     "quality": "quality:quality",
     "searched": "search:searched_rbf",
     "search-size": "search:search_size",
+    "squared": "search:squared_hinge",
     "status": "status:status",
     "text": "text:text",
     "documents": "text:documents",

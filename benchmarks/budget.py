@@ -59,6 +59,16 @@ def budget(options: Namespace) -> None:
             row(name, found["n_support"], *times, *quality, job.driver_mib, job.worker_mib)
     if seconds.keys() >= GENERATED.keys():
         print(f"\nten times the rows take {seconds['ten-million'] / seconds['million']:.1f}x the time")
+    if options.release and "ten-million" in seconds:
+        exact = _exact_million(options.release.resolve())
+        print(f"the release's exact million: {exact:.0f} s; ten million: {seconds['ten-million'] / exact:.2f}x that")
+
+
+def _exact_million(source: Path) -> float:
+    with tempfile.TemporaryDirectory() as temporary:
+        home = Path(temporary)
+        run_job(home, *_generated(home, "first", 20_000), source=source)  # compiles
+        return run_job(home, *_generated(home, "million", GENERATED["million"]), *WORKERS, source=source).seconds
 
 
 def _as_arguments(data: Path, home: Path, name: str) -> list[str]:

@@ -55,10 +55,13 @@ class MeasuredJob(NamedTuple):
     worker_mib: int
 
 
-def run_job(home: Path, *arguments: Any, source: Path | None = None, also_accept: int = 0) -> MeasuredJob:
+def run_job(
+    home: Path, *arguments: Any, source: Path | None = None, also_accept: int = 0, peaks_until: str | None = None
+) -> MeasuredJob:
     """The real command, with the peak resident memory of its process and of its largest child.
 
     `source` is a folder with another build of the packages. `also_accept` is an exit code that is no failure.
+    With `peaks_until`, the peaks are those from before the log has that text.
     """
     command = [sys.executable, "-m", "pipeline", *map(str, arguments), "--json"]
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as log:
@@ -68,8 +71,10 @@ def run_job(home: Path, *arguments: Any, source: Path | None = None, also_accept
         )
         while True:
             with suppress(subprocess.TimeoutExpired):
-                code = process.wait(1)
+                code = process.wait(0.05 if peaks_until else 1)
                 break
+            if peaks_until and peaks_until.encode() in os.pread(log.fileno(), 1 << 20, 0):
+                continue
             with suppress(psutil.Error, OSError):
                 own = psutil.Process(process.pid)
                 driver, worker = max(driver, peak_bytes(own)), max([worker, *map(peak_bytes, own.children())])

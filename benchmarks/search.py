@@ -1,4 +1,4 @@
-"""The automatic model beside a searched RBF kernel, and its search's cost as the rows grow."""
+"""The automatic model beside a searched RBF kernel, its search's cost as the rows grow, and the two losses."""
 
 import tempfile
 from argparse import Namespace
@@ -40,7 +40,7 @@ def searched_rbf(options: Namespace) -> None:
 
 
 def search_size(options: Namespace) -> None:
-    """A small budget keeps the final fit from hiding the search's memory."""
+    """The peaks are those up to the end of the search. A small budget keeps the fit after it short."""
     header("rows", "search s", "driver MiB", "worker MiB")
     with tempfile.TemporaryDirectory() as temporary:
         home = Path(temporary)
@@ -54,5 +54,19 @@ def search_size(options: Namespace) -> None:
                 "cluster.workers=2",
                 f"mlflow.model_name=m{rows}",
                 also_accept=NO_CHAMPION,
+                peaks_until="has a validated",
             )
             row(f"{rows:,}", job.result["metrics"]["search_seconds"], job.driver_mib, job.worker_mib)
+
+
+def squared_hinge(options: Namespace) -> None:
+    """The same rulers and gamma, each loss with a C that suits it."""
+    header("table", "loss", "ROC AUC", "support vectors", "fit s")
+    named = ("model.kernel=laplacian", "preprocess.scale=learned", "model.gamma=1", "model.class_weight=balanced")
+    with tempfile.TemporaryDirectory() as temporary:
+        for name in options.only or ("bank_marketing", "credit_default"):
+            files = [f"data.{part}={options.data / name / part}.parquet" for part in PARTS]
+            for loss, C in (("hinge", 0.25), ("squared_hinge", 0.0625)):
+                model = (f"model.loss={loss}", f"model.C={C}", f"mlflow.model_name={name}")
+                found = run_job(Path(temporary), "train", *files, *named, *model).result["metrics"]
+                row(name, loss, f"{found['test_roc_auc']:.4f}", found["n_support"], found["fit_seconds"])
