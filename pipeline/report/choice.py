@@ -6,24 +6,34 @@ from typing import Any
 TOO_FEW = "the rows, or those of a class, are too few to search on, so this is the plain model"
 ALL_FAILED = "no candidate could be fitted on the sample, so this is the plain model"
 MORE_ROWS = "it needs more training rows, above all of any rare class"
+TIED = "; the better scores are too close to count, so it takes the simpler model"
+_LOSSES = {None: "the hinge", "squared_hinge": "the squared hinge"}
 _SCALES = {"learned": "on learned rulers", "auto": "on standardised columns", "none": "on unscaled columns"}
 
 
 def choice_in_words(
-    params: Mapping[str, Any], metric: str, scores: Mapping[str, float], candidates: int, rows: tuple[int, int]
+    params: Mapping[str, Any],
+    metric: str,
+    scores: Mapping[str, float],
+    bests: Mapping[tuple[str, str | None], float],
+    candidates: int,
+    rows: tuple[int, int],
 ) -> str:
-    """`scores` has the "winner", perhaps the "plain" model, and the best of each kernel."""
-    scale = params.get("preprocess.scale")
+    """`scores` has the "winner" and perhaps the "plain" model. `bests` is by kernel and searched loss."""
+    scale, losses_met = params.get("preprocess.scale"), any(loss for _, loss in bests)
     parts = [f"the {params['kernel']} kernel {_SCALES.get(scale, f'on {scale} scaling') if scale else ''}".strip()]
+    if losses_met:
+        parts[0] += f", with {_LOSSES[params.get('loss')]},"
     parts[0] += f" has a validated {metric} of {scores['winner']:.4g}"
     if "plain" in scores:
         parts[0] += f", against the plain RBF model's {scores['plain']:.4g}"
-    others = [f"{name} {scores[name]:.4g}" for name in ("laplacian", "rbf", "linear") if name in scores]
+    others = [
+        f"{kernel} with {_LOSSES[loss]} {score:.4g}" if loss else f"{kernel} {score:.4g}"
+        for (kernel, loss), score in bests.items()
+    ]
     parts.append(
         f"of {candidates} candidates on {rows[0]:,} rows, judged by {rows[1]:,}, the best were {', '.join(others)}"
     )
-    if params.get("loss") == "squared_hinge":
-        parts.append("the squared hinge does better than the hinge")
     if params.get("preprocess.target") == "log":
         parts.append("the target is skewed, and is fitted better by its logarithm")
     if dropped := params.get("preprocess.drop"):

@@ -7,7 +7,7 @@ from typing import Any
 from pipeline.evaluate.paired import paired_features
 from pipeline.evaluate.trials import FoldScores, Trial
 from pipeline.report import files
-from pipeline.report.choice import ALL_FAILED, TOO_FEW, choice_in_words, final_in_words, pairs_in_words
+from pipeline.report.choice import ALL_FAILED, TIED, TOO_FEW, choice_in_words, final_in_words, pairs_in_words
 from pipeline.report.heat_map import plot_search
 from pipeline.training.automatic.bench import Score
 from pipeline.training.automatic.trying import Choice
@@ -29,28 +29,33 @@ def record_choice(choice: Choice, journal: Journal) -> dict[str, Any]:
         return found | {"choice_reason": reason}
 
     metric, direction = choice.metric, choice.prepared.order.learner.task.directions[choice.metric]
-    fitted = sorted(
-        (each for each in choice.tried if metric in each.metrics), key=lambda s: direction * s.metrics[metric]
-    )
-    scores = {each.params["kernel"]: each.metrics[metric] for each in fitted} | {
-        "winner": choice.winner.metrics[metric]
-    }
+    fitted, bests = [each for each in choice.tried if metric in each.metrics], dict[tuple[str, str | None], float]()
+    for each in sorted(fitted, key=lambda score: -direction * score.metrics[metric]):
+        bests.setdefault(each.form, each.metrics[metric])
+    scores = {"winner": choice.winner.metrics[metric]}
     journal.note({f"cv_{metric}": scores["winner"]})
     if choice.plain and metric in choice.plain.metrics:
         scores["plain"] = choice.plain.metrics[metric]
         journal.note({f"cv_plain_{metric}": scores["plain"]})
-    reason = choice_in_words(choice.params, metric, scores, len(choice.tried), choice.rows)
-    reason += pairs_in_words(_pairs(choice))
+    reason = choice_in_words(choice.params, metric, scores, bests, len(choice.tried), choice.rows)
+    reason += pairs_in_words(_pairs(choice)) + _why_not_the_best(choice, next(iter(bests.values())))
     content: dict[str, Any] = {"candidates": _listed(choice.tried, metric)}
-    if final := choice.final:
-        content["final"] = {"rows": final.rows, "candidates": _listed(final.tried, metric)}
-        if final.winner is not final.favourite:
-            reason += final_in_words(final.rows, final.winner.metrics[metric], final.favourite.metrics.get(metric))
+    if choice.final:
+        content["final"] = {"rows": choice.final.rows, "candidates": _listed(choice.final.tried, metric)}
     log.info("%s", reason)
     files.write_json(journal.folder / "search.json", {"chosen": choice.params, "why": reason} | content)
     if choice.prepared.order.tuned:
         _show_candidates(choice, choice.winner, direction, journal)
     return found | {"best_score": scores["winner"], "choice_reason": reason}
+
+
+def _why_not_the_best(choice: Choice, best: float) -> str:
+    assert choice.winner is not None
+    final, metric = choice.final, choice.metric
+    if final and final.winner is not final.favourite:
+        return final_in_words(final.rows, final.winner.metrics[metric], final.favourite.metrics.get(metric))
+    degenerate = any(each.metrics.get(metric) == best and each.degenerate for each in choice.tried)
+    return "" if degenerate or f"{best:.4g}" == f"{choice.winner.metrics[metric]:.4g}" else TIED
 
 
 def _pairs(choice: Choice) -> list[tuple[str, str]]:

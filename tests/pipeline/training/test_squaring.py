@@ -75,7 +75,8 @@ def test_the_search_takes_it_where_it_ranks_better_and_keeps_a_named_loss(train,
     job = (write(frame, tmp_path / "a.parquet"), "data.holdout=0")
     free, named = train(*job, automatic=True), train(*job, "model.loss=hinge", automatic=True)
     assert free.result["best_params"]["loss"] == "squared_hinge"
-    assert "the squared hinge" in free.result["choice_reason"]
+    assert ", with the squared hinge, has a validated" in free.result["choice_reason"]
+    assert "hinge" not in named.result["choice_reason"]
     assert "loss: squared_hinge" in artifact(free, "config.yaml").read_text()
     assert named.result["status"] != "skipped"  # naming the default makes it another job
     assert losses_tried(named) == {None}
@@ -134,3 +135,11 @@ def test_a_long_fit_gets_advice_that_it_can_take(cli, tmp_path, monkeypatch, ker
     monkeypatch.setattr("pipeline.training.estimating.LONG_SECONDS", 0)
     log = cli("check", f"data.train={write(odds(400), tmp_path / 'a.parquet')}", f"model.kernel={kernel}", SQUARED).log
     assert "set model.loss=hinge" in log
+
+
+def test_a_tie_goes_to_the_hinge_and_the_reason_says_so(train, tmp_path, monkeypatch):
+    monkeypatch.setattr("pipeline.training.automatic.bench.Yardstick.beats", lambda *_: False)
+    outcome = train(write(odds(600), tmp_path / "a.parquet"), "data.holdout=0", automatic=True)
+    assert "loss" not in outcome.result["best_params"]
+    for words in (", with the hinge, has", "with the squared hinge 0.", "too close to count"):
+        assert words in outcome.result["choice_reason"]
