@@ -30,7 +30,7 @@ def obstacle(model: ModelSection) -> str | None:
     if math.isinf(model.C):
         return "it needs a finite model.C"
     if model.type == "svm" and model.loss != "hinge":
-        return "it needs model.loss=hinge"
+        return "it needs model.loss=hinge. With the squared hinge, compact.agreement gives a small model"
     if not Kernel(model.kernel, coef0=model.coef0).definite:
         return "it needs a positive definite kernel: rbf, laplacian, or poly with a coef0 of at least 0"
     return None

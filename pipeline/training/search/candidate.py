@@ -23,7 +23,7 @@ from svm_core.timing import without_loading
 # dask-ml brings back only numbers, so a failure travels as its place in this list.
 PROBLEMS = (
     None,
-    "too slow: it did not converge within its steps, or a grid's tune.candidate_seconds",
+    "too slow: it did not converge within a candidate's budget, so the search goes on without it",
     "stalled: float64 rounding is too coarse for its tol",
     "the classes cannot be separated with a hard margin",
     "the kernel overflows",
