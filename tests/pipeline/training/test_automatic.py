@@ -80,6 +80,7 @@ def test_rulers_and_a_dropped_column_survive_compaction_and_are_served(train, tm
     assert r2_score(new.label, served) > 0.9
 
 
+@pytest.mark.slow
 def test_its_config_repeats_it_on_other_workers(train, cli, cluster, tmp_path):
     frame = steps(400).assign(label=lambda rows: rows.label > 2.5)
     first = train(write(frame, tmp_path / "a.parquet"), automatic=True)
@@ -112,6 +113,7 @@ def test_a_timestamp_that_gives_the_label_away_is_named(train, tmp_path):
     assert "'cancelled_at' alone gives" in train(write(frame, tmp_path / "a.parquet"), automatic=True).log
 
 
+@pytest.mark.slow
 def test_categories_that_look_like_ids_in_a_fold_carry_their_signal(train, tmp_path):
     draw = np.random.default_rng(0)
     user, item = draw.integers(700, size=(2, 2400))

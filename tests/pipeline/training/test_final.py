@@ -31,6 +31,7 @@ def search_of(outcome):
     return json.loads(Path(found).read_text())
 
 
+@pytest.mark.slow
 def test_many_rows_get_a_sharper_model_that_is_better_on_the_test_rows(train, tmp_path, monkeypatch):
     job = (write(ripples(4000), tmp_path / "a.parquet"), "model.type=svr", "force=true")
     outcome = train(*job, automatic=True)
@@ -59,6 +60,7 @@ def test_noise_gets_no_sharper_model_and_a_named_setting_stays(train, tmp_path, 
     assert "more rows" not in outcome.result["choice_reason"]
 
 
+@pytest.mark.slow
 def test_both_losses_meet_in_the_final(train, tmp_path):
     outcome = train(write(overlapping(4000), tmp_path / "a.parquet"), "model.kernel=auto", "model.C=0.5")
     assert {each["params"].get("loss") for each in search_of(outcome)["final"]["candidates"]} == {None, "squared_hinge"}

@@ -70,6 +70,7 @@ def test_on_overlapping_classes_its_scores_are_those_of_kernel_ridge_regression(
     assert np.abs(model.decision_function(new) - ridge.predict(new[["a", "b"]])).mean() < 0.02
 
 
+@pytest.mark.slow
 def test_the_search_takes_it_where_it_ranks_better_and_keeps_a_named_loss(train, tmp_path):
     frame, new = odds(2000), odds(5000, seed=1)
     job = (write(frame, tmp_path / "a.parquet"), "data.holdout=0")
@@ -84,6 +85,7 @@ def test_the_search_takes_it_where_it_ranks_better_and_keeps_a_named_loss(train,
     assert roc_auc_score(new.label, ours) > roc_auc_score(new.label, hinge)
 
 
+@pytest.mark.slow
 def test_a_search_with_the_loss_named_gives_it_to_every_candidate(train, tmp_path):
     outcome = train(write(odds(300), tmp_path / "a.parquet"), "data.holdout=0", SQUARED, automatic=True)
     assert (losses_tried(outcome), outcome.result["failed_candidates"]) == ({None}, 0)
@@ -99,6 +101,7 @@ def test_each_class_against_the_rest_takes_it(train, tmp_path):
     assert outcome.metrics["dual_objective"] == pytest.approx(best, rel=1e-6)
 
 
+@pytest.mark.slow
 def test_the_search_leaves_it_out_of_a_budget_and_of_too_large_a_fit(train, tmp_path, monkeypatch):
     data = write(odds(300), tmp_path / "a.parquet")
     assert losses_tried(train(data, "data.holdout=0", "model.max_vectors=20", automatic=True)) == {None}
@@ -137,6 +140,7 @@ def test_a_long_fit_gets_advice_that_it_can_take(cli, tmp_path, monkeypatch, ker
     assert "set model.loss=hinge" in log
 
 
+@pytest.mark.slow
 def test_a_tie_goes_to_the_hinge_and_the_reason_says_so(train, tmp_path, monkeypatch):
     monkeypatch.setattr("pipeline.training.automatic.bench.Yardstick.beats", lambda *_: False)
     outcome = train(write(odds(600), tmp_path / "a.parquet"), "data.holdout=0", automatic=True)
