@@ -14,7 +14,7 @@ from svm_core.kernels.form import KernelForm
 from svm_core.kernels.gram import Gram, padded
 from svm_core.kernels.groups import alike_together, regroup
 from svm_core.kernels.rows import Rows
-from svm_core.kernels.simd import aligned_zeros
+from svm_core.kernels.simd import aligned_empty, aligned_zeros
 from svm_core.kernels.tiles import Formula, Scratch
 from svm_core.stored.matrices import Array, Matrix
 from svm_core.threads import run_each
@@ -89,11 +89,12 @@ class CpuGram(Gram):
         out = np.empty((len(row_index), weights.shape[1]))
         formula, columns, order = self._prepared(row_index, column_index, _USUAL_HEIGHT)
         weights = weights if isinstance(order, slice) else weights[order]
-        parts = (weights.data.astype(self.form.dtype), weights.indices.astype(int), weights.indptr.astype(int))
+        parts = (weights.data.astype(np.float64), weights.indices.astype(int), weights.indptr.astype(int))
 
         def run(span: slice) -> None:
-            index, scratch = row_index[span], scratch_for(self.rows, row_index[span], out.shape[1])
-            tiles.products(formula, self.rows, index, columns, column_index, parts, out[span], scratch)
+            index, scratch = row_index[span], scratch_for(self.rows, row_index[span])
+            sums = aligned_empty(out.shape[1] * padded(1, self.dtype), np.float64)
+            tiles.products(formula, self.rows, index, columns, column_index, parts, out[span], sums, scratch)
 
         self._spread(run, len(row_index), len(column_index))
         return out

@@ -21,6 +21,7 @@ from svm_core.stored.matrices import Array, Matrix
 BLOCK_VALUES = 4 << 20  # of the input, converted at a time
 # Float32 errors in a sum grow as the L2 norm of its weights. This many times that estimate is taken as sure.
 SAFETY = 64
+BLOCK_SUMS = 2  # what the float32 sum over one block of vectors may add, in errors of a kernel value
 LEAST_NARROW_ROWS, LEAST_NARROW_VECTORS = 1024, 2048  # fewer do not repay their order and boxes
 USUAL_ROWS = 16_384  # of a large call, for which the form is chosen once
 
@@ -69,7 +70,8 @@ class Predictor:
 
     def _signs(self, X: Matrix, threads: int) -> Array:
         """In float32, then again in float64 for the rows whose sign that leaves in doubt."""
-        error = SAFETY * np.finfo(np.float32).epsneg * (1 + self.exact.kernel.gamma * self.largest_norm) * self.norms
+        roundings = 1 + self.exact.kernel.gamma * self.largest_norm + BLOCK_SUMS
+        error = SAFETY * np.finfo(np.float32).epsneg * roundings * self.norms
         if error.max() > 0.05 / len(error) ** 0.5:
             return self._values(X, threads)
         with np.errstate(over="ignore", invalid="ignore"):

@@ -132,6 +132,19 @@ def load(_: Any, array: Any, offset: Any) -> Any:
 
 
 @intrinsic
+def load_float64(_: Any, array: Any, offset: Any) -> Any:
+    """As many elements as a float64 vector holds, from an array of either precision."""
+    vector = SimdVector(types.float64)
+
+    def code(context: Any, builder: Builder, signature: Any, values: Any) -> Value:
+        stored = ir.VectorType(context.get_value_type(array.dtype), vector.lanes)
+        value = builder.load(builder.bitcast(_pointer(context, builder, array, *values), stored.as_pointer()), align=1)
+        return value if array.dtype == vector.dtype else builder.fpext(value, context.get_value_type(vector))
+
+    return vector(array, types.intp), code
+
+
+@intrinsic
 def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
     def code(context: Any, builder: Builder, signature: Any, values: Any) -> None:
         pointer = _pointer(context, builder, array, *values[:2])

@@ -20,6 +20,7 @@ from svm_core.kernels.simd import (
     item,
     lanes,
     load,
+    load_float64,
     maximum,
     minimum,
     splat,
@@ -295,24 +296,32 @@ def products(
     column_index: Array,
     weights: tuple[Array, Array, Array],
     out: Array,
+    sums: Array,
     scratch: Scratch,
 ) -> None:
-    """out[i, t] = sum_j K(i, j) * W[j, t], for W in CSR form: each kernel value serves many outputs."""
+    """out[i, t] = sum_j K(i, j) * W[j, t], for W in CSR form: each kernel value serves many outputs.
+
+    `sums` has a panel's height for each output. It is float64: where the weights of one sign come first, a sum grows to
+    thousands of times its final size.
+    """
     values, targets, starts = weights
-    sums, step = scratch.sums, lanes(scratch.panel)
+    step = lanes(scratch.panel)
     for top in range(0, len(row_index), step):
         height = min(step, len(row_index) - top)
         used = pack(rows, row_index, top, height, scratch)
-        for target in range(out.shape[1]):
-            store(sums, target * step, splat(sums, 0.0))
+        for at in range(0, out.shape[1] * step, lanes(sums)):
+            store(sums, at, splat(sums, 0.0))
         for first in range(0, len(column_index), BLOCK):
             count = min(BLOCK, len(column_index) - first)
             _fill_block(formula, columns, column_index, first, count, scratch)
             for j in range(count):
-                kernel = load(scratch.block, j * step)
+                low = load_float64(scratch.block, j * step)
+                high = load_float64(scratch.block, (j + 1) * step - lanes(sums))
                 for entry in range(item(starts, first + j), item(starts, first + j + 1)):
-                    at = item(targets, entry) * step
-                    store(sums, at, fma(kernel, item(values, entry), load(sums, at)))
+                    at, weight = item(targets, entry) * step, item(values, entry)
+                    store(sums, at, fma(low, weight, load(sums, at)))
+                    if step > lanes(sums):
+                        store(sums, at + lanes(sums), fma(high, weight, load(sums, at + lanes(sums))))
         for lane in range(height):
             for target in range(out.shape[1]):
                 out[top + lane, target] = item(sums, target * step + lane)
