@@ -29,3 +29,28 @@ def test_predict_follows_the_decision_values_on_noisy_rows_that_are_sorted_by_cl
     winners = np.where(model.decision_function(test) > 0, [0, 0, 1], [1, 2, 2])
     votes = (winners[:, :, None] == np.arange(3)).sum(axis=1)
     np.testing.assert_array_equal(model.predict(test), votes.argmax(axis=1))
+
+
+@pytest.mark.parametrize("name", ["rbf", "laplacian", "poly"])
+def test_signs_are_exact_on_wide_rows_in_clusters_far_from_the_centre(name):
+    """Each kernel value then comes from a long sum of large terms."""
+    draw = np.random.default_rng(0)
+    centres = draw.random((3, 8000)) * [[0], [0.1], [1]]
+    vectors, beta = centres[np.arange(90) % 3] + draw.normal(size=(90, 8000)) / 100, np.tile([0.1, -0.1], 45)
+    beta[np.arange(90) % 3 < 2] /= 1000
+    X = centres[2] + draw.normal(size=(300, 8000)) / 1e5
+    sums = reference.kernel(X, vectors, name, 0.001, 3, 1) @ beta
+    intercepts = np.array([-np.median(sums)])
+    machine = KernelMachine(Kernel(name, 0.001, 3, 1), vectors, beta, np.arange(90), np.array([0, 90]), intercepts)
+    rough = machine.decide(X, signs_only=True)[:, 0]
+    np.testing.assert_array_equal(rough > 0, sums + intercepts > 0)
+
+
+@pytest.mark.parametrize("size", [1e-20, 1, 1e3, 1e15, 1e40])
+def test_a_polynomial_gives_the_exact_signs_for_rows_of_any_size(size):
+    """Half of the rows lie on a line along which two vectors cancel, but for a billionth."""
+    draw = np.random.default_rng(0)
+    vectors, beta = np.array([[0.3, 0.7], [0.7, 0.3]]), np.array([1.0, -1.0])
+    X = np.vstack([draw.normal(size=(200, 2)), draw.normal(size=(200, 1)) + 1e-9 * draw.normal(size=(200, 2))]) * size
+    machine = KernelMachine(Kernel("poly", 1, 3, 0), vectors, beta, np.arange(2), np.array([0, 2]), np.zeros(1))
+    np.testing.assert_array_equal(machine.decide(X, signs_only=True)[:, 0] > 0, X[:, 1] > X[:, 0])
