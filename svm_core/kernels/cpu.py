@@ -5,6 +5,7 @@ A product never holds more than one block of kernel values for each thread.
 
 import threading
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,8 +24,11 @@ from svm_core.threads import run_each
 # second keeps a compiled call, which cannot be interrupted, to a few hundredths of a second.
 _LEAST_SHARED_WORK = 1.5e7
 _MOST_WORK_A_CALL = 2e9
+_LEAST_WORK_A_PIECE = 5e7
 _FUNCTION_COST = 12
-_LEAST_GROUPED_ROWS = 256  # fewer do not repay the regrouping
+_LEAST_ARRANGED_ROWS = 256  # fewer do not repay the regrouping or copying of the columns
+# Short columns that lie scattered each cost a miss of the cache, for every panel. So they are copied side by side.
+_MOST_COPIED_TERMS = 200
 _USUAL_HEIGHT = 4096  # predictions order their columns for it, so that the size of a batch does not change their sums
 _local = threading.local()
 
@@ -33,6 +37,15 @@ def terms_per_row(rows: Rows) -> float:
     """The cost of one kernel value, in dense multiply-adds."""
     sparse_terms = 3 * len(rows.values) / max(1, len(rows.offsets))
     return (sparse_terms if len(rows.starts) else rows.width) + _FUNCTION_COST
+
+
+class Prepared(NamedTuple):
+    """The columns of one call, as the tiles read them."""
+
+    formula: Formula
+    columns: Rows
+    column_index: Array
+    order: Array | slice  # in which those that were asked for are read
 
 
 class CpuGram(Gram):
@@ -47,7 +60,7 @@ class CpuGram(Gram):
         if self.form.kernel.name == "linear":  # through w, so that the cost is a sum and not a product
             return self.rows.times(self.columns.combine(column_index, weights), row_index)
         out = np.zeros(len(row_index))
-        formula, columns, order = self._prepared(row_index, column_index, height)
+        formula, columns, column_index, order = self._prepared(row_index, column_index, height)
         weights = weights[order].astype(self.form.dtype)
 
         def run(span: slice) -> None:
@@ -63,7 +76,7 @@ class CpuGram(Gram):
             (np.zeros(len(row_index)), np.zeros(len(column_index))),
             np.zeros(padded(len(row_index), self.dtype), self.dtype),
         )
-        formula, columns, order = self._prepared(row_index, column_index, len(row_index))
+        formula, columns, column_index, order = self._prepared(row_index, column_index, len(row_index))
         own[: len(row_index)], weights = row_weights, weights[order].astype(self.dtype)
         size = padded(int(_MOST_WORK_A_CALL / max(len(weights), 1) / terms_per_row(self.columns)) + 1, self.dtype)
         for top in range(0, len(row_index), size):
@@ -87,7 +100,7 @@ class CpuGram(Gram):
         if weights.shape[1] == 1:
             return self._product(row_index, column_index, weights.toarray().ravel(), _USUAL_HEIGHT)[:, None]
         out = np.empty((len(row_index), weights.shape[1]))
-        formula, columns, order = self._prepared(row_index, column_index, _USUAL_HEIGHT)
+        formula, columns, column_index, order = self._prepared(row_index, column_index, _USUAL_HEIGHT)
         weights = weights if isinstance(order, slice) else weights[order]
         parts = (weights.data.astype(np.float64), weights.indices.astype(int), weights.indptr.astype(int))
 
@@ -100,7 +113,7 @@ class CpuGram(Gram):
         return out
 
     def fill(self, row_index: Array, column_index: Array, out: Array) -> None:
-        formula, columns, order = self._prepared(row_index, column_index, len(row_index))
+        formula, columns, column_index, order = self._prepared(row_index, column_index, len(row_index))
         lines = np.arange(len(column_index))[order]
 
         def run(span: slice) -> None:
@@ -109,20 +122,25 @@ class CpuGram(Gram):
 
         self._spread(run, len(row_index), len(column_index))
 
-    def _prepared(self, row_index: Array, column_index: Array, height: int) -> tuple[Formula, Rows, Array | slice]:
-        """The columns as the tiles read them, and in which order of `column_index` they do."""
-        form, formula = self.form, self.form.formula
-        if form.sparse and form.grouped and formula.measure == tiles.DOT and len(row_index) >= _LEAST_GROUPED_ROWS:
-            order = alike_together(self.columns, column_index, height)
-            return formula._replace(measure=tiles.GROUPED_DOT), regroup(self.columns, column_index[order]), order
-        return formula, self.columns, slice(None)
+    def _prepared(self, row_index: Array, column_index: Array, height: int) -> Prepared:
+        form, formula, columns, count = self.form, self.form.formula, self.columns, len(column_index)
+        if len(row_index) < _LEAST_ARRANGED_ROWS:
+            return Prepared(formula, columns, column_index, slice(None))
+        if form.sparse and form.grouped and formula.measure == tiles.DOT:
+            order = alike_together(columns, column_index, height)
+            groups = regroup(columns, column_index[order])
+            return Prepared(formula._replace(measure=tiles.GROUPED_DOT), groups, np.arange(count), order)
+        if count < len(columns.offsets) and terms_per_row(columns) < _MOST_COPIED_TERMS:
+            return Prepared(formula, columns.take(column_index), np.arange(count), slice(None))
+        return Prepared(formula, columns, column_index, slice(None))
 
     def _spread(self, run: Callable[[slice], None], rows: int, columns: int) -> None:
         work = rows * columns * terms_per_row(self.columns)
         if rows == 0:
             return
         shared = self.threads > 1 and work > _LEAST_SHARED_WORK
-        pieces = max(work / _MOST_WORK_A_CALL, min(work / _LEAST_SHARED_WORK * 2, 4 * self.threads) if shared else 1)
+        each = min(int(work / self.threads / _LEAST_WORK_A_PIECE) + 1, 4)
+        pieces = max(work / _MOST_WORK_A_CALL, each * self.threads if shared else 1)
         size = padded(int(np.ceil(rows / pieces)), self.form.dtype)
         run_each(run, [slice(top, top + size) for top in range(0, rows, size)], self.threads if shared else 1)
 
