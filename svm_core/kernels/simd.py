@@ -90,6 +90,18 @@ def count_bits(_: Any, word: Any) -> Any:
 
 
 @intrinsic
+def larger(_: Any, a: Any, b: Any) -> Any:
+    """Of two float64 numbers, neither of them NaN. Unlike with `max`, a loop over it vectorises."""
+
+    def code(context: Any, builder: Builder, signature: Any, values: Any) -> Value:
+        kind = ir.FunctionType(ir.DoubleType(), [ir.DoubleType()] * 2)
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.maxnum.f64")
+        return builder.call(function, values, fastmath=("nnan", "nsz"))
+
+    return types.float64(types.float64, types.float64), code
+
+
+@intrinsic
 def as_rows(_: Any, array: Any, offset: Any, height: Any, width: Any) -> Any:
     """Part of a flat array as a matrix. Numba's own `reshape` needs its runtime."""
     matrix = types.Array(array.dtype, 2, "C")

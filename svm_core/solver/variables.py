@@ -7,9 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svm_core.jit import compiled
+from svm_core.jit import compiled, compiled_sums
 from svm_core.kernels.gram import Gram
+from svm_core.kernels.simd import larger
 from svm_core.stored.matrices import Array
+
+HIDDEN = 1e308  # no gradient is as large
 
 
 class Extremes(NamedTuple):
@@ -138,14 +141,13 @@ class Variables:
 
     def working_set(self, size: int, kept: Array) -> Array:
         """Positions: those in `kept`, then the worst violators from both ends of each group, `size` in all at most."""
-        chosen, taken, heap = np.empty(size, np.int64), np.zeros(len(self), bool), np.empty(size)
-        count, ends = len(kept), 2 * self.n_groups
-        chosen[:count], taken[kept] = kept, True
+        chosen, merits, ends = kept, np.empty(len(self)), 2 * self.n_groups
         for end in range(ends):
             sign, bound = (-1.0, self.lower) if end % 2 else (1.0, self.upper)
-            out = chosen[count : count + -(-(size - count) // (ends - end))]
-            count += _best(sign, end // 2, self.groups, self.beta, bound, self.gradient, taken, heap, out)
-        return chosen[:count]
+            _merits(sign, end // 2, self.groups, self.beta, bound, self.gradient, merits)
+            merits[chosen] = -np.inf
+            chosen = np.concatenate([chosen, _best(merits, -(-(size - len(chosen)) // (ends - end)))])
+        return chosen
 
     def worth_keeping(self, chosen: Array, count: int) -> tuple[Array, int]:
         """The part of a working set to carry into the next (free variables, then the newest); and how many are free."""
@@ -154,22 +156,22 @@ class Variables:
         return np.concatenate([chosen[~free], chosen[free]])[-count:], int(np.count_nonzero(free))
 
 
-@compiled
+@compiled_sums
 def extremes_of(
     group: int, groups: Array, beta: Array, lower: Array, upper: Array, gradient: Array
 ) -> tuple[float, float, float, float]:
-    top, bottom, free_gradient, free = -np.inf, np.inf, 0.0, 0.0
-    for t in range(len(beta)):
-        rises, falls = (groups[t] == group) & (beta[t] < upper[t]), (groups[t] == group) & (beta[t] > lower[t])
-        rising = gradient[t] + (0.0 if rises else -np.inf)
-        falling = gradient[t] + (0.0 if falls else np.inf)
-        if not rising <= top:  # written so that a NaN is caught, and counts as an infinite violation
-            top = rising if rising == rising else np.inf
-        if not falling >= bottom:
-            bottom = falling if falling == falling else -np.inf
-        if rises & falls:
-            free_gradient, free = free_gradient + gradient[t], free + 1
-    return top, bottom, free_gradient, free
+    """A gradient that is not finite counts as an infinite violation."""
+    top, depth, free_gradient, free, finite = -np.inf, -np.inf, 0.0, 0, 0
+    for t in range(len(beta)):  # by arithmetic, since a choice among the results would not vectorise
+        own, value = groups[t] == group, gradient[t]
+        rises, falls = own & (beta[t] < upper[t]), own & (beta[t] > lower[t])
+        top = larger(top, np.float64(rises) * value - np.float64(not rises) * HIDDEN)
+        depth = larger(depth, -np.float64(falls) * value - np.float64(not falls) * HIDDEN)
+        free_gradient += np.float64(rises & falls) * value
+        free, finite = free + (rises & falls), finite + (abs(value) < HIDDEN)
+    if finite < len(beta):
+        return np.inf, -np.inf, 0.0, 0.0
+    return top if top > -HIDDEN else -np.inf, -depth if depth > -HIDDEN else np.inf, free_gradient, float(free)
 
 
 @compiled
@@ -186,46 +188,27 @@ def offset_of(top: float, bottom: float, free_gradient: float, free: float) -> f
 def _movable(
     groups: Array, beta: Array, lower: Array, upper: Array, gradient: Array, top: Array, bottom: Array, out: Array
 ) -> None:
+    first_top, last_top, first_bottom, last_bottom = top[0], top[-1], bottom[0], bottom[-1]  # of two groups at most
     for t in range(len(beta)):
-        rises, falls, group = beta[t] < upper[t], beta[t] > lower[t], np.uint64(groups[t])
-        out[t] = (rises & falls) | (rises & (gradient[t] >= bottom[group])) | (falls & (gradient[t] <= top[group]))
+        rises, falls = beta[t] < upper[t], beta[t] > lower[t]
+        highest, lowest = last_top if groups[t] else first_top, last_bottom if groups[t] else first_bottom
+        out[t] = (rises & falls) | (rises & (gradient[t] >= lowest)) | (falls & (gradient[t] <= highest))
 
 
 @compiled
-def _best(
-    sign: float,
-    group: int,
-    groups: Array,
-    beta: Array,
-    bound: Array,
-    gradient: Array,
-    taken: Array,
-    heap: Array,
-    out: Array,
-) -> int:
-    """Fill `out` with the group's positions of largest sign * G that are off their bound and not yet taken."""
-    size = len(out)
-    if size == 0:
-        return 0
-    for slot in range(size):  # a min-heap of the best so far
-        heap[slot], out[slot] = -1e307, -1
+def _merits(sign: float, group: int, groups: Array, beta: Array, bound: Array, gradient: Array, out: Array) -> None:
+    """sign * G for the group's variables that are off this bound, else -inf."""
     for t in range(len(beta)):
-        # A variable at its bound is hidden by arithmetic, because a branch on that would be a coin toss.
-        merit = sign * gradient[t] - np.float64((beta[t] == bound[t]) | (groups[t] != group)) * 1e308
-        if not merit > heap[0] or taken[t]:
-            continue
-        slot = 0
-        while 2 * slot + 1 < size:
-            child = 2 * slot + 1
-            if child + 1 < size:
-                child += heap[child + 1] < heap[child]
-            if heap[child] >= merit:
-                break
-            heap[slot], out[slot], slot = heap[child], out[child], child
-        heap[slot], out[slot] = merit, t
-    count = 0
-    for slot in range(size):
-        if out[slot] >= 0:
-            out[count], taken[out[slot]] = out[slot], True
-            count += 1
-    return count
+        merit = sign * gradient[t]
+        out[t] = merit if (beta[t] != bound[t]) & (groups[t] == group) & (merit == merit) else -np.inf
+
+
+def _best(merits: Array, count: int) -> Array:
+    """The positions of the `count` largest merits over -inf. Of equal ones, the first are taken."""
+    if count <= 0:
+        return np.zeros(0, np.int64)
+    least = np.partition(merits, -count)[-count] if count < len(merits) else -np.inf
+    better = np.flatnonzero(merits > least)
+    if least == -np.inf:
+        return better
+    return np.concatenate([np.flatnonzero(merits == least)[: count - len(better)], better])
