@@ -6,8 +6,7 @@ import numpy as np
 
 from svm_core.jit import compiled
 from svm_core.kernels.gram import Gram, padded, run_starts
-from svm_core.kernels.precomputed import add_columns, gather
-from svm_core.kernels.simd import aligned_empty
+from svm_core.kernels.simd import aligned_empty, fma, item, lanes, load, load_float64, store
 from svm_core.stored.matrices import Array
 from svm_core.threads import run_each
 
@@ -65,13 +64,17 @@ class CachedGram(Gram):
             return
         places, slots = self._places[rows], self._slots[rows]
         held = (slots >= 0) & (places >= 0)
-        if held.any():
-            known = np.maximum(places, 0), np.maximum(slots, 0)
-            self._in_parts(lambda span: gather(self._values, known[0], known[1][span], out[span]), len(rows))
-            _mirror(out, np.flatnonzero(held), np.flatnonzero(~held))
+        lines, missing = np.flatnonzero(held), np.flatnonzero(~held)
+        if len(lines):
+            order = np.argsort(places)[np.count_nonzero(places < 0) :]
+
+            def copy(span: slice) -> None:
+                _pick(self._values, slots[lines[span]], places[order], order, out, lines[span])
+                _mirror(out, lines[span], missing)
+
+            self._in_parts(copy, len(lines))
         out[:, len(rows) :] = 0
-        self._complete(out, rows, np.flatnonzero(held), np.flatnonzero(places < 0))
-        missing = np.flatnonzero(~held)
+        self._complete(out, rows, lines, np.flatnonzero(places < 0))
         for first in range(0, len(missing), STRIP):  # about half of their square
             self._complete(out, rows, missing[first:], missing[first : first + STRIP])
 
@@ -97,13 +100,36 @@ class CachedGram(Gram):
         return True
 
     def _add(self, places: Array, columns: Array, weights: Array) -> Array:
-        out, slots = np.zeros(len(places)), self._slots[columns]
-        self._in_parts(lambda span: add_columns(self._values, places[span], slots, weights, out[span]), len(places))
-        return out
+        """Over all the cached rows: whole vectors cost less than picking the wanted values."""
+        out, slots = np.zeros(self._values.shape[1]), self._slots[columns]
+        self._in_parts(lambda span: _add_lines(self._values, slots, weights, span.start, out[span]), len(out))
+        return np.asarray(out[places])
 
     def _in_parts(self, run: Callable[[slice], None], count: int) -> None:
-        size = -(-count // self.threads)
+        size = padded(-(-count // self.threads), self.dtype)
         run_each(run, [slice(top, top + size) for top in range(0, count, size)], self.threads)
+
+
+@compiled
+def _add_lines(values: Array, slots: Array, weights: Array, first: int, out: Array) -> None:
+    """out += weights @ values[slots, first:], four lines at a time, which the memory serves side by side."""
+    for j in range(0, len(slots), 4):
+        for at in range(0, len(out), lanes(out)):
+            total = load(out, at)
+            for k in range(j, min(j + 4, len(slots))):
+                total = fma(
+                    load_float64(values, item(slots, k) * values.shape[1] + first + at), item(weights, k), total
+                )
+            store(out, at, total)
+
+
+@compiled
+def _pick(values: Array, slots: Array, places: Array, positions: Array, tile: Array, lines: Array) -> None:
+    """tile[lines, positions] = values[slots, places]. The places rise, so that each line is read from end to end."""
+    for j in range(len(lines)):
+        source, target = values[slots[j]], tile[lines[j]]
+        for i in range(len(places)):
+            target[np.uint64(positions[i])] = source[np.uint64(places[i])]
 
 
 @compiled
