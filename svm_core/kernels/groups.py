@@ -88,10 +88,13 @@ def _regroup(columns: Rows, index: Array, out: Rows, spread: Array, used: Array)
             for at in range(columns.starts[column], columns.starts[column + 1]):
                 feature = np.uint64(item(columns.features, at))
                 spread[feature, member], used[feature] = item(columns.values, at), True
+        first = entry
         for k in range(columns.width):  # branch-free: an unused feature is written, then overwritten
             out.features[entry] = k
-            for member in range(GROUP):
-                out.values[entry * np.uint64(GROUP) + np.uint64(member)], spread[k, member] = spread[k, member], 0
             entry += np.uint64(used[k])
             used[k] = False
+        for at in range(first, entry):
+            feature = np.uint64(out.features[at])
+            for member in range(GROUP):
+                out.values[np.uint64(at * GROUP + member)], spread[feature, member] = spread[feature, member], 0
         out.starts[group + 1] = entry
