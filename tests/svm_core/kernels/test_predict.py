@@ -33,17 +33,16 @@ def test_predict_follows_the_decision_values_on_noisy_rows_that_are_sorted_by_cl
 
 @pytest.mark.parametrize("name", ["rbf", "laplacian", "poly"])
 def test_signs_are_exact_on_wide_rows_in_clusters_far_from_the_centre(name):
-    """Each kernel value then comes from a long sum of large terms."""
-    draw = np.random.default_rng(0)
-    centres = draw.random((3, 8000)) * [[0], [0.1], [1]]
-    vectors, beta = centres[np.arange(90) % 3] + draw.normal(size=(90, 8000)) / 100, np.tile([0.1, -0.1], 45)
-    beta[np.arange(90) % 3 < 2] /= 1000
-    X = centres[2] + draw.normal(size=(300, 8000)) / 1e5
-    sums = reference.kernel(X, vectors, name, 0.001, 3, 1) @ beta
-    intercepts = np.array([-np.median(sums)])
-    machine = KernelMachine(Kernel(name, 0.001, 3, 1), vectors, beta, np.arange(90), np.array([0, 90]), intercepts)
-    rough = machine.decide(X, signs_only=True)[:, 0]
-    np.testing.assert_array_equal(rough > 0, sums + intercepts > 0)
+    """Each kernel value then comes from a long sum of large terms. Each row in turn is put just beside the boundary."""
+    draw, clusters, kernel = np.random.default_rng(0), np.arange(30) % 3, Kernel(name, 1e-4, 3, 1)
+    centres = draw.random((3, 80_000)) * [[0], [0.1], [1]]
+    vectors = centres[clusters] + draw.normal(size=(30, 80_000)) / 100
+    beta = np.tile([0.01, -0.01], 15) * np.where(clusters == 2, 1, 1e-3)
+    X = centres[2] + draw.normal(size=(8, 80_000)) / 100
+    for row, total in zip(X, reference.kernel(X, vectors, name, 1e-4, 3, 1) @ beta, strict=True):
+        for side in (1e-8, -1e-8):
+            machine = KernelMachine(kernel, vectors, beta, np.arange(30), np.array([0, 30]), np.array([side - total]))
+            assert machine.decide(row[None], signs_only=True)[0, 0] * side > 0
 
 
 @pytest.mark.parametrize("size", [1e-20, 1, 1e3, 1e15, 1e40])
