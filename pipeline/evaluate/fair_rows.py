@@ -50,8 +50,8 @@ def knows_by_heart(model: Model, sample: RowSample) -> bool:
     machine = model.machine
     if not isinstance(machine, KernelMachine) or machine.vectors.shape[0] < 2:
         return False
-    X, norms = model.preprocessor.transform(sample.columns)[:PROBED_ROWS], squared_norms(machine.vectors)
-    nearly_equal = []
+    X = model.preprocessor.transform(sample.columns)[:PROBED_ROWS].astype(np.float64)  # the norms below cancel
+    norms, nearly_equal = squared_norms(machine.vectors), []
     for row in (X[[at]] for at in range(X.shape[0])):
         squares = norms + squared_norms(row) - 2 * to_dense(machine.vectors @ row.T).ravel()
         nearest, second = np.partition(squares, 1)[:2]
