@@ -53,3 +53,15 @@ def test_a_polynomial_gives_the_exact_signs_for_rows_of_any_size(size):
     X = np.vstack([draw.normal(size=(200, 2)), draw.normal(size=(200, 1)) + 1e-9 * draw.normal(size=(200, 2))]) * size
     machine = KernelMachine(Kernel("poly", 1, 3, 0), vectors, beta, np.arange(2), np.array([0, 2]), np.zeros(1))
     np.testing.assert_array_equal(machine.decide(X, signs_only=True)[:, 0] > 0, X[:, 1] > X[:, 0])
+
+
+@pytest.mark.parametrize("outputs", [1, 2])
+@pytest.mark.parametrize("side", [1e-6, -1e-6])
+def test_signs_are_exact_where_repeated_vectors_all_round_the_same_way(side, outputs):
+    vectors, beta = np.repeat([[0.0], [0.01]], 48_000, axis=0), np.repeat([1 + 2**-20, -1], 48_000)
+    index, starts = np.tile(np.arange(96_000), outputs), 96_000 * np.arange(outputs + 1)
+    for x in (0, 0.1, 0.3, 0.7):
+        total = 48_000 * ((1 + 2**-20) * np.exp(-(x**2)) - np.exp(-((x - 0.01) ** 2)))
+        intercepts = np.full(outputs, side - total)
+        machine = KernelMachine(Kernel("rbf", 1), vectors, np.tile(beta, outputs), index, starts, intercepts)
+        assert (machine.decide(np.array([[x]]), signs_only=True) * side > 0).all()
