@@ -24,7 +24,7 @@ from svm_core.threads import run_each
 # second keeps a compiled call, which cannot be interrupted, to a few hundredths of a second.
 _LEAST_SHARED_WORK = 1.5e7
 _MOST_WORK_A_CALL = 2e9
-_LEAST_WORK_A_PIECE = 5e7
+_WORK_A_PIECE = 5e7  # a thread with more takes it in several pieces, so that a slow thread can be helped out
 _FUNCTION_COST = 12
 _LEAST_ARRANGED_ROWS = 256  # fewer do not repay the regrouping or copying of the columns
 # Short columns that lie scattered each cost a miss of the cache, for every panel. So they are copied side by side.
@@ -138,11 +138,11 @@ class CpuGram(Gram):
         work = rows * columns * terms_per_row(self.columns)
         if rows == 0:
             return
-        shared = self.threads > 1 and work > _LEAST_SHARED_WORK
-        each = min(int(work / self.threads / _LEAST_WORK_A_PIECE) + 1, 4)
-        pieces = max(work / _MOST_WORK_A_CALL, each * self.threads if shared else 1)
+        threads = max(1, min(self.threads, int(2 * work / _LEAST_SHARED_WORK)))
+        each = min(int(work / threads / _WORK_A_PIECE) + 1, 4) if threads > 1 else 1
+        pieces = max(work / _MOST_WORK_A_CALL, each * threads)
         size = padded(int(np.ceil(rows / pieces)), self.form.dtype)
-        run_each(run, [slice(top, top + size) for top in range(0, rows, size)], self.threads if shared else 1)
+        run_each(run, [slice(top, top + size) for top in range(0, rows, size)], threads)
 
 
 def scratch_for(rows: Rows, index: Array, outputs: int = 1) -> Scratch:

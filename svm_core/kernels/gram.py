@@ -17,7 +17,7 @@ def padded(count: int, dtype: Any) -> int:
 
 
 class Gram(ABC):
-    """K(rows, columns). Methods take int64 indices into both, so that no subset is ever copied.
+    """K(rows, columns). Methods take int64 indices into both, so that a caller never copies a subset.
 
     One solve at a time may use it.
     """
