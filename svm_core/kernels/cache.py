@@ -6,6 +6,7 @@ import numpy as np
 
 from svm_core.jit import compiled
 from svm_core.kernels.gram import Gram, padded, run_starts
+from svm_core.kernels.precomputed import add_columns
 from svm_core.kernels.simd import aligned_empty, fma, item, lanes, load, load_float64, store
 from svm_core.stored.matrices import Array
 from svm_core.threads import run_each
@@ -15,6 +16,7 @@ LEAST_COLUMNS = 0.25  # as a share of the rows: a smaller cache would turn over 
 MOSTLY = 0.8  # of the rows in focus must be cached ones, or the cache starts anew
 # Of the cached rows. So few in focus start anew too if their columns do not all fit, since shorter ones make room.
 NARROWER = 0.7
+FEW_WANTED = 1 / 8  # of the cached rows. For more, to sum whole vectors costs less than to pick values
 STRIP = 192  # columns of a tile that are computed at once
 
 
@@ -100,8 +102,11 @@ class CachedGram(Gram):
         return True
 
     def _add(self, places: Array, columns: Array, weights: Array) -> Array:
-        """Over all the cached rows: whole vectors cost less than picking the wanted values."""
-        out, slots = np.zeros(self._values.shape[1]), self._slots[columns]
+        slots = self._slots[columns]
+        if len(places) < FEW_WANTED * len(self._rows):
+            add_columns(self._values, places, slots, weights, out := np.zeros(len(places)))
+            return out
+        out = np.zeros(self._values.shape[1])
         self._in_parts(lambda span: _add_lines(self._values, slots, weights, span.start, out[span]), len(out))
         return np.asarray(out[places])
 
