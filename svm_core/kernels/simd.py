@@ -91,7 +91,7 @@ def count_bits(_: Any, word: Any) -> Any:
 
 @intrinsic
 def larger(_: Any, a: Any, b: Any) -> Any:
-    """Of two float64 numbers, neither of them NaN. Unlike with `max`, a loop over it vectorises."""
+    """Of two float64 numbers. Unlike with `max`, a loop over it vectorises. After a NaN, the result is undefined."""
 
     def code(context: Any, builder: Builder, signature: Any, values: Any) -> Value:
         kind = ir.FunctionType(ir.DoubleType(), [ir.DoubleType()] * 2)

@@ -12,7 +12,7 @@ from svm_core.kernels.gram import Gram
 from svm_core.kernels.simd import larger
 from svm_core.stored.matrices import Array
 
-HIDDEN = 1e308  # no gradient is as large
+HUGE = 1e308  # beyond every gradient that counts as finite
 
 
 class Extremes(NamedTuple):
@@ -165,13 +165,13 @@ def extremes_of(
     for t in range(len(beta)):  # by arithmetic, since a choice among the results would not vectorise
         own, value = groups[t] == group, gradient[t]
         rises, falls = own & (beta[t] < upper[t]), own & (beta[t] > lower[t])
-        top = larger(top, np.float64(rises) * value - np.float64(not rises) * HIDDEN)
-        depth = larger(depth, -np.float64(falls) * value - np.float64(not falls) * HIDDEN)
+        top = larger(top, np.float64(rises) * value - np.float64(not rises) * HUGE)
+        depth = larger(depth, -np.float64(falls) * value - np.float64(not falls) * HUGE)
         free_gradient += np.float64(rises & falls) * value
-        free, finite = free + (rises & falls), finite + (abs(value) < HIDDEN)
-    if finite < len(beta):
+        free, finite = free + (rises & falls), finite + (abs(value) < HUGE)
+    if finite < len(beta):  # `top` and `depth` then mean nothing
         return np.inf, -np.inf, 0.0, 0.0
-    return top if top > -HIDDEN else -np.inf, -depth if depth > -HIDDEN else np.inf, free_gradient, float(free)
+    return top if top > -HUGE else -np.inf, -depth if depth > -HUGE else np.inf, free_gradient, float(free)
 
 
 @compiled
