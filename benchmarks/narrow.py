@@ -1,8 +1,7 @@
-"""Narrow kernels, by `SVC.fit` and by `train` on two workers, beside a checkout of another release."""
+"""Narrow and wide kernels, by `SVC.fit` and by `train` on two workers, beside a checkout of another release."""
 
 import sys
 import tempfile
-import time
 from argparse import Namespace
 from pathlib import Path
 from typing import NamedTuple
@@ -12,9 +11,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from benchmarks import cases
-from benchmarks.measuring import header, isolated, row, run_job
+from benchmarks.measuring import header, isolated, row, run_job, timed
 
-CASES = ("covtype", "covtype-train", "checkerboard", "checkerboard-train")
+NARROW = ("covtype", "covtype-train", "checkerboard", "checkerboard-train")
+WIDE = ("a9a", "w8a", "mnist-parity", "mnist-parity-train", "poker-100k", "poker-100k-train")
+CASES = NARROW + WIDE
 WARM_UP_ROWS = 20_000  # enough to count as narrow, so that nothing is compiled during a timing
 BOARD_ROWS, BOARD_SQUARES, BOARD_NOISE = 250_000, 6, 0.1
 
@@ -33,7 +34,7 @@ def narrow(options: Namespace) -> None:
         sys.exit(f"no case is named {min(unknown)}: choose from {', '.join(CASES)}")
     header("case", "build", "seconds", "x ours", "predict s", "objective", "KKT gap", "support vectors")
     for name in options.only or CASES:
-        table, _, by_job = name.partition("-")
+        table, by_job = name.removesuffix("-train"), name.endswith("-train")
         timings = []
         for build, source in builds.items():
             found = _train(options.data, table, source) if by_job else isolated(_fit, options.data, table, source)
@@ -43,6 +44,8 @@ def narrow(options: Namespace) -> None:
 
 
 def _load(data: Path, name: str) -> cases.Case:
+    if name in WIDE:
+        return cases.load(data, name)
     if name == "checkerboard":
         draw = np.random.default_rng(0)
         X = draw.random((BOARD_ROWS, 3))
@@ -64,12 +67,9 @@ def _fit(data: Path, name: str, source: Path | None) -> Timing:
     X, y, test, settings = _load(data, name)
     stride = len(y) // WARM_UP_ROWS
     svm_core.SVC(**settings).fit(X[::stride], y[::stride]).predict(test[:WARM_UP_ROWS])
-    began = time.perf_counter()
-    model = svm_core.SVC(**settings).fit(X, y)
-    fitted = time.perf_counter()
-    model.predict(test)
-    seconds = (fitted - began, time.perf_counter() - fitted)
-    return Timing(*seconds, model.dual_objective_, model.kkt_gap_, len(model.support_))
+    model, fitting = timed(lambda: svm_core.SVC(**settings).fit(X, y))
+    _, predicting = timed(lambda: model.predict(test))
+    return Timing(fitting, predicting, model.dual_objective_, model.kkt_gap_, len(model.support_))
 
 
 def _train(data: Path, name: str, source: Path | None) -> Timing:
