@@ -18,10 +18,8 @@ from pipeline.prepare.patterns import all_are_common, common_patterns, never_agr
 from pipeline.prepare.roles import Roles
 from pipeline.prepare.sampling import join_columns, select
 from pipeline.prepare.split import Split
-from pipeline.prepare.statistics import Counts
-from pipeline.prepare.texts import is_prose, mean_characters
 from svm_core.stored.columns import Column
-from svm_core.stored.inputs import Calendar, Category, Input, Vector
+from svm_core.stored.inputs import Calendar, Input, Vector
 from svm_core.stored.matrices import Array
 from svm_core.stored.text import Text
 
@@ -51,18 +49,6 @@ class Survey:
         for spec in inputs:
             total += input_hashes(spec, self.columns[spec.name])
         return total
-
-    def texts(self, settings: Preprocess, find: bool) -> dict[str, int]:
-        """The mean length of each column of text. To `find` them too: prose with too many values for a category."""
-
-        def is_text(spec: Input) -> bool:
-            if not (find and isinstance(spec, Category)):
-                return isinstance(spec, Text)
-            counts = Counts.of(self.columns[spec.name])
-            many = len(counts.values) > settings.max_categories or ENCODERS[spec.kind].unusable(counts, settings)
-            return bool(many) and is_prose(sorted(counts.values))
-
-        return {spec.name: mean_characters(self.columns[spec.name]) for spec in self.inputs if is_text(spec)}
 
     def compared_inputs(self, settings: Preprocess) -> tuple[Input, ...]:
         """The columns in which copies agree. A row that is sent again may get a new time, or a new text for a name."""

@@ -18,6 +18,7 @@ from pipeline.prepare.first_pass import (
     statistics_of,
     unusable_columns,
 )
+from pipeline.prepare.inference import infer_kinds
 from pipeline.prepare.labels import too_many_classes
 from pipeline.prepare.leaks import leaking_columns
 from pipeline.prepare.roles import Roles, leave_out
@@ -42,10 +43,8 @@ def training_rows(
     survey = survey_of(engine, chunks, roles, window)
     if survey is None:
         raise no_rows_meet_the_filters(dataset.location)
-    finds_text = config.model.kernel == "auto" and config.preprocess.scale != "learned"
-    if texts := survey.texts(config.preprocess, finds_text):
-        roles = roles.with_texts(texts)
-        survey, chunks = replace(survey, inputs=roles.inputs), roles.chunks(dataset)
+    roles, columns = infer_kinds(roles, survey.columns, config)
+    survey, chunks = replace(survey, inputs=roles.inputs, columns=columns), roles.chunks(dataset)
     likeness = survey.likeness(survey.compared_inputs(config.preprocess), roles.ids)
     split = window.holding_out(likeness, roles, config)
     statistics, chunk_rows = _first_pass(engine, dataset, chunks, roles, target, split, config)
