@@ -162,6 +162,7 @@ def convert(session: Session, source: str, output: str, **options: Any) -> Resul
 @overrides
 def serve(session: Session, model: str, host: str, port: int, settings: Sequence[str], **options: Any) -> None:
     """Serve MLflow's scoring protocol: /invocations, /ping, and /metrics for Prometheus."""
+    session.runs_until_stopped = True
     config = session.config(settings)
     from pipeline.commands import serve as job
 

@@ -23,6 +23,7 @@ class Session:
     def __init__(self, as_json: bool, only_help: bool) -> None:
         self.as_json, self._only_help = as_json, only_help
         self.progress = Console()
+        self.runs_until_stopped = False  # as a server does, for which a signal is the normal end
         self._carried: list[str] = []
 
     def config(self, settings: Sequence[str], defaults: dict[str, Any] | None = None) -> Any:
@@ -55,6 +56,10 @@ class Session:
             usage = f"\n{error.ctx.get_usage()}" if error.ctx else ""
             return self._fail(error.format_message() + usage, 2, {})
         except (JobError, Stopped) as error:
+            if isinstance(error, Stopped) and self.runs_until_stopped:
+                if self.as_json:
+                    self._print({"status": "stopped", "exit_code": error.exit_code})
+                return error.exit_code
             known = error if isinstance(error, UnavailableError | Stopped) else full_disk(error) or error
             return self._fail(str(known), known.exit_code, error.result)
         except MemoryError:

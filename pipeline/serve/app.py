@@ -14,7 +14,7 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 from starlette.types import Message, Receive, Scope, Send
 
-from pipeline.errors import brief
+from pipeline.errors import Stopped, brief
 from pipeline.serve.bodies import JSON, media_type
 from pipeline.serve.limits import EarlyResponse, body_within
 from pipeline.serve.metrics import CONTENT_TYPE, Metrics
@@ -55,6 +55,7 @@ class App:
         config = uvicorn.Config(
             self, log_config=None, access_log=False, lifespan="off", ws="none", timeout_graceful_shutdown=GRACE_SECONDS
         )
+        logging.getLogger("uvicorn.error").addFilter(_is_no_part_of_stopping)
         uvicorn.Server(config).run([listener])
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -107,6 +108,14 @@ class App:
         except TimeoutError:
             limit = f"{self._seconds:g} s (MLFLOW_SCORING_SERVER_REQUEST_TIMEOUT)"
             raise Refusal(f"the request took over {limit}", 504, "DEADLINE_EXCEEDED") from None
+
+
+def _is_no_part_of_stopping(record: logging.LogRecord) -> bool:
+    """uvicorn logs errors for the requests that a stop cuts off. One warning takes their place."""
+    if "graceful shutdown" in str(record.msg):
+        log.warning("stopping, though some requests are still open after %d s", GRACE_SECONDS)
+        return False
+    return not (record.exc_info and isinstance(record.exc_info[1], asyncio.CancelledError | Stopped))
 
 
 def _refused(refusal: Refusal) -> Response:

@@ -8,7 +8,9 @@ import socket
 import tempfile
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection, wait
 from typing import Any
 
@@ -60,9 +62,10 @@ class Workers:
                 process = context.Process(
                     target=_work, args=(theirs, listener, self._most_bytes, self._threads, folder)
                 )
-                process.start()
+                with _sigint_held_back():
+                    process.start()
+                    self._pipes[process] = ours
                 theirs.close()
-                self._pipes[process] = ours
                 pipes.append(ours)
             for pipe in pipes:
                 _send(pipe, self._served)
@@ -91,6 +94,17 @@ class Workers:
             process.kill()
 
 
+@contextmanager
+def _sigint_held_back() -> Iterator[None]:
+    """A new process inherits this. Ctrl-C would otherwise make a worker that is still importing print a traceback."""
+    resource_tracker.ensure_running()  # starting it lets the signal through again
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
 def _send(pipe: Connection, news: Served | str | None) -> None:
     """Tells a worker of a model to serve, or of the version that is held back."""
     with suppress(OSError):  # it has died, and its successor will be told
@@ -99,8 +113,8 @@ def _send(pipe: Connection, news: Served | str | None) -> None:
 
 def _work(pipe: Connection, listener: socket.socket, most_bytes: int, threads: int, folder: str) -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
     logging.basicConfig(format="%(asctime)s worker %(process)d: %(message)s", datefmt="%H:%M:%S")
-    logging.getLogger("uvicorn.error").addFilter(lambda record: not record.exc_info)  # of requests cut off by a stop
     os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder  # prometheus_client reads it as it is imported
     from pipeline.serve.app import App
 

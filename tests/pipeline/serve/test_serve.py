@@ -1,12 +1,15 @@
 """`serve`, as a process."""
 
 import json
+import os
+import re
 import signal
 import socket
 
 import mlflow
 import numpy as np
 import pandas as pd
+import pytest
 
 from tests.ports import free_port
 from tests.processes import ask, http, listening, wait_until
@@ -59,7 +62,23 @@ def test_serve_answers_as_the_batch_does_and_names_a_bad_column(train, tracking,
         stalled.sendall(b"POST /invocations HTTP/1.1\r\nHost: localhost\r\nContent-Length: 100\r\n\r\n{")
         assert http(port, "/ping")[0] == 200
         server.popen.send_signal(signal.SIGTERM)
-        server.finish(143)
+        assert server.finish(143) == {"status": "stopped", "exit_code": 143}
+    assert "error" not in server.log.lower()
+
+
+@pytest.mark.parametrize(
+    ("workers", "number", "started"),
+    [(1, signal.SIGINT, True), (2, signal.SIGTERM, True), (2, signal.SIGINT, True), (2, signal.SIGINT, False)],
+)
+def test_a_server_that_is_stopped_prints_no_error(processes, workers, number, started):
+    """The signal goes to the whole process group, as a terminal's and systemd's do."""
+    model, port = ROOT / "tests" / "fixtures" / "format-1" / "lda", free_port()
+    server = processes.job("serve", model, "--port", port, "--workers", workers, start_new_session=True)
+    wait_until(lambda: listening(port) and (workers == 1 or len(server.family()) > workers + 1), server)
+    assert not started or http(port, "/ping")[0] == 200
+    os.killpg(server.popen.pid, number)
+    assert server.finish(128 + number)["status"] == "stopped"
+    assert not re.search("error|warning|ended", server.log, re.IGNORECASE)
 
 
 def test_a_port_in_use_is_named(cli):
