@@ -9,7 +9,7 @@ COPY pipeline pipeline
 COPY conf conf
 # The font is for Chinese, Japanese and Korean names in plots.
 RUN apt-get update && apt-get install -y --no-install-recommends fonts-noto-cjk && rm -r /var/lib/apt/lists/*
-RUN pip install --no-cache-dir --constraint constraints.txt '.[server,delta]' \
+RUN pip install --no-cache-dir --constraint constraints.txt '.[server,delta,onnx]' \
     && rm -r svm_core pipeline build \
     && useradd --create-home --uid 1000 svm \
     && install -d -o svm /home/svm/.cache /home/svm/state

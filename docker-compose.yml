@@ -159,7 +159,13 @@ services:
     <<: *ours
     profiles: [serve]
     restart: unless-stopped
-    command: [svm-pipeline, serve, "models:/${MODEL_NAME:-svm-pipeline}@champion", --host=0.0.0.0, --port=5001]
+    command:
+      - svm-pipeline
+      - serve
+      - models:/${MODEL_NAME:-svm-pipeline}@champion
+      - --host=0.0.0.0
+      - --port=5001
+      - --reload=${RELOAD_SECONDS:-10}
     ports:
       - 127.0.0.1:5001:5001
     volumes:

@@ -66,6 +66,7 @@ def test_the_compose_file_keeps_its_promises():
         assert service.get("build", {}).get("context", str(ROOT)) == str(ROOT)
     lines = [line.split() for line in (ROOT / "Dockerfile").read_text().splitlines()]
     assert ["USER", "svm"] in lines
+    assert any("onnx" in word for line in lines if "pip" in line for word in line)
     assert all((ROOT / source).exists() for line in lines if line[:1] == ["COPY"] for source in line[1:-1])
 
 
@@ -113,6 +114,8 @@ def test_from_s3_to_a_served_champion_a_worse_model_and_a_rollback(stack, s3):
         {"dataframe_split": json.loads(rows.to_json(orient="split", double_precision=15))},
     )
     pd.testing.assert_frame_equal(pd.DataFrame(json.loads(answer[1])["predictions"]), batch)
+    command("promote", "svm-pipeline", 2)
+    server.wait_for_log("now serving version 2")
     server.kill()
 
 
