@@ -1,18 +1,20 @@
-"""Tells an outage of MLflow, which is worth a retry, from a refusal, which is not."""
+"""Tells an outage of MLflow and its rate limit, which are worth a retry, from a refusal, which is not."""
 
 import re
-from collections.abc import Iterable
+import traceback
 
 import requests
-from mlflow import environment_variables as mlflow_settings
-from mlflow.exceptions import RestException
 
-from pipeline.data.storage import ANSWER_SECONDS
 from pipeline.errors import ConfigError, JobError, UnavailableError, brief, full_disk
 
 _LIBRARIES = ("mlflow", "sqlalchemy", "sqlite3", "requests", "urllib3", "botocore", "boto3", "alembic")
+_REFUSALS = ("INVALID_PARAMETER_VALUE", "RESOURCE_DOES_NOT_EXIST", "UNAUTHENTICATED", "PERMISSION_DENIED")
 # MLflow passes on most errors only as text.
 _UNTRUSTED = re.compile(r"certificate[ _]verify[ _]failed[^\"')]*", re.IGNORECASE)
+_THROTTLED = re.compile(
+    r"(too many|code:?) 429\b|\b429 Client Error|REQUEST_LIMIT_EXCEEDED|RESOURCE_EXHAUSTED"
+    r"|An error occurred \((429|SlowDown|TooManyRequests\w*|Throttling\w*)\)"  # boto3's words, for S3
+)
 _LASTING = re.compile(
     r"(error code|status code:?) 4(?!08|29)\d\d|\b4(?!08|29)\d\d Client Error|not in a valid JSON format"
     r"|WRONG_VERSION_NUMBER|ALERT_(CERTIFICATE_\w+|BAD_CERTIFICATE|UNKNOWN_CA)"
@@ -20,14 +22,20 @@ _LASTING = re.compile(
     r'|(database|role) "[^"]*" does not exist|no pg_hba.conf entry|Access denied for user|Unknown database'
 )
 _OUTAGE = re.compile(
-    r"Max retries|timeout|timed out|Connection|too many \d+ error|code (408|429|5\d\d)|OperationalError"
+    r"Max retries|timeout|timed out|Connection|too many \d+ error|code (408|5\d\d)|OperationalError"
     r"|database is locked|TEMPORARILY_UNAVAILABLE|INTERNAL_ERROR|Could not connect|Server Error|ServiceUnavailable",
     re.IGNORECASE,
 )
 
 
-def as_job_error(error: Exception, store: str, uris: Iterable[str]) -> JobError | None:
-    """None for an error that is no store's doing."""
+class ThrottledError(UnavailableError):
+    """MLflow has answered "too many requests" for as long as we may wait."""
+
+
+def as_job_error(error: Exception, store: str) -> JobError | None:
+    """Our error for one that a call to MLflow raised, or None if it is no store's doing."""
+    if is_throttled(error):
+        return ThrottledError(f"{store} takes no more requests for now (HTTP 429): {brief(error)}")
     if type(error).__module__.partition(".")[0] not in _LIBRARIES and not isinstance(error, OSError | ImportError):
         return None
     text = f"{type(error).__name__} {error}"
@@ -38,40 +46,44 @@ def as_job_error(error: Exception, store: str, uris: Iterable[str]) -> JobError 
         )
     if full_disk(error):
         return ConfigError(f"a disk is full, in a call to {store}: {brief(error)}")
-    if _passes(error, text, uris):
+    if _is_temporary(error, text):
         return UnavailableError(f"cannot reach {store}: {brief(error)}")
     return ConfigError(f"{store} refused: {brief(error).removeprefix('INTERNAL_ERROR: ')}")
 
 
-def _passes(error: Exception, text: str, uris: Iterable[str]) -> bool:
+def is_throttled(error: Exception) -> bool:
+    """Whether the server answered 429, "too many requests". The status decides, whatever the body says."""
+    if isinstance(error, JobError):
+        return False
+    if (response := _response_of(error)) is not None:
+        return response.status_code == 429
+    statuses = (getattr(error, name, None) for name in ("status_code", "code"))  # as Azure's and Google's clients have
+    return 429 in statuses or bool(_THROTTLED.search(f"{getattr(error, 'error_code', '')} {error}"))
+
+
+def retry_after(error: BaseException) -> float:
+    """The seconds that the server asked us to wait, or 0."""
+    response = _response_of(error)
+    seconds = "" if response is None else response.headers.get("Retry-After", "").strip()
+    return float(seconds) if seconds.isdecimal() else 0.0
+
+
+def _response_of(error: BaseException) -> requests.Response | None:
+    """The HTTP response that the error is about.
+
+    MLflow's errors drop the status, so a 401, a 429 and a 503 can look alike. The function that raised one still has
+    the response among its variables.
+    """
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    places = [getattr(error, "response", None), *(frames[-1].f_locals.values() if frames else ())]
+    return next((each for each in places if isinstance(each, requests.Response) and not each.ok), None)
+
+
+def _is_temporary(error: Exception, text: str) -> bool:
     """Whether a later try may succeed."""
-    code = getattr(error, "error_code", "")
-    if code in ("INVALID_PARAMETER_VALUE", "RESOURCE_DOES_NOT_EXIST", "UNAUTHENTICATED", "PERMISSION_DENIED"):
+    if getattr(error, "error_code", "") in _REFUSALS or _LASTING.search(text):
         return False
-    if isinstance(error, RestException) and code == "INTERNAL_ERROR":
-        return not _LASTING.search(text) and not any(_refuses(uri, error) for uri in uris)
-    return not _LASTING.search(text) and bool(_OUTAGE.search(text))
-
-
-def _refuses(uri: str, error: RestException) -> bool:
-    """Whether a server turns us away. MLflow's error drops the status, so a 401 and a 503 look alike in it."""
-    if not uri.startswith("http"):
-        return False
-    user, password = mlflow_settings.MLFLOW_TRACKING_USERNAME.get(), mlflow_settings.MLFLOW_TRACKING_PASSWORD.get()
-    login, token = (user, password) if user and password else None, mlflow_settings.MLFLOW_TRACKING_TOKEN.get()
-    authority = mlflow_settings.MLFLOW_TRACKING_SERVER_CERT_PATH.get()
-    try:
-        answer = requests.get(
-            f"{uri.rstrip('/')}/api/2.0/mlflow/experiments/search?max_results=1",
-            auth=login,
-            headers={"Authorization": f"Bearer {token}"} if token else {},
-            cert=mlflow_settings.MLFLOW_TRACKING_CLIENT_CERT_PATH.get(),
-            verify=authority or not mlflow_settings.MLFLOW_TRACKING_INSECURE_TLS.get(),
-            timeout=ANSWER_SECONDS,
-        )
-        if answer.status_code in (401, 403) and not (login or token):
-            # MLflow may have signed in by a file or a plugin, so this counts only if it got the same answer.
-            return bool(answer.json() == error.json)
-    except requests.RequestException:
-        return False
-    return 400 <= answer.status_code < 500 and answer.status_code not in (408, 429)
+    response = _response_of(error)
+    if response is not None and response.status_code < 500:
+        return response.status_code == 408
+    return bool(_OUTAGE.search(text))

@@ -9,6 +9,8 @@ import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
+REQUEST_PAUSE_SECONDS = 3  # at most, before MLflow's second retry: twice the backoff factor, and 1 s of jitter
+_RETRIES = "MLFLOW_HTTP_REQUEST_MAX_RETRIES"
 _DEFAULTS = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
@@ -17,7 +19,8 @@ _DEFAULTS = {
     "MLFLOW_RECORD_ENV_VARS_IN_MODEL_LOGGING": "false",
     "MLFLOW_CONFIGURE_LOGGING": "false",
     # MLflow's own retries take four minutes to give up. `Store.patiently` decides how long to wait instead.
-    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
+    _RETRIES: "1",
+    "MLFLOW_HTTP_RESPECT_RETRY_AFTER_HEADER": "false",  # it would sleep for as long as it is told, past mlflow.timeout
     "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",
     "MLFLOW_HTTP_REQUEST_TIMEOUT": "60",
     "PGCONNECT_TIMEOUT": "10",
@@ -85,5 +88,27 @@ class _Loan:
                 _restore_environment(self._environment)
 
 
+class _Pauses:
+    """Lets MLflow retry each request twice. Its first retry is immediate, and its second comes after a pause."""
+
+    def __init__(self) -> None:
+        self._users, self._changed = 0, False
+
+    def __enter__(self) -> None:
+        with _CHANGING:
+            self._users += 1
+            if os.environ.get(_RETRIES) == _DEFAULTS[_RETRIES]:
+                os.environ[_RETRIES], self._changed = "2", True
+
+    def __exit__(self, *_: object) -> None:
+        with _CHANGING:
+            self._users -= 1
+            if self._changed and not self._users:
+                self._changed = False
+                if os.environ.get(_RETRIES) == "2":
+                    os.environ[_RETRIES] = _DEFAULTS[_RETRIES]
+
+
+pausing_requests = _Pauses()
 # A job points MLflow's globals at its own store. After `with borrowed_mlflow:` they are the caller's again.
 borrowed_mlflow = _Loan()

@@ -46,7 +46,7 @@ def read_model(folder: Path, name: str) -> Model:
 def model_folder(uri: str, settings: Mlflow) -> Iterator[Path]:
     if (folder := Path(uri).expanduser()).is_dir():
         yield folder
-    elif not re.match(r"[\w+-]{2,}:/", uri):
+    elif not re.match(r"[\w.+-]{2,}:/", uri):
         raise ConfigError(f"the model {uri} is neither a folder nor an MLflow URI such as models:/NAME@champion")
     else:
         from pipeline.track.registry import downloaded

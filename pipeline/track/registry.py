@@ -45,7 +45,7 @@ def downloaded(store: Store, uri: str, patiently: bool = False) -> Iterator[Path
             raise
 
     with tempfile.TemporaryDirectory() as temporary:
-        yield Path((store.patiently if patiently else store.once)(download))
+        yield Path((store.patiently if patiently else store.once)(lambda: store.despite_throttling(download)))
 
 
 class Registry:
@@ -85,18 +85,23 @@ class Registry:
             except MlflowException:
                 if self._record() is None:
                     raise
-        if made := self.version_of_run(run_id):
-            return made
         source = {"source": f"models:/{model_id}", "model_id": model_id}
         if self.store.has_second_server:  # which cannot look up a logged model, and is told where its files are
             location = self.client.get_logged_model(model_id).artifact_location
             if not NOT_SHARED.match(location):
                 source = {"source": location}
-        with self.store.as_global():
-            version = self.client.create_model_version(
-                self.name, run_id=run_id, tags=tags, description=description, **source
-            )
-        return int(version.version)
+
+        def create() -> int:
+            """MLflow goes on asking after it has made the version, so a 429 does not prove that there is none."""
+            if made := self._version_of_run(run_id):
+                return made
+            with self.store.as_global():
+                version = self.client.create_model_version(
+                    self.name, run_id=run_id, tags=tags, description=description, **source
+                )
+            return int(version.version)
+
+        return self.store.despite_throttling(create)
 
     @patient
     def version(self, number: int) -> Any | None:
@@ -124,6 +129,9 @@ class Registry:
 
     @patient
     def version_of_run(self, run_id: str) -> int | None:
+        return self._version_of_run(run_id)
+
+    def _version_of_run(self, run_id: str) -> int | None:
         versions = self.client.search_model_versions(f"run_id = '{run_id}'")
         return min((int(each.version) for each in versions if each.name == self.name), default=None)
 

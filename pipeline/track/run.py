@@ -21,11 +21,11 @@ from urllib.request import url2pathname
 from mlflow.entities import Dataset, DatasetInput, InputTag, LoggedModelOutput, Metric, Param, RunTag
 
 from pipeline import secrets
-from pipeline.data.storage import ANSWER_SECONDS, within
 from pipeline.errors import JobError
 from pipeline.track.claims import HEARTBEAT_SECONDS, PREFIX, owner_tags
 from pipeline.track.packaging import package
 from pipeline.track.store import Store, patient, prompt
+from pipeline.track.throttling import despite_throttling
 from svm_core.monitor import Event
 from svm_core.stored.model import Model
 
@@ -44,6 +44,12 @@ class Child(NamedTuple):
     error: str | None
 
 
+def local_path(location: str) -> str | None:
+    """The path of an artifact location that is on this machine."""
+    place = urlsplit(location)
+    return url2pathname(place.path) if place.scheme == "file" else None if place.scheme else location
+
+
 class Run:
     def __init__(self, store: Store, record: Any) -> None:
         """`record` is MLflow's own run."""
@@ -52,8 +58,7 @@ class Run:
         self.is_finished: bool = record.info.status == "FINISHED"
         self.description: str = record.data.tags.get(_NOTE, "")
         self.tags = {key.removeprefix(PREFIX): value for key, value in record.data.tags.items()}
-        place = urlsplit(record.info.artifact_uri)
-        self.location: str = url2pathname(place.path) if place.scheme == "file" else record.info.artifact_uri
+        self.location: str = local_path(record.info.artifact_uri) or record.info.artifact_uri
         self._first_name = record.info.run_name
         self._queue: deque[Metric] = deque()
         self._pair_steps = 0
@@ -98,7 +103,7 @@ class Run:
         """Each dataset by its role. This also proves, before the fit, that artifacts can be written."""
         text = json.dumps(facts, indent=1)
         write = partial(self._client.log_text, self.id, text, "data.json")
-        self.store.once(lambda: within(ANSWER_SECONDS, write, "MLflow's artifact store"))
+        self.store.once(lambda: self.store.in_time(write, "MLflow's artifact store"))
         inputs = []
         for role, own in facts.items():
             source, profile = {"uri": secrets.redact(locations[role])}, {"num_rows": own["rows"]}
@@ -110,6 +115,10 @@ class Run:
     @patient
     def log_text(self, name: str, text: str) -> None:
         self._client.log_text(self.id, text, name)
+
+    @prompt
+    def has_file(self, name: str) -> bool:
+        return any(each.path == name for each in self._client.list_artifacts(self.id))
 
     @prompt
     def read_text(self, name: str) -> str:
@@ -209,12 +218,17 @@ class Run:
 
     def _keep_sending(self, stop: threading.Event) -> None:
         beat, failing = time.monotonic(), False
+
+        def send() -> None:
+            nonlocal beat
+            self._flush()
+            if time.monotonic() - beat > HEARTBEAT_SECONDS:
+                self._client.set_tag(self.id, PREFIX + "heartbeat", int(time.time()))
+                beat = time.monotonic()
+
         while not stop.wait(FLUSH_SECONDS):
             try:
-                self.store.once(self._flush)
-                if time.monotonic() - beat > HEARTBEAT_SECONDS:
-                    self.store.once(lambda: self._client.set_tag(self.id, PREFIX + "heartbeat", int(time.time())))
-                    beat = time.monotonic()
+                self.store.once(lambda: despite_throttling(send, 0))  # the next turn is the retry
                 failing = False
             except JobError as error:
                 if not failing:

@@ -2,25 +2,26 @@
 
 import logging
 import re
-from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import wraps
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from mlflow import MlflowClient
-from mlflow.exceptions import MlflowException
-from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_before_delay, wait_exponential
+from mlflow.exceptions import MlflowException, RestException
+from tenacity import RetryCallState, Retrying, retry_if_exception, stop_before_delay, wait_exponential
 
 from pipeline import secrets
 from pipeline.config.schema import Mlflow
 from pipeline.data.storage import ANSWER_SECONDS, within
-from pipeline.errors import ConfigError, JobError, UnavailableError
+from pipeline.errors import ConfigError, JobError, UnavailableError, brief
 from pipeline.home import home_path
 from pipeline.track import embedded
-from pipeline.track.failures import as_job_error
+from pipeline.track.failures import ThrottledError, as_job_error, is_throttled
 from pipeline.track.globals import pointed_at, uris_of_environment
+from pipeline.track.throttling import WaitingClient, despite_throttling
 
 Result = TypeVar("Result")
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -31,7 +32,10 @@ log = logging.getLogger(__name__)
 
 
 def prompt(method: Method) -> Method:
-    """For a method of something with a `store`: MLflow's errors become ours, and an outage ends the call at once."""
+    """For a method of something with a `store`: MLflow's errors become ours, and an outage ends the call at once.
+
+    A rate limit is no outage: the store's client waits that out in every call.
+    """
     return cast(Method, wraps(method)(lambda self, *given: self.store.once(lambda: method(self, *given))))
 
 
@@ -40,9 +44,10 @@ def patient(method: Method) -> Method:
     return cast(Method, wraps(method)(lambda self, *given: self.store.patiently(lambda: method(self, *given))))
 
 
-def is_missing(error: BaseException) -> bool:
+def is_missing(error: Exception) -> bool:
     code = getattr(error, "error_code", "")
-    return code == "RESOURCE_DOES_NOT_EXIST" or (code == "INVALID_PARAMETER_VALUE" and "not found" in str(error))
+    missing = code == "RESOURCE_DOES_NOT_EXIST" or (code == "INVALID_PARAMETER_VALUE" and "not found" in str(error))
+    return missing and not is_throttled(error)
 
 
 def unless_missing(call: Callable[[], Result]) -> Result | None:
@@ -57,13 +62,34 @@ def unless_missing(call: Callable[[], Result]) -> Result | None:
 def _settled(uri: str, setting: str) -> tuple[str, Path | None]:
     """The URI, independent of the working directory, and its file if it is an embedded store's."""
     secrets.remember(uri)
-    if uri.startswith("sqlite:///"):
-        path, mark, query = uri.removeprefix("sqlite:///").partition("?")
-        database = Path(path).expanduser().absolute()
-        return f"sqlite:///{database}{mark}{query}", database
-    if not re.match(r"(https?|postgresql|mysql|mssql)(\+\w+)?://|databricks", uri):
-        raise ConfigError(f"{setting} must be a server's or a database's URI, such as sqlite:///mlflow.db, not {uri!r}")
-    return uri, None
+    scheme, _, rest = uri.partition(":")
+    if scheme.partition("+")[0] != "sqlite":
+        return uri, None  # MLflow says whether it knows the scheme, as the store is opened
+    path, mark, query = rest.removeprefix("///").partition("?")
+    if not rest.startswith("///") or path in ("", ":memory:"):
+        raise ConfigError(f"{setting} must name SQLite's file, as in sqlite:///mlflow.db, not {uri!r}")
+    database = Path(path).expanduser().absolute()
+    return f"{scheme}:///{database}{mark}{query}", database
+
+
+@contextmanager
+def _naming(setting: str, uri: str) -> Iterator[None]:
+    """For the first use of a URI. If MLflow has no store for it, the error names the setting."""
+    try:
+        yield
+    except MlflowException as error:
+        from_a_server = isinstance(error, RestException) or is_throttled(error)
+        if from_a_server or error.error_code not in ("INVALID_PARAMETER_VALUE", "FEATURE_DISABLED"):
+            raise
+        schemes = [each for each in getattr(error, "supported_uri_schemes", ()) if each]
+        cause = f"It knows the schemes {', '.join(schemes)}" if schemes else f"It says: {brief(error)}"
+        raise ConfigError(
+            f"{setting} must be a URI that MLflow can open, such as sqlite:///mlflow.db, not {uri!r}. {cause}"
+        ) from None
+
+
+def _is_an_outage(error: BaseException) -> bool:
+    return isinstance(error, UnavailableError) and not isinstance(error, ThrottledError)  # that has been waited for
 
 
 class Store:
@@ -85,7 +111,18 @@ class Store:
         for file, setting in self._files.items():
             if must_exist and setting != "SVM_PIPELINE_HOME" and not file.exists():
                 raise ConfigError(f"there is no MLflow store {file} ({setting})")
-        self.client: Any = self.once(self._open)
+        self.client: Any = WaitingClient(self.once(lambda: self.despite_throttling(self._open)), settings.timeout)
+
+    @property
+    def is_a_database(self) -> bool:
+        """Whether MLflow talks to the tracking database itself, with no server or plugin in between."""
+        from sqlalchemy import exc, make_url  # only a new experiment needs to know
+
+        try:
+            make_url(self.uri).get_dialect()
+        except (exc.ArgumentError, ValueError):
+            return False
+        return True
 
     def _open(self) -> Any:
         with ExitStack() as stack:
@@ -96,10 +133,26 @@ class Store:
             return within(ANSWER_SECONDS, self._connect, self._name)
 
     def _connect(self) -> Any:
-        client = MlflowClient(self.uri, self.registry_uri)
-        client.get_experiment_by_name(self.settings.experiment)
-        client.search_registered_models(max_results=1)
+        with _naming("mlflow.tracking_uri", self.uri):
+            client = MlflowClient(self.uri, self.registry_uri)
+            client.get_experiment_by_name(self.settings.experiment)
+        setting = "mlflow.tracking_uri" if self.registry_uri == self.uri else "MLFLOW_REGISTRY_URI"
+        with _naming(setting, self.registry_uri):
+            client.search_registered_models(max_results=1)
         return client
+
+    def despite_throttling(self, call: Callable[[], Result]) -> Result:
+        """Waits out a 429 for a call that does not go through `client`, or that has to be repeated as a whole."""
+        return despite_throttling(call, self.settings.timeout)
+
+    def briefly(self, call: Callable[[], Result], seconds: float) -> Result:
+        """`call()` for a job that is ending, which gives MLflow no more than `seconds`."""
+        waiting = min(seconds / 2, self.settings.timeout)  # so that nothing is sent after the job has ended
+        return within(seconds, lambda: self.once(lambda: despite_throttling(call, waiting)), "MLflow")
+
+    def in_time(self, call: Callable[[], Result], service: str) -> Result:
+        """`call()`, unless the service hangs. Waiting out a 429 does not count as hanging."""
+        return self.despite_throttling(lambda: within(ANSWER_SECONDS, lambda: despite_throttling(call, 0), service))
 
     def once(self, call: Callable[[], Result]) -> Result:
         """`call()`, with MLflow's many errors as ours."""
@@ -109,7 +162,7 @@ class Store:
         except JobError:
             raise
         except Exception as error:
-            if ours := as_job_error(error, self._name, {self.uri, self.registry_uri}):
+            if ours := as_job_error(error, self._name):
                 raise ours from None
             raise
         finally:
@@ -128,7 +181,7 @@ class Store:
                 log.warning("MLflow is not answering; trying for up to %g s (mlflow.timeout)", self.settings.timeout)
 
         retrying = Retrying(
-            retry=retry_if_exception_type(UnavailableError),
+            retry=retry_if_exception(_is_an_outage),
             wait=wait_exponential(0.5, max=4),
             stop=stop_before_delay(self.settings.timeout),
             before_sleep=warn,

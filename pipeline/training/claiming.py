@@ -13,12 +13,13 @@ from pipeline.errors import NotConvergedError
 from pipeline.report.description import run_name
 from pipeline.report.verdicts import overtaken
 from pipeline.track.claims import local_claim
+from pipeline.track.experiment import DIED
 from pipeline.track.registry import CHAMPION
 from pipeline.training.checkpoints import Checkpoints
 from pipeline.training.identity import job_id, schedule_id
 from pipeline.training.journal import Journal, Listener
 from pipeline.training.registering import Decision, earlier_decision
-from pipeline.training.reporting import log_report
+from pipeline.training.reporting import log_failure, log_report, report_failure
 from pipeline.training.setup import Order, Services
 
 log = logging.getLogger(__name__)
@@ -51,7 +52,8 @@ class Claim:
         """A fit that does not converge still leaves its files and metrics."""
         config, learner, datasets = self.order.config, self.order.learner, self.order.datasets
         name = run_name(config, learner.name(config.model), learner.keys(config.model))
-        with self.services.experiment.open_run(self.job, name) as run, tempfile.TemporaryDirectory() as folder:
+        opened = self.services.experiment.open_run(self.job, name, report_failure)
+        with opened as run, tempfile.TemporaryDirectory() as folder:
             facts = {role: {"fingerprint": self.fingerprints[role], **each.facts} for role, each in datasets.items()}
             run.log_data({role: each.location for role, each in datasets.items()}, facts)
             run.log_params({f"data.{role}_version": own["version"] for role, own in facts.items() if "version" in own})
@@ -82,7 +84,8 @@ def claim(order: Order, services: Services) -> Iterator[Claim]:
         checkpoints = Checkpoints(
             services.checkpoints, job, schedule_id(order.config, order.datasets, job, order.tuned)
         )
-        services.experiment.settle_runs(job)
+        for dead in services.experiment.settle_runs(job):
+            log_failure(dead, DIED)
         checkpoints.remove_orphans()
         yield Claim(order, services, job, fingerprints, checkpoints)
         checkpoints.remove()

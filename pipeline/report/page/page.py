@@ -42,6 +42,7 @@ def page(
         name=name,
         result=dict.fromkeys(("model_version", "promoted", "positive", "approximation", "choice_reason")) | {**result},
         champion=champion,
+        failed=False,
         scores=_scores(result),
         key=key,
         versions=[{**each, "outcome": outcome_of(each, champion)} for each in versions],
@@ -54,6 +55,11 @@ def page(
         proof={words: certificate[key] for key, words in _PROOF.items() if (certificate or {}).get(key) is not None},
         pictures={stem: _picture(folder / "plots" / f"{stem}.png") for stem in ("effects", "predicted_vs_true")},
     )
+
+
+def failure_page(name: str, failure: Mapping[str, Any], champion: int | None) -> str:
+    """The report of a run that failed. `failure` has its `run_id`, `error`, `exit_code` and `model_version`."""
+    return _template().render(name=name, result=failure, champion=champion, failed=True)
 
 
 @cache

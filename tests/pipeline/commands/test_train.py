@@ -188,7 +188,7 @@ def test_every_model_takes_many_classes_weights_and_probabilities(train, cli, tr
         (None, ["model.class_weight={7: 2}"], 2, ["model.class_weight", "'7'"]),
         (None, ["model.type=perceptron", "model.start_weights=[1, 2]"], 2, ["model.start_weights"]),
         (None, ["data.holdout=0", "promotion.min_f1=0.5"], 2, ["promotion.min_f1"]),
-        (None, ["mlflow.tracking_uri=file:///nowhere"], 2, ["mlflow.tracking_uri"]),
+        (None, ["mlflow.tracking_uri=nosuch://nowhere"], 2, ["mlflow.tracking_uri"]),
         (None, ["data.test=nowhere.parquet"], 3, ["nowhere.parquet"]),
         (None, ["data.label=target"], 3, ["a.parquet", "'target'"]),
         (None, ["data.label=x0"], 3, ["'x0'", "continuous"]),

@@ -4,6 +4,7 @@ import datetime
 import ipaddress
 import json
 import os
+import re
 import shutil
 import signal
 import sqlite3
@@ -20,18 +21,16 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from mlflow import MlflowClient
-from mlflow.exceptions import RestException
 
 from pipeline.config.schema import Mlflow
 from pipeline.errors import ConfigError, UnavailableError
 from pipeline.track.experiment import Experiment, require_usable_registry
-from pipeline.track.failures import as_job_error
 from pipeline.track.globals import borrowed_mlflow
 from pipeline.track.registry import Registry
 from pipeline.track.store import Store
 from tests.ports import free_port
 from tests.processes import listening, wait_until
-from tests.samples import frame_of, noisy, write
+from tests.samples import ROOT, frame_of, noisy, write
 
 slow = pytest.mark.slow
 OPEN = """
@@ -44,6 +43,14 @@ try:
 except JobError as error:
     print(error, file=sys.stderr)
     sys.exit(error.exit_code)
+"""
+PLUGIN = """
+def runs(store_uri, artifact_uri):
+    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+    return SqlAlchemyStore("{uri}", "{files}")
+def models(store_uri):
+    from mlflow.store.model_registry.sqlalchemy_store import SqlAlchemyStore
+    return SqlAlchemyStore("{uri}")
 """
 SIGNAL_AT = """
 import signal, sys, sqlalchemy
@@ -110,6 +117,9 @@ def serving(answer, tls=None):
         (200, "<p>Sign in to secure your connection</p>", ConfigError),
         (408, {"message": "slow"}, UnavailableError),
         (429, {"message": "later"}, UnavailableError),
+        (429, {"error_code": "PERMISSION_DENIED", "message": "over quota"}, UnavailableError),
+        (429, {"error_code": "RESOURCE_DOES_NOT_EXIST"}, UnavailableError),
+        (429, "<p>status code 403</p>", UnavailableError),
         (500, {"message": "oops"}, UnavailableError),
         (503, {"message": "down"}, UnavailableError),
         (522, "no origin", UnavailableError),
@@ -117,15 +127,14 @@ def serving(answer, tls=None):
 )
 def test_only_an_answer_that_can_pass_is_worth_a_retry(status, body, kind):
     with serving(lambda _: (status, body)) as uri, pytest.raises(kind, match=uri):
-        Store(Mlflow(tracking_uri=uri))
+        Store(Mlflow(tracking_uri=uri, timeout=0.01))
 
 
-@pytest.mark.parametrize(("token", "kind"), [("", UnavailableError), ("expired", ConfigError)])
-def test_being_turned_away_for_lack_of_credentials_does_not_make_an_outage_a_refusal(monkeypatch, token, kind):
-    """MLflow has ways to sign in that the request for the status has not."""
-    monkeypatch.setenv("MLFLOW_TRACKING_TOKEN", token)
-    with serving(lambda _: (401, {"message": "who are you?"})) as uri:
-        assert type(as_job_error(RestException({"message": "no"}), "MLflow", [uri])) is kind
+def test_the_status_of_the_request_that_failed_decides_and_not_that_of_another():
+    with serving(lambda method: (200, {}) if method == "GET" else (401, {"message": "who are you?"})) as uri:
+        store = Store(Mlflow(tracking_uri=uri))
+        with pytest.raises(ConfigError, match="who are you"):
+            store.once(lambda: store.client.create_experiment("new"))
 
 
 def test_an_untrusted_certificate_is_a_fault_of_the_config_until_it_is_trusted(tmp_path, monkeypatch):
@@ -184,10 +193,33 @@ def test_a_registry_server_for_local_files_is_refused_before_the_fit(train, rows
         assert "cannot register another store's files" in train(rows, command="check", code=2).error
 
 
-def test_a_bad_registry_uri_is_named(monkeypatch):
-    monkeypatch.setenv("MLFLOW_REGISTRY_URI", "./mlruns")
-    with pytest.raises(ConfigError, match="MLFLOW_REGISTRY_URI must be"):
+@pytest.mark.parametrize("uri", ["postgress://host/runs", "sqlite://", "sqlite://two-slashes.db"])
+def test_a_uri_that_mlflow_cannot_open_is_named_by_its_setting(monkeypatch, uri):
+    with pytest.raises(ConfigError, match=r"mlflow\.tracking_uri must"):
+        Store(Mlflow(tracking_uri=uri))
+    monkeypatch.setenv("MLFLOW_REGISTRY_URI", uri)
+    with pytest.raises(ConfigError, match="MLFLOW_REGISTRY_URI must"):
         Store(Mlflow())
+
+
+def test_a_plugins_scheme_is_accepted_and_the_plugin_chooses_where_files_go(processes, new_store, rows, tmp_path):
+    (installed := tmp_path / "vault-1.dist-info").mkdir()
+    (installed / "METADATA").write_text("Name: vault\nVersion: 1\n")
+    (installed / "entry_points.txt").write_text(
+        "[mlflow.tracking_store]\nvault = vault:runs\n[mlflow.model_registry_store]\nshelf = vault:models\n"
+    )
+    (tmp_path / "vault.py").write_text(PLUGIN.format(uri=new_store(tmp_path / "vault.db"), files=tmp_path / "chosen"))
+    environment = os.environ | {"PYTHONPATH": f"{tmp_path}:{ROOT}", "MLFLOW_REGISTRY_URI": "shelf://team"}
+    settings = (f"data.train={rows}", "model.type=lda", "mlflow.tracking_uri=vault:eu:team/runs")
+    result = processes.job("train", *settings, env=environment).finish()
+    assert result["promoted"]
+    assert result["report"].startswith(str(tmp_path / "chosen"))
+
+
+def test_only_mlflows_documented_modules_are_imported():
+    documented = {"", ".artifacts", ".entities", ".exceptions", ".models", ".pyfunc", ".types.schema"}
+    source = "".join(path.read_text() for path in (ROOT / "pipeline").rglob("*.py"))
+    assert set(re.findall(r"(?m)^ *(?:from|import) mlflow([\w.]*)", source)) <= documented
 
 
 def test_databricks_rules_are_known_before_the_fit():
@@ -268,9 +300,14 @@ def test_predict_needs_no_right_to_write_to_the_store_or_the_home(
     assert len(pd.read_parquet(tmp_path / "scores.parquet")) == 200
 
 
-def test_check_passes_where_artifacts_cannot_be_deleted(train, rows):
-    with serving(lambda method: (403 if method == "DELETE" else 200, {})) as uri:
-        place = f"mlflow.artifact_location={uri}/api/2.0/mlflow-artifacts/artifacts/1"
-        outcome = train(rows, place, command="check")
-    assert outcome.result["status"] == "ok"
-    assert "cannot be deleted" in outcome.log
+def test_check_leaves_no_run_model_or_file(train, tracking, name, rows, tmp_path):
+    train(rows, f"mlflow.artifact_location={tmp_path / 'files'}", command="check")
+    experiment = [tracking.get_experiment_by_name(name).experiment_id]
+    assert not [*tracking.search_runs(experiment), *tracking.search_logged_models(experiment)]
+    assert not list((tmp_path / "files").rglob("probe"))
+
+
+@pytest.mark.parametrize(("forbidden", "code"), [("DELETE", 0), ("PUT", 2)])
+def test_check_needs_the_right_to_write_artifacts_but_not_to_delete_them(train, rows, forbidden, code):
+    with serving(lambda method: (403 if method == forbidden else 200, {})) as uri:
+        train(rows, f"mlflow.artifact_location={uri}/api/2.0/mlflow-artifacts/artifacts/1", command="check", code=code)
