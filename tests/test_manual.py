@@ -79,19 +79,22 @@ def test_the_guarded_nightly_job(newcomer, cli, tmp_path):
 
 
 def test_retiring_old_versions(newcomer, cli, tmp_path):
-    for seed in range(3):
+    for seed in range(4):
         rows = write(customers(200, seed), tmp_path / "rows.parquet")
         cli("train", f"data.train={rows}", "data.label=churned", "model.type=lda", "mlflow.model_name=churn")
-    cli("promote", "churn", 1)
+    for version in (3, 2, 1):
+        cli("promote", "churn", version)
     before, uri = cli("status", "churn").result, f"sqlite:///{tmp_path}/home/mlflow.db"
-    script = blocks("docs/status.md", "python")[0].replace("[30:]", "[1:]")
+    (script,) = (each for each in blocks("docs/operations.md", "python") if "delete_model_version" in each)
+    script = script.replace("[30:]", "[1:]")
     subprocess.run([sys.executable, "-c", script], env=os.environ | {"MLFLOW_TRACKING_URI": uri}, check=True)
     subprocess.run(
         [sys.executable, "-m", "mlflow", "gc", "--backend-store-uri", uri, "--tracking-uri", uri], check=True
     )
-    kept = {1, 3, before["challenger"]} - {None}
-    assert {each["version"] for each in cli("status", "churn").result["versions"]} == kept == {1, 3}
-    assert [len(list(tmp_path.rglob(name))) for name in ("arrays.npz", "report.html")] == [2, 2]
+    kept = {1, 2, 4, before["challenger"]} - {None}
+    assert {each["version"] for each in cli("status", "churn").result["versions"]} == kept == {1, 2, 4}
+    assert [len(list(tmp_path.rglob(name))) for name in ("arrays.npz", "report.html")] == [3, 3]
+    assert cli("rollback", "churn").result["model_version"] == 2
     cli("evaluate", "models:/churn@champion", rows)
 
 
