@@ -23,7 +23,7 @@ from pipeline.data.newest import newest_file, of_last_date
 from pipeline.data.parquet import open_parquet
 from pipeline.data.storage import Place
 from pipeline.data.times import is_known_zone, zone_of
-from pipeline.data.types import EXACT, GROWABLE_SIZE, common_type, is_sparse_vector, is_time, kind_of
+from pipeline.data.types import ANY_INTEGER, EXACT, GROWABLE_SIZE, common_type, is_sparse_vector, is_time, kind_of
 from pipeline.errors import DataError
 from svm_core.stored.columns import plain_name
 from svm_core.threads import run_each
@@ -111,6 +111,22 @@ class ColumnInfo:
         files = (file for kind in sizeless for alike in self.types[kind] for file in alike)
         return max((max(file.largest_index(self.name), 0) + 1 for file in files), default=0)
 
+    @cached_property
+    def exact_type(self) -> Any | None:
+        """The common type of an id or a label. Where the files differ, this may read the column.
+
+        A blank file's float does not count. Signed and unsigned integers stay integers unless one is negative.
+        """
+        kinds = [kind for kind in self.types if kind_of(kind) != "null"]
+        if len(kinds) > 1 and any(map(pa.types.is_floating, kinds)):
+            kinds = [kind for kind in kinds if self.first_filled(kind)]
+        common = common_type(kinds)
+        if common == ANY_INTEGER and all(map(pa.types.is_integer, kinds)):
+            files = (file for kind in kinds if kind != pa.uint64() for alike in self.types[kind] for file in alike)
+            if all((pc.min(piece).as_py() or 0) >= 0 for file in files for piece in file.pieces_of(self.name)):
+                return pa.uint64()
+        return common
+
     def first_filled(self, kind: Any) -> File | None:
         """The first file with a value of this type. A blank column's type is only its writer's guess."""
         files = chain.from_iterable(self.types[kind])
@@ -191,7 +207,8 @@ class Dataset:
                     f"{self.location}: column {name!r} is in the unknown time zone {common.tz!r}. "
                     "If that zone is new, upgrade the package tzdata"
                 )
-            fields.append(pa.field(name, common, metadata={EXACT: b""} if name in exact else None))
+            exactly = name in exact
+            fields.append(pa.field(name, column.exact_type, metadata={EXACT: b""}) if exactly else (name, common))
         return pa.schema(fields)
 
     def _accept_as_added(self, name: str) -> None:

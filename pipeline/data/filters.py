@@ -4,6 +4,7 @@ import math
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -53,7 +54,9 @@ class Condition:
         if types.is_boolean(kind):
             return self._compare(numbers(array), list(map(_truth, texts))), null
         if types.is_integer(kind):
-            return self._compare(array.fill_null(0).to_numpy(), list(map(_number, texts))), null
+            return self._match_integers(array.fill_null(0).to_numpy(), list(map(_decimal, texts))), null
+        if types.is_decimal(kind):
+            return self._match_decimals(array, list(map(_decimal, texts))), null
         if kind_of(kind) == "number":
             with np.errstate(over="ignore"):  # 0.1 means float32's own 0.1 in such a column
                 values = numbers(array)
@@ -76,6 +79,23 @@ class Condition:
         if _is_moment(bound):
             return self._compare(np.array(list(map(instant_of, names)), np.int64), [instant_of(bound)])
         return np.array([_ORDERS[self.operator](name, bound) for name in names], bool)
+
+    def _match_integers(self, values: Array, wanted: list[Decimal]) -> Array:
+        """Never as floats, which NumPy would choose for a list with both 1 and 2**63."""
+        limits = np.iinfo(values.dtype)
+        if self.operator in _ORDERS:
+            bound = min(max(wanted[0], Decimal(limits.min - 1)), Decimal(limits.max + 1))
+            return self._compare(values, [math.ceil(bound) if self.operator in ("<", ">=") else math.floor(bound)])
+        whole = [int(each) for each in wanted if limits.min <= each <= limits.max and each == int(each)]
+        return np.isin(values, np.array(whole, values.dtype))
+
+    def _match_decimals(self, array: Any, wanted: list[Decimal]) -> Array:
+        """Floats decide nearly every row. Those that round to a wanted value are compared by their digits."""
+        values, rounded = numbers(array), list(map(float, wanted))
+        matches, close = self._compare(values, rounded), np.isin(values, rounded)
+        codes, digits = distinct(array.filter(close).cast(pa.string()))
+        matches[close] = self._compare(np.array(list(map(Decimal, digits)), object), wanted)[codes]
+        return matches
 
     def _compare(self, values: Array, wanted: list[Any]) -> Array:
         if self.operator in _ORDERS:
@@ -102,6 +122,11 @@ def _number(text: str) -> float:
     if math.isnan(value):
         raise ValueError(f"{text!r:.100} is not a number")
     return int(text) if text.lstrip("+-").isdigit() and abs(value) < 2**65 else value
+
+
+def _decimal(text: str) -> Decimal:
+    _number(text)  # for its error
+    return Decimal(text)
 
 
 def _is_moment(text: str) -> bool:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from decimal import Decimal
 from typing import Any
 
 import pyarrow as pa
@@ -39,7 +40,7 @@ def hive_types(listed: Sequence[FileEntry]) -> dict[str, Any]:
 def _type_of(texts: set[str]) -> Any:
     for pattern, kind in _PATTERNS.items():
         with suppress(pa.ArrowInvalid):
-            if all(re.fullmatch(pattern, text) and hive_value(text, kind).is_valid for text in texts):
+            if all(re.fullmatch(pattern, text) and _holds(kind, text) for text in texts):
                 return kind
     if all(map(_TIME.match, texts)):
         with suppress(ValueError):
@@ -47,6 +48,11 @@ def _type_of(texts: set[str]) -> Any:
             if len(have_offsets) == 1:
                 return pa.timestamp("us", "UTC" if True in have_offsets else None)
     return pa.string()
+
+
+def _holds(kind: Any, text: str) -> bool:
+    value = hive_value(text, kind)
+    return bool(Decimal(repr(value.as_py())) == Decimal(text) if pa.types.is_floating(kind) else value.is_valid)
 
 
 def hive_value(text: str | None, kind: Any) -> Any:

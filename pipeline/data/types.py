@@ -5,8 +5,12 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import types
 
+from svm_core.stored.inputs import EXACT_IN_FLOAT
+
+ANY_INTEGER = pa.decimal128(20, 0)  # 2**64 has 20 digits
 SPARK_VECTOR = pa.struct(
     [("type", pa.int8()), ("size", pa.int32()), ("indices", pa.list_(pa.int32())), ("values", pa.list_(pa.float64()))]
 )
@@ -71,7 +75,10 @@ def kind_of(arrow_type: Any) -> str:
 
 
 def common_type(kinds: Collection[Any]) -> Any | None:
-    """A type that holds every value of these exactly, or None if they are of different kinds."""
+    """A type that holds the values of all these, or None if they are of different kinds.
+
+    It holds them exactly, unless some are floats: those round long integers and decimals.
+    """
     kinds = {plain(kind) for kind in kinds if kind_of(kind) != "null"}
     if len(kinds) <= 1:
         kind = next(iter(kinds), pa.null())
@@ -81,9 +88,7 @@ def common_type(kinds: Collection[Any]) -> Any | None:
     if all(is_text(kind) or is_bytes(kind) for kind in kinds):
         return pa.large_string() if all(map(is_text, kinds)) else pa.large_binary()
     if all(map(is_number, kinds)):
-        if any(map(types.is_decimal, kinds)):
-            return pa.float64()
-        return pa.from_numpy_dtype(np.result_type(*(kind.to_pandas_dtype() for kind in kinds)))
+        return _common_number(kinds)
     if all(kind_of(kind) == "vector" for kind in kinds):
         return SPARK_VECTOR if any(map(is_sparse_vector, kinds)) else pa.large_list(pa.float64())
     if all(map(types.is_timestamp, kinds)) and {kind.tz for kind in kinds} == {None, "UTC"}:
@@ -94,8 +99,23 @@ def common_type(kinds: Collection[Any]) -> Any | None:
         return None
 
 
+def _common_number(kinds: Collection[Any]) -> Any:
+    has_floats = any(map(types.is_floating, kinds))
+    if not any(map(types.is_decimal, kinds)):
+        common = np.result_type(*(kind.to_pandas_dtype() for kind in kinds))
+        if has_floats or common.kind != "f":  # NumPy takes a float for uint64 with a signed integer
+            return pa.from_numpy_dtype(common)
+    if has_floats:
+        return pa.float64()
+    decimals = [kind if types.is_decimal(kind) else ANY_INTEGER for kind in kinds]
+    scale = max(kind.scale for kind in decimals)
+    precision = scale + max(kind.precision - kind.scale for kind in decimals)
+    # These are Arrow's limits. A value that does not fit in 76 digits is refused when it is read.
+    return pa.decimal128(precision, scale) if precision <= 38 else pa.decimal256(min(precision, 76), scale)
+
+
 def cast(array: Any, target: Any, exact: bool = False) -> Any:
-    """A file's array in its column's common type."""
+    """A file's array in its column's common type. If `exact`, a value that would be rounded raises ArrowInvalid."""
     if array.type == target:
         return array
     if isinstance(array.type, pa.BaseExtensionType):
@@ -105,7 +125,12 @@ def cast(array: Any, target: Any, exact: bool = False) -> Any:
     if kind_of(array.type) == "null" or array.null_count == len(array):
         return pa.nulls(len(array), target)
     if types.is_decimal(array.type) and types.is_floating(target):
-        return array.cast(pa.string()).cast(target)  # a direct cast can be one ulp off
+        floats = array.cast(pa.string()).cast(target)  # a direct cast can be one ulp off
+        if exact:
+            _require_unrounded(array, floats)
+        return floats
+    if types.is_decimal(target) and (types.is_integer(array.type) or types.is_boolean(array.type)):
+        return array.cast(pa.int8() if types.is_boolean(array.type) else array.type).cast(ANY_INTEGER).cast(target)
     if is_spark_vector(target):
         if is_list(array.type):
             dense = [pa.repeat(1, len(array)), pa.nulls(len(array)), pa.nulls(len(array)), array]
@@ -117,3 +142,12 @@ def cast(array: Any, target: Any, exact: bool = False) -> Any:
     if types.is_boolean(array.type) and types.is_float16(target):
         array = array.cast(pa.float32())
     return array.cast(target, safe=exact or not types.is_floating(target))
+
+
+def _require_unrounded(decimals: Any, floats: Any) -> None:
+    """Each float must print as its decimal, and be small enough that the next whole number is another float."""
+    too_long = pc.greater(pc.abs(floats), float(EXACT_IN_FLOAT))
+    if not pc.any(too_long).as_py():
+        too_long = pc.not_equal(floats.cast(pa.string()).cast(decimals.type, safe=False), decimals)
+    if pc.any(too_long).as_py():
+        raise pa.ArrowInvalid(f"that would round {decimals.filter(too_long)[0]}")

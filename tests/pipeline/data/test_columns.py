@@ -19,7 +19,7 @@ from tests.samples import write
         (pa.array([1], pa.int8()), pa.array([1.5]), [1, 1.5]),
         (pa.array([0.5], pa.float32()), pa.array([2**24 + 1]), [0.5, 2**24 + 1]),
         (pa.array([255], pa.uint8()), pa.array([-1], pa.int8()), [255, -1]),
-        (pa.array([Decimal("0.07")]), pa.array([Decimal("123.4567")]), [0.07, 123.4567]),
+        (pa.array([Decimal("0.07")]), pa.array([123.4567]), [0.07, 123.4567]),
         (pa.nulls(1), pa.array(["a"]).dictionary_encode(), [None, "a"]),
         (pa.array([[1, 2]]), pa.array([[0.5, 1]], pa.list_(pa.float32(), 2)), [[1, 2], [0.5, 1]]),
     ],
