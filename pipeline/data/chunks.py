@@ -148,7 +148,9 @@ def _read(span: Span, schema: Any, batch_rows: int) -> Iterator[tuple[Any, Span]
     ends = np.cumsum(file.row_groups)
     groups = range(np.searchsorted(ends, span.start, "right"), np.searchsorted(ends, span.stop) + 1)
     position = int(ends[groups[0]]) - file.row_groups[groups[0]]
-    names = [name for name in schema.names if name not in file.hive and name not in file.lacks]
+    names = [
+        file.stored_as.get(name, name) for name in schema.names if name not in file.hive and name not in file.lacks
+    ]
     file.require_unchanged()
     try:
         with place.explained("read the Parquet file"):
@@ -192,7 +194,8 @@ def _conform(records: Any, file: File, schema: Any) -> Any:
         if field.name in file.lacks:
             arrays.append(pa.nulls(len(records), field.type))
             continue
-        array = pa.repeat(file.hive[field.name], len(records)) if field.name in file.hive else records[field.name]
+        own = file.stored_as.get(field.name, field.name)
+        array = pa.repeat(file.hive[field.name], len(records)) if field.name in file.hive else records[own]
         try:
             arrays.append(cast(array, field.type, EXACT in (field.metadata or {})))
         except pa.ArrowException as error:

@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 
 from pipeline.data.decoded import Decoded
 from pipeline.data.delta import Snapshot
+from pipeline.data.delta_schema import can_read_as, match_columns
 from pipeline.data.footers import Shape, read_footers
 from pipeline.data.hive import hive_types, hive_value
 from pipeline.data.listing import FileEntry, list_files
@@ -43,6 +44,8 @@ class File:
     row_groups: tuple[int, ...]  # their rows
     first_row: int  # in the whole table
     lacks: frozenset[str] = frozenset()  # the table's columns that it does not have, which are null in it
+    stored_as: dict[str, str] = field(default_factory=dict)  # its own names, where a Delta log's differ in letter case
+    log_digest: str = ""  # of what a Delta log says of its columns
     decoded: Decoded = field(default_factory=Decoded, compare=False, repr=False)
 
     @property
@@ -57,7 +60,8 @@ class File:
             raise DataError(f"{self.place} {fate}")
 
     def largest_index(self, name: str) -> int:
-        indices = (pc.struct_field(piece, "indices").flatten() for piece in self.pieces_of(name))
+        filled = (piece for piece in self.pieces_of(name) if piece.null_count < len(piece))
+        indices = (pc.struct_field(piece, "indices").flatten() for piece in filled)
         return max((pc.max(each).as_py() or 0 for each in indices), default=0)
 
     def is_blank(self, name: str) -> bool:
@@ -73,8 +77,9 @@ class File:
         if name in self.hive or name in self.lacks:
             return
         with self.place.explained("read"), self.place.filesystem.open_input_file(self.place.path) as source:
-            for batch in open_parquet(source, buffer_size=1 << 18, pre_buffer=False).iter_batches(8192, columns=[name]):
-                yield batch[name]
+            own = self.stored_as.get(name, name)
+            for batch in open_parquet(source, buffer_size=1 << 18, pre_buffer=False).iter_batches(8192, columns=[own]):
+                yield batch[own]
 
 
 @dataclass
@@ -88,6 +93,14 @@ class ColumnInfo:
     period: bool = False  # in pandas: a time, stored as an integer
     growable_size: int = 0
     header: str | None = None  # in the text that it was converted from, if that differs
+    unreadable: list[tuple[File, Any]] = field(default_factory=list)  # files whose type contradicts a Delta log's
+
+    def note_field(self, field: Any) -> None:
+        """Take over what an Arrow field's name and metadata say of the column."""
+        metadata = field.metadata or {}
+        self.index |= bool(_INDEX.fullmatch(field.name))
+        self.growable_size = max(self.growable_size, int(metadata.get(GROWABLE_SIZE, 0)))
+        self.header = self.header or metadata.get(HEADER, b"").decode(errors="replace") or None
 
     @property
     def kind(self) -> str:
@@ -153,6 +166,11 @@ class Dataset:
             facts["rows_without_column"] = self.null_rows
         return facts
 
+    @property
+    def is_delta(self) -> bool:
+        """Then the log says which columns there are, and any file may lack one."""
+        return self.version is not None
+
     @cached_property
     def newest(self) -> File:
         time = self.find(self.time or "")
@@ -182,6 +200,8 @@ class Dataset:
             hint = f"did you mean {close[0]!r}?" if close else f"its columns are {names}"
             raise DataError(f"{self.location} has no column {name!r}{role and f' ({role})'}: {hint}")
         column = self.columns[name]
+        if self.is_delta:
+            return column
         if column.absent and role in _NEVER_NULL:
             raise DataError(f"{column.absent.place} has no column {name!r} ({role}), which every file needs")
         if column.absent and role in ("data.label", "data.filters") and (file := self._loser_of(name)):
@@ -197,6 +217,10 @@ class Dataset:
                 self._accept_as_added(name)
             if column.repeated:
                 raise DataError(f"{column.repeated.place} has more than one column named {name!r}")
+            for file, kind in column.unreadable:
+                if not file.is_blank(name):
+                    stated = next(iter(column.types))
+                    raise DataError(f"column {name!r} is {kind} in {file.place}, but {stated} in the table's log")
             if (common := common_type(column.types)) is None:
                 first = next(kind for kind in column.types if kind_of(kind) != "null")
                 other = next((kind for kind in column.types if common_type([first, kind]) is None), first)
@@ -212,8 +236,8 @@ class Dataset:
         return pa.schema(fields)
 
     def _accept_as_added(self, name: str) -> None:
-        """Say that a column is null in the older files that lack it. Raise DataError if the newest lacks it too."""
-        if loser := self._loser_of(name):
+        """Say that a column is null in the files that lack it. Without a log, the newest must not be among them."""
+        if not self.is_delta and (loser := self._loser_of(name)):
             raise DataError(
                 f"{loser.place} has no column {name!r}, which older files have. "
                 "If it is gone for good, train without it: name it in data.exclude"
@@ -221,9 +245,10 @@ class Dataset:
         lacking = [file for file in self.files if name in file.lacks]
         self.null_rows[name] = sum(file.rows for file in lacking)
         log.warning(
-            "column %r is missing from %d older file(s), such as %s, and is null in their %s rows",
+            "column %r is missing from %d %s, such as %s, and is null in their %s rows",
             name,
             len(lacking),
+            "file(s)" if self.is_delta else "older file(s)",
             lacking[0].place,
             f"{self.null_rows[name]:,}",
         )
@@ -254,11 +279,11 @@ def dataset_of(
     kept = kept or [(listed[0], *footers[0])]
     key_types = hive_types([*(each for each, *_ in kept), *ruled_out])
 
+    if live := listed[0].live:
+        return _delta_dataset(location, live.snapshot, kept, key_types, time)
+
     forms = dict.fromkeys((shape, tuple(each.hive)) for each, shape, _ in kept)
     names = frozenset(name for shape, keys in forms for name in (*shape.names, *keys))
-    snapshot = listed[0].live.snapshot if listed[0].live else None
-    if snapshot:
-        names = frozenset(snapshot.schema.names)
     lacks = {(shape, keys): names.difference(shape.names, keys) for shape, keys in forms}
 
     files: list[File] = []
@@ -269,18 +294,37 @@ def dataset_of(
         files.append(File(each.place, each.size, each.modified, hive, row_groups, rows, lacks[shape, tuple(each.hive)]))
         layouts[shape, tuple(hive)].append(files[-1])
         rows += sum(row_groups)
-    columns = _columns([(shape, alike) for (shape, _), alike in layouts.items()])
-    if snapshot:
-        return Dataset(location, files, _as_stated(snapshot, columns, files), rows, time, snapshot.version)
-    return Dataset(location, files, columns, rows, time)
+    return Dataset(location, files, _columns([(shape, alike) for (shape, _), alike in layouts.items()]), rows, time)
 
 
-def _as_stated(snapshot: Snapshot, found: dict[str, ColumnInfo], files: list[File]) -> dict[str, ColumnInfo]:
-    """The columns of a Delta table's schema, in its order, whichever its files have."""
-    return {
-        name: found.get(name) or ColumnInfo(name, {pa.null(): [files]}, absent=files[0])
-        for name in snapshot.schema.names
-    }
+def _delta_dataset(
+    location: str, snapshot: Snapshot, kept: list[Any], key_types: dict[str, Any], time: str | None
+) -> Dataset:
+    """The columns, their order and their types are the log's, whatever the files have."""
+    layouts: dict[Shape, list[File]] = {shape: [] for _, shape, _ in kept}
+    matches = {shape: match_columns(snapshot.schema, shape.schema, key_types) for shape in layouts}
+    lacks = {shape: frozenset(snapshot.schema.names).difference(matches[shape].fields, key_types) for shape in layouts}
+    files: list[File] = []
+    rows = 0
+    for each, shape, row_groups in kept:
+        hive = {key: hive_value(text, key_types[key]) for key, text in each.hive.items()}
+        from_log = lacks[shape], matches[shape].stored_as, matches[shape].digest
+        files.append(File(each.place, each.size, each.modified, hive, row_groups, rows, *from_log))
+        layouts[shape].append(files[-1])
+        rows += sum(row_groups)
+
+    columns = {}
+    for stated in snapshot.schema:
+        column = columns[stated.name] = ColumnInfo(stated.name, {stated.type: list(layouts.values())})
+        column.note_field(stated)
+        for shape, alike in layouts.items():
+            if not (own := matches[shape].fields.get(stated.name)):
+                column.absent = column.absent or (None if stated.name in key_types else alike[0])
+            elif len(own) > 1:
+                column.repeated = column.repeated or alike[0]
+            elif not can_read_as(own[0].type, stated.type):
+                column.unreadable += [(file, own[0].type) for file in alike]
+    return Dataset(location, files, columns, rows, time, snapshot.version)
 
 
 def _columns(layouts: list[tuple[Shape, list[File]]]) -> dict[str, ColumnInfo]:
@@ -291,11 +335,10 @@ def _columns(layouts: list[tuple[Shape, list[File]]]) -> dict[str, ColumnInfo]:
             column, note = columns.setdefault(each.name, ColumnInfo(each.name)), shape.notes.get(each.name)
             column.types.setdefault(each.type, []).append(files)
             column.repeated = column.repeated or (files[0] if each.name in names else None)
-            column.index |= note == "index" or bool(_INDEX.fullmatch(each.name))
+            column.note_field(each)
+            column.index |= note == "index"
             column.categorical |= note == "categorical"
             column.period |= note == "period"
-            column.growable_size = max(column.growable_size, int((each.metadata or {}).get(GROWABLE_SIZE, 0)))
-            column.header = column.header or (each.metadata or {}).get(HEADER, b"").decode(errors="replace") or None
             names.add(each.name)
     for column in columns.values():
         column.absent = next((files[0] for _, files in layouts if column.name in files[0].lacks), None)

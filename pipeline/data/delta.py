@@ -73,7 +73,11 @@ def live_files(root: Place) -> list[LiveFile]:
             raise DataError(f"{root} is a Delta table whose log cannot be read: {reason}") from None
     if not len(added):
         raise DataError(f"{root} has no rows at its current version, {table.version()}")
-    snapshot = Snapshot(table.version(), schema, _fields(added, "min"), _fields(added, "max"))
+    least, greatest = _fields(added, "min"), _fields(added, "max")
+    for field in schema:  # a float's 0.1 is not a double's, so the statistics of an older file may be a little off
+        if pa.types.is_floating(field.type) and b"delta.typeChanges" in (field.metadata or {}):
+            least.pop(field.name, None)
+    snapshot = Snapshot(table.version(), schema, least, greatest)
     rows = zip(*(added[name].to_pylist() for name in ("path", "size_bytes", "modification_time")), strict=True)
     return [
         LiveFile(snapshot, at, _place_of(root, path), size, written, {name: keys[name][at] for name in keys})

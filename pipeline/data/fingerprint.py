@@ -25,6 +25,7 @@ def digest_ranges(ranges: list[Span]) -> bytes:
     digest = hashlib.sha256()
     for file, start, stop in ranges:
         digest.update(repr((file.size, start, [(key, value.as_py()) for key, value in file.hive.items()])).encode())
+        digest.update(file.log_digest.encode())  # a Delta log can give the same bytes other columns or types
         file.require_unchanged()
         with file.place.explained("read"), file.place.filesystem.open_input_file(file.place.path) as source:
             for offset in range(start, stop, 8 << 20):

@@ -70,7 +70,7 @@ def key_values(listed: Sequence[FileEntry], name: str) -> Any | None:
     texts = [each.hive[name] for each in listed]
     if not pa.types.is_timestamp(kind):
         return pa.array(texts, pa.string()).cast(kind)
-    if _is_in_another_zone(listed[-1], name, kind.tz):
+    if not listed[0].live and _is_in_another_zone(listed[-1], name, kind.tz):
         return None
     return pa.array([None if text is None else instant_of(text) for text in texts], kind)
 

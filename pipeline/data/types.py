@@ -8,8 +8,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
-from svm_core.stored.inputs import EXACT_IN_FLOAT
-
 ANY_INTEGER = pa.decimal128(20, 0)  # 2**64 has 20 digits
 SPARK_VECTOR = pa.struct(
     [("type", pa.int8()), ("size", pa.int32()), ("indices", pa.list_(pa.int32())), ("values", pa.list_(pa.float64()))]
@@ -141,13 +139,19 @@ def cast(array: Any, target: Any, exact: bool = False) -> Any:
         return pa.StructArray.from_arrays(children, fields=list(target), mask=array.is_null())
     if types.is_boolean(array.type) and types.is_float16(target):
         array = array.cast(pa.float32())
-    return array.cast(target, safe=exact or not types.is_floating(target))
+    if types.is_timestamp(target) and types.is_timestamp(array.type) and target.unit == "us" and not exact:
+        return array.cast(options=pc.CastOptions(target, allow_time_truncate=True))  # Delta has no nanoseconds
+    converted = array.cast(target, safe=exact or not types.is_floating(target))
+    if exact and types.is_float64(array.type) and types.is_float32(target):
+        _require_unrounded(array, converted)
+    return converted
 
 
-def _require_unrounded(decimals: Any, floats: Any) -> None:
-    """Each float must print as its decimal, and be small enough that the next whole number is another float."""
-    too_long = pc.greater(pc.abs(floats), float(EXACT_IN_FLOAT))
+def _require_unrounded(values: Any, floats: Any) -> None:
+    """Each float must print as its value, and be small enough that the next whole number is another float."""
+    too_long = pc.greater(pc.abs(floats), 2.0 ** (np.finfo(floats.type.to_pandas_dtype()).nmant + 1))
     if not pc.any(too_long).as_py():
-        too_long = pc.not_equal(floats.cast(pa.string()).cast(decimals.type, safe=False), decimals)
+        printed = floats.cast(pa.string()).cast(values.type, safe=False)
+        too_long = pc.or_(pc.less(printed, values), pc.greater(printed, values))  # neither holds for NaN
     if pc.any(too_long).as_py():
-        raise pa.ArrowInvalid(f"that would round {decimals.filter(too_long)[0]}")
+        raise pa.ArrowInvalid(f"that would round {values.filter(too_long)[0]}")

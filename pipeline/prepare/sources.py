@@ -63,6 +63,8 @@ def open_for_training(location: str, data: Data, frames: Frames | None = None) -
 def _with_former_columns(dataset: Dataset, listed: list[FileEntry], data: Data) -> Dataset:
     """Adds the excluded columns that only ruled-out files have. Once the window has moved past a lost column, its name
     in `data.exclude` would otherwise stop the job as a typo."""
+    if dataset.is_delta:
+        return dataset
     unknown = [name for name in data.exclude if dataset.find(name) not in dataset.columns]
     opened = {file.place.path for file in dataset.files}
     former: dict[str, ColumnInfo] = {}
