@@ -47,14 +47,14 @@ class Job:
 
     def check(self) -> CheckResult:
         """All that `train` does before the fit, without a run."""
-        with _as_a_job(), lent(self._frames, self._config.cluster, self._client) as (frames, client):
+        with _as_a_job(), lent(self._frames, self._config, self._client) as (frames, client):
             return check(self._config, client, frames)
 
     def _train(self, tuned: bool) -> TrainResult:
         with (
             _as_a_job(),
             showing_progress(self.on_progress) as progress,
-            lent(self._frames, self._config.cluster, self._client) as (frames, client),
+            lent(self._frames, self._config, self._client) as (frames, client),
         ):
             return train(self._config, progress, client, tuned, frames)
 

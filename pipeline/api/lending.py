@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
 from typing import Any
 
 import dask
@@ -14,7 +15,7 @@ from pipeline.api.pieces import Label, OnWorker, Piece, Spool
 from pipeline.cluster.connect import open_engine
 from pipeline.cluster.engine import spill_folder
 from pipeline.cluster.remote import Remote
-from pipeline.config.schema import Cluster
+from pipeline.config.schema import Config, Data
 from pipeline.data.listing import FileEntry
 from pipeline.errors import ConfigError
 
@@ -54,11 +55,12 @@ def _is_frame(value: Any, key: str) -> bool:
 
 
 @contextmanager
-def lent(frames: Mapping[str, Any], cluster: Cluster, client: Any) -> Iterator[tuple[dict[str, list[FileEntry]], Any]]:
+def lent(frames: Mapping[str, Any], config: Config, client: Any) -> Iterator[tuple[dict[str, list[FileEntry]], Any]]:
     """The files of each frame, and the client that the job must run on to see them, if any."""
     if not frames:
         yield {}, client
         return
+    cluster, data = config.cluster, config.data
     lazy = {name: frame for name, frame in frames.items() if dask.is_dask_collection(frame)}
     for name, frame in lazy.items():
         require_distinct(frame.columns, name)
@@ -69,10 +71,10 @@ def lent(frames: Mapping[str, Any], cluster: Cluster, client: Any) -> Iterator[t
         engine = stack.enter_context(open_engine(cluster, client))
         if isinstance(engine, Remote):
             client = engine.client
-            pieces = {name: _on_workers(frame, name, engine, stack) for name, frame in frames.items()}
+            pieces = {name: _on_workers(frame, name, data, engine, stack) for name, frame in frames.items()}
         else:
             spool = stack.enter_context(closing(Spool(spill_folder())))
-            pieces = {name: _spooled(frame, name, spool, engine.scheduler) for name, frame in frames.items()}
+            pieces = {name: _spooled(frame, name, data, spool, engine.scheduler) for name, frame in frames.items()}
         yield {name: _entries(own, name) for name, own in pieces.items()}, client
 
 
@@ -82,22 +84,22 @@ def _entries(pieces: list[Piece], name: str) -> list[FileEntry]:
     return [piece.entry(f"part {number} of {name}") for number, piece in enumerate(pieces)]
 
 
-def _spooled(frame: Any, name: str, spool: Spool, scheduler: Any) -> list[Piece]:
+def _spooled(frame: Any, name: str, data: Data, spool: Spool, scheduler: Any) -> list[Piece]:
     if not dask.is_dask_collection(frame):
-        return [spool.add(content) for content in encode_in_pieces(frame, name)]
+        return [spool.add(content) for content in encode_in_pieces(frame, name, data)]
     _require_computable(frame, name, None)
-    add = dask.delayed(lambda part: spool.add(encode_whole(part, name)), name="spool", pure=False)
+    add = dask.delayed(lambda part: spool.add(encode_whole(part, name, data)), name="spool", pure=False)
     return list(dask.compute(*map(add, frame.to_delayed()), scheduler=scheduler))
 
 
-def _on_workers(frame: Any, name: str, engine: Remote, stack: ExitStack) -> list[Piece]:
+def _on_workers(frame: Any, name: str, data: Data, engine: Remote, stack: ExitStack) -> list[Piece]:
     """The pieces are tasks' results, and not scattered, so that Dask brings back those that are lost."""
     if dask.is_dask_collection(frame):
         _require_computable(frame, name, engine.client)
-        encode = dask.delayed(encode_whole, pure=False)
+        encode = dask.delayed(partial(encode_whole, data=data), pure=False)
         futures = engine.compute([encode(part, name) for part in frame.to_delayed()])
     else:
-        futures = [engine.submit(bytes, content) for content in encode_in_pieces(frame, name)]
+        futures = [engine.submit(bytes, content) for content in encode_in_pieces(frame, name, data)]
     labels = [engine.submit(Label.of, future) for future in futures]
     for future in (*futures, *labels):
         stack.callback(future.release)

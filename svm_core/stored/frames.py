@@ -1,25 +1,67 @@
-"""A pandas frame, or lists of plain values, as the columns that the preprocessor takes. Columns are matched by name."""
+"""A pandas frame, or lists of plain values, as the columns that the preprocessor takes. Columns are matched by name.
 
+A training frame goes through `name_of`, `index_levels` and `dtypes.py` too, so a model reads it as its job did.
+"""
+
+import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from .columns import Column, ColumnError, places_of
+from .dtypes import as_text, has_periods, holds_labels, is_object, plain_series
 from .inputs import Category, Input, Number
 
 FEW_ROWS = 32  # up to here, making a series of a column costs more than reading its cells one by one
 _UNREADABLE = (TypeError, ValueError, KeyError, OverflowError)
+_PLAIN_CELLS: tuple[set[type], ...] = ({str}, {int}, {float}, {bool}, set())
+_POINT_ZERO = re.compile(r"(?<=[0-9])\.0(?=[,)\]])")  # in an interval's text
+
+
+def name_of(label: Any) -> str:
+    """A column's label as text, as pandas writes it to Parquet."""
+    if isinstance(label, tuple):
+        return str(tuple(map(name_of, label)))
+    return label.decode(errors="backslashreplace") if isinstance(label, bytes) else str(label)
+
+
+def index_levels(frame: Any, names: Sequence[str]) -> dict[str, Any]:
+    """The named levels of the index, which count as columns unless one of the columns' `names` is theirs."""
+    index = frame.index
+    named = {name_of(label): label for label in index.names if label is not None and index.names.count(label) == 1}
+    return {name: index.get_level_values(label) for name, label in named.items() if name not in names}
 
 
 def columns_of(frame: Any, inputs: Sequence[Input]) -> dict[str, Column]:
-    places = places_of([spec.name for spec in inputs], frame.columns.tolist())
+    names = [label if type(label) is str else name_of(label) for label in frame.columns.tolist()]
+    levels = index_levels(frame, names)
+    places = places_of([spec.name for spec in inputs], [*names, *levels])
     columns = _from_cells(frame, inputs, places) if 0 < len(frame) <= FEW_ROWS and len(inputs) > 2 else {}
     for spec, at in zip(inputs, places, strict=True):
         if spec.name not in columns:
-            columns[spec.name] = _read(spec, spec.read, frame.iloc[:, at])
+            series = frame.iloc[:, at] if at < len(names) else list(levels.values())[at - len(names)].to_series()
+            columns[spec.name] = _read(spec, partial(_read_series, spec), series)
     return {spec.name: columns[spec.name] for spec in inputs}
+
+
+def _read_series(spec: Input, series: Any) -> Column:
+    if hasattr(series.dtype, "pyarrow_dtype"):  # pandas has fewer methods for these than for NumPy's dtypes
+        series = series.array.__arrow_array__().to_pandas(integer_object_nulls=True)
+    if spec.kind in ("category", "text") and holds_labels(series):
+        series = as_text(series)
+        return spec.read(_as_trained(series, spec) if isinstance(spec, Category) else series)
+    if not is_object(series.dtype) or spec.kind in ("number", "calendar"):  # the others take any object
+        series = plain_series(series)
+    return spec.read(series.dt.to_timestamp() if spec.kind == "calendar" and has_periods(series) else series)
+
+
+def _as_trained(texts: Any, spec: Category) -> Any:
+    """Intervals in training's spelling. pandas prints (0, 1] as (0.0, 1.0] once the column has a null."""
+    known = {_POINT_ZERO.sub("", name): name for name in spec.categories}
+    return as_text(texts, lambda text: text if text in spec.places else known.get(_POINT_ZERO.sub("", text), text))
 
 
 def columns_of_lists(lists: Sequence[Sequence[Any]], inputs: Sequence[Input]) -> dict[str, Column]:
@@ -39,11 +81,20 @@ def _from_cells(frame: Any, inputs: Sequence[Input], places: list[int]) -> dict[
     """The numbers and categories at once; or nothing, where some cell needs its column's dtype or is at fault."""
     import pandas as pd
 
-    plain = {at: spec for spec, at in zip(inputs, places, strict=True) if isinstance(spec, Number | Category)}
-    cells = frame.to_numpy(object)[:, list(plain)]
+    width = frame.shape[1]
+    specs = {
+        at: spec for spec, at in zip(inputs, places, strict=True) if isinstance(spec, Number | Category) and at < width
+    }
     try:
-        return columns_of_lists(np.where(pd.isna(cells), np.array(None), cells).T.tolist(), list(plain.values()))
-    except ColumnError:
+        cells = frame.to_numpy(object)[:, list(specs)]
+        lists = np.where(pd.isna(cells), np.array(None), cells).T.tolist()
+        plain = [
+            (spec, values)
+            for spec, values in zip(specs.values(), lists, strict=True)
+            if isinstance(spec, Number) or {type(value) for value in values if value is not None} in _PLAIN_CELLS
+        ]
+        return columns_of_lists([values for _, values in plain], [spec for spec, _ in plain])
+    except (*_UNREADABLE, NotImplementedError):
         return {}
 
 

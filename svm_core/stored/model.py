@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
+import numpy as np
+
 from .machines import KernelMachine, LinearMachine
 from .matrices import Array, Matrix
 from .preprocessor import Preprocessor
@@ -61,6 +63,11 @@ class Model(ABC):
 
         from .frames import columns_of
 
+        if isinstance(frame, list | dict):  # from MLflow, which makes a frame only for a signature with inputs
+            is_one_row = isinstance(frame, dict) and all(np.ndim(value) == 0 for value in frame.values())
+            frame = pd.DataFrame([frame] if is_one_row else frame)
+        elif isinstance(frame, np.ndarray):
+            frame = pd.DataFrame(frame)
         X = self.preprocessor.transform(columns_of(frame, self.preprocessor.inputs))
         return pd.DataFrame(self.outputs(self.score(X, threads)), index=frame.index)
 

@@ -16,7 +16,7 @@ from distributed import Client, LocalCluster
 
 from pipeline import ConfigError, DataError, Job, load_model
 from pipeline.api.lending import lent
-from pipeline.config.schema import Cluster
+from pipeline.config.schema import Config
 from pipeline.data.chunks import WINDOW, plan_chunks
 from pipeline.data.dataset import dataset_of
 from tests.processes import wait_until
@@ -97,7 +97,7 @@ def test_a_worker_finds_a_piece_on_another_and_waits_for_a_lost_one():
     with (
         LocalCluster(n_workers=2, threads_per_worker=1, silence_logs=50, **loopback) as local,
         Client(local, set_as_default=False) as client,
-        lent({"rows": frame}, Cluster(), client) as (files, _),
+        lent({"rows": frame}, Config(), client) as (files, _),
     ):
         dataset = dataset_of("rows", files["rows"])
         (chunk,) = plan_chunks(dataset, WINDOW, 10**6)
@@ -122,7 +122,7 @@ def test_a_worker_finds_a_piece_on_another_and_waits_for_a_lost_one():
         (lambda: rows().rename(columns={"x1": "x0"}), DataError, "frame has more than one column named 'x0'"),
         (lambda: pa.table([[1], [2]], ["a", "a"]), DataError, "more than one column named 'a'"),
         (lambda: pd.DataFrame({1: [1], "1": [2]}), DataError, "more than one column named '1'"),
-        (lambda: rows().assign(odd=[1, "a", 2.0] * 100), DataError, "cannot hold.*column odd"),
+        (lambda: rows().assign(odd=[1, "a", [2.0]] * 100), DataError, "cannot hold column 'odd'"),
         (lambda: rows()[:0], DataError, "the training frame has no rows"),
         (lambda: rows().drop(columns="label"), DataError, "the training frame has no column 'label'"),
         (lambda: rows().assign(x0=np.inf), DataError, "the training frame: column 'x0'"),
