@@ -52,7 +52,7 @@ def read_parquet(
     sparse = roles.sparse_input
     steps = Preprocessor(roles.inputs, np.full(width, np.nan), None, sparse)
 
-    files = [(str(file.place), file.size, file.modified) for file in dataset.files]
+    files = [(str(file.place), file.size, file.modified, file.log_digest) for file in dataset.files]
     token = tokenize(files, roles.schema.names, label, rows)
     reads = {(f"read-parquet-{token}", at): (partial(_read, chunk, roles, steps),) for at, chunk in enumerate(chunks)}
     heights = tuple(chunk.rows for chunk in chunks)

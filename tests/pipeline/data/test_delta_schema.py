@@ -4,16 +4,18 @@ import datetime as dt
 import json
 from decimal import Decimal
 
+import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 
-from pipeline import DataError
+from pipeline import DataError, load_model
 from pipeline.config.schema import Data
 from pipeline.data import fingerprint
 from pipeline.data.dataset import open_dataset
 from pipeline.prepare.sources import open_for_scoring
 from tests.pipeline.data.tables import whole
-from tests.samples import write
+from tests.samples import frame_of, noisy, write
 
 FEATURES = ["timestampNtz", "typeWidening"]
 NOON = dt.datetime(2025, 3, 1, 12)
@@ -149,3 +151,26 @@ def test_the_fingerprint_follows_what_the_log_says_of_the_files_columns(tmp_path
     append(tmp_path, {"at": [NOON], "x": [1]})
     assert digest(first) == digest(first | {"planned": "long"})
     assert len({digest(first), digest({"at": "timestamp"}), digest(first | {"at": "timestamp_ntz"})}) == 3
+
+
+def test_the_commands_read_an_evolved_table_as_they_do_its_rows(train, cli, tmp_path):
+    (path := tmp_path / "table").mkdir()
+    rows = frame_of(*noisy(300, 2)).assign(key=range(300), at=pd.date_range("2025-01-01", periods=300, unit="us"))
+    rows = rows.assign(shop=["a", "b", "c"] * 100, never=np.nan)
+    columns = {"x0": "double", "x1": "double", "label": "long", "key": "decimal(25,0)", "at": "timestamp_ntz"}
+    state(path, columns | {"shop": "string", "never": "double", "planned": list_of("double"), "due": "date"})
+    old = rows[:200].assign(at=rows["at"].dt.date, leak=rows["label"]).rename(columns={"at": "AT", "x0": "X0"})
+    append(path, old.drop(columns="never"))
+    append(path, rows[200:].drop(columns=["x1", "shop", "never"]))
+    rows.loc[200:, ["x1", "shop"]] = None
+    settings = [filters := "data.filters=[[shop, not in, [c]]]", "data.id=key", "data.time=at", "data.test_last=50d"]
+    settings += ["model.tol=1e-8", "preprocess.timestamps=calendar"]
+    delta, plain = train(path, *settings), train(file := write(rows, tmp_path / "plain.parquet"), *settings)
+    assert delta.metrics["dual_objective"] == pytest.approx(plain.metrics["dual_objective"])
+
+    uri, kept = delta.result["model_uri"], rows[rows["shop"] != "c"]
+    assert cli("evaluate", uri, path, filters).metrics == cli("evaluate", uri, file, filters).metrics
+    cli("predict", uri, path, tmp_path / "out.parquet", filters)
+    predicted = pd.read_parquet(tmp_path / "out.parquet")
+    assert predicted["key"].tolist() == kept["key"].tolist()
+    np.testing.assert_allclose(predicted["score"], load_model(uri).outputs(kept)["score"])
