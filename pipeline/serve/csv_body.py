@@ -5,14 +5,14 @@ Left to guess, pandas makes nulls of the categories `None` and `NA`, and one num
 
 import csv
 import io
-from collections.abc import Container, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from typing import Any
 
 from pipeline.convert.values import MISSING
 from pipeline.errors import brief
 from pipeline.serve.refusals import Refusal
 from pipeline.serve.tables import Table, from_rows, sent
+from svm_core.stored.categories import unpadded
 from svm_core.stored.inputs import NULL_WORDS, Category, Input
 from svm_core.stored.text import Text
 
@@ -38,22 +38,20 @@ def read_csv(body: bytes, inputs: Sequence[Input], ids: Sequence[str]) -> Table:
 
 def _values(spec: Input, texts: Sequence[str]) -> list[Any]:
     if isinstance(spec, Category):
-        return [_category(spec.places, text) for text in texts]
+        return [_category(spec, text) for text in texts]
     if isinstance(spec, Text):
         return [text or None for text in texts]
     return [_number(text) for text in texts]
 
 
-def _category(known: Container[str], text: str) -> Any:
-    """Reads a category's cell. Unknown text may be a null as R writes it, or a category as a number or a boolean."""
-    if text and text in known:
-        return text
-    if text in NULL_WORDS:  # fewer than among numbers, since "?" or "missing" may be a rare category
+def _category(spec: Category, text: str) -> str | None:
+    """A word for null, as R writes one, is null unless it is a category.
+
+    There are fewer such words than among numbers, since "?" or "missing" may be a rare category.
+    """
+    if unpadded(text) in NULL_WORDS and not (text and spec.spelling(text) in spec.places):
         return None
-    for parse in (int, float):
-        with suppress(ValueError):
-            return parse(text)
-    return {"true": True, "false": False}.get(text.lower(), text)
+    return text
 
 
 def _number(text: str) -> Any:

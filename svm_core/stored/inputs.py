@@ -1,9 +1,7 @@
 """One class for each kind of column: how it is read from a frame, and which features it becomes."""
 
-import re
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property
@@ -11,12 +9,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .columns import Categories, Column, ColumnError, category_name, factorized, sparse_vectors
+from .categories import Vocabulary, unpadded
+from .columns import Categories, Column, ColumnError, factorized, sparse_vectors
 from .matrices import Array, Matrix, is_sparse, stack, to_dense, to_sparse
 from .moments import read_moment
 
 NULL_REFUSED = "has a missing value, and preprocess.missing is 'error'"
-EXACT_IN_FLOAT = 2**53  # from here on, several whole numbers round to one float
 # The text that `pandas.read_csv` turns into null.
 NULL_WORDS = frozenset(
     {"", "None", "NULL", "null", "NA", "N/A", "n/a", "<NA>", "#NA", "#N/A", "#N/A N/A", "NaN", "nan", "-NaN", "-nan"}
@@ -117,11 +115,20 @@ class Category(Input):
 
     def read(self, series: Any) -> Categories:
         codes, values = series.factorize()
-        return Categories(codes, list(map(self.spelling, values)))
+        if values.dtype.kind in "fO" and len(values) and isinstance(values[0], float | np.floating):
+            values = _in_own_precision(values, series.dtype)
+        return self.matched(codes, values)
 
     def read_list(self, values: Sequence[Any]) -> Categories:
-        codes, distinct = factorized(values)
-        return Categories(codes, list(map(self.spelling, distinct)))
+        return self.matched(*factorized(values))
+
+    def matched(self, codes: Array, values: Iterable[Any]) -> Categories:
+        """From distinct values and each row's place among them. Spellings of one category become one name."""
+        names = list(map(self.spelling, values))
+        if len(set(names)) == len(names):
+            return Categories(codes, names)
+        places, names = factorized(names)
+        return Categories(np.append(places, -1)[codes], names)
 
     @cached_property
     def places(self) -> dict[str, int]:
@@ -168,38 +175,22 @@ class Category(Input):
         return int(fill.argmax()) if fill is not None and fill.any() else -1
 
     def spelling(self, value: Any) -> str:
-        """Readers of text turn the category "01" into 1, and "True" into a boolean: find it again."""
-        if type(value) is str:
+        """The category that a value is, as training spelt it; or a word for null; or a new name."""
+        if type(value) is str and (value in self.places if self.categories else value.strip()):
             return value
-        if isinstance(value, float) and value in self._rounded_codes:
-            raise ColumnError(
-                self.name,
-                f"has the float {value}, which has too few digits to tell the code {self._rounded_codes[value]} from "
-                "its neighbours: give long codes as strings, since one null turns a column of integers into floats",
-            )
-        name = category_name(value)
-        matches = [] if isinstance(value, str | bytes) else self._as_parsed.get(name, [])
-        if not matches or name in matches:
-            return name
-        if len(matches) > 1:
-            raise ColumnError(self.name, f"has the value {name}, which could be any of {matches}: give it as a string")
-        return matches[0]
+        name = self.vocabulary.match(value)
+        return bare if name not in self.places and (bare := unpadded(name)) in self.null_words else name
 
     @cached_property
-    def _rounded_codes(self) -> dict[float, str]:
-        """The categories that are whole numbers too long for a float, by the float that they round to."""
-        whole = [name for name in self.categories if re.fullmatch(r"[+-]?[0-9]+", name)]
-        return {float(name): name for name in whole if abs(float(name)) >= EXACT_IN_FLOAT}
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary(self.name, self.categories)
 
-    @cached_property
-    def _as_parsed(self) -> dict[str, list[str]]:
-        found: dict[str, list[str]] = {}
-        for known in self.categories:
-            name = known.lower()
-            with suppress(ValueError):
-                name = category_name(int(known) if known.lstrip("+-").isdigit() else float(known))
-            found.setdefault(name, []).append(known)
-        return found
+
+def _in_own_precision(values: Any, dtype: Any) -> Any:
+    """A series' distinct floats as NumPy's scalars of its type. pandas hands them out as float64."""
+    dtype = dtype.categories.dtype if dtype.name == "category" else dtype
+    dtype = getattr(dtype, "numpy_dtype", dtype)
+    return np.asarray(values, dtype) if isinstance(dtype, np.dtype) and dtype.kind == "f" else values
 
 
 @dataclass(frozen=True)
