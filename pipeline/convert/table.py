@@ -16,6 +16,7 @@ from pipeline.convert.rows import read_rows
 from pipeline.convert.source import Source
 from pipeline.convert.values import Profile, decimal_marks
 from pipeline.data.dataset import HEADER
+from pipeline.data.written import as_metadata
 from pipeline.errors import DataError
 from svm_core.stored.columns import plain_name
 
@@ -44,8 +45,11 @@ def read_table(
     for at, profile in enumerate(profiles):
         if profile.name:
             written = dialect.header[at].lstrip("\N{BYTE ORDER MARK}") if dialect.header else dialect.names[at]
-            metadata = None if written == dialect.names[at] else {HEADER: written}
-            fields[at] = pa.field(profile.name, profile.arrow_type(name, marks[at]), metadata=metadata)
+            kind = profile.arrow_type(name, marks[at])
+            metadata = {} if written == dialect.names[at] else {HEADER: written}
+            if texts := profile.written(kind, marks[at]):
+                metadata |= as_metadata(texts)
+            fields[at] = pa.field(profile.name, kind, metadata=metadata or None)
     schema = pa.schema(fields.values())
 
     def convert(columns: list[Any]) -> Any:

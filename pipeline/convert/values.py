@@ -1,5 +1,6 @@
 """Decides each text column's type from all of its values, and converts them. It stops where it would have to guess."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,13 +10,16 @@ import pyarrow.compute as pc
 from pipeline.convert import dates
 from pipeline.convert.cells import Cell, count, first_cell
 from pipeline.convert.numerals import Numbers
+from pipeline.data.written import Pairs
 from pipeline.errors import DataError
+from svm_core.stored.categories import NUMBER
 
 # Null in a column of numbers, booleans or dates. Among other text they are text: NA is also Namibia.
 MISSING = [
     *("na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "none", "nil", "missing", "\\n"),
     *("?", ".", "-", "--", "\N{EN DASH}", "\N{EM DASH}"),
 ]
+MOST_TEXTS = 256  # in a column whose texts are recorded: well over the 100 categories that a model keeps by default
 
 
 def _without_missing(values: Any) -> Any:
@@ -35,11 +39,14 @@ class Profile:
     with_offset: int = 0  # of the times
     numbers: Numbers = field(default_factory=Numbers)
     first_word: Cell | None = None  # the first value that is not a number
+    texts: set[str | None] = field(default_factory=set)  # all that it has, until they are over MOST_TEXTS
 
     def see(self, values: Any, first_row: int) -> None:
         self.filled += len(values) - values.null_count
         if self.as_text:
             return
+        if len(self.texts) <= MOST_TEXTS:
+            self.texts.update(pc.unique(values)[: MOST_TEXTS + 1].to_pylist())
         values = _without_missing(values)
         self.values += len(values) - values.null_count
         is_word = pc.invert(self.numbers.see(values, first_row))
@@ -85,6 +92,14 @@ class Profile:
             )
         return pa.timestamp("us", "UTC" if self.with_offset else None)
 
+    def written(self, kind: Any, mark: str) -> Pairs:
+        """Each value with its text, for a column of few values of which some do not show how they were written."""
+        if len(self.texts) > MOST_TEXTS or kind == pa.string() or pa.types.is_timestamp(kind):
+            return []
+        texts = sorted(self.texts, key=lambda text: text or "")
+        pairs = list(zip(self.convert(pa.array(texts, pa.string()), kind, mark).to_pylist(), texts, strict=True))
+        return [] if all(_is_plain(*pair) for pair in pairs) else pairs
+
     def convert(self, values: Any, kind: Any, mark: str) -> Any:
         if kind == pa.string():
             return values
@@ -96,6 +111,13 @@ class Profile:
         if kind == pa.bool_():
             return pc.utf8_lower(values).cast(kind)
         return dates.parse(values, self.date_forms[0]).cast(kind)
+
+
+def _is_plain(value: Any, text: str | None) -> bool:
+    """Whether a model finds the category of this text from the value alone."""
+    if text is None or isinstance(value, bool):
+        return True
+    return value is not None and bool(re.fullmatch(NUMBER, text)) and float(text) == float(value)
 
 
 def decimal_marks(source: str, profiles: list[Profile], separator: str) -> list[str]:

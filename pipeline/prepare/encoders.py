@@ -6,6 +6,7 @@ What an encoder fits is an `Input`, which travels with the model.
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,10 +17,12 @@ from pipeline.data import dataset
 from pipeline.data.columns import distinct, numbers, vectors
 from pipeline.data.times import zone_of
 from pipeline.data.types import common_type, is_text, is_time, kind_of, plain
+from pipeline.data.written import as_written
 from pipeline.errors import DataError
 from pipeline.prepare.statistics import Counts, Moments
 from pipeline.prepare.texts import TermRows, with_weights
 from svm_core.stored import frames
+from svm_core.stored.categories import unpadded
 from svm_core.stored.columns import Categories, Column, ColumnError, category_name, spellings
 from svm_core.stored.inputs import NULL_REFUSED, NULL_WORDS, Calendar, Category, Input, Number, Vector
 from svm_core.stored.matrices import Array, is_sparse
@@ -154,12 +157,14 @@ class CategoryEncoder(Encoder):
         return kind_of(arrow_type) in ("category", "number")
 
     def read(self, array: Any, spec: Category) -> Column:
-        if pa.types.is_decimal(array.type) and array.type.scale == 0:  # as a float, a long code would be rounded
+        if pa.types.is_decimal(array.type):  # as a float, a long code would be rounded
             codes, digits = distinct(array.cast(pa.string()))
-            values = list(map(int, digits))
+            values = list(map(Decimal, digits))
         else:
             codes, values = distinct(array)
-        return Categories(codes, list(map(spec.spelling, values)))
+        if pa.types.is_floating(array.type):  # its precision says which categories it can tell apart
+            values = list(map(array.type.to_pandas_dtype(), values))
+        return spec.matched(codes, values)
 
     def nulls(self, rows: int, spec: Input) -> Column:
         return Categories(np.full(rows, -1), [])
@@ -190,6 +195,9 @@ class CategoryEncoder(Encoder):
         kept, nulls = set(ranked[: settings.max_categories]), rows - summary.rows
         if "" in summary.values:
             kept.add("")
+        if len(kept) < len(ranked):  # a rare spelling that training saw stays apart from the common one
+            common = replace(spec, categories=tuple(kept), null=nulls > 0)
+            kept.update([name for name in ranked[settings.max_categories :] if _is_respelt(name, common)])
         other = len(kept) < len(ranked)
         stand_in = None
         if settings.missing == "impute":
@@ -244,7 +252,13 @@ ENCODERS: dict[str, Encoder] = {
 
 def columns_of(table: Any, inputs: Sequence[Input]) -> dict[str, Column]:
     names = spellings([spec.name for spec in inputs], table.column_names)
-    return {spec.name: column_of(table[name], spec) for spec, name in zip(inputs, names, strict=True)}
+
+    def read(spec: Input, name: str) -> Column:
+        return column_of(
+            as_written(table[name], table.field(name)) if isinstance(spec, Category) else table[name], spec
+        )
+
+    return {spec.name: read(spec, name) for spec, name in zip(inputs, names, strict=True)}
 
 
 def column_of(array: Any, spec: Input) -> Column:
@@ -264,11 +278,18 @@ def _stand_in_for_null(counts: Mapping[str, int], nulls: int) -> str | None:
     pandas reads "None", "NA" and the like as null. So where such a word is far commoner than null and "" together, a
     null most likely was that word. Otherwise null and "" are one value, since CSV and ONNX cannot tell them apart.
     """
-    words = sorted(name for name in counts if name and name in NULL_WORDS)
+    words = sorted(name for name in counts if name and unpadded(name) in NULL_WORDS)
     word = max(words, key=lambda name: counts[name], default=None)
     if word and nulls + counts.get("", 0) <= FEW_NULLS * counts[word]:
         return word
     return "" if "" in counts else None
+
+
+def _is_respelt(name: str, spec: Category) -> bool:
+    try:
+        return spec.spelling(name) != name
+    except ColumnError:
+        return True
 
 
 def _is_number(text: str) -> bool:

@@ -14,6 +14,7 @@ from pipeline.data.chunks import WINDOW, Batch, Chunk, Span, batch_rows_for, pla
 from pipeline.data.columns import vectors
 from pipeline.data.dataset import ColumnInfo, Dataset
 from pipeline.data.types import kind_of
+from pipeline.data.written import with_written
 from pipeline.errors import DataError
 from pipeline.prepare.encoders import ENCODERS
 from svm_core.stored.columns import spellings
@@ -129,7 +130,12 @@ def scoring_roles(dataset: Dataset, inputs: tuple[Input, ...], label: str | None
     for name, key in [(label, "data.label"), *((name, "data.id") for name in ids)]:
         if name is not None:
             dataset.column(name, key)
-    return replace(_roles(dataset, spelled, label, None, ids, find_sizes=False), inputs=inputs)
+    roles = _roles(dataset, spelled, label, None, ids, find_sizes=False)
+    categories = {spec.name for spec in spelled if isinstance(spec, Category)}
+    fields = [
+        with_written(each, dataset.columns[each.name]) if each.name in categories else each for each in roles.schema
+    ]
+    return replace(roles, inputs=inputs, schema=pa.schema(fields))
 
 
 def leave_out(name: str, reason: str, dataset: Dataset, asked: bool) -> None:

@@ -33,7 +33,7 @@ def read_body(body: bytes, kind: str, model: Model, most_bytes: int) -> tuple[di
     names = [spec.name for spec in inputs]
     vectors = [(at, spec) for at, spec in enumerate(inputs) if isinstance(spec, Vector)]
     if kind == PARQUET:
-        table = read_parquet(body, names, model.ids, most_bytes)
+        table = read_parquet(body, inputs, model.ids, most_bytes)
         _require_few_null_vectors([(table.inputs.iloc[:, at], spec) for at, spec in vectors], most_bytes)
         return columns_of(table.inputs, inputs), table
     try:

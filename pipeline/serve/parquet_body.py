@@ -11,28 +11,35 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.data.parquet import open_parquet
+from pipeline.data.written import as_written
 from pipeline.errors import brief
 from pipeline.serve.refusals import Refusal, require_few_cells, too_large
 from pipeline.serve.tables import Table, sent
 from svm_core.stored.columns import places_of
+from svm_core.stored.inputs import Category, Input
 
 BYTES_PER_VALUE = 8  # so the most values that a request may have take 8 times its limit
 MOST_BATCHES = 20_000
 
 
-def read_parquet(body: bytes, wanted: Sequence[str], ids: Sequence[str], most_bytes: int) -> Table:
-    """The wanted columns are a pandas frame, in their order. The others are never unpacked."""
+def read_parquet(body: bytes, inputs: Sequence[Input], ids: Sequence[str], most_bytes: int) -> Table:
+    """The model's columns are a pandas frame, in their order. The others are never unpacked."""
     try:
         file = open_parquet(pa.BufferReader(body))
         given = file.schema_arrow.names
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         raise Refusal(f"the request is not a Parquet file: {brief(error)}") from None
-    ids = sent(ids, given)
+    wanted, ids = [spec.name for spec in inputs], sent(ids, given)
     names = [given[at] for at in places_of([*wanted, *ids], given)]
     require_few_cells(file.metadata.num_rows, len(names), most_bytes)
     try:
         table = _read_within(body, file, names, most_bytes)
-        frame = table.select(names[: len(wanted)]).to_pandas(ignore_metadata=True, integer_object_nulls=True)
+        schema = file.schema_arrow
+        columns = [
+            as_written(table[name], schema.field(name)) if isinstance(spec, Category) else table[name]
+            for spec, name in zip(inputs, names, strict=False)
+        ]
+        frame = pa.table(columns, names[: len(wanted)]).to_pandas(ignore_metadata=True, integer_object_nulls=True)
         return Table(frame, {name: table[len(wanted) + at].to_pylist() for at, name in enumerate(ids)})
     except (pa.ArrowException, OSError, ValueError) as error:
         raise Refusal(f"the request's Parquet file cannot be read: {brief(error)}") from None
