@@ -8,11 +8,13 @@ import numpy as np
 from pipeline.export.onnx.calendar import calendar_features
 from pipeline.export.onnx.graph import DOUBLE, ML_DOMAIN, Graph, Value
 from pipeline.export.onnx.rulers import cell_of, measured
+from pipeline.export.onnx.spellings import respelt
 from svm_core.stored.inputs import NULL_REFUSED, Calendar, Category, Input, Number, Vector
 from svm_core.stored.preprocessor import Preprocessor
 
 
 def features(g: Graph, steps: Preprocessor, columns: Mapping[str, Value]) -> Value:
+    columns = {**columns, **respelt(g, [each for each in steps.inputs if isinstance(each, Category)], columns)}
     plain = [each for each in steps.inputs if each.name not in steps.rulers]
     ruled = [each for each in steps.inputs if each.name in steps.rulers]
     blocks = [_encoded(g, each, columns[each.name], steps.fill is None) for each in plain]

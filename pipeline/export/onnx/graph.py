@@ -43,6 +43,12 @@ class Graph:
         self.nodes.append(helper.make_node(operator, self._operands(operands), [output], **attributes))
         return Value(output)
 
+    def several(self, outputs: int, operator: str, *operands: Any, **attributes: Any) -> list[Value]:
+        """The first outputs of an operator that has more than one."""
+        names = [next(self._names) for _ in range(outputs)]
+        self.nodes.append(helper.make_node(operator, self._operands(operands), names, **attributes))
+        return list(map(Value, names))
+
     def constant(self, values: Any) -> Value:
         array = np.asarray(values)
         self._bytes += array.nbytes

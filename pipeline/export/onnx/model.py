@@ -14,8 +14,8 @@ from svm_core.stored.inputs import Calendar, Category, Input, Vector
 from svm_core.stored.model import Model
 from svm_core.stored.text import Text
 
-OPSET, IR_VERSION = 19, 9  # the first in which Equal takes strings
-OPSETS = {"": OPSET, ML_DOMAIN: 2}
+OPSET, IR_VERSION = 19, 9
+OPSET_WITH_CATEGORIES = 20  # the first that can split strings, and match them to a pattern
 log = logging.getLogger(__name__)
 
 
@@ -45,9 +45,11 @@ def to_onnx(model: Model) -> bytes:
     inputs = [_input(each, names[each.name], each.name in steps.rulers) for each in steps.inputs]
     inputs += [_input(spec, spec.name, False) for spec in dropped]
     g.constants += map(_no_rows, dropped)
+    has_categories = any(isinstance(spec, Category) for spec in steps.inputs)
+    opsets = {"": OPSET_WITH_CATEGORIES if has_categories else OPSET, ML_DOMAIN: 2}
     file = helper.make_model(
         helper.make_graph(g.nodes, model.task, inputs, outputs, g.constants),
-        opset_imports=[helper.make_opsetid(each, OPSETS[each]) for each in sorted({node.domain for node in g.nodes})],
+        opset_imports=[helper.make_opsetid(each, opsets[each]) for each in sorted({node.domain for node in g.nodes})],
         ir_version=IR_VERSION,
         producer_name="svm-pipeline",
         producer_version=__version__,

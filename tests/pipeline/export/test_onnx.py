@@ -233,6 +233,33 @@ def test_places_of_categories_nulls_and_other_values(categories, null, repeats):
     assert found["prediction"].nunique() == len(categories) + 2
 
 
+@pytest.mark.parametrize("ruled", [False, True])
+@pytest.mark.parametrize(
+    ("categories", "texts", "refused"),
+    [
+        (
+            ("dark red", "rød", "a\tb"),
+            [" dark red\t", "\xa0rød \r\n", " a\tb ", "dark", "  ", " NA ", "dark  red"],
+            None,
+        ),
+        ((" a", "a ", "b  "), [" a", "a ", "b", "\tb"], "a"),
+        (("01", "2.5", "-3", "x", "0"), ["1", " 1.00", "2.50", "-03.", "25e-1", "1E0", "-0.0", "4", "9" * 400], None),
+        (("1", "01", "1.1"), ["1", " 01", "1.100000023841858", "1.099609375"], "1.0"),
+        (("True", "False"), ["true", " FALSE", "1", "0.0", "2"], None),
+        ((str(2**60), str(2**60 + 1)), [f" {2**60 + 1}", f"{2**60 + 1}.0", f"{2**60}.0", str(2**60 + 2)], None),
+        (("7%", "exempt"), ["7% ", "8%"], "0.07"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_categories_in_other_spellings(categories, texts, refused, ruled, repeats, tmp_path):
+    rulers = {"c": (ruler(range(len(categories) + 1)),)} if ruled else {}
+    model = with_rulers(rulers, inputs=(Category("d", ("u", "v")), Category("c", categories, null=True)))
+    repeats(model, pd.DataFrame({"c": [*texts, *categories, None], "d": "v "}))
+    if refused:
+        with pytest.raises(Exception, match="column 'c' has a value that cannot be matched"):
+            answers(tmp_path / "m.onnx", model, pd.DataFrame({"c": [refused], "d": "u"}))
+
+
 def test_rulers_on_the_calendar(repeats):
     rulers = {"at": tuple(ruler([-1, -1e-16, 0, 2e-16, 0.5, 1], part) for part in range(6))}
     times = pd.to_datetime([*np.random.default_rng(0).integers(0, 2e9, 500), np.nan], unit="s", utc=True)
