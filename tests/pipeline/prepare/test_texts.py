@@ -1,6 +1,7 @@
 """Columns of free text."""
 
 import json
+import re
 import subprocess
 import sys
 import uuid
@@ -76,6 +77,40 @@ def reviews(rows, seed=0, filler=FILLER):
     return pd.DataFrame({"review": texts, "size": size, "label": pleased | (np.abs(size) < 0.4)})
 
 
+STATEMENTS = [
+    "{odd} {odd} {trade} {odd}",
+    "{odd} {trade} {odd}",
+    "POS {card} {odd} {trade}",
+    "{card} {odd} {trade} {odd}",
+    "SQ *{odd} {trade}",
+    "{trade}*{odd} #{card} 03/14",
+]
+NOT_STATEMENTS = [
+    "{given} {odd}",
+    "{given} {given} {odd}",
+    "{odd}, MR. {given} {given}",
+    "{given} J. {odd}",
+    "{house} {odd} STREET {odd}",
+    "FLAT {house}, {given} {odd} ROAD",
+    "{house} {given} {odd} {odd}",
+    "{given}.{odd}{house}@EXAMPLE.ORG",
+    "INVOICE REF {card} {house}",
+    "{odd} {odd} {odd} {odd}",
+]
+
+
+def in_capitals(form):
+    draw = np.random.default_rng(0)
+    parts = {
+        "odd": lambda: "".join(draw.choice(list("ABEGIKLMNORTU"), 7)),
+        "trade": lambda: draw.choice(["PHARMACY", "CINEMA", "TAXI", "HOTEL", "BOOKS"]),
+        "given": lambda: draw.choice(["ANNA", "OWEN", "MEI", "OMAR", "LENA", "IVAN", "RUTH", "JOSÉ"]),
+        "card": lambda: str(draw.integers(1000, 10_000)),
+        "house": lambda: str(draw.integers(1, 300)),
+    }
+    return sorted({re.sub(r"{(\w+)}", lambda found: parts[found[1]](), form) for _ in range(200)})
+
+
 @pytest.mark.parametrize(
     ("texts", "expected"),
     [
@@ -92,6 +127,8 @@ def reviews(rows, seed=0, filler=FILLER):
         ([f"https://example.org/{name}/item" for name in SURNAMES], False),
         ([f"{at} rue de la {name}, Paris" for at, name in enumerate(SURNAMES)], False),
         (["", " "], False),
+        *((in_capitals(form), True) for form in STATEMENTS),
+        *((in_capitals(form), False) for form in NOT_STATEMENTS),
     ],
     ids=lambda value: value[0][:20] if isinstance(value, list) else "",
 )
