@@ -1,14 +1,18 @@
 """Times as whole microseconds since 1970 in UTC, which every type of time column can be compared in."""
 
 import re
+from collections.abc import Collection
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from pipeline.data.columns import distinct
 from pipeline.data.types import is_time
+from svm_core.stored.categories import PADDING
 from svm_core.stored.columns import category_name
 from svm_core.stored.matrices import Array
 from svm_core.stored.moments import read_moment
@@ -17,6 +21,8 @@ NO_TIME = np.iinfo(np.int64).min
 _HOURS = {"h": 1, "d": 24, "w": 7 * 24}
 # Tables write "always" and "never" as the first and last days of the calendar, which a zone's offset can push off it.
 _CLOCK_RANGE = range(*np.array(["0001-01-03", "9999-12-30"], "datetime64[us]").astype(np.int64))
+# The commonest forms, which Arrow reads as `read_moment` does.
+_USUAL_TIME = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d(:?\d\d)?)?)?$"
 
 
 def zone_of(arrow_type: Any) -> str | None:
@@ -38,6 +44,21 @@ def instants(array: Any) -> Array:
         return np.asarray(whole.fill_null(NO_TIME).to_numpy())
     codes, values = distinct(array)
     return np.asarray(np.array([*(instant_of(category_name(value)) for value in values), NO_TIME], np.int64)[codes])
+
+
+def as_timestamps(texts: Any, zone: str | None, nulls: Collection[str]) -> Any:
+    """ISO text as timestamps, far quicker than cell by cell. Text that Arrow cannot read for certain stays as it is.
+
+    Without a `zone`, offsets would be lost, so times that have one stay text too.
+    """
+    bare = pc.utf8_trim(texts.cast(pa.large_string()), PADDING)
+    bare = pc.if_else(pc.is_in(bare, pa.array(list(nulls), bare.type)), None, bare)
+    if pc.all(pc.match_substring_regex(bare, _USUAL_TIME), min_count=0).as_py():
+        for kind in (pa.timestamp(unit, tz) for tz in ([None, "UTC"] if zone else [None]) for unit in ("us", "ns")):
+            with suppress(pa.ArrowInvalid):
+                bare[:100].cast(kind)  # a cast that fails takes as long as one that works
+                return bare.cast(kind)
+    return texts
 
 
 def instant_of(text: str, zone: str | None = None) -> int:

@@ -15,8 +15,8 @@ import pyarrow as pa
 from pipeline.config.schema import Preprocess
 from pipeline.data import dataset
 from pipeline.data.columns import distinct, numbers, vectors
-from pipeline.data.times import zone_of
-from pipeline.data.types import common_type, is_text, is_time, kind_of, plain
+from pipeline.data.times import as_timestamps, zone_of
+from pipeline.data.types import common_type, is_text, is_time, kind_of
 from pipeline.data.written import as_written
 from pipeline.errors import DataError
 from pipeline.prepare.statistics import Counts, Moments
@@ -137,9 +137,11 @@ class CalendarEncoder(NumberEncoder):
         return Calendar(column.name, zone_of(common_type(column.types)))
 
     def accepts(self, arrow_type: Any) -> bool:
-        return is_time(arrow_type) or is_text(plain(arrow_type))
+        return is_time(arrow_type) or kind_of(arrow_type) == "category"
 
     def read(self, array: Any, spec: Calendar) -> Column:
+        if is_text(array.type):
+            array = as_timestamps(array, spec.zone, spec.null_words)
         series = array.to_pandas(date_as_object=False)
         return frames.columns_of(series.to_frame(spec.name), [spec])[spec.name]
 

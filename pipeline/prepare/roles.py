@@ -1,7 +1,7 @@
 """Which column is the label, which are features, and which are neither."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -23,6 +23,7 @@ from svm_core.stored.matrices import is_sparse, size_in_bytes
 from svm_core.stored.text import Text
 
 BYTES_PER_CHARACTER = 25  # of a text's terms
+TIMES_HINT = "; see preprocess.timestamps and data.time, or data.exclude"
 log = logging.getLogger(__name__)
 
 
@@ -82,15 +83,14 @@ def training_roles(dataset: Dataset, data: Data, labelled: bool = True, calendar
             inputs.append(ENCODERS["calendar"].propose(column))
         elif column.kind == "unusable" or (column.period and not data.features):
             kind = "period" if column.period else next(iter(column.types))
-            hint = "; see preprocess.timestamps and data.time, or data.exclude" if column.holds_times else ""
+            hint = TIMES_HINT if column.holds_times else ""
             reason = f"its type, {kind}, is not a number, a category or a vector{hint}"
             leave_out(name, reason, dataset, bool(data.features))
         elif column.kind == "null":
             leave_out(name, "it has no values", dataset, bool(data.features))
         else:
             inputs.append(ENCODERS[column.kind].propose(column))
-    if not inputs:
-        raise DataError(f"{dataset.location} has no column that can be a feature")
+    require_features(inputs, dataset.location)
     inputs = [replace(spec, header=dataset.columns[spec.name].header) for spec in inputs]
     roles = _roles(dataset, inputs, data.label if labelled else None, data.weight, data.id, find_sizes=True)
     return replace(roles, asked=bool(data.features))
@@ -138,9 +138,16 @@ def scoring_roles(dataset: Dataset, inputs: tuple[Input, ...], label: str | None
     return replace(roles, inputs=inputs, schema=pa.schema(fields))
 
 
-def leave_out(name: str, reason: str, dataset: Dataset, asked: bool) -> None:
+def require_features(inputs: Sequence[Input], location: str) -> None:
+    if not inputs:
+        raise DataError(f"{location} has no column that can be a feature")
+
+
+def leave_out(name: str, reason: str, dataset: Dataset | str, asked: bool) -> None:
+    """`dataset` may be given by its location."""
     if asked:
-        raise DataError(f"{dataset.location}: column {name!r} in data.features cannot be a feature: {reason}")
+        location = dataset if isinstance(dataset, str) else dataset.location
+        raise DataError(f"{location}: column {name!r} in data.features cannot be a feature: {reason}")
     log.warning("column %r is left out: %s", name, reason)
 
 

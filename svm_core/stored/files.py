@@ -150,6 +150,7 @@ def _described(spec: Input) -> dict[str, Any]:
 def _input(description: dict[str, Any]) -> Input:
     kind = KINDS[description["kind"]]
     values: dict[str, Any] = {"header": None} | description | {"categories": tuple(description["categories"])}
+    values["null_texts"] = tuple(description.get("null_texts", ()))
     return kind(**{each.name: values[each.name] for each in fields(kind) if each.name not in kind.arrays})
 
 

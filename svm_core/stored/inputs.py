@@ -3,16 +3,16 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from datetime import date
+from datetime import date, datetime
 from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 
 from .categories import Vocabulary, unpadded
-from .columns import Categories, Column, ColumnError, factorized, sparse_vectors
+from .columns import Categories, Column, ColumnError, category_name, factorized, sparse_vectors
 from .matrices import Array, Matrix, is_sparse, stack, to_dense, to_sparse
-from .moments import read_moment
+from .moments import read_time
 
 NULL_REFUSED = "has a missing value, and preprocess.missing is 'error'"
 # The text that `pandas.read_csv` turns into null.
@@ -20,6 +20,12 @@ NULL_WORDS = frozenset(
     {"", "None", "NULL", "null", "NA", "N/A", "n/a", "<NA>", "#NA", "#N/A", "#N/A N/A", "NaN", "nan", "-NaN", "-nan"}
     | {"1.#IND", "-1.#IND", "1.#QNAN", "-1.#QNAN"}
 )
+# Among times, so are pandas' own word and MySQL's date of zeros.
+NULL_TIMES = NULL_WORDS | {"NaT", "0000-00-00", "0000-00-00 00:00:00"}
+
+
+def is_null_time(text: str) -> bool:
+    return unpadded(text) in NULL_TIMES
 
 
 @dataclass(frozen=True)
@@ -256,6 +262,7 @@ class Calendar(Input):
     """Hour, weekday and month, each as a point on a circle, so that 23:00 lies beside midnight."""
 
     zone: str | None = None  # whose clocks count. None takes each time as its own clock shows it
+    null_texts: tuple[str, ...] = ()  # what training found among the times, such as "never"
 
     kind, noun = "calendar", "time"
     width = 6
@@ -277,11 +284,20 @@ class Calendar(Input):
         angles = 2 * np.pi * (places - [0, 0, 1]) / [24, 7, 12]
         return np.stack([np.sin(angles), np.cos(angles)], axis=2).reshape(len(series), self.width)
 
-    def _place(self, value: Any) -> tuple[int, int, int]:
+    @cached_property
+    def null_words(self) -> frozenset[str]:
+        return NULL_TIMES.union(self.null_texts)
+
+    def _place(self, value: Any) -> tuple[float, float, float]:
         import pandas as pd
 
-        if not isinstance(value, str | date):
+        if isinstance(value, str | bytes):
+            if (text := unpadded(category_name(value))) in self.null_words:
+                return np.nan, np.nan, np.nan
+            value = read_time(text)
+        if not isinstance(value, date):
             raise TypeError(f"{value!r} is neither a timestamp nor ISO text such as 2025-12-31T23:00")
-        moment = pd.Timestamp(read_moment(value) if isinstance(value, str) else value)
-        moment = moment.tz_convert(self.zone) if self.zone and moment.tz else moment
+        if not isinstance(value, datetime):
+            return 0, value.weekday(), value.month
+        moment = pd.Timestamp(value).tz_convert(self.zone) if self.zone and value.tzinfo else value
         return moment.hour, moment.weekday(), moment.month

@@ -17,6 +17,13 @@ _FORMS = [
         rf"(?P<day>\d{{8}})(?P<clock>\d{{4}}|\d{{6}}(?:\.\d+)?)(?P<offset>{_OFFSET})?",
     )
 ]
+YEAR_MONTH = r"(?:19|20)[0-9][0-9]-(?:0[1-9]|1[0-2])"  # other centuries are more likely codes
+_YEAR_MONTH = re.compile(YEAR_MONTH)
+
+
+def read_time(text: str) -> datetime:
+    """A cell of a feature: as `read_moment`, but a month alone, such as 2025-03, is its first moment."""
+    return read_moment(f"{text}-01" if _YEAR_MONTH.fullmatch(text) else text)
 
 
 def read_moment(text: str) -> datetime:
