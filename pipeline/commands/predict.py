@@ -16,6 +16,7 @@ from pipeline.data.listing import list_files
 from pipeline.data.outputs import output_place
 from pipeline.data.writers import columns_written, table_writer
 from pipeline.errors import DataError
+from pipeline.evaluate.attributions.explainer import Explainer
 from pipeline.evaluate.drift import drift_of
 from pipeline.evaluate.explain import reasons
 from pipeline.evaluate.outcome_drift import moved_predictions, predictions_of
@@ -46,7 +47,8 @@ def predict(model_uri: str, source: str, output: str, config: Config, progress: 
     # The output's n-th row answers the input's n-th only for one file, read whole.
     with_sources = not roles.ids and (len(listed) > 1 or bool(config.data.filters))
     split = Split.for_scoring(dataset, config.data)
-    scorer = _Scorer(model, roles, split, config.predict.reasons, id_types, with_sources)
+    explainer = Explainer(model) if config.predict.reasons else None
+    scorer = _Scorer(model, roles, split, explainer, config.predict.reasons, id_types, with_sources)
     empty, sample, predicted = scorer.batch(1, Batch(roles.schema.empty_table(), (Span(dataset.files[0], 0, 0),)))
 
     with table_writer(target, empty.schema, origin) as write, open_engine(config.cluster) as engine:
@@ -91,6 +93,7 @@ class _Scorer:
     model: Model
     roles: Roles
     split: Split
+    explainer: Explainer | None
     reasons: int
     id_types: list[Any]  # where an id's is an extension, such as a UUID
     with_sources: bool  # each row's file and its place there stand in for ids
@@ -101,8 +104,8 @@ class _Scorer:
         scores = model.score(X, threads)
         outputs = model.outputs(scores)
         outputs["prediction"] = label_array(model, outputs["prediction"])
-        if self.reasons:
-            outputs["reasons"] = reasons(model, columns, X, scores, self.reasons, threads)
+        if self.explainer:
+            outputs |= reasons(self.explainer, columns, X, scores, self.reasons, threads)
         return _Predictions(
             with_ids(pa.table(outputs), self._ids(batch)),
             RowSample.of(batch, np.arange(len(batch)), columns, self.roles.row_bytes),

@@ -10,20 +10,25 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import rel_entr
 
+from pipeline.evaluate.attributions.background import background_profile, has_no_marginal, measured_offsets
+from pipeline.evaluate.explain import FREE_WORK, row_work
 from pipeline.evaluate.text_drift import empty_texts, strange_texts, text_profile
 from pipeline.prepare.sampling import RowSample
 from pipeline.prepare.statistics import Counts
-from svm_core.stored.columns import Categories, Column
+from svm_core.stored.classifier import BLOCK_VALUES
+from svm_core.stored.columns import Categories, Column, at_rows
 from svm_core.stored.inputs import Calendar, Category, Input, Number
 from svm_core.stored.matrices import Array, squared_norms
 from svm_core.stored.model import Model
 from svm_core.stored.text import Text
+from svm_core.threads import usable_cores
 
 FAR = 0.15
 FAR_FOR_NULLS = 0.05
 FAR_FOR_TAILS = 0.025  # so that one day in a new unit shows among a month of others
 FAR_FOR_NEW_VALUES = 0.02
 BEYOND_CHANCE = 20.0  # of the G-test, for one column: about once in 100,000 tests
+LEAST_OFFSET_ROWS = 400  # whose mean has an error of a twentieth of their spread
 
 
 class Shift(NamedTuple):
@@ -56,7 +61,7 @@ class Judge(NamedTuple):
 
 def profile_of(model: Model, sample: RowSample, summaries: Mapping[str, Any]) -> dict[str, Any]:
     """Of the columns. `outcome_drift.py` adds that of the predictions and the label."""
-    columns = {}
+    columns: dict[str, dict[str, Any]] = {}
     for spec in model.preprocessor.inputs:
         column, summary = sample.columns[spec.name], summaries[spec.name]
         columns[spec.name] = {"nulls": float(_nulls(spec, column).mean())}
@@ -68,7 +73,23 @@ def profile_of(model: Model, sample: RowSample, summaries: Mapping[str, Any]) ->
             columns[spec.name] |= number_profile(_gauge(spec, column))
         if isinstance(spec, Number):
             columns[spec.name]["mean"] = float(summary.mean[0])
+        columns[spec.name] |= background_profile(spec, column)
+    for name, offsets in _offsets(model, sample).items():
+        columns[name]["offsets"] = offsets
     return {"rows": len(sample), "columns": columns}
+
+
+def _offsets(model: Model, sample: RowSample) -> dict[str, list[float]]:
+    """The `measured_offsets`, from as many rows of the sample as are cheap to score."""
+    steps = model.preprocessor
+    if not any(map(has_no_marginal, steps.inputs)):
+        return {}
+    X = steps.transform(at_rows(sample.columns, slice(LEAST_OFFSET_ROWS)))
+    rows = min(
+        max(LEAST_OFFSET_ROWS, int(FREE_WORK / row_work(model, X))), BLOCK_VALUES // len(model.machine.intercepts)
+    )
+    X = steps.transform(at_rows(sample.columns, slice(max(rows, 1))))
+    return measured_offsets(model, X, usable_cores())
 
 
 def drift_of(model: Model, sample: RowSample) -> list[Shift]:

@@ -1,10 +1,11 @@
-"""How the mean score goes with each important column, when the same rows are all given one value of it."""
+"""Partial dependence: the mean score when the same rows are all given one value of an important column."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from pipeline.evaluate.attributions.background import places_in_period
 from pipeline.evaluate.explain import row_work
 from pipeline.evaluate.paired import PairedRows
 from pipeline.evaluate.row_scores import with_features
@@ -128,10 +129,7 @@ def _tried_values(model: Model, sample: RowSample, importance: Sequence[Mapping[
 
 def _places(column: Array, part: str) -> list[Any]:
     """Those on this circle that occur."""
-    first, names = 2 * list(CIRCLES).index(part), CIRCLES[part]
-    sines, cosines = column[~np.isnan(column[:, 0]), first : first + 2].T
-    places = np.round(np.arctan2(sines, cosines) / (2 * np.pi) * len(names)).astype(int) % len(names)
-    return [names[at] for at in np.unique(places)]
+    return [CIRCLES[part][at] for at in np.unique(places_in_period(column, list(CIRCLES).index(part)))]
 
 
 def _commonest(column: Categories) -> list[Any]:

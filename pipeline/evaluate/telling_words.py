@@ -18,18 +18,18 @@ BLOCK_ROWS = 256
 
 
 def telling_words(
-    model: Model, at: int, column: Categories, X: Matrix, effects: Array, threads: int
+    model: Model, at: int, column: Categories, X: Matrix, effects: Array, typical: Matrix, threads: int
 ) -> list[list[str]]:
     """For each row, the words whose removal undoes most of `effects`, the effect of the model's input `at`.
 
     Removing each word in turn would take time by the square of a text's length. So every word is first scored alone,
-    and only a row's likeliest few are removed.
+    in the prepared row `typical`, and only a row's likeliest few are removed.
     """
     found: list[list[str]] = []
     for top in range(0, X.shape[0], BLOCK_ROWS):
         rows = slice(top, top + BLOCK_ROWS)
         texts = [words_of(column.names[code]) if code >= 0 else [] for code in column.codes[rows].tolist()]
-        found += _Block(model, at, X[rows], np.sign(effects[rows]), threads).telling(texts)
+        found += _Block(model, at, X[rows], np.sign(effects[rows]), threads).telling(texts, typical)
     return found
 
 
@@ -53,28 +53,28 @@ class _Block:
         self.model, self.at, self.X, self.directions, self.threads = model, at, X, directions, threads
         self.scores = model.score(X, threads)
 
-    def telling(self, texts: list[list[str]]) -> list[list[str]]:
-        tried = [(row, word) for row, words in enumerate(self._likeliest(texts)) for word in words]
+    def telling(self, texts: list[list[str]], typical: Matrix) -> list[list[str]]:
+        tried = [(row, word) for row, words in enumerate(self._likeliest(texts, typical)) for word in words]
         found: list[list[str]] = [[] for _ in texts]
         if not tried:
             return found
         rows = np.array([row for row, _ in tried])
         shorter = [_without(texts[row], word) for row, word in tried]
         first = scores_at(self.scores, rows)
-        moves = (first.score - self.model.rescored(self._scored(rows, shorter), first)) * self.directions[rows]
+        moves = (first.score - self.model.rescored(self._scored(self.X[rows], shorter), first)) * self.directions[rows]
         for place in np.argsort(-moves, kind="stable").tolist():
             row, word = tried[place]
             if moves[place] > 0 and len(found[row]) < NAMED_WORDS:
                 found[row].append(word.replace(" ", ""))
         return found
 
-    def _likeliest(self, texts: list[list[str]]) -> list[list[str]]:
+    def _likeliest(self, texts: list[list[str]], typical: Matrix) -> list[list[str]]:
         distinct = [list(dict.fromkeys(_readable(words))) for words in texts]
         longer = [row for row, words in enumerate(distinct) if len(words) > TRIED_WORDS]
         if not longer:
             return distinct
         places = {word: at for at, word in enumerate(dict.fromkeys(w for row in longer for w in distinct[row]))}
-        alone = self._scored(np.zeros(len(places), int), list(places))
+        alone = self._scored(typical[np.zeros(len(places), int)], list(places))
         for row in longer:
             own = scores_at(alone, np.array([places[word] for word in distinct[row]]))
             values = self.model.rescored(own, scores_at(self.scores, np.full(len(distinct[row]), row)))
@@ -82,7 +82,7 @@ class _Block:
             distinct[row] = [distinct[row][at] for at in order[:TRIED_WORDS]]
         return distinct
 
-    def _scored(self, rows: Array, texts: list[str]) -> Any:
+    def _scored(self, X: Matrix, texts: list[str]) -> Any:
         """These rows, with these texts in place of their own."""
         steps = self.model.preprocessor
         spec = steps.inputs[self.at]
@@ -90,4 +90,4 @@ class _Block:
         features = spec.encode(Categories(np.arange(len(texts)), texts), None)
         if steps.scaling:
             features.data *= steps.scaling.factor[steps.spans[self.at]][features.indices]
-        return self.model.score(with_features(self.X[rows], steps.spans[self.at], features), self.threads)
+        return self.model.score(with_features(X, steps.spans[self.at], features), self.threads)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.errors import DataError, brief
+from pipeline.evaluate.attributions.explainer import Explainer
 from pipeline.evaluate.explain import reasons
 from pipeline.jsonable import finite
 from pipeline.serve.bodies import JSON, PARQUET, read_body
@@ -24,6 +25,9 @@ from svm_core.stored.text import Text
 QUICK_BYTES, QUICK_MULTIPLY_ADDS = 32 << 10, 5e7
 MOST_FEATURES_AT_ONCE = 1 << 22
 BYTES_PER_REASON = 64
+# The multiply-adds that reasons may take for each byte of the size limit. At the default limit that is about 20 s
+# of one core (`make bench SUITE=reasons`), so that an admitted request ends within the usual timeout.
+REASON_WORK_PER_BYTE = 4000
 
 
 class Answer(NamedTuple):
@@ -41,7 +45,7 @@ class Served:
         model = self.model
         try:
             columns, table = read_body(body, kind, model, most_bytes)
-            outputs = self._outputs(columns, _reasons_asked(table, model, columns, most_bytes), threads)
+            outputs = self._outputs(columns, self._reasons_asked(table, _count(columns), most_bytes), threads)
         except (ColumnError, OverflowError) as error:
             raise Refusal(brief(error), code="INVALID_PARAMETER_VALUE") from None
         fields = {name: values.tolist() for name, values in outputs.items()}
@@ -62,8 +66,8 @@ class Served:
             scores = model.score(X, threads)
             outputs = model.outputs(scores)
             if reason_count:
-                listed = reasons(model, block, X, scores, reason_count, threads).to_pylist()
-                outputs["reasons"] = np.fromiter(listed, object, len(listed))
+                for name, values in reasons(self._explainer, block, X, scores, reason_count, threads).items():
+                    outputs[name] = np.fromiter(values.to_pylist(), object, len(values))
             return outputs
 
         rows, height = _count(columns), self._block_rows
@@ -71,6 +75,22 @@ class Served:
             return outputs_of(columns)
         parts = [outputs_of(at_rows(columns, slice(top, top + height))) for top in range(0, rows, height)]
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+    def _reasons_asked(self, table: Table, rows: int, most_bytes: int) -> int:
+        """How many for each row. Other `params` are ignored, as MLflow's own server does."""
+        count = table.params.get("reasons", 0) if isinstance(table.params, dict) else 0
+        if type(count) is not int or count < 0:
+            raise Refusal(f"params.reasons must be a whole number of at least 0, not {count!r:.50}")
+        count = min(count, len(self.model.preprocessor.inputs))
+        if count * rows * BYTES_PER_REASON > most_bytes:
+            raise too_large("an answer with so many reasons", most_bytes)
+        if count and rows > (most := max(1, int(most_bytes * REASON_WORK_PER_BYTE / self._explainer.row_work))):
+            raise too_large(f"the work of this model's reasons for more than {most} rows", most_bytes)
+        return count
+
+    @cached_property
+    def _explainer(self) -> Explainer:
+        return Explainer(self.model)
 
     @cached_property
     def _block_rows(self) -> int:
@@ -100,17 +120,6 @@ class Served:
                 f"version {self.version} of the model is damaged: it fails on a trial row ({brief(error)})"
             ) from None
         return self
-
-
-def _reasons_asked(table: Table, model: Model, columns: dict[str, Column], most_bytes: int) -> int:
-    """How many for each row. Other `params` are ignored, as MLflow's own server does."""
-    count = table.params.get("reasons", 0) if isinstance(table.params, dict) else 0
-    if type(count) is not int or count < 0:
-        raise Refusal(f"params.reasons must be a whole number of at least 0, not {count!r:.50}")
-    count = min(count, len(model.preprocessor.inputs))
-    if count * _count(columns) * BYTES_PER_REASON > most_bytes:
-        raise too_large("an answer with so many reasons", most_bytes)
-    return count
 
 
 def _count(columns: dict[str, Column]) -> int:

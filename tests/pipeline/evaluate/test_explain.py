@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pipeline.config.schema import Mlflow
+from pipeline.evaluate.attributions.explainer import Explainer
 from pipeline.evaluate.explain import reasons
-from pipeline.track.models import open_model
 from svm_core.stored.frames import columns_of
 from tests.pipeline.export import made_up
 from tests.samples import ROOT, accounts, frame_of, write
@@ -27,14 +26,26 @@ def test_importance_finds_columns_that_matter_only_together(train, tmp_path):
 
 
 def test_reasons_of_a_linear_model_add_up_to_its_score(cli, model, tmp_path):
-    rows = write(frame := accounts(300, 1), tmp_path / "a.parquet")
+    rows = write(accounts(300, 1), tmp_path / "a.parquet")
     cli("predict", model, rows, tmp_path / "out.parquet", "predict.reasons=9")
-    found, loaded = pd.read_parquet(tmp_path / "out.parquet"), open_model(model, Mlflow())
+    found = pd.read_parquet(tmp_path / "out.parquet")
     effects = pd.DataFrame([{each["column"]: each["effect"] for each in row} for row in found["reasons"]])
-    assert np.ptp(found["score"] - effects.sum(axis=1)) < 1e-9
-    at_mean = loaded.predict(frame.assign(amount=loaded.preprocessor.fill[0]))["score"]
-    np.testing.assert_allclose(effects["amount"], found["score"] - at_mean, atol=1e-9)
-    assert [row[0]["column"] for row in found["reasons"]] == effects.abs().idxmax(axis=1).tolist()
+    np.testing.assert_allclose(found["baseline"] + effects.sum(axis=1), found["score"], atol=1e-9)
+    assert (effects.mean().abs() < 0.2 * effects.std()).all()  # these rows are like the training rows
+
+
+def test_outliers_in_training_do_not_turn_a_reason_round(train, cli, tmp_path):
+    draw = np.random.default_rng(0)
+    used, age = draw.beta(0.6, 1.6, 1500), draw.normal(size=1500)
+    frame = pd.DataFrame({"used": used, "age": age, "label": used + draw.normal(0, 0.1, 1500) - 0.1 * age > 0.7})
+    frame.loc[:3, ["used", "label"]] = 3000.0, False  # which makes the mean 8
+    uri = train(write(frame, tmp_path / "a.parquet"), automatic=True).result["model_uri"]
+    at_limit = write(frame[frame.used.between(0.85, 1)], tmp_path / "b.parquet")
+    cli("predict", uri, at_limit, tmp_path / "out.parquet", "predict.reasons=1")
+    first = pd.DataFrame([row[0] for row in pd.read_parquet(tmp_path / "out.parquet").query("prediction")["reasons"]])
+    assert len(first) > 20
+    assert (first.column == "used").all()
+    assert (first.effect > 0).all()
 
 
 @pytest.mark.parametrize("fixture", ["rbf-classes", "rbf-sparse"])
@@ -47,18 +58,32 @@ def test_reasons_leave_the_predictions_as_they_are(cli, tmp_path, fixture):
     assert any(row[0]["effect"] for row in found["reasons"])
 
 
-@pytest.mark.parametrize("few", [0, 100])
-@pytest.mark.parametrize("kernel", [None, "laplacian"])
-@pytest.mark.parametrize("task", ["first is positive", "coupled", "softmax", "regression", "outliers"])
-def test_an_effect_is_what_scoring_the_changed_row_gives(monkeypatch, task, kernel, few):
-    monkeypatch.setattr("pipeline.evaluate.explain.FEW_FEATURES", few)
-    model, frame = made_up.made_up(task, kernel), made_up.rows(40)
-    steps = model.preprocessor
-    X = steps.transform(columns_of(frame, steps.inputs))
-    first, typical = model.score(X), steps.scaling.apply(steps.fill)
-    found = [{each["column"]: each["effect"] for each in row} for row in reasons(model, {}, X, first, 9, 2).to_pylist()]
-    for spec, span in zip(steps.inputs, steps.spans, strict=True):
-        changed = X.copy()
-        changed[:, span] = typical[span]
-        expected = first.score - model.rescored(model.score(changed), first)
-        np.testing.assert_allclose([row[spec.name] for row in found], expected, atol=1e-9)
+@pytest.mark.parametrize(
+    "task", ["two", "threshold for the first", "platt and weights", "votes", "outliers", "regression"]
+)
+def test_the_reasons_that_speak_for_the_prediction_come_first(task):
+    model, frame = made_up.made_up(task, None), made_up.rows(100)
+    found = explained(model, frame, 9)
+    effects = np.array([[each["effect"] for each in row] for row in found["reasons"]])
+    if task == "regression":
+        high = found["prediction"] > found["baseline"]
+    else:
+        high = found["prediction"] == (found["prediction"] if task == "votes" else model.positive)
+    assert task == "votes" or 0 < high.mean() < 1
+    assert (np.diff(effects[high]) <= 0).all()
+    assert (np.diff(effects[~high]) >= 0).all()
+    assert explained(model, frame, 2)["reasons"].tolist() == [row[:2] for row in found["reasons"]]
+
+
+def test_the_words_of_a_reason_do_not_depend_on_the_batch():
+    model, frame = made_up.fixture("text")
+    together = explained(model, frame[:12], 9)["reasons"].tolist()
+    assert any(each["words"] for row in together for each in row)
+    assert explained(model, frame[:12][::-1], 9)["reasons"].tolist() == together[::-1]
+
+
+def explained(model, frame, count):
+    columns = columns_of(frame, model.preprocessor.inputs)
+    scores = model.score(X := model.preprocessor.transform(columns))
+    told = reasons(Explainer(model), columns, X, scores, count, 1)
+    return pd.DataFrame(model.outputs(scores) | {name: values.to_pylist() for name, values in told.items()})
