@@ -1,9 +1,10 @@
-"""Tuning and sparse text, beside scikit-learn."""
+"""Tuning and sparse text, beside scikit-learn; and the cost of reasons."""
 
 import tempfile
 import time
 from argparse import Namespace
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -15,8 +16,20 @@ from sklearn.preprocessing import StandardScaler
 
 from benchmarks import cases
 from benchmarks.measuring import header, row, run_job
+from pipeline import load_model
+from pipeline.evaluate.attributions import permutations
+from pipeline.evaluate.attributions.explainer import Explainer
+from svm_core.stored.frames import columns_of
 
 GRID, FOLDS = {"C": [1, 8, 64], "gamma": [0.03125, 0.125, 0.5]}, 3
+EXPLAINED = {
+    "give_me_some_credit": [],
+    "adult": [],
+    "clothing_reviews": [],
+    "house_sales": ["model.type=svr"],
+    "letter": [],
+}
+EXPLAINED_TRAINING_ROWS, EXPLAINED_ROWS, COMPARED_ROWS = 12_000, 200, 20
 
 
 def tuning(options: Namespace) -> None:
@@ -78,3 +91,37 @@ def sparse(options: Namespace) -> None:
                 *accuracies,
                 job.driver_mib,
             )
+
+
+def reasons(options: Namespace) -> None:
+    """The default model's CPU time for a row's attributions, and an estimate's distance from 16 times its draws.
+
+    Errors are shares of the row's largest attribution.
+    """
+    names = ("table", "columns", "support vectors", "method", "µs a score", "µs with reasons")
+    header(*names, "mean error", "largest error", "largest with the wrong sign")
+    for name in options.only or EXPLAINED:
+        train, test = (pq.read_table(options.data / name / f"{part}.parquet").to_pandas() for part in ("train", "test"))
+        with tempfile.TemporaryDirectory() as temporary:
+            home = Path(temporary)
+            train.sample(min(len(train), EXPLAINED_TRAINING_ROWS), random_state=0).to_parquet(
+                home / "a.parquet", index=False
+            )
+            job = run_job(home, "train", f"data.train={home}/a.parquet", *EXPLAINED.get(name, []))
+            model = load_model(job.result["model_uri"], f"sqlite:///{home}/mlflow.db").model
+        explainer, steps = Explainer(model), model.preprocessor
+        few, columns = (columns_of(test[:rows], steps.inputs) for rows in (COMPARED_ROWS, EXPLAINED_ROWS))
+        compared, X = (few, X_few := steps.transform(few), model.score(X_few)), steps.transform(columns)
+        found, errors = explainer.attributions(*compared).values, [""] * 3
+        began = time.process_time()
+        scores = model.score(X)
+        scored = time.process_time()
+        explainer.attributions(columns, X, scores)
+        times = (round((end - began) / EXPLAINED_ROWS * 1e6) for end in (scored, time.process_time()))
+        if not explainer.is_exact:
+            with patch.object(permutations, "DRAWS", 16 * permutations.DRAWS):
+                better = Explainer(model).attributions(*compared).values
+            error, size = np.abs([found - better, better]) / np.abs(better).max(axis=1, keepdims=True)
+            errors = [f"{each:.1%}" for each in (error.mean(), error.max(), size[found * better < 0].max(initial=0))]
+        vectors = job.result["metrics"].get("n_support", "")
+        row(name, len(steps.inputs), vectors, "exact" if explainer.is_exact else "estimate", *times, *errors)
