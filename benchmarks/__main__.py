@@ -33,6 +33,7 @@ SUITES = {
     "documents": "text:documents",
     "tune": "extras:tuning",
     "sparse": "extras:sparse",
+    "reasons": "extras:reasons",
 }
 
 

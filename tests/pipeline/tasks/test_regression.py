@@ -36,7 +36,7 @@ def test_every_way_of_scoring_gives_libsvms_values_in_the_targets_unit(train, cl
     peer.fit(scaler.transform(rows[names]), (rows["label"] - mean) / spread)
     cli("predict", uri, tmp_path / "test.parquet", tmp_path / "out.parquet", "predict.reasons=1")
     found = pd.read_parquet(tmp_path / "out.parquet")
-    assert list(found) == ["prediction", "reasons", "key"]
+    assert list(found) == ["prediction", "baseline", "reasons", "key"]
     np.testing.assert_allclose(found["prediction"], mean + spread * peer.predict(scaler.transform(test[names])), atol=5)
     np.testing.assert_allclose(mlflow.pyfunc.load_model(uri).predict(test)["prediction"], found["prediction"])
     assert found["reasons"].map(lambda reasons: reasons[0]["column"]).mode()[0] == "x0"

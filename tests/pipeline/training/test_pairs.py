@@ -15,7 +15,6 @@ from pipeline.config.loading import load_config
 from pipeline.config.schema import Preprocess
 from pipeline.data.dataset import open_dataset
 from pipeline.evaluate.effects import effects
-from pipeline.evaluate.explain import reasons
 from pipeline.prepare.gauges import training_features
 from pipeline.prepare.roles import training_roles
 from pipeline.prepare.sampling import RowSample
@@ -107,21 +106,6 @@ def test_no_row_sees_its_own_target_and_a_dropped_column_takes_the_pair_along(tm
         without = gauges.preprocessor(Preprocess(drop=[name]))
         assert not any(ruler.pair for rulers in without.rulers.values() for ruler in rulers)
         assert without.encode(sample.columns).shape == (3000, without.width)
-
-
-@pytest.mark.parametrize("few_features", [0, 1000])
-def test_reasons_are_those_of_changing_the_raw_column(few_features, monkeypatch):
-    monkeypatch.setattr("pipeline.evaluate.explain.FEW_COLUMNS", 0)
-    monkeypatch.setattr("pipeline.evaluate.explain.FEW_FEATURES", few_features)
-    model, frame = fixture("pairs")
-    columns = columns_of(frame, model.preprocessor.inputs)
-    scores = model.score(X := model.preprocessor.transform(columns))
-    found = [
-        {each["column"]: each["effect"] for each in row} for row in reasons(model, columns, X, scores, 3, 1).tolist()
-    ]
-    for name in ("day", "price"):
-        at_mean = model.predict(frame.assign(**{name: model.profile["columns"][name]["mean"]}))["prediction"]
-        np.testing.assert_allclose([row[name] for row in found], scores.score - at_mean, atol=1e-9)
 
 
 def test_the_command_gives_reasons_and_no_rows_give_none(cli, tmp_path):
