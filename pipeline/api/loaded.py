@@ -1,15 +1,19 @@
 """A stored model as a fitted scikit-learn estimator on raw frames."""
 
 import os
+from numbers import Integral
 from typing import Any, NoReturn
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
 from pipeline import readable
 from pipeline.api.frames import as_pandas
 from pipeline.config.schema import Mlflow
+from pipeline.evaluate import explain
+from pipeline.evaluate.attributions.explainer import Explainer
 from pipeline.track.globals import borrowed_mlflow
 from pipeline.track.models import open_model
 from svm_core.stored.class_model import ClassModel
@@ -65,9 +69,18 @@ class Loaded(BaseEstimator):
     def n_features_in_(self) -> int:
         return len(self.model.preprocessor.inputs)
 
-    def outputs(self, X: Any) -> Any:
-        """The frame that `predict` on the command line would write."""
-        return self.model.predict(self._frame(X), usable_cores())
+    def outputs(self, X: Any, reasons: int = 0) -> Any:
+        """The frame that `predict` on the command line would write. `reasons` is its `predict.reasons`."""
+        if not isinstance(reasons, Integral) or reasons < 0:
+            raise ValueError(f"reasons must be a whole number of at least 0, not {reasons!r}")
+        frame, steps, threads = self._frame(X), self.model.preprocessor, usable_cores()
+        if not reasons:
+            return self.model.predict(frame, threads)
+        columns = columns_of(frame, steps.inputs)
+        scores = self.model.score(features := steps.transform(columns), threads)
+        told = explain.reasons(Explainer(self.model), columns, features, scores, reasons, threads)
+        outputs = {"baseline": told["baseline"].to_numpy(), "reasons": told["reasons"].to_pylist()}
+        return pd.DataFrame(self.model.outputs(scores) | outputs, index=frame.index)
 
     def predict(self, X: Any) -> Array:
         return self.model.outputs(self._scores(X))["prediction"]
