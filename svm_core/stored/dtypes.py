@@ -8,8 +8,8 @@ from uuid import UUID
 
 import numpy as np
 
+from .categories import EXACT_IN_FLOAT
 from .columns import category_name
-from .inputs import EXACT_IN_FLOAT
 from .matrices import is_sparse
 
 _NUMBERS = (int, float, Decimal, np.integer, np.floating, np.bool_)

@@ -17,7 +17,8 @@ from .inputs import Category, Input, Number
 
 FEW_ROWS = 32  # up to here, making a series of a column costs more than reading its cells one by one
 _UNREADABLE = (TypeError, ValueError, KeyError, OverflowError)
-_PLAIN_CELLS: tuple[set[type], ...] = ({str}, {int}, {float}, {bool}, set())
+# Of a category. Floats are not among them, since they are matched by the precision of their dtype.
+_PLAIN_CELLS: tuple[set[type], ...] = ({str}, {int}, {bool}, set())
 _POINT_ZERO = re.compile(r"(?<=[0-9])\.0(?=[,)\]])")  # in an interval's text
 
 

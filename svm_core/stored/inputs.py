@@ -9,7 +9,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .categories import EXACT_IN_FLOAT as EXACT_IN_FLOAT
 from .categories import Vocabulary, unpadded
 from .columns import Categories, Column, ColumnError, category_name, factorized, sparse_vectors
 from .matrices import Array, Matrix, is_sparse, stack, to_dense, to_sparse

@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 
 from svm_core.stored.columns import ColumnError
-from svm_core.stored.inputs import Category
+from svm_core.stored.frames import columns_of
+from svm_core.stored.inputs import Category, Number
 
 RATES = ("0%", "7%", "exempt")
 
@@ -83,3 +84,8 @@ def test_a_series_is_matched_in_its_own_precision(dtype):
 def test_spellings_of_one_category_share_one_name():
     column = Category("c", ("a", "b")).read_list(["a ", None, "b", " a"])
     assert (column.codes.tolist(), column.names) == ([0, -1, 1, 0], ["a", "b"])
+
+
+def test_a_frame_of_one_row_keeps_the_precision_of_its_floats():
+    frame = pd.DataFrame({"a": 0, "b": 0, "c": np.array([250.8], np.float16)})
+    assert columns_of(frame, [Number("a"), Number("b"), Category("c", ("250.8",))])["c"].names == ["250.8"]
