@@ -21,9 +21,8 @@ def warm_up():
     """Do for all the forks what the libraries do at their first use."""
     gc.set_threshold(50_000)
     use_defaults()
-    import mlflow.pyfunc
     import mlflow.store.model_registry.sqlalchemy_store
-    import mlflow.store.tracking.sqlalchemy_store
+    import mlflow.store.tracking.sqlalchemy_store  # noqa: F401
     import numba
     import sqlalchemy.orm
 
@@ -32,8 +31,6 @@ def warm_up():
     skip_pictures(pytest.MonkeyPatch())
     numba.njit(lambda: 0)()
     sqlalchemy.orm.configure_mappers()
-    with tempfile.TemporaryDirectory() as folder:  # MLflow lists the files of every installed package
-        mlflow.pyfunc.save_model(folder, loader_module="none", pip_requirements=["numpy"])
     gc.freeze()
 
 

@@ -1,15 +1,15 @@
 """A model as an MLflow folder that serves without this package, and reading one back."""
 
 import hashlib
+import platform
 import shutil
-import tempfile
-import warnings
 from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import mlflow.pyfunc
+import yaml
 from mlflow.models import Model as MlflowModel
 from mlflow.models import ModelSignature
 from mlflow.types.schema import AnyType, ColSpec, Schema
@@ -40,28 +40,41 @@ def package(model: Model, folder: Path, run_id: str, model_id: str) -> None:
         libraries.append("scipy")
     if any(isinstance(spec, Calendar) and spec.zone for spec in model.preprocessor.inputs):
         libraries.append("tzdata")  # a slim image lacks some zones, or all
-    with tempfile.TemporaryDirectory() as temporary, warnings.catch_warnings():
-        # An example would put the user's rows in the registry. The job tries the signature on real rows instead.
-        warnings.filterwarnings("ignore", ".*An input example was not provided")
-        (code := Path(temporary, module)).mkdir()
-        for path in sources:
-            shutil.copyfile(path, code / path.name)
-        save_model(model, Path(temporary, "model"))
-        mlflow.pyfunc.save_model(
-            str(folder),
-            loader_module=f"{module}.pyfunc",
-            data_path=str(Path(temporary, "model")),
-            code_paths=[str(code)],
-            signature=signature_of(model),
-            pip_requirements=[_pinned(name) for name in libraries],
-            metadata={"format_version": FORMAT_VERSION},
-            mlflow_model=MlflowModel(run_id=run_id, model_id=model_id),
-        )
+    # `mlflow.pyfunc.save_model` writes the same files, but first spends 0.2 s listing every installed package.
+    (code := folder / "code" / module).mkdir(parents=True)
+    for path in sources:
+        shutil.copyfile(path, code / path.name)
+    (folder / "data").mkdir()
+    save_model(model, folder / "data" / "model")
+    # It has no input example, which would put the user's rows in the registry. The job tries it on real rows instead.
+    about = MlflowModel(run_id=run_id, model_id=model_id, signature=signature_of(model))
+    about.metadata = {"format_version": FORMAT_VERSION}
+    about.model_size_bytes = sum(path.stat().st_size for path in (folder / "data" / "model").iterdir())
+    files = {"data": "data/model", "code": "code", "conda_env": "conda.yaml", "python_env": "python_env.yaml"}
+    mlflow.pyfunc.add_to_model(about, f"{module}.pyfunc", streamable=False, **files)
+    about.save(str(folder / "MLmodel"))
+    _write_environment(folder, [_pinned(name) for name in libraries])
+
+
+def _write_environment(folder: Path, requirements: list[str]) -> None:
+    """The three files from which MLflow builds the model's environment: with pip, virtualenv or conda."""
+    python = platform.python_version()
+    tools = [_pinned(name) for name in ("pip", "setuptools", "wheel")]
+    virtualenv = {"python": python, "build_dependencies": tools, "dependencies": ["-r requirements.txt"]}
+    pip = tools[0].replace("==", "<=")  # conda-forge may not have the newest yet
+    packages = [f"python={python}", pip, {"pip": requirements}]
+    conda = {"name": "mlflow-env", "channels": ["conda-forge"], "dependencies": packages}
+    (folder / "requirements.txt").write_text("\n".join(requirements))
+    (folder / "python_env.yaml").write_text(yaml.safe_dump(virtualenv, sort_keys=False))
+    (folder / "conda.yaml").write_text(yaml.safe_dump(conda))
 
 
 @cache  # MLflow's metadata is long, and slow to parse
 def _pinned(library: str) -> str:
-    return f"{library}=={metadata.version(library)}"
+    try:
+        return f"{library}=={metadata.version(library)}"
+    except metadata.PackageNotFoundError:
+        return library
 
 
 def _needs_scipy(model: Model) -> bool:
