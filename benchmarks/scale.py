@@ -1,8 +1,10 @@
 """The real command on worker processes: scaling, a million rows, and data larger than memory."""
 
+import os
 import subprocess
 import sys
 import tempfile
+import time
 from argparse import Namespace
 from pathlib import Path
 from typing import Any
@@ -166,12 +168,27 @@ def larger_than_memory(options: Namespace) -> None:
 
 
 def startup(options: Namespace) -> None:
-    header("command", "seconds")
-    row(
-        "--help",
-        timed(lambda: subprocess.run([sys.executable, "-m", "pipeline", "--help"], capture_output=True, check=True))[1],
-    )
+    """The builds take turns, so that both meet the same machine. Each figure is the best of five runs."""
+    builds = {"this": None} | ({"release": options.release} if options.release else {})
+    commands = {"--help": ["--help"], "demo, skipped": ["demo"], "demo force=true": ["demo", "force=true"]}
+    ratios = ["ratio", "CPU ratio"] if options.release else []
+    header("command", *(f"{name}, {unit}" for name in builds for unit in ("s", "CPU s")), *ratios)
     with tempfile.TemporaryDirectory() as temporary:
-        run_job(Path(temporary), "demo")
-        row("a second demo, skipped as unchanged", run_job(Path(temporary), "demo").seconds)
-        row("a second demo, with force=true", run_job(Path(temporary), "demo", "force=true").seconds)
+        for name, source in builds.items():
+            run_job(Path(temporary, name), "demo", source=source)  # compiles, and makes the store
+        for title, arguments in commands.items():
+            turns = [
+                [_time_of(arguments, Path(temporary, name), source) for name, source in builds.items()]
+                for _ in range(5)
+            ]
+            best = np.min(turns, axis=0)
+            row(title, *best.ravel(), *(best[0] / best[1] if ratios else ()))
+
+
+def _time_of(arguments: list[str], home: Path, source: Path | None) -> tuple[float, float]:
+    """A command's seconds on the clock, and those of CPU time in all its processes."""
+    command, environment = [sys.executable, "-m", "pipeline", *arguments], os.environ | {"SVM_PIPELINE_HOME": str(home)}
+    before, began = os.times(), time.perf_counter()
+    subprocess.run(command, cwd=source, env=environment, capture_output=True, check=True)
+    seconds, after = time.perf_counter() - began, os.times()
+    return seconds, after.children_user + after.children_system - before.children_user - before.children_system
