@@ -1,5 +1,7 @@
 """Jobs without pictures, on which a small one spends most of its time."""
 
+from contextlib import nullcontext
+
 import numpy as np
 
 
@@ -34,9 +36,7 @@ class BlankFigure(_Anything):
     def findobj(self, kind):
         return []
 
-    def savefig(self, path, **options):
-        path.touch()
-
 
 def skip_pictures(monkeypatch):
-    monkeypatch.setattr("pipeline.report.drawing.Figure", BlankFigure)
+    monkeypatch.setattr("pipeline.report.drawing.new_figure", BlankFigure)
+    monkeypatch.setattr("pipeline.report.background.drawing_in_background", nullcontext)

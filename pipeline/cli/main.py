@@ -1,6 +1,5 @@
 """The commands. Each imports its job only when it runs, so that `--help` is instant."""
 
-import gc
 import io
 import logging
 import re
@@ -12,7 +11,7 @@ import click
 
 import pipeline
 from pipeline.cli.outcome import Session
-from pipeline.cli.process import leave_after, occupy_closed_streams, stop_on_signals
+from pipeline.cli.process import collect_no_garbage_while_importing, leave_after, occupy_closed_streams, stop_on_signals
 from pipeline.results import Result
 from pipeline.track.globals import use_defaults
 
@@ -70,7 +69,7 @@ def tune(session: Session, settings: Sequence[str]) -> Result:
 @config_and_overrides
 def check(session: Session, settings: Sequence[str]) -> Result:
     """Check config, data, cluster and MLflow, without training."""
-    return session.job(settings).check()
+    return session.job(settings, draws=False).check()
 
 
 @command
@@ -205,20 +204,19 @@ def rollback(session: Session, name: str, settings: Sequence[str]) -> Result:
     return job.rollback(name, config)
 
 
-def run(arguments: Sequence[str]) -> int:
+def run(arguments: Sequence[str], owns_process: bool = False) -> int:
     """Run one command and return its exit code."""
     use_defaults()
-    session = Session(
-        as_json="--json" in arguments, only_help=not arguments or bool({"-h", "--help", "--version"} & {*arguments})
-    )
+    only_help = not arguments or bool({"-h", "--help", "--version"} & {*arguments})
+    session = Session("--json" in arguments, only_help, owns_process)
     return session.run(arguments, lambda: cli.main(list(arguments), "svm-pipeline", standalone_mode=False, obj=session))
 
 
 def main() -> None:
     occupy_closed_streams()
-    gc.set_threshold(50_000)  # importing MLflow and Dask otherwise spends a second collecting nothing
+    collect_no_garbage_while_importing()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name from the data must not fail in an ASCII locale
     logging.lastResort = None  # or libraries would print their complaints as the process ends
     stop_on_signals()
-    leave_after(lambda: run(sys.argv[1:]))
+    leave_after(lambda: run(sys.argv[1:], owns_process=True))

@@ -4,7 +4,7 @@ import json
 import sys
 import traceback
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext, redirect_stdout, suppress
+from contextlib import ExitStack, nullcontext, redirect_stdout, suppress
 from typing import Any
 
 import click
@@ -20,8 +20,9 @@ LOST_RESULT = 74
 
 
 class Session:
-    def __init__(self, as_json: bool, only_help: bool) -> None:
+    def __init__(self, as_json: bool, only_help: bool, owns_process: bool = False) -> None:
         self.as_json, self._only_help = as_json, only_help
+        self._owns_process, self._helpers = owns_process, ExitStack()
         self.progress = Console()
         self.runs_until_stopped = False  # as a server does, for which a signal is the normal end
         self._carried: list[str] = []
@@ -34,8 +35,13 @@ class Session:
             self._carried = [f"mlflow.tracking_uri={secrets.redact(uri)}"]
         return config
 
-    def job(self, settings: Sequence[str], defaults: dict[str, Any] | None = None) -> Any:
+    def job(self, settings: Sequence[str], defaults: dict[str, Any] | None = None, draws: bool = True) -> Any:
         config = self.config(settings, defaults)
+        from pipeline.report.background import drawing_in_background
+        from svm_core.threads import usable_cores
+
+        if draws and self._owns_process and not config.cluster.workers and usable_cores() > 1:  # a core is free
+            self._helpers.enter_context(drawing_in_background())
         from pipeline.api.job import Job  # a typo should not wait for this
 
         job = Job(config)
@@ -47,7 +53,7 @@ class Session:
             secrets.remember(argument)
         try:
             # Whatever a library prints must not land among the result.
-            with self.progress, nullcontext() if self._only_help else redirect_stdout(sys.stderr):
+            with self.progress, nullcontext() if self._only_help else redirect_stdout(sys.stderr), self._helpers:
                 result = command()
         except click.exceptions.NoArgsIsHelpError as error:
             error.show()

@@ -1,6 +1,7 @@
-"""The command's process: its standard streams, its signals and its exit."""
+"""The command's process: its standard streams, its garbage collector, its signals and its exit."""
 
 import atexit
+import gc
 import os
 import signal
 import sys
@@ -12,6 +13,8 @@ from typing import Any, NoReturn
 from pipeline.errors import Stopped
 
 GRACE_SECONDS, EXIT_SECONDS = 10, 2
+OBJECTS_PER_COLLECTION = 50_000
+MODULES_OF_AN_IMPORT = 10  # fewer new ones cannot account for that many objects
 
 
 def occupy_closed_streams() -> None:
@@ -24,6 +27,25 @@ def occupy_closed_streams() -> None:
             os.dup2(os.open(os.devnull, mode), number)
             os.set_inheritable(number, True)
             setattr(sys, name, os.fdopen(number, "w" if number else "r", closefd=False))
+
+
+def collect_no_garbage_while_importing() -> None:
+    """Importing MLflow, Dask and SciPy makes a million objects that stay. Searching them for garbage takes 0.5 s.
+
+    So the objects that were made during an import go straight to the oldest generation, which is searched rarely.
+    """
+    modules = len(sys.modules)
+
+    def before_collecting(phase: str, _: Any) -> None:
+        nonlocal modules
+        if phase == "start":
+            if len(sys.modules) >= modules + MODULES_OF_AN_IMPORT:
+                gc.freeze()
+                gc.unfreeze()
+            modules = len(sys.modules)
+
+    gc.set_threshold(OBJECTS_PER_COLLECTION)
+    gc.callbacks.append(before_collecting)
 
 
 def _later(seconds: float, function: Callable[..., Any], *arguments: Any) -> None:

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import numpy as np
-from matplotlib.colors import ListedColormap
 
 from pipeline.report.drawing import caption, colours, picture
 from svm_core.methods.solutions import Support
@@ -30,6 +29,8 @@ def has_a_plane(steps: Preprocessor) -> bool:
 def plot_boundary(
     partitions: Partitions, rows: int, model: ClassModel, vectors: Support | None, point_name: str | None, path: Path
 ) -> None:
+    from matplotlib.colors import ListedColormap
+
     each = {index: vectors and vectors.within(index) for index in range(len(partitions))}
     X, codes, support = map(
         np.concatenate, zip(*partitions.map(_points, -(-rows // MOST_POINTS), each=each), strict=True)

@@ -1,17 +1,17 @@
-"""What all the pictures share."""
+"""What all the pictures share. Matplotlib is imported on first use, since another process may do the drawing."""
 
+import io
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import matplotlib as mpl
 import numpy as np
-from matplotlib.figure import Figure
-from matplotlib.font_manager import fontManager, get_font
-from matplotlib.text import Text
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 FONT = "DejaVu Sans"
 _STYLE: Any = {
@@ -22,19 +22,47 @@ _STYLE: Any = {
     "axes.spines.right": False,
     "font.size": 10,
 }
+_in_memory: list[dict[Path, bytes]] = []
 
 
 @contextmanager
-def picture(path: Path, width: float, height: float) -> Iterator[Figure]:
+def kept_in_memory() -> Iterator[dict[Path, bytes]]:
+    """Pictures go into this mapping, and not to disk, while the block runs."""
+    _in_memory.append({})
+    try:
+        yield _in_memory[-1]
+    finally:
+        _in_memory.pop()
+
+
+def new_figure(width: float, height: float) -> "Figure":
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+    from matplotlib.figure import Figure
+
+    return FigureCanvasAgg(Figure((width, height), dpi=110, layout="constrained")).figure
+
+
+@contextmanager
+def picture(path: Path, width: float, height: float) -> Iterator["Figure"]:
+    import matplotlib as mpl
+    from matplotlib.text import Text
+
     with mpl.rc_context(_STYLE):
-        yield (figure := Figure((width, height), dpi=110, layout="constrained"))
+        yield (figure := new_figure(width, height))
         for text in figure.findobj(Text):
             if others := set(map(_family_with, text.get_text())) - {FONT, None}:
                 text.set_fontfamily([FONT, *sorted(map(str, others))])
+        if layout := figure.get_layout_engine():
+            with warnings.catch_warnings():  # very wide names leave no room for the layout, which then stays as it is
+                warnings.filterwarnings("ignore", "constrained_layout not applied")
+                layout.execute(figure)
+            figure.set_layout_engine(None)  # or `savefig` would draw everything twice
+        figure.savefig(png := io.BytesIO(), format="png", pil_kwargs={"compress_level": 2})
+    if _in_memory:
+        _in_memory[-1][path] = png.getvalue()
+    else:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with warnings.catch_warnings():  # very wide names leave no room for the layout, which then stays as it is
-            warnings.filterwarnings("ignore", "constrained_layout not applied")
-            figure.savefig(path, pil_kwargs={"compress_level": 2})
+        path.write_bytes(png.getvalue())
 
 
 @cache
@@ -42,6 +70,8 @@ def _family_with(letter: str) -> str | None:
     """An installed font that can draw it."""
     if letter.isascii():
         return FONT
+    from matplotlib.font_manager import fontManager, get_font
+
     plain = (font for font in fontManager.ttflist if font.style == "normal" and "Last Resort" not in font.name)
     for font in sorted(plain, key=lambda font: (font.name != FONT, "Sans" not in font.name, font.name)):
         with suppress(OSError, RuntimeError):
@@ -59,6 +89,8 @@ def caption(value: Any, most: int = 24) -> str:
 
 
 def colours(count: int) -> Any:
+    import matplotlib as mpl
+
     return (
         mpl.colormaps["tab10"](np.arange(count))
         if count <= 10

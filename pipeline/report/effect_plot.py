@@ -2,16 +2,19 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from matplotlib.ticker import MaxNLocator
 
-from pipeline.evaluate.effects import Effect, Effects
+from pipeline.report.background import in_background
 from pipeline.report.drawing import caption, colours, picture
 from svm_core.stored.class_model import OutlierModel
 from svm_core.stored.inputs import Number
 from svm_core.stored.model import Model
+
+if TYPE_CHECKING:
+    from pipeline.evaluate.effects import Effects
 
 ACROSS = 4
 # In inches. The layout is fixed, since to fit it to the text would double the time of drawing.
@@ -19,8 +22,22 @@ WIDTH, HEIGHT, GAP, LEFT, TOP, LEAST_WIDTH = 2.5, 1.8, 0.3, 1.0, 0.75, 7.5
 UNDER_NUMBERS, UNDER_CATEGORIES, TITLE = 0.4, 1.0, 0.3
 
 
-def plot_effects(effects: Effects, model: Model, path: Path) -> None:
-    columns, many = effects.columns, len(effects.classes) > 1
+class _Subject(NamedTuple):
+    label: Any
+    finds_outliers: bool
+
+
+def plot_effects(effects: "Effects", model: Model, path: Path) -> None:
+    rows = f"{effects.rows} row{'s' * (effects.rows != 1)}"
+    title = f"What each column does: the mean over {rows}, all given one value"
+    # As plain values, or the drawing process would import pandas and numba to read them.
+    columns = [SimpleNamespace(**each._asdict()) for each in effects.columns]
+    _plot(columns, effects.classes, title, _Subject(model.label, isinstance(model, OutlierModel)), path)
+
+
+@in_background
+def _plot(columns: list[Any], classes: Sequence[Any], title: str, subject: _Subject, path: Path) -> None:
+    many = len(classes) > 1
     down = -(-len(columns) // ACROSS)
     across = -(-len(columns) // down)
     under = UNDER_NUMBERS if all(map(_is_a_curve, columns)) else UNDER_CATEGORIES
@@ -35,24 +52,22 @@ def plot_effects(effects: Effects, model: Model, path: Path) -> None:
             left, bottom = LEFT + place * pitch, height - top - (row + 1) * step + under
             axes = figure.add_axes((left / width, bottom / height, (pitch - GAP) / width, HEIGHT / height))
             axes.set_ylim(scores.min() - margin, scores.max() + margin)
-            axes.yaxis.set_major_locator(MaxNLocator(4))
+            axes.locator_params("y", nbins=4, steps=None)
             axes.yaxis.set_major_formatter("{x:,.6g}")
             axes.yaxis.set_visible(place == 0)
-            _draw(axes, effect, effects.classes if many and at == 0 else ())
-            if effects.classes:
+            _draw(axes, effect, classes if many and at == 0 else ())
+            if classes:
                 axes.axhline(0, color="grey", linewidth=0.6)
-        rows = f"{effects.rows} row{'s' * (effects.rows != 1)}"
-        title = f"What each column does: the mean over {rows}, all given one value\n{_meaning(effects, model)}"
-        figure.suptitle(title, y=1 - 0.12 / height)
+        figure.suptitle(f"{title}\n{_meaning(classes, subject)}", y=1 - 0.12 / height)
         if many:
             figure.legend(loc="upper center", bbox_to_anchor=(0.5, 1 - (TOP - 0.15) / height), ncols=3, frameon=False)
 
 
-def _is_a_curve(effect: Effect) -> bool:
+def _is_a_curve(effect: Any) -> bool:
     return effect.kind == Number.kind or effect.part == "hour"
 
 
-def _draw(axes: Any, effect: Effect, in_legend: Sequence[Any]) -> None:
+def _draw(axes: Any, effect: Any, in_legend: Sequence[Any]) -> None:
     """A null has no place on a curve, so its score is a dashed level."""
     curve, values, scores = _is_a_curve(effect), effect.values, effect.scores
     title = f"{caption(effect.column, 19)}: {effect.part}" if effect.part else caption(effect.column, 28)
@@ -66,7 +81,7 @@ def _draw(axes: Any, effect: Effect, in_legend: Sequence[Any]) -> None:
         values, scores = values[:-1], scores[:, :-1]
     places, style = (values, ".-") if curve else (range(len(values)), "o")
     if curve:
-        axes.xaxis.set_major_locator(MaxNLocator(4, integer=bool(effect.part)))
+        axes.locator_params("x", nbins=4, integer=bool(effect.part), steps=None)
     else:
         names = ["(null)" if value is None else caption(value, 18) for value in values]
         axes.set_xticks(places, names, rotation=45, ha="right", rotation_mode="anchor")
@@ -75,11 +90,11 @@ def _draw(axes: Any, effect: Effect, in_legend: Sequence[Any]) -> None:
         axes.plot(places, scores[at], style, color=colour, label=caption(in_legend[at]) if in_legend else None)
 
 
-def _meaning(effects: Effects, model: Model) -> str:
-    if isinstance(model, OutlierModel):
+def _meaning(classes: Sequence[Any], subject: _Subject) -> str:
+    if subject.finds_outliers:
         return "a higher score speaks for an outlier"
-    if not effects.classes:
-        return f"predicted {caption(model.label, 40)}"
-    if len(effects.classes) > 1:
+    if not classes:
+        return f"predicted {caption(subject.label, 40)}"
+    if len(classes) > 1:
         return "a class's lead over its closest rival: higher speaks for it"
-    return f"a higher score speaks for {caption(model.label)} = {caption(effects.classes[0])}"
+    return f"a higher score speaks for {caption(subject.label)} = {caption(classes[0])}"

@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 
 from pipeline.evaluate.trials import Trial
+from pipeline.report.background import in_background
 from pipeline.report.drawing import caption, picture
 
 
+@in_background
 def plot_search(trials: list[Trial], best: Trial, metric: str, direction: int, path: Path) -> None:
     """One panel for each rung, over the first two keys. A cell has the best score over any other keys."""
     keys = sorted(

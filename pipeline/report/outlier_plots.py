@@ -12,6 +12,7 @@ from pipeline.evaluate.class_summary import ClassSummary
 from pipeline.evaluate.explain import farthest_columns
 from pipeline.prepare.tables import with_ids
 from pipeline.prepare.targets import INLIER, OUTLIER
+from pipeline.report.background import in_background
 from pipeline.report.drawing import caption, log_scale, picture
 from svm_core.methods.solutions import Vectors
 from svm_core.partitions.interface import Partitions
@@ -22,6 +23,7 @@ from svm_core.stored.matrices import Array, Matrix, stack
 LISTED, DRAWN, NAMED = 100, 15, 3
 
 
+@in_background
 def plot_scores(summaries: Mapping[str, ClassSummary], model: ClassModel, path: Path) -> None:
     values = np.concatenate([[model.classifier.cut], *(each.rankings[0].values for each in summaries.values())])
     edges = np.histogram_bin_edges(values, 60)
@@ -64,6 +66,7 @@ def _rows(partition: Partition, positions: Array) -> tuple[Any, Matrix]:
     return with_ids(table, ids), partition.features(positions)
 
 
+@in_background
 def _plot_rows(rows: list[dict[str, Any]], ids: list[str], path: Path) -> None:
     names = [caption(" ".join(str(row[name]) for name in ids) or f"row {row['row_id']}", 30) for row in rows]
     causes = [", ".join(caption(name, 20) for name in row["farthest_columns"][:2]) for row in rows]

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from matplotlib.ticker import MaxNLocator
 
 from pipeline.evaluate.class_summary import ClassSummary
 from pipeline.evaluate.metrics import Curve
+from pipeline.report.background import in_background
 from pipeline.report.drawing import caption, colours, log_scale, picture
 from svm_core.monitor import Event
 from svm_core.stored.class_model import ClassModel
@@ -32,6 +32,7 @@ _SERIES = {
 }
 
 
+@in_background
 def plot_convergence(events: Sequence[Event], tol: float, path: Path) -> None:
     main = [event for event in events if not event.scope and event.stage in _STEPS]
     if not main:
@@ -47,7 +48,7 @@ def plot_convergence(events: Sequence[Event], tol: float, path: Path) -> None:
                 steps, np.maximum(values, tol / 100) if name == "gap" else values, "." if stage == "pair" else ".-"
             )
             axes.set(xlabel=_STEPS[stage], ylabel="budget gap" if (stage, name) == ("budget", "gap") else _SERIES[name])
-            axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+            axes.locator_params("x", nbins=6, integer=True, min_n_ticks=1, steps=None)
             axes.ticklabel_format(axis="y", useOffset=False)
             if name == "gap":
                 axes.axhline(tol, color="0.3", linestyle="--", label=f"tol = {tol:g}")
@@ -55,6 +56,7 @@ def plot_convergence(events: Sequence[Event], tol: float, path: Path) -> None:
                 log_scale(axes)
 
 
+@in_background
 def plot_margins(summaries: Mapping[str, ClassSummary], model: ClassModel, path: Path) -> None:
     """Each class is drawn as shares of its own rows, so that a rare one shows. Two classes share the score's axis;
     a few share one histogram; many get a strip each."""
@@ -115,6 +117,7 @@ def plot_margins(summaries: Mapping[str, ClassSummary], model: ClassModel, path:
             )
 
 
+@in_background
 def plot_importance(columns: Sequence[Mapping[str, Any]], path: Path) -> None:
     shown = [each for each in columns[:MOST_COLUMNS_DRAWN] if each["importance"] is not None]
     with picture(path, 6.4, 1.3 + 0.26 * len(shown)) as figure:
@@ -126,6 +129,7 @@ def plot_importance(columns: Sequence[Mapping[str, Any]], path: Path) -> None:
         axes.set_xlabel("mean change of the score when the column is shuffled")
 
 
+@in_background
 def plot_confusion(summary: ClassSummary, classes: Sequence[Any], rows_name: str, path: Path) -> None:
     shown = _commonest(summary)
     counts, names = summary.confusion[np.ix_(shown, shown)], [caption(classes[code]) for code in shown]
@@ -151,6 +155,7 @@ def plot_confusion(summary: ClassSummary, classes: Sequence[Any], rows_name: str
         axes.set(xlabel="predicted", ylabel="true", title=f"Confusion on {rows_name} rows{part}")
 
 
+@in_background
 def plot_curves(summary: ClassSummary, classes: Sequence[Any], rows_name: str, folder: Path) -> None:
     ranked = (
         {summary.positive: summary.rankings[0]}
@@ -202,6 +207,7 @@ def _mark_operating_points(axes: Any, summary: ClassSummary, codes: list[int], r
         axes.axhline(actual[0] / summary.rows, color="0.7", linestyle=":", label="by chance")
 
 
+@in_background
 def plot_reliability(summary: ClassSummary, classes: Sequence[Any], rows_name: str, path: Path) -> None:
     rows, claimed, hits = summary.reliability[summary.reliability[:, 0] > 0].T
     with picture(path, 5.2, 5.6) as figure:

@@ -5,10 +5,12 @@ from pathlib import Path
 import numpy as np
 
 from pipeline.evaluate.value_summary import ValueSummary
+from pipeline.report.background import in_background
 from pipeline.report.drawing import caption, picture
 from svm_core.stored.regression_model import RegressionModel
 
 
+@in_background
 def plot_predicted(summary: ValueSummary, model: RegressionModel, rows_name: str, path: Path) -> None:
     (truth, predicted), metrics = summary.points.T, summary.metrics()
     with picture(path, 5.6, 5.4) as figure:
@@ -22,6 +24,7 @@ def plot_predicted(summary: ValueSummary, model: RegressionModel, rows_name: str
         axes.legend(loc="upper left")
 
 
+@in_background
 def plot_residuals(summary: ValueSummary, model: RegressionModel, rows_name: str, path: Path) -> None:
     (truth, predicted), tube = summary.points.T, model.epsilon * model.scale
     residuals = truth - predicted

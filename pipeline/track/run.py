@@ -132,9 +132,9 @@ class Run:
             yield Path(self.store.patiently(lambda: self._client.download_artifacts(self.id, "", folder)))
 
     @patient
-    def log_folder(self, folder: Path) -> None:
-        """With the metrics that are still queued."""
-        self._client.log_artifacts(self.id, str(folder))
+    def log_folder(self, folder: Path, under: str | None = None) -> None:
+        """Uploads its files, to the top of the run or `under` a name, with the metrics that are still queued."""
+        self._client.log_artifacts(self.id, str(folder), under)
         self._flush()
 
     def upload_model(self, model: Model) -> str:

@@ -65,6 +65,7 @@ class Claim:
                 yield journal
             except NotConvergedError as error:
                 run.log_folder(journal.folder)
+                journal.log_late_pictures()
                 run.set_tags({"converged": "false"})
                 error.result |= {"converged": False, "metrics": journal.metrics}
                 verdict = {"run_id": run.id, "promotion_reason": secrets.redact(str(error)), "drift": []}

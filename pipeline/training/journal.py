@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from pipeline.cluster.engine import Engine
 from pipeline.errors import NotConvergedError
+from pipeline.report.background import finish_pictures
 from pipeline.training.checkpoints import Checkpoints
 from svm_core.monitor import Event, Monitor, State
 
@@ -36,6 +37,11 @@ class Journal(Monitor):
         """Metrics for the run and for the job's result."""
         self.metrics |= metrics
         self.run.log_metrics(metrics)
+
+    def log_late_pictures(self) -> None:
+        """Waits for the pictures that another process is drawing, and adds them to the run."""
+        if finish_pictures() and (self.folder / "plots").exists():
+            self.run.log_folder(self.folder / "plots", "plots")
 
     @contextmanager
     def watching(self, engine: Engine) -> Iterator[None]:

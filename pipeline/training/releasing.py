@@ -2,6 +2,7 @@
 
 import logging
 
+from pipeline.errors import UnavailableError
 from pipeline.evaluate.drift import Shift
 from pipeline.evaluate.odd_days import odd_days
 from pipeline.release.champion import Champion, find_champion
@@ -30,7 +31,13 @@ def release(assessed: Assessed, journal: Journal, registry: Registry) -> Decisio
     name = run_name(config, learner.name(config.model), learner.keys(config.model), rows.examples.split.window)
     run.describe(name, description(config, rows, model, journal.metrics))
     run.log_folder(journal.folder)  # first, so that a run that fails from here on has its files
-    model_id = log_verified(run, model, rows)
+    try:
+        model_id = log_verified(run, model, rows)
+    except Exception as error:
+        if not isinstance(error, UnavailableError):  # MLflow has been waited for once already
+            journal.log_late_pictures()
+        raise
+    journal.log_late_pictures()
     may_approximate = config.compact.agreement or config.model.max_vectors
     with registry.lock():
         champion, evidence, met = _gather_evidence(assessed, registry)

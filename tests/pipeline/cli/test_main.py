@@ -23,8 +23,42 @@ def test_the_demo_draws_bars_on_a_terminal_and_keeps_standard_output_clean(name)
     with open(screen, "rb", buffering=0) as stream, pytest.raises(OSError, match="Input/output"):  # noqa: PT012
         while True:
             drawn += stream.read(4096)
-    assert json.loads(process.communicate()[0])["metrics"]["test_accuracy"] > 0.97
+    result = json.loads(process.communicate()[0])
+    assert result["metrics"]["test_accuracy"] > 0.97
+    pictures = {path.stem for path in Path(result["plots"]).iterdir() if path.read_bytes().startswith(b"\x89PNG")}
+    assert pictures >= {
+        "convergence",
+        "margins",
+        "confusion_matrix",
+        "roc",
+        "precision_recall",
+        "importance",
+        "effects",
+    }
+    assert "data:image/png" in Path(result["report"]).read_text()
     assert "━" in drawn.decode()
+
+
+@pytest.mark.slow
+def test_an_estimator_is_imported_without_mlflow_and_a_job_without_matplotlib():
+    script = "import sys; from pipeline import CascadeSVC; assert 'mlflow' not in sys.modules; "
+    script += "import pipeline.training.releasing; assert 'matplotlib' not in sys.modules"
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_garbage_is_still_collected_after_an_import():
+    script = """
+import sys, weakref
+from pipeline.cli.process import collect_no_garbage_while_importing
+collect_no_garbage_while_importing()
+sys.modules.update({f"new_{number}": sys for number in range(100)})
+kept = [[] for _ in range(60_000)]
+class Cycle: pass
+garbage = Cycle(); garbage.own, watch = garbage, weakref.ref(garbage); del garbage
+kept = kept + [[] for _ in range(60_000)]
+assert watch() is None
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_help_imports_nothing_heavy():
