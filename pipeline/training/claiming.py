@@ -3,13 +3,13 @@
 import logging
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pipeline import secrets
 from pipeline.data.fingerprint import byte_ranges, combine, digest_ranges
-from pipeline.errors import NotConvergedError
+from pipeline.errors import NotConvergedError, UnavailableError
 from pipeline.report.description import run_name
 from pipeline.report.verdicts import overtaken
 from pipeline.track.claims import local_claim
@@ -70,6 +70,11 @@ class Claim:
                 error.result |= {"converged": False, "metrics": journal.metrics}
                 verdict = {"run_id": run.id, "promotion_reason": secrets.redact(str(error)), "drift": []}
                 log_report(run, self.services.registry, error.result | verdict, journal.folder)
+                raise
+            except Exception as error:
+                if not isinstance(error, UnavailableError):  # MLflow may have been waited for once already
+                    with suppress(Exception):  # it must not hide the first error
+                        journal.log_late_pictures()
                 raise
 
 

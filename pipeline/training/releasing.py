@@ -2,7 +2,6 @@
 
 import logging
 
-from pipeline.errors import UnavailableError
 from pipeline.evaluate.drift import Shift
 from pipeline.evaluate.odd_days import odd_days
 from pipeline.release.champion import Champion, find_champion
@@ -31,13 +30,7 @@ def release(assessed: Assessed, journal: Journal, registry: Registry) -> Decisio
     name = run_name(config, learner.name(config.model), learner.keys(config.model), rows.examples.split.window)
     run.describe(name, description(config, rows, model, journal.metrics))
     run.log_folder(journal.folder)  # first, so that a run that fails from here on has its files
-    try:
-        model_id = log_verified(run, model, rows)
-    except Exception as error:
-        if not isinstance(error, UnavailableError):  # MLflow has been waited for once already
-            journal.log_late_pictures()
-        raise
-    journal.log_late_pictures()
+    model_id = log_verified(run, model, rows)
     may_approximate = config.compact.agreement or config.model.max_vectors
     with registry.lock():
         champion, evidence, met = _gather_evidence(assessed, registry)
@@ -66,6 +59,7 @@ def release(assessed: Assessed, journal: Journal, registry: Registry) -> Decisio
                 path = journal.folder / f"{key}.json"
                 files.write_json(path, result[key])
                 run.log_text(path.name, path.read_text("utf-8"))
+        journal.log_late_pictures()  # as late as can be: once the decision is saved, no later run draws them
         holder = champion.version if champion else None
         decision = Decision(result, fails_the_job(evidence, verdict), model_id, model.task, holder)
         decision = register(run, registry, decision, journal.folder)
