@@ -4,12 +4,12 @@ The jackknife gives a metric's error, and respects rows that belong together. Ne
 interval must lean inwards, so shares get Wilson's interval, and losses a symmetric one of their logarithm.
 """
 
+from bisect import bisect_left
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtri
-from scipy.stats import binom
+from scipy.special import bdtr, ndtri
 
 from pipeline.evaluate.class_summary import ClassSummary
 from pipeline.evaluate.intervals import estimates, parts_of
@@ -78,10 +78,16 @@ def _of_a_loss(value: float, margin: float) -> list[float]:
     return [float(value / factor), float(value * factor)]
 
 
+def _binomial_interval(trials: int, share: float) -> Array:
+    """The 2.5% and 97.5% quantiles, as `scipy.stats.binom.ppf` gives them. That module takes 0.3 s to import."""
+    counts = range(trials + 1)
+    return np.array([bisect_left(counts, level, key=lambda k: bdtr(k, trials, share)) for level in (0.025, 0.975)])
+
+
 def _of_margins(summary: ClassSummary, rows: float) -> dict[str, list[float]]:
     """A quantile lies between two order statistics. The least margin estimates nothing."""
     count, leads = max(1, round(rows)), summary.leads
     shares: dict[str, Array] = {
-        name: binom.ppf([0.025, 0.975], count, share) / count for name, share in MARGIN_SHARES.items() if share
+        name: _binomial_interval(count, share) / count for name, share in MARGIN_SHARES.items() if share
     }
     return {name: leads.quantiles([low, min(1.0, high + 1 / count)]).tolist() for name, (low, high) in shares.items()}
