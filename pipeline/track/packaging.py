@@ -86,6 +86,7 @@ def signature_of(model: Model) -> ModelSignature:
     `string` the category dtype, so no typed signature accepts the frame that a model was trained from.
 
     MLflow drops the columns that it does not know, so one that `convert` renamed is optional under both its names.
+    It cannot match a label that is no string, a level of the index or the empty name: then no inputs are listed.
     """
     specs = model.preprocessor.inputs
     names = {spec.name: not spec.header for spec in specs}
@@ -93,7 +94,8 @@ def signature_of(model: Model) -> ModelSignature:
     inputs = [ColSpec(AnyType(), name, required) for name, required in names.items()]
     outputs = [ColSpec(_LABEL_TYPES.get(model.label_type, "integer"), "prediction")]
     outputs += [ColSpec("double", name) for name in model.output_names[1:]]
-    return ModelSignature(Schema(list(inputs)), Schema(list(outputs)))
+    can_match = all(spec.name not in ("", spec.header) for spec in specs)
+    return ModelSignature(Schema(list(inputs)) if can_match else None, Schema(list(outputs)))
 
 
 def load_pyfunc(folder: Path) -> Any:

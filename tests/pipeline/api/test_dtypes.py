@@ -138,9 +138,10 @@ def test_any_labels_and_named_index_levels_are_columns(labels, names):
 def test_a_model_finds_integer_names_and_the_index_by_name(train):
     X = np.random.default_rng(1).normal(size=(ROWS, 2))
     frame = pd.DataFrame({1: X[:, 0], 0: X[:, 1], 2: X[:, 0] > 0}).rename_axis("row")
-    model = load_model(train(frame, label=2, features=[1, 0, "row"]))
+    model = load_model(uri := train(frame, label=2, features=[1, 0, "row"]))
     expected = model.outputs(np.column_stack([X, np.arange(ROWS)]))["score"].to_numpy()
     np.testing.assert_array_equal(model.outputs(frame[[0, 1]])["score"], expected)
+    np.testing.assert_allclose(mlflow.pyfunc.load_model(uri).predict(frame)["score"], expected)
     np.testing.assert_allclose(model.outputs(frame[5:7])["score"], expected[5:7])
     np.testing.assert_array_equal(model.outputs(frame.reset_index().to_dict("records"))["score"], expected)
 
