@@ -16,7 +16,8 @@ from pipeline.prepare.encoders import columns_of
 from pipeline.prepare.first_pass import RowStatistics
 from pipeline.prepare.gauges import has_means, training_features
 from pipeline.prepare.labels import read_weights
-from pipeline.prepare.likeness import VALUES, Read, already_read
+from pipeline.prepare.leaks import Leakage
+from pipeline.prepare.likeness import Read, already_read
 from pipeline.prepare.periods import Periods, Sendings
 from pipeline.prepare.roles import Roles
 from pipeline.prepare.sampling import select
@@ -72,8 +73,8 @@ class Examples:
         likeness, window = self.split.likeness, self.split.window
         assert likeness is not None
         assert window is not None
-        values = likeness.marks(batch, self.read(columns))[VALUES]
-        return likeness.originals(batch, values), read_times(batch.table, window.column)
+        marks = likeness.marks(batch, self.read(columns))
+        return likeness.originals(batch, marks), read_times(batch.table, window.column)
 
     def _block(self, batch: Batch) -> Block:
         rows, truth, columns = self.choose(batch)
@@ -106,7 +107,7 @@ class TrainingRows:
     chunk_rows: list[int]  # for training
     row_bytes: float  # of the features, as float64
     seen: SeenRows  # the record of them
-    leaks: list[str]  # the columns that alone give the label away
+    leakage: Leakage
 
     @property
     def class_totals(self) -> Array:

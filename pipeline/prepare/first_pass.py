@@ -11,6 +11,7 @@ from pipeline.config.schema import Preprocess
 from pipeline.data.chunks import Batch, Chunk
 from pipeline.errors import DataError
 from pipeline.prepare.days import DailyLabels
+from pipeline.prepare.duplicate_sample import Sampler
 from pipeline.prepare.encoders import ENCODERS, NO_VALUES, columns_of, summarise
 from pipeline.prepare.gauges import split_dropped
 from pipeline.prepare.labels import NULL, read_weights
@@ -45,12 +46,14 @@ class RowStatistics:
     seen: SeenRows | None = None
     tested: SeenRows | None = None  # the rows on the test side
     days: DailyLabels = field(default_factory=DailyLabels)  # of both sides
+    duplicate_sample: RowSample | None = None  # of both sides
 
     def add(self, other: "RowStatistics") -> None:
         self.rows += other.rows
         self.labels.add(other.labels)
         self.days.add(other.days)
         self.sample = _sum(self.sample, other.sample)
+        self.duplicate_sample = _sum(self.duplicate_sample, other.duplicate_sample)
         self.seen = _sum(self.seen, other.seen)
         self.tested = _sum(self.tested, other.tested)
         for name, summary in other.columns.items():
@@ -68,7 +71,9 @@ def _sum(first: Any, second: Any) -> Any:
     return first + second
 
 
-def statistics_of(chunk: Chunk, roles: Roles, target: Target, split: Split, refuse_nulls: bool) -> RowStatistics:
+def statistics_of(
+    chunk: Chunk, roles: Roles, target: Target, split: Split, refuse_nulls: bool, sampler: Sampler | None
+) -> RowStatistics:
     def of_batch(batch: Batch) -> RowStatistics:
         assert split.likeness is not None
         codes, labels = target.labels(batch.table)
@@ -87,8 +92,9 @@ def statistics_of(chunk: Chunk, roles: Roles, target: Target, split: Split, refu
         counts = LabelCounts(
             counted(rows), counted(rows, weights), counted(labelled & held), int(np.sum(~labelled)), moments
         )
+        drawn = sampler.draw(batch, columns, target, roles.ids, labelled) if sampler else None
         marks, columns = split.likeness.marks(batch, read), select(columns, rows)
-        found = RowStatistics(len(rows), counts, summarise(columns, roles.inputs))
+        found = RowStatistics(len(rows), counts, summarise(columns, roles.inputs), duplicate_sample=drawn)
         found.sample = RowSample.of(batch, rows, columns, roles.row_bytes)
         found.seen = SeenRows.of(split.likeness, marks, rows if weights is None else rows[weights > 0])
         found.tested = SeenRows.of(split.likeness, marks, labelled & held)

@@ -25,7 +25,7 @@ _BLOCK_VALUES = 1 << 16
 _WORD_GAPS = re.compile(rf"[\s{re.escape(string.punctuation)}\u3001\u3002\uff01\uff0c\uff1f]+")
 
 
-def _text_hash(text: str) -> int:
+def text_hash(text: str) -> int:
     return int.from_bytes(hashlib.blake2b(text.encode("utf-8", "surrogatepass"), digest_size=8).digest(), "little")
 
 
@@ -34,9 +34,9 @@ def column_hashes(column: Column, name: str, rounded: bool = True) -> Array:
 
     If `rounded`, neither does storing them as float32, where that keeps two decimals or more.
     """
-    salt = _text_hash(name)
+    salt = text_hash(name)
     if isinstance(column, Categories):
-        return np.asarray(mix(np.array([*map(_text_hash, column.names), 0], np.uint64), salt)[column.codes])
+        return np.asarray(mix(np.array([*map(text_hash, column.names), 0], np.uint64), salt)[column.codes])
 
     def terms(values: Array, positions: Array) -> Array:
         values = values.astype(np.float64)
@@ -66,6 +66,13 @@ def count_distinct(hashes: Array) -> int:
     return int(np.count_nonzero(np.diff(np.sort(hashes)))) + 1 if len(hashes) else 0
 
 
+def equal_pairs(hashes: Array) -> Array:
+    """(pairs, 2): the position of each hash that occurs again, and that of its next occurrence."""
+    order = np.argsort(hashes, kind="stable")
+    again = np.flatnonzero(hashes[order][1:] == hashes[order][:-1])
+    return np.column_stack([order[again], order[again + 1]])
+
+
 def id_hashes(table: Any, names: Sequence[str], refuse_nulls: bool = True) -> Array:
     """Each row's hash in the columns of `data.id`."""
     total = np.zeros(len(table), np.uint64)
@@ -88,4 +95,4 @@ def _id_hash(text: str) -> int:
     """7, 7.0 and "7" are one id."""
     digits = text.removeprefix("-")
     whole = digits.isascii() and digits.isdigit() and len(digits) < 20 and str(int(text)) == text
-    return int(text) % 2**64 if whole else _text_hash(text)
+    return int(text) % 2**64 if whole else text_hash(text)

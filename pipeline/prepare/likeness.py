@@ -10,6 +10,7 @@ from pipeline.data.chunks import Batch
 from pipeline.data.types import is_text
 from pipeline.prepare.encoders import columns_of
 from pipeline.prepare.hashing import id_hashes, input_hashes
+from pipeline.prepare.near_duplicates import BANDS, Links, NearHash
 from svm_core.stored.columns import Column, spellings
 from svm_core.stored.inputs import Category, Input
 from svm_core.stored.matrices import Array
@@ -17,6 +18,7 @@ from svm_core.stored.text import Text
 
 # A row's marks are hashes of it. Where one column is corrected later, the row keeps its id and one of its halves.
 VALUES, IDS, HALVES = "values", "ids", ("odd_columns", "even_columns")
+BAND_NAMES = tuple(f"band_{band}" for band in range(BANDS))  # only where a table has near-duplicates
 Marks = dict[str, Array]
 Read = Mapping[Input, Column]  # the columns of a batch that its caller has read already
 
@@ -27,6 +29,8 @@ class Likeness:
 
     Values are common if new rows would have them too, as in a table of a few categories. Such rows are independent,
     and must lie on both sides of a split to be learnt. `survey.py` finds out which kind a table has.
+
+    Where `disguises.py` finds near-duplicates, rows that share the hash of one band are copies too.
     """
 
     inputs: tuple[Input, ...]  # the columns that are compared
@@ -35,6 +39,8 @@ class Likeness:
     common: Array = field(default_factory=lambda: np.zeros(0, np.uint64))  # hashes of values
     ids_name_rows: bool = False  # an id stands for one row, and not for a customer with many
     copies_have_new_ids: bool = False
+    near: NearHash | None = None
+    links: Links = field(default_factory=Links)  # among the job's own rows, so a model does not store them
 
     @property
     def columns(self) -> list[str]:
@@ -50,8 +56,11 @@ class Likeness:
 
     def marks(self, batch: Batch, read: Read) -> Marks:
         """The id's mark is absent where the batch has no such columns."""
-        halves = [self._hashes(batch, self.inputs[start::2], read, rounded=True) for start in (0, 1)]
+        columns = self._columns(batch, read)
+        halves = [_hashes(self.inputs[start::2], columns, len(batch)) for start in (0, 1)]
         marks = {VALUES: halves[0] + halves[1]} | dict(zip(HALVES, halves, strict=True))
+        if self.near:
+            marks |= dict(zip(BAND_NAMES, self._bands(columns).T, strict=True))
         ids = spellings(self.ids, batch.table.column_names)
         if ids and set(ids) <= set(batch.table.column_names):
             marks[IDS] = id_hashes(batch.table, ids, refuse_nulls=False)
@@ -60,34 +69,55 @@ class Likeness:
     def is_common(self, values: Array) -> Array:
         return np.ones(len(values), bool) if self.all_common else np.isin(values, self.common)
 
-    def originals(self, batch: Batch, values: Array) -> Array:
+    def clusters(self, columns: Mapping[str, Column]) -> Array:
+        """A hash that only near-duplicates share."""
+        return self.links.cluster_of(self._bands(columns)[:, 0])
+
+    def originals(self, batch: Batch, marks: Marks) -> Array:
         """A hash that only the copies of one row share. A common row is told apart by its place in its file."""
+        values = marks[VALUES]
+        shared = self.links.cluster_of(marks[BAND_NAMES[0]]) if self.near else values
         if not self.has_common_rows:
-            return values
+            return shared
         starts = np.array([span.file.first_row for span in batch.spans])
         places = batch.row_ids - starts[np.searchsorted(starts, batch.row_ids, "right") - 1]
-        return np.where(self.is_common(values), values + mix(places), values)
+        return np.where(self.is_common(values), values + mix(places), shared)
 
     def groups(self, batch: Batch, read: Read) -> Array:
         """A hash that is equal for rows that must stay together: those of one id, or else the copies of one row."""
         if self.splits_by_id:
             return id_hashes(batch.table, self.ids)
-        return self.originals(batch, self._hashes(batch, self.inputs, read, rounded=self.has_common_rows))
+        if self.near:
+            return self.originals(batch, self.marks(batch, read))
+        values = _hashes(self.inputs, self._columns(batch, read), len(batch), rounded=self.has_common_rows)
+        return self.originals(batch, {VALUES: values})
 
     def groups_of(self, batch: Batch, marks: Marks) -> Array:
         """`groups`, for a caller who has the marks. These rows may lack their ids."""
-        return marks[IDS] if self.splits_by_id and IDS in marks else self.originals(batch, marks[VALUES])
+        return marks[IDS] if self.splits_by_id and IDS in marks else self.originals(batch, marks)
 
-    @staticmethod
-    def _hashes(batch: Batch, inputs: Sequence[Input], read: Read, rounded: bool) -> Array:
-        total, by_name = np.zeros(len(batch), np.uint64), {spec.name: spec for spec in read}
-        for spec in inputs:
+    def _columns(self, batch: Batch, read: Read) -> dict[str, Column]:
+        by_name, columns = {spec.name: spec for spec in read}, {}
+        for spec in self.inputs:
             theirs = by_name.get(spec.name)
             if theirs is not None and _reads_alike(theirs, spec, batch):
-                total += input_hashes(spec, read[theirs], rounded)
+                columns[spec.name] = read[theirs]
             else:
-                total += input_hashes(spec, columns_of(batch.table, [spec])[spec.name], rounded)
-        return total
+                columns |= columns_of(batch.table, [spec])
+        return columns
+
+    def _bands(self, columns: Mapping[str, Column]) -> Array:
+        assert self.near is not None
+        bands, varying = self.near.bands(columns), set(self.near.columns.tolist())
+        equal = [spec for spec in self.inputs if spec.name not in varying]
+        return mix(bands + _hashes(equal, columns, len(bands))[:, None])
+
+
+def _hashes(inputs: Sequence[Input], columns: Mapping[str, Column], rows: int, rounded: bool = True) -> Array:
+    total = np.zeros(rows, np.uint64)
+    for spec in inputs:
+        total += input_hashes(spec, columns[spec.name], rounded)
+    return total
 
 
 def already_read(inputs: Sequence[Input], columns: Mapping[str, Column]) -> Read:

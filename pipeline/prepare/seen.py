@@ -1,12 +1,15 @@
 """A bounded record of the rows that a model was trained on, by which it knows them again."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from pipeline.prepare.likeness import HALVES, IDS, VALUES, Likeness, Marks
+from pipeline.prepare.jitter import GridHash
+from pipeline.prepare.likeness import BAND_NAMES, HALVES, IDS, VALUES, Likeness, Marks
+from pipeline.prepare.minhash import MinHash
+from pipeline.prepare.near_duplicates import NearHash
 from svm_core.stored.inputs import Input
 from svm_core.stored.matrices import Array
 from svm_core.stored.model import Model
@@ -15,6 +18,7 @@ MOST_VALUES, MOST_OTHER_MARKS = 1 << 20, 1 << 17
 FEW_COPIES = 0.002  # of the rows that a record can tell of. So few among the rest could not fool a test
 NO_LIMIT = np.uint64(2**64 - 1)
 _FLAGS = ("all_common", "ids_name_rows", "copies_have_new_ids")
+_NEAR_HASHES: tuple[type[NearHash], ...] = (GridHash, MinHash)
 
 
 class Recognition(NamedTuple):
@@ -78,24 +82,28 @@ class SeenRows:
         return self.marks[VALUES].recognise(marks[VALUES])
 
     def copies(self, marks: Marks) -> Recognition:
-        """Which rows are copies of a training row, perhaps corrected.
+        """Which rows are copies of a training row, perhaps corrected or slightly changed.
 
         One with common values is a copy only if its id says so. A corrected one has a training row's id and half.
         """
         equal, common = self.equals(marks), self.likeness.is_common(marks[VALUES])
-        seen = equal.seen & ~common
+        seen, known = equal.seen & ~common, equal.known
+        if self.likeness.near:
+            bands = [self.marks[name].recognise(marks[name]) for name in BAND_NAMES]
+            seen |= np.any([band.seen for band in bands], axis=0) & ~common
+            known = known & np.any([band.known for band in bands], axis=0)
         if IDS in marks:
             same_id = self.marks[IDS].recognise(marks[IDS]).seen
             if self.likeness.ids_name_rows:
                 seen |= same_id & equal.seen
             for half in self.marks.keys() & set(HALVES):
                 seen |= same_id & self.marks[half].recognise(marks[half]).seen & ~common
-        return Recognition(seen, equal.known | common)
+        return Recognition(seen, known | common)
 
     def may_have_seen(self, other: "SeenRows") -> bool:
-        """Whether some of the other record's rows may be equal to these, or corrected copies."""
+        """Whether some of the other record's rows may be equal to these, near-duplicates or corrected copies."""
         shared = {name for name, own in self.marks.items() if own.recognise(other.marks[name].hashes).seen.any()}
-        return VALUES in shared or (IDS in shared and not shared.isdisjoint(HALVES))
+        return not shared.isdisjoint([VALUES, *BAND_NAMES]) or (IDS in shared and not shared.isdisjoint(HALVES))
 
     def finished(self, inputs: Sequence[Input]) -> "SeenRows":
         """With the model's own way to read its `inputs`, and only with the halves that alone tell rows apart."""
@@ -103,11 +111,13 @@ class SeenRows:
         likeness = replace(self.likeness, inputs=tuple(fitted[spec.name] for spec in self.likeness.inputs))
         has_halves = len(likeness.inputs) > 2 and not likeness.all_common
         telling = (half for half in HALVES if has_halves and self.marks[half].count >= 0.95 * rows)
-        return SeenRows(likeness, {name: self.marks[name] for name in (VALUES, IDS, *telling) if name in self.marks})
+        kept = (VALUES, IDS, *BAND_NAMES, *telling)
+        return SeenRows(likeness, {name: self.marks[name] for name in kept if name in self.marks})
 
     def trusting(self) -> "SeenRows":
         """As if it could tell of every row."""
-        return replace(self, marks=self.marks | {VALUES: replace(self.marks[VALUES], limit=NO_LIMIT)})
+        names = self.marks.keys() & {VALUES, *BAND_NAMES}
+        return replace(self, marks=self.marks | {name: replace(self.marks[name], limit=NO_LIMIT) for name in names})
 
     def stored(self) -> dict[str, Array]:
         """The arrays that travel with a model. docs/format.md describes them."""
@@ -116,6 +126,8 @@ class SeenRows:
         arrays |= {f"{name}_limit": np.array(each.limit) for name, each in self.marks.items()}
         arrays["columns"] = np.array([spec.name for spec in likeness.inputs])
         arrays["common"] = likeness.common
+        if near := likeness.near:
+            arrays |= {f"{near.kind}_{each.name}": getattr(near, each.name) for each in fields(near)}
         return arrays | {flag: np.array(getattr(likeness, flag)) for flag in _FLAGS}
 
     @classmethod
@@ -131,4 +143,11 @@ class SeenRows:
         by_name = {spec.name: spec for spec in (*model.preprocessor.inputs, *model.preprocessor.dropped)}
         inputs = tuple(by_name[name] for name in arrays["columns"].tolist())
         flags: dict[str, Any] = {flag: bool(arrays[flag]) for flag in _FLAGS}
-        return cls(Likeness(inputs, model.ids, common=arrays["common"], **flags), marks)
+        return cls(Likeness(inputs, model.ids, common=arrays["common"], near=_near_hash(arrays), **flags), marks)
+
+
+def _near_hash(arrays: dict[str, Array]) -> NearHash | None:
+    for near in _NEAR_HASHES:
+        if f"{near.kind}_columns" in arrays:
+            return near(*(arrays[f"{near.kind}_{each.name}"] for each in fields(near)))
+    return None

@@ -50,7 +50,7 @@ class Survey:
             total += input_hashes(spec, self.columns[spec.name])
         return total
 
-    def compared_inputs(self, settings: Preprocess) -> tuple[Input, ...]:
+    def compared_inputs(self, settings: Preprocess, without: Sequence[Input] = ()) -> tuple[Input, ...]:
         """The columns in which copies agree. A row that is sent again may get a new time, or a new text for a name."""
 
         def agrees(spec: Input) -> bool:
@@ -59,7 +59,7 @@ class Survey:
             encoder = ENCODERS[spec.kind]
             return not encoder.unusable(encoder.summarise(self.columns[spec.name]), settings)
 
-        agreeing = tuple(filter(agrees, self.inputs))
+        agreeing = tuple(spec for spec in self.inputs if spec not in without and agrees(spec))
         others = tuple(spec for spec in agreeing if not isinstance(spec, Text))
         if others != agreeing and self._tell_rows_apart(others):  # then a copy with another note is still a copy
             return others

@@ -2,14 +2,18 @@
 
 import logging
 from collections import Counter
+from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from pipeline.cluster.engine import Engine
 from pipeline.config.schema import Config
-from pipeline.data.chunks import Chunk, batch_rows_for
+from pipeline.data.chunks import Batch, Chunk, batch_rows_for
 from pipeline.data.dataset import Dataset
 from pipeline.errors import DataError
+from pipeline.prepare.disguises import see_through_disguises, with_links
+from pipeline.prepare.duplicate_sample import DuplicateSample, Sampler
+from pipeline.prepare.encoders import columns_of
 from pipeline.prepare.examples import Examples, TrainingRows
 from pipeline.prepare.first_pass import (
     RowStatistics,
@@ -18,16 +22,25 @@ from pipeline.prepare.first_pass import (
     statistics_of,
     unusable_columns,
 )
+from pipeline.prepare.gauges import split_dropped
 from pipeline.prepare.inference import infer_kinds
-from pipeline.prepare.labels import too_many_classes
-from pipeline.prepare.leaks import leaking_columns
-from pipeline.prepare.roles import Roles, leave_out
+from pipeline.prepare.labels import NULL, too_many_classes
+from pipeline.prepare.leaks import Leakage, find_leakage
+from pipeline.prepare.roles import Roles, leave_out, scoring_roles
+from pipeline.prepare.sampling import RowSample
 from pipeline.prepare.split import Split, no_rows_meet_the_filters
-from pipeline.prepare.survey import survey_of
+from pipeline.prepare.survey import Survey, survey_of
 from pipeline.prepare.targets import LabelCounts, Target
 from svm_core.weights import MOST_CLASSES
 
 log = logging.getLogger(__name__)
+
+
+class TestFiles(NamedTuple):
+    """Those of `data.test`."""
+
+    dataset: Dataset
+    label: str | None
 
 
 def training_rows(
@@ -37,6 +50,7 @@ def training_rows(
     target: Target,
     config: Config,
     test_labels: Counter[Any] | None = None,
+    test_files: TestFiles | None = None,
 ) -> TrainingRows:
     require_width(roles.inputs, sparse=True)
     window, chunks = Split.in_window(engine, dataset, config.data), roles.chunks(dataset)
@@ -47,7 +61,15 @@ def training_rows(
     survey, chunks = replace(survey, inputs=roles.inputs, columns=columns), roles.chunks(dataset)
     likeness = survey.likeness(survey.compared_inputs(config.preprocess), roles.ids)
     split = window.holding_out(likeness, roles, config)
-    statistics, chunk_rows = _first_pass(engine, dataset, chunks, roles, target, split, config)
+    sampler = Sampler.for_table(dataset.rows + (test_files.dataset.rows if test_files else 0), roles, window)
+    statistics, chunk_rows = _first_pass(engine, dataset, chunks, roles, target, split, config, sampler)
+    sampler = replace(sampler, first_row=dataset.rows)
+    drawn = _duplicate_sample(engine, statistics, test_files, roles, target, config, sampler)
+    if drawn and (wider := see_through_disguises(drawn, survey, likeness, config.preprocess)):
+        likeness = with_links(engine, chunks, roles, window, wider)
+        split = window.holding_out(likeness, roles, config)
+        statistics, chunk_rows = _first_pass(engine, dataset, chunks, roles, target, split, config, None)
+    statistics.duplicate_sample = None  # which would otherwise stay in memory for the whole job
     counts = replace(statistics.labels, test=statistics.labels.test + Counter(test_labels))
     fitted = _fitted(target, counts, dataset, split, config)
 
@@ -59,7 +81,8 @@ def training_rows(
     steps = fit_preprocessor(roles.inputs, statistics.columns, statistics.rows, whole, sample, fitted.clips)
     if any(spec.name in left_out for spec in likeness.inputs):  # rows must be compared by what the model sees
         kept = tuple(spec for spec in roles.inputs if spec.name not in left_out)
-        return training_rows(engine, dataset, roles.with_inputs(kept), target, config, test_labels)
+        rows = training_rows(engine, dataset, roles.with_inputs(kept), target, config, test_labels, test_files)
+        return replace(rows, leakage=_leakage(survey, rows.examples, config))  # a left-out column may be the id
 
     if statistics.labels.nulls:
         log.warning("%d row(s) have a null in %r and are not used", statistics.labels.nulls, config.data.label)
@@ -68,23 +91,76 @@ def training_rows(
     used = [at for at, rows in enumerate(chunk_rows) if rows]
     chunks, chunk_rows = [replace(chunks[at], batch_rows=batch_rows) for at in used], [chunk_rows[at] for at in used]
     examples = Examples(roles.with_inputs(steps.inputs), steps, fitted, split)
-    leaks = leaking_columns(survey, likeness, steps.inputs, fitted)
     assert statistics.seen is not None
     seen = statistics.seen.finished(steps.inputs)
-    return TrainingRows(dataset, examples, statistics, chunks, chunk_rows, row_bytes, seen, leaks)
+    return TrainingRows(
+        dataset, examples, statistics, chunks, chunk_rows, row_bytes, seen, _leakage(survey, examples, config)
+    )
+
+
+def _leakage(survey: Survey, examples: Examples, config: Config) -> Leakage:
+    assert examples.split.likeness is not None
+    features, _ = split_dropped(examples.preprocessor.inputs, config.preprocess)
+    return find_leakage(survey, examples.split.likeness, features, examples.target)
 
 
 def _first_pass(
-    engine: Engine, dataset: Dataset, chunks: list[Chunk], roles: Roles, target: Target, split: Split, config: Config
+    engine: Engine,
+    dataset: Dataset,
+    chunks: list[Chunk],
+    roles: Roles,
+    target: Target,
+    split: Split,
+    config: Config,
+    sampler: Sampler | None,
 ) -> tuple[RowStatistics, list[int]]:
     """The statistics, and each chunk's number of training rows."""
     statistics, chunk_rows = RowStatistics(), []
-    for part in engine.stream(statistics_of, chunks, roles, target, split, config.preprocess.missing == "error"):
+    refuse_nulls = config.preprocess.missing == "error"
+    for part in engine.stream(statistics_of, chunks, roles, target, split, refuse_nulls, sampler):
         statistics.add(part)
         chunk_rows.append(part.rows)
         if len(statistics.labels.training) > MOST_CLASSES:
             raise DataError(f"{dataset.location}: {too_many_classes(config.data.label)}")
     return statistics, chunk_rows
+
+
+def _duplicate_sample(
+    engine: Engine,
+    statistics: RowStatistics,
+    test: TestFiles | None,
+    roles: Roles,
+    target: Target,
+    config: Config,
+    sampler: Sampler,
+) -> DuplicateSample | None:
+    """The first pass's, and a like share of the test files: the training rows may have their duplicates only there."""
+    drawn, rows = statistics.duplicate_sample, statistics.rows + statistics.labels.test.total()
+    if not drawn:
+        return None
+    if test:
+        with suppress(DataError):  # the check of the test rows names any fault that matters to the model
+            theirs = scoring_roles(test.dataset, roles.inputs, test.label, [])
+            shared = (
+                theirs,
+                replace(target, column=theirs.label),
+                Split.for_scoring(test.dataset, config.data),
+                sampler,
+            )
+            for parts in engine.stream(_draw, theirs.chunks(test.dataset), *shared):
+                for part, usable in parts:
+                    drawn, rows = drawn + part, rows + usable
+    return DuplicateSample.of(drawn, rows)
+
+
+def _draw(chunk: Chunk, roles: Roles, target: Target, split: Split, sampler: Sampler) -> list[tuple[RowSample, int]]:
+    """Each batch's part of the sample, and its number of labelled rows."""
+
+    def of_batch(batch: Batch) -> tuple[RowSample, int]:
+        labelled = target.labels(batch.table)[0] != NULL
+        return sampler.draw(batch, columns_of(batch.table, roles.inputs), target, (), labelled), int(labelled.sum())
+
+    return [batch.apply(of_batch) for batch in split.batches(chunk, roles.schema)]
 
 
 def _fitted(target: Target, counts: LabelCounts, dataset: Dataset, split: Split, config: Config) -> Target:

@@ -14,10 +14,11 @@ from pipeline.evaluate.testing import TestRows
 from pipeline.prepare.examples import TrainingRows
 from pipeline.prepare.first_pass import fit_preprocessor
 from pipeline.prepare.gauges import Gauges
+from pipeline.prepare.leaks import Leakage
 from pipeline.prepare.seen import FEW_COPIES
 from pipeline.prepare.split import Split
 from pipeline.prepare.targets import Target
-from pipeline.prepare.training_rows import training_rows
+from pipeline.prepare.training_rows import TestFiles, training_rows
 from pipeline.training.learners.learner import Allowance
 from pipeline.training.setup import Order
 from svm_core.partitions.interface import Partitions
@@ -92,7 +93,8 @@ def prepare(order: Order, engine: Engine, in_service: Callable[[], Model | None]
     config, learner, began = order.config, order.learner, time.perf_counter()
     target = learner.task.target(order.roles)
     test_labels = target.test_labels(lambda: _test_files(order, engine).labels()) if "test" in order.labels else None
-    rows = training_rows(engine, order.datasets["train"], order.roles, target, config, test_labels)
+    test_files = TestFiles(order.datasets["test"], order.labels.get("test")) if "test" in order.datasets else None
+    rows = training_rows(engine, order.datasets["train"], order.roles, target, config, test_labels, test_files)
     target = rows.examples.target
     if config.data.positive is None and target.positive_label is not None and (champion := in_service()):
         if (champion.task, plain_name(champion.label)) == (learner.task.name, plain_name(target.column or "")):
@@ -102,14 +104,25 @@ def prepare(order: Order, engine: Engine, in_service: Callable[[], Model | None]
     learner.task.weighting(config.recipe, target, rows.class_totals)
     learner.require_fitting(config.recipe, rows, order.tuned)
     learner.task.check(config, rows, target, order.tuned)
-    for name in rows.leaks:
+    _warn_of(rows.leakage)
+    test, repeats = _test_rows(order, engine, rows)
+    return Prepared(order, engine, rows, test, repeats, began)
+
+
+def _warn_of(leakage: Leakage) -> None:
+    for name in leakage.columns:
         log.warning(
             "column %r alone gives the label away: if it is only known after the outcome, name it in data.exclude, "
             "and `promote` the model without it",
             name,
         )
-    test, repeats = _test_rows(order, engine, rows)
-    return Prepared(order, engine, rows, test, repeats, began)
+    if leakage.group_id:
+        log.warning(
+            "column %r looks like an id, and the rows of each of its values share one label, which a model can learn "
+            "by heart: set data.id=%s to test on ids that it has not seen",
+            leakage.group_id,
+            leakage.group_id,
+        )
 
 
 def _test_files(order: Order, engine: Engine) -> TestRows:
