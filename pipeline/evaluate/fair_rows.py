@@ -1,9 +1,12 @@
 """Which scored rows are new to a model, or to both of two models."""
 
+from collections.abc import Collection
+from typing import NamedTuple
+
 import numpy as np
 
 from pipeline.evaluate.row_scores import RowScores
-from pipeline.prepare.likeness import VALUES
+from pipeline.prepare.likeness import BAND_NAMES, IDS, VALUES
 from pipeline.prepare.sampling import RowSample
 from pipeline.prepare.seen import FEW_COPIES, Recognition, SeenRows
 from svm_core.stored.machines import KernelMachine
@@ -13,33 +16,55 @@ from svm_core.stored.model import Model
 PROBED_ROWS = 200
 
 
+class Paired(NamedTuple):
+    """Two models' scores of the same rows."""
+
+    theirs: RowScores
+    ours: RowScores
+    mistaken: float = 0.0  # the share of the rows that their record takes for new, but that duplicate a row it holds
+
+
 def new_rows(rows: RowScores, seen: SeenRows) -> RowScores:
     """Without the copies of training rows."""
     return rows.take(_unseen([seen.copies(rows.marks)]))
 
 
 def paired(
-    theirs: RowScores, their_record: SeenRows | None, ours: RowScores, our_record: SeenRows | None
-) -> tuple[RowScores, RowScores]:
+    theirs: RowScores, their_record: SeenRows | None, ours: RowScores, our_record: SeenRows | None, by_id: bool = False
+) -> Paired:
     """The champion's and the challenger's scores of the same rows, on which neither trained.
 
     `ours` are new to the challenger already. The champion may have trained on a row before one of its columns was
     corrected, and then knows it by its id or by half of its columns. If both know a row in that way, as they do a
     returning customer, neither has an advantage.
+
+    The champion's record may have a narrower notion of a duplicate than ours. So a row is not new to it either if, by
+    our notion, it duplicates one that it knows. With `by_id`, the rows of one id count as duplicates too.
     """
     _, their_places, our_places = np.intersect1d(theirs.lots, ours.lots, assume_unique=True, return_indices=True)
     theirs, ours = theirs.take(their_places), ours.take(our_places)
     if their_record is None:
-        return theirs, ours
+        return Paired(theirs, ours)
     signs = [their_record.copies(theirs.marks)]
-    for name in sorted(theirs.marks.keys() & their_record.marks.keys() - {VALUES}):
+    for name in sorted(theirs.marks.keys() & their_record.marks.keys() - {VALUES, *BAND_NAMES}):
         seen, known = their_record.marks[name].recognise(theirs.marks[name])
         if our_record and name in ours.marks and name in our_record.marks:
             also = our_record.marks[name].recognise(ours.marks[name])
             seen, known = seen & also.known & ~also.seen, known & also.known
         signs.append(Recognition(seen, known))
     fair = _unseen(signs)
-    return theirs.take(fair), ours.take(fair)
+    shared = {VALUES, *BAND_NAMES, *([IDS] if by_id else [])}
+    mistaken = fair & (_duplicates_of(signs[0].seen, ours, our_record, shared) if our_record else False)
+    share = np.count_nonzero(mistaken) / max(np.count_nonzero(fair), 1)
+    return Paired(theirs.take(fair & ~mistaken), ours.take(fair & ~mistaken), share)
+
+
+def _duplicates_of(originals: Array, rows: RowScores, record: SeenRows, marks: Collection[str]) -> Array:
+    """Which rows share one of these marks with one of the `originals`. Rows with common values are no duplicates."""
+    rare, found = ~record.likeness.is_common(rows.marks[VALUES]), np.zeros(len(rows), bool)
+    for name in rows.marks.keys() & marks:
+        found |= np.isin(rows.marks[name], rows.marks[name][originals & rare])
+    return np.asarray(found & rare)
 
 
 def knows_by_heart(model: Model, sample: RowSample) -> bool:

@@ -28,6 +28,8 @@ from pipeline.tasks.task import AnyTask
 from svm_core.stored.model import Model
 
 NOTICEABLE, CLEAR_ERRORS = 0.02, 4  # a change from the champion's own score: as a share of that, and in standard errors
+FEW_MISTAKEN = 0.05  # of the rows that a champion takes for new. So few duplicates add little to its own score
+MANY_ROWS = 144  # from here on, skill must show by the full three standard errors
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,8 @@ def meet(champion: Champion, ours: Tested | None, metric: str) -> Encounter:
 
     their_record, our_record = ours.test.record_of(rival), SeenRows.of_model(ours.model)
     assert our_record is not None
-    theirs, mine = paired(scored.rows, their_record, ours.rows, our_record)
+    by_id = our_record.likeness.splits_by_id and ours.test.split.holdout > 0
+    theirs, mine, mistaken = paired(scored.rows, their_record, ours.rows, our_record, by_id)
     parts = parts_of(mine)
     first, second = estimates_of(rival, target, theirs, parts), estimates_of(ours.model, ours.target, mine, parts)
     skill, errors = _skill(rival, target, theirs), _errors_above_own_test(task, own_test, first, len(theirs))
@@ -89,7 +92,11 @@ def meet(champion: Champion, ours: Tested | None, metric: str) -> Encounter:
     drift += [Shift("performance", "lost ground", (name, first[name].value, own_test[name])) for name in fallen[:1]]
     listed = {name: each._asdict() for name, each in against.items()}
     comparison = ComparisonEntry(rows=len(mine), metrics=listed) if mine else None
-    if len(mine) < len(ours.rows) and _skill(ours.model, ours.target, mine) is not Skill.CLEAR:
+    too_few = len(mine) < len(ours.rows) and _skill(ours.model, ours.target, mine) is not Skill.CLEAR
+    # A champion that lives up to its own test on many new rows was tested fairly: the duplicates came after it.
+    vindicated = not too_few and len(mine) >= MANY_ROWS and errors.get(metric, 0) >= 0
+    known = replace(known, leaked=mistaken > FEW_MISTAKEN and not vindicated)
+    if too_few:
         return Encounter(_by_own_test(known, own_test, ours, len(mine)), comparison, drift)
     basis = Basis.CAPPED if capped else Basis.SAME_ROWS
     return Encounter(replace(known, skill=skill, basis=basis, against=against), comparison, drift)

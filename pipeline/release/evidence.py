@@ -73,6 +73,7 @@ class Incumbent:
     loading_error: str = ""
     scoring_error: str = ""  # on today's test rows
     new_rows: int = 0  # with Basis.OWN_TEST, the few that are new to both
+    leaked: bool = False  # its split parted rows that are duplicates by today's notion, so its own test flatters it
 
     @property
     def metrics(self) -> dict[str, float]:

@@ -8,7 +8,7 @@ from enum import Enum, auto
 from typing import assert_never
 
 from pipeline.evaluate.skill import Skill
-from pipeline.release.evidence import Evidence, Incumbent
+from pipeline.release.evidence import Basis, Evidence, Incumbent
 
 
 class Effect(Enum):
@@ -29,6 +29,7 @@ class Verdict(Enum):
     IS_UNTESTED = auto()
     CHAMPION_IS_USELESS = auto()
     CHAMPION_FAILS_A_FLOOR = auto()
+    CHAMPION_LEAKED = auto()
     IS_SOUND = auto()
     CANNOT_BE_COMPARED = auto()
     IS_WORSE = auto()
@@ -52,7 +53,7 @@ class Verdict(Enum):
                 return Effect.HOLDS_BACK
             case Verdict.CHAMPION_IS_DAMAGED | Verdict.CHAMPION_IS_USELESS | Verdict.CHAMPION_FAILS_A_FLOOR:
                 return Effect.PROMOTES
-            case Verdict.IS_THE_FIRST | Verdict.IS_SOUND | Verdict.IS_NO_WORSE:
+            case Verdict.CHAMPION_LEAKED | Verdict.IS_THE_FIRST | Verdict.IS_SOUND | Verdict.IS_NO_WORSE:
                 return Effect.PROMOTES
         assert_never(self)
 
@@ -64,7 +65,7 @@ def judge(evidence: Evidence) -> Verdict:
     champion = evidence.champion
     if champion is None:
         return Verdict.IS_THE_FIRST
-    for rule in (_other_purpose, _damaged_champion, _untested, _failing_champion, _ranking, _deciding):
+    for rule in (_other_purpose, _damaged_champion, _untested, _failing_champion, _leaky_champion, _ranking, _deciding):
         if verdict := rule(evidence, champion):
             return verdict
     return Verdict.IS_NO_WORSE
@@ -112,6 +113,16 @@ def _failing_champion(evidence: Evidence, champion: Incumbent) -> Verdict | None
     if useless_now or never_useful:
         return Verdict.CHAMPION_IS_USELESS
     return Verdict.CHAMPION_FAILS_A_FLOOR if evidence.floors_failed_by(champion) else None
+
+
+def _leaky_champion(evidence: Evidence, champion: Incumbent) -> Verdict | None:
+    """It never passed a fair test, and has seen most of today's rows. It stays only if the rest clearly favour it."""
+    if not champion.leaked:
+        return None
+    criteria = evidence.criteria
+    scores = champion.against.get(criteria.metric) if champion.basis is not Basis.OWN_TEST else None
+    clearly_better = scores is not None and max(criteria.direction * end for end in (scores.low, scores.high)) < 0
+    return None if clearly_better else Verdict.CHAMPION_LEAKED
 
 
 def _ranking(evidence: Evidence, champion: Incumbent) -> Verdict | None:

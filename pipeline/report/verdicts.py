@@ -50,6 +50,11 @@ def reason_for(verdict: Verdict, evidence: Evidence) -> str:
         case Verdict.CHAMPION_FAILS_A_FLOOR:
             floor = evidence.floors_failed_by(champion)[0]
             return f"it meets the floors, and {name}'s {_failure(floor, champion.metrics)}"
+        case Verdict.CHAMPION_LEAKED:
+            return (
+                f"it has skill, and {name} was tested on duplicates of its training rows, "
+                "and is not clearly better on rows that are new to both"
+            )
         case Verdict.IS_SOUND:
             return "no test row is labelled as an outlier, and it flags a sound share of them"
         case Verdict.CANNOT_BE_COMPARED:

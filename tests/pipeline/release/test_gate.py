@@ -33,6 +33,16 @@ def evidence(criteria, challenger, champion):
 
 # Changes to the criteria, the challenger and the champion; then the verdict, its exit code, and words of its reason.
 CASES = {
+    "a leaky champion, by its own test": (
+        ({}, {}, {"leaked": True, "basis": Basis.OWN_TEST} | against(roc_auc=WORSE), Verdict.CHAMPION_LEAKED, 0, "dupl")
+    ),
+    "a leaky champion, slightly ahead": (
+        ({}, {}, {"leaked": True} | against(roc_auc=SLIGHTLY_WORSE), Verdict.CHAMPION_LEAKED, 0, "not clearly better")
+    ),
+    "a leaky champion, far ahead": ({}, {}, {"leaked": True} | against(roc_auc=WORSE), Verdict.IS_WORSE, 0, "worse"),
+    "a leaky champion, with a far lower error": (
+        ({"direction": -1}, {}, {"leaked": True} | against(roc_auc=BETTER), Verdict.IS_WORSE, 0, "worse")
+    ),
     "a tie": ({}, {}, {}, Verdict.IS_NO_WORSE, 0, "0.8 is no worse than version 1's 0.8"),
     "the first": ({}, {}, NO_CHAMPION, Verdict.IS_THE_FIRST, 0, "no champion"),
     "the first, a constant": ({}, {"skill": Skill.DEGENERATE}, NO_CHAMPION, Verdict.HAS_NO_SKILL, 5, "one class"),
