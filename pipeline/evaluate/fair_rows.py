@@ -55,7 +55,7 @@ def paired(
     fair = _unseen(signs)
     shared = {VALUES, *BAND_NAMES, *([IDS] if by_id else [])}
     mistaken = fair & (_duplicates_of(signs[0].seen, ours, our_record, shared) if our_record else False)
-    share = np.count_nonzero(mistaken) / max(np.count_nonzero(fair), 1)
+    share = float(mistaken.sum() / max(fair.sum(), 1))
     return Paired(theirs.take(fair & ~mistaken), ours.take(fair & ~mistaken), share)
 
 

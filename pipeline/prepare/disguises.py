@@ -31,7 +31,7 @@ def see_through_disguises(
     sample: DuplicateSample, survey: Survey, plain: Likeness, settings: Preprocess
 ) -> Likeness | None:
     """A likeness under which the sample's disguised duplicates are duplicates. None if `plain` misses none."""
-    suspects = suspected_counters(sample, survey.inputs)
+    suspects: Sequence[Input] = suspected_counters(sample, survey.inputs)
     inputs = plain.inputs
     if suspects and len(inputs) < len(survey.inputs):  # a text counts, if only a suspect told the rows apart
         compared = {*inputs, *survey.compared_inputs(settings, without=suspects)}

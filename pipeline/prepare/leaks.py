@@ -85,7 +85,7 @@ def _predictor(
     hashes = column_hashes(column, spec.name)[rows]
     shares = np.unique(hashes, return_counts=True)[1] / len(rows)
     only_by_ties = ties_agree and not follows(truth, steps[~tied])
-    return _Predictor(spec, keys, hashes, 1 / (shares @ shares), predicts, only_by_ties)
+    return _Predictor(spec, keys, hashes, float(1 / (shares @ shares)), predicts, only_by_ties)
 
 
 def _group_id(candidates: Sequence[_Predictor], used: set[str]) -> _Predictor | None:

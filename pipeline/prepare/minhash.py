@@ -34,16 +34,16 @@ class _Terms(NamedTuple):
 
     hashes: Array
     rows: Array  # the text that each is from, rising
-    count: int  # of the texts
+    texts: int  # how many there are
 
     def without(self, hashes: Array) -> "_Terms":
         kept = ~np.isin(self.hashes, hashes)
-        return _Terms(self.hashes[kept], self.rows[kept], self.count)
+        return _Terms(self.hashes[kept], self.rows[kept], self.texts)
 
     def incidence(self) -> tuple[Matrix, Array]:
         """(texts, distinct terms) of ones and zeros, and those terms."""
         places, terms = pd.factorize(self.hashes)
-        matrix = to_sparse((np.ones(len(places), np.int32), (self.rows, places)), (self.count, len(terms)))
+        matrix = to_sparse((np.ones(len(places), np.int32), (self.rows, places)), (self.texts, len(terms)))
         matrix.data[:] = 1
         return matrix, terms
 
@@ -62,7 +62,7 @@ class MinHash(NearHash):
         signature = np.zeros((len(rows), BANDS), np.uint64)
         for seed in range(BANDS * VALUES_PER_BAND if len(rows) else 0):
             signature[:, seed % BANDS] += np.minimum.reduceat(mix(shingles.hashes, seed), starts)
-        whole = np.zeros(words.count, np.uint64)  # a text with no shingle left matches only the same words
+        whole = np.zeros(words.texts, np.uint64)  # a text with no shingle left matches only the same words
         np.add.at(whole, words.rows, words.hashes)
         bands = np.repeat(whole[:, None], BANDS, axis=1)
         bands[rows] = signature
@@ -107,7 +107,7 @@ def _most_similar_pairs(matrix: Matrix) -> Array:
 
 def _boilerplate(shingles: _Terms) -> Array:
     matrix, hashes = shingles.incidence()
-    return np.sort(hashes[matrix.sum(axis=0) > max(BOILERPLATE_SHARE * shingles.count, MOST_COPIES)])
+    return np.sort(hashes[matrix.sum(axis=0) > max(BOILERPLATE_SHARE * shingles.texts, MOST_COPIES)])
 
 
 def _words(columns: Mapping[str, Categories]) -> _Terms:
@@ -122,4 +122,4 @@ def _words(columns: Mapping[str, Categories]) -> _Terms:
 def _shingles(words: _Terms) -> _Terms:
     hashes = mix(mix(words.hashes[:-2]) + words.hashes[1:-1]) + words.hashes[2:]
     in_one_text = words.rows[:-2] == words.rows[2:]
-    return _Terms(hashes[in_one_text], words.rows[2:][in_one_text], words.count)
+    return _Terms(hashes[in_one_text], words.rows[2:][in_one_text], words.texts)

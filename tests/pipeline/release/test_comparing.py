@@ -88,9 +88,10 @@ def test_classes_may_be_added_but_not_lost(train, tmp_path):
 def test_a_champion_of_an_earlier_release_counts_for_no_more_than_its_own_test(cli, tmp_path):
     old = unpack_registry(tmp_path)
     own = old.client.get_run(old.client.get_model_version_by_alias("churn", "champion").run_id).data.metrics
-    job = (f"data.train={old.rows('churn')}", "data.label=churned", "mlflow.model_name=churn", old.setting)
     rows = pd.read_parquet(old.rows("churn"))
-    easy = write(rows.assign(churned=old.predictions("churn")["prediction"], age=rows["age"] + 1e-6), tmp_path / "easy")
+    first = write(rows[:500], tmp_path / "first")
+    job = (f"data.train={first}", "data.label=churned", "mlflow.model_name=churn", old.setting)
+    easy = write(rows.assign(churned=old.predictions("churn")["prediction"])[500:], tmp_path / "easy")
     found = cli("train", *job, f"data.test={easy}").result
     assert found["comparison"]["metrics"]["accuracy"]["first"] == own["test_accuracy"] < 1
     assert "may have seen these" in found["promotion_reason"]
