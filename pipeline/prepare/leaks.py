@@ -78,7 +78,8 @@ def _predictor(
     keys = (column_hashes(column, spec.name) if isinstance(spec, Category) else column[:, 0])[rows]
     order = np.argsort(keys, kind="stable")
     steps, tied = np.diff(truth[order]), keys[order][1:] == keys[order][:-1]
-    ties_agree = tied.mean() > LEAST_REPEATS and follows(truth, steps[tied])
+    # Ties are judged against their own labels: a rare class may lie where values are too sparse to tie.
+    ties_agree = tied.mean() > LEAST_REPEATS and follows(truth[order][1:][tied], steps[tied])
     predicts = follows(truth, steps) or (tied.mean() > 0.8 and ties_agree)  # the latter for codes
     if not (predicts or ties_agree):
         return None

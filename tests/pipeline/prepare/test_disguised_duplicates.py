@@ -202,6 +202,13 @@ def test_the_id_of_groups_with_one_label_is_told_from_target_leakage(tmp_path, v
     assert prepare(frame, tmp_path, *settings).leakage == expected
 
 
+def test_a_measurement_with_a_rare_class_in_its_sparse_tail_is_no_id(tmp_path):
+    draw = np.random.default_rng(0)
+    height = np.append(draw.integers(0, 300, 3800), np.arange(1000, 1200))
+    frame = coin_flips(4000).assign(height=height, label=(height >= 1000) * draw.integers(0, 2, 4000))
+    assert prepare(frame, tmp_path).leakage == Leakage()
+
+
 def test_one_warning_advises_the_id(train, tmp_path):
     log = train(write(customers(), tmp_path / "a.parquet"), command="check").log
     assert (log.count("data.id=who"), "data.exclude" in log) == (1, False)
