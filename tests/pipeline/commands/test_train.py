@@ -156,7 +156,7 @@ def test_every_model_takes_many_classes_weights_and_probabilities(train, cli, tr
     X = 3 * np.eye(3)[y] + draw.normal(size=(900, 3))
     wrong = frame_of(X, (y + 1) % 3).assign(w=0)  # would wreck the model if its weight were ignored
     data = write(pd.concat([frame_of(X, y).assign(w=1.5), wrong, wrong], ignore_index=True), tmp_path / "a.parquet")
-    X = X + draw.normal(0, 1e-3, X.shape)
+    X = 3 * np.eye(3)[y] + draw.normal(size=(900, 3))
     test = write(frame_of(X, y), tmp_path / "b.parquet")
     outcome = train(
         data, f"data.test={test}", model, "data.weight=w", "model.probability=true", "model.class_weight=balanced"
