@@ -12,7 +12,7 @@ from pipeline.prepare.encoders import columns_of
 from pipeline.prepare.hashing import id_hashes, input_hashes
 from pipeline.prepare.near_duplicates import BANDS, Links, NearHash
 from svm_core.stored.columns import Column, spellings
-from svm_core.stored.inputs import Category, Input
+from svm_core.stored.inputs import Input
 from svm_core.stored.matrices import Array
 from svm_core.stored.text import Text
 
@@ -125,8 +125,8 @@ def already_read(inputs: Sequence[Input], columns: Mapping[str, Column]) -> Read
 
 
 def _reads_alike(theirs: Input, ours: Input, batch: Batch) -> bool:
-    """A model may read a column as another kind than we do, or spell its numbers otherwise."""
+    """A model may read a column as another kind than we do, or respell its values as the categories that it knows."""
     if theirs == ours:
         return True
-    both_strings = isinstance(theirs, Category | Text) and isinstance(ours, Category | Text)
-    return both_strings and ours.name in batch.table.column_names and is_text(batch.table[ours.name].type)
+    both_texts = isinstance(theirs, Text) and isinstance(ours, Text)
+    return both_texts and ours.name in batch.table.column_names and is_text(batch.table[ours.name].type)

@@ -69,3 +69,12 @@ def test_files_that_were_converted_one_by_one_score_as_their_text(cli, train, tm
         np.testing.assert_allclose(served(body, kind), expected[:40])
     with pytest.raises(Refusal, match=r"column 'fee' has the value .* trained on text such as '\$"):
         served(pd.read_parquet(tmp_path / "days/1.parquet").to_parquet(), PARQUET)
+
+
+def test_a_spelling_that_only_a_test_row_has_does_not_move_it_to_training(tmp_path):
+    """The holdout hashes a row's values, so it must not see them respelt once the categories are fitted."""
+    names = np.resize(["red", "blue"], 400).astype(object)
+    names[:20] = [name + " " * (at + 1) for at, name in enumerate(names[:20])]
+    data = write({"c": names, "x": np.arange(400.0) ** 0.5, "label": np.arange(400) % 2}, tmp_path / "a.parquet")
+    steps, block = prepared(data)
+    assert set(names[block["row_ids"]]) == set(steps.inputs[0].categories)
