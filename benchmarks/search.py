@@ -60,7 +60,7 @@ def search_size(options: Namespace) -> None:
 
 
 def squared_hinge(options: Namespace) -> None:
-    """The same rulers and gamma, each loss with a C that suits it."""
+    """The same transforms and gamma, each loss with a C that suits it."""
     header("table", "loss", "ROC AUC", "support vectors", "fit s")
     named = ("model.kernel=laplacian", "preprocess.scale=learned", "model.gamma=1", "model.class_weight=balanced")
     with tempfile.TemporaryDirectory() as temporary:

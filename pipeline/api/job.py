@@ -14,9 +14,9 @@ from pipeline.config.loading import config_of, load_config
 from pipeline.config.schema import Config
 from pipeline.errors import JobError, full_disk
 from pipeline.jsonable import finite
+from pipeline.learners import check_model_keys
 from pipeline.results import CheckResult, TrainResult
 from pipeline.track.globals import borrowed_mlflow
-from pipeline.training.learners import check_model_keys
 
 
 class Job:
@@ -39,24 +39,24 @@ class Job:
 
     def train(self) -> TrainResult:
         """Train, evaluate, log and register a model."""
-        return self._train(tuned=False)
+        return self._train(tune=False)
 
     def tune(self) -> TrainResult:
         """Search ``tune.grid``, then train the best setting."""
-        return self._train(tuned=True)
+        return self._train(tune=True)
 
     def check(self) -> CheckResult:
         """All that `train` does before the fit, without a run."""
         with _as_a_job(), lent(self._frames, self._config, self._client) as (frames, client):
             return check(self._config, client, frames)
 
-    def _train(self, tuned: bool) -> TrainResult:
+    def _train(self, tune: bool) -> TrainResult:
         with (
             _as_a_job(),
             showing_progress(self.on_progress) as progress,
             lent(self._frames, self._config, self._client) as (frames, client),
         ):
-            return train(self._config, progress, client, tuned, frames)
+            return train(self._config, progress, client, tune, frames)
 
 
 @contextmanager

@@ -12,18 +12,17 @@ from pipeline.training.setup import open_services, take_order
 
 def check(config: Config, client: Any = None, frames: Frames | None = None) -> CheckResult:
     begin_step("starting")
-    order = take_order(config, tuned=bool(config.tune.model_fields_set), frames=frames)
+    order = take_order(config, tune=bool(config.tune.model_fields_set), frames=frames)
     from pipeline.release.champion import model_in_service  # as in `train`
+    from pipeline.search.running import check_search
     from pipeline.training.estimating import estimate_from_a_sample
     from pipeline.training.preparing import prepare
-    from pipeline.training.searching import check_search
 
     with open_services(order, client) as services:
         services.experiment.try_writing()
         begin_step("reading the rows")
         prepared = prepare(order, services.engine, partial(model_in_service, services.registry))
-        if order.tuned:
-            check_search(prepared)
+        check_search(prepared.data, order.plan)
         estimate = estimate_from_a_sample(prepared)
     window = prepared.rows.examples.split.window
     return CheckResult(

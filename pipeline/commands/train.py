@@ -13,11 +13,11 @@ from pipeline.training.setup import Order, open_services, take_order
 
 
 def train(
-    config: Config, progress: Listener, client: Any = None, tuned: bool = False, frames: Frames | None = None
+    config: Config, progress: Listener, client: Any = None, tune: bool = False, frames: Frames | None = None
 ) -> TrainResult:
     begin_step("starting")
     with failures_noted(config):
-        return _run(take_order(config, tuned, frames), progress, client)
+        return _run(take_order(config, tune, frames), progress, client)
 
 
 def _run(order: Order, progress: Listener, client: Any) -> TrainResult:

@@ -134,7 +134,7 @@ class Preprocess(Section):
 
 
 class ModelSection(Section):
-    type: Annotated[str, AnyCase] = "svm"  # one of `training.learners`, which says what the other keys mean to it
+    type: Annotated[str, AnyCase] = "svm"  # one of `learners`, which says what the other keys mean to it
     kernel: Annotated[str, AnyCase, AfterValidator(_kernel)] = "auto"
     C: Annotated[float, BeforeValidator(_infinity), _ruled("C")] = 1.0
     nu: Annotated[float, _ruled("nu")] | None = None

@@ -12,9 +12,9 @@ from pipeline.cluster.partitioning import Block, Layout, mix, plan_layout
 from pipeline.config.schema import Cascade, Recipe
 from pipeline.data.chunks import WINDOW, Batch, Chunk, batch_rows_for, plan_chunks
 from pipeline.data.dataset import Dataset
+from pipeline.features.transforms import has_target_encodings, training_features
 from pipeline.prepare.encoders import columns_of
 from pipeline.prepare.first_pass import RowStatistics
-from pipeline.prepare.gauges import has_means, training_features
 from pipeline.prepare.labels import read_weights
 from pipeline.prepare.leaks import Leakage
 from pipeline.prepare.likeness import Read, already_read
@@ -78,7 +78,7 @@ class Examples:
 
     def _block(self, batch: Batch) -> Block:
         rows, truth, columns = self.choose(batch)
-        grouped = has_means(self.preprocessor) or (self.has_folds and not self.periods)
+        grouped = has_target_encodings(self.preprocessor) or (self.has_folds and not self.periods)
         groups = self.groups(batch, columns)[rows] if grouped else None
         block = {
             "X": training_features(self.preprocessor, select(columns, rows), groups),

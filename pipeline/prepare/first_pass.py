@@ -10,10 +10,10 @@ import numpy as np
 from pipeline.config.schema import Preprocess
 from pipeline.data.chunks import Batch, Chunk
 from pipeline.errors import DataError
+from pipeline.features.transforms import split_dropped
 from pipeline.prepare.days import DailyLabels
 from pipeline.prepare.duplicate_sample import Sampler
 from pipeline.prepare.encoders import ENCODERS, NO_VALUES, columns_of, summarise
-from pipeline.prepare.gauges import split_dropped
 from pipeline.prepare.labels import NULL, read_weights
 from pipeline.prepare.likeness import already_read
 from pipeline.prepare.roles import Roles

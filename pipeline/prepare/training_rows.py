@@ -11,6 +11,7 @@ from pipeline.config.schema import Config
 from pipeline.data.chunks import Batch, Chunk, batch_rows_for
 from pipeline.data.dataset import Dataset
 from pipeline.errors import DataError
+from pipeline.features.transforms import split_dropped
 from pipeline.prepare.disguises import see_through_disguises, with_links
 from pipeline.prepare.duplicate_sample import DuplicateSample, Sampler
 from pipeline.prepare.encoders import columns_of
@@ -22,7 +23,6 @@ from pipeline.prepare.first_pass import (
     statistics_of,
     unusable_columns,
 )
-from pipeline.prepare.gauges import split_dropped
 from pipeline.prepare.inference import infer_kinds
 from pipeline.prepare.labels import NULL, too_many_classes
 from pipeline.prepare.leaks import Leakage, find_leakage

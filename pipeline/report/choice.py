@@ -1,52 +1,84 @@
-"""What the automatic model chose, and why."""
+"""What a search chose, and why, in words."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+import math
+
+from pipeline.search.plan import SearchPlan, Strategy
+from pipeline.search.result import SearchResult, Validation
+from pipeline.search.trials import Trial
 
 TOO_FEW = "the rows, or those of a class, are too few to search on, so this is the plain model"
 ALL_FAILED = "no candidate could be fitted on the sample, so this is the plain model"
 MORE_ROWS = "it needs more training rows, above all of any rare class"
-TIED = "; the better scores are too close to count, so it takes the simpler model"
 _LOSSES = {None: "the hinge", "squared_hinge": "the squared hinge"}
-_SCALES = {"learned": "on learned rulers", "auto": "on standardised columns", "none": "on unscaled columns"}
+_SCALES = {"learned": "on learned transforms", "auto": "on standardised columns", "none": "on unscaled columns"}
 
 
-def choice_in_words(
-    params: Mapping[str, Any],
-    metric: str,
-    scores: Mapping[str, float],
-    bests: Mapping[tuple[str, str | None], float],
-    candidates: int,
-    rows: tuple[int, int],
-) -> str:
-    """`scores` has the "winner" and perhaps the "plain" model. `bests` is by kernel and searched loss."""
-    scale, losses_met = params.get("preprocess.scale"), any(loss for _, loss in bests)
-    parts = [f"the {params['kernel']} kernel {_SCALES.get(scale, f'on {scale} scaling') if scale else ''}".strip()]
-    if losses_met:
-        parts[0] += f", with {_LOSSES[params.get('loss')]},"
-    parts[0] += f" has a validated {metric} of {scores['winner']:.4g}"
-    if "plain" in scores:
-        parts[0] += f", against the plain RBF model's {scores['plain']:.4g}"
-    others = [
-        f"{kernel} with {_LOSSES[loss]} {score:.4g}" if loss else f"{kernel} {score:.4g}"
-        for (kernel, loss), score in bests.items()
-    ]
-    parts.append(
-        f"of {candidates} candidates on {rows[0]:,} rows, judged by {rows[1]:,}, the best were {', '.join(others)}"
-    )
-    if params.get("preprocess.target") == "log":
+def choice_reason(result: SearchResult, plan: SearchPlan) -> str:
+    validation, chosen = result.validation, result.chosen
+    if validation is None:
+        return ALL_FAILED if result.trials else TOO_FEW
+    if plan.strategy is Strategy.GRID:
+        return f"the best setting is {chosen.name}, with {_score(validation)}"
+
+    scored = [trial for trial in result.trials if not math.isnan(trial.mean(validation.scorer.metric))]
+    scored.sort(key=lambda trial: -validation.scorer.direction * trial.mean(validation.scorer.metric))
+    parts = [_winner(result, validation), _field(scored, len(result.trials), validation)]
+    if chosen.target == "log":
         parts.append("the target is skewed, and is fitted better by its logarithm")
-    if dropped := params.get("preprocess.drop"):
+    if dropped := chosen.drop:
         parts.append(f"it has no use for {', '.join(map(repr, dropped[:10]))}{' and more' if dropped[10:] else ''}")
-    return "; ".join(parts)
+    return "; ".join(filter(None, [*parts, _crosses(result, plan), _why_not_the_best(scored[0], validation)]))
 
 
-def final_in_words(rows: int, winner: float, favourite: float | None) -> str:
-    """Why the winner is not the candidate that was best on fewer rows."""
-    other = "fails" if favourite is None else f"has {favourite:.4g}"
-    return f"; it gains most from more rows: on {rows:,} it has {winner:.4g}, where the best on fewer {other}"
+def _score(validation: Validation) -> str:
+    return f"a validated {validation.scorer.metric} of {validation.score:.4g}"
 
 
-def pairs_in_words(pairs: Sequence[tuple[str, str]]) -> str:
-    named = ", ".join(f"{column!r} with {partner!r}" for column, partner in pairs)
-    return f"; it reads {named} as one category{' each' if pairs[1:] else ''}" if pairs else ""
+def _winner(result: SearchResult, validation: Validation) -> str:
+    chosen, metric = result.chosen, validation.scorer.metric
+    words = f"the {chosen.kernel} kernel"
+    if chosen.scale:
+        words += f" {_SCALES.get(chosen.scale, f'on {chosen.scale} scaling')}"
+    if any(trial.candidate.loss and not trial.failure for trial in result.trials):
+        words += f", with {_LOSSES[chosen.loss]},"
+    words += f" has {_score(validation)}"
+    if validation.baseline and not math.isnan(baseline := validation.baseline.mean(metric)):
+        words += f", against the plain RBF model's {baseline:.4g}"
+    return words
+
+
+def _field(best_first: list[Trial], count: int, validation: Validation) -> str:
+    """Gives the best score of each kernel and loss."""
+    bests: dict[str, float] = {}
+    for trial in best_first:
+        kernel, loss = trial.candidate.family
+        bests.setdefault(
+            f"{kernel} with {_LOSSES[loss]}" if loss else str(kernel), trial.mean(validation.scorer.metric)
+        )
+    sizes = f"on {validation.fit_rows:,} rows, judged by {validation.scorer.validation_rows:,}"
+    return f"of {count} candidates {sizes}, the best were {', '.join(f'{name} {at:.4g}' for name, at in bests.items())}"
+
+
+def _crosses(result: SearchResult, plan: SearchPlan) -> str:
+    settings, features = result.chosen.applied_to(plan.recipe).preprocess, result.data.features
+    if features is None or settings.scale != "learned":
+        return ""
+    named = [
+        f"{feature.column!r} with {feature.source.pair.partner!r}"
+        for feature in features.features
+        if feature.source.pair and feature.columns.isdisjoint(settings.drop)
+    ]
+    return f"it reads {', '.join(named)} as one category{' each' if named[1:] else ''}" if named else ""
+
+
+def _why_not_the_best(best: Trial, validation: Validation) -> str:
+    larger, metric = validation.larger_sample, validation.scorer.metric
+    if larger and larger.winner is not larger.favourite:
+        other = "fails" if larger.favourite.failure else f"has {larger.favourite.mean(metric):.4g}"
+        return (
+            f"it gains most from more rows: on {larger.fit_rows:,} it has {larger.winner.mean(metric):.4g}, "
+            f"where the best on fewer {other}"
+        )
+    if best.degenerate or f"{best.mean(metric):.4g}" == f"{validation.score:.4g}":
+        return ""
+    return "the better scores are too close to count, so it takes the simpler model"

@@ -40,10 +40,10 @@ class Classification(Task[ClassModel, Classes, ClassSummary]):
     def target(self, roles: Roles) -> Classes:
         return Classes(str(roles.label), label_type=label_type(roles))
 
-    def check(self, config: Config, rows: TrainingRows, target: Classes, tuned: bool) -> None:
+    def check(self, config: Config, rows: TrainingRows, target: Classes) -> None:
         if config.threshold.rule and len(target.classes) != 2:
             raise ConfigError(f"{config.threshold.rule} needs two classes, and there are {len(target.classes)}")
-        _warn_of_doubtful_keys(config, target, target.stratum_rows(rows.statistics.labels), tuned)
+        _warn_of_doubtful_keys(config, target, target.stratum_rows(rows.statistics.labels))
 
     def weighting(self, recipe: Recipe, target: Classes, totals: Array) -> Weighting:
         choice: Any = recipe.model.class_weight
@@ -119,9 +119,9 @@ class Classification(Task[ClassModel, Classes, ClassSummary]):
         return missed_goal(summary, recipe.threshold)
 
 
-def _warn_of_doubtful_keys(config: Config, target: Classes, rows: Array, tuned: bool) -> None:
+def _warn_of_doubtful_keys(config: Config, target: Classes, rows: Array) -> None:
     metrics: dict[str, str | None] = {f"promotion.{floor.key}": floor.metric for floor in config.promotion.floors}
-    metrics |= {"promotion.metric": config.promotion.metric} | ({"tune.metric": config.tune.metric} if tuned else {})
+    metrics |= {"promotion.metric": config.promotion.metric, "tune.metric": config.tune.metric}
     concerned = config.threshold.rule or next((key for key in metrics if metrics[key] in ONE_SIDED), None)
     if concerned and config.data.positive is None and len(rows) == 2 and rows[target.positive] > rows.sum() / 2:
         log.warning(

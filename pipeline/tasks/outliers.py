@@ -28,6 +28,7 @@ from svm_core.stored.matrices import Array
 
 DEFAULT_NU = 0.05
 MOST_EXCESS = 0.1  # without labels, a model is sound if it flags no more than 2 * nu of new rows, and this share
+_NAME_THEM = "set data.label, and data.positive to their value"
 log = logging.getLogger(__name__)
 
 
@@ -46,17 +47,20 @@ class OutlierDetection(Task[OutlierModel, Outliers, ClassSummary]):
     def target(self, roles: Roles) -> Outliers:
         return Outliers(roles.label)
 
-    def check(self, config: Config, rows: TrainingRows, target: Outliers, tuned: bool) -> None:
+    def check(self, config: Config, rows: TrainingRows, target: Outliers) -> None:
         counts, needing = target.stratum_rows(rows.statistics.labels), [each.key for each in config.promotion.floors]
-        how = "set data.label, and data.positive to their value"
         if target.outlier_label is None and needing:
-            raise ConfigError(f"promotion.{needing[0]} needs to know the outliers: {how}")
-        if tuned and counts.min() < 2:
-            raise ConfigError(f"`tune` needs to know the outliers, at least two of them among the training rows: {how}")
+            raise ConfigError(f"promotion.{needing[0]} needs to know the outliers: {_NAME_THEM}")
         if target.outlier_label is None and target.column:
             log.warning("column %r has one value, so it cannot judge the model without data.positive", target.column)
         if counts[OUTLIER] > counts[INLIER] and config.data.positive is None:
             log.warning("the larger class, %r, is taken for the outliers: set data.positive", target.outlier_label)
+
+    def require_validation(self, rows: TrainingRows, target: Outliers) -> None:
+        if target.stratum_rows(rows.statistics.labels).min() < 2:
+            raise ConfigError(
+                f"`tune` needs to know the outliers, at least two of them among the training rows: {_NAME_THEM}"
+            )
 
     def problem(self, model: ModelSection) -> Problem:
         return OneClass(nu=model.nu or DEFAULT_NU)

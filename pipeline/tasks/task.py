@@ -79,8 +79,11 @@ class Task(ABC, Generic[M, T, S]):
         """How the champion is judged on the current rows, and the metrics by which it can be compared."""
         return ours, list(self.directions)
 
-    def check(self, config: Config, rows: TrainingRows, target: T, tuned: bool) -> None:
+    def check(self, config: Config, rows: TrainingRows, target: T) -> None:
         """Raise or warn, where the config does not suit this target."""
+
+    def require_validation(self, rows: TrainingRows, target: T) -> None:
+        """Raise if these rows cannot score a search's candidates."""
 
     # The problem.
     def weighting(self, recipe: Recipe, target: T, totals: Array) -> Weighting:

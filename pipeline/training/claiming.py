@@ -85,11 +85,9 @@ def claim(order: Order, services: Services) -> Iterator[Claim]:
         role: combine(services.engine.stream(digest_ranges, list(byte_ranges(dataset))))
         for role, dataset in order.datasets.items()
     }
-    job = job_id(order.config, fingerprints, order.tuned)
+    job = job_id(order.config, fingerprints, order.plan)
     with local_claim(job):
-        checkpoints = Checkpoints(
-            services.checkpoints, job, schedule_id(order.config, order.datasets, job, order.tuned)
-        )
+        checkpoints = Checkpoints(services.checkpoints, job, schedule_id(order.config, order.datasets, job, order.plan))
         for dead in services.experiment.settle_runs(job):
             log_failure(dead, DIED)
         checkpoints.remove_orphans()

@@ -13,21 +13,19 @@ from pipeline.cluster.engine import Threads
 from pipeline.cluster.partitioning import IN_MEMORY_SHARE, LEAF_ROWS, NODE_BYTES, ROOT_ROWS
 from pipeline.config.schema import AUTOMATIC_TYPES, ModelSection, Recipe
 from pipeline.errors import DataError, UnavailableError
+from pipeline.learners import learner_of
+from pipeline.learners.learning import lesson_of
 from pipeline.report.activity import begin_step, duration
 from pipeline.results import Estimate
+from pipeline.search.running import likely_model
+from pipeline.search.sample import draw_sample
 from pipeline.tasks.task import Lesson
-from pipeline.training.automatic.choosing import choose, needs_sample
-from pipeline.training.learners import learner_of
-from pipeline.training.learning import lesson_of
 from pipeline.training.preparing import Prepared
-from pipeline.training.search.grid import with_params
-from pipeline.training.search.sample import draw_sample
 from svm_core.budget.fitting import BudgetSettings, driver_bytes
 from svm_core.errors import UnsolvableError
 from svm_core.folds import ENOUGH_ROWS
 from svm_core.forecast import Forecast, Patience, forecast
 from svm_core.kernels.cache import LEAST_TERMS
-from svm_core.monitor import Monitor
 from svm_core.partitions.partition import FOLDS
 from svm_core.stored.matrices import Array
 from svm_core.svm import SvmSettings
@@ -36,7 +34,6 @@ from svm_core.threads import usable_cores
 BEFORE_A_FIT = Patience(share=0.025, most_seconds=15.0, most_rows=1 << 17)
 IN_A_CHECK = Patience(share=0.2, most_seconds=20.0, most_rows=1 << 17)
 LONG_SECONDS = 3600.0
-SEARCHED_ROWS = 15_000  # with fewer, `check` does not wait for the automatic model's search
 SCALING = 0.8  # n tasks at once are n ** SCALING times as fast as one
 REPORT_BYTES, SOLVER_BYTES = 120 << 20, 100 << 20  # of the code that a driver, and a worker, has yet to load
 log = logging.getLogger(__name__)
@@ -69,9 +66,11 @@ def estimate_from_a_sample(prepared: Prepared) -> Estimate | None:
     """Without dealing the rows into partitions."""
     config = prepared.order.config
     with suppress(DataError):  # a sample may lack what all the rows have
-        prepared, recipe = _likely_recipe(prepared)
+        begin_step("searching")
+        likely = likely_model(prepared.data, prepared.order.plan)
+        prepared, recipe = replace(prepared, data=likely.data), likely.chosen.applied_to(config.recipe)
         rows = min(_most_rows(IN_A_CHECK, prepared.rows.row_bytes), prepared.rows.statistics.rows // 2 + 1)
-        sample = draw_sample(prepared.engine, prepared.rows, rows, config.seed).with_gauges(prepared.gauges)
+        sample = draw_sample(prepared.data, rows, config.seed)
         with lesson_of(recipe, sample) as lesson:
             exact = lesson.settings
             if recipe.model.max_vectors and isinstance(exact, SvmSettings) and exact.kernel.name != "linear":
@@ -80,29 +79,13 @@ def estimate_from_a_sample(prepared: Prepared) -> Estimate | None:
     return None
 
 
-def _likely_recipe(prepared: Prepared) -> tuple[Prepared, Recipe]:
-    """The one that `train` would fit. On few rows a plain one stands in for the automatic model."""
-    recipe = prepared.order.config.recipe
-    if not needs_sample(recipe):
-        return prepared, recipe
-    if recipe.model.kernel != "auto" or prepared.rows.statistics.rows > SEARCHED_ROWS:
-        begin_step("searching")
-        choice = choose(prepared, Monitor())
-        return choice.prepared, with_params(recipe, choice.params) if recipe.model.kernel == "auto" else recipe
-    log.info("on so few rows, the estimate is that of a plain model, and not of the one that `train` will choose")
-    plain = {"kernel": "linear" if prepared.rows.examples.preprocessor.texts else "rbf", "preprocess.target": "plain"}
-    return prepared, with_params(
-        recipe, plain | ({"preprocess.scale": "auto"} if recipe.preprocess.scale == "learned" else {})
-    )
-
-
 def _most_rows(patience: Patience, row_bytes: float) -> int:
     return int(np.clip(NODE_BYTES / 2 / row_bytes, 1000, patience.most_rows))
 
 
 def _class_rows(prepared: Prepared) -> Array:
     statistics = prepared.rows.statistics
-    if len(prepared.class_totals) == 1:
+    if len(prepared.data.class_totals) == 1:
         return np.array([statistics.rows])
     return np.asarray(prepared.target.stratum_rows(statistics.labels))
 
@@ -131,8 +114,8 @@ def _memory(lesson: Lesson[Any], prepared: Prepared, found: Forecast, row_bytes:
     task = 3 * min(min(rows, LEAF_ROWS if held else ROOT_ROWS) * row_bytes, NODE_BYTES)
     model = 0.0
     if isinstance(settings, BudgetSettings):
-        model = driver_bytes(found.n_support, max(1, math.comb(len(prepared.class_totals), 2)), row_bytes)
-        if len(prepared.class_totals) > 2:  # a task solves small pairs whole
+        model = driver_bytes(found.n_support, max(1, math.comb(len(prepared.data.class_totals), 2)), row_bytes)
+        if len(prepared.data.class_totals) > 2:  # a task solves small pairs whole
             task += min(driver_bytes(found.n_support, 1, row_bytes), NODE_BYTES)
     elif isinstance(settings, SvmSettings) and settings.needs_vectors:
         model = found.n_support * (3 * row_bytes + 200)

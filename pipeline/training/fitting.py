@@ -10,6 +10,7 @@ import yaml
 from pipeline import secrets
 from pipeline.config.loading import flat
 from pipeline.errors import DataError, NotConvergedError
+from pipeline.learners.learning import learn, lesson_of
 from pipeline.prepare.targets import Target
 from pipeline.report import files, plots
 from pipeline.report.activity import begin_step
@@ -20,7 +21,6 @@ from pipeline.tasks.task import Learnt, Lesson
 from pipeline.training.compaction import compacted
 from pipeline.training.estimating import estimate_of
 from pipeline.training.journal import Journal
-from pipeline.training.learning import learn, lesson_of
 from pipeline.training.preparing import Prepared
 from pipeline.training.searching import Chosen
 from svm_core.budget.fitting import BudgetFit
@@ -49,7 +49,7 @@ def fit(chosen: Chosen, journal: Journal) -> Fitted:
     prepared = chosen.prepared
     _log_config(chosen, journal)
     begin_step("dealing the rows into partitions")
-    with lesson_of(chosen.config.recipe, prepared) as lesson:
+    with lesson_of(chosen.config.recipe, prepared.data) as lesson:
         journal.note({"n_features": lesson.preprocessor.width})
         _announce_fit(lesson, prepared, journal)
         learnt = _learn_with_proof(lesson, prepared, journal)
@@ -120,7 +120,9 @@ def _log_config(chosen: Chosen, journal: Journal) -> None:
     config, order = chosen.config, chosen.prepared.order
     unused = type(config.model).model_fields.keys() - order.learner.keys(config.model)
     params = {key: value for key, value in flat(config).items() if key.removeprefix("model.") not in unused}
-    journal.run.log_params({key: each for key, each in params.items() if order.tuned or not key.startswith("tune.")})
+    journal.run.log_params(
+        {key: each for key, each in params.items() if order.plan.tune or not key.startswith("tune.")}
+    )
     whole = secrets.redacted(config.model_dump(exclude={"model": set(unused)}))
     journal.run.log_text("config.yaml", yaml.safe_dump(whole, sort_keys=False, allow_unicode=True))
 

@@ -7,31 +7,31 @@ from collections.abc import Mapping
 
 import pipeline
 from pipeline.config.loading import flat
-from pipeline.config.schema import SEARCHED_KEYS, Config
+from pipeline.config.schema import Config
 from pipeline.data.dataset import Dataset
+from pipeline.search.plan import SearchPlan
 
-# These say where and how long a job runs, not what it computes. The data counts by its fingerprint.
-IGNORED_SECTIONS = {"cluster", "checkpoint", "predict"}
+# These say where and how long a job runs, not what it computes. The data counts by its fingerprint,
+# and `tune` by the search's plan.
+IGNORED_SECTIONS = {"cluster", "checkpoint", "predict", "tune"}
 IGNORED_KEYS = {"data.train", "data.test", "mlflow.tracking_uri", "mlflow.timeout", "max_seconds", "force"}
 
 
-def job_id(config: Config, fingerprints: dict[str, str], tuned: bool) -> str:
+def job_id(config: Config, fingerprints: dict[str, str], plan: SearchPlan) -> str:
     """A digest of the release, the data and the whole config, defaults included."""
-    ignored = IGNORED_SECTIONS if tuned else IGNORED_SECTIONS | {"tune"}
     settings = {
         key: value
         for key, value in flat(config).items()
-        if key not in IGNORED_KEYS and key.partition(".")[0] not in ignored
+        if key not in IGNORED_KEYS and key.partition(".")[0] not in IGNORED_SECTIONS
     }
-    kept = sorted(config.model.model_fields_set & SEARCHED_KEYS) if config.model.kernel == "auto" else []
-    described = [pipeline.__version__, fingerprints, settings, kept, tuned]
+    described = [pipeline.__version__, fingerprints, settings, plan.identity]
     return hashlib.sha256(json.dumps(described, sort_keys=True).encode()).hexdigest()[:24]
 
 
-def schedule_id(config: Config, datasets: Mapping[str, Dataset], job: str, tuned: bool) -> str:
+def schedule_id(config: Config, datasets: Mapping[str, Dataset], job: str, plan: SearchPlan) -> str:
     """The same for each night of one job, whatever its files then hold. A frame has no place to be known again by."""
     places = {
         role: job if each.files[0].modified is None else os.path.join(os.getcwd(), each.location)
         for role, each in datasets.items()
     }
-    return job_id(config, places, tuned)[:12]
+    return job_id(config, places, plan)[:12]

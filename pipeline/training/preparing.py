@@ -2,90 +2,49 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from pipeline.cluster.engine import Engine
-from pipeline.config.schema import Preprocess, Recipe
 from pipeline.errors import DataError
 from pipeline.evaluate.repeats import Repeats
 from pipeline.evaluate.testing import TestRows
+from pipeline.learners.training_set import TrainingSet
 from pipeline.prepare.examples import TrainingRows
-from pipeline.prepare.first_pass import fit_preprocessor
-from pipeline.prepare.gauges import Gauges
 from pipeline.prepare.leaks import Leakage
 from pipeline.prepare.seen import FEW_COPIES
 from pipeline.prepare.split import Split
 from pipeline.prepare.targets import Target
 from pipeline.prepare.training_rows import TestFiles, training_rows
-from pipeline.training.learners.learner import Allowance
 from pipeline.training.setup import Order
-from svm_core.partitions.interface import Partitions
 from svm_core.stored.columns import plain_name
-from svm_core.stored.matrices import Array
 from svm_core.stored.model import Model
-from svm_core.stored.preprocessor import Preprocessor
 
 FEW_REPEATS = 0.05  # of the test rows, as chance gives in a table of few columns
-WARM_UP_ROWS = 50_000
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Prepared:
-    """A job's rows. For a fit, they are dealt to its workers."""
+    """A job's rows, for training and for testing."""
 
     order: Order
-    engine: Engine
-    rows: TrainingRows
+    data: TrainingSet
     test: TestRows | None
     repeats: Repeats  # among the test rows, before any are left out
     began: float  # on time.perf_counter()
-    gauges: Gauges | None = None  # for `preprocess.scale=learned`, once they are learnt
+
+    @property
+    def engine(self) -> Engine:
+        return self.data.engine
+
+    @property
+    def rows(self) -> TrainingRows:
+        return self.data.rows
 
     @property
     def target(self) -> Target:
-        return self.rows.examples.target
-
-    @property
-    def class_totals(self) -> Array:
-        return self.rows.class_totals
-
-    def preprocessor(self, settings: Preprocess) -> Preprocessor:
-        own, found = self.rows.examples.preprocessor, self.rows.statistics
-        assert found.sample is not None
-        if settings.scale == "learned" and self.gauges:
-            steps = self.gauges.preprocessor(settings)
-        else:
-            sample, clips = found.sample.columns, self.target.clips
-            steps = fit_preprocessor(own.inputs, found.columns, found.rows, settings, sample, clips)
-        return replace(steps, dropped=(*steps.dropped, *own.dropped))
-
-    def without(self, names: list[str]) -> "Prepared":
-        """With the same split of the rows, but with these columns dropped before any search."""
-        steps = self.preprocessor(self.order.config.preprocess.model_copy(update={"drop": names}))
-        examples = replace(self.rows.examples, preprocessor=steps)
-        return replace(
-            self, rows=replace(self.rows, examples=examples, row_bytes=self.rows.statistics.row_bytes(steps))
-        )
-
-    def with_target(self, target: Target) -> "Prepared":
-        return replace(self, rows=replace(self.rows, examples=replace(self.rows.examples, target=target)))
-
-    @contextmanager
-    def partitions(self, recipe: Recipe, steps: Preprocessor) -> Iterator[tuple[Partitions, Allowance]]:
-        layout = self.rows.layout(self.engine, recipe, self.order.config.cascade, steps)
-        warm_up = self.order.learner.warm_up(recipe.model)
-        if warm_up and self.rows.statistics.rows > WARM_UP_ROWS:
-            self.engine.everywhere(warm_up)
-        with self.engine.partitions(layout) as partitions:
-            log.info(
-                "fitting on %d partition(s), kept %s",
-                layout.count,
-                "on disk" if layout.dealing.on_disk else "in memory",
-            )
-            yield partitions, Allowance(layout.max_rows)
+        return self.data.target
 
 
 def prepare(order: Order, engine: Engine, in_service: Callable[[], Model | None]) -> Prepared:
@@ -102,11 +61,15 @@ def prepare(order: Order, engine: Engine, in_service: Callable[[], Model | None]
         rows = replace(rows, examples=replace(rows.examples, target=target))
 
     learner.task.weighting(config.recipe, target, rows.class_totals)
-    learner.require_fitting(config.recipe, rows, order.tuned)
-    learner.task.check(config, rows, target, order.tuned)
+    learner.require_fitting(config.recipe, rows)
+    learner.task.check(config, rows, target)
+    if order.plan.validates:
+        learner.task.require_validation(rows, target)
+    else:  # a search drops an infeasible candidate, and goes on
+        learner.require_feasible(config.recipe, rows)
     _warn_of(rows.leakage)
     test, repeats = _test_rows(order, engine, rows)
-    return Prepared(order, engine, rows, test, repeats, began)
+    return Prepared(order, TrainingSet(engine, rows, config.cascade), test, repeats, began)
 
 
 def _warn_of(leakage: Leakage) -> None:

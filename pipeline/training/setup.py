@@ -15,15 +15,16 @@ from pipeline.data.chunks import WINDOW, plan_chunks
 from pipeline.data.dataset import Dataset, File
 from pipeline.data.storage import ANSWER_SECONDS, Place, within
 from pipeline.errors import ConfigError
+from pipeline.learners import learner_of
+from pipeline.learners.learner import Learner
 from pipeline.prepare.roles import Roles, training_roles
 from pipeline.prepare.sources import Frames, open_for_training
 from pipeline.prepare.split import Split
 from pipeline.prepare.targets import Target
+from pipeline.search.grid import check_grid
+from pipeline.search.plan import SearchPlan
 from pipeline.tasks import REGRESSION
 from pipeline.training.checkpoints import checkpoint_folder
-from pipeline.training.learners import learner_of
-from pipeline.training.learners.learner import Learner
-from pipeline.training.search.grid import check_grid
 
 if TYPE_CHECKING:
     from pipeline.track.experiment import Experiment
@@ -38,7 +39,7 @@ class Order:
     """What a job is asked to do, as far as the config and the files' footers tell."""
 
     config: Config  # without the keys that mean nothing to the learner
-    tuned: bool
+    plan: SearchPlan
     learner: Learner
     datasets: dict[str, Dataset]  # "train", and perhaps "test"
     labels: dict[str, str]  # the column in each that has one
@@ -53,15 +54,12 @@ class Services:
     checkpoints: Place
 
 
-def take_order(config: Config, tuned: bool, frames: Frames | None = None) -> Order:
-    learner = learner_of(config.model)
-    if tuned and config.tune.grid and config.model.kernel == "auto":
-        if "kernel" in config.model.model_fields_set:
-            raise ConfigError("model.kernel=auto is a search of its own: leave out tune.grid, or name a kernel")
-        config = config.changed({"model.kernel": "rbf"})
-    if tuned:
-        check_grid(config)
-    config = _settled(config, learner)
+def take_order(config: Config, tune: bool, frames: Frames | None = None) -> Order:
+    """With `tune`, the job is that command, and else `train`."""
+    learner, plan = learner_of(config.model), SearchPlan.of(config, tune)
+    if plan.tune and plan.tune.grid:
+        check_grid(plan.recipe, plan.tune.grid)
+    config = _settled(config, learner, plan)
     if not config.data.train:
         raise ConfigError("data.train is not set: give a Parquet file, folder, glob or URL")
     judging = [f"promotion.{floor.key}" for floor in config.promotion.floors]
@@ -77,7 +75,7 @@ def take_order(config: Config, tuned: bool, frames: Frames | None = None) -> Ord
     for file in (file for dataset in datasets.values() for file in dataset.files):
         file.decoded.enabled = small
     labels = {role: _try_label(datasets[role], config, learner.task.target(roles)) for role in labelled}
-    return Order(config, tuned, learner, datasets, labels, roles)
+    return Order(config, SearchPlan.of(config, tune), learner, datasets, labels, roles)
 
 
 @contextmanager
@@ -97,7 +95,9 @@ def open_services(order: Order, client: Any = None) -> Iterator[Services]:
         yield Services(engine, experiment, registry, checkpoints)
 
 
-def _settled(config: Config, learner: Learner) -> Config:
+def _settled(config: Config, learner: Learner, plan: SearchPlan) -> Config:
+    """Clears the keys that mean nothing to this job, and fills in those that follow from others."""
+    config = config.model_copy(update={"model": plan.recipe.model})
     task, kind, values = learner.task, config.model.type, flat(config)
     floors = [f"promotion.{each.key}" for each in config.promotion.floors if each.metric not in task.directions]
     changes: dict[str, Any] = {key: None for key in (*task.ignored, *floors) if values[key] is not None}
@@ -108,11 +108,10 @@ def _settled(config: Config, learner: Learner) -> Config:
             raise ConfigError(f"{key}={values[key]} does not suit {kind}, which has {', '.join(task.directions)}")
     if "probability" not in learner.keys(config.model):
         changes["model.probability"] = False
-    if config.preprocess.timestamps == "auto":
-        changes["preprocess.timestamps"] = "calendar" if config.model.kernel == "auto" else "ignore"
+    changes |= {"preprocess.timestamps": plan.timestamps, "tune.metric": plan.metric}
     if config.preprocess.target == "log" and task is not REGRESSION:
         raise ConfigError(f"preprocess.target=log is for model.type=svr, not {kind}")
-    if config.preprocess.scale == "learned" and not task.learns_label:
+    if plan.requires_transforms and not task.learns_label:
         raise ConfigError(f"preprocess.scale=learned needs a label to learn from, which {kind} does not")
     return config.changed(changes)
 

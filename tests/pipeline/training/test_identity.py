@@ -1,16 +1,18 @@
 from pipeline.config.loading import load_config
 from pipeline.config.schema import ModelSection
+from pipeline.search.plan import SearchPlan
 from pipeline.training.identity import job_id
 
 
-def identity(*settings, data="abc", tuned=False):
-    return job_id(load_config(settings), {"train": data}, tuned)
+def identity(*settings, data="abc", tune=False):
+    config = load_config(settings)
+    return job_id(config, {"train": data}, SearchPlan.of(config, tune))
 
 
 def test_the_data_the_config_and_the_search_each_count():
     windows = [["data.time=t", f"data.{key}"] for key in ("train_last=9d", "train_last=8d", "test_last=9d")]
     jobs = [identity(*each) for each in ([], ["threshold.value=0"], ["data.positive=a"], *windows)]
-    jobs += [identity(data="abd"), identity(tuned=True), identity("tune.folds=3", tuned=True)]
+    jobs += [identity(data="abd"), identity(tune=True), identity("tune.folds=3", tune=True)]
     assert len(set(jobs)) == len(jobs)
 
 
@@ -22,7 +24,11 @@ def test_where_and_how_long_it_runs_do_not_count():
 def test_a_default_counts_as_its_value():
     config = load_config([])
     changed = config.model_copy(update={"model": ModelSection.model_construct(set(), kernel="rbf", C=2.0)})
-    assert job_id(changed, {"train": "abc"}, False) == identity("model.C=2") != identity()
+    assert (
+        job_id(changed, {"train": "abc"}, SearchPlan.of(load_config(["model.C=2"])))
+        == identity("model.C=2")
+        != identity()
+    )
 
 
 def test_a_setting_that_the_automatic_model_must_keep_is_another_job():

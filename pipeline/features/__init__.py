@@ -1,0 +1,1 @@
+"""All that is learnt about a column, to turn it into features."""

@@ -1,0 +1,169 @@
+"""Target encoding: the target's mean at each value of a column, shrunk towards a prior by empirical Bayes.
+
+It puts a category's many values in an order, and finds spikes at single values of a number. The rows that share a mean
+form a *cell*. A cell's prior is the mean of its *block*: all cells for a category, and the neighbouring values for a
+number.
+
+The functions take *sums*, an array (terms, ..., cells). The terms are the rows' weights, then each weighted target,
+then each weighted target's square. Sums add up across chunks of rows.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+import numpy as np
+
+from pipeline.features.quantiles import MOST_KNOTS, constant_feature, knots_of
+from pipeline.features.rows import LabelledRows
+from pipeline.features.transforms import ENCODING_FOLDS, Feature
+from svm_core.stored.columns import Column
+from svm_core.stored.inputs import Category, Input
+from svm_core.stored.matrices import Array
+from svm_core.stored.rulers import Ruler, nearest
+
+# In standard errors. Under a normal law, chance passes 4 in one test of 30,000, and 3 in one of 700.
+SIGNIFICANT, STABLE = 4.0, 3.0
+FEW_CATEGORIES = 8  # one-hot columns are enough for so few. Set by hand on the quality suite, as is the next
+LEAST_REPEATS = 4  # rows for each value of a number, below which no spike can show
+
+
+class Cells(Protocol):
+    """A way to put rows into cells."""
+
+    @property
+    def spec(self) -> Input:
+        """The column that the encoding is a feature of."""
+
+    @property
+    def blocks(self) -> Array:
+        """Each cell's block."""
+
+    def of(self, columns: Mapping[str, Column]) -> Array:
+        """Returns each row's cell."""
+
+    def means(self, sums: Array) -> tuple[Array, float]:
+        """Returns what `shrunk_means` does, for one target's sums."""
+
+    def source(self, means: Array, null_places: Mapping[str, int]) -> Ruler:
+        """Returns the map from values to means. `null_places` has the category that each column's null counts as."""
+
+
+@dataclass(frozen=True)
+class ValueCells:
+    """A cell for each value of one column, and a last one for null."""
+
+    spec: Input
+    values: Array  # rising. Any other value counts as the nearest
+    blocks: Array
+
+    def of(self, columns: Mapping[str, Column]) -> Array:
+        return nearest(self.values, self.spec.readings(columns[self.spec.name])[:, 0])
+
+    def means(self, sums: Array) -> tuple[Array, float]:
+        return shrunk_means(sums, self.blocks)
+
+    def source(self, means: Array, null_places: Mapping[str, int]) -> Ruler:
+        return Ruler(0, self.values, means[:-1], float(means[null_places.get(self.spec.name, -1)]))
+
+
+def category_cells(spec: Category) -> ValueCells | None:
+    """Returns a cell for each category and one for unknown ones, or None if there are few."""
+    count = len(spec.categories)
+    return ValueCells(spec, np.arange(count + 1.0), np.zeros(count + 2, int)) if count > FEW_CATEGORIES else None
+
+
+def number_cells(spec: Input, values: Array) -> ValueCells | None:
+    """Returns a cell for each value, or None unless the values repeat and are too many to have a knot each."""
+    knots, distinct = knots_of(values), np.unique(values[~np.isnan(values)]).astype(np.float64)
+    if not MOST_KNOTS < len(distinct) < np.sum(~np.isnan(values)) / LEAST_REPEATS or len(knots) < 2:
+        return None
+    return ValueCells(spec, distinct, np.append(knots.searchsorted(distinct), len(knots) + 1))
+
+
+def sums_by_fold(cells: Sequence[Cells], rows: LabelledRows) -> list[Array]:
+    """Returns the sums (terms, folds, cells) for each of `cells`."""
+    terms = np.column_stack([np.ones(len(rows)), rows.targets, rows.targets**2]).T
+    terms = terms * (1.0 if rows.weights is None else rows.weights)
+    folds, found = (rows.groups % ENCODING_FOLDS).astype(int), []
+    for each in cells:
+        places, size = folds * len(each.blocks) + each.of(rows.columns), ENCODING_FOLDS * len(each.blocks)
+        found.append(np.array([np.bincount(places, term, size).reshape(ENCODING_FOLDS, -1) for term in terms]))
+    return found
+
+
+def encode_target(
+    cells: Cells, sums: Array, target: int, sample: LabelledRows, null_places: Mapping[str, int]
+) -> Feature | None:
+    """Returns the encoding of one target, or None unless its means differ significantly within the blocks.
+
+    `sums` are those of all the training rows, by fold, with a mean weight of one. The knots come from `sample`.
+    """
+    by_fold = _of_target(sums, target)
+    whole = by_fold.sum(axis=1)
+    means, significance = cells.means(whole)
+    if significance <= SIGNIFICANT:
+        return None
+    out_of_fold = [cells.means(whole - by_fold[:, fold])[0] for fold in range(ENCODING_FOLDS)]
+    knots = knots_of(means[cells.of(sample.columns)])
+    if len(knots) < 2:
+        return constant_feature(cells.spec.name)
+    overall, *others = (cells.source(each, null_places) for each in (means, *out_of_fold))
+    return Feature.evenly_weighted(cells.spec.name, overall, knots, tuple(others))
+
+
+def usable_targets(cells: Cells, sample: LabelledRows) -> list[int]:
+    """Returns all the targets, or for rows in time only those whose means are stable.
+
+    Cross-validation could not tell, because a validation row's encoding comes partly from its own period.
+    """
+    halves = sample.halves_in_time()
+    if halves is None:
+        return list(range(sample.targets.shape[1]))
+    (sums,) = sums_by_fold([cells], replace(sample, weights=sample.relative_weights, groups=halves))
+    return stable_targets(sums[:, 0], sums[:, 1], cells.blocks)
+
+
+def stable_targets(earlier: Array, later: Array, blocks: Array) -> list[int]:
+    """Returns the targets whose earlier means predict the later rows. Both are sums with a mean weight of one.
+
+    The means must lower the later squared error, and the two periods must agree in significantly many cells. That test
+    counts cells and not rows, because all the rows of a cell share its passing luck.
+    """
+    found = []
+    for target in range(len(earlier) // 2):
+        first, second = _of_target(earlier, target), _of_target(later, target)
+        before, after = (shrunk_means(each, blocks)[0] - _block_means(each, blocks) for each in (first, second))
+        count, excess = second[0], second[1] - second[0] * _block_means(second, blocks)
+        agreement, gain = before * after, np.sum(2 * before * excess - count * before**2)
+        if gain > 0 and agreement.sum() > STABLE * np.linalg.norm(agreement):
+            found.append(target)
+    return found
+
+
+def shrunk_means(sums: Array, blocks: Array) -> tuple[Array, float]:
+    """Returns the cells' empirical Bayes means, and the F-test of their differences within blocks, in standard errors.
+
+    `sums` is (3, cells), for one target.
+    """
+    count, total, squares = sums
+    block_count, filled = np.bincount(blocks, count), count > 1e-9
+    prior = _block_means(sums, blocks)
+    excess, freedom = total - prior * count, filled.sum() - np.sum(block_count > 1e-9)
+    if freedom < 1:
+        return prior, 0.0
+    within = (squares.sum() - np.sum(total[filled] ** 2 / count[filled])) / max(count.sum() - filled.sum(), 1)
+    ratio = np.sum(excess[filled] ** 2 / count[filled]) / freedom / max(within, 1e-12)
+    prior_rows = max(count.sum() / filled.sum() / max(ratio - 1, 1e-6), 1)
+    return prior + excess / (count + prior_rows), float((ratio - 1) * np.sqrt(freedom / 2))
+
+
+def _of_target(sums: Array, target: int) -> Array:
+    return sums[[0, 1 + target, 1 + len(sums) // 2 + target]]
+
+
+def _block_means(sums: Array, blocks: Array) -> Array:
+    """Returns the mean of each cell's block. A block without rows has the mean of all."""
+    count, total, _ = sums
+    totals = np.bincount(blocks, total) + total.sum() / max(count.sum(), 1) * 1e-6
+    return np.asarray((totals / (np.bincount(blocks, count) + 1e-6))[blocks])

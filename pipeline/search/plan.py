@@ -1,0 +1,158 @@
+"""What a search may choose, by which metric and within which budget. It is read from the config once, here."""
+
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from typing import Any
+
+from pipeline.config.schema import SEARCHED_KEYS, Config, Recipe, Tune
+from pipeline.errors import ConfigError
+
+
+class Strategy(Enum):
+    NONE = auto()  # the config names the model
+    GRID = auto()
+    AUTOMATIC = auto()
+
+
+class Step(Enum):
+    """The parts of a search that can be left out. `make bench SUITE=ablation` measures each by doing so."""
+
+    LOG_TARGET = auto()
+    LEARNED_TRANSFORMS = auto()
+    CATEGORY_ENCODING = auto()
+    NUMBER_ENCODING = auto()
+    FEATURE_CROSSES = auto()
+    METRIC_LEARNING = auto()
+    RBF_KERNEL = auto()
+    LINEAR_KERNEL = auto()
+    PATTERN_SEARCH = auto()
+    GAMMA_BISECTION = auto()
+    SQUARED_HINGE = auto()
+    CHEAPEST_TIE = auto()
+    LARGER_SAMPLE = auto()
+    CLASS_WEIGHTS = auto()
+    EPSILON = auto()
+    FEATURE_SELECTION = auto()
+
+
+@dataclass(frozen=True)
+class Budget:
+    """The size of the automatic search. It counts rows and moves, not seconds, so any machine finds the same model."""
+
+    sample_rows: int  # of a table of ordinary width. A wider one gets fewer, here and in `fit_rows`
+    fit_rows: int  # that a candidate is fitted on
+    validation_rows: int  # folds are added until they validate on so many
+    moves: int  # of one pattern search
+    coarse_grid: bool = False  # whether a second pattern search starts from the best of a coarse grid
+    halvings: int = 0  # of the step size, each with another pattern search from the best candidate
+    max_rows: int | None = None  # of any sample, in place of `sample_rows`
+    folds: int | None = None  # exactly so many. None takes as few as `validation_rows` allows
+    oversample: bool = True  # the rarer of two classes
+
+
+# Set by hand on the quality suite, where `train` then takes about twice the time of one plain RBF fit.
+TRAIN_BUDGET = Budget(sample_rows=16_000, fit_rows=6000, validation_rows=5000, moves=4)
+TUNE_BUDGET = Budget(
+    sample_rows=64_000, fit_rows=16_000, validation_rows=30_000, moves=10, coarse_grid=True, halvings=2
+)
+
+
+@dataclass(frozen=True)
+class SearchPlan:
+    strategy: Strategy
+    recipe: Recipe  # the config's own. A candidate changes some of its keys
+    fixed: frozenset[str]  # the keys that no candidate may change
+    steps: frozenset[Step]
+    metric: str | None  # None leaves it to the task and the target
+    threshold_metric: str | None  # that a threshold should serve
+    budget: Budget
+    # The transforms are always learnt within `train`'s budget, so that any run's config.yaml repeats its model.
+    transform_budget: Budget
+    tune: Tune | None  # the settings of the command `tune`, which also logs a child run for each candidate
+    keeps_texts: bool  # the config names them, so the search may not drop them
+
+    @classmethod
+    def of(cls, config: Config, tune: bool = False) -> "SearchPlan":
+        """With `tune`, the plan of that command. Else that of `train`."""
+        strategy, recipe = _strategy(config, tune), config.recipe
+        if strategy is Strategy.GRID and recipe.model.kernel == "auto":
+            recipe = config.changed({"model.kernel": "rbf"}).recipe
+        metric = None if strategy is Strategy.NONE else config.tune.metric
+        budget = replace(TUNE_BUDGET, max_rows=config.tune.max_rows) if tune else TRAIN_BUDGET
+        if strategy is Strategy.AUTOMATIC and not tune:
+            metric = None
+        if tune:
+            budget = replace(budget, oversample=not metric)  # which may depend on the classes' shares
+        return cls(
+            strategy=strategy,
+            recipe=recipe,
+            fixed=_fixed_keys(config),
+            steps=frozenset(Step) - _steps_ruled_out(config, strategy),
+            metric=metric,
+            threshold_metric=None,
+            budget=budget,
+            transform_budget=TRAIN_BUDGET,
+            tune=config.tune if tune else None,
+            keeps_texts=bool(config.data.text or config.data.features),
+        )
+
+    @property
+    def validates(self) -> bool:
+        """Whether it compares candidates."""
+        return self.strategy is not Strategy.NONE
+
+    @property
+    def requires_transforms(self) -> bool:
+        """Whether the config asks for learned transforms, so that the job must fail where it cannot have them."""
+        return self.recipe.preprocess.scale == "learned"
+
+    @property
+    def learns_preprocessing(self) -> bool:
+        """Whether a sample must settle the transforms or the target's logarithm, even for a named model."""
+        return self.requires_transforms or self.recipe.preprocess.target == "log"
+
+    @property
+    def finds_texts(self) -> bool:
+        """Whether columns of prose become text without being named in `data.text`."""
+        return self.strategy is Strategy.AUTOMATIC and not self.requires_transforms
+
+    @property
+    def timestamps(self) -> str:
+        """What `preprocess.timestamps` comes to."""
+        if self.recipe.preprocess.timestamps != "auto":
+            return self.recipe.preprocess.timestamps
+        return "calendar" if self.strategy is Strategy.AUTOMATIC else "ignore"
+
+    @property
+    def identity(self) -> list[Any]:
+        """What tells two plans apart whose recipes have the same values."""
+        automatic = [sorted(self.fixed), self.metric, self.budget.folds] if self.strategy is Strategy.AUTOMATIC else []
+        return [self.strategy.name, *automatic, self.tune and self.tune.model_dump()]
+
+
+def _strategy(config: Config, tune: bool) -> Strategy:
+    if config.model.kernel != "auto":
+        return Strategy.GRID if tune else Strategy.NONE
+    if not (tune and config.tune.grid):
+        return Strategy.AUTOMATIC
+    if "kernel" in config.model.model_fields_set:
+        raise ConfigError("model.kernel=auto is a search of its own: leave out tune.grid, or name a kernel")
+    return Strategy.GRID
+
+
+def _fixed_keys(config: Config) -> frozenset[str]:
+    keys = config.model.model_fields_set & (SEARCHED_KEYS | {"multiclass"})
+    keys |= {"gamma"} if "sigma" in keys else set()
+    keys |= {"class_weight"} if config.model.class_weight or config.data.weight else set()
+    return frozenset(keys | ({"preprocess.scale"} if config.preprocess.scale != "auto" else set()))
+
+
+def _steps_ruled_out(config: Config, strategy: Strategy) -> set[Step]:
+    automatic, scale = strategy is Strategy.AUTOMATIC, config.preprocess.scale
+    ruled_out = {
+        Step.LOG_TARGET: not automatic or config.preprocess.target != "auto",
+        Step.LEARNED_TRANSFORMS: not (scale == "learned" or (automatic and scale == "auto")),
+        Step.SQUARED_HINGE: "loss" in config.model.model_fields_set or config.model.max_vectors,
+        Step.FEATURE_SELECTION: config.data.features,
+    }
+    return {step for step, is_out in ruled_out.items() if is_out}

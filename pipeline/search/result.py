@@ -1,0 +1,45 @@
+"""What a search gives."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from pipeline.learners.training_set import TrainingSet
+from pipeline.search.candidate import Candidate
+from pipeline.search.cross_validation import CrossValidator
+from pipeline.search.trials import Scorer, Trial
+
+
+class LargerSample(NamedTuple):
+    """The round in which the best candidates are compared again on more rows."""
+
+    fit_rows: int
+    favourite: Trial  # on these rows, of the candidate that was best on fewer
+    winner: Trial
+    trials: list[Trial]
+
+
+class Validation(NamedTuple):
+    """The evidence for the chosen candidate."""
+
+    winner: Trial
+    scorer: Scorer
+    fit_rows: int
+    n_folds: int
+    baseline: Trial | None = None  # of the plain RBF model
+    larger_sample: LargerSample | None = None
+
+    @classmethod
+    def of(cls, winner: Trial, scorer: Scorer, validator: CrossValidator) -> "Validation":
+        return cls(winner, scorer, validator.fit_rows, validator.n_folds)
+
+    @property
+    def score(self) -> float:
+        return self.winner.mean(self.scorer.metric)
+
+
+@dataclass(frozen=True)
+class SearchResult:
+    data: TrainingSet  # with the learned transforms and the target's logarithm
+    chosen: Candidate = field(default_factory=Candidate)  # what to change in the plan's recipe
+    trials: list[Trial] = field(default_factory=list)
+    validation: Validation | None = None  # None if no candidate was scored

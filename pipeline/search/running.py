@@ -1,0 +1,59 @@
+"""The way in to every search."""
+
+import logging
+from dataclasses import replace
+
+from pipeline.learners.training_set import TrainingSet
+from pipeline.search.candidate import Candidate
+from pipeline.search.context import SearchContext
+from pipeline.search.halving import require_folds, search_grid
+from pipeline.search.plan import SearchPlan, Strategy
+from pipeline.search.result import SearchResult
+from pipeline.search.tables import search_table
+from pipeline.search.texts import search_with_text
+from pipeline.search.transforms import learn_features, starting_features
+from pipeline.search.trials import TrialLog
+from svm_core.monitor import Monitor
+
+QUICK_FIT_ROWS = 15_000  # any model fits so few in seconds, so an estimate need not wait for the search
+logger = logging.getLogger(__name__)
+
+
+def run_search(data: TrainingSet, plan: SearchPlan, log: TrialLog) -> SearchResult:
+    """Settles all that the plan leaves open. For a named model on a fixed scale, that is nothing."""
+    settings = plan.recipe.preprocess
+    unwanted = [name for name in data.default_preprocessor.texts if name in settings.drop]
+    context = SearchContext(data.without(unwanted, settings), plan, log)
+    if plan.strategy is Strategy.AUTOMATIC:
+        has_text = context.data.default_preprocessor.texts and not plan.requires_transforms
+        return search_with_text(context) if has_text else search_table(context)
+    if plan.learns_preprocessing:
+        context = _with_learned_preprocessing(context)
+    return search_grid(context, plan.tune) if plan.tune else SearchResult(context.data)
+
+
+def check_search(data: TrainingSet, plan: SearchPlan) -> None:
+    """Fails where the search would before its first fit. The automatic one never does, since it has a fallback."""
+    if plan.strategy is Strategy.GRID and plan.tune:
+        require_folds(SearchContext(data, plan, TrialLog(Monitor())), plan.tune)
+
+
+def likely_model(data: TrainingSet, plan: SearchPlan) -> SearchResult:
+    """Returns a model that costs about what the chosen one will, for `check`. It does not wait for a grid."""
+    trial_log = TrialLog(Monitor())
+    if plan.strategy is not Strategy.AUTOMATIC:
+        return run_search(data, replace(plan, tune=None), trial_log)
+    if len(data) > QUICK_FIT_ROWS:
+        return run_search(data, plan, trial_log)
+    logger.info("on so few rows, the estimate is that of a plain model, and not of the one that `train` will choose")
+    kernel, scale = "linear" if data.default_preprocessor.texts else "rbf", "auto" if plan.requires_transforms else None
+    return SearchResult(data, Candidate(kernel=kernel, scale=scale, target="plain"))
+
+
+def _with_learned_preprocessing(context: SearchContext) -> SearchContext:
+    budget = context.plan.transform_budget
+    context, sample = context.first_sample(budget)
+    features = starting_features(context, sample)
+    if features and (validator := context.validator("table", sample, budget)):
+        features = learn_features(context, validator, context.plan.recipe, features).final
+    return replace(context, data=replace(context.data, features=features))

@@ -1,0 +1,151 @@
+"""The automatic search for a table without text. `search_table` lists its steps in order."""
+
+import math
+from dataclasses import replace
+
+from pipeline.features.selection import counters, sets_to_drop, uninformative_columns
+from pipeline.prepare.targets import Classes, Values
+from pipeline.search import imbalance
+from pipeline.search.candidate import Candidate, rounded
+from pipeline.search.context import SearchContext
+from pipeline.search.larger_sample import compare_on_larger_sample
+from pipeline.search.pattern_search import LEAST_C, PatternSearch
+from pipeline.search.plan import Step
+from pipeline.search.result import SearchResult, Validation
+from pipeline.search.transforms import (
+    FLEXIBLE,
+    LearnedFeatures,
+    learn_features,
+    learn_weights,
+    starting_features,
+    target_transform,
+)
+from pipeline.search.trials import Trial
+from svm_core.stored.inputs import Vector
+
+BASELINE = Candidate(kernel="rbf", scale="auto")  # scikit-learn's SVC, on standardised columns
+# These were set by hand on the quality suite.
+SQUARED_HINGE_C = 1 / 4  # times the hinge's C, where its search starts
+WEIGHTS_MARGIN = 0.015  # of the loss. The lead of other class weights tends to shrink on more rows
+EPSILONS = (0.03, 0.3)  # beside the default of 0.1
+# Rows x support vectors x work for each kernel value, of a fit on all the rows: 200,000 noisy rows of 30 features.
+MOST_SQUARED_HINGE_COST = 6e12
+
+
+def search_table(context: SearchContext) -> SearchResult:
+    plan = context.plan
+    context, sample = context.first_sample(plan.transform_budget)
+    initial = starting_features(context, sample)
+    validator = context.validator("table", sample, plan.transform_budget)
+    if validator is None:
+        return SearchResult(replace(context.data, features=initial), imbalance.fallback(plan, context.data))
+
+    settled = target_transform(context, validator, initial, FLEXIBLE[0] if initial else BASELINE)
+    base = settled.applied_to(plan.recipe)
+    learned = learn_features(context, validator, base, initial) if initial else None
+    context = replace(context, data=replace(context.data, features=learned.final if learned else None))
+    if plan.budget != plan.transform_budget:  # other folds need features that their own validation rows did not weight
+        validator = context.validator("own budget", context.sample(plan.budget), plan.budget) or validator
+        learned = learn_weights(context, validator.using("again", []), base, learned.initial) if learned else None
+
+    settled |= imbalance.default_threshold(plan, context.data)
+    base, validator = settled.applied_to(plan.recipe), validator.using("search", learned.by_fold if learned else [])
+    search = PatternSearch(validator, base, plan.fixed, context.scorer(validator, base, plan.metric), _moves(context))
+    weights, *other_weights = imbalance.class_weights(plan, context.data)
+    baseline, *starts = search.evaluate([BASELINE, *(each | weights for each in _starts(context, search, learned))])
+    tops = _climb_each_kernel(search, starts or [baseline], plan.budget.coarse_grid)
+    if math.isinf(search.scorer.loss(search.leader)):
+        return SearchResult(context.data, imbalance.fallback(plan, context.data), search.trials)
+
+    if context.takes(Step.GAMMA_BISECTION):
+        search.bisect_gamma(tops)
+    if context.takes(Step.SQUARED_HINGE):
+        _try_squared_hinge(context, search)
+    search.refine(plan.budget.halvings)
+    winner = search.cheapest_tie() if context.takes(Step.CHEAPEST_TIE) else search.leader
+    winner, larger_sample = compare_on_larger_sample(context, search, winner)
+    if context.takes(Step.CLASS_WEIGHTS) and not _is_oversampled(context, search):
+        winner = search.improved(winner, other_weights, WEIGHTS_MARGIN)
+    if context.takes(Step.EPSILON) and isinstance(context.data.target, Values):
+        winner = search.improved(winner, [Candidate(epsilon=each) for each in EPSILONS])
+    if context.takes(Step.FEATURE_SELECTION) and learned and not plan.recipe.preprocess.drop:
+        winner = _select_columns(context, search, learned, winner)
+
+    validation = Validation.of(winner, search.scorer, validator)._replace(
+        baseline=baseline, larger_sample=larger_sample
+    )
+    return SearchResult(context.data, winner.candidate | settled, search.trials, validation)
+
+
+def _moves(context: SearchContext) -> int:
+    return context.plan.budget.moves if context.takes(Step.PATTERN_SEARCH) else 0
+
+
+def _starts(context: SearchContext, search: PatternSearch, learned: LearnedFeatures | None) -> list[Candidate]:
+    """Returns a starting point for each kernel and each scale that suits it."""
+    preprocessor = context.data.default_preprocessor
+    if "preprocess.scale" in context.plan.fixed:
+        laplacian = rbf = linear = [str(context.plan.recipe.preprocess.scale)]
+    else:
+        laplacian, rbf = ["learned" if learned else "minmax"], ["auto", "minmax"]
+        if all(isinstance(spec, Vector) for spec in preprocessor.inputs) and isinstance(context.data.target, Classes):
+            rbf.append("none")  # the parts of an embedding share a unit
+        linear = rbf if preprocessor.sparse else ["auto"]
+    starts = [search.start("laplacian", scale) for scale in laplacian]
+    if learned:
+        starts[0] |= learned.best.candidate
+    starts += [search.start("rbf", scale) for scale in rbf if context.takes(Step.RBF_KERNEL)]
+    return starts + [search.start("linear", scale) for scale in linear if context.takes(Step.LINEAR_KERNEL)]
+
+
+def _climb_each_kernel(search: PatternSearch, starts: list[Trial], coarse_grid: bool) -> list[Trial]:
+    """Returns the best trial of each kernel. The most promising kernel goes first, so that others can stop early."""
+    scorer, tops = search.scorer, dict[str | None, Trial]()
+    for start in scorer.ranked(starts):
+        if (kernel := start.candidate.kernel) not in tops:
+            rival = scorer.best(tops.values()) if tops else None
+            tops[kernel] = search.climb(start, rival)
+            if coarse_grid:
+                tops[kernel] = scorer.best([tops[kernel], search.climb(search.coarse_grid(start), rival)])
+    return list(tops.values())
+
+
+def _try_squared_hinge(context: SearchContext, search: PatternSearch) -> None:
+    """Climbs with the squared hinge, which ranks two noisy classes better and takes several times as long.
+
+    It starts from the best non-linear trial, since the linear kernel's quick methods take only the hinge.
+    """
+    non_linear = [trial for trial in search.trials if trial.candidate.kernel != "linear" and not trial.failure]
+    if len(context.data.target.classes) != 2 or not non_linear:
+        return
+    start = search.allowed(replace(search.scorer.best(non_linear).candidate, loss="squared_hinge"))
+    if start.loss is None:  # the model has no hinge
+        return
+    if start.C:
+        start = replace(start, C=max(rounded(SQUARED_HINGE_C * start.C), LEAST_C))
+    cost = replace(search, trials=[]).trial(start).cost  # apart from the search, which must not choose it yet
+    if cost * len(context.data) ** 2 / search.validator.fit_rows <= MOST_SQUARED_HINGE_COST:
+        rival = search.leader
+        search.climb(search.trial(start), rival)
+
+
+def _is_oversampled(context: SearchContext, search: PatternSearch) -> bool:
+    """Class weights that suit such a sample would mean something else on all the rows."""
+    sampled, whole = search.validator.sample.class_totals, context.data.class_totals
+    return bool(sampled.min() / sampled.sum() > 1.5 * whole.min() / whole.sum())
+
+
+def _select_columns(context: SearchContext, search: PatternSearch, learned: LearnedFeatures, winner: Trial) -> Trial:
+    """Drops the largest set of uninformative columns without which the winner does as well.
+
+    An uninformative counter goes whatever the score says, because all later rows will lie beyond its range.
+    """
+    sample, data = search.validator.sample, context.data
+    uninformative = uninformative_columns(learned.final, sample.labelled)
+    dropped = uninformative & counters(sample.inputs, sample.labelled, data.rows.statistics.columns, len(data))
+    if 0 < len(dropped) < len(sample.inputs):
+        without = search.trial(replace(winner.candidate, drop=sorted(dropped)))
+        winner = winner if without.failure else without
+    choices = sets_to_drop(learned.importance, uninformative, dropped)
+    smaller = search.evaluate([replace(winner.candidate, drop=each) for each in choices])
+    return [winner, *(trial for trial in smaller if not search.scorer.beats(winner, trial))][-1]

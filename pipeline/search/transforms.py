@@ -1,0 +1,148 @@
+"""Learning a table's preprocessing by validation: the target's log transform, and the features' weights.
+
+Both use a Laplacian SVM of their own, and read nothing of the config's `model`. So a config that names the winner's
+hyperparameters gets the same transforms again.
+"""
+
+import operator
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from pipeline.config.schema import ModelSection, Recipe
+from pipeline.data.chunks import Batch, Chunk
+from pipeline.errors import DataError
+from pipeline.features.initial import Encodings, Table, can_learn_transforms, initial_features
+from pipeline.features.metric_learning import column_importance, normalised, worth_keeping
+from pipeline.features.rows import LabelledRows
+from pipeline.features.target_encoding import Cells, sums_by_fold
+from pipeline.features.transforms import FeatureSet
+from pipeline.learners.training_set import TrainingSet
+from pipeline.prepare.examples import Examples
+from pipeline.prepare.labels import read_weights
+from pipeline.prepare.sampling import select
+from pipeline.prepare.targets import Values
+from pipeline.search.candidate import Candidate
+from pipeline.search.context import SearchContext
+from pipeline.search.cross_validation import CrossValidator
+from pipeline.search.plan import Step
+from pipeline.search.sample import Sample
+from pipeline.search.trials import Trial
+from svm_core.stored.matrices import Array
+
+# These were set by hand on the quality suite.
+ROUNDS = 3
+CROSSES_MARGIN = 0.03  # of the loss
+SMOOTH = [Candidate(C=0.25, gamma=1.0), Candidate(C=1.0, gamma=0.25)]  # for noisy tables
+FLEXIBLE = [Candidate(C=4.0, gamma=1.0), Candidate(C=4.0, gamma=2.0)]  # for clean ones
+
+
+class LearnedFeatures(NamedTuple):
+    final: FeatureSet
+    by_fold: list[FeatureSet]  # each weighted by its own fold's model
+    best: Trial  # of the round that gave them
+    importance: dict[str, float]  # of each column
+    initial: FeatureSet  # that the rounds began with
+
+
+def starting_features(context: SearchContext, sample: Sample) -> FeatureSet | None:
+    """Returns the features before metric learning, or None if the plan or the table rules learned transforms out."""
+    data = context.data
+    if not can_learn_transforms(data.default_preprocessor):
+        if context.plan.requires_transforms:
+            raise DataError(
+                "preprocess.scale=learned takes no text, sparse rows or hundreds of numbers: use another scale"
+            )
+        return None
+    if not context.takes(Step.LEARNED_TRANSFORMS):
+        return None
+    rows, table = sample.labelled, Table(len(data), data.rows.statistics.columns, partial(_sums, data, sample))
+    encodings = Encodings(*map(context.takes, (Step.CATEGORY_ENCODING, Step.NUMBER_ENCODING, Step.FEATURE_CROSSES)))
+    return normalised(initial_features(sample.inputs, rows, table, context.plan.recipe.preprocess, encodings), rows)
+
+
+def target_transform(
+    context: SearchContext, validator: CrossValidator, features: FeatureSet | None, start: Candidate
+) -> Candidate:
+    """Chooses a skewed target's logarithm, if it gains more in absolute error than it loses in squared error."""
+    target = context.data.target
+    if not (isinstance(target, Values) and target.skewed and context.takes(Step.LOG_TARGET)):
+        return Candidate()
+    validator = validator.using("target", [features] * validator.n_folds if features else [])
+    forms = [start | Candidate(target=form) for form in ("plain", "log")]
+    trials = validator.evaluate(_probe(context, context.plan.recipe), forms)
+    plain, logged = (np.inf if each.failure else each.mean("rmse") ** 2 * each.mean("mae") for each in trials)
+    return Candidate(target="log" if logged < plain else None)
+
+
+def learn_features(
+    context: SearchContext, validator: CrossValidator, base: Recipe, initial: FeatureSet
+) -> LearnedFeatures:
+    """Keeps the feature crosses only if they clearly help, since they draw weight away from their own columns."""
+    is_single = [not feature.is_cross for feature in initial.features]
+    plain = learn_weights(context, validator, base, initial.only(is_single))
+    if all(is_single):
+        return plain
+    crossed = learn_weights(context, validator.using("crossed", []), base, initial)
+    return crossed if context.scorer(validator, base).beats(crossed.best, plain.best, CROSSES_MARGIN) else plain
+
+
+def learn_weights(
+    context: SearchContext, validator: CrossValidator, base: Recipe, initial: FeatureSet
+) -> LearnedFeatures:
+    """Alternates fitting and reweighting while the loss falls, and returns the features of the best round."""
+    scorer, probe, rows = context.scorer(validator, base), _probe(context, base), validator.sample.labelled
+    rounds = ROUNDS if context.takes(Step.METRIC_LEARNING) else 0
+    by_fold, candidates = [normalised(initial, rows)] * validator.n_folds, [SMOOTH[0], FLEXIBLE[0]]
+    best: Trial | None = None
+    kept, latest = by_fold, initial
+    for number in range(rounds + 1):
+        trial = scorer.best(validator.using(f"round {number}", by_fold, number < rounds).evaluate(probe, candidates))
+        weights = [] if trial.failure or number == rounds else [np.array(each.sensitivities) for each in trial.scores]
+        if weights:
+            latest = initial.with_weights(np.mean(weights, axis=0))
+        improves = best is None or scorer.beats(trial, best)
+        if best is None or scorer.loss(trial) < scorer.loss(best):
+            best, kept = trial, by_fold
+        if not (improves and weights and all(each.any() for each in weights)):
+            break
+        by_fold = [normalised(initial.with_weights(each), rows) for each in weights]
+        candidates = SMOOTH if trial.candidate in SMOOTH else FLEXIBLE
+
+    assert best is not None
+    final = initial.with_weights(np.mean([each.weights for each in kept], axis=0))
+    used, importance = worth_keeping(final), column_importance(latest, rows)
+    return LearnedFeatures(final.only(used), [each.only(used) for each in kept], best, importance, initial)
+
+
+def _probe(context: SearchContext, base: Recipe) -> Recipe:
+    """Returns the recipe of the SVM that the transforms are learnt with."""
+    target = context.data.target
+    kind, weights = "svr" if isinstance(target, Values) else "svm", "balanced" if len(target.classes) == 2 else None
+    model = ModelSection.model_validate({"type": kind, "kernel": "laplacian", "class_weight": weights})
+    preprocess = base.preprocess.model_copy(update={"scale": "learned", "drop": []})
+    return Recipe(preprocess=preprocess, model=model, seed=base.seed)
+
+
+def _sums(data: TrainingSet, sample: Sample, cells: Sequence[Cells]) -> list[Array]:
+    """Returns a target encoding's sums over all the training rows, in one pass unless the sample holds them all."""
+    if not cells or len(sample) == len(data):
+        return sums_by_fold(cells, sample.labelled)
+    parts = filter(None, data.engine.stream(_sums_in_chunk, data.rows.chunks, data.rows.examples, cells))
+    total = next(parts)
+    for part in parts:
+        total = list(map(operator.add, total, part))
+    return total
+
+
+def _sums_in_chunk(chunk: Chunk, examples: Examples, cells: Sequence[Cells]) -> list[Array]:
+    def of_batch(batch: Batch) -> list[Array]:
+        rows, truth, columns = examples.choose(batch)
+        weights = read_weights(batch.table, examples.roles.weight, rows) if examples.roles.weight else None
+        targets, groups = examples.target.signals(truth), examples.groups(batch, columns)[rows]
+        return sums_by_fold(cells, LabelledRows(select(columns, rows), targets, weights, groups))
+
+    batches = [batch.apply(of_batch) for batch in examples.batches(chunk)]
+    return [np.sum(parts, axis=0) for parts in zip(*batches, strict=True)]

@@ -1,1 +1,0 @@
-"""The automatic model: learned rulers, and a search for whatever the config does not name."""

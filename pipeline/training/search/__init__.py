@@ -1,1 +1,0 @@
-"""Cross-validated search over a grid of settings."""

@@ -1,0 +1,24 @@
+"""Target encoding, against the formulas of a random-effects model."""
+
+import numpy as np
+import pytest
+
+from pipeline.features.target_encoding import shrunk_means, stable_targets
+
+
+def test_means_shrink_as_the_random_effects_formula_says():
+    draw = np.random.default_rng(0)
+    values = draw.normal(0, 1, (2000, 1)) + draw.normal(0, 2, (2000, 4))
+    sums = np.array([np.full(2000, 4.0), values.sum(axis=1), (values**2).sum(axis=1)])
+    means, errors = shrunk_means(sums, np.zeros(2000, int))
+    assert np.polyfit(values.mean(axis=1), means, 1)[0] == pytest.approx(4 / (4 + 2**2), abs=0.05)
+    assert errors > 10
+
+
+@pytest.mark.parametrize(("kept", "stable"), [(1, [0]), (0.8, [0]), (0.2, []), (0, []), (-1, [])])
+def test_means_are_stable_if_they_predict_the_later_rows(kept, stable):
+    draw = np.random.default_rng(0)
+    first, other = draw.normal(size=(2, 1000, 1))
+    halves = (each + draw.normal(size=(1000, 8)) for each in (first, kept * first + np.sqrt(1 - kept**2) * other))
+    sums = [np.array([np.full(1000, 8.0), each.sum(axis=1), (each**2).sum(axis=1)]) for each in halves]
+    assert stable_targets(*sums, np.zeros(1000, int)) == stable
