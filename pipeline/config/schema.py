@@ -131,6 +131,7 @@ class Preprocess(Section):
     timestamps: Annotated[Literal["auto", "ignore", "calendar"], AnyCase] = "auto"
     target: Annotated[Literal["auto", "plain", "log"], AnyCase] = "auto"
     drop: Names = []
+    pruned: Names = []
 
 
 class ModelSection(Section):

@@ -25,7 +25,7 @@ def choice_reason(result: SearchResult, plan: SearchPlan) -> str:
     parts = [_winner(result, validation), _field(scored, len(result.trials), validation)]
     if chosen.target == "log":
         parts.append("the target is skewed, and is fitted better by its logarithm")
-    if dropped := chosen.drop:
+    if dropped := [name for name in chosen.drop or () if name not in plan.hidden_columns]:
         parts.append(f"it has no use for {', '.join(map(repr, dropped[:10]))}{' and more' if dropped[10:] else ''}")
     return "; ".join(filter(None, [*parts, _crosses(result, plan), _why_not_the_best(scored[0], validation)]))
 
@@ -60,7 +60,7 @@ def _field(best_first: list[Trial], count: int, validation: Validation) -> str:
 
 
 def _crosses(result: SearchResult, plan: SearchPlan) -> str:
-    settings, features = result.chosen.applied_to(plan.recipe).preprocess, result.data.features
+    settings, features = result.recipe(plan.recipe).preprocess, result.data.features
     if features is None or settings.scale != "learned":
         return ""
     named = [

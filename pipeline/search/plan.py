@@ -112,6 +112,12 @@ class SearchPlan:
         return self.requires_transforms or self.recipe.preprocess.target == "log"
 
     @property
+    def hidden_columns(self) -> list[str]:
+        """Those that nothing is learnt from. A pruned column still shapes the transforms, as it did in its search."""
+        settings = self.recipe.preprocess
+        return [name for name in settings.drop if self.strategy is Strategy.AUTOMATIC or name not in settings.pruned]
+
+    @property
     def finds_texts(self) -> bool:
         """Whether columns of prose become text without being named in `data.text`."""
         return self.strategy is Strategy.AUTOMATIC and not self.requires_transforms

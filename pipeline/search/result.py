@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from pipeline.config.schema import Recipe
 from pipeline.learners.training_set import TrainingSet
 from pipeline.search.candidate import Candidate
 from pipeline.search.cross_validation import CrossValidator
@@ -43,3 +44,10 @@ class SearchResult:
     chosen: Candidate = field(default_factory=Candidate)  # what to change in the plan's recipe
     trials: list[Trial] = field(default_factory=list)
     validation: Validation | None = None  # None if no candidate was scored
+
+    def recipe(self, base: Recipe) -> Recipe:
+        """Returns `base` with the chosen values. As a config, it gives the same model without a search."""
+        recipe = self.chosen.applied_to(base)
+        learnt_from = {spec.name for spec in self.data.features.inputs} if self.data.features else set()
+        pruned = [name for name in recipe.preprocess.drop if name in learnt_from]
+        return recipe.model_copy(update={"preprocess": recipe.preprocess.model_copy(update={"pruned": pruned})})

@@ -21,12 +21,13 @@ logger = logging.getLogger(__name__)
 
 def run_search(data: TrainingSet, plan: SearchPlan, log: TrialLog) -> SearchResult:
     """Settles all that the plan leaves open. For a named model on a fixed scale, that is nothing."""
-    settings = plan.recipe.preprocess
-    unwanted = [name for name in data.default_preprocessor.texts if name in settings.drop]
-    context = SearchContext(data.without(unwanted, settings), plan, log)
+    context = SearchContext(data.without(plan.hidden_columns, plan.recipe.preprocess), plan, log)
     if plan.strategy is Strategy.AUTOMATIC:
         has_text = context.data.default_preprocessor.texts and not plan.requires_transforms
-        return search_with_text(context) if has_text else search_table(context)
+        result = search_with_text(context) if has_text else search_table(context)
+        if more := result.chosen.drop:
+            return replace(result, chosen=replace(result.chosen, drop=sorted({*plan.hidden_columns, *more})))
+        return result
     if plan.learns_preprocessing:
         context = _with_learned_preprocessing(context)
     return search_grid(context, plan.tune) if plan.tune else SearchResult(context.data)

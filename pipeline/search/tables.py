@@ -68,7 +68,7 @@ def search_table(context: SearchContext) -> SearchResult:
         winner = search.improved(winner, other_weights, WEIGHTS_MARGIN)
     if context.takes(Step.EPSILON) and isinstance(context.data.target, Values):
         winner = search.improved(winner, [Candidate(epsilon=each) for each in EPSILONS])
-    if context.takes(Step.FEATURE_SELECTION) and learned and not plan.recipe.preprocess.drop:
+    if context.takes(Step.FEATURE_SELECTION) and learned:
         winner = _select_columns(context, search, learned, winner)
 
     validation = Validation.of(winner, search.scorer, validator)._replace(

@@ -25,7 +25,7 @@ def search_with_text(context: SearchContext) -> SearchResult:
     trials = [*linear.trials, *other.trials]
     if _beats(linear, other):
         return replace(linear, trials=trials)
-    dropped = sorted({*texts, *(other.chosen.drop or plan.recipe.preprocess.drop)})
+    dropped = sorted({*texts, *(other.chosen.drop or ())})
     return replace(other, chosen=replace(other.chosen, drop=dropped), trials=trials)
 
 
@@ -46,10 +46,9 @@ def _search_linear(context: SearchContext, texts: list[str]) -> tuple[SearchResu
     if math.isinf(scorer.loss(winner)):
         return SearchResult(data, imbalance.fallback(plan, data) | start, search.trials), False
 
-    drop = plan.recipe.preprocess.drop
-    others = sorted({spec.name for spec in sample.inputs} - {*texts, *drop})
+    others = sorted({spec.name for spec in sample.inputs} - set(texts))
     if others and context.takes(Step.FEATURE_SELECTION):
-        text_alone = search.trial(replace(winner.candidate, drop=[*drop, *others]))
+        text_alone = search.trial(replace(winner.candidate, drop=others))
         winner = winner if scorer.beats(winner, text_alone) else text_alone
     chosen = winner.candidate | settled
     if chosen.C:  # a linear model's best C falls about with the square root of its rows
@@ -58,7 +57,7 @@ def _search_linear(context: SearchContext, texts: list[str]) -> tuple[SearchResu
 
     if not others or plan.keeps_texts:
         return result, False
-    without = search.trial(replace(winner.candidate, drop=[*drop, *texts]))
+    without = search.trial(replace(winner.candidate, drop=texts))
     return result, bool(without.failure) or scorer.loss(without) < HOPELESS * scorer.loss(winner)
 
 

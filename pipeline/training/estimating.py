@@ -68,7 +68,7 @@ def estimate_from_a_sample(prepared: Prepared) -> Estimate | None:
     with suppress(DataError):  # a sample may lack what all the rows have
         begin_step("searching")
         likely = likely_model(prepared.data, prepared.order.plan)
-        prepared, recipe = replace(prepared, data=likely.data), likely.chosen.applied_to(config.recipe)
+        prepared, recipe = replace(prepared, data=likely.data), likely.recipe(config.recipe)
         rows = min(_most_rows(IN_A_CHECK, prepared.rows.row_bytes), prepared.rows.statistics.rows // 2 + 1)
         sample = draw_sample(prepared.data, rows, config.seed)
         with lesson_of(recipe, sample) as lesson:

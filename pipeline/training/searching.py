@@ -44,7 +44,7 @@ def search(prepared: Prepared, journal: Journal) -> Chosen:
     if not plan.validates:
         return Chosen(prepared, config)
 
-    config = config.model_copy(update=dict(result.chosen.applied_to(plan.recipe)))
+    config = config.model_copy(update=dict(result.recipe(plan.recipe)))
     if plan.tune and result.validation:
         config = config.changed({"tune.metric": result.validation.scorer.metric})
     return Chosen(prepared, config, record_search(result, plan, trial_log.id, journal))

@@ -1,0 +1,37 @@
+"""The search does what the config says."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from pipeline.config.loading import load_config
+from tests.pipeline.searched import searched
+
+QUICK = ("model.kernel=auto", "model.C=1", "model.gamma=1", "model.loss=hinge")  # only a few candidates are left
+
+
+def table(rows=200):
+    """`a` and `b` decide the label, `noise` does not, and `echo` repeats it."""
+    draw = np.random.default_rng(0)
+    frame = pd.DataFrame(draw.normal(size=(rows, 3)), columns=["a", "b", "noise"])
+    label = frame.a + frame.b + draw.normal(0, 0.3, rows) > 0
+    return frame.assign(key=np.arange(rows), echo=label + draw.normal(0, 0.1, rows), label=label)
+
+
+@pytest.mark.parametrize("model", [QUICK, ("model.kernel=laplacian", "preprocess.scale=learned")])
+def test_a_dropped_column_shapes_as_little_as_an_excluded_one(tmp_path, model):
+    dropped, excluded = (
+        searched(table(), tmp_path, *model, "data.id=key", f"{key}=echo") for key in ("preprocess.drop", "data.exclude")
+    )
+    np.testing.assert_array_equal(dropped.data.features.weights, excluded.data.features.weights)
+    assert [each.mean("roc_auc") for each in dropped.trials] == [each.mean("roc_auc") for each in excluded.trials]
+
+
+def test_the_chosen_recipe_keeps_the_configs_drop_and_learns_the_same_transforms_again(tmp_path):
+    settings = (*QUICK, "data.id=key", "preprocess.drop=echo", "preprocess.scale=learned")
+    first = searched(table(), tmp_path, *settings)
+    chosen = first.recipe(load_config(settings).recipe).preprocess
+    assert (chosen.drop, chosen.pruned) == (["echo", "noise"], ["noise"])
+    named = ("model.kernel=laplacian", "preprocess.drop=echo,noise", "preprocess.pruned=noise")
+    again = searched(table(), tmp_path, *settings, *named)
+    np.testing.assert_array_equal(again.data.features.weights, first.data.features.weights)
