@@ -79,10 +79,8 @@ class SearchPlan:
             recipe = config.changed({"model.kernel": "rbf"}).recipe
         metric = None if strategy is Strategy.NONE else config.tune.metric
         budget = replace(TUNE_BUDGET, max_rows=config.tune.max_rows) if tune else TRAIN_BUDGET
-        if strategy is Strategy.AUTOMATIC and not tune:
-            metric = None
-        if tune:
-            budget = replace(budget, oversample=not metric)  # which may depend on the classes' shares
+        folds = config.tune.folds if "folds" in config.tune.model_fields_set else None
+        budget = replace(budget, folds=folds, oversample=not metric)  # a metric may depend on the classes' shares
         return cls(
             strategy=strategy,
             recipe=recipe,

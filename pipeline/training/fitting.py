@@ -121,7 +121,7 @@ def _log_config(chosen: Chosen, journal: Journal) -> None:
     unused = type(config.model).model_fields.keys() - order.learner.keys(config.model)
     params = {key: value for key, value in flat(config).items() if key.removeprefix("model.") not in unused}
     journal.run.log_params(
-        {key: each for key, each in params.items() if order.plan.tune or not key.startswith("tune.")}
+        {key: each for key, each in params.items() if order.plan.validates or not key.startswith("tune.")}
     )
     whole = secrets.redacted(config.model_dump(exclude={"model": set(unused)}))
     journal.run.log_text("config.yaml", yaml.safe_dump(whole, sort_keys=False, allow_unicode=True))

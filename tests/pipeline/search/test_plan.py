@@ -35,3 +35,11 @@ def test_the_chosen_recipe_keeps_the_configs_drop_and_learns_the_same_transforms
     named = ("model.kernel=laplacian", "preprocess.drop=echo,noise", "preprocess.pruned=noise")
     again = searched(table(), tmp_path, *settings, *named)
     np.testing.assert_array_equal(again.data.features.weights, first.data.features.weights)
+
+
+@pytest.mark.parametrize(("tune", "folds"), [(False, 2), (True, 7)])
+def test_the_folds_and_the_metric_are_the_configs(tmp_path, tune, folds):
+    settings = (*QUICK, "data.features=a,b", f"tune.folds={folds}", "tune.metric=average_precision")
+    validation = searched(table(), tmp_path, *settings, tune=tune).validation
+    assert len(validation.winner.scores) == folds
+    assert validation.scorer == ("average_precision", 1, 200)

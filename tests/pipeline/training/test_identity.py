@@ -17,8 +17,13 @@ def test_the_data_the_config_and_the_search_each_count():
 
 
 def test_where_and_how_long_it_runs_do_not_count():
-    elsewhere = ["data.train=b", "cluster.workers=2", "max_seconds=5", "predict.reasons=3", "tune.folds=3"]
+    elsewhere = ["data.train=b", "cluster.workers=2", "max_seconds=5", "predict.reasons=3"]
     assert identity(*elsewhere) == identity()
+
+
+def test_the_keys_of_a_search_count_only_if_there_is_one():
+    assert identity("model.C=2", "tune.folds=3", "tune.metric=f1") == identity("model.C=2")
+    assert len({identity(), identity("tune.folds=5"), identity("tune.metric=f1")}) == 3
 
 
 def test_a_default_counts_as_its_value():
