@@ -13,9 +13,14 @@ EVEN = 1.5  # the ratio of two classes' sizes up to which they get no weights
 
 
 def default_threshold(plan: SearchPlan, data: TrainingSet) -> Candidate:
-    """Chooses the metric that the threshold maximises, unless the config sets a threshold or weights."""
-    if "class_weight" in plan.fixed or plan.recipe.threshold.rule or len(data.target.classes) != 2:
+    """Chooses the metric that the threshold maximises: the job's own, or else one that suits the classes' sizes.
+
+    A config with weights has said what errors cost, so it gets a threshold only for a metric that it names.
+    """
+    if plan.recipe.threshold.rule or len(data.target.classes) != 2:
         return Candidate()
+    if plan.threshold_metric or "class_weight" in plan.fixed:
+        return Candidate(threshold=plan.threshold_metric)
     return Candidate(threshold="f1" if _positives_are_rare(data) else "accuracy")
 
 
@@ -31,7 +36,7 @@ def class_weights(plan: SearchPlan, data: TrainingSet) -> list[Candidate]:
 
 def fallback(plan: SearchPlan, data: TrainingSet) -> Candidate:
     """Returns the model for rows that are too few to search on. They are too few for a threshold too."""
-    rare = default_threshold(plan, data).threshold and _positives_are_rare(data)
+    rare = "class_weight" not in plan.fixed and default_threshold(plan, data).threshold and _positives_are_rare(data)
     return Candidate(kernel="rbf", class_weight="balanced" if rare else None)
 
 

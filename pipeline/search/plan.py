@@ -56,6 +56,10 @@ TUNE_BUDGET = Budget(
     sample_rows=64_000, fit_rows=16_000, validation_rows=30_000, moves=10, coarse_grid=True, halvings=2
 )
 
+# Precision or recall alone would be best with a threshold that flags one row, or all of them.
+_THRESHOLD_METRICS: dict[str | None, str] = {name: name for name in ("accuracy", "balanced_accuracy", "f1")}
+_THRESHOLD_METRICS |= {"precision": "f1", "recall": "f1"}
+
 
 @dataclass(frozen=True)
 class SearchPlan:
@@ -64,7 +68,7 @@ class SearchPlan:
     fixed: frozenset[str]  # the keys that no candidate may change
     steps: frozenset[Step]
     metric: str | None  # None leaves it to the task and the target
-    threshold_metric: str | None  # that a threshold should serve
+    threshold_metric: str | None  # what the job's metric asks a threshold to maximise, if it depends on one
     budget: Budget
     # The transforms are always learnt within `train`'s budget, so that any run's config.yaml repeats its model.
     transform_budget: Budget
@@ -87,7 +91,7 @@ class SearchPlan:
             fixed=_fixed_keys(config),
             steps=frozenset(Step) - _steps_ruled_out(config, strategy),
             metric=metric,
-            threshold_metric=None,
+            threshold_metric=_THRESHOLD_METRICS.get(metric) or _THRESHOLD_METRICS.get(config.promotion.metric),
             budget=budget,
             transform_budget=TRAIN_BUDGET,
             tune=config.tune if tune else None,

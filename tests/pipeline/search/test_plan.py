@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 from pipeline.config.loading import load_config
-from tests.pipeline.searched import searched
+from pipeline.search.imbalance import default_threshold
+from tests.pipeline.searched import context_of, searched
 
 QUICK = ("model.kernel=auto", "model.C=1", "model.gamma=1", "model.loss=hinge")  # only a few candidates are left
 
@@ -43,3 +44,21 @@ def test_the_folds_and_the_metric_are_the_configs(tmp_path, tune, folds):
     validation = searched(table(), tmp_path, *settings, tune=tune).validation
     assert len(validation.winner.scores) == folds
     assert validation.scorer == ("average_precision", 1, 200)
+
+
+@pytest.mark.parametrize(
+    ("settings", "maximized"),
+    [
+        ([], "accuracy"),
+        (["tune.metric=balanced_accuracy"], "balanced_accuracy"),
+        (["promotion.metric=f1"], "f1"),
+        (["promotion.metric=recall"], "f1"),
+        (["tune.metric=roc_auc", "promotion.metric=balanced_accuracy"], "balanced_accuracy"),
+        (["model.class_weight=balanced"], None),
+        (["model.class_weight=balanced", "promotion.metric=f1"], "f1"),
+        (["threshold.value=0.2", "promotion.metric=f1"], None),
+    ],
+)
+def test_the_threshold_follows_the_jobs_metric(tmp_path, settings, maximized):
+    with context_of(table(), tmp_path, "data.features=a,b", *settings) as context:
+        assert default_threshold(context.plan, context.data).threshold == maximized
