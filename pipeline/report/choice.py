@@ -31,7 +31,8 @@ def choice_reason(result: SearchResult, plan: SearchPlan) -> str:
 
 
 def _score(validation: Validation) -> str:
-    return f"a validated {validation.scorer.metric} of {validation.score:.4g}"
+    how = f"over {validation.n_folds} folds" if validation.n_folds > 1 else "on a single split"
+    return f"a validated {validation.scorer.metric} of {validation.score:.4g} {how}"
 
 
 def _winner(result: SearchResult, validation: Validation) -> str:

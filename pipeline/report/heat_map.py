@@ -29,7 +29,8 @@ def plot_search(trials: list[Trial], validation: Validation, path: Path) -> None
         )
 
     with picture(path, rungs * max(3.2, 1.3 + 0.62 * len(columns)) + 1, max(3.2, 1.8 + 0.42 * len(rows))) as figure:
-        figure.suptitle(f"Cross-validated {metric}; the winner is {caption(best.candidate.name, 70)}", fontsize=10)
+        title = f"Cross-validated {metric}" if validation.n_folds > 1 else f"{metric} on a single split"
+        figure.suptitle(f"{title}; the winner is {caption(best.candidate.name, 70)}", fontsize=10)
         for rung, axes in enumerate(figure.subplots(1, rungs, squeeze=False)[0]):
             scores, entered = (
                 np.full((len(rows), len(columns)), np.nan),

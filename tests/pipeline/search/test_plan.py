@@ -5,7 +5,9 @@ import pandas as pd
 import pytest
 
 from pipeline.config.loading import load_config
+from pipeline.report.choice import choice_reason
 from pipeline.search.imbalance import default_threshold
+from pipeline.search.plan import SearchPlan
 from tests.pipeline.searched import context_of, searched
 
 QUICK = ("model.kernel=auto", "model.C=1", "model.gamma=1", "model.loss=hinge")  # only a few candidates are left
@@ -62,3 +64,12 @@ def test_the_folds_and_the_metric_are_the_configs(tmp_path, tune, folds):
 def test_the_threshold_follows_the_jobs_metric(tmp_path, settings, maximized):
     with context_of(table(), tmp_path, "data.features=a,b", *settings) as context:
         assert default_threshold(context.plan, context.data).threshold == maximized
+
+
+@pytest.mark.parametrize(("first_positive", "words"), [(0, "over 5 folds"), (150, "on a single split")])
+def test_one_split_is_not_passed_off_as_cross_validation(tmp_path, first_positive, words):
+    frame = table().assign(
+        at=pd.date_range("2025-01-01", periods=200), label=lambda rows: rows.label & (rows.key >= first_positive)
+    )
+    settings = (*QUICK, "data.features=a,b", "data.time=at")
+    assert words in choice_reason(searched(frame, tmp_path, *settings), SearchPlan.of(load_config(settings)))
