@@ -95,14 +95,14 @@ def sums_by_fold(cells: Sequence[Cells], rows: LabelledRows) -> list[Array]:
 def encode_target(
     cells: Cells, sums: Array, target: int, sample: LabelledRows, null_places: Mapping[str, int]
 ) -> Feature | None:
-    """Returns the encoding of one target, or None unless its means differ significantly within the blocks.
+    """Returns the encoding of one target, or None unless its means differ significantly and predict other folds.
 
     `sums` are those of all the training rows, by fold, with a mean weight of one. The knots come from `sample`.
     """
     by_fold = _of_target(sums, target)
     whole = by_fold.sum(axis=1)
     means, significance = cells.means(whole)
-    if significance <= SIGNIFICANT:
+    if significance <= SIGNIFICANT or _out_of_fold_gain(by_fold, cells.blocks) <= 0:
         return None
     out_of_fold = [cells.means(whole - by_fold[:, fold])[0] for fold in range(ENCODING_FOLDS)]
     knots = knots_of(means[cells.of(sample.columns)])
@@ -134,9 +134,8 @@ def stable_targets(earlier: Array, later: Array, blocks: Array) -> list[int]:
     for target in range(len(earlier) // 2):
         first, second = _of_target(earlier, target), _of_target(later, target)
         before, after = (shrunk_means(each, blocks)[0] - _block_means(each, blocks) for each in (first, second))
-        count, excess = second[0], second[1] - second[0] * _block_means(second, blocks)
-        agreement, gain = before * after, np.sum(2 * before * excess - count * before**2)
-        if gain > 0 and agreement.sum() > STABLE * np.linalg.norm(agreement):
+        agreement = before * after
+        if _gain(first, second, blocks) > 0 and agreement.sum() > STABLE * np.linalg.norm(agreement):
             found.append(target)
     return found
 
@@ -156,6 +155,23 @@ def shrunk_means(sums: Array, blocks: Array) -> tuple[Array, float]:
     ratio = np.sum(excess[filled] ** 2 / count[filled]) / freedom / max(within, 1e-12)
     prior_rows = max(count.sum() / filled.sum() / max(ratio - 1, 1e-6), 1)
     return prior + excess / (count + prior_rows), float((ratio - 1) * np.sqrt(freedom / 2))
+
+
+def _out_of_fold_gain(by_fold: Array, blocks: Array) -> float:
+    """Returns how much the cells' means lower the squared error of rows in other folds, beside their blocks' means.
+
+    The F-test takes the rows to be independent, so it passes any column that is constant within a customer. Such an
+    encoding would leak: a block's mean without a row's fold falls as that row's own target rises.
+    """
+    whole = by_fold.sum(axis=1)
+    return sum(_gain(whole - by_fold[:, fold], by_fold[:, fold], blocks) for fold in range(ENCODING_FOLDS))
+
+
+def _gain(fitted: Array, validated: Array, blocks: Array) -> float:
+    """Returns how much the cell effects of some rows lower the squared error of others, around their own blocks."""
+    effects = shrunk_means(fitted, blocks)[0] - _block_means(fitted, blocks)
+    count, excess = validated[0], validated[1] - validated[0] * _block_means(validated, blocks)
+    return float(np.sum(2 * effects * excess - count * effects**2))
 
 
 def _of_target(sums: Array, target: int) -> Array:

@@ -1,9 +1,11 @@
 """Target encoding, against the formulas of a random-effects model."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from pipeline.features.target_encoding import shrunk_means, stable_targets
+from tests.pipeline.searched import initial_features
 
 
 def test_means_shrink_as_the_random_effects_formula_says():
@@ -22,3 +24,14 @@ def test_means_are_stable_if_they_predict_the_later_rows(kept, stable):
     halves = (each + draw.normal(size=(1000, 8)) for each in (first, kept * first + np.sqrt(1 - kept**2) * other))
     sums = [np.array([np.full(1000, 8.0), each.sum(axis=1), (each**2).sum(axis=1)]) for each in halves]
     assert stable_targets(*sums, np.zeros(1000, int)) == stable
+
+
+@pytest.mark.parametrize("town_effect", [0, 3])
+def test_what_only_identifies_a_customer_is_not_encoded(tmp_path, town_effect):
+    draw = np.random.default_rng(0)
+    town = draw.integers(60, size=300)
+    customers = pd.DataFrame({"who": np.arange(300), "height": draw.normal(size=300), "town": town.astype(str)})
+    customers["label"] = town_effect * draw.normal(size=60)[town] + draw.normal(size=300) > 0
+    visits = customers.loc[customers.index.repeat(6)].assign(spent=draw.normal(size=1800))
+    features, _ = initial_features(visits, tmp_path, "data.id=who")
+    assert [each.column for each in features.features if each.out_of_fold] == ["town"] * bool(town_effect)
