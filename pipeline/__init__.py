@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from pipeline.errors import ConfigError, DataError, FloorError, JobError, NotConvergedError, UnavailableError
 
 if TYPE_CHECKING:
+    from pipeline.api.automatic import AutoSVC, AutoSVR
     from pipeline.api.job import Job
     from pipeline.api.loaded import load_model
     from pipeline.arrays.estimators import CascadeOneClassSVM, CascadeSVC, CascadeSVR, MiniBatchPerceptron
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 __version__ = "0.3.0"
 
 _HOMES = {
+    "AutoSVC": "api.automatic",
+    "AutoSVR": "api.automatic",
     "Job": "api.job",
     "load_model": "api.loaded",
     "read_parquet": "arrays.parquet",
@@ -29,6 +32,8 @@ _HOMES = {
     "MiniBatchPerceptron": "arrays.estimators",
 }
 __all__ = [
+    "AutoSVC",
+    "AutoSVR",
     "CascadeOneClassSVM",
     "CascadeSVC",
     "CascadeSVR",

@@ -3,15 +3,16 @@
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 import dask
 import pandas as pd
-from distributed import default_client, futures_of
+from distributed import Future, default_client, futures_of, get_worker, worker_client
 
 from pipeline.api.encoding import encode_in_pieces, encode_whole, require_distinct
-from pipeline.api.pieces import Label, OnWorker, Piece, Spool
+from pipeline.api.pieces import Label, Piece, Spool, entries_of
 from pipeline.cluster.connect import open_engine
 from pipeline.cluster.engine import spill_folder
 from pipeline.cluster.remote import Remote
@@ -75,13 +76,28 @@ def lent(frames: Mapping[str, Any], config: Config, client: Any) -> Iterator[tup
         else:
             spool = stack.enter_context(closing(Spool(spill_folder())))
             pieces = {name: _spooled(frame, name, data, spool, engine.scheduler) for name, frame in frames.items()}
-        yield {name: _entries(own, name) for name, own in pieces.items()}, client
+        yield {name: entries_of(own, name) for name, own in pieces.items()}, client
 
 
-def _entries(pieces: list[Piece], name: str) -> list[FileEntry]:
-    if len(pieces) == 1:
-        return [pieces[0].entry(name)]
-    return [piece.entry(f"part {number} of {name}") for number, piece in enumerate(pieces)]
+@dataclass(frozen=True)
+class OnWorker(Piece):
+    """The result of a Dask task. Workers know it by its key alone, and need no file system in common."""
+
+    key: Any
+    future: Any = field(default=None, compare=False)  # these two are only on the driver
+    engine: Remote | None = field(default=None, compare=False)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return OnWorker, (self.label, self.key)
+
+    def content(self) -> bytes:
+        if self.engine:
+            return bytes(self.engine.result(self.engine.fetch(self.future)))
+        if (found := get_worker().data.get(self.key)) is not None:
+            return bytes(found)  # type: ignore[call-overload]
+        # It may be on another worker, or lost. Dask then computes it again, and may need this task's thread for that.
+        with worker_client() as client:
+            return bytes(client.submit(bytes, Future(self.key, client), pure=False).result())
 
 
 def _spooled(frame: Any, name: str, data: Data, spool: Spool, scheduler: Any) -> list[Piece]:

@@ -1,17 +1,16 @@
-"""Parquet files that have no path: the pieces of a frame, kept by this process or by a cluster's workers."""
+"""Parquet files that have no path: the pieces of a frame."""
 
 import tempfile
 import threading
 import zlib
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import pyarrow as pa
-from distributed import Future, get_worker, worker_client
 from pyarrow import fs
 
-from pipeline.cluster.remote import Remote
 from pipeline.data.listing import FileEntry
 from pipeline.data.storage import Place
 from pipeline.errors import DataError
@@ -84,21 +83,15 @@ class Spooled(Piece):
 
 
 @dataclass(frozen=True)
-class OnWorker(Piece):
-    """The result of a Dask task. Workers know it by its key alone, and need no file system in common."""
-
-    key: Any
-    future: Any = field(default=None, compare=False)  # these two are only on the driver
-    engine: Remote | None = field(default=None, compare=False)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return OnWorker, (self.label, self.key)
+class InMemory(Piece):
+    held: bytes
 
     def content(self) -> bytes:
-        if self.engine:
-            return bytes(self.engine.result(self.engine.fetch(self.future)))
-        if (found := get_worker().data.get(self.key)) is not None:
-            return bytes(found)  # type: ignore[call-overload]
-        # It may be on another worker, or lost. Dask then computes it again, and may need this task's thread for that.
-        with worker_client() as client:
-            return bytes(client.submit(bytes, Future(self.key, client), pure=False).result())
+        return self.held
+
+
+def entries_of(pieces: Sequence[Piece], name: str) -> list[FileEntry]:
+    """Lists the pieces as the files of the frame with this name."""
+    if len(pieces) == 1:
+        return [pieces[0].entry(name)]
+    return [piece.entry(f"part {number} of {name}") for number, piece in enumerate(pieces)]

@@ -10,7 +10,6 @@ from typing import Any, TypeVar
 
 import dask
 import dask.threaded
-from distributed.system import MEMORY_LIMIT
 
 from pipeline.cluster.partitioning import Layout, build_partitions
 from svm_core.partitions.interface import InMemory, Partitions
@@ -62,9 +61,14 @@ def spill_folder() -> str:
 
 
 class Threads(Engine):
-    def __init__(self, width: int | None = None) -> None:
+    def __init__(self, width: int | None = None, memory: int | None = None) -> None:
+        """Rows that need over a share of `memory` go to disk. By default it is the machine's, or its container's."""
         super().__init__()
-        self.width, self.memory = width or usable_cores(), MEMORY_LIMIT
+        if memory is None:
+            from distributed.system import MEMORY_LIMIT  # slow to import
+
+            memory = MEMORY_LIMIT
+        self.width, self.memory = width or usable_cores(), memory
         self.description = f"{self.width} thread(s)"
         self._pool = ThreadPoolExecutor(self.width, thread_name_prefix="dask")
 

@@ -7,7 +7,8 @@ from pipeline.config.schema import Config
 from pipeline.prepare.sources import Frames
 from pipeline.report.activity import begin_step
 from pipeline.results import CheckResult
-from pipeline.training.setup import open_services, take_order
+from pipeline.training.services import open_services
+from pipeline.training.spec import take_order
 
 
 def check(config: Config, client: Any = None, frames: Frames | None = None) -> CheckResult:

@@ -9,7 +9,8 @@ from pipeline.report.activity import begin_step
 from pipeline.results import TrainResult
 from pipeline.training.journal import Listener
 from pipeline.training.reporting import failures_noted
-from pipeline.training.setup import Order, open_services, take_order
+from pipeline.training.services import open_services
+from pipeline.training.spec import Order, take_order
 
 
 def train(

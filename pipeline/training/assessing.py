@@ -4,11 +4,9 @@ import logging
 from dataclasses import dataclass, replace
 from functools import partial
 
-from pipeline.evaluate.drift import profile_of
 from pipeline.evaluate.effects import effects
 from pipeline.evaluate.explain import importance
 from pipeline.evaluate.fair_rows import new_rows
-from pipeline.evaluate.outcome_drift import outcome_profile
 from pipeline.evaluate.row_scores import RowScores
 from pipeline.evaluate.skill import Skill
 from pipeline.evaluate.testing import Scored
@@ -23,6 +21,7 @@ from pipeline.results import SliceEntry
 from pipeline.tasks import task_of
 from pipeline.training.fitting import Fitted
 from pipeline.training.journal import Journal
+from pipeline.training.profiling import profile
 from svm_core.stored.model import Model
 from svm_core.threads import usable_cores
 
@@ -67,10 +66,9 @@ def assess(fitted: Fitted, journal: Journal) -> Assessed:
         too_few = fitted.chosen.search.get("choice_reason") == TOO_FEW  # which no search or setting can mend
         mend = MORE_ROWS if too_few else advice(model, fitted.chosen.config.recipe)
         log.warning("on the test rows the model %s: %s", words, mend)
-    profile = profile_of(model, statistics.sample, statistics.columns)
-    profile |= outcome_profile(model, fitted.training, test.summary if test else None)
     record = {"skill": None if skill is None else skill.name.lower(), "test": finite(dict(challenger.metrics))}
-    model = replace(model, profile=profile, about=model.about | record)
+    found = profile(model, prepared.rows, fitted.training, test.summary if test else None)
+    model = replace(model, profile=found, about=model.about | record)
     ours = Tested(model, target, prepared.test, rows) if prepared.test and rows else None
     slices, intervals = (test.slice_metrics(task.slice_metrics), task.intervals(target, test)) if test else ([], {})
     return Assessed(fitted, model, challenger, ours, slices, {f"test_{key}": ends for key, ends in intervals.items()})

@@ -20,7 +20,8 @@ from pipeline.training.identity import job_id, schedule_id
 from pipeline.training.journal import Journal, Listener
 from pipeline.training.registering import Decision, earlier_decision
 from pipeline.training.reporting import log_failure, log_report, report_failure
-from pipeline.training.setup import Order, Services
+from pipeline.training.services import Services
+from pipeline.training.spec import Order
 
 log = logging.getLogger(__name__)
 

@@ -11,7 +11,6 @@ from pipeline import secrets
 from pipeline.config.loading import flat
 from pipeline.errors import DataError, NotConvergedError
 from pipeline.learners.learning import learn, lesson_of
-from pipeline.prepare.targets import Target
 from pipeline.report import files, plots
 from pipeline.report.activity import begin_step
 from pipeline.report.bounds import write_bounds
@@ -22,17 +21,13 @@ from pipeline.training.compaction import compacted
 from pipeline.training.estimating import estimate_of
 from pipeline.training.journal import Journal
 from pipeline.training.preparing import Prepared
+from pipeline.training.profiling import summarise_training_rows
 from pipeline.training.searching import Chosen
 from svm_core.budget.fitting import BudgetFit
 from svm_core.errors import UnsolvableError
-from svm_core.partitions.partition import Partition
-from svm_core.stored.machines import KernelMachine
 from svm_core.stored.model import Model
 from svm_core.svm import SvmSettings
 
-# Scoring the training rows is a second kernel pass. Beyond this many multiply-adds, a sample of them is scored.
-TRAINING_SCORE_WORK = 1e11
-LEAST_SCORED_ROWS = 5000
 log = logging.getLogger(__name__)
 
 
@@ -80,10 +75,10 @@ def _announce_fit(lesson: Lesson[Any], prepared: Prepared, journal: Journal) -> 
 def _score_training_rows(model: Model, lesson: Lesson[Any], prepared: Prepared) -> Any:
     """Their time tells that of the test rows, which come next."""
     begin_step("scoring the training rows")
-    began, stride, statistics = time.perf_counter(), _scoring_stride(model, prepared), prepared.rows.statistics
-    summary = lesson.partitions.total(_summarise, model, lesson.target, stride)
-    row_seconds, test = (time.perf_counter() - began) * stride / statistics.rows, prepared.order.datasets.get("test")
-    begin_step("testing the model", row_seconds * (test.rows if test else statistics.labels.test.total()))
+    began, test = time.perf_counter(), prepared.order.datasets.get("test")
+    summary = summarise_training_rows(model, lesson, prepared.rows)
+    row_seconds = (time.perf_counter() - began) / summary.rows
+    begin_step("testing the model", row_seconds * (test.rows if test else prepared.rows.statistics.labels.test.total()))
     return summary
 
 
@@ -125,16 +120,3 @@ def _log_config(chosen: Chosen, journal: Journal) -> None:
     )
     whole = secrets.redacted(config.model_dump(exclude={"model": set(unused)}))
     journal.run.log_text("config.yaml", yaml.safe_dump(whole, sort_keys=False, allow_unicode=True))
-
-
-def _summarise(partition: Partition, model: Model, target: Target, stride: int) -> Any:
-    rows = slice(None, None, stride)
-    return task_of(model).summarise(target, model.score(partition.features(rows)), target.truth_in(partition)[rows])
-
-
-def _scoring_stride(model: Model, prepared: Prepared) -> int:
-    if not isinstance(model.machine, KernelMachine):
-        return 1
-    rows = prepared.rows.statistics.rows
-    work = rows * model.machine.vectors.shape[0] * (prepared.rows.bytes_of(model.preprocessor) / 8 + 12)
-    return max(1, min(int(work / TRAINING_SCORE_WORK), rows // LEAST_SCORED_ROWS))

@@ -16,7 +16,7 @@ from pipeline.prepare.seen import FEW_COPIES
 from pipeline.prepare.split import Split
 from pipeline.prepare.targets import Target
 from pipeline.prepare.training_rows import TestFiles, training_rows
-from pipeline.training.setup import Order
+from pipeline.training.spec import Order
 from svm_core.stored.columns import plain_name
 from svm_core.stored.model import Model
 

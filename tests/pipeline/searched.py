@@ -9,7 +9,7 @@ from pipeline.search.running import run_search
 from pipeline.search.transforms import starting_features
 from pipeline.search.trials import TrialLog
 from pipeline.training.preparing import prepare
-from pipeline.training.setup import take_order
+from pipeline.training.spec import take_order
 from svm_core.monitor import Monitor
 from tests.samples import write
 

@@ -20,7 +20,7 @@ from pipeline.training.fitting import fit
 from pipeline.training.journal import Journal
 from pipeline.training.preparing import prepare
 from pipeline.training.searching import search
-from pipeline.training.setup import take_order
+from pipeline.training.spec import take_order
 from svm_core.fitting import Fit
 from svm_core.stored.machines import LinearMachine
 from tests.samples import curved, frame_of, noisy, write

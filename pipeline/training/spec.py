@@ -1,19 +1,13 @@
-"""The quick checks that come before any training, and the services that a job then has."""
+"""What a job is asked to do, and the quick checks of that which come before any training."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from pipeline.cluster.connect import open_engine
-from pipeline.cluster.engine import Engine
 from pipeline.config.loading import flat
 from pipeline.config.schema import Config
 from pipeline.data.chunks import WINDOW, plan_chunks
-from pipeline.data.dataset import Dataset, File
-from pipeline.data.storage import ANSWER_SECONDS, Place, within
+from pipeline.data.dataset import Dataset
 from pipeline.errors import ConfigError
 from pipeline.learners import learner_of
 from pipeline.learners.learner import Learner
@@ -24,11 +18,6 @@ from pipeline.prepare.targets import Target
 from pipeline.search.grid import check_grid
 from pipeline.search.plan import SearchPlan
 from pipeline.tasks import REGRESSION
-from pipeline.training.checkpoints import checkpoint_folder
-
-if TYPE_CHECKING:
-    from pipeline.track.experiment import Experiment
-    from pipeline.track.registry import Registry
 
 KEPT_BYTES = 200 << 20  # data that decodes to no more is read only once by a job on threads
 log = logging.getLogger(__name__)
@@ -44,14 +33,6 @@ class Order:
     datasets: dict[str, Dataset]  # "train", and perhaps "test"
     labels: dict[str, str]  # the column in each that has one
     roles: Roles
-
-
-@dataclass(frozen=True)
-class Services:
-    engine: Engine
-    experiment: "Experiment"
-    registry: "Registry"
-    checkpoints: Place
 
 
 def take_order(config: Config, tune: bool, frames: Frames | None = None) -> Order:
@@ -76,23 +57,6 @@ def take_order(config: Config, tune: bool, frames: Frames | None = None) -> Orde
         file.decoded.enabled = small
     labels = {role: _try_label(datasets[role], config, learner.task.target(roles)) for role in labelled}
     return Order(config, SearchPlan.of(config, tune), learner, datasets, labels, roles)
-
-
-@contextmanager
-def open_services(order: Order, client: Any = None) -> Iterator[Services]:
-    """Cheapest first: storage, MLflow, then the cluster."""
-    config, checkpoints = order.config, checkpoint_folder(order.config.checkpoint.location)
-    within(ANSWER_SECONDS, partial(_try_writing, checkpoints), f"{checkpoints} (checkpoint.location)")
-
-    from pipeline.track.experiment import Experiment  # MLflow takes seconds to import, which a typo should not wait for
-    from pipeline.track.registry import Registry
-    from pipeline.track.store import Store
-
-    store = Store(config.mlflow)
-    experiment, registry = Experiment(store), Registry(store, config.mlflow.model_name)
-    with open_engine(config.cluster, client) as engine:
-        engine.on_every_worker(partial(_see, [each.files[at] for each in order.datasets.values() for at in (0, -1)]))
-        yield Services(engine, experiment, registry, checkpoints)
 
 
 def _settled(config: Config, learner: Learner, plan: SearchPlan) -> Config:
@@ -128,20 +92,3 @@ def _try_label(dataset: Dataset, config: Config, target: Target) -> str:
     first = next(Split.for_scoring(dataset, config.data).batches(chunk, dataset.schema([name])))
     first.apply(lambda batch: replace(target, column=name).labels(batch.table))
     return name
-
-
-def _see(files: list[File]) -> None:
-    for file in files:
-        file.require_unchanged()
-
-
-class _Enough(Exception):
-    """Ends a write that was only a trial."""
-
-
-def _try_writing(folder: Place) -> None:
-    """The probe never takes its name, so nothing stays of it."""
-    with suppress(_Enough), (folder / "probe").written_whole() as stream:
-        stream.write(b"probe")
-        stream.close()
-        raise _Enough
