@@ -1,9 +1,10 @@
 """A model on disk: `model.json` and `arrays.npz`, with no pickle. docs/format.md describes both."""
 
 import hashlib
+import io
 import json
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import asdict, fields, replace
 from pathlib import Path
@@ -39,15 +40,22 @@ class DamagedFilesError(ModelFileError):
     """No code could."""
 
 
-def _digest(description: dict[str, Any], folder: Path) -> str:
+def _digest(description: dict[str, Any], arrays: bytes) -> str:
     """Of the arrays' bytes and the description's values, so that its layout may change."""
-    with open(folder / "arrays.npz", "rb") as file:
-        digest = hashlib.file_digest(file, "sha256")
+    digest = hashlib.sha256(arrays)
     digest.update(json.dumps(json.loads(json.dumps(description)), sort_keys=True).encode())
     return digest.hexdigest()
 
 
 def save_model(model: Model, folder: Path) -> None:
+    files = files_of(model)
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, content in files.items():
+        (folder / name).write_bytes(content)
+
+
+def files_of(model: Model) -> dict[str, bytes]:
+    """Returns the content of each of the model's files, by name."""
     steps, machine, (keys, arrays) = model.preprocessor, model.machine, model.stored()
     arrays |= {"intercepts": machine.intercepts, "fill": steps.fill}
     arrays |= packed(steps.rulers, [each.name for each in steps.inputs])
@@ -76,21 +84,24 @@ def save_model(model: Model, folder: Path) -> None:
         **keys,
         "about": model.about,
     }
-    folder.mkdir(parents=True, exist_ok=True)
-    present: dict[str, Any] = {name: array for name, array in arrays.items() if array is not None}
-    np.savez(folder / "arrays.npz", allow_pickle=False, **present)
-    description["digest"] = _digest(description, folder)
-    (folder / "model.json").write_text(json.dumps(description, indent=1, allow_nan=False), "utf-8")
+    files = {"arrays.npz": _npz({name: array for name, array in arrays.items() if array is not None})}
+    description["digest"] = _digest(description, files["arrays.npz"])
+    files["model.json"] = json.dumps(description, indent=1, allow_nan=False).encode()
     if model.profile:
-        (folder / "profile.json").write_text(json.dumps(model.profile), "utf-8")
+        files["profile.json"] = json.dumps(model.profile).encode()
     if model.seen_rows:
-        record: dict[str, Any] = model.seen_rows
-        np.savez(folder / "seen_rows.npz", allow_pickle=False, **record)
+        files["seen_rows.npz"] = _npz(model.seen_rows)
+    return files
 
 
 def load_model(folder: Path) -> Model:
+    return read_model(lambda name: (folder / name).read_bytes(), str(folder))
+
+
+def read_model(read: Callable[[str], bytes], folder: str) -> Model:
+    """The reverse of `files_of`. `read` gives a file's content, and `folder` is what messages call their place."""
     try:
-        description = json.loads((folder / "model.json").read_text("utf-8"))
+        description = json.loads(read("model.json"))
         if description["format"] != FORMAT:
             raise ModelFileError(f"{folder} does not hold an svm-pipeline model")
         if description["format_version"] > FORMAT_VERSION:
@@ -98,13 +109,14 @@ def load_model(folder: Path) -> Model:
                 f"the model in {folder} has format version {description['format_version']}, newer than the "
                 f"{FORMAT_VERSION} that this release reads: upgrade svm-pipeline"
             )
-        if (digest := description.pop("digest", None)) is not None and digest != _digest(description, folder):
+        arrays = read("arrays.npz")
+        if (digest := description.pop("digest", None)) is not None and digest != _digest(description, arrays):
             raise ValueError("its files were changed after it was saved")
-        model = _build(description, _arrays(folder / "arrays.npz"))
+        model = _build(description, _arrays(arrays))
         with suppress(*_DAMAGE):  # it then counts as a model that has no record of its rows
-            model = replace(model, seen_rows=_arrays(folder / "seen_rows.npz"))
-        with suppress(FileNotFoundError, ValueError):  # without its profile a model predicts the same
-            model = replace(model, profile=json.loads((folder / "profile.json").read_text("utf-8")))
+            model = replace(model, seen_rows=_arrays(read("seen_rows.npz")))
+        with suppress(FileNotFoundError, KeyError, ValueError):  # without its profile a model predicts the same
+            model = replace(model, profile=json.loads(read("profile.json")))
         return model
     except ModelFileError:
         raise
@@ -116,8 +128,13 @@ def load_model(folder: Path) -> Model:
         raise ModelFileError(f"the model in {folder} cannot be read: {error.strerror or error}") from error
 
 
-def _arrays(path: Path) -> dict[str, Array]:
-    with open(path, "rb") as file, np.load(file, allow_pickle=False) as archive:
+def _npz(arrays: Mapping[str, Any]) -> bytes:
+    np.savez(stream := io.BytesIO(), allow_pickle=False, **arrays)
+    return stream.getvalue()
+
+
+def _arrays(content: bytes) -> dict[str, Array]:
+    with np.load(io.BytesIO(content), allow_pickle=False) as archive:
         return dict(archive)
 
 
