@@ -10,14 +10,14 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
 from pipeline import readable
-from pipeline.api.frames import as_pandas
+from pipeline.api.frames import columns_and_index
 from pipeline.config.schema import Mlflow
 from pipeline.evaluate import explain
 from pipeline.evaluate.attributions.explainer import Explainer
 from pipeline.track.globals import borrowed_mlflow
 from pipeline.track.models import open_model
 from svm_core.stored.class_model import ClassModel
-from svm_core.stored.frames import columns_of
+from svm_core.stored.files import files_of, read_model
 from svm_core.stored.matrices import Array
 from svm_core.stored.model import Model
 from svm_core.threads import usable_cores
@@ -27,6 +27,10 @@ def load_model(uri: str | os.PathLike[str], tracking_uri: str | None = None) -> 
     """From a folder or an MLflow URI, such as ``models:/NAME@champion``. No code of the model's own is run."""
     with borrowed_mlflow:
         model = open_model(os.fspath(uri), Mlflow(tracking_uri=tracking_uri))
+    return as_estimator(model)
+
+
+def as_estimator(model: Model) -> "Loaded":
     return LoadedClassifier(model) if isinstance(model, ClassModel) else LoadedRegressor(model)
 
 
@@ -73,24 +77,28 @@ class Loaded(BaseEstimator):
         """The frame that `predict` on the command line would write. `reasons` is its `predict.reasons`."""
         if not isinstance(reasons, Integral) or reasons < 0:
             raise ValueError(f"reasons must be a whole number of at least 0, not {reasons!r}")
-        frame, steps, threads = self._frame(X), self.model.preprocessor, usable_cores()
-        if not reasons:
-            return self.model.predict(frame, threads)
-        columns = columns_of(frame, steps.inputs)
-        scores = self.model.score(features := steps.transform(columns), threads)
-        told = explain.reasons(Explainer(self.model), columns, features, scores, reasons, threads)
-        outputs = {"baseline": told["baseline"].to_numpy(), "reasons": told["reasons"].to_pylist()}
-        return pd.DataFrame(self.model.outputs(scores) | outputs, index=frame.index)
+        model, threads = self.model, usable_cores()
+        columns, index = columns_and_index(X, model.preprocessor.inputs)
+        scores = model.score(features := model.preprocessor.transform(columns), threads)
+        outputs = model.outputs(scores)
+        if reasons:
+            told = explain.reasons(Explainer(model), columns, features, scores, reasons, threads)
+            outputs |= {"baseline": told["baseline"].to_numpy(), "reasons": told["reasons"].to_pylist()}
+        return pd.DataFrame(outputs, index=index)
 
     def predict(self, X: Any) -> Array:
         return self.model.outputs(self._scores(X))["prediction"]
 
-    def _frame(self, X: Any) -> Any:
-        return as_pandas(X, self.feature_names_in_.tolist())
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds the model's files, whose format every later release reads."""
+        return {"files": files_of(self.model)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.model = read_model(state["files"].__getitem__, "the pickle") if "files" in state else state["model"]
 
     def _scores(self, X: Any) -> Any:
-        steps = self.model.preprocessor
-        return self.model.score(steps.transform(columns_of(self._frame(X), steps.inputs)), usable_cores())
+        preprocessor = self.model.preprocessor
+        return self.model.score(preprocessor.transform(columns_and_index(X, preprocessor.inputs)[0]), usable_cores())
 
 
 class LoadedRegressor(RegressorMixin, Loaded):

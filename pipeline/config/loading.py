@@ -54,7 +54,12 @@ def config_of(mapping: Mapping[str, Any]) -> Config:
     """From Python's values, which become the text that a YAML file would give."""
     if not isinstance(mapping, Mapping):
         raise ConfigError(f"a config is a mapping or the path of a YAML file, not {type(mapping).__name__}")
-    return load_config([], dict(_flatten(_as_text(mapping))))
+    return load_config([], dotted(_as_text(mapping)))
+
+
+def dotted(mapping: Mapping[str, Any]) -> dict[str, Any]:
+    """Turns nested sections into keys such as "model.C"."""
+    return dict(_flatten(mapping))
 
 
 def _as_text(value: Any) -> Any:
@@ -85,7 +90,7 @@ def validate(values: Mapping[str, Any]) -> Config:
 
 
 def flat(config: Config) -> dict[str, Any]:
-    return dict(_flatten(config.model_dump()))
+    return dotted(config.model_dump())
 
 
 def _is_file(text: str) -> bool:

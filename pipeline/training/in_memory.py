@@ -1,0 +1,40 @@
+"""A job's search and fit alone: on threads, with no test rows, run, registry or file. `AutoSVC` trains this way."""
+
+import sys
+from contextlib import closing
+from dataclasses import replace
+from typing import NamedTuple
+
+from pipeline.cluster.engine import Threads
+from pipeline.config.schema import Config
+from pipeline.learners.learning import learn, lesson_of
+from pipeline.prepare.sources import Frames
+from pipeline.report.choice import choice_reason
+from pipeline.search.result import SearchResult
+from pipeline.search.running import run_search
+from pipeline.search.trials import TrialLog
+from pipeline.training.preparing import prepare
+from pipeline.training.profiling import profile, summarise_training_rows
+from pipeline.training.spec import take_order
+from svm_core.fitting import Fit
+from svm_core.monitor import Monitor
+from svm_core.stored.model import Model
+
+
+class Trained(NamedTuple):
+    model: Model
+    fit: Fit
+    search: SearchResult
+    choice_reason: str
+
+
+def train_in_memory(config: Config, frames: Frames, threads: int) -> Trained:
+    order = take_order(config, tune=False, frames=frames)
+    with closing(Threads(threads, memory=sys.maxsize)) as engine:
+        result = run_search(prepare(order, engine, lambda: None).data, order.plan, TrialLog(Monitor()))
+        rows = result.data.rows
+        with lesson_of(result.recipe(order.plan.recipe), result.data) as lesson:
+            model, fit, _ = learn(lesson, Monitor())
+            training = summarise_training_rows(model, lesson, rows)
+    model = replace(model, ids=order.roles.ids, seen_rows=rows.seen.stored(), profile=profile(model, rows, training))
+    return Trained(model, fit, result, choice_reason(result, order.plan))
