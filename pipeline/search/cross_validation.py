@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -30,6 +30,7 @@ from svm_core.timing import without_loading
 
 # A rough fit ranks candidates as an exact one does. Both limits were set by hand on the quality suite.
 ROUGH_TOL, ITERATIONS_PER_ROW = 0.01, 40
+KEPT_FOLDS = 5  # all of them, unless `tune.folds` asks for more
 KERNEL_OVERHEAD = 20  # what a kernel value costs beside its features, in features
 SQUARED_HINGE_COST = 3  # times the hinge's, on as many vectors: `make bench SUITE=squared`
 
@@ -53,6 +54,15 @@ class FoldData:
     folds: Sequence[Fold]
     features: Sequence[FeatureSet] = ()  # learned ones, for each fold
     with_sensitivities: bool = False
+    _sides: dict[int, tuple[Sample, Sample]] = field(default_factory=dict, init=False, repr=False, compare=False)
+
+    def sides(self, fold: int) -> tuple[Sample, Sample]:
+        """Returns a fold's training and validation rows. The first few folds' are kept, with their encodings."""
+        if sides := self._sides.get(fold):
+            return sides
+        train, validation = (self.sample[rows] for rows in self.folds[fold])
+        sides = replace(train, max_seconds=np.inf, features=self.features[fold] if self.features else None), validation
+        return self._sides.setdefault(fold, sides) if fold < KEPT_FOLDS else sides
 
 
 Runner = Callable[[Engine, Sequence[Recipe], FoldData], list[list[Score]]]  # gives each recipe's score on each fold
@@ -110,12 +120,12 @@ class CrossValidator:
         return [self.log.trials[key] for key in wanted]
 
 
-def fit_fold(recipe: Recipe, train: Sample, max_seconds: float) -> Model | Score:
+def fit_fold(recipe: Recipe, train: Sample) -> Model | Score:
     """Returns the model, or a score that says why there is none. Probabilities and thresholds are left out."""
     model = recipe.model.model_copy(update={"probability": False})
     recipe = recipe.model_copy(update={"model": model, "threshold": Threshold()})
     try:
-        with lesson_of(recipe, replace(train, max_seconds=max_seconds)) as lesson:
+        with lesson_of(recipe, train) as lesson:
             result, _ = without_loading(partial(learn, lesson, Monitor()), _is_late)
     except (UnsolvableError, JobError, np.linalg.LinAlgError) as error:
         return Score(failure=_ERRORS.get(type(error), UNFITTABLE))
@@ -144,14 +154,13 @@ def score_fold(recipe: Recipe, fitted: Model | Score, validation: Sample, featur
 
 def _rough_fit(task: tuple[Recipe, int], data: FoldData) -> Score:
     (recipe, fold), began = task, time.perf_counter()
-    train, validation = (data.sample[rows] for rows in data.folds[fold])
-    features = data.features[fold] if data.features else None
+    train, validation = data.sides(fold)
     limits = {"tol": max(recipe.model.tol, ROUGH_TOL), "max_iter": ITERATIONS_PER_ROW * len(train) + 10**4}
     lenient = recipe.preprocess.model_copy(update={"missing": "impute"})  # the first pass has refused true nulls
     rough = recipe.model_copy(update={"model": recipe.model.model_copy(update=limits), "preprocess": lenient})
     with single_threaded_blas():
-        fitted = fit_fold(rough, replace(train, features=features), np.inf)
-        score = score_fold(recipe, fitted, validation, features if data.with_sensitivities else None)
+        fitted = fit_fold(rough, train)
+        score = score_fold(recipe, fitted, validation, train.features if data.with_sensitivities else None)
     return replace(score, seconds=time.perf_counter() - began)
 
 

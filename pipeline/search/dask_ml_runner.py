@@ -31,7 +31,7 @@ class RecipeEstimator(ClassifierMixin, BaseEstimator):
         self.max_seconds = max_seconds
 
     def fit(self, X: Sample, y: Array | None = None) -> Self:
-        self.fitted_ = fit_fold(self.recipe, X, self.max_seconds)
+        self.fitted_ = fit_fold(self.recipe, replace(X, max_seconds=self.max_seconds))
         self.score_: Score | None = None
         return self
 

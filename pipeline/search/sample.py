@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, cast
 
 import numpy as np
 
@@ -40,8 +40,10 @@ class Sample:
     weights: Array | None
     groups: Array | None = None  # equal for rows that stay together: those of one id, or duplicates
     times: Array | None = None  # when each row was first sent
-    max_seconds: float | None = None  # that a fit on it may take
+    max_seconds: float | None = None  # that a candidate's fit on it may take
     features: FeatureSet | None = None  # for `preprocess.scale=learned`
+    # Candidates mostly differ in C and gamma alone, so the latest preprocessor and encoded rows are kept for the next.
+    _latest: dict[str, tuple[Any, Any]] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @property
     def codes(self) -> Array:
@@ -62,14 +64,24 @@ class Sample:
         return np.bincount(self.target.block(self.truth)["codes"], self.weights, len(self.target.classes))
 
     def preprocessor(self, settings: Preprocess) -> Preprocessor:
-        if settings.scale == "learned" and self.features:
-            return self.features.preprocessor(settings)
-        summaries = summarise(self.columns, self.inputs)
-        return fit_preprocessor(self.inputs, summaries, len(self), settings, self.columns, self.target.clips)
+        """Fits the preprocessing on these rows alone, unless it is the learned one."""
+        known, preprocessor = self._latest.get("preprocessor", (None, None))
+        if known != settings:
+            if settings.scale == "learned" and self.features:
+                preprocessor = self.features.preprocessor(settings)
+            else:
+                summaries, clips = summarise(self.columns, self.inputs), self.target.clips
+                preprocessor = fit_preprocessor(self.inputs, summaries, len(self), settings, self.columns, clips)
+            self._latest["preprocessor"] = settings, preprocessor
+        return cast(Preprocessor, preprocessor)
 
     def encoded(self, preprocessor: Preprocessor) -> Matrix:
-        X = training_features(preprocessor, self.columns, self.groups)
-        return preprocessor.scaling.apply(X) if preprocessor.scaling else X
+        known, X = self._latest.get("encoded", (None, None))
+        if known is not preprocessor:
+            X = training_features(preprocessor, self.columns, self.groups)
+            X = preprocessor.scaling.apply(X) if preprocessor.scaling else X
+            self._latest["encoded"] = preprocessor, X
+        return X
 
     @contextmanager
     def partitions(self, recipe: Recipe, preprocessor: Preprocessor) -> Iterator[tuple[Partitions, Allowance]]:

@@ -95,7 +95,7 @@ def test_a_candidate_fits_its_preprocessing_on_its_own_fold():
     fold = sample[np.arange(10)]
     for scale, factor in (("standard", 1 / np.arange(10).std()), ("minmax", 1 / 4.5)):
         scaling = fit_fold(
-            load_config(["model.kernel=rbf", f"preprocess.scale={scale}"]).recipe, fold, np.inf
+            load_config(["model.kernel=rbf", f"preprocess.scale={scale}"]).recipe, fold
         ).preprocessor.scaling
         assert (scaling.shift[0], scaling.factor[0]) == pytest.approx((4.5, factor))
 
