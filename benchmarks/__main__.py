@@ -25,6 +25,7 @@ SUITES = {
     "estimate": "budget:estimate",
     "serving": "serving:serving",
     "quality": "quality:quality",
+    "ablation": "ablation:ablation",
     "searched": "search:searched_rbf",
     "search-size": "search:search_size",
     "squared": "search:squared_hinge",
@@ -43,7 +44,9 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="the folder of public data sets; see docs/performance.md")
     parser.add_argument("--libsvm", action="store_true", help="also run scikit-learn's LIBSVM, which is slow")
     parser.add_argument("--only", nargs="+", metavar="CASE", help="run these cases alone")
-    parser.add_argument("--rows", type=int, default=50_000, help="the most training rows of a table, in `quality`")
+    parser.add_argument(
+        "--rows", type=int, default=50_000, help="the most training rows of a table, in `quality` and `ablation`"
+    )
     parser.add_argument("--release", type=Path, metavar="FOLDER", help="also time this checkout of another release")
     options = parser.parse_args()
     if options.release and not (options.release / "svm_core").is_dir():

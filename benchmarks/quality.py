@@ -25,6 +25,7 @@ LEFT_OUT = {
     "svmguide3",  # its test rows are training rows
 }
 REGRESSIONS = {"abalone", "bike", "california", "diamonds", "house_sales", "pol"}
+REGRESSIONS |= {"aus_claims", "doctor_visits", "hotel_rates", "insteval"}
 METRICS = {"roc_auc": "ROC AUC", "accuracy": "accuracy", "r2": "R²"}
 MOST_TEST_ROWS = 50_000
 MOST_PLAIN_ROWS = 50_000  # on more, the plain kernel is not run
@@ -40,18 +41,30 @@ class Outcome(NamedTuple):
 
 
 def quality(options: Namespace) -> None:
+    scores = ("metric", "boosting", "ours", "difference")
+    header("table", "rows", *scores, "kernel", "command s", "plain RBF", "its s", "ratio")
+    outcomes = []
+    for name in chosen_tables(options):
+        with tempfile.TemporaryDirectory() as home:
+            outcomes.append(_compare(options.data / name, Path(home), options.rows, warm_up=not outcomes))
+    _summarise(outcomes)
+
+
+def chosen_tables(options: Namespace) -> list[str]:
     tables = _tables(options.data)
     if unknown := sorted(set(options.only or ()).difference(tables)):
         sys.exit(f"no table {', '.join(unknown)}: choose among {', '.join(tables)}")
     if not tables:
         sys.exit(f"{options.data} has no folder with train.parquet and test.parquet")
-    scores = ("metric", "boosting", "ours", "difference")
-    header("table", "rows", *scores, "kernel", "command s", "plain RBF", "its s", "ratio")
-    outcomes = []
-    for name in options.only or tables:
-        with tempfile.TemporaryDirectory() as home:
-            outcomes.append(_compare(options.data / name, Path(home), options.rows, warm_up=not outcomes))
-    _summarise(outcomes)
+    return options.only or tables
+
+
+def read_parts(folder: Path, most_rows: int) -> tuple[pa.Table, pa.Table]:
+    return _sample(folder / "train.parquet", most_rows), _sample(folder / "test.parquet", MOST_TEST_ROWS)
+
+
+def metric_of(name: str, train: pa.Table) -> str:
+    return "r2" if name in REGRESSIONS else "roc_auc" if len(train["label"].unique()) == 2 else "accuracy"
 
 
 def _tables(data: Path) -> list[str]:
@@ -61,14 +74,13 @@ def _tables(data: Path) -> list[str]:
 
 def _compare(folder: Path, home: Path, most_rows: int, warm_up: bool) -> Outcome:
     """`warm_up` first runs the command untimed, so that compiling is in neither time."""
-    train, test = _sample(folder / "train.parquet", most_rows), _sample(folder / "test.parquet", MOST_TEST_ROWS)
+    train, test = read_parts(folder, most_rows)
     command = ["train"]
     for part, table in zip(PARTS, (train, test), strict=True):
         pq.write_table(table, home / f"{part}.parquet")
         command.append(f"data.{part}={home / part}.parquet")
-    metric = "roc_auc" if len(train["label"].unique()) == 2 else "accuracy"
-    if folder.name in REGRESSIONS:
-        metric, command = "r2", [*command, "model.type=svr"]
+    metric = metric_of(folder.name, train)
+    command += ["model.type=svr"] if metric == "r2" else []
     if warm_up:
         run_job(home / "warm", *command, also_accept=NO_CHAMPION)
     default = run_job(home / "default", *command, also_accept=NO_CHAMPION)
