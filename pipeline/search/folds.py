@@ -1,10 +1,8 @@
 """The folds of a search: forward in time, or else stratified. Duplicates share a fold, and so do the rows of one id."""
 
-import warnings
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.model_selection import StratifiedKFold
 
 from pipeline.errors import DataError
 from pipeline.prepare.periods import Periods, Sendings
@@ -77,9 +75,13 @@ def _numbered(numbers: Array) -> list[Fold]:
 
 
 def _stratified(codes: Array, count: int, seed: int) -> list[Fold]:
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The least populated class")
-        return [Fold(*sides) for sides in StratifiedKFold(count, shuffle=True, random_state=seed).split(codes, codes)]
+    """Gives the folds of scikit-learn's shuffled StratifiedKFold, whose import would take a tenth of a small job."""
+    numbers, draw, dealt = np.empty(len(codes), int), np.random.RandomState(seed), 0
+    for first in np.sort(np.unique(codes, return_index=True)[1]):
+        rows = np.flatnonzero(codes == codes[first])
+        numbers[rows] = draw.permutation(np.sort((dealt + np.arange(len(rows))) % count))
+        dealt += len(rows)
+    return _numbered(numbers)
 
 
 def _in_time(sample: Sample, times: Array, most: int) -> list[Fold]:

@@ -1,9 +1,21 @@
-"""Cross-validation keeps the rows of one id in one fold."""
+"""The folds of a search: stratified, with the rows of one id in one fold."""
 
 import numpy as np
 import pytest
+from sklearn.model_selection import StratifiedKFold
 
+from pipeline.prepare.targets import Classes
+from pipeline.search.folds import make_folds
+from pipeline.search.sample import Sample
 from tests.samples import frame_of, noisy, payments, write
+
+
+@pytest.mark.parametrize("count", [2, 5])
+def test_without_groups_the_folds_are_those_of_scikit_learn(count):
+    codes = np.random.default_rng(0).choice(3, 101, p=[0.1, 0.6, 0.3])
+    ours = make_folds(Sample((), Classes("label", (0, 1, 2)), {}, codes, None), count, seed=4)
+    theirs = StratifiedKFold(count, shuffle=True, random_state=4).split(codes, codes)
+    assert [[list(side) for side in fold] for fold in ours] == [[list(side) for side in fold] for fold in theirs]
 
 
 def customers(count, visits=8):
