@@ -19,7 +19,7 @@ from benchmarks.measuring import header, row
 from benchmarks.quality import chosen_tables, metric_of, read_parts
 from pipeline.cluster.engine import Threads
 from pipeline.config.loading import load_config
-from pipeline.learners.learning import learn, lesson_of
+from pipeline.learners.learning import fit_inputs, learn
 from pipeline.prepare.encoders import columns_of
 from pipeline.search.cross_validation import FoldData
 from pipeline.search.plan import SearchPlan, Step
@@ -28,7 +28,7 @@ from pipeline.search.running import run_search
 from pipeline.search.trials import TrialLog
 from pipeline.tasks import task_of
 from pipeline.training.preparing import prepare
-from pipeline.training.spec import take_order
+from pipeline.training.spec import job_spec
 from svm_core.monitor import Monitor
 
 LEAST_MEAN_GAIN, LEAST_BEST_GAIN = 0.0005, 0.005  # a step must reach one of these
@@ -86,8 +86,8 @@ def _ablate(folder: Path, most_rows: int) -> tuple[Outcome, dict[Step, Outcome]]
     with tempfile.TemporaryDirectory() as temporary, closing(_Remembering()) as engine:
         pq.write_table(train, path := Path(temporary) / "train.parquet")
         settings = [f"data.train={path}", "data.holdout=0", f"model.type={'svr' if metric == 'r2' else 'svm'}"]
-        order = take_order(load_config(settings), tune=False)
-        data = prepare(order, engine, lambda: None).data
+        spec = job_spec(load_config(settings), tune=False)
+        data = prepare(spec, engine, lambda: None).data
 
         def outcome(plan: SearchPlan) -> Outcome:
             result = run_search(data, plan, TrialLog(Monitor()))
@@ -97,16 +97,16 @@ def _ablate(folder: Path, most_rows: int) -> tuple[Outcome, dict[Step, Outcome]]
                 fitted[key] = _tested(result, plan, test, metric)
             return fitted[key]
 
-        whole = outcome(order.plan)
-        return whole, {step: outcome(replace(order.plan, steps=order.plan.steps - {step})) for step in Step}
+        whole = outcome(spec.plan)
+        return whole, {step: outcome(replace(spec.plan, steps=spec.plan.steps - {step})) for step in Step}
 
 
 def _tested(result: SearchResult, plan: SearchPlan, test: Any, metric: str) -> Outcome:
     """No threshold is fitted, since it changes none of the suite's metrics."""
     recipe = replace(result, chosen=replace(result.chosen, threshold=None)).recipe(plan.recipe)
     data, began = result.data, time.process_time()
-    with lesson_of(recipe, data) as lesson:
-        model = learn(lesson, Monitor()).model
+    with fit_inputs(recipe, data) as inputs:
+        model = learn(inputs, Monitor()).model
     seconds, task, preprocessor = time.process_time() - began, task_of(model), model.preprocessor
     scores = model.score(preprocessor.transform(columns_of(test, preprocessor.inputs)), data.engine.width)
     return Outcome(task.metrics(task.summarise(data.target, scores, data.target.truth(test)[0]))[metric], seconds)

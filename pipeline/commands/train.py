@@ -10,7 +10,7 @@ from pipeline.results import TrainResult
 from pipeline.training.journal import Listener
 from pipeline.training.reporting import failures_noted
 from pipeline.training.services import open_services
-from pipeline.training.spec import Order, take_order
+from pipeline.training.spec import JobSpec, job_spec
 
 
 def train(
@@ -18,10 +18,10 @@ def train(
 ) -> TrainResult:
     begin_step("starting")
     with failures_noted(config):
-        return _run(take_order(config, tune, frames), progress, client)
+        return _run(job_spec(config, tune, frames), progress, client)
 
 
-def _run(order: Order, progress: Listener, client: Any) -> TrainResult:
+def _run(spec: JobSpec, progress: Listener, client: Any) -> TrainResult:
     # These bring in MLflow and Matplotlib, which a typo in the config should not wait for.
     from pipeline.release.champion import model_in_service
     from pipeline.training.assessing import assess
@@ -31,12 +31,12 @@ def _run(order: Order, progress: Listener, client: Any) -> TrainResult:
     from pipeline.training.releasing import release
     from pipeline.training.searching import search
 
-    with open_services(order, client) as services, claim(order, services) as job:
+    with open_services(spec, client) as services, claim(spec, services) as job:
         decision = job.earlier_decision()
         if decision is None:
             with job.open_run(progress) as journal:
                 begin_step("reading the rows")
-                prepared = prepare(order, services.engine, partial(model_in_service, services.registry))
+                prepared = prepare(spec, services.engine, partial(model_in_service, services.registry))
                 begin_step("searching")
                 chosen = search(prepared, journal)
                 fitted = fit(chosen, journal)

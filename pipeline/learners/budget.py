@@ -4,7 +4,7 @@ import math
 
 from pipeline.config.schema import AUTOMATIC_TYPES, ModelSection
 from pipeline.errors import ConfigError
-from pipeline.learners.learner import Allowance
+from pipeline.learners.learner import ResourceLimits
 from svm_core.budget.fitting import BudgetSettings, driver_bytes
 from svm_core.partitions.interface import Partitions
 from svm_core.stored.kernel import Kernel
@@ -54,9 +54,9 @@ def require_possible(model: ModelSection, outputs: int = 1, row_bytes: float = 0
         )
 
 
-def within_budget(exact: SvmSettings, model: ModelSection, partitions: Partitions, allowance: Allowance) -> Settings:
+def within_budget(exact: SvmSettings, model: ModelSection, partitions: Partitions, limits: ResourceLimits) -> Settings:
     """A search may come to a model that has no use for the key, such as a linear one. That is fitted exactly."""
-    most, is_candidate = model.max_vectors, allowance.max_rows is None
+    most, is_candidate = model.max_vectors, limits.max_rows is None
     if most is None or obstacle(model):
         return exact
     if is_candidate and most > SMALL_BUDGET and partitions.total(len) <= ROWS_PER_VECTOR * most:

@@ -1,7 +1,7 @@
 """Linear discriminant analysis."""
 
 from pipeline.config.schema import ModelSection, Recipe
-from pipeline.learners.learner import CLASS_KEYS, Allowance, Grid, Learner
+from pipeline.learners.learner import CLASS_KEYS, Grid, Learner, ResourceLimits
 from svm_core.linear.lda import LdaSettings
 from svm_core.partitions.interface import Partitions
 
@@ -12,7 +12,7 @@ class LdaLearner(Learner):
     def keys(self, model: ModelSection) -> set[str]:
         return CLASS_KEYS
 
-    def settings(self, recipe: Recipe, partitions: Partitions, allowance: Allowance) -> LdaSettings:
+    def settings(self, recipe: Recipe, partitions: Partitions, limits: ResourceLimits) -> LdaSettings:
         return LdaSettings()
 
     def grid(self, model: ModelSection, typical_gamma: float) -> Grid:

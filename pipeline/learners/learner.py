@@ -16,7 +16,7 @@ CLASS_KEYS = {"type", "class_weight", "probability"}
 LINEAR_COSTS = [0.001, 0.01, 0.1, 1, 10, 100]
 
 
-class Allowance(NamedTuple):
+class ResourceLimits(NamedTuple):
     """What one fit may use."""
 
     max_rows: int | None = None  # in a node of the cascade. None solves it whole, in memory
@@ -32,7 +32,7 @@ class Learner(ABC):
         """The keys of `model` that have an effect."""
 
     @abstractmethod
-    def settings(self, recipe: Recipe, partitions: Partitions, allowance: Allowance) -> Settings:
+    def settings(self, recipe: Recipe, partitions: Partitions, limits: ResourceLimits) -> Settings:
         """What does the fit: anything with the method `fit(partitions, weighting, monitor)`."""
 
     @abstractmethod

@@ -9,9 +9,9 @@ import pipeline
 from pipeline.config.schema import Preprocess, Recipe
 from pipeline.jsonable import finite, spelled_infinity
 from pipeline.learners import learner_of
-from pipeline.learners.learner import Allowance
+from pipeline.learners.learner import ResourceLimits
 from pipeline.prepare.targets import Target
-from pipeline.tasks.task import Learnt, Lesson
+from pipeline.tasks.task import FitInputs, FitResult
 from svm_core.monitor import Monitor
 from svm_core.partitions.interface import Partitions
 from svm_core.stored.matrices import Array
@@ -31,25 +31,25 @@ class Rows(Protocol):
 
     def partitions(
         self, recipe: Recipe, preprocessor: Preprocessor
-    ) -> AbstractContextManager[tuple[Partitions, Allowance]]: ...
+    ) -> AbstractContextManager[tuple[Partitions, ResourceLimits]]: ...
 
 
 @contextmanager
-def lesson_of(recipe: Recipe, rows: Rows) -> Iterator[Lesson[Any]]:
+def fit_inputs(recipe: Recipe, rows: Rows) -> Iterator[FitInputs[Any]]:
     """Works a recipe out for some rows, which stay in their partitions while the block runs."""
     learner, target = learner_of(recipe.model), rows.target.prepared_by(recipe.preprocess)
     steps, weighting = rows.preprocessor(recipe.preprocess), learner.task.weighting(recipe, target, rows.class_totals)
-    with rows.partitions(recipe, steps) as (partitions, allowance):
-        settings = learner.settings(recipe, partitions, allowance)
-        resolved = {"partitions": len(partitions), "max_rows": allowance.max_rows} | learner.resolved(settings)
-        yield Lesson(recipe, target, steps, partitions, settings, weighting, resolved)
+    with rows.partitions(recipe, steps) as (partitions, limits):
+        settings = learner.settings(recipe, partitions, limits)
+        resolved = {"partitions": len(partitions), "max_rows": limits.max_rows} | learner.resolved(settings)
+        yield FitInputs(recipe, target, steps, partitions, settings, weighting, resolved)
 
 
-def learn(lesson: Lesson[Any], monitor: Monitor) -> Learnt:
+def learn(inputs: FitInputs[Any], monitor: Monitor) -> FitResult:
     """The model, with a note of how it was made."""
-    recipe, learner = lesson.recipe, learner_of(lesson.recipe.model)
-    learnt, used = learner.task.learn(lesson, monitor), learner.keys(recipe.model)
+    recipe, learner = inputs.recipe, learner_of(inputs.recipe.model)
+    result, used = learner.task.learn(inputs, monitor), learner.keys(recipe.model)
     settings = {key: spelled_infinity(value) for key, value in recipe.model if key in used}
-    about = finite({"version": pipeline.__version__, "settings": settings, "fit": learnt.fit.metrics})
+    about = finite({"version": pipeline.__version__, "settings": settings, "fit": result.fit.metrics})
     about |= {"threshold": recipe.threshold.rule} if recipe.threshold.rule else {}
-    return learnt._replace(model=replace(learnt.model, about=about))
+    return result._replace(model=replace(result.model, about=about))

@@ -4,7 +4,7 @@ import numpy as np
 
 from pipeline.config.schema import ModelSection, Recipe
 from pipeline.errors import ConfigError
-from pipeline.learners.learner import CLASS_KEYS, Allowance, Grid, Learner
+from pipeline.learners.learner import CLASS_KEYS, Grid, Learner, ResourceLimits
 from pipeline.prepare.examples import TrainingRows
 from svm_core.errors import UnsolvableError
 from svm_core.linear.perceptron import PerceptronSettings, Weights
@@ -15,7 +15,7 @@ class PerceptronLearner(Learner):
     def keys(self, model: ModelSection) -> set[str]:
         return CLASS_KEYS | {"batch_size", "learning_rate", "max_epochs", "average", "shuffle", "start_weights"}
 
-    def settings(self, recipe: Recipe, partitions: Partitions, allowance: Allowance) -> PerceptronSettings:
+    def settings(self, recipe: Recipe, partitions: Partitions, limits: ResourceLimits) -> PerceptronSettings:
         model = recipe.model
         start = None if model.start_weights is None else np.array(model.start_weights)
         return PerceptronSettings(

@@ -8,7 +8,7 @@ from typing import Any
 from pipeline.config.schema import ModelSection, Recipe
 from pipeline.errors import ConfigError, DataError
 from pipeline.learners import budget
-from pipeline.learners.learner import CLASS_KEYS, LINEAR_COSTS, Allowance, Grid, Learner
+from pipeline.learners.learner import CLASS_KEYS, LINEAR_COSTS, Grid, Learner, ResourceLimits
 from pipeline.prepare.examples import TrainingRows
 from pipeline.tasks import OUTLIERS, REGRESSION
 from svm_core import training
@@ -26,14 +26,14 @@ class _Svm(Learner):
         limit = set() if budget.obstacle(model) else {"max_vectors"}
         return {"type", "kernel", "nu", "tol", "max_iter"} | limit | _SHAPES.get(model.kernel, {"gamma", "sigma"})
 
-    def settings(self, recipe: Recipe, partitions: Partitions, allowance: Allowance) -> training.Settings:
+    def settings(self, recipe: Recipe, partitions: Partitions, limits: ResourceLimits) -> training.Settings:
         model = recipe.model
         kernel, problem = training.resolve_kernel(partitions, model), self.task.problem(model)
-        settings = SvmSettings(kernel, problem, model.tol, allowance.max_rows, model.max_iter)
+        settings = SvmSettings(kernel, problem, model.tol, limits.max_rows, model.max_iter)
         settings = replace(settings, against_rest=model.multiclass == "rest" and "multiclass" in self.keys(model))
-        if allowance.max_seconds is not None:
-            settings = replace(settings, max_seconds=allowance.max_seconds, cache_bytes=settings.cache_bytes / 4)
-        return budget.within_budget(settings, model, partitions, allowance)
+        if limits.max_seconds is not None:
+            settings = replace(settings, max_seconds=limits.max_seconds, cache_bytes=settings.cache_bytes / 4)
+        return budget.within_budget(settings, model, partitions, limits)
 
     def name(self, model: ModelSection) -> str:
         """Such as "rbf svm"."""
@@ -98,13 +98,13 @@ class ValueSvm(_Svm):
 class OutlierSvm(_Svm):
     task = OUTLIERS
 
-    def settings(self, recipe: Recipe, partitions: Partitions, allowance: Allowance) -> training.Settings:
+    def settings(self, recipe: Recipe, partitions: Partitions, limits: ResourceLimits) -> training.Settings:
         """Wild values are not clipped here, so they must not widen the kernel until it tells nothing apart."""
         model = recipe.model
         if recipe.preprocess.scale == "auto" and model.gamma == "scale" and model.sigma is None:
             gamma = max(training.resolve_gamma(partitions, each, None) for each in ("scale", "auto"))
             recipe = recipe.model_copy(update={"model": model.model_copy(update={"gamma": gamma})})
-        return super().settings(recipe, partitions, allowance)
+        return super().settings(recipe, partitions, limits)
 
     def grid(self, model: ModelSection, typical_gamma: float) -> Grid:
         """Its nu is the user's choice of how many rows to flag, so that is not searched."""

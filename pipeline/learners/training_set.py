@@ -9,7 +9,7 @@ from pipeline.cluster.engine import Engine
 from pipeline.config.schema import Cascade, Preprocess, Recipe
 from pipeline.features.transforms import FeatureSet
 from pipeline.learners import learner_of
-from pipeline.learners.learner import Allowance
+from pipeline.learners.learner import ResourceLimits
 from pipeline.prepare.examples import TrainingRows
 from pipeline.prepare.first_pass import fit_preprocessor
 from pipeline.prepare.targets import Target
@@ -66,7 +66,7 @@ class TrainingSet:
         return replace(self, rows=replace(self.rows, examples=replace(self.rows.examples, target=target)))
 
     @contextmanager
-    def partitions(self, recipe: Recipe, preprocessor: Preprocessor) -> Iterator[tuple[Partitions, Allowance]]:
+    def partitions(self, recipe: Recipe, preprocessor: Preprocessor) -> Iterator[tuple[Partitions, ResourceLimits]]:
         layout = self.rows.layout(self.engine, recipe, self.cascade, preprocessor)
         warm_up = learner_of(recipe.model).warm_up(recipe.model)
         if warm_up and len(self) > WARM_UP_ROWS:
@@ -74,4 +74,4 @@ class TrainingSet:
         with self.engine.partitions(layout) as partitions:
             place = "on disk" if layout.dealing.on_disk else "in memory"
             log.info("fitting on %d partition(s), kept %s", layout.count, place)
-            yield partitions, Allowance(layout.max_rows)
+            yield partitions, ResourceLimits(layout.max_rows)

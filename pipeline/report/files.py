@@ -19,7 +19,7 @@ from pipeline.report import outlier_plots, plots, value_plots
 from pipeline.report.boundary import has_a_plane, plot_boundary
 from pipeline.report.effect_plot import plot_effects
 from pipeline.report.support_table import write_support_table
-from pipeline.tasks.task import Lesson
+from pipeline.tasks.task import FitInputs
 from svm_core.problems.certificate import Certificate
 from svm_core.solver.outcome import Outcome
 from svm_core.stored.class_model import ClassModel, OutlierModel
@@ -34,11 +34,11 @@ def write_json(path: Path, content: Any) -> None:
     path.write_text(json.dumps(finite(content), indent=1, ensure_ascii=False), "utf-8")
 
 
-def write_training_rows(folder: Path, model: Model, fit: Fit, lesson: Lesson[Any], rows: int) -> None:
+def write_training_rows(folder: Path, model: Model, fit: Fit, inputs: FitInputs[Any], rows: int) -> None:
     """The files that name or show training rows."""
-    partitions, support = lesson.partitions, fit.solutions.support if fit.solutions else None
+    partitions, support = inputs.partitions, fit.solutions.support if fit.solutions else None
     if fit.solutions:
-        write_support_table(folder / "support_vectors.parquet", model, fit, lesson)
+        write_support_table(folder / "support_vectors.parquet", model, fit, inputs)
     if isinstance(model, ClassModel) and has_a_plane(model.preprocessor):
         point_name = "row" if isinstance(model, OutlierModel) else None
         plot_boundary(partitions, rows, model, support, point_name, folder / "plots" / "boundary.png")

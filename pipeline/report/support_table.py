@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 
 from pipeline.prepare.tables import label_array, with_ids
 from pipeline.prepare.targets import Classes, Target, Values
-from pipeline.tasks.task import Lesson
+from pipeline.tasks.task import FitInputs
 from svm_core.methods.solutions import Support
 from svm_core.partitions.partition import Partition, Weighting
 from svm_core.stored.matrices import Array
@@ -17,13 +17,13 @@ from svm_core.stored.model import Model
 from svm_core.training import Fit
 
 
-def write_support_table(path: Path, model: Model, fit: Fit, lesson: Lesson[Any]) -> None:
+def write_support_table(path: Path, model: Model, fit: Fit, inputs: FitInputs[Any]) -> None:
     """One row for each support vector and output, written a few partitions at a time."""
     assert fit.solutions is not None
     assert fit.svm is not None
-    partitions, target, writer = lesson.partitions, lesson.target, None
+    partitions, target, writer = inputs.partitions, inputs.target, None
     labels = label_array(model, target.classes) if isinstance(target, Classes) else None
-    shared = (target, labels, lesson.weighting, fit.svm.problem.bound * fit.solutions.certificate.scale, fit.pairwise)
+    shared = (target, labels, inputs.weighting, fit.svm.problem.bound * fit.solutions.certificate.scale, fit.pairwise)
     for wave in partitions.waves(range(len(partitions)), 8, first=8):
         table = pa.concat_tables(partitions.map(_rows, *shared, each=fit.solutions.support.by_partition(wave)))
         writer = writer or pq.ParquetWriter(path, table.schema)

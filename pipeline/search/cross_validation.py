@@ -13,13 +13,13 @@ from pipeline.errors import JobError
 from pipeline.evaluate.skill import Skill
 from pipeline.features.metric_learning import sensitivities
 from pipeline.features.transforms import FeatureSet
-from pipeline.learners.learning import learn, lesson_of
+from pipeline.learners.learning import fit_inputs, learn
 from pipeline.search.candidate import Candidate
 from pipeline.search.folds import Fold
 from pipeline.search.sample import Sample
 from pipeline.search.trials import Score, Trial, TrialLog
 from pipeline.tasks import task_of
-from pipeline.tasks.task import Learnt
+from pipeline.tasks.task import FitResult
 from svm_core.errors import InfeasibleNuError, KernelOverflowError, NotSeparableError, UnsolvableError
 from svm_core.monitor import Event, Monitor
 from svm_core.solver.outcome import Outcome
@@ -125,8 +125,8 @@ def fit_fold(recipe: Recipe, train: Sample) -> Model | Score:
     model = recipe.model.model_copy(update={"probability": False})
     recipe = recipe.model_copy(update={"model": model, "threshold": Threshold()})
     try:
-        with lesson_of(recipe, train) as lesson:
-            result, _ = without_loading(partial(learn, lesson, Monitor()), _is_late)
+        with fit_inputs(recipe, train) as inputs:
+            result, _ = without_loading(partial(learn, inputs, Monitor()), _is_late)
     except (UnsolvableError, JobError, np.linalg.LinAlgError) as error:
         return Score(failure=_ERRORS.get(type(error), UNFITTABLE))
     outcome = result.fit.outcome
@@ -164,5 +164,5 @@ def _rough_fit(task: tuple[Recipe, int], data: FoldData) -> Score:
     return replace(score, seconds=time.perf_counter() - began)
 
 
-def _is_late(result: Learnt) -> bool:
+def _is_late(result: FitResult) -> bool:
     return result.fit.outcome is Outcome.OUT_OF_TIME

@@ -12,7 +12,7 @@ from pipeline.config.schema import Preprocess, Recipe
 from pipeline.data.chunks import Batch, Chunk
 from pipeline.features.rows import LabelledRows
 from pipeline.features.transforms import FeatureSet, training_features
-from pipeline.learners.learner import Allowance
+from pipeline.learners.learner import ResourceLimits
 from pipeline.learners.training_set import TrainingSet
 from pipeline.prepare.encoders import columns_of, summarise
 from pipeline.prepare.examples import Examples
@@ -84,11 +84,11 @@ class Sample:
         return X
 
     @contextmanager
-    def partitions(self, recipe: Recipe, preprocessor: Preprocessor) -> Iterator[tuple[Partitions, Allowance]]:
+    def partitions(self, recipe: Recipe, preprocessor: Preprocessor) -> Iterator[tuple[Partitions, ResourceLimits]]:
         block, X = self.target.prepared_by(recipe.preprocess).block(self.truth), self.encoded(preprocessor)
         yield (
             InMemory.of(X, block["codes"], self.weights, 1, len(self), block.get("targets")),
-            Allowance(None, self.max_seconds),
+            ResourceLimits(None, self.max_seconds),
         )
 
     def __len__(self) -> int:

@@ -16,7 +16,7 @@ from pipeline.prepare.examples import TrainingRows
 from pipeline.prepare.labels import class_named, positive_code
 from pipeline.prepare.roles import Roles, label_type
 from pipeline.prepare.targets import Classes
-from pipeline.tasks.task import Learnt, Lesson, Task
+from pipeline.tasks.task import FitInputs, FitResult, Task
 from svm_core import training
 from svm_core.errors import UnsolvableError
 from svm_core.monitor import Monitor
@@ -57,22 +57,22 @@ class Classification(Task[ClassModel, Classes, ClassSummary]):
     def problem(self, model: ModelSection) -> Problem:
         return classification(model.C, model.nu, squared=model.loss == "squared_hinge")
 
-    def learn(self, lesson: Lesson[Classes], monitor: Monitor) -> Learnt:
-        recipe, target = lesson.recipe, lesson.target
-        search = ThresholdSearch(lesson.partitions, recipe.threshold, target.positive)
+    def learn(self, inputs: FitInputs[Classes], monitor: Monitor) -> FitResult:
+        recipe, target = inputs.recipe, inputs.target
+        search = ThresholdSearch(inputs.partitions, recipe.threshold, target.positive)
         on_fold = search.add if recipe.threshold.has_goal else None
         classifier, fit = training.train(
-            lesson.partitions, lesson.settings, lesson.weighting, recipe.model.probability, monitor, on_fold
+            inputs.partitions, inputs.settings, inputs.weighting, recipe.model.probability, monitor, on_fold
         )
         threshold, shortfall = search.choice()
         model = ClassModel(
-            preprocessor=lesson.preprocessor,
+            preprocessor=inputs.preprocessor,
             label=target.column,
             label_type=target.label_type,
             classifier=replace(classifier, positive=target.positive, threshold=threshold),
             classes=target.classes,
         )
-        return Learnt(model, fit, shortfall)
+        return FitResult(model, fit, shortfall)
 
     def target_of(self, model: ClassModel, dataset: Dataset, data: Data) -> Classes:
         positive = positive_code(data.positive, model.classes) if data.positive else model.classifier.positive

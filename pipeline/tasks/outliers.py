@@ -16,7 +16,7 @@ from pipeline.evaluate.skill import Skill
 from pipeline.prepare.examples import TrainingRows
 from pipeline.prepare.roles import Roles
 from pipeline.prepare.targets import INLIER, OUTLIER, Outliers
-from pipeline.tasks.task import Learnt, Lesson, Task
+from pipeline.tasks.task import FitInputs, FitResult, Task
 from svm_core import training
 from svm_core.monitor import Monitor
 from svm_core.problems.one_class import OneClass
@@ -65,17 +65,17 @@ class OutlierDetection(Task[OutlierModel, Outliers, ClassSummary]):
     def problem(self, model: ModelSection) -> Problem:
         return OneClass(nu=model.nu or DEFAULT_NU)
 
-    def learn(self, lesson: Lesson[Outliers], monitor: Monitor) -> Learnt:
-        fit = training.fit(lesson.partitions, lesson.settings, lesson.weighting, monitor)
-        cut = lesson.recipe.threshold.value
+    def learn(self, inputs: FitInputs[Outliers], monitor: Monitor) -> FitResult:
+        fit = training.fit(inputs.partitions, inputs.settings, inputs.weighting, monitor)
+        cut = inputs.recipe.threshold.value
         model = OutlierModel(
-            preprocessor=lesson.preprocessor,
-            label=lesson.target.column or "",
+            preprocessor=inputs.preprocessor,
+            label=inputs.target.column or "",
             label_type="bool",
             classifier=Classifier(fit.machine, 2, pairwise=True, positive=OUTLIER, threshold=cut),
-            outlier_label=lesson.target.outlier_label,
+            outlier_label=inputs.target.outlier_label,
         )
-        return Learnt(model, fit)
+        return FitResult(model, fit)
 
     def target_of(self, model: OutlierModel, dataset: Dataset, data: Data) -> Outliers:
         marker, named = data.positive or model.outlier_label, "label" in data.model_fields_set

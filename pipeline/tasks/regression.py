@@ -10,7 +10,7 @@ from pipeline.evaluate.skill import Skill
 from pipeline.evaluate.value_summary import ValueSummary
 from pipeline.prepare.roles import Roles
 from pipeline.prepare.targets import Values
-from pipeline.tasks.task import Learnt, Lesson, Task
+from pipeline.tasks.task import FitInputs, FitResult, Task
 from svm_core import training
 from svm_core.monitor import Monitor
 from svm_core.problems.kinds import regression
@@ -31,19 +31,19 @@ class Regression(Task[RegressionModel, Values, ValueSummary]):
     def problem(self, model: ModelSection) -> Problem:
         return regression(model.C, model.epsilon, model.nu)
 
-    def learn(self, lesson: Lesson[Values], monitor: Monitor) -> Learnt:
-        fit = training.fit(lesson.partitions, lesson.settings, lesson.weighting, monitor)
+    def learn(self, inputs: FitInputs[Values], monitor: Monitor) -> FitResult:
+        fit = training.fit(inputs.partitions, inputs.settings, inputs.weighting, monitor)
         model = RegressionModel(
-            preprocessor=lesson.preprocessor,
-            label=lesson.target.column,
+            preprocessor=inputs.preprocessor,
+            label=inputs.target.column,
             label_type="float64",
             regressor=fit.machine,
-            shift=lesson.target.shift,
-            scale=lesson.target.scale,
-            logarithm=lesson.target.logarithm,
-            epsilon=fit.metrics.get("epsilon", lesson.recipe.model.epsilon),
+            shift=inputs.target.shift,
+            scale=inputs.target.scale,
+            logarithm=inputs.target.logarithm,
+            epsilon=fit.metrics.get("epsilon", inputs.recipe.model.epsilon),
         )
-        return Learnt(model, fit)
+        return FitResult(model, fit)
 
     def target_of(self, model: RegressionModel, dataset: Dataset, data: Data) -> Values:
         return Values(model.label)

@@ -33,7 +33,7 @@ S = TypeVar("S")  # a summary of scored rows, which adds up
 
 
 @dataclass(frozen=True)
-class Lesson(Generic[T]):
+class FitInputs(Generic[T]):
     """A recipe, worked out for some rows: all that the core needs for a fit."""
 
     recipe: Recipe
@@ -45,7 +45,7 @@ class Lesson(Generic[T]):
     resolved: dict[str, Any]  # what the rows have decided, such as the number of partitions
 
 
-class Learnt(NamedTuple):
+class FitResult(NamedTuple):
     model: Model
     fit: Fit
     shortfall: str = ""  # why the threshold's goal cannot be met
@@ -96,7 +96,7 @@ class Task(ABC, Generic[M, T, S]):
         """What an SVM solves for this task."""
 
     @abstractmethod
-    def learn(self, lesson: Lesson[T], monitor: Monitor) -> Learnt: ...
+    def learn(self, inputs: FitInputs[T], monitor: Monitor) -> FitResult: ...
 
     # The metrics.
     def default_metric(self, target: T) -> str:

@@ -45,7 +45,7 @@ def assess(fitted: Fitted, journal: Journal) -> Assessed:
     model = replace(fitted.model, seen_rows=seen.stored())
     test = prepared.test.score(model, target, partial(task.summarise, target), checked=True) if prepared.test else None
     test = test if test and test.summary.rows else None
-    for dataset in prepared.order.datasets.values():
+    for dataset in prepared.spec.datasets.values():
         dataset.require_unchanged()
 
     training, tested = task.metrics(fitted.training), task.metrics(test.summary) if test else {"rows": 0}

@@ -21,21 +21,21 @@ from pipeline.training.journal import Journal, Listener
 from pipeline.training.registering import Decision, earlier_decision
 from pipeline.training.reporting import log_failure, log_report, report_failure
 from pipeline.training.services import Services
-from pipeline.training.spec import Order
+from pipeline.training.spec import JobSpec
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Claim:
-    order: Order
+    spec: JobSpec
     services: Services
     job: str  # its identity
     fingerprints: dict[str, str]
     checkpoints: Checkpoints
 
     def earlier_decision(self) -> Decision | None:
-        if self.order.config.force:
+        if self.spec.config.force:
             return None
         decision = earlier_decision(self.services.experiment, self.services.registry, self.job)
         if decision is None:
@@ -51,7 +51,7 @@ class Claim:
     @contextmanager
     def open_run(self, progress: Listener) -> Iterator[Journal]:
         """A fit that does not converge still leaves its files and metrics."""
-        config, learner, datasets = self.order.config, self.order.learner, self.order.datasets
+        config, learner, datasets = self.spec.config, self.spec.learner, self.spec.datasets
         name = run_name(config, learner.name(config.model), learner.keys(config.model))
         opened = self.services.experiment.open_run(self.job, name, report_failure)
         with opened as run, tempfile.TemporaryDirectory() as folder:
@@ -80,17 +80,17 @@ class Claim:
 
 
 @contextmanager
-def claim(order: Order, services: Services) -> Iterator[Claim]:
+def claim(spec: JobSpec, services: Services) -> Iterator[Claim]:
     """The checkpoint stays if the block fails, so that the next run resumes."""
     fingerprints = {
         role: combine(services.engine.stream(digest_ranges, list(byte_ranges(dataset))))
-        for role, dataset in order.datasets.items()
+        for role, dataset in spec.datasets.items()
     }
-    job = job_id(order.config, fingerprints, order.plan)
+    job = job_id(spec.config, fingerprints, spec.plan)
     with local_claim(job):
-        checkpoints = Checkpoints(services.checkpoints, job, schedule_id(order.config, order.datasets, job, order.plan))
+        checkpoints = Checkpoints(services.checkpoints, job, schedule_id(spec.config, spec.datasets, job, spec.plan))
         for dead in services.experiment.settle_runs(job):
             log_failure(dead, DIED)
         checkpoints.remove_orphans()
-        yield Claim(order, services, job, fingerprints, checkpoints)
+        yield Claim(spec, services, job, fingerprints, checkpoints)
         checkpoints.remove()

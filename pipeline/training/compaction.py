@@ -11,7 +11,7 @@ from scipy.sparse import eye_array
 
 from pipeline.evaluate.value_summary import ValueSummary
 from pipeline.report.words import approximation
-from pipeline.tasks.task import Lesson
+from pipeline.tasks.task import FitInputs
 from pipeline.training.journal import Journal
 from pipeline.training.preparing import Prepared
 from svm_core.partitions.interface import Partitions
@@ -31,7 +31,7 @@ ENOUGH_ROWS = 1000  # to show any share
 log = logging.getLogger(__name__)
 
 
-def compacted(exact: Model, share: float, lesson: Lesson[Any], prepared: Prepared, journal: Journal) -> Model:
+def compacted(exact: Model, share: float, inputs: FitInputs[Any], prepared: Prepared, journal: Journal) -> Model:
     """The model to serve. If it is a smaller one, the exact one stays among the run's files."""
     if not isinstance(exact.machine, KernelMachine):
         log.warning(
@@ -45,7 +45,7 @@ def compacted(exact: Model, share: float, lesson: Lesson[Any], prepared: Prepare
         most = _rows_within_memory(exact, row_bytes, UNSEEN_ROWS)
         unseen = test.features(exact.preprocessor, prepared.target, count, most)
         unseen = unseen if unseen.shape[0] else None
-    model, agreement = _smallest(exact, share, lesson.partitions, row_bytes, unseen, lesson.recipe.seed)
+    model, agreement = _smallest(exact, share, inputs.partitions, row_bytes, unseen, inputs.recipe.seed)
     assert isinstance(model.machine, KernelMachine)
     vectors = model.machine.vectors.shape[0]
     journal.note({"n_vectors": vectors, "compact_seconds": time.perf_counter() - began})

@@ -14,12 +14,12 @@ from pipeline.cluster.partitioning import IN_MEMORY_SHARE, LEAF_ROWS, NODE_BYTES
 from pipeline.config.schema import AUTOMATIC_TYPES, ModelSection, Recipe
 from pipeline.errors import DataError, UnavailableError
 from pipeline.learners import learner_of
-from pipeline.learners.learning import lesson_of
+from pipeline.learners.learning import fit_inputs
 from pipeline.report.activity import begin_step, duration
 from pipeline.results import Estimate
 from pipeline.search.running import likely_model
 from pipeline.search.sample import draw_sample
-from pipeline.tasks.task import Lesson
+from pipeline.tasks.task import FitInputs
 from pipeline.training.preparing import Prepared
 from svm_core.budget.fitting import BudgetSettings, driver_bytes
 from svm_core.errors import UnsolvableError
@@ -39,43 +39,43 @@ REPORT_BYTES, SOLVER_BYTES = 120 << 20, 100 << 20  # of the code that a driver, 
 log = logging.getLogger(__name__)
 
 
-def estimate_of(lesson: Lesson[Any], prepared: Prepared, patience: Patience = BEFORE_A_FIT) -> Estimate | None:
+def estimate_of(inputs: FitInputs[Any], prepared: Prepared, patience: Patience = BEFORE_A_FIT) -> Estimate | None:
     """Logs it too. None if a sample cannot be fitted, which the whole fit may then explain."""
     begin_step("estimating the fit's time")
-    class_rows, row_bytes = _class_rows(prepared), prepared.rows.bytes_of(lesson.preprocessor)
+    class_rows, row_bytes = _class_rows(prepared), prepared.rows.bytes_of(inputs.preprocessor)
     speedup = _tasks_at_once(prepared) ** SCALING
     patience = patience._replace(share=patience.share / speedup, most_rows=_most_rows(patience, row_bytes))
     try:
-        found = forecast(lesson.partitions, lesson.settings, lesson.weighting, class_rows, patience)
-        driver, worker = _memory(lesson, prepared, found, row_bytes)
+        found = forecast(inputs.partitions, inputs.settings, inputs.weighting, class_rows, patience)
+        driver, worker = _memory(inputs, prepared, found, row_bytes)
     except (UnsolvableError, np.linalg.LinAlgError, UnavailableError) as error:  # the fit may outlive a lost worker
         log.info("there is no estimate: %s", error)
         return None
-    seconds = found.seconds * (1 + _folds(lesson.recipe, class_rows) * (1 - 1 / FOLDS) ** found.exponent)
+    seconds = found.seconds * (1 + _folds(inputs.recipe, class_rows) * (1 - 1 / FOLDS) ** found.exponent)
     estimate = Estimate(
         fit_seconds=float(f"{seconds / speedup:.2g}"),
         n_support=found.n_support,
         driver_mib=math.ceil(driver / 2**20),
         worker_mib=math.ceil(worker / 2**20),
     )
-    _say(estimate, lesson.recipe)
+    _say(estimate, inputs.recipe)
     return estimate
 
 
 def estimate_from_a_sample(prepared: Prepared) -> Estimate | None:
     """Without dealing the rows into partitions."""
-    config = prepared.order.config
+    config = prepared.spec.config
     with suppress(DataError):  # a sample may lack what all the rows have
         begin_step("searching")
-        likely = likely_model(prepared.data, prepared.order.plan)
+        likely = likely_model(prepared.data, prepared.spec.plan)
         prepared, recipe = replace(prepared, data=likely.data), likely.recipe(config.recipe)
         rows = min(_most_rows(IN_A_CHECK, prepared.rows.row_bytes), prepared.rows.statistics.rows // 2 + 1)
         sample = draw_sample(prepared.data, rows, config.seed)
-        with lesson_of(recipe, sample) as lesson:
-            exact = lesson.settings
+        with fit_inputs(recipe, sample) as inputs:
+            exact = inputs.settings
             if recipe.model.max_vectors and isinstance(exact, SvmSettings) and exact.kernel.name != "linear":
-                lesson = replace(lesson, settings=BudgetSettings(exact, recipe.model.max_vectors))
-            return estimate_of(lesson, prepared, IN_A_CHECK)
+                inputs = replace(inputs, settings=BudgetSettings(exact, recipe.model.max_vectors))
+            return estimate_of(inputs, prepared, IN_A_CHECK)
     return None
 
 
@@ -99,16 +99,16 @@ def _folds(recipe: Recipe, class_rows: Array) -> int:
 
 def _tasks_at_once(prepared: Prepared) -> int:
     width = prepared.engine.width
-    return min(width, usable_cores()) if prepared.order.config.cluster.workers else width
+    return min(width, usable_cores()) if prepared.spec.config.cluster.workers else width
 
 
 def _resident_bytes() -> int:
     return int(psutil.Process().memory_info().rss)
 
 
-def _memory(lesson: Lesson[Any], prepared: Prepared, found: Forecast, row_bytes: float) -> tuple[float, float]:
+def _memory(inputs: FitInputs[Any], prepared: Prepared, found: Forecast, row_bytes: float) -> tuple[float, float]:
     """The peaks of the driver and of one worker. Without workers, the second is the threads' part of the first."""
-    engine, rows, settings = prepared.engine, prepared.rows.statistics.rows, lesson.settings
+    engine, rows, settings = prepared.engine, prepared.rows.statistics.rows, inputs.settings
     held = rows * (2 * row_bytes + 64)
     held = held if held <= IN_MEMORY_SHARE * engine.memory else 0  # they go to disk
     task = 3 * min(min(rows, LEAF_ROWS if held else ROOT_ROWS) * row_bytes, NODE_BYTES)
@@ -124,7 +124,7 @@ def _memory(lesson: Lesson[Any], prepared: Prepared, found: Forecast, row_bytes:
     if isinstance(engine, Threads):
         return driver + held + engine.width * task, held + engine.width * task
     workers = engine.on_every_worker(_resident_bytes)
-    is_loaded = lesson.resolved["max_rows"] is not None  # the workers already hold the rows, though no copy of them
+    is_loaded = inputs.resolved["max_rows"] is not None  # the workers already hold the rows, though no copy of them
     to_come = (held / 2 if is_loaded else held) + engine.width * task
     return driver + task, max(workers) + (0 if is_loaded else SOLVER_BYTES) + to_come / len(workers)
 

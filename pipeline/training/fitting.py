@@ -10,13 +10,13 @@ import yaml
 from pipeline import secrets
 from pipeline.config.loading import flat
 from pipeline.errors import DataError, NotConvergedError
-from pipeline.learners.learning import learn, lesson_of
+from pipeline.learners.learning import fit_inputs, learn
 from pipeline.report import files, plots
 from pipeline.report.activity import begin_step
 from pipeline.report.bounds import write_bounds
 from pipeline.report.words import approximation_within_budget
 from pipeline.tasks import task_of
-from pipeline.tasks.task import Learnt, Lesson
+from pipeline.tasks.task import FitInputs, FitResult
 from pipeline.training.compaction import compacted
 from pipeline.training.estimating import estimate_of
 from pipeline.training.journal import Journal
@@ -44,61 +44,61 @@ def fit(chosen: Chosen, journal: Journal) -> Fitted:
     prepared = chosen.prepared
     _log_config(chosen, journal)
     begin_step("dealing the rows into partitions")
-    with lesson_of(chosen.config.recipe, prepared.data) as lesson:
-        journal.note({"n_features": lesson.preprocessor.width})
-        _announce_fit(lesson, prepared, journal)
-        learnt = _learn_with_proof(lesson, prepared, journal)
+    with fit_inputs(chosen.config.recipe, prepared.data) as inputs:
+        journal.note({"n_features": inputs.preprocessor.width})
+        _announce_fit(inputs, prepared, journal)
+        result = _learn_with_proof(inputs, prepared, journal)
         window = prepared.rows.examples.split.window
-        about = learnt.model.about | ({"trained_up_to": window.cut} if window else {})
-        if isinstance(learnt.fit, BudgetFit):
-            found = learnt.fit.metrics
+        about = result.model.about | ({"trained_up_to": window.cut} if window else {})
+        if isinstance(result.fit, BudgetFit):
+            found = result.fit.metrics
             about["approximation"] = approximation_within_budget(int(found["n_vectors"]), found["duality_gap"])
             log.info("the model to register is %s", about["approximation"])
-        model = replace(learnt.model, ids=prepared.order.roles.ids, about=about)
+        model = replace(result.model, ids=prepared.spec.roles.ids, about=about)
         begin_step("writing the support vectors")
-        files.write_training_rows(journal.folder, model, learnt.fit, lesson, prepared.rows.statistics.rows)
+        files.write_training_rows(journal.folder, model, result.fit, inputs, prepared.rows.statistics.rows)
         if share := chosen.config.compact.agreement:
             begin_step("looking for a smaller model")
-            model = compacted(model, share, lesson, prepared, journal)
-        training = _score_training_rows(model, lesson, prepared)
-    return Fitted(chosen, model, learnt.fit.converged, learnt.shortfall, training)
+            model = compacted(model, share, inputs, prepared, journal)
+        training = _score_training_rows(model, inputs, prepared)
+    return Fitted(chosen, model, result.fit.converged, result.shortfall, training)
 
 
-def _announce_fit(lesson: Lesson[Any], prepared: Prepared, journal: Journal) -> None:
-    estimate = estimate_of(lesson, prepared)
+def _announce_fit(inputs: FitInputs[Any], prepared: Prepared, journal: Journal) -> None:
+    estimate = estimate_of(inputs, prepared)
     if estimate:
         journal.run.log_metrics({f"estimated_{key}": cast(float, value) for key, value in estimate.items()})
     begin_step("fitting", estimate["fit_seconds"] if estimate and not journal.checkpoints.resumed else None)
-    journal.against_rest = isinstance(lesson.settings, SvmSettings) and lesson.settings.against_rest
+    journal.against_rest = isinstance(inputs.settings, SvmSettings) and inputs.settings.against_rest
 
 
-def _score_training_rows(model: Model, lesson: Lesson[Any], prepared: Prepared) -> Any:
+def _score_training_rows(model: Model, inputs: FitInputs[Any], prepared: Prepared) -> Any:
     """Their time tells that of the test rows, which come next."""
     begin_step("scoring the training rows")
-    began, test = time.perf_counter(), prepared.order.datasets.get("test")
-    summary = summarise_training_rows(model, lesson, prepared.rows)
+    began, test = time.perf_counter(), prepared.spec.datasets.get("test")
+    summary = summarise_training_rows(model, inputs, prepared.rows)
     row_seconds = (time.perf_counter() - began) / summary.rows
     begin_step("testing the model", row_seconds * (test.rows if test else prepared.rows.statistics.labels.test.total()))
     return summary
 
 
-def _learn_with_proof(lesson: Lesson[Any], prepared: Prepared, journal: Journal) -> Learnt:
+def _learn_with_proof(inputs: FitInputs[Any], prepared: Prepared, journal: Journal) -> FitResult:
     """Raises NotConvergedError, once the proof of that is written too."""
-    began, tol = time.perf_counter(), lesson.recipe.model.tol
+    began, tol = time.perf_counter(), inputs.recipe.model.tol
     journal.note({"prepare_seconds": began - prepared.began})
-    journal.run.log_params({f"resolved.{key}": value for key, value in lesson.resolved.items()})
+    journal.run.log_params({f"resolved.{key}": value for key, value in inputs.resolved.items()})
     try:
         with journal.watching(prepared.engine):
-            learnt = learn(lesson, journal)
+            result = learn(inputs, journal)
             seconds = time.perf_counter() - began
     except UnsolvableError as error:
         raise DataError(f"{prepared.rows.dataset.location}: {error}") from None
-    found, cut = learnt.fit, task_of(learnt.model).cut_of(learnt.model)
-    journal.note({"fit_seconds": seconds} | lesson.partitions.timings() | found.metrics | cut)
+    found, cut = result.fit, task_of(result.model).cut_of(result.model)
+    journal.note({"fit_seconds": seconds} | inputs.partitions.timings() | found.metrics | cut)
     plots.plot_convergence(journal.events, tol, journal.folder / "plots" / "convergence.png")
-    files.write_certificate(journal.folder, found, lesson.target.classes)
+    files.write_certificate(journal.folder, found, inputs.target.classes)
     if isinstance(found, BudgetFit):
-        write_bounds(journal.folder, found, lesson.target.classes, tol)
+        write_bounds(journal.folder, found, inputs.target.classes, tol)
     if found.outcome:
         raise NotConvergedError(f"not converged: {found.failure(tol)}")
     if found.doubt:
@@ -107,16 +107,16 @@ def _learn_with_proof(lesson: Lesson[Any], prepared: Prepared, journal: Journal)
         log.info("converged in %.1f s (KKT gap %.3g, tol %g)", seconds, found.metrics["kkt_gap"], tol)
     else:
         log.info("fitted in %.1f s", seconds)
-    return learnt
+    return result
 
 
 def _log_config(chosen: Chosen, journal: Journal) -> None:
     """Without the keys that have no effect."""
-    config, order = chosen.config, chosen.prepared.order
-    unused = type(config.model).model_fields.keys() - order.learner.keys(config.model)
+    config, spec = chosen.config, chosen.prepared.spec
+    unused = type(config.model).model_fields.keys() - spec.learner.keys(config.model)
     params = {key: value for key, value in flat(config).items() if key.removeprefix("model.") not in unused}
     journal.run.log_params(
-        {key: each for key, each in params.items() if order.plan.validates or not key.startswith("tune.")}
+        {key: each for key, each in params.items() if spec.plan.validates or not key.startswith("tune.")}
     )
     whole = secrets.redacted(config.model_dump(exclude={"model": set(unused)}))
     journal.run.log_text("config.yaml", yaml.safe_dump(whole, sort_keys=False, allow_unicode=True))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from pipeline.cluster.engine import Threads
 from pipeline.config.schema import Config
-from pipeline.learners.learning import learn, lesson_of
+from pipeline.learners.learning import fit_inputs, learn
 from pipeline.prepare.sources import Frames
 from pipeline.report.choice import choice_reason
 from pipeline.search.result import SearchResult
@@ -15,7 +15,7 @@ from pipeline.search.running import run_search
 from pipeline.search.trials import TrialLog
 from pipeline.training.preparing import prepare
 from pipeline.training.profiling import profile, summarise_training_rows
-from pipeline.training.spec import take_order
+from pipeline.training.spec import job_spec
 from svm_core.fitting import Fit
 from svm_core.monitor import Monitor
 from svm_core.stored.model import Model
@@ -29,12 +29,12 @@ class Trained(NamedTuple):
 
 
 def train_in_memory(config: Config, frames: Frames, threads: int) -> Trained:
-    order = take_order(config, tune=False, frames=frames)
+    spec = job_spec(config, tune=False, frames=frames)
     with closing(Threads(threads, memory=sys.maxsize)) as engine:
-        result = run_search(prepare(order, engine, lambda: None).data, order.plan, TrialLog(Monitor()))
+        result = run_search(prepare(spec, engine, lambda: None).data, spec.plan, TrialLog(Monitor()))
         rows = result.data.rows
-        with lesson_of(result.recipe(order.plan.recipe), result.data) as lesson:
-            model, fit, _ = learn(lesson, Monitor())
-            training = summarise_training_rows(model, lesson, rows)
-    model = replace(model, ids=order.roles.ids, seen_rows=rows.seen.stored(), profile=profile(model, rows, training))
-    return Trained(model, fit, result, choice_reason(result, order.plan))
+        with fit_inputs(result.recipe(spec.plan.recipe), result.data) as inputs:
+            model, fit, _ = learn(inputs, Monitor())
+            training = summarise_training_rows(model, inputs, rows)
+    model = replace(model, ids=spec.roles.ids, seen_rows=rows.seen.stored(), profile=profile(model, rows, training))
+    return Trained(model, fit, result, choice_reason(result, spec.plan))

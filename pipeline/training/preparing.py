@@ -16,7 +16,7 @@ from pipeline.prepare.seen import FEW_COPIES
 from pipeline.prepare.split import Split
 from pipeline.prepare.targets import Target
 from pipeline.prepare.training_rows import TestFiles, training_rows
-from pipeline.training.spec import Order
+from pipeline.training.spec import JobSpec
 from svm_core.stored.columns import plain_name
 from svm_core.stored.model import Model
 
@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 class Prepared:
     """A job's rows, for training and for testing."""
 
-    order: Order
+    spec: JobSpec
     data: TrainingSet
     test: TestRows | None
     repeats: Repeats  # among the test rows, before any are left out
@@ -47,13 +47,13 @@ class Prepared:
         return self.data.target
 
 
-def prepare(order: Order, engine: Engine, in_service: Callable[[], Model | None]) -> Prepared:
+def prepare(spec: JobSpec, engine: Engine, in_service: Callable[[], Model | None]) -> Prepared:
     """`in_service` gives the champion, and is called only if that matters."""
-    config, learner, began = order.config, order.learner, time.perf_counter()
-    target = learner.task.target(order.roles)
-    test_labels = target.test_labels(lambda: _test_files(order, engine).labels()) if "test" in order.labels else None
-    test_files = TestFiles(order.datasets["test"], order.labels.get("test")) if "test" in order.datasets else None
-    rows = training_rows(engine, order.datasets["train"], order.roles, target, config, test_labels, test_files)
+    config, learner, began = spec.config, spec.learner, time.perf_counter()
+    target = learner.task.target(spec.roles)
+    test_labels = target.test_labels(lambda: _test_files(spec, engine).labels()) if "test" in spec.labels else None
+    test_files = TestFiles(spec.datasets["test"], spec.labels.get("test")) if "test" in spec.datasets else None
+    rows = training_rows(engine, spec.datasets["train"], spec.roles, target, config, test_labels, test_files)
     target = rows.examples.target
     if config.data.positive is None and target.positive_label is not None and (champion := in_service()):
         if (champion.task, plain_name(champion.label)) == (learner.task.name, plain_name(target.column or "")):
@@ -63,13 +63,13 @@ def prepare(order: Order, engine: Engine, in_service: Callable[[], Model | None]
     learner.task.weighting(config.recipe, target, rows.class_totals)
     learner.require_fitting(config.recipe, rows)
     learner.task.check(config, rows, target)
-    if order.plan.validates:
+    if spec.plan.validates:
         learner.task.require_validation(rows, target)
     else:  # a search drops an infeasible candidate, and goes on
         learner.require_feasible(config.recipe, rows)
     _warn_of(rows.leakage)
-    test, repeats = _test_rows(order, engine, rows)
-    return Prepared(order, TrainingSet(engine, rows, config.cascade), test, repeats, began)
+    test, repeats = _test_rows(spec, engine, rows)
+    return Prepared(spec, TrainingSet(engine, rows, config.cascade), test, repeats, began)
 
 
 def _warn_of(leakage: Leakage) -> None:
@@ -88,22 +88,20 @@ def _warn_of(leakage: Leakage) -> None:
         )
 
 
-def _test_files(order: Order, engine: Engine) -> TestRows:
-    dataset, config = order.datasets["test"], order.config
+def _test_files(spec: JobSpec, engine: Engine) -> TestRows:
+    dataset, config = spec.datasets["test"], spec.config
     return TestRows(
-        engine, dataset, order.labels.get("test"), Split.for_scoring(dataset, config.data), config.evaluate.by
+        engine, dataset, spec.labels.get("test"), Split.for_scoring(dataset, config.data), config.evaluate.by
     )
 
 
-def _test_rows(order: Order, engine: Engine, rows: TrainingRows) -> tuple[TestRows | None, Repeats]:
+def _test_rows(spec: JobSpec, engine: Engine, rows: TrainingRows) -> tuple[TestRows | None, Repeats]:
     """Files of `data.test` are tested whole. A holdout or a window leaves out the copies of training rows."""
-    examples, by, own_files = rows.examples, order.config.evaluate.by, "test" in order.datasets
+    examples, by, own_files = rows.examples, spec.config.evaluate.by, "test" in spec.datasets
     if not own_files and not rows.statistics.labels.test:
         return None, Repeats()
     test = (
-        _test_files(order, engine)
-        if own_files
-        else TestRows(engine, rows.dataset, order.roles.label, examples.split, by)
+        _test_files(spec, engine) if own_files else TestRows(engine, rows.dataset, spec.roles.label, examples.split, by)
     )
     assert rows.statistics.tested is not None
     if not (
@@ -113,7 +111,7 @@ def _test_rows(order: Order, engine: Engine, rows: TrainingRows) -> tuple[TestRo
 
     repeats = test.check(examples.preprocessor, examples.target, rows.seen)
     if repeats.nothing_is_new:
-        window = examples.split.window if order.config.data.test_last else None
+        window = examples.split.window if spec.config.data.test_last else None
         where = f" ({window.test_text})" if window else ""
         raise DataError(
             f"{test.dataset.location}: all {repeats.rows:,} test rows{where} repeat training rows, "

@@ -7,7 +7,7 @@ from pipeline.evaluate.outcome_drift import outcome_profile
 from pipeline.prepare.examples import TrainingRows
 from pipeline.prepare.targets import Target
 from pipeline.tasks import task_of
-from pipeline.tasks.task import Lesson
+from pipeline.tasks.task import FitInputs
 from svm_core.partitions.partition import Partition
 from svm_core.stored.machines import KernelMachine
 from svm_core.stored.model import Model
@@ -17,9 +17,9 @@ TRAINING_SCORE_WORK = 1e11
 LEAST_SCORED_ROWS = 5000
 
 
-def summarise_training_rows(model: Model, lesson: Lesson[Any], rows: TrainingRows) -> Any:
+def summarise_training_rows(model: Model, inputs: FitInputs[Any], rows: TrainingRows) -> Any:
     """Returns the task's summary of the model on its own training rows, or on a sample where that would be slow."""
-    return lesson.partitions.total(_summarise, model, lesson.target, _stride(model, rows))
+    return inputs.partitions.total(_summarise, model, inputs.target, _stride(model, rows))
 
 
 def profile(model: Model, rows: TrainingRows, training: Any, test: Any = None) -> dict[str, Any]:

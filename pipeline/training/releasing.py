@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 def release(assessed: Assessed, journal: Journal, registry: Registry) -> Decision:
     model, chosen, run = assessed.model, assessed.fitted.chosen, journal.run
-    config, rows, learner = chosen.config, chosen.prepared.rows, chosen.prepared.order.learner
+    config, rows, learner = chosen.config, chosen.prepared.rows, chosen.prepared.spec.learner
     name = run_name(config, learner.name(config.model), learner.keys(config.model), rows.examples.split.window)
     run.describe(name, description(config, rows, model, journal.metrics))
     run.log_folder(journal.folder)  # first, so that a run that fails from here on has its files
@@ -74,7 +74,7 @@ def _gather_evidence(assessed: Assessed, registry: Registry) -> tuple[Champion |
     prepared = assessed.fitted.chosen.prepared
     while True:
         champion = find_champion(registry)
-        criteria = criteria_of(prepared.order.learner.task, prepared.target, prepared.order.config.promotion, champion)
+        criteria = criteria_of(prepared.spec.learner.task, prepared.target, prepared.spec.config.promotion, champion)
         met = meet(champion, assessed.tested, criteria.metric) if champion else Encounter(None)
         if registry.alias(CHAMPION) == (champion.version if champion else None):
             break

@@ -24,8 +24,8 @@ class Chosen:
 
 
 def search(prepared: Prepared, journal: Journal) -> Chosen:
-    plan = prepared.order.plan
-    config = prepared.order.config.changed({"data.text": prepared.data.default_preprocessor.texts})
+    plan = prepared.spec.plan
+    config = prepared.spec.config.changed({"data.text": prepared.data.default_preprocessor.texts})
     _note_sizes(prepared, journal)
     if not (plan.validates or plan.learns_preprocessing):
         return Chosen(prepared, config)
@@ -36,7 +36,7 @@ def search(prepared: Prepared, journal: Journal) -> Chosen:
             result = run_search(prepared.data, plan, trial_log)
     except JobError:  # but not a signal, which must not wait for hundreds of child runs
         if plan.tune:
-            metric = plan.metric or prepared.order.learner.task.default_metric(prepared.target)
+            metric = plan.metric or prepared.spec.learner.task.default_metric(prepared.target)
             log_child_runs(trial_log.id, trial_log.trials.values(), metric, journal)
         raise
     journal.note({"search_seconds": (seconds := time.perf_counter() - began)})

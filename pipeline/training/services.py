@@ -11,7 +11,7 @@ from pipeline.cluster.engine import Engine
 from pipeline.data.dataset import File
 from pipeline.data.storage import ANSWER_SECONDS, Place, within
 from pipeline.training.checkpoints import checkpoint_folder
-from pipeline.training.spec import Order
+from pipeline.training.spec import JobSpec
 
 if TYPE_CHECKING:
     from pipeline.track.experiment import Experiment
@@ -27,9 +27,9 @@ class Services:
 
 
 @contextmanager
-def open_services(order: Order, client: Any = None) -> Iterator[Services]:
+def open_services(spec: JobSpec, client: Any = None) -> Iterator[Services]:
     """Cheapest first: storage, MLflow, then the cluster."""
-    config, checkpoints = order.config, checkpoint_folder(order.config.checkpoint.location)
+    config, checkpoints = spec.config, checkpoint_folder(spec.config.checkpoint.location)
     within(ANSWER_SECONDS, partial(_try_writing, checkpoints), f"{checkpoints} (checkpoint.location)")
 
     from pipeline.track.experiment import Experiment  # MLflow takes seconds to import, which a typo should not wait for
@@ -39,7 +39,7 @@ def open_services(order: Order, client: Any = None) -> Iterator[Services]:
     store = Store(config.mlflow)
     experiment, registry = Experiment(store), Registry(store, config.mlflow.model_name)
     with open_engine(config.cluster, client) as engine:
-        engine.on_every_worker(partial(_see, [each.files[at] for each in order.datasets.values() for at in (0, -1)]))
+        engine.on_every_worker(partial(_see, [each.files[at] for each in spec.datasets.values() for at in (0, -1)]))
         yield Services(engine, experiment, registry, checkpoints)
 
 

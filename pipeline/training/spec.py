@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Order:
+class JobSpec:
     """What a job is asked to do, as far as the config and the files' footers tell."""
 
     config: Config  # without the keys that mean nothing to the learner
@@ -35,7 +35,7 @@ class Order:
     roles: Roles
 
 
-def take_order(config: Config, tune: bool, frames: Frames | None = None) -> Order:
+def job_spec(config: Config, tune: bool, frames: Frames | None = None) -> JobSpec:
     """With `tune`, the job is that command, and else `train`."""
     learner, plan = learner_of(config.model), SearchPlan.of(config, tune)
     if plan.tune and plan.tune.grid:
@@ -56,7 +56,7 @@ def take_order(config: Config, tune: bool, frames: Frames | None = None) -> Orde
     for file in (file for dataset in datasets.values() for file in dataset.files):
         file.decoded.enabled = small
     labels = {role: _try_label(datasets[role], config, learner.task.target(roles)) for role in labelled}
-    return Order(config, SearchPlan.of(config, tune), learner, datasets, labels, roles)
+    return JobSpec(config, SearchPlan.of(config, tune), learner, datasets, labels, roles)
 
 
 def _settled(config: Config, learner: Learner, plan: SearchPlan) -> Config:

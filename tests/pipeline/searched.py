@@ -9,7 +9,7 @@ from pipeline.search.running import run_search
 from pipeline.search.transforms import starting_features
 from pipeline.search.trials import TrialLog
 from pipeline.training.preparing import prepare
-from pipeline.training.spec import take_order
+from pipeline.training.spec import job_spec
 from svm_core.monitor import Monitor
 from tests.samples import write
 
@@ -17,9 +17,9 @@ from tests.samples import write
 @contextmanager
 def context_of(frame, folder, *settings, tune=False):
     holdout = [] if any("test_last" in each for each in settings) else ["data.holdout=0"]
-    order = take_order(load_config([f"data.train={write(frame, folder / 'a.parquet')}", *holdout, *settings]), tune)
+    spec = job_spec(load_config([f"data.train={write(frame, folder / 'a.parquet')}", *holdout, *settings]), tune)
     with closing(Threads()) as engine:
-        yield SearchContext(prepare(order, engine, lambda: None).data, order.plan, TrialLog(Monitor()))
+        yield SearchContext(prepare(spec, engine, lambda: None).data, spec.plan, TrialLog(Monitor()))
 
 
 def searched(frame, folder, *settings, tune=False):

@@ -20,7 +20,7 @@ from pipeline.training.fitting import fit
 from pipeline.training.journal import Journal
 from pipeline.training.preparing import prepare
 from pipeline.training.searching import search
-from pipeline.training.spec import take_order
+from pipeline.training.spec import job_spec
 from svm_core.fitting import Fit
 from svm_core.stored.machines import LinearMachine
 from tests.samples import curved, frame_of, noisy, write
@@ -28,12 +28,12 @@ from tests.samples import curved, frame_of, noisy, write
 
 def model_of(path, *settings, chosen=()):
     """The steps of `train` before the release. `chosen` stands for what a search changes in the recipe."""
-    order = take_order(load_config([f"data.train={path}", *settings]), tune=False)
+    spec = job_spec(load_config([f"data.train={path}", *settings]), tune=False)
     journal = Journal(
         Mock(Run), path.parent, Checkpoints(locate(path.parent), "job", "nightly"), lambda event: None, None
     )
     with closing(Threads()) as engine:
-        found = search(prepare(order, engine, lambda: None), journal)
+        found = search(prepare(spec, engine, lambda: None), journal)
         found = replace(found, config=found.config.changed(dict(chosen)))
         model = assess(fit(found, journal), journal).model
     journal.checkpoints.remove()
