@@ -50,7 +50,7 @@ def test_results_keep_their_fields(cli, name, tmp_path):
         assert not set(then) - set(now[command]), command
 
 
-@pytest.mark.parametrize("release", ["release-0.1.0", "release-0.2.0"])
+@pytest.mark.parametrize("release", ["release-0.1.0", "release-0.2.0", "release-0.3.0"])
 def test_pickled_estimators_predict_the_same(release):
     pickled = (RELEASE.with_name(release) / "estimators.pickle").read_bytes()
     for name, (model, X, answers) in pickle.loads(pickled).items():

@@ -94,6 +94,7 @@ class Loaded(BaseEstimator):
         return {"files": files_of(self.model)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        """Up to release 0.3.0, it held the model itself."""
         self.model = read_model(state["files"].__getitem__, "the pickle") if "files" in state else state["model"]
 
     def _scores(self, X: Any) -> Any:

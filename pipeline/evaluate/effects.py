@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pipeline.evaluate.attributions.background import places_in_period
+from pipeline.evaluate.crosses import CrossedRows
 from pipeline.evaluate.explain import row_work
-from pipeline.evaluate.paired import PairedRows
 from pipeline.evaluate.row_scores import with_features
 from pipeline.prepare.sampling import RowSample
 from svm_core.stored.class_model import ClassModel
@@ -58,7 +58,7 @@ def effects(model: Model, sample: RowSample, importance: Sequence[Mapping[str, A
     columns = at_rows(sample.columns, np.arange(height + max(sizes)) % height)
     for name, sweeps in tried.items():  # the last rows carry the values, so that one pass prepares everything
         _put(columns[name], height, sweeps)
-    X, paired = steps.transform(columns), PairedRows(steps, columns)
+    X, paired = steps.transform(columns), CrossedRows(steps, columns)
 
     affordable, needed = MOST_WORK / row_work(model, X), np.cumsum(sizes)
     count = max(1, int(np.sum(needed * LEAST_ROWS <= affordable)))

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from pipeline.evaluate.attributions.background import marginals_of, typical_row
 from pipeline.evaluate.attributions.explainer import Explainer
-from pipeline.evaluate.paired import PairedRows, paired_features
+from pipeline.evaluate.crosses import CrossedRows, cross_features
 from pipeline.evaluate.row_scores import scores_at, with_features
 from pipeline.evaluate.telling_words import telling_words
 from pipeline.prepare.sampling import RowSample
@@ -44,7 +44,7 @@ def importance(model: Model, sample: RowSample, training_rows: int, threads: int
     tried = _most_associated(model, X, first.score)[: max(LEAST_COLUMNS, int(budget / count))]
     rows = _spread_over(first.score, count)
     X, first, donors, found = X[rows], scores_at(first, rows), np.random.default_rng(0).permutation(len(rows)), {}
-    paired = PairedRows(model.preprocessor, sample.columns)
+    paired = CrossedRows(model.preprocessor, sample.columns)
     for at in tried:
         span = model.preprocessor.spans[at]
         dealt = with_features(X, span, X[:, span][donors])
@@ -111,6 +111,6 @@ def _spread_over(scores: Array, count: int) -> Array:
 def _most_associated(model: Model, X: Matrix, scores: Array) -> list[int]:
     steps, covariance = model.preprocessor, np.abs(X.T @ (scores - scores.mean()))
     largest = {spec.name: covariance[span].max() for spec, span in zip(steps.inputs, steps.spans, strict=True)}
-    for each in paired_features(steps):
+    for each in cross_features(steps):
         largest[each.partner] = max(largest[each.partner], covariance[each.place])
     return list(np.argsort([-each for each in largest.values()], kind="stable"))

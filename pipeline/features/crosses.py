@@ -15,7 +15,7 @@ from pipeline.features.target_encoding import SIGNIFICANT, shrunk_means
 from svm_core.stored.columns import Column
 from svm_core.stored.inputs import Category, Input, Number
 from svm_core.stored.matrices import Array
-from svm_core.stored.rulers import Pair, Ruler, nearest
+from svm_core.stored.transforms import Cross, PiecewiseLinear, nearest
 
 # These bound the work: a cross has at most 128² cells.
 LEAST_VALUES, MOST_VALUES = 3, 128
@@ -32,25 +32,25 @@ class CrossCells:
 
     spec: Input
     partner: Input
-    pair: Pair
+    cross: Cross
     blocks: Array
 
     def of(self, columns: Mapping[str, Column]) -> Array:
-        return self.pair.cells(*(each.readings(columns[each.name])[:, 0] for each in (self.spec, self.partner)))
+        return self.cross.cells(*(each.readings(columns[each.name])[:, 0] for each in (self.spec, self.partner)))
 
     def means(self, sums: Array) -> tuple[Array, float]:
         """A cell with few rows is shrunk towards the sum of the two columns' main effects."""
         count, total, squares = sums
-        additive = _additive_fit(count, total, self.pair.shape)
+        additive = _additive_fit(count, total, self.cross.shape)
         rest = np.array([count, total - count * additive, squares - 2 * additive * total + count * additive**2])
         interaction, significance = shrunk_means(rest, self.blocks)
         return additive + interaction, significance
 
-    def source(self, means: Array, null_places: Mapping[str, int]) -> Ruler:
-        table = means.reshape(self.pair.shape).copy()
+    def source(self, means: Array, null_places: Mapping[str, int]) -> PiecewiseLinear:
+        table = means.reshape(self.cross.shape).copy()
         table[-1] = table[null_places.get(self.spec.name, -1)]
         table[:, -1] = table[:, null_places.get(self.partner.name, -1)]
-        return Ruler(0, np.arange(table.size, dtype=float), table.ravel(), float(table[-1, -1]), self.pair)
+        return PiecewiseLinear(0, np.arange(table.size, dtype=float), table.ravel(), float(table[-1, -1]), self.cross)
 
 
 class _Axis(NamedTuple):
@@ -71,8 +71,8 @@ def find_crosses(inputs: Sequence[Input], sample: LabelledRows) -> list[tuple[Cr
     weights, found = sample.relative_weights, []
     for own, theirs in _candidates(inputs, sample):
         blocks = np.add.outer(own.blocks * (BLOCKS + 1), theirs.blocks).ravel()
-        cells = CrossCells(own.spec, theirs.spec, Pair(theirs.spec.name, own.values, theirs.values), blocks)
-        places = halves * len(blocks) + own.places * cells.pair.shape[1] + theirs.places
+        cells = CrossCells(own.spec, theirs.spec, Cross(theirs.spec.name, own.values, theirs.values), blocks)
+        places = halves * len(blocks) + own.places * cells.cross.shape[1] + theirs.places
         counts = np.bincount(places, weights, 2 * len(blocks)).reshape(2, -1)
         for at, target in enumerate(sample.targets.T):
             totals = np.bincount(places, weights * target, 2 * len(blocks)).reshape(2, -1)
@@ -118,7 +118,7 @@ def _interaction_variance(cells: CrossCells, counts: Array, totals: Array) -> fl
     """
     means = []
     for count, total in zip(counts, totals, strict=True):
-        rest = total - count * _additive_fit(count, total, cells.pair.shape)
+        rest = total - count * _additive_fit(count, total, cells.cross.shape)
         in_blocks = np.bincount(cells.blocks, rest) / np.maximum(np.bincount(cells.blocks, count), 1e-9)
         means.append((rest - count * in_blocks[cells.blocks]) / np.maximum(count, 1e-9))
     agreement = counts.sum(axis=0) * means[0] * means[1]

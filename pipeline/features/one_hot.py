@@ -8,7 +8,7 @@ from pipeline.features.quantiles import null_indicator
 from pipeline.features.transforms import Feature
 from pipeline.prepare.statistics import Counts
 from svm_core.stored.inputs import Category
-from svm_core.stored.rulers import Ruler
+from svm_core.stored.transforms import PiecewiseLinear
 
 MOST_COLUMNS, LEAST_ROWS = 24, 3  # set by hand on the quality suite
 
@@ -19,7 +19,9 @@ def one_hot_features(spec: Category, counts: Counts, null_place: int, most: int)
     for name in ranked[: min(most, MOST_COLUMNS)]:
         if counts.values[name] >= LEAST_ROWS:
             place = spec.places[name]
-            source = Ruler(0, place + np.array([-1.0, 0, 1]), np.array([0.0, 1, 0]), float(place == null_place))
+            source = PiecewiseLinear(
+                0, place + np.array([-1.0, 0, 1]), np.array([0.0, 1, 0]), float(place == null_place)
+            )
             yield Feature.evenly_weighted(spec.name, source, np.arange(2.0))
     if spec.null:
         yield null_indicator(spec.name)

@@ -7,7 +7,7 @@ import numpy as np
 from pipeline.features.transforms import Feature
 from pipeline.prepare.statistics import Moments
 from svm_core.stored.matrices import Array
-from svm_core.stored.rulers import Ruler
+from svm_core.stored.transforms import PiecewiseLinear
 
 QUANTILES = np.linspace(0, 1, 17)  # set by hand on the quality suite
 MOST_KNOTS = 2 * len(QUANTILES)  # those of the rows, and those of the distinct values
@@ -34,15 +34,15 @@ def quantile_features(column: str, readings: Array, moments: Moments) -> Iterato
         if len(knots := knots_of(values)) < 2:  # a rare flag can be constant in the sample
             knots = np.array([moments.least[part], moments.most[part]])
         median = np.median(values) if len(values) else moments.mean[part]
-        yield Feature.evenly_weighted(column, Ruler(part, knots, knots, float(median)), knots)
+        yield Feature.evenly_weighted(column, PiecewiseLinear(part, knots, knots, float(median)), knots)
     if np.isnan(readings[:, 0]).any():
         yield null_indicator(column)
 
 
 def null_indicator(column: str) -> Feature:
-    return Feature.evenly_weighted(column, Ruler(0, np.zeros(1), np.zeros(1), 1.0), np.arange(2.0))
+    return Feature.evenly_weighted(column, PiecewiseLinear(0, np.zeros(1), np.zeros(1), 1.0), np.arange(2.0))
 
 
 def constant_feature(column: str) -> Feature:
     """Holds the place of a column that has no other feature of its own."""
-    return Feature.evenly_weighted(column, Ruler(0, np.zeros(1), np.zeros(1), 0.0), np.arange(2.0))
+    return Feature.evenly_weighted(column, PiecewiseLinear(0, np.zeros(1), np.zeros(1), 0.0), np.arange(2.0))

@@ -20,7 +20,7 @@ from pipeline.features.transforms import ENCODING_FOLDS, Feature
 from svm_core.stored.columns import Column
 from svm_core.stored.inputs import Category, Input
 from svm_core.stored.matrices import Array
-from svm_core.stored.rulers import Ruler, nearest
+from svm_core.stored.transforms import PiecewiseLinear, nearest
 
 # In standard errors. Under a normal law, chance passes 4 in one test of 30,000, and 3 in one of 700.
 SIGNIFICANT, STABLE = 4.0, 3.0
@@ -45,7 +45,7 @@ class Cells(Protocol):
     def means(self, sums: Array) -> tuple[Array, float]:
         """Returns what `shrunk_means` does, for one target's sums."""
 
-    def source(self, means: Array, null_places: Mapping[str, int]) -> Ruler:
+    def source(self, means: Array, null_places: Mapping[str, int]) -> PiecewiseLinear:
         """Returns the map from values to means. `null_places` has the category that each column's null counts as."""
 
 
@@ -63,8 +63,8 @@ class ValueCells:
     def means(self, sums: Array) -> tuple[Array, float]:
         return shrunk_means(sums, self.blocks)
 
-    def source(self, means: Array, null_places: Mapping[str, int]) -> Ruler:
-        return Ruler(0, self.values, means[:-1], float(means[null_places.get(self.spec.name, -1)]))
+    def source(self, means: Array, null_places: Mapping[str, int]) -> PiecewiseLinear:
+        return PiecewiseLinear(0, self.values, means[:-1], float(means[null_places.get(self.spec.name, -1)]))
 
 
 def category_cells(spec: Category) -> ValueCells | None:

@@ -15,7 +15,7 @@ from svm_core.stored.columns import Column, at_rows
 from svm_core.stored.inputs import Input
 from svm_core.stored.matrices import Array, Matrix
 from svm_core.stored.preprocessor import Preprocessor
-from svm_core.stored.rulers import Ruler, Rulers
+from svm_core.stored.transforms import PiecewiseLinear, Transforms
 
 ENCODING_FOLDS = 5  # of an out-of-fold target encoding, as in scikit-learn's TargetEncoder
 
@@ -23,14 +23,14 @@ ENCODING_FOLDS = 5  # of an out-of-fold target encoding, as in scikit-learn's Ta
 @dataclass(frozen=True)
 class Feature:
     column: str
-    source: Ruler
+    source: PiecewiseLinear
     knots: Array  # rising values of the source
     weights: Array  # one for each segment between two knots
-    out_of_fold: tuple[Ruler, ...] = ()  # for a target encoding: the source as fitted without each fold's rows
+    out_of_fold: tuple[PiecewiseLinear, ...] = ()  # of a target encoding: the source without each fold's rows
 
     @classmethod
     def evenly_weighted(
-        cls, column: str, source: Ruler, knots: Array, out_of_fold: tuple[Ruler, ...] = ()
+        cls, column: str, source: PiecewiseLinear, knots: Array, out_of_fold: tuple[PiecewiseLinear, ...] = ()
     ) -> "Feature":
         """Its whole range is 1. A one-hot column's is a half, so that two categories lie 1 apart."""
         segments = len(knots) - 1
@@ -38,23 +38,23 @@ class Feature:
 
     @property
     def is_cross(self) -> bool:
-        return self.source.pair is not None
+        return self.source.cross is not None
 
     @property
     def columns(self) -> set[str]:
         """The columns that it reads: one, or the two of a feature cross."""
-        return {self.column, self.source.pair.partner} if self.source.pair else {self.column}
+        return {self.column, self.source.cross.partner} if self.source.cross else {self.column}
 
     @property
     def outputs(self) -> Array:
         """Its value at each knot."""
         return np.append(0.0, np.cumsum(self.weights))
 
-    def transform(self, fold: int | None = None) -> Ruler:
+    def transform(self, fold: int | None = None) -> PiecewiseLinear:
         """The source and the weights as one map. With `fold`, the map for that fold's training rows."""
         source = self.source if fold is None or not self.out_of_fold else self.out_of_fold[fold]
-        outputs = np.interp(np.append(source.marks, source.null), self.knots, self.outputs)
-        return replace(source, marks=outputs[:-1], null=float(outputs[-1]))
+        outputs = np.interp(np.append(source.outputs, source.null), self.knots, self.outputs)
+        return replace(source, outputs=outputs[:-1], null=float(outputs[-1]))
 
 
 @dataclass(frozen=True)
@@ -116,8 +116,8 @@ def split_dropped(inputs: Sequence[Input], settings: Preprocess) -> tuple[tuple[
     return kept, tuple(spec for spec in inputs if spec.name in settings.drop)
 
 
-def _transforms(features: Sequence[Feature]) -> Rulers:
-    by_column: dict[str, tuple[Ruler, ...]] = {}
+def _transforms(features: Sequence[Feature]) -> Transforms:
+    by_column: dict[str, tuple[PiecewiseLinear, ...]] = {}
     for feature in features:
         by_column[feature.column] = (*by_column.get(feature.column, ()), feature.transform())
     return by_column

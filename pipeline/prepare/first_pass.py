@@ -29,9 +29,9 @@ from svm_core.stored.columns import Column
 from svm_core.stored.inputs import Category, Input
 from svm_core.stored.matrices import Array
 from svm_core.stored.preprocessor import Preprocessor
-from svm_core.stored.rulers import Rulers
 from svm_core.stored.scaling import Scaling
 from svm_core.stored.text import Text
+from svm_core.stored.transforms import Transforms
 
 MOST_DENSE_FEATURES = 100_000
 MOST_SPARSE_FEATURES = 50_000_000
@@ -134,18 +134,18 @@ def fit_preprocessor(
     kept, dropped = split_dropped([each.spec for each in fitted.values()], settings)
     if not kept:
         raise DataError("no column is left that can be a feature; to learn from free text, name it in data.text")
-    rulers: Rulers = {}
+    transforms: Transforms = {}
     summaries = [columns[spec.name] for spec in kept]
     sparse = any(isinstance(spec, Text) for spec in kept) or (
         any(getattr(each, "sparse", False) for each in summaries)
         and entries_per_row(summaries, rows) < SPARSE_BELOW * sum(spec.width for spec in kept)
     )
     if settings.scale == "auto":
-        fitted, rulers = suited([fitted[spec.name] for spec in kept], columns, sample, sparse, clips)
+        fitted, transforms = suited([fitted[spec.name] for spec in kept], columns, sample, sparse, clips)
     require_width(kept, sparse)
     fill, shift, factor = map(np.concatenate, zip(*(fitted[spec.name][1:] for spec in kept), strict=True))
     scaling = None if settings.scale == "none" else Scaling(np.zeros(len(shift)) if sparse else shift, factor)
-    return Preprocessor(kept, fill if settings.missing == "impute" else None, scaling, sparse, rulers, dropped)
+    return Preprocessor(kept, fill if settings.missing == "impute" else None, scaling, sparse, transforms, dropped)
 
 
 def entries_per_row(summaries: list[Any], rows: int) -> float:

@@ -12,8 +12,8 @@ from pipeline.prepare.wild_values import erased_bulk
 from svm_core.stored.columns import Column
 from svm_core.stored.inputs import Number, Vector
 from svm_core.stored.matrices import Array
-from svm_core.stored.rulers import Ruler, Rulers
 from svm_core.stored.text import Text
+from svm_core.stored.transforms import PiecewiseLinear, Transforms
 
 SHORT_TEXT_POWER = 1 / 8  # a title counts for less than its article, but for far more than its length says
 STRANGENESS_AS_A_WORD = 0.02
@@ -21,17 +21,17 @@ STRANGENESS_AS_A_WORD = 0.02
 
 def suited(
     standard: Sequence[Encoding], summaries: Mapping[str, Any], sample: Mapping[str, Column], sparse: bool, clips: bool
-) -> tuple[dict[str, Encoding], Rulers]:
+) -> tuple[dict[str, Encoding], Transforms]:
     """Without `clips`, wild values stay, but no longer set a column's scale."""
     longest_text = max(
         (summaries[each.spec.name].entries for each in standard if isinstance(each.spec, Text)), default=0
     )
-    fitted, rulers = {}, dict[str, tuple[Ruler, ...]]()
+    fitted, transforms = {}, dict[str, tuple[PiecewiseLinear, ...]]()
     for encoding in standard:
         spec, summary = encoding.spec, summaries[encoding.spec.name]
         if isinstance(spec, Number):
             encoding, own = _number(encoding, summary, sample[spec.name][:, 0], bool(longest_text), clips)
-            rulers |= {spec.name: own} if own else {}
+            transforms |= {spec.name: own} if own else {}
         elif isinstance(spec, Vector) and sparse and summary.sparse:
             encoding = encoding._replace(factor=_never_inflating(summary))
         elif longest_text:
@@ -39,12 +39,12 @@ def suited(
             if isinstance(spec, Text) and clips:  # only a search for outliers needs its strangeness to stand out
                 encoding.factor[-1] *= STRANGENESS_AS_A_WORD
         fitted[spec.name] = encoding
-    return fitted, rulers
+    return fitted, transforms
 
 
 def _number(
     standard: Encoding, moments: Moments, values: Array, beside_text: bool, clips: bool
-) -> tuple[Encoding, tuple[Ruler, ...]]:
+) -> tuple[Encoding, tuple[PiecewiseLinear, ...]]:
     if beside_text and clips and (bent := ramps(values)):
         return Encoding.unscaled(standard.spec, len(bent)), bent
     if bulk := erased_bulk(values, np.sqrt(moments.squares[0] / moments.count[0])):

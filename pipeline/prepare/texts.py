@@ -9,8 +9,8 @@ import numpy as np
 
 from svm_core.stored.columns import Categories
 from svm_core.stored.matrices import Array
-from svm_core.stored.rulers import Ruler
 from svm_core.stored.text import Text, terms_of
+from svm_core.stored.transforms import PiecewiseLinear
 from svm_core.stored.words import GROUP_SLOTS, MOST_CHARACTERS, SLOTS, is_unspaced
 
 JUDGED_TEXTS, JUDGED_CHARACTERS = 1000, 400
@@ -68,7 +68,7 @@ def with_weights(spec: Text, summary: TermRows, rows: int) -> Text:
     return replace(spec, slots=slots, weights=weights * shares[group] ** 2 / lengths[group])
 
 
-def ramps(values: Array) -> tuple[Ruler, ...]:
+def ramps(values: Array) -> tuple[PiecewiseLinear, ...]:
     """A number beside text, where the kernel is linear: a feature for each stretch between two quantiles, so that its
     effect can bend, and one for null. All are zero at the median."""
     known = values[~np.isnan(values)].astype(np.float64)
@@ -78,10 +78,10 @@ def ramps(values: Array) -> tuple[Ruler, ...]:
     knots = np.unique(np.quantile(known, shares, method="nearest"))
     middle, found = np.quantile(known, 0.5, method="nearest"), []
     for ends in np.column_stack([knots[:-1], knots[1:]]):
-        marks = np.array([0.0, 1.0] if ends[0] >= middle else [-1.0, 0.0])
-        found.append(Ruler(0, ends, marks * RAMP_HEIGHT * np.sqrt(RAMPS / (len(knots) - 1)), 0.0))
+        outputs = np.array([0.0, 1.0] if ends[0] >= middle else [-1.0, 0.0])
+        found.append(PiecewiseLinear(0, ends, outputs * RAMP_HEIGHT * np.sqrt(RAMPS / (len(knots) - 1)), 0.0))
     if len(known) < len(values):
-        found.append(Ruler(0, np.zeros(1), np.zeros(1), 2 * RAMP_HEIGHT))
+        found.append(PiecewiseLinear(0, np.zeros(1), np.zeros(1), 2 * RAMP_HEIGHT))
     return tuple(found)
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from svm_core.stored.matrices import Array
-from svm_core.stored.rulers import Ruler
+from svm_core.stored.transforms import PiecewiseLinear
 
 TAIL = 0.05  # of the rows, on each side, may be wild
 ERASING = 5.0  # times the spread that the column has without them
@@ -20,8 +20,8 @@ class Bulk(NamedTuple):
     spread: float
 
     @property
-    def clip(self) -> Ruler:
-        return Ruler(0, self.limits, self.limits, self.mean)
+    def clip(self) -> PiecewiseLinear:
+        return PiecewiseLinear(0, self.limits, self.limits, self.mean)
 
 
 def erased_bulk(sample: Array, spread: float) -> Bulk | None:

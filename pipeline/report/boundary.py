@@ -22,7 +22,9 @@ def has_a_plane(steps: Preprocessor) -> bool:
     """Whether there are two features, which can be shown in the user's own units."""
     numbers = len(steps.inputs) == 2 and all(isinstance(spec, Number) for spec in steps.inputs)
     return (
-        steps.width == 2 and not any(isinstance(spec, Text) for spec in steps.inputs) and (numbers or not steps.rulers)
+        steps.width == 2
+        and not any(isinstance(spec, Text) for spec in steps.inputs)
+        and (numbers or not steps.transforms)
     )
 
 
@@ -35,14 +37,14 @@ def plot_boundary(
     X, codes, support = map(
         np.concatenate, zip(*partitions.map(_points, -(-rows // MOST_POINTS), each=each), strict=True)
     )
-    rulers = [model.preprocessor.rulers.get(spec.name) for spec in model.preprocessor.inputs]
-    for at, (ruler,) in ((at, each) for at, each in enumerate(rulers) if each):
-        X[:, at] = np.interp(X[:, at], ruler.marks, ruler.knots)
+    transforms = [model.preprocessor.transforms.get(spec.name) for spec in model.preprocessor.inputs]
+    for at, (transform,) in ((at, each) for at, each in enumerate(transforms) if each):
+        X[:, at] = np.interp(X[:, at], transform.outputs, transform.knots)
     room = 0.08 * np.where(np.ptp(X, axis=0) > 0, np.ptp(X, axis=0), 1)
     across, up = np.meshgrid(*np.linspace(X.min(axis=0) - room, X.max(axis=0) + room, GRID).T)
     grid, scaling, count = np.column_stack([across.ravel(), up.ravel()]), model.preprocessor.scaling, len(model.classes)
-    for at, (ruler,) in ((at, each) for at, each in enumerate(rulers) if each):
-        grid[:, at] = ruler(grid[:, [at]])
+    for at, (transform,) in ((at, each) for at, each in enumerate(transforms) if each):
+        grid[:, at] = transform(grid[:, [at]])
     scores = model.classifier.score(scaling.apply(grid) if scaling else grid, partitions.threads)
     lead = (scores.score if count == 2 else scores.leads.max(axis=1)).reshape(GRID, GRID)
     names = [spec.feature_name(at) for spec in model.preprocessor.inputs for at in range(spec.width)]

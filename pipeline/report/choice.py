@@ -65,9 +65,9 @@ def _crosses(result: SearchResult, plan: SearchPlan) -> str:
     if features is None or settings.scale != "learned":
         return ""
     named = [
-        f"{feature.column!r} with {feature.source.pair.partner!r}"
+        f"{feature.column!r} with {feature.source.cross.partner!r}"
         for feature in features.features
-        if feature.source.pair and feature.columns.isdisjoint(settings.drop)
+        if feature.source.cross and feature.columns.isdisjoint(settings.drop)
     ]
     return f"it reads {', '.join(named)} as one category{' each' if named[1:] else ''}" if named else ""
 

@@ -20,9 +20,9 @@ from .matrices import Array, Matrix, is_sparse, to_sparse
 from .model import Model
 from .preprocessor import Preprocessor
 from .regression_model import RegressionModel
-from .rulers import packed, unpacked
 from .scaling import Scaling
 from .text import Text
+from .transforms import packed, unpacked
 
 FORMAT = "svm-pipeline-model"
 FORMAT_VERSION = 3
@@ -58,7 +58,7 @@ def files_of(model: Model) -> dict[str, bytes]:
     """Returns the content of each of the model's files, by name."""
     steps, machine, (keys, arrays) = model.preprocessor, model.machine, model.stored()
     arrays |= {"intercepts": machine.intercepts, "fill": steps.fill}
-    arrays |= packed(steps.rulers, [each.name for each in steps.inputs])
+    arrays |= packed(steps.transforms, [each.name for each in steps.inputs])
     for at, spec in enumerate(steps.inputs):
         arrays |= {f"input_{at}_{name}": getattr(spec, name) for name in spec.arrays}
     if steps.scaling:
@@ -141,8 +141,8 @@ def _arrays(content: bytes) -> dict[str, Array]:
 def _build(description: dict[str, Any], arrays: Mapping[str, Array]) -> Model:
     inputs = tuple(_with_arrays(spec, at, arrays) for at, spec in enumerate(map(_input, description["inputs"])))
     scaling = Scaling(arrays["shift"], arrays["factor"]) if "shift" in arrays else None
-    rulers, dropped = unpacked(arrays, [each.name for each in inputs]), map(_input, description.get("dropped", ()))
-    steps = Preprocessor(inputs, arrays.get("fill"), scaling, description["sparse"], rulers, tuple(dropped))
+    transforms, dropped = unpacked(arrays, [each.name for each in inputs]), map(_input, description.get("dropped", ()))
+    steps = Preprocessor(inputs, arrays.get("fill"), scaling, description["sparse"], transforms, tuple(dropped))
     machine: KernelMachine | LinearMachine
     if description["kernel"]:
         vectors, parts = (

@@ -60,7 +60,7 @@ class Input(ABC):
         return self.name if self.width == 1 else f"{self.name}[{at}]"
 
     def readings(self, column: Column) -> Array:
-        """What rulers measure: (rows, parts), with NaN for null."""
+        """What transforms measure: (rows, parts), with NaN for null."""
         values = to_dense(column)
         if np.isinf(values).any():
             raise ColumnError(self.name, "has an infinite value")

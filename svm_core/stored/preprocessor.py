@@ -4,15 +4,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate, groupby
+from typing import Any
 
 import numpy as np
 
 from .columns import Column, ColumnError, count_rows
 from .inputs import NULL_REFUSED, Input, Number
 from .matrices import Array, Matrix, is_sparse, to_dense, to_sparse
-from .rulers import Ruler, Rulers
 from .scaling import Scaling
 from .text import Text
+from .transforms import PiecewiseLinear, Transforms
 
 FEW_VALUES = 1 << 16  # up to here, the calls for each column cost more than the arithmetic
 
@@ -23,8 +24,12 @@ class Preprocessor:
     fill: Array | None  # for each feature, what stands in for a null; None refuses nulls
     scaling: Scaling | None
     sparse: bool
-    rulers: Rulers = field(default_factory=dict)  # an input that has some is a feature for each, and no others
+    transforms: Transforms = field(default_factory=dict)  # an input that has some is a feature for each, and no others
     dropped: tuple[Input, ...] = ()  # columns that were found useless; prediction reads none of them
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Pickles of release 0.3.0 call the transforms "rulers", and earlier ones have none."""
+        vars(self).update({"transforms": state.pop("rulers", {})} | state)
 
     @property
     def width(self) -> int:
@@ -38,7 +43,7 @@ class Preprocessor:
     @cached_property
     def spans(self) -> list[slice]:
         """Where each input's features are."""
-        widths = (len(self.rulers.get(each.name, ())) or each.width for each in self.inputs)
+        widths = (len(self.transforms.get(each.name, ())) or each.width for each in self.inputs)
         edges = [0, *accumulate(widths)]
         return list(map(slice, edges[:-1], edges[1:]))
 
@@ -65,15 +70,15 @@ class Preprocessor:
     @cached_property
     def _runs(self) -> list[list[int]]:
         """The places of the inputs, with neighbours together that are encoded alike."""
-        kinds = [(each.kind, each.name in self.rulers) for each in self.inputs]
+        kinds = [(each.kind, each.name in self.transforms) for each in self.inputs]
         return [list(run) for _, run in groupby(range(len(kinds)), kinds.__getitem__)]
 
     def readings(self, name: str, columns: Mapping[str, Column]) -> Array:
         return self._by_name[name].readings(columns[name])
 
-    def measure(self, ruler: Ruler, readings: Array, columns: Mapping[str, Column]) -> Array:
-        """One feature, from its own input's readings. A pair's partner is among `columns`."""
-        return ruler(readings, self.readings(ruler.pair.partner, columns) if ruler.pair else None)
+    def measure(self, transform: PiecewiseLinear, readings: Array, columns: Mapping[str, Column]) -> Array:
+        """One feature, from its own input's readings. A cross's partner is among `columns`."""
+        return transform(readings, self.readings(transform.cross.partner, columns) if transform.cross else None)
 
     @cached_property
     def _by_name(self) -> dict[str, Input]:
@@ -83,11 +88,11 @@ class Preprocessor:
         readings = self.readings(name, columns)
         if self.fill is None and np.isnan(readings).any():
             raise ColumnError(name, NULL_REFUSED)
-        return np.column_stack([self.measure(ruler, readings, columns) for ruler in self.rulers[name]])
+        return np.column_stack([self.measure(transform, readings, columns) for transform in self.transforms[name]])
 
     def _encode_run(self, run: list[int], columns: Mapping[str, Column], few: bool) -> list[Matrix]:
         inputs, spans, fill = self.inputs[run[0] : run[-1] + 1], self.spans[run[0] : run[-1] + 1], self.fill
-        if inputs[0].name in self.rulers:
+        if inputs[0].name in self.transforms:
             return [self._measured(each.name, columns) for each in inputs]
         if few and isinstance(inputs[0], Number):
             values = np.concatenate([columns[each.name] for each in inputs], axis=1)

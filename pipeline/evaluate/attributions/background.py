@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pipeline.evaluate.paired import paired_features
+from pipeline.evaluate.crosses import cross_features
 from pipeline.evaluate.row_scores import with_features
 from svm_core.stored.columns import Categories, Column
 from svm_core.stored.inputs import Calendar, Category, Input, Number, Vector
@@ -169,9 +169,9 @@ def _timestamps(known: Mapping[str, Any]) -> Array:
 
 def _crossed_readings(steps: Preprocessor, spec: Input) -> tuple[Array, Array] | None:
     """Without a profile, a column of a feature cross takes each of the values in the cross's table equally often."""
-    for each in paired_features(steps):
-        if each.ruler.pair and spec.name in (each.column, each.partner):
-            values = each.ruler.pair.own if spec.name == each.column else each.ruler.pair.theirs
+    for each in cross_features(steps):
+        if each.transform.cross and spec.name in (each.column, each.partner):
+            values = each.transform.cross.own if spec.name == each.column else each.transform.cross.theirs
             return values[:, None], np.full(len(values), 1 / len(values))
     return None
 
@@ -179,14 +179,16 @@ def _crossed_readings(steps: Preprocessor, spec: Input) -> tuple[Array, Array] |
 def _prepared(steps: Preprocessor, spec: Input, span: slice, column: Column, shares: Array) -> Marginal:
     occur = shares > 0
     column = Categories(column.codes[occur], column.names) if isinstance(column, Categories) else column[occur]
-    if spec.name in steps.rulers:
+    if spec.name in steps.transforms:
         return _transformed(steps, spec, span, spec.readings(column), shares[occur])
     features = spec.encode(column, None if steps.fill is None else steps.fill[span])
     return Marginal(_scaled(steps, span, features), shares[occur], spec.readings(column))
 
 
 def _transformed(steps: Preprocessor, spec: Input, span: slice, readings: Array, shares: Array) -> Marginal:
-    features = [np.zeros(len(readings)) if ruler.pair else ruler(readings) for ruler in steps.rulers[spec.name]]
+    features = [
+        np.zeros(len(readings)) if transform.cross else transform(readings) for transform in steps.transforms[spec.name]
+    ]
     return Marginal(_scaled(steps, span, np.column_stack(features)), shares, readings)
 
 
@@ -211,6 +213,6 @@ def _stand_in(model: Model, spec: Input, span: slice) -> Marginal:
         count = len(spec.categories)
         return _prepared(steps, spec, span, Categories(np.arange(count), spec.categories), np.full(count, 1 / count))
     means = steps.fill if steps.fill is not None else steps.scaling.shift if steps.scaling else np.zeros(steps.width)
-    if rulers := steps.rulers.get(spec.name):  # a null is transformed as the middle of the column is
-        return Marginal(_scaled(steps, span, np.array([[ruler.null for ruler in rulers]])), np.ones(1))
+    if transforms := steps.transforms.get(spec.name):  # a null is transformed as the middle of the column is
+        return Marginal(_scaled(steps, span, np.array([[transform.null for transform in transforms]])), np.ones(1))
     return Marginal(_scaled(steps, span, means[None, span]), np.ones(1))

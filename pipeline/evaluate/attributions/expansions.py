@@ -11,7 +11,7 @@ import numpy as np
 from scipy.sparse import csc_array
 
 from pipeline.evaluate.attributions.background import Marginal, has_no_marginal
-from pipeline.evaluate.paired import paired_features
+from pipeline.evaluate.crosses import cross_features
 from svm_core.kernels.shapley import LANES, KernelTerms, tiled
 from svm_core.stored.machines import KernelMachine, LinearMachine
 from svm_core.stored.matrices import Array, Matrix, is_sparse, to_dense, to_sparse
@@ -72,7 +72,7 @@ class _Hyperplanes(Expansion):
     def __init__(self, weights: Matrix, steps: Preprocessor) -> None:
         """`weights` is (features, outputs)."""
         weights = to_sparse(weights).astype(np.float64) if is_sparse(weights) else np.array(weights, float, order="C")
-        crosses = [each.place for each in paired_features(steps)]
+        crosses = [each.place for each in cross_features(steps)]
         self._crosses, self.size = to_dense(weights[crosses]), weights.shape[1]
         self.term_work = self.size * (len(steps.spans) if steps.sparse else steps.width)
         if crosses:
@@ -118,7 +118,7 @@ def _combined(values: Array, weights: Matrix) -> Array:
 class _Kernels(Expansion):
     def __init__(self, machine: KernelMachine, coefficients: Matrix, steps: Preprocessor) -> None:
         wide = [at for at, spec in enumerate(steps.inputs) if has_no_marginal(spec)]
-        crosses = [each.place for each in paired_features(steps)]
+        crosses = [each.place for each in cross_features(steps)]
         self._terms = KernelTerms(machine.kernel, machine.vectors, steps.spans, wide, crosses)
         self._machine, self._coefficients = machine, coefficients
         self.has_closed_form, self.size = machine.kernel.radial, self._terms.tiles * LANES

@@ -9,7 +9,7 @@ import numpy as np
 from pipeline.evaluate.attributions.background import marginals_of, offsets_of, typical_row
 from pipeline.evaluate.attributions.expansions import Margins, expansion_of
 from pipeline.evaluate.attributions.permutations import DRAWS, Permutations
-from pipeline.evaluate.paired import PairedRows, paired_features
+from pipeline.evaluate.crosses import CrossedRows, cross_features
 from svm_core.stored.class_model import ClassModel
 from svm_core.stored.columns import Column
 from svm_core.stored.matrices import Array, Matrix, to_sparse
@@ -38,7 +38,7 @@ class Explainer:
         self.typical_row = typical_row(model, marginals)
         self._margin_count = len(model.classes) - 1 if isinstance(model, ClassModel) else 1
         nonlinear = self._margin_count > 1 or (isinstance(model, RegressionModel) and model.logarithm is not None)
-        self.is_exact = self._expansion.has_closed_form and not nonlinear and not paired_features(model.preprocessor)
+        self.is_exact = self._expansion.has_closed_form and not nonlinear and not cross_features(model.preprocessor)
         if self.is_exact:
             self._means = self._expansion.background_means(marginals)
         else:
@@ -57,7 +57,7 @@ class Explainer:
     def attributions(self, columns: Mapping[str, Column], X: Matrix, scores: Any, threads: int = 1) -> Attributions:
         """Of prepared rows `X`, which come from `columns` and have the model's `scores`."""
         baseline, values = np.empty(X.shape[0]), np.empty((X.shape[0], len(self._offsets)))
-        readings = PairedRows(self.model.preprocessor, columns).readings
+        readings = CrossedRows(self.model.preprocessor, columns).readings
         row_values = (len(self._offsets) + 1) * max(self._expansion.size, 2 * self._margin_count, 2 * len(readings))
         most_rows = max(1, BLOCK_VALUES // row_values)
 

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from pipeline.evaluate.attributions.background import Marginal
 from pipeline.evaluate.attributions.expansions import Expansion, Margins
-from pipeline.evaluate.paired import paired_features
+from pipeline.evaluate.crosses import cross_features
 from svm_core.stored.matrices import Array, Matrix, to_dense, to_sparse
 from svm_core.stored.preprocessor import Preprocessor
 
@@ -30,7 +30,7 @@ class Permutations:
             sparse.hstack(list(map(to_sparse, parts)), "csr") if steps.sparse else np.hstack(list(map(to_dense, parts)))
         )
         self._orders = np.ascontiguousarray(points[:, columns:].argsort(axis=1))
-        self._crosses, self._places = paired_features(steps), {spec.name: at for at, spec in enumerate(steps.inputs)}
+        self._crosses, self._places = cross_features(steps), {spec.name: at for at, spec in enumerate(steps.inputs)}
         self._readings = {
             spec.name: each.readings[at]
             for spec, each, at in zip(steps.inputs, marginals, places, strict=True)
@@ -74,7 +74,7 @@ class Permutations:
                 sides.append([np.repeat(self._readings[name][draw : draw + 1], rows, axis=0), readings[name]])
                 passed = np.arange(len(ranks) + 1) > ranks[self._places[name]]
                 is_own.append(np.stack([passed, ~passed]))
-            cells = np.column_stack([cross.ruler(first, second) for first in sides[0] for second in sides[1]])
+            cells = np.column_stack([cross.transform(first, second) for first in sides[0] for second in sides[1]])
             out[..., at] = cells[:, 2 * is_own[0] + is_own[1]]
         return out
 

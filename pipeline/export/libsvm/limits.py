@@ -27,14 +27,14 @@ def label_of(value: Any) -> int | None:
 def refuse_what_does_not_fit(model: Model) -> None:
     curves = list(_curves(model))
     if obstacles := [*curves, *_obstacles(model)]:
-        advice = f", or to have no rulers and no logarithm, train with {WITHOUT_CURVES}" if curves else ""
+        advice = f", or to have no learned transforms and no logarithm, train with {WITHOUT_CURVES}" if curves else ""
         raise ConfigError(f"LIBSVM's format cannot hold {'; '.join(obstacles)}. Use --format onnx{advice}")
 
 
 def _curves(model: Model) -> Iterator[str]:
     """The obstacles that training `WITHOUT_CURVES` avoids."""
-    if model.preprocessor.rulers:
-        yield f"the rulers of {_listed(list(model.preprocessor.rulers))}"
+    if model.preprocessor.transforms:
+        yield f"the learned transforms of {_listed(list(model.preprocessor.transforms))}"
     if isinstance(model, RegressionModel) and model.logarithm:
         yield "the logarithm of the target"
 

@@ -7,16 +7,16 @@ import numpy as np
 
 from pipeline.export.onnx.calendar import calendar_features
 from pipeline.export.onnx.graph import DOUBLE, ML_DOMAIN, Graph, Value
-from pipeline.export.onnx.rulers import cell_of, measured
 from pipeline.export.onnx.spellings import respelt
+from pipeline.export.onnx.transforms import cell_of, measured
 from svm_core.stored.inputs import NULL_REFUSED, Calendar, Category, Input, Number, Vector
 from svm_core.stored.preprocessor import Preprocessor
 
 
 def features(g: Graph, steps: Preprocessor, columns: Mapping[str, Value]) -> Value:
     columns = {**columns, **respelt(g, [each for each in steps.inputs if isinstance(each, Category)], columns)}
-    plain = [each for each in steps.inputs if each.name not in steps.rulers]
-    ruled = [each for each in steps.inputs if each.name in steps.rulers]
+    plain = [each for each in steps.inputs if each.name not in steps.transforms]
+    ruled = [each for each in steps.inputs if each.name in steps.transforms]
     blocks = [_encoded(g, each, columns[each.name], steps.fill is None) for each in plain]
     if ruled:
         blocks.append(_measured(g, steps, ruled, columns))
@@ -50,19 +50,19 @@ def _checked(g: Graph, values: Value, refuse_nulls: bool) -> Value:
 
 
 def _measured(g: Graph, steps: Preprocessor, ruled: Sequence[Input], columns: Mapping[str, Value]) -> Value:
-    """The features of all the inputs that have rulers."""
+    """The features of all the inputs that have transforms."""
     readings = g("Concat", *(_readings(g, each, columns[each.name]) for each in ruled), axis=1)
     readings = _checked(g, readings, steps.fill is None)
     edges = list(accumulate((1 if isinstance(each, Category) else each.width for each in ruled), initial=0))
     starts, parts, cells = dict(zip((each.name for each in ruled), edges, strict=False)), [], list[Value]()
     for name in starts:
-        for ruler in steps.rulers[name]:
-            parts.append(edges[-1] + len(cells) if ruler.pair else starts[name] + ruler.part)
-            if ruler.pair:  # its cell is one more reading
-                both = (g("Gather", readings, [at], axis=1) for at in (starts[name], starts[ruler.pair.partner]))
-                cells.append(cell_of(g, ruler.pair, *both))
-    rulers = [ruler for name in starts for ruler in steps.rulers[name]]
-    return measured(g, rulers, g("Gather", g("Concat", readings, *cells, axis=1), parts, axis=1))
+        for transform in steps.transforms[name]:
+            parts.append(edges[-1] + len(cells) if transform.cross else starts[name] + transform.part)
+            if transform.cross:  # its cell is one more reading
+                both = (g("Gather", readings, [at], axis=1) for at in (starts[name], starts[transform.cross.partner]))
+                cells.append(cell_of(g, transform.cross, *both))
+    transforms = [transform for name in starts for transform in steps.transforms[name]]
+    return measured(g, transforms, g("Gather", g("Concat", readings, *cells, axis=1), parts, axis=1))
 
 
 def _readings(g: Graph, spec: Input, column: Value) -> Value:

@@ -42,7 +42,7 @@ def to_onnx(model: Model) -> bytes:
     table = scored(g, model, features(g, model.preprocessor, {column: Value(name) for column, name in names.items()}))
     outputs = [_output(g, model, table, at) for at in range(len(model.output_names))]
     steps = model.preprocessor
-    inputs = [_input(each, names[each.name], each.name in steps.rulers) for each in steps.inputs]
+    inputs = [_input(each, names[each.name], each.name in steps.transforms) for each in steps.inputs]
     inputs += [_input(spec, spec.name, False) for spec in dropped]
     g.constants += map(_no_rows, dropped)
     has_categories = any(isinstance(spec, Category) for spec in steps.inputs)

@@ -24,8 +24,8 @@ from svm_core.stored.kernel import Kernel
 from svm_core.stored.machines import LinearMachine
 from svm_core.stored.preprocessor import Preprocessor
 from svm_core.stored.regression_model import Logarithm
-from svm_core.stored.rulers import Pair, Ruler
 from svm_core.stored.scaling import Scaling
+from svm_core.stored.transforms import Cross, PiecewiseLinear
 from tests.pipeline.export import made_up
 
 INPUTS = (Number("a"), Number("b"), Category("colour", ("blue", "red"), other=True, null=True), Number("c"))
@@ -71,11 +71,14 @@ def preprocessor(form="scaled"):
     if form in ("scaled", "sparse"):
         scaling = Scaling(np.linspace(-0.5, 0.5, 7), np.linspace(0.5, 1, 7))
         return Preprocessor(INPUTS, np.array([0.4, 0.3, 0, 0, 0, 0, 0.2]), scaling, form == "sparse")
-    rulers = {"a": (made_up.ruler([-1, 0, 2]),), "colour": (made_up.ruler([0, 1, 2]), made_up.ruler([0, 2]))}
+    transforms = {
+        "a": (made_up.transform([-1, 0, 2]),),
+        "colour": (made_up.transform([0, 1, 2]), made_up.transform([0, 2])),
+    }
     if form == "crossed":
-        pair = Pair("colour", np.array([-1.0, 0, 2]), np.arange(3.0))
-        rulers["a"] += (Ruler(0, np.arange(16.0), np.random.default_rng(0).normal(size=16), 0, pair),)
-    steps = Preprocessor(INPUTS, None, None, False, rulers)
+        pair = Cross("colour", np.array([-1.0, 0, 2]), np.arange(3.0))
+        transforms["a"] += (PiecewiseLinear(0, np.arange(16.0), np.random.default_rng(0).normal(size=16), 0, pair),)
+    steps = Preprocessor(INPUTS, None, None, False, transforms)
     return replace(steps, fill=np.zeros(steps.width))
 
 

@@ -16,13 +16,13 @@ from svm_core.stored.frames import columns_of
 from svm_core.stored.inputs import Calendar
 from svm_core.stored.machines import LinearMachine
 from svm_core.stored.preprocessor import Preprocessor
-from svm_core.stored.rulers import Ruler
+from svm_core.stored.transforms import PiecewiseLinear
 from tests.pipeline.export.made_up import made_up, model_of, rows, with_steps
 from tests.samples import frame_of, write
 
 RANKED = [{"column": name, "importance": 1.0} for name in ("v", "colour", "a", "shape")]
 RANKED += [{"column": "constant", "importance": 0.0}, {"column": "b", "importance": None}]
-RULERS = {"a": (Ruler(0, np.array([5.0, 10, 15]), np.array([8.0, 13, 14]), 9.0),)}
+RULERS = {"a": (PiecewiseLinear(0, np.array([5.0, 10, 15]), np.array([8.0, 13, 14]), 9.0),)}
 
 
 def effects_of(model, frame, ranked=RANKED):
@@ -30,7 +30,7 @@ def effects_of(model, frame, ranked=RANKED):
     return effects(model, sample, ranked, 1)
 
 
-@pytest.mark.parametrize("steps", [{}, {"sparse": True}, {"rulers": RULERS}])
+@pytest.mark.parametrize("steps", [{}, {"sparse": True}, {"transforms": RULERS}])
 @pytest.mark.parametrize(("task", "classes"), [("two", [1]), ("first is positive", [-3]), ("regression", [])])
 def test_an_effect_is_the_mean_prediction_for_rows_given_that_value(task, classes, steps):
     model, frame = with_steps(made_up(task, "laplacian"), **steps), rows()

@@ -14,8 +14,8 @@ from svm_core.stored.kernel import Kernel
 from svm_core.stored.machines import KernelMachine, LinearMachine
 from svm_core.stored.preprocessor import Preprocessor
 from svm_core.stored.regression_model import RegressionModel
-from svm_core.stored.rulers import Ruler
 from svm_core.stored.scaling import Scaling
+from svm_core.stored.transforms import PiecewiseLinear
 from tests.samples import ROOT
 
 FIXTURES = {each.name: each for each in sorted((ROOT / "tests" / "fixtures").glob("format-*/*")) if each.is_dir()}
@@ -101,15 +101,15 @@ def wide_and_sparse(kernel, size=30_000):
     return model_of("votes", machine, steps), pd.DataFrame({"v": list(values[100:])})
 
 
-def ruler(knots, part=0):
+def transform(knots, part=0):
     """Random marks on these knots."""
     draw = np.random.default_rng([len(knots), part])
-    return Ruler(part, np.asarray(knots, float), draw.normal(size=len(knots)), float(draw.normal()))
+    return PiecewiseLinear(part, np.asarray(knots, float), draw.normal(size=len(knots)), float(draw.normal()))
 
 
-def with_rulers(rulers, task="regression", kernel=None, inputs=MIXED, is_sparse=False):
+def with_transforms(transforms, task="regression", kernel=None, inputs=MIXED, is_sparse=False):
     """A model in which every feature counts."""
-    draw, steps = np.random.default_rng(4), Preprocessor(inputs, None, None, is_sparse, rulers)
+    draw, steps = np.random.default_rng(4), Preprocessor(inputs, None, None, is_sparse, transforms)
     fill = np.zeros(steps.width)
     for spec, span in zip(inputs, steps.spans, strict=True):
         fill[span] = 0 if isinstance(spec, Category) else 9.5

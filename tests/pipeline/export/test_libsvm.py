@@ -24,10 +24,10 @@ from tests.pipeline.export.made_up import (
     model_of,
     raw_numbers,
     rows,
-    ruler,
     stored,
+    transform,
     wide_and_sparse,
-    with_rulers,
+    with_transforms,
 )
 from tests.samples import frame_of, noisy, write
 
@@ -121,7 +121,10 @@ def test_text_classes_that_spell_integers(repeats):
     [
         *((made_up(task, None, NUMBERS), reason) for task, reason in REFUSED.items()),
         (made_up(kernel=None), "the categories of 'colour', 'shape'"),
-        (with_rulers({"b": (ruler([0, 1]),)}, inputs=NUMBERS), "the rulers of 'b'. Use --format onnx.*scale=standard"),
+        (
+            with_transforms({"b": (transform([0, 1]),)}, inputs=NUMBERS),
+            "the learned transforms of 'b'. Use --format onnx.*scale=standard",
+        ),
         (replace(made_up("regression", None, NUMBERS), logarithm=Logarithm(1, 9)), "the logarithm.*target=plain"),
         (fixture("laplacian")[0], "the laplacian kernel"),
         (fixture("calendar")[0], "the calendar features of 'seen'; classes that are not 32-bit integers: '<=50K'"),

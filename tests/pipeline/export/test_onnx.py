@@ -20,7 +20,7 @@ from svm_core.stored.kernel import KERNELS, Kernel
 from svm_core.stored.machines import KernelMachine, LinearMachine
 from svm_core.stored.preprocessor import Preprocessor
 from svm_core.stored.regression_model import Logarithm
-from svm_core.stored.rulers import Ruler
+from svm_core.stored.transforms import PiecewiseLinear
 from tests.pipeline.export.made_up import (
     FIXTURES,
     MIXED,
@@ -31,21 +31,21 @@ from tests.pipeline.export.made_up import (
     model_of,
     raw_numbers,
     rows,
-    ruler,
     stored,
+    transform,
     wide_and_sparse,
-    with_rulers,
     with_steps,
+    with_transforms,
 )
 from tests.samples import messy, write
 
 RULERS = {
-    "a": (ruler(np.linspace(5, 15, 37)), ruler([0]), ruler([8, 12])),
-    "b": (ruler([7, 9, 13]),),
-    "constant": (ruler([10]),),
-    "v": tuple(ruler(np.linspace(6, 14, 4 + part), part) for part in (2, 0, 1, 2)),
-    "colour": (Ruler(0, np.array([0.0, 1, 2]), np.array([0, 1.5, 0]), 0.0), ruler([0, 1, 2])),
-    "shape": (ruler([0, 1, 2]),),
+    "a": (transform(np.linspace(5, 15, 37)), transform([0]), transform([8, 12])),
+    "b": (transform([7, 9, 13]),),
+    "constant": (transform([10]),),
+    "v": tuple(transform(np.linspace(6, 14, 4 + part), part) for part in (2, 0, 1, 2)),
+    "colour": (PiecewiseLinear(0, np.array([0.0, 1, 2]), np.array([0, 1.5, 0]), 0.0), transform([0, 1, 2])),
+    "shape": (transform([0, 1, 2]),),
 }
 
 
@@ -63,8 +63,8 @@ def answers(path, model, frame):
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
     inputs = zip(session.get_inputs(), model.preprocessor.inputs, strict=True)
-    rulers = model.preprocessor.rulers
-    found = session.run(None, {each.name: feed(spec, frame, spec.name in rulers) for each, spec in inputs})
+    transforms = model.preprocessor.transforms
+    found = session.run(None, {each.name: feed(spec, frame, spec.name in transforms) for each, spec in inputs})
     return pd.DataFrame({each.name: values for each, values in zip(session.get_outputs(), found, strict=True)})
 
 
@@ -79,7 +79,7 @@ def exported(tmp_path):
         path = export(stored(model, tmp_path), str(tmp_path / "m.onnx"), "onnx", Config())["output"]
         onnx.checker.check_model(path, full_check=True)
         steps = model.preprocessor
-        looks_up = any(isinstance(each, Category) and each.name in steps.rulers for each in steps.inputs)
+        looks_up = any(isinstance(each, Category) and each.name in steps.transforms for each in steps.inputs)
         assert domains(onnx.load(path).graph) == ({"", "ai.onnx.ml"} if looks_up else {""})
         return path
 
@@ -203,15 +203,15 @@ def test_rows_that_predict_refuses_fail_the_run(change, reason, repeats, tmp_pat
 @pytest.mark.parametrize("is_sparse", [False, True])
 @pytest.mark.parametrize("kernel", ["rbf", "laplacian", None])
 @pytest.mark.parametrize("ruled", [list(RULERS), ["b", "colour"], ["a", "v", "shape"], ["constant"]])
-def test_inputs_with_and_without_rulers(ruled, kernel, is_sparse, repeats):
-    model = with_rulers({name: RULERS[name] for name in ruled}, "platt", kernel, is_sparse=is_sparse)
+def test_inputs_with_and_without_transforms(ruled, kernel, is_sparse, repeats):
+    model = with_transforms({name: RULERS[name] for name in ruled}, "platt", kernel, is_sparse=is_sparse)
     assert repeats(model, rows())["score"].nunique() > 250
 
 
 @pytest.mark.parametrize("count", [0, 1])
 @pytest.mark.parametrize("ruled", [list(RULERS), ["constant"]])
-def test_rulers_on_few_rows(ruled, count, exported):
-    model = with_rulers({name: RULERS[name] for name in ruled})
+def test_transforms_on_few_rows(ruled, count, exported):
+    model = with_transforms({name: RULERS[name] for name in ruled})
     found, expected = answers(exported(model), model, rows()[:count]), model.predict(rows())[:count]
     pd.testing.assert_frame_equal(found, expected, rtol=0, atol=1e-8)
 
@@ -221,14 +221,16 @@ def test_values_on_between_and_beyond_the_knots(size, repeats):
     knots = np.sort(np.random.default_rng(0).standard_cauchy(size))
     beside = [np.nextafter(knots, end) for end in (-np.inf, np.inf)]
     values = np.concatenate([knots, *beside, knots[1:] - np.diff(knots) / 3, [-1.7e308, 1.7e308, np.nan]])
-    model = with_rulers({"a": (ruler([0, 1]), ruler(knots), ruler([-5]))}, inputs=(Number("a"),))
+    model = with_transforms({"a": (transform([0, 1]), transform(knots), transform([-5]))}, inputs=(Number("a"),))
     repeats(model, pd.DataFrame({"a": values}))
 
 
 @pytest.mark.parametrize("null", [False, True])
 @pytest.mark.parametrize("categories", [(), ("blue", "rød"), ("", "blue"), ("None", "blue")])
 def test_places_of_categories_nulls_and_other_values(categories, null, repeats):
-    model = with_rulers({"c": (ruler(range(len(categories) + 1)),)}, inputs=(Category("c", categories, null=null),))
+    model = with_transforms(
+        {"c": (transform(range(len(categories) + 1)),)}, inputs=(Category("c", categories, null=null),)
+    )
     found = repeats(model, pd.DataFrame({"c": ["", "None", "NA", "blue", "rød", "unseen", None]}))
     assert found["prediction"].nunique() == len(categories) + 2
 
@@ -252,18 +254,18 @@ def test_places_of_categories_nulls_and_other_values(categories, null, repeats):
     ids=lambda value: str(value)[:20],
 )
 def test_categories_in_other_spellings(categories, texts, refused, ruled, repeats, tmp_path):
-    rulers = {"c": (ruler(range(len(categories) + 1)),)} if ruled else {}
-    model = with_rulers(rulers, inputs=(Category("d", ("u", "v")), Category("c", categories, null=True)))
+    transforms = {"c": (transform(range(len(categories) + 1)),)} if ruled else {}
+    model = with_transforms(transforms, inputs=(Category("d", ("u", "v")), Category("c", categories, null=True)))
     repeats(model, pd.DataFrame({"c": [*texts, *categories, None], "d": "v "}))
     if refused:
         with pytest.raises(Exception, match="column 'c' has a value that cannot be matched"):
             answers(tmp_path / "m.onnx", model, pd.DataFrame({"c": [refused], "d": "u"}))
 
 
-def test_rulers_on_the_calendar(repeats):
-    rulers = {"at": tuple(ruler([-1, -1e-16, 0, 2e-16, 0.5, 1], part) for part in range(6))}
+def test_transforms_on_the_calendar(repeats):
+    transforms = {"at": tuple(transform([-1, -1e-16, 0, 2e-16, 0.5, 1], part) for part in range(6))}
     times = pd.to_datetime([*np.random.default_rng(0).integers(0, 2e9, 500), np.nan], unit="s", utc=True)
-    repeats(with_rulers(rulers, inputs=(Calendar("at", "Europe/Berlin"),)), pd.DataFrame({"at": times}))
+    repeats(with_transforms(transforms, inputs=(Calendar("at", "Europe/Berlin"),)), pd.DataFrame({"at": times}))
 
 
 @pytest.mark.parametrize(
@@ -277,8 +279,8 @@ def test_rulers_on_the_calendar(repeats):
         ({"b": np.inf}, "has an infinite value"),
     ],
 )
-def test_rulers_hide_no_row_that_predict_refuses(change, reason, repeats, tmp_path):
-    model = with_steps(with_rulers({name: RULERS[name] for name in ("a", "colour")}), fill=None)
+def test_transforms_hide_no_row_that_predict_refuses(change, reason, repeats, tmp_path):
+    model = with_steps(with_transforms({name: RULERS[name] for name in ("a", "colour")}), fill=None)
     repeats(model, frame := rows(nulls=False))
     with pytest.raises(ValueError, match=reason):
         model.predict(frame.assign(**change))
@@ -288,8 +290,8 @@ def test_rulers_hide_no_row_that_predict_refuses(change, reason, repeats, tmp_pa
 
 def test_more_ruled_numbers_add_no_nodes(exported, repeats):
     def model(count):
-        rulers = {f"x{at}": (ruler(np.linspace(-2, 2, 200 + at % 50)), ruler([0])) for at in range(count)}
-        return with_rulers(rulers, inputs=tuple(map(Number, rulers)))
+        transforms = {f"x{at}": (transform(np.linspace(-2, 2, 200 + at % 50)), transform([0])) for at in range(count)}
+        return with_transforms(transforms, inputs=tuple(map(Number, transforms)))
 
     few, many = (len(onnx.load(exported(model(count))).graph.node) for count in (2, 300))
     assert few == many < 150
@@ -326,9 +328,9 @@ def test_the_laplacian_kernel_needs_little_memory(exported):
 def test_many_categories_and_knots_need_little_memory(repeats, tmp_path):
     """One flag for each row and category would take 400 MB."""
     names = tuple(map(str, range(20_000)))
-    indicators = [Ruler(0, np.arange(at - 1.0, at + 2), np.array([0, 2.0, 0]), 0.0) for at in range(25)]
-    rulers = {"c": (*indicators, ruler(range(20_001))), "a": (ruler(range(4000)),)}
-    model = with_rulers(rulers, inputs=(Category("c", names), Number("a")))
+    indicators = [PiecewiseLinear(0, np.arange(at - 1.0, at + 2), np.array([0, 2.0, 0]), 0.0) for at in range(25)]
+    transforms = {"c": (*indicators, transform(range(20_001))), "a": (transform(range(4000)),)}
+    model = with_transforms(transforms, inputs=(Category("c", names), Number("a")))
     repeats(model, pd.DataFrame({"c": [*names, "unseen", None], "a": np.linspace(-1, 4001, 20_002)}))
     assert peak_mib(tmp_path / "m.onnx") < 300
 

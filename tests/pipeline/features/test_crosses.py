@@ -44,7 +44,7 @@ def test_the_default_model_finds_it_and_keeps_both_columns(train, tmp_path):
     uri, new = outcome.result["model_uri"], sales(1000, seed=1)
     assert "it reads 'day' with 'shop' as one category" in outcome.result["choice_reason"]
     assert "preprocess.drop" not in outcome.result["best_params"]
-    assert any(ruler.pair for ruler in load_model(uri).model.preprocessor.rulers["day"])
+    assert any(transform.cross for transform in load_model(uri).model.preprocessor.transforms["day"])
     assert r2_score(new.label, mlflow.pyfunc.load_model(uri).predict(new)["prediction"]) > 0.85  # noise leaves 0.92
 
 
@@ -93,7 +93,7 @@ def test_no_row_sees_its_own_target_and_a_dropped_column_takes_the_pair_along(tm
     assert within.unseen.corr(within.truth) < -0.1  # a high target is missing from its own mean
     for name in ("shop", "day"):
         without = features.preprocessor(Preprocess(drop=[name]))
-        assert not any(ruler.pair for rulers in without.rulers.values() for ruler in rulers)
+        assert not any(transform.cross for transforms in without.transforms.values() for transform in transforms)
         assert without.encode(sample.columns).shape == (3000, without.width)
 
 

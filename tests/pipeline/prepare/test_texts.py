@@ -209,7 +209,7 @@ def test_a_copy_with_another_note_or_other_punctuation_is_a_copy(tmp_path):
 def test_ramps_keep_rare_values_and_nulls_apart():
     for values in ([0.0] * 500 + [1.0] * 492 + [2.0] * 8, [1.0] * 90 + [np.nan] * 10):
         distinct = np.unique(values)[:, None]
-        features = np.column_stack([ruler(distinct) for ruler in ramps(np.array(values))])
+        features = np.column_stack([transform(distinct) for transform in ramps(np.array(values))])
         assert len(np.unique(features, axis=0)) == len(distinct)
 
 

@@ -65,11 +65,11 @@ def test_it_matches_boosting_and_works_wherever_a_model_goes(train, cli, tmp_pat
         assert np.allclose(session.run(None, feed | dropped)[0].ravel(), ours)
 
 
-def test_rulers_and_a_dropped_column_survive_compaction_and_are_served(train, tmp_path):
+def test_transforms_and_a_dropped_column_survive_compaction_and_are_served(train, tmp_path):
     job = ("model.type=svr", "model.kernel=laplacian", "preprocess.scale=learned", "preprocess.drop=[row]")
     outcome = train(write(steps(400), tmp_path / "a.parquet"), *job, "compact.agreement=0.98")
     model, new = load_model(outcome.result["model_uri"]).model, steps(300, seed=1)
-    assert model.preprocessor.rulers
+    assert model.preprocessor.transforms
     assert "approximation" in model.about
     for names in (["a", "b", "kind"], ["row", "a", "b", "kind"]):
         body = f'{{"dataframe_records": {new[names].to_json(orient="records", double_precision=15)}}}'

@@ -1,4 +1,4 @@
-"""Rulers, dropped columns and the logarithm: what they compute, and how they are stored."""
+"""Transforms, dropped columns and the logarithm: what they compute, and how they are stored."""
 
 import json
 from dataclasses import replace
@@ -13,7 +13,7 @@ from svm_core.stored.inputs import Category, Number, Vector
 from svm_core.stored.machines import LinearMachine
 from svm_core.stored.preprocessor import Preprocessor
 from svm_core.stored.regression_model import Logarithm, RegressionModel
-from svm_core.stored.rulers import Ruler
+from svm_core.stored.transforms import PiecewiseLinear
 
 ROWS = pd.DataFrame(
     {"a": [-9, 1, np.nan, 9], "b": [1, np.nan, 3, 4], "c": ["x", "y", "unseen", None], "v": [[0, 0.25]] * 4}
@@ -21,19 +21,19 @@ ROWS = pd.DataFrame(
 FEATURES = [[0, 0, 1, 3, 0.5], [0.5, 0, 7, 4, 0.5], [-1, 1, 3, 5, 0.5], [1, 0, 4, 6, 0.5]]
 
 
-def ruler(knots, marks, null, part=0):
-    return Ruler(part, np.array(knots, float), np.array(marks, float), null)
+def transform(knots, marks, null, part=0):
+    return PiecewiseLinear(part, np.array(knots, float), np.array(marks, float), null)
 
 
 @pytest.fixture
 def model():
     inputs = (Number("a"), Number("b"), Category("c", ("x", "y")), Vector("v", 2))
-    rulers = {
-        "v": (ruler([0, 1], [0, 2], 0, part=1),),
-        "a": (ruler([0, 2], [0, 1], -1), ruler([0], [0], 1)),
-        "c": (ruler([0, 1, 2], [3, 4, 5], 6),),
+    transforms = {
+        "v": (transform([0, 1], [0, 2], 0, part=1),),
+        "a": (transform([0, 2], [0, 1], -1), transform([0], [0], 1)),
+        "c": (transform([0, 1, 2], [3, 4, 5], 6),),
     }
-    steps = Preprocessor(inputs, np.full(5, 7.0), None, False, rulers, (Number("noise"), Category("code", ("k",))))
+    steps = Preprocessor(inputs, np.full(5, 7.0), None, False, transforms, (Number("noise"), Category("code", ("k",))))
     return RegressionModel(
         preprocessor=steps,
         regressor=LinearMachine(np.ones((1, 5)), np.zeros(1)),
@@ -50,17 +50,17 @@ def naive(each, value):
     if np.isnan(value):
         return each.null
     if value <= each.knots[0]:
-        return each.marks[0]
-    for (left, low), (right, high) in pairwise(zip(each.knots, each.marks, strict=True)):
+        return each.outputs[0]
+    for (left, low), (right, high) in pairwise(zip(each.knots, each.outputs, strict=True)):
         if value <= right:
             return low + (high - low) * (value - left) / (right - left)
-    return each.marks[-1]
+    return each.outputs[-1]
 
 
 @pytest.mark.parametrize("size", [1, 2, 3, 100])
-def test_a_ruler_runs_straight_between_knots_and_level_beyond(size):
+def test_a_transform_runs_straight_between_knots_and_level_beyond(size):
     draw = np.random.default_rng(size)
-    each = ruler(np.sort(draw.normal(size=size)), draw.normal(size=size), 0.7, part=1)
+    each = transform(np.sort(draw.normal(size=size)), draw.normal(size=size), 0.7, part=1)
     values = np.concatenate([each.knots, draw.normal(0, 2, 200), [-1e300, 1e300, np.nan]])
     found = each(np.column_stack([np.full(len(values), np.nan), values]))
     np.testing.assert_allclose(found, [naive(each, value) for value in values], rtol=0, atol=1e-12)

@@ -8,31 +8,31 @@ import numpy as np
 from svm_core.stored.columns import Column
 from svm_core.stored.matrices import Array, Matrix
 from svm_core.stored.preprocessor import Preprocessor
-from svm_core.stored.rulers import Ruler
+from svm_core.stored.transforms import PiecewiseLinear
 
 
-class PairedFeature(NamedTuple):
+class CrossFeature(NamedTuple):
     place: int
-    ruler: Ruler
+    transform: PiecewiseLinear
     column: str
     partner: str
 
 
-def paired_features(steps: Preprocessor) -> list[PairedFeature]:
+def cross_features(steps: Preprocessor) -> list[CrossFeature]:
     return [
-        PairedFeature(span.start + at, ruler, spec.name, ruler.pair.partner)
+        CrossFeature(span.start + at, transform, spec.name, transform.cross.partner)
         for spec, span in zip(steps.inputs, steps.spans, strict=True)
-        for at, ruler in enumerate(steps.rulers.get(spec.name, ()))
-        if ruler.pair
+        for at, transform in enumerate(steps.transforms.get(spec.name, ()))
+        if transform.cross
     ]
 
 
-class PairedRows:
+class CrossedRows:
     """Some rows' `readings` of each column that is one of a pair."""
 
     def __init__(self, steps: Preprocessor, columns: Mapping[str, Column]) -> None:
-        self._features = paired_features(steps)
-        assert not (self._features and steps.scaling)  # learned rulers are never scaled
+        self._features = cross_features(steps)
+        assert not (self._features and steps.scaling)  # learned transforms are never scaled
         names = {name for each in self._features for name in (each.column, each.partner)}
         self.readings = {name: steps.readings(name, columns) for name in names}
 
@@ -40,7 +40,7 @@ class PairedRows:
         """`X` is of `rows`. Set its paired features as if the column had the values of the rows `donors`."""
         for each in self._reading(name):
             own, theirs = (donors, rows) if name == each.column else (rows, donors)
-            X[:, each.place] = each.ruler(self.readings[each.column][own], self.readings[each.partner][theirs])
+            X[:, each.place] = each.transform(self.readings[each.column][own], self.readings[each.partner][theirs])
 
     def average(self, X: Matrix, name: str, readings: Array, shares: Array) -> None:
         """`X` is of all the rows. Set its paired features to their mean over these readings of the column."""
@@ -49,8 +49,8 @@ class PairedRows:
                 self.readings[each.partner if name == each.column else each.column], return_inverse=True
             )
             given, kept = (grid.reshape(-1, 1) for grid in np.meshgrid(readings, others))
-            features = each.ruler(given, kept) if name == each.column else each.ruler(kept, given)
+            features = each.transform(given, kept) if name == each.column else each.transform(kept, given)
             X[:, each.place] = (features.reshape(len(others), len(shares)) @ shares)[places.ravel()]
 
-    def _reading(self, name: str) -> list[PairedFeature]:
+    def _reading(self, name: str) -> list[CrossFeature]:
         return [each for each in self._features if name in (each.column, each.partner)]
