@@ -58,12 +58,13 @@ class _Automatic(BaseEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Searches for the best model, and fits it on all the rows.
 
-        The rows of one of the ``groups``, such as a customer, stay together in the search's folds. If ``groups`` is a
-        column of ``X``, that column is no feature.
+        The rows of one of the ``groups``, such as a customer, stay together in the search's folds. A column of ``X`` that
+        equals ``groups`` is no feature.
         """
         frame = self._training_frame(X)
         roles = {"label": self._target(y), "weight": row_weights(sample_weight, len(frame)), "id": groups}
-        frame, names = _with_roles(frame, roles, {"label": y, "id": groups})
+        known = {_name(groups), *map(name_of, frame.columns)}
+        frame, names = _with_roles(frame, roles, {"label": _name(y), "id": _name(groups)})
         try:
             config = self._config(names)
             pieces = [InMemory(Label.of(each), each) for each in encode_in_pieces(frame, _NAME, config.data)]
@@ -71,7 +72,7 @@ class _Automatic(BaseEstimator):
         except (JobError, UnsolvableError) as error:
             raise ValueError(str(error)) from error
         # Callers of a saved model are asked for its id column, which they can only know by a name of their own.
-        model = trained.model if names.get("id") == _name(groups) else replace(trained.model, ids=())
+        model = trained.model if names.get("id") in known else replace(trained.model, ids=())
         self._loaded: Any = as_estimator(model)
         self._keep_evidence(trained, config.model.tol)
         return self
@@ -204,9 +205,9 @@ class AutoSVR(RegressorMixin, _Automatic):
 
 
 def _holds_strings(X: Any) -> bool:
-    return (
-        isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "OU" and any(isinstance(x, str) for x in X.flat)
-    )
+    cells = np.array(X, object) if isinstance(X, list) else X
+    is_table = isinstance(cells, np.ndarray) and cells.ndim == 2 and cells.dtype.kind in "OU"
+    return is_table and any(isinstance(cell, str) for cell in cells.flat)
 
 
 def _column(y: Any) -> Array:
@@ -225,9 +226,9 @@ def _name(values: Any) -> str | None:
     return None if name is None or name == "" else name_of(name)
 
 
-def _with_roles(frame: Any, roles: Mapping[str, Any], given: Mapping[str, Any]) -> tuple[Any, dict[str, str]]:
-    """Adds the label, the weights and the groups as columns, by position. Returns the frame and their names."""
-    frame, names = frame.copy(deep=False), dict[str, str]()
+def _with_roles(frame: Any, roles: Mapping[str, Any], names: Mapping[str, str | None]) -> tuple[Any, dict[str, str]]:
+    """Adds the label, the weights and the groups as columns, by position. Returns the frame and their names there."""
+    frame, used = frame.copy(deep=False), dict[str, str]()
     taken = {name_of(label) for label in (*frame.columns, *frame.index.names)}
     for role, values in roles.items():
         if values is None:
@@ -235,12 +236,19 @@ def _with_roles(frame: Any, roles: Mapping[str, Any], given: Mapping[str, Any]) 
         if np.shape(values) != (len(frame),):
             what = {"label": "y", "id": "groups"}[role]
             raise ValueError(f"{what} has the shape {np.shape(values)}, and X has {len(frame)} rows")
-        names[role] = _name(given.get(role)) or role
-        if role == "id" and _name(values) in frame.columns:
-            frame[names[role]] = np.asarray(values)
+        name, values = names.get(role) or role, np.asarray(values)
+        if role == "id" and (column := _column_with(frame, values)) is not None:
+            used[role] = column
             continue
-        while names[role] in taken:
-            names[role] += "_"
-        taken.add(names[role])
-        frame[names[role]] = np.asarray(values)
-    return frame, names
+        while name in taken:
+            name += "_"
+        taken.add(name)
+        used[role], frame[name] = name, values
+    return frame, used
+
+
+def _column_with(frame: Any, values: Array) -> str | None:
+    """Returns the name of a column that has these very values."""
+    wanted = pd.Series(values, dtype=object)
+    same = (label for label, own in frame.items() if pd.Series(own.to_numpy(), dtype=object).equals(wanted))
+    return next(map(name_of, same), None)

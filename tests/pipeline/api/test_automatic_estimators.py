@@ -89,9 +89,15 @@ def test_groups_that_are_a_column_are_no_feature_and_a_column_named_as_y_still_i
     assert list(X) == ["spent", "plan", "noise", "who"]
 
 
-def test_an_array_may_hold_strings():
+def test_groups_that_are_derived_from_a_column_leave_it_a_feature():
     X, spent = customers()
-    assert AutoSVR(settings=NARROW).fit(X.to_numpy(), spent).score(X.to_numpy(), spent) > 0.8
+    assert AutoSVR(settings=NARROW).fit(X, spent, groups=X["age"].round()).score(X, spent) > 0.8
+
+
+@pytest.mark.parametrize("form", [np.asarray, np.ndarray.tolist])
+def test_rows_without_names_may_hold_strings(form):
+    X, spent = customers()
+    assert AutoSVR(settings=NARROW).fit(form(X.to_numpy()), spent).score(X.to_numpy(), spent) > 0.8
 
 
 def test_sparse_rows_stay_sparse():
