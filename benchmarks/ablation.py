@@ -18,9 +18,9 @@ import pyarrow.parquet as pq
 from benchmarks.measuring import header, row
 from benchmarks.quality import chosen_tables, metric_of, read_parts
 from pipeline.cluster.engine import Threads
+from pipeline.columns.kinds import columns_of
 from pipeline.config.loading import load_config
 from pipeline.learners.learning import fit_inputs, learn
-from pipeline.prepare.encoders import columns_of
 from pipeline.search.cross_validation import FoldData
 from pipeline.search.plan import SearchPlan, Step
 from pipeline.search.result import SearchResult

@@ -109,9 +109,9 @@ def reasons(options: Namespace) -> None:
             )
             job = run_job(home, "train", f"data.train={home}/a.parquet", *EXPLAINED.get(name, []))
             model = load_model(job.result["model_uri"], f"sqlite:///{home}/mlflow.db").model
-        explainer, steps = Explainer(model), model.preprocessor
-        few, columns = (columns_of(test[:rows], steps.inputs) for rows in (COMPARED_ROWS, EXPLAINED_ROWS))
-        compared, X = (few, X_few := steps.transform(few), model.score(X_few)), steps.transform(columns)
+        explainer, preprocessor = Explainer(model), model.preprocessor
+        few, columns = (columns_of(test[:rows], preprocessor.inputs) for rows in (COMPARED_ROWS, EXPLAINED_ROWS))
+        compared, X = (few, X_few := preprocessor.transform(few), model.score(X_few)), preprocessor.transform(columns)
         found, errors = explainer.attributions(*compared).values, [""] * 3
         began = time.process_time()
         scores = model.score(X)
@@ -124,4 +124,4 @@ def reasons(options: Namespace) -> None:
             error, size = np.abs([found - better, better]) / np.abs(better).max(axis=1, keepdims=True)
             errors = [f"{each:.1%}" for each in (error.mean(), error.max(), size[found * better < 0].max(initial=0))]
         vectors = job.result["metrics"].get("n_support", "")
-        row(name, len(steps.inputs), vectors, "exact" if explainer.is_exact else "estimate", *times, *errors)
+        row(name, len(preprocessor.inputs), vectors, "exact" if explainer.is_exact else "estimate", *times, *errors)

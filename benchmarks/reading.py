@@ -57,10 +57,10 @@ def _write(folder: Path, files: int) -> Path:
 def ours(folder: Path) -> tuple[float, int]:
     """Two passes on two workers: fit the preprocessing, then encode the rows and deal them into partitions."""
     from pipeline.cluster.connect import open_engine
+    from pipeline.columns.roles import training_roles
+    from pipeline.columns.targets import Classes
     from pipeline.config.loading import load_config
     from pipeline.data.dataset import open_dataset
-    from pipeline.prepare.roles import training_roles
-    from pipeline.prepare.targets import Classes
     from pipeline.prepare.training_rows import training_rows as prepare
 
     config = load_config(["cluster.workers=2", "data.holdout=0"])

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from pipeline import secrets
-from pipeline.api.lending import lent, take_frames
 from pipeline.api.notebook import showing_progress
+from pipeline.api.upload import take_frames, uploaded
 from pipeline.commands.check import check
 from pipeline.commands.train import train
 from pipeline.config.loading import config_of, load_config
@@ -47,14 +47,14 @@ class Job:
 
     def check(self) -> CheckResult:
         """All that `train` does before the fit, without a run."""
-        with _as_a_job(), lent(self._frames, self._config, self._client) as (frames, client):
+        with _as_a_job(), uploaded(self._frames, self._config, self._client) as (frames, client):
             return check(self._config, client, frames)
 
     def _train(self, tune: bool) -> TrainResult:
         with (
             _as_a_job(),
             showing_progress(self.on_progress) as progress,
-            lent(self._frames, self._config, self._client) as (frames, client),
+            uploaded(self._frames, self._config, self._client) as (frames, client),
         ):
             return train(self._config, progress, client, tune, frames)
 

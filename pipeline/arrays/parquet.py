@@ -10,13 +10,13 @@ import dask.array as da
 import numpy as np
 from dask.base import tokenize
 
+from pipeline.columns.kinds import columns_of
+from pipeline.columns.roles import Roles, label_type, training_roles
 from pipeline.config.schema import Data
 from pipeline.data.chunks import WINDOW, Batch, Chunk, batch_rows_for, plan_chunks
 from pipeline.data.columns import distinct
 from pipeline.data.dataset import open_dataset
 from pipeline.errors import DataError
-from pipeline.prepare.encoders import columns_of
-from pipeline.prepare.roles import Roles, label_type, training_roles
 from svm_core.stored.columns import ColumnError, category_name
 from svm_core.stored.inputs import Category
 from svm_core.stored.matrices import Array, is_sparse, stack, to_sparse
@@ -50,11 +50,13 @@ def read_parquet(
     rows = -(-chunk_rows // WINDOW) * WINDOW if chunk_rows else max(WINDOW, int(CHUNK_BYTES // roles.row_bytes))
     chunks = plan_chunks(dataset, batch_rows_for(roles.row_bytes), rows, most_cuts=dataset.rows)
     sparse = roles.sparse_input
-    steps = Preprocessor(roles.inputs, np.full(width, np.nan), None, sparse)
+    preprocessor = Preprocessor(roles.inputs, np.full(width, np.nan), None, sparse)
 
     files = [(str(file.place), file.size, file.modified, file.log_digest) for file in dataset.files]
     token = tokenize(files, roles.schema.names, label, rows)
-    reads = {(f"read-parquet-{token}", at): (partial(_read, chunk, roles, steps),) for at, chunk in enumerate(chunks)}
+    reads = {
+        (f"read-parquet-{token}", at): (partial(_read, chunk, roles, preprocessor),) for at, chunk in enumerate(chunks)
+    }
     heights = tuple(chunk.rows for chunk in chunks)
 
     def array(part: int, tail: tuple[int, ...], meta: Any) -> Any:
@@ -70,9 +72,9 @@ def _dtype(roles: Roles) -> Any:
     return object if label_type(roles) == "string" else label_type(roles)
 
 
-def _read(chunk: Chunk, roles: Roles, steps: Preprocessor) -> tuple[Any, Array | None]:
+def _read(chunk: Chunk, roles: Roles, preprocessor: Preprocessor) -> tuple[Any, Array | None]:
     def convert(batch: Batch) -> tuple[Any, Array | None]:
-        X = steps.encode(columns_of(batch.table, roles.inputs))
+        X = preprocessor.encode(columns_of(batch.table, roles.inputs))
         X = X if is_sparse(X) else X.astype(np.float64, copy=False)
         if roles.label is None:
             return X, None

@@ -16,7 +16,7 @@ from distributed import Client, futures_of
 
 from pipeline.cluster.calls import POLL_SECONDS, WORKER_SECONDS, ask, explained, require_connection, start
 from pipeline.cluster.engine import Engine
-from pipeline.cluster.roll import Member, Roll
+from pipeline.cluster.worker_registry import Member, WorkerRegistry
 from pipeline.errors import UnavailableError
 from svm_core.threads import single_threaded_blas
 
@@ -65,7 +65,7 @@ class Remote(Engine):
     def __init__(self, client: Client, timeout: float, driver_threads: int, foreign: bool = True) -> None:
         super().__init__()
         self.client, self.timeout, self.driver_threads = client, timeout, driver_threads
-        self._roll = Roll(client, timeout, foreign)
+        self._registry = WorkerRegistry(client, timeout, foreign)
         self._placed_by_dask: WeakSet[Any] = WeakSet()
         self._computed: WeakSet[Any] = WeakSet()  # the ends of graphs, whose other keys are not known here
         members = self._members().values()
@@ -80,23 +80,23 @@ class Remote(Engine):
         return {address: each.threads for address, each in members.items()}
 
     def _members(self) -> dict[str, Member]:
-        if members := self._roll.call():
+        if members := self._registry.call():
             return members
         log.warning("waiting up to %g s for a Dask worker (cluster.timeout)", self.timeout)
         # An adaptive cluster grows only for a task that waits, and keeps its last worker while that holds a result.
         with explained():
             self._demand = self.client.submit(int, pure=False)
         deadline = time.monotonic() + self.timeout
-        while not (members := self._roll.call()):
+        while not (members := self._registry.call()):
             if time.monotonic() > deadline:
-                raise UnavailableError(self._roll.why_empty())
+                raise UnavailableError(self._registry.why_empty())
             self.tick()
             time.sleep(POLL_SECONDS)
         return members
 
     def _require_none_stranded(self) -> None:
         """Dask leaves a task with a worker that paused before starting it."""
-        if not (paused := self._roll.long_paused()):
+        if not (paused := self._registry.long_paused()):
             return
         scheduler: Any = self.client.scheduler
         ours = {future.key for future in self._placed_by_dask}

@@ -17,9 +17,9 @@ from dask.delayed import Delayed
 from distributed import get_worker
 
 from pipeline.cluster.calls import OUT_OF_MEMORY, POLL_SECONDS
+from pipeline.cluster.partition_cache import PartitionsLostError, keep_partitions, partitions_of
 from pipeline.cluster.partitioning import Layout, build_partitions
 from pipeline.cluster.remote import Parcel, Remote
-from pipeline.cluster.shelf import PartitionsLostError, redeem, shelve
 from pipeline.errors import UnavailableError
 from svm_core.partitions.interface import Gathering, Partitions, add
 from svm_core.threads import single_threaded_blas
@@ -212,12 +212,12 @@ def _build(order: Parcel, *sources: Any) -> str:
     folder = dask.config.get("temporary-directory", None) or get_worker().local_directory
     values = (source.value if isinstance(source, Parcel) else source for source in sources)
     dealing, group, wanted = order.value
-    return shelve(build_partitions(dealing, group, wanted, str(folder), 1, *values))
+    return keep_partitions(build_partitions(dealing, group, wanted, str(folder), 1, *values))
 
 
 def _run_batch(common: Parcel, arguments: Parcel, summed: bool, *tickets: str) -> Parcel:
     (function, shared), began = common.value, time.perf_counter()
-    partitions = redeem(tickets)
+    partitions = partitions_of(tickets)
     results = (function(partitions[index], *shared, *own) for index, own in arguments.value.items())
     with single_threaded_blas():
         return Parcel((reduce(add, results) if summed else list(results), time.perf_counter() - began))

@@ -6,11 +6,11 @@ from typing import Any
 from pipeline.cluster.connect import open_engine
 from pipeline.config.schema import Config
 from pipeline.evaluate.testing import TestRows
-from pipeline.prepare.sources import open_for_scoring
-from pipeline.prepare.split import Split
 from pipeline.release.champion import own_test_of
 from pipeline.release.side_by_side import Side, require_comparable, side_by_side
 from pipeline.results import CompareResult
+from pipeline.splitting.sources import open_for_scoring
+from pipeline.splitting.split import Split
 from pipeline.tasks import task_of
 from pipeline.track.models import Named, open_named
 

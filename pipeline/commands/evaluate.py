@@ -8,10 +8,10 @@ from pipeline.config.schema import Config
 from pipeline.evaluate.drift import drift_of
 from pipeline.evaluate.outcome_drift import moved_label, moved_predictions
 from pipeline.evaluate.testing import TestRows
-from pipeline.prepare.sources import open_for_scoring
-from pipeline.prepare.split import Split
 from pipeline.report.drift import announce
 from pipeline.results import EvaluateResult
+from pipeline.splitting.sources import open_for_scoring
+from pipeline.splitting.split import Split
 from pipeline.tasks import task_of
 from pipeline.track.models import open_to_score
 
@@ -31,7 +31,7 @@ def evaluate(model_uri: str, source: str, config: Config) -> EvaluateResult:
     metrics = task.metrics(summary) | task.cut_of(model)
     if model.seen_rows:
         metrics["repeated_test_rows"] = repeated
-    if scored.repeats.copies:
+    if scored.repeats.duplicates:
         log.warning("%s of these rows repeat a training row, so the metrics flatter the model", f"{repeated:,}")
     moves = drift_of(model, scored.sample) + moved_predictions(model, summary)
     has_classes = "accuracy" in metrics

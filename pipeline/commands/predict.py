@@ -9,6 +9,10 @@ import numpy as np
 import pyarrow as pa
 
 from pipeline.cluster.connect import open_engine
+from pipeline.columns.kinds import columns_of
+from pipeline.columns.outputs import label_array, source_columns, with_ids
+from pipeline.columns.roles import Roles, scoring_roles
+from pipeline.columns.sampling import RowSample
 from pipeline.config.schema import Config, Data
 from pipeline.data.chunks import Batch, Chunk, Span
 from pipeline.data.dataset import Dataset
@@ -20,15 +24,11 @@ from pipeline.evaluate.attributions.explainer import Explainer
 from pipeline.evaluate.drift import drift_of
 from pipeline.evaluate.explain import reasons
 from pipeline.evaluate.outcome_drift import moved_predictions, predictions_of
-from pipeline.prepare.encoders import columns_of
 from pipeline.prepare.examples import scoring_chunks
-from pipeline.prepare.roles import Roles, scoring_roles
-from pipeline.prepare.sampling import RowSample
-from pipeline.prepare.sources import open_for_scoring
-from pipeline.prepare.split import Split
-from pipeline.prepare.tables import label_array, source_columns, with_ids
 from pipeline.report.drift import announce
 from pipeline.results import PredictResult
+from pipeline.splitting.sources import open_for_scoring
+from pipeline.splitting.split import Split
 from pipeline.track.models import model_files, open_to_score
 from pipeline.training.journal import Listener
 from svm_core.monitor import Event

@@ -4,9 +4,9 @@ from functools import partial
 from typing import Any
 
 from pipeline.config.schema import Config
-from pipeline.prepare.sources import Frames
 from pipeline.report.activity import begin_step
 from pipeline.results import TrainResult
+from pipeline.splitting.sources import Frames
 from pipeline.training.journal import Listener
 from pipeline.training.reporting import failures_noted
 from pipeline.training.services import open_services

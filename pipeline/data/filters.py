@@ -18,7 +18,7 @@ from pipeline.data.types import is_time, kind_of
 from pipeline.errors import ConfigError
 from svm_core.stored.columns import ColumnError, category_name
 from svm_core.stored.matrices import Array
-from svm_core.stored.moments import read_moment
+from svm_core.stored.timestamps import read_timestamp
 
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
@@ -131,7 +131,7 @@ def _decimal(text: str) -> Decimal:
 
 def _is_moment(text: str) -> bool:
     try:
-        read_moment(text)
+        read_timestamp(text)
     except ValueError:
         return False
     return True

@@ -12,7 +12,7 @@ from pipeline.data.footers import read_footers
 from pipeline.data.listing import FileEntry
 from pipeline.data.times import instant_of, zone_of
 from pipeline.errors import DataError
-from svm_core.stored.moments import read_moment
+from svm_core.stored.timestamps import read_timestamp
 
 _DAY = r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
 _PATTERNS = {
@@ -44,7 +44,7 @@ def _type_of(texts: set[str]) -> Any:
                 return kind
     if all(map(_TIME.match, texts)):
         with suppress(ValueError):
-            have_offsets = {read_moment(text).tzinfo is not None for text in texts}
+            have_offsets = {read_timestamp(text).tzinfo is not None for text in texts}
             if len(have_offsets) == 1:
                 return pa.timestamp("us", "UTC" if True in have_offsets else None)
     return pa.string()

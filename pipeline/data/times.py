@@ -15,13 +15,13 @@ from pipeline.data.types import is_time
 from svm_core.stored.categories import PADDING
 from svm_core.stored.columns import category_name
 from svm_core.stored.matrices import Array
-from svm_core.stored.moments import read_moment
+from svm_core.stored.timestamps import read_timestamp
 
 NO_TIME = np.iinfo(np.int64).min
 _HOURS = {"h": 1, "d": 24, "w": 7 * 24}
 # Tables write "always" and "never" as the first and last days of the calendar, which a zone's offset can push off it.
 _CLOCK_RANGE = range(*np.array(["0001-01-03", "9999-12-30"], "datetime64[us]").astype(np.int64))
-# The commonest forms, which Arrow reads as `read_moment` does.
+# The commonest forms, which Arrow reads as `read_timestamp` does.
 _USUAL_TIME = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d(:?\d\d)?)?)?$"
 
 
@@ -67,7 +67,7 @@ def instant_of(text: str, zone: str | None = None) -> int:
         text += "-01-01"
     elif re.fullmatch(r"[0-9]{4}-(0[1-9]|1[0-2])", text):
         text += "-01"
-    return _instant(pd.Timestamp(read_moment(text)), zone)
+    return _instant(pd.Timestamp(read_timestamp(text)), zone)
 
 
 def earlier(instant: int, span: str, zone: str | None) -> int:

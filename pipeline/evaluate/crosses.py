@@ -18,11 +18,11 @@ class CrossFeature(NamedTuple):
     partner: str
 
 
-def cross_features(steps: Preprocessor) -> list[CrossFeature]:
+def cross_features(preprocessor: Preprocessor) -> list[CrossFeature]:
     return [
         CrossFeature(span.start + at, transform, spec.name, transform.cross.partner)
-        for spec, span in zip(steps.inputs, steps.spans, strict=True)
-        for at, transform in enumerate(steps.transforms.get(spec.name, ()))
+        for spec, span in zip(preprocessor.inputs, preprocessor.spans, strict=True)
+        for at, transform in enumerate(preprocessor.transforms.get(spec.name, ()))
         if transform.cross
     ]
 
@@ -30,11 +30,11 @@ def cross_features(steps: Preprocessor) -> list[CrossFeature]:
 class CrossedRows:
     """Some rows' `readings` of each column that is one of a pair."""
 
-    def __init__(self, steps: Preprocessor, columns: Mapping[str, Column]) -> None:
-        self._features = cross_features(steps)
-        assert not (self._features and steps.scaling)  # learned transforms are never scaled
+    def __init__(self, preprocessor: Preprocessor, columns: Mapping[str, Column]) -> None:
+        self._features = cross_features(preprocessor)
+        assert not (self._features and preprocessor.scaling)  # learned transforms are never scaled
         names = {name for each in self._features for name in (each.column, each.partner)}
-        self.readings = {name: steps.readings(name, columns) for name in names}
+        self.readings = {name: preprocessor.readings(name, columns) for name in names}
 
     def exchange(self, X: Matrix, rows: Array, name: str, donors: Array) -> None:
         """`X` is of `rows`. Set its paired features as if the column had the values of the rows `donors`."""

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import rel_entr
 
+from pipeline.columns.sampling import RowSample
+from pipeline.columns.statistics import Counts
 from pipeline.evaluate.attributions.background import background_profile, has_no_marginal, measured_offsets
 from pipeline.evaluate.explain import FREE_WORK, row_work
 from pipeline.evaluate.text_drift import empty_texts, strange_texts, text_profile
-from pipeline.prepare.sampling import RowSample
-from pipeline.prepare.statistics import Counts
 from svm_core.stored.classifier import BLOCK_VALUES
 from svm_core.stored.columns import Categories, Column, at_rows
 from svm_core.stored.inputs import Calendar, Category, Input, Number
@@ -81,14 +81,14 @@ def profile_of(model: Model, sample: RowSample, summaries: Mapping[str, Any]) ->
 
 def _offsets(model: Model, sample: RowSample) -> dict[str, list[float]]:
     """The `measured_offsets`, from as many rows of the sample as are cheap to score."""
-    steps = model.preprocessor
-    if not any(map(has_no_marginal, steps.inputs)):
+    preprocessor = model.preprocessor
+    if not any(map(has_no_marginal, preprocessor.inputs)):
         return {}
-    X = steps.transform(at_rows(sample.columns, slice(LEAST_OFFSET_ROWS)))
+    X = preprocessor.transform(at_rows(sample.columns, slice(LEAST_OFFSET_ROWS)))
     rows = min(
         max(LEAST_OFFSET_ROWS, int(FREE_WORK / row_work(model, X))), BLOCK_VALUES // len(model.machine.intercepts)
     )
-    X = steps.transform(at_rows(sample.columns, slice(max(rows, 1))))
+    X = preprocessor.transform(at_rows(sample.columns, slice(max(rows, 1))))
     return measured_offsets(model, X, usable_cores())
 
 

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from pipeline.columns.sampling import RowSample
 from pipeline.evaluate.attributions.background import marginals_of, typical_row
 from pipeline.evaluate.attributions.explainer import Explainer
 from pipeline.evaluate.crosses import CrossedRows, cross_features
 from pipeline.evaluate.row_scores import scores_at, with_features
 from pipeline.evaluate.telling_words import telling_words
-from pipeline.prepare.sampling import RowSample
 from svm_core.stored.class_model import ClassModel
 from svm_core.stored.columns import Column
 from svm_core.stored.machines import KernelMachine
@@ -64,15 +64,15 @@ def reasons(
     each reason also has its `words`.
     """
     model, inputs = explainer.model, explainer.model.preprocessor.inputs
-    baseline, effects = explainer.attributions(columns, X, scores, threads)
-    support = effects * _directions(model, scores, effects)[:, None]
+    baseline, attributions = explainer.attributions(columns, X, scores, threads)
+    support = attributions * _directions(model, scores, attributions)[:, None]
     top = np.argsort(-support, axis=1, kind="stable")[:, :count]
     fields = {
         "column": pa.array([spec.name for spec in inputs]).take(top.ravel()),
-        "effect": np.take_along_axis(effects, top, 1).ravel(),
+        "effect": np.take_along_axis(attributions, top, 1).ravel(),
     }
     words = {
-        at: telling_words(model, at, columns[spec.name], X, effects[:, at], explainer.typical_row, threads)
+        at: telling_words(model, at, columns[spec.name], X, attributions[:, at], explainer.typical_row, threads)
         for at, spec in enumerate(inputs)
         if isinstance(spec, Text)
     }
@@ -84,12 +84,12 @@ def reasons(
     return {"baseline": pa.array(baseline), "reasons": lists}
 
 
-def _directions(model: Model, scores: Any, effects: Array) -> Array:
+def _directions(model: Model, scores: Any, attributions: Array) -> Array:
     """For each row, 1 if a higher score speaks for its prediction, and -1 if a lower one does."""
     if not isinstance(model, ClassModel):  # a regression has to explain why it is above or below its baseline
-        return np.where(effects.sum(axis=1) < 0, -1, 1)
+        return np.where(attributions.sum(axis=1) < 0, -1, 1)
     if len(model.classes) > 2:  # the score is the predicted class's own lead
-        return np.ones(len(effects))
+        return np.ones(len(attributions))
     return np.where(scores.codes == model.classifier.positive, 1, -1)
 
 
@@ -109,8 +109,10 @@ def _spread_over(scores: Array, count: int) -> Array:
 
 
 def _most_associated(model: Model, X: Matrix, scores: Array) -> list[int]:
-    steps, covariance = model.preprocessor, np.abs(X.T @ (scores - scores.mean()))
-    largest = {spec.name: covariance[span].max() for spec, span in zip(steps.inputs, steps.spans, strict=True)}
-    for each in cross_features(steps):
+    preprocessor, covariance = model.preprocessor, np.abs(X.T @ (scores - scores.mean()))
+    largest = {
+        spec.name: covariance[span].max() for spec, span in zip(preprocessor.inputs, preprocessor.spans, strict=True)
+    }
+    for each in cross_features(preprocessor):
         largest[each.partner] = max(largest[each.partner], covariance[each.place])
     return list(np.argsort([-each for each in largest.values()], kind="stable"))

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pipeline.columns.sampling import RowSample
+from pipeline.duplicates.rule import BAND_NAMES, IDS, VALUES
+from pipeline.duplicates.seen import FEW_DUPLICATES, Recognition, SeenRows
 from pipeline.evaluate.row_scores import RowScores
-from pipeline.prepare.likeness import BAND_NAMES, IDS, VALUES
-from pipeline.prepare.sampling import RowSample
-from pipeline.prepare.seen import FEW_COPIES, Recognition, SeenRows
 from svm_core.stored.machines import KernelMachine
 from svm_core.stored.matrices import Array, squared_norms, to_dense
 from svm_core.stored.model import Model
@@ -26,7 +26,7 @@ class Paired(NamedTuple):
 
 def new_rows(rows: RowScores, seen: SeenRows) -> RowScores:
     """Without the copies of training rows."""
-    return rows.take(_unseen([seen.copies(rows.marks)]))
+    return rows.take(_unseen([seen.duplicates(rows.row_hashes)]))
 
 
 def paired(
@@ -45,11 +45,11 @@ def paired(
     theirs, ours = theirs.take(their_places), ours.take(our_places)
     if their_record is None:
         return Paired(theirs, ours)
-    signs = [their_record.copies(theirs.marks)]
-    for name in sorted(theirs.marks.keys() & their_record.marks.keys() - {VALUES, *BAND_NAMES}):
-        seen, known = their_record.marks[name].recognise(theirs.marks[name])
-        if our_record and name in ours.marks and name in our_record.marks:
-            also = our_record.marks[name].recognise(ours.marks[name])
+    signs = [their_record.duplicates(theirs.row_hashes)]
+    for name in sorted(theirs.row_hashes.keys() & their_record.row_hashes.keys() - {VALUES, *BAND_NAMES}):
+        seen, known = their_record.row_hashes[name].recognise(theirs.row_hashes[name])
+        if our_record and name in ours.row_hashes and name in our_record.row_hashes:
+            also = our_record.row_hashes[name].recognise(ours.row_hashes[name])
             seen, known = seen & also.known & ~also.seen, known & also.known
         signs.append(Recognition(seen, known))
     fair = _unseen(signs)
@@ -59,11 +59,11 @@ def paired(
     return Paired(theirs.take(fair & ~mistaken), ours.take(fair & ~mistaken), share)
 
 
-def _duplicates_of(originals: Array, rows: RowScores, record: SeenRows, marks: Collection[str]) -> Array:
+def _duplicates_of(originals: Array, rows: RowScores, record: SeenRows, row_hashes: Collection[str]) -> Array:
     """Which rows share one of these marks with one of the `originals`. Rows with common values are no duplicates."""
-    rare, found = ~record.likeness.is_common(rows.marks[VALUES]), np.zeros(len(rows), bool)
-    for name in rows.marks.keys() & marks:
-        found |= np.isin(rows.marks[name], rows.marks[name][originals & rare])
+    rare, found = ~record.rule.is_common(rows.row_hashes[VALUES]), np.zeros(len(rows), bool)
+    for name in rows.row_hashes.keys() & row_hashes:
+        found |= np.isin(rows.row_hashes[name], rows.row_hashes[name][originals & rare])
     return np.asarray(found & rare)
 
 
@@ -88,4 +88,4 @@ def _unseen(signs: list[Recognition]) -> Array:
     """The rows that no sign recognises. Once the surest sign has found many, those beyond its reach are suspect too."""
     unseen = ~np.any([sign.seen for sign in signs], axis=0)
     surest = max(signs, key=lambda sign: sign.seen.sum() / max(sign.known.sum(), 1))
-    return np.asarray(unseen & surest.known if surest.seen.sum() > FEW_COPIES * surest.known.sum() else unseen)
+    return np.asarray(unseen & surest.known if surest.seen.sum() > FEW_DUPLICATES * surest.known.sum() else unseen)

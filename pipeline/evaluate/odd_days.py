@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pipeline.evaluate.drift import FAR, Shift
-from pipeline.prepare.days import DailyLabels
+from pipeline.prepare.first_pass import DailyLabels
 from svm_core.stored.matrices import Array
 
 LEAST_DAYS = 5

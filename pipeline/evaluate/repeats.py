@@ -4,8 +4,8 @@ from dataclasses import astuple, dataclass
 
 import numpy as np
 
-from pipeline.prepare.likeness import VALUES, Marks
-from pipeline.prepare.seen import SeenRows
+from pipeline.duplicates.rule import VALUES, RowHashes
+from pipeline.duplicates.seen import SeenRows
 
 
 @dataclass(frozen=True)
@@ -17,13 +17,13 @@ class Repeats:
     common_equal: int = 0  # of those, how many a training row equals
     rare_known: int = 0  # of the other rows, those of which the record can tell
     rare_equal: int = 0
-    copies: int = 0
+    duplicates: int = 0
 
     @classmethod
-    def of(cls, seen: SeenRows, marks: Marks) -> "Repeats":
-        (equal, known), common = seen.equals(marks), seen.likeness.is_common(marks[VALUES])
-        copies = seen.copies(marks).seen
-        masks = (common, common & (equal | ~known), ~common & known, ~common & known & (equal | copies), copies)
+    def of(cls, seen: SeenRows, row_hashes: RowHashes) -> "Repeats":
+        (equal, known), common = seen.equals(row_hashes), seen.rule.is_common(row_hashes[VALUES])
+        duplicates = seen.duplicates(row_hashes).seen
+        masks = (common, common & (equal | ~known), ~common & known, ~common & known & (equal | duplicates), duplicates)
         return cls(len(common), *(int(np.count_nonzero(mask)) for mask in masks))
 
     def __add__(self, other: "Repeats") -> "Repeats":
@@ -37,5 +37,5 @@ class Repeats:
     @property
     def nothing_is_new(self) -> bool:
         """All rows repeat training rows, and not just because the table has few distinct ones."""
-        mostly_copies = self.copies == self.rows or 2 * self.common < self.rows
-        return self.copies > 0 and self.count == self.rows and mostly_copies
+        mostly_duplicates = self.duplicates == self.rows or 2 * self.common < self.rows
+        return self.duplicates > 0 and self.count == self.rows and mostly_duplicates

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from pipeline.prepare.likeness import Marks
+from pipeline.duplicates.rule import RowHashes
 from svm_core.stored.matrices import Array, Matrix, is_sparse, to_dense, to_sparse
 
 MOST_ROWS, MOST_VALUES = 200_000, 2_000_000  # of scores, over all classes
@@ -21,12 +21,12 @@ class RowScores:
     truth: Array
     scores: Any  # the model's named tuple of arrays
     groups: Array  # equal for rows that are not independent: those of one id, or copies
-    marks: Marks  # as the model's record of its training rows has them; empty if it has none
+    row_hashes: RowHashes  # as the model's record of its training rows has them; empty if it has none
 
     @classmethod
-    def of(cls, lots: Array, truth: Array, scores: Any, groups: Array, marks: Marks) -> "RowScores":
+    def of(cls, lots: Array, truth: Array, scores: Any, groups: Array, row_hashes: RowHashes) -> "RowScores":
         width = max(each.shape[1] if each.ndim > 1 else 1 for each in scores if each is not None)
-        return cls(min(MOST_ROWS, MOST_VALUES // width), lots, truth, scores, groups, marks)._trimmed()
+        return cls(min(MOST_ROWS, MOST_VALUES // width), lots, truth, scores, groups, row_hashes)._trimmed()
 
     def __len__(self) -> int:
         return len(self.lots)
@@ -39,13 +39,13 @@ class RowScores:
             np.append(self.truth, other.truth),
             self.scores._make(None if ours is None else np.concatenate([ours, theirs]) for ours, theirs in pairs),
             np.append(self.groups, other.groups),
-            {name: np.append(own, other.marks[name]) for name, own in self.marks.items()},
+            {name: np.append(own, other.row_hashes[name]) for name, own in self.row_hashes.items()},
         )._trimmed()
 
     def take(self, rows: Array) -> "RowScores":
-        marks = {name: own[rows] for name, own in self.marks.items()}
+        row_hashes = {name: own[rows] for name, own in self.row_hashes.items()}
         scores = scores_at(self.scores, rows)
-        return RowScores(self.size, self.lots[rows], self.truth[rows], scores, self.groups[rows], marks)
+        return RowScores(self.size, self.lots[rows], self.truth[rows], scores, self.groups[rows], row_hashes)
 
     def independence(self) -> float:
         """What one row is worth as evidence of skill: 1 if all are independent, and a third if each comes thrice.

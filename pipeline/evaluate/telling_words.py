@@ -18,9 +18,9 @@ BLOCK_ROWS = 256
 
 
 def telling_words(
-    model: Model, at: int, column: Categories, X: Matrix, effects: Array, typical: Matrix, threads: int
+    model: Model, at: int, column: Categories, X: Matrix, attributions: Array, typical: Matrix, threads: int
 ) -> list[list[str]]:
-    """For each row, the words whose removal undoes most of `effects`, the effect of the model's input `at`.
+    """For each row, the words whose removal undoes most of `attributions`, the effect of the model's input `at`.
 
     Removing each word in turn would take time by the square of a text's length. So every word is first scored alone,
     in the prepared row `typical`, and only a row's likeliest few are removed.
@@ -29,7 +29,7 @@ def telling_words(
     for top in range(0, X.shape[0], BLOCK_ROWS):
         rows = slice(top, top + BLOCK_ROWS)
         texts = [words_of(column.names[code]) if code >= 0 else [] for code in column.codes[rows].tolist()]
-        found += _Block(model, at, X[rows], np.sign(effects[rows]), threads).telling(texts, typical)
+        found += _Block(model, at, X[rows], np.sign(attributions[rows]), threads).telling(texts, typical)
     return found
 
 
@@ -84,10 +84,10 @@ class _Block:
 
     def _scored(self, X: Matrix, texts: list[str]) -> Any:
         """These rows, with these texts in place of their own."""
-        steps = self.model.preprocessor
-        spec = steps.inputs[self.at]
+        preprocessor = self.model.preprocessor
+        spec = preprocessor.inputs[self.at]
         assert isinstance(spec, Text)
         features = spec.encode(Categories(np.arange(len(texts)), texts), None)
-        if steps.scaling:
-            features.data *= steps.scaling.factor[steps.spans[self.at]][features.indices]
-        return self.model.score(with_features(X, steps.spans[self.at], features), self.threads)
+        if preprocessor.scaling:
+            features.data *= preprocessor.scaling.factor[preprocessor.spans[self.at]][features.indices]
+        return self.model.score(with_features(X, preprocessor.spans[self.at], features), self.threads)

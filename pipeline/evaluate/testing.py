@@ -13,20 +13,20 @@ import pyarrow as pa
 
 from pipeline.cluster.engine import Engine
 from pipeline.cluster.partitioning import mix
+from pipeline.columns.labels import read_labels
+from pipeline.columns.roles import scoring_roles
+from pipeline.columns.sampling import RowSample, select
+from pipeline.columns.targets import Target
 from pipeline.data.chunks import MOST_BATCH_ROWS, Batch, Chunk, plan_chunks
 from pipeline.data.dataset import Dataset
+from pipeline.duplicates.seen import SeenRows
 from pipeline.errors import DataError
 from pipeline.evaluate.repeats import Repeats
 from pipeline.evaluate.row_scores import RowScores, scores_at
 from pipeline.evaluate.slices import Slice, listed, require_few, slice_columns, slices_of
 from pipeline.prepare.examples import Examples, scoring_chunks
-from pipeline.prepare.labels import read_labels
-from pipeline.prepare.roles import scoring_roles
-from pipeline.prepare.sampling import RowSample, select
-from pipeline.prepare.seen import SeenRows
-from pipeline.prepare.split import Split, no_rows_meet_the_filters
-from pipeline.prepare.targets import Target
 from pipeline.results import SliceEntry
+from pipeline.splitting.split import Split, no_rows_meet_the_filters
 from svm_core.stored.matrices import Array, Matrix, stack
 from svm_core.stored.model import Model
 from svm_core.stored.preprocessor import Preprocessor
@@ -116,7 +116,7 @@ class TestRows:
     def record_of(self, model: Model) -> SeenRows | None:
         """Of its training rows. None if these rows lack a column of the record, which the model itself has dropped."""
         seen = SeenRows.of_model(model)
-        dropped = tuple(spec for spec in seen.likeness.inputs if spec in model.preprocessor.dropped) if seen else ()
+        dropped = tuple(spec for spec in seen.rule.inputs if spec in model.preprocessor.dropped) if seen else ()
         try:
             if dropped:
                 scoring_roles(self.dataset, dropped, None, [])
@@ -146,7 +146,7 @@ class TestRows:
         self, preprocessor: Preprocessor, target: Target, seen: SeenRows | None
     ) -> tuple[Examples, list[str]]:
         """The rows with the model's columns, its ids where the files have them, and those of the slices."""
-        ids = [self.dataset.find(name) for name in seen.likeness.ids] if seen else []
+        ids = [self.dataset.find(name) for name in seen.rule.ids] if seen else []
         if not all(name in self.dataset.columns and not self.dataset.columns[name].absent for name in ids):
             ids = []
         roles = scoring_roles(self.dataset, preprocessor.inputs, self.label, ids)
@@ -161,7 +161,7 @@ class TestRows:
     def _compared_columns(self, preprocessor: Preprocessor, seen: SeenRows | None) -> Any:
         """Those by which rows are known again, but which the model does not read."""
         read = {spec.name for spec in preprocessor.inputs}
-        others = {spec.name: spec for each in (seen, self.without) if each for spec in each.likeness.inputs}
+        others = {spec.name: spec for each in (seen, self.without) if each for spec in each.rule.inputs}
         inputs = tuple(spec for name, spec in others.items() if name not in read)
         return scoring_roles(self.dataset, inputs, None, []).schema if inputs else ()
 
@@ -187,9 +187,9 @@ def _count(chunk: Chunk, examples: Examples, by: list[str], seen: SeenRows) -> t
     def count(batch: Batch) -> tuple[Repeats, int, set[Slice]]:
         rows, truth, columns = examples.choose(batch)
         examples.preprocessor.encode(select(columns, rows))
-        marks = {name: each[rows] for name, each in seen.likeness.marks(batch, examples.read(columns)).items()}
+        row_hashes = {name: each[rows] for name, each in seen.rule.row_hashes(batch, examples.read(columns)).items()}
         slices = {key for key, _ in slices_of(batch.table, by, rows)}
-        return Repeats.of(seen, marks), examples.target.unknown(truth), slices
+        return Repeats.of(seen, row_hashes), examples.target.unknown(truth), slices
 
     repeats, unknown, slices = zip(*(batch.apply(count) for batch in examples.batches(chunk)), strict=True)
     return sum(repeats, Repeats()), sum(unknown), set().union(*slices)
@@ -207,12 +207,12 @@ def _score_chunk(
     def score(batch: Batch) -> Scored:
         rows, truth, columns = examples.choose(batch)
         lots = mix(batch.row_ids[rows], 2**32 + 3)
-        groups, marks, repeats = lots, {}, Repeats()
+        groups, row_hashes, repeats = lots, {}, Repeats()
         if seen:
-            marks = seen.likeness.marks(batch, examples.read(columns))
-            groups = seen.likeness.groups_of(batch, marks)[rows]
-            marks = {name: each[rows] for name, each in marks.items()}
-            repeats = Repeats.of(seen, marks)
+            row_hashes = seen.rule.row_hashes(batch, examples.read(columns))
+            groups = seen.rule.groups_of(batch, row_hashes)[rows]
+            row_hashes = {name: each[rows] for name, each in row_hashes.items()}
+            repeats = Repeats.of(seen, row_hashes)
         columns = select(columns, rows)
         scores = model.score(examples.preprocessor.transform(columns), threads)
         slices = {
@@ -220,7 +220,7 @@ def _score_chunk(
             for key, at in slices_of(batch.table, by, rows)
         }
         sample = RowSample.of(batch, rows, columns, examples.roles.row_bytes)
-        kept = RowScores.of(lots, truth, scores, groups, marks)
+        kept = RowScores.of(lots, truth, scores, groups, row_hashes)
         return Scored(summarise(scores, truth), slices, sample, kept, repeats, examples.target.unknown(truth))
 
     return reduce(operator.add, (batch.apply(score) for batch in examples.batches(chunk)))

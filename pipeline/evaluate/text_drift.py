@@ -7,7 +7,7 @@ import numpy as np
 from svm_core.stored.columns import Categories
 from svm_core.stored.matrices import Array, Matrix
 from svm_core.stored.text import terms_of
-from svm_core.stored.words import GROUP_SLOTS
+from svm_core.stored.words import GROUP_BUCKETS
 
 COMMON_TERMS, LEAST_ROWS = 300, 3
 STRANGE = 0.5  # of the median familiarity
@@ -16,7 +16,7 @@ STRANGE = 0.5  # of the median familiarity
 def text_profile(column: Categories) -> dict[str, Any]:
     """Half of the rows give the commonest terms, and the other half how familiar new rows will be."""
     words = _words(column)
-    rows = np.bincount(words[::2].indices, minlength=GROUP_SLOTS)
+    rows = np.bincount(words[::2].indices, minlength=GROUP_BUCKETS)
     common = np.argsort(-rows, kind="stable")[:COMMON_TERMS]
     common = np.sort(common[rows[common] >= LEAST_ROWS])
     shares = _familiarity(words[1::2], common)
@@ -36,7 +36,7 @@ def empty_texts(column: Categories) -> Array:
 
 
 def _words(column: Categories) -> Matrix:
-    return terms_of(column)[:, :GROUP_SLOTS]
+    return terms_of(column)[:, :GROUP_BUCKETS]
 
 
 def _familiarity(words: Matrix, common: Array) -> Array:

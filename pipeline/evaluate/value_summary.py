@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pipeline.cluster.partitioning import mix
-from pipeline.prepare.statistics import Moments
+from pipeline.columns.statistics import Moments
 from svm_core.stored.matrices import Array
 
 MOST_POINTS = 3000

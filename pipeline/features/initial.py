@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from pipeline.columns.kinds import ENCODERS
+from pipeline.columns.statistics import MOST_TRACKED
 from pipeline.config.schema import Preprocess
 from pipeline.features.crosses import find_crosses
 from pipeline.features.one_hot import one_hot_features
@@ -11,8 +13,6 @@ from pipeline.features.quantiles import constant_feature, quantile_features
 from pipeline.features.rows import LabelledRows
 from pipeline.features.target_encoding import Cells, category_cells, encode_target, number_cells, usable_targets
 from pipeline.features.transforms import Feature, FeatureSet
-from pipeline.prepare.encoders import ENCODERS
-from pipeline.prepare.statistics import MOST_TRACKED
 from svm_core.stored.inputs import Category, Input, Number
 from svm_core.stored.matrices import Array
 from svm_core.stored.preprocessor import Preprocessor

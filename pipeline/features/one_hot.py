@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from pipeline.columns.statistics import Counts
 from pipeline.features.quantiles import null_indicator
 from pipeline.features.transforms import Feature
-from pipeline.prepare.statistics import Counts
 from svm_core.stored.inputs import Category
 from svm_core.stored.transforms import PiecewiseLinear
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from pipeline.columns.statistics import Moments
 from pipeline.features.transforms import Feature
-from pipeline.prepare.statistics import Moments
 from svm_core.stored.matrices import Array
 from svm_core.stored.transforms import PiecewiseLinear
 

@@ -6,11 +6,11 @@ from dataclasses import replace
 from typing import Any, Protocol
 
 import pipeline
+from pipeline.columns.targets import Target
 from pipeline.config.schema import Preprocess, Recipe
 from pipeline.jsonable import finite, spelled_infinity
 from pipeline.learners import learner_of
 from pipeline.learners.learner import ResourceLimits
-from pipeline.prepare.targets import Target
 from pipeline.tasks.task import FitInputs, FitResult
 from svm_core.monitor import Monitor
 from svm_core.partitions.interface import Partitions
@@ -38,11 +38,14 @@ class Rows(Protocol):
 def fit_inputs(recipe: Recipe, rows: Rows) -> Iterator[FitInputs[Any]]:
     """Works a recipe out for some rows, which stay in their partitions while the block runs."""
     learner, target = learner_of(recipe.model), rows.target.prepared_by(recipe.preprocess)
-    steps, weighting = rows.preprocessor(recipe.preprocess), learner.task.weighting(recipe, target, rows.class_totals)
-    with rows.partitions(recipe, steps) as (partitions, limits):
+    preprocessor, weighting = (
+        rows.preprocessor(recipe.preprocess),
+        learner.task.weighting(recipe, target, rows.class_totals),
+    )
+    with rows.partitions(recipe, preprocessor) as (partitions, limits):
         settings = learner.settings(recipe, partitions, limits)
         resolved = {"partitions": len(partitions), "max_rows": limits.max_rows} | learner.resolved(settings)
-        yield FitInputs(recipe, target, steps, partitions, settings, weighting, resolved)
+        yield FitInputs(recipe, target, preprocessor, partitions, settings, weighting, resolved)
 
 
 def learn(inputs: FitInputs[Any], monitor: Monitor) -> FitResult:

@@ -6,13 +6,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from pipeline.cluster.engine import Engine
+from pipeline.columns.targets import Target
 from pipeline.config.schema import Cascade, Preprocess, Recipe
+from pipeline.features.preprocessor import fit_preprocessor
 from pipeline.features.transforms import FeatureSet
 from pipeline.learners import learner_of
 from pipeline.learners.learner import ResourceLimits
 from pipeline.prepare.examples import TrainingRows
-from pipeline.prepare.first_pass import fit_preprocessor
-from pipeline.prepare.targets import Target
 from svm_core.partitions.interface import Partitions
 from svm_core.stored.matrices import Array
 from svm_core.stored.preprocessor import Preprocessor

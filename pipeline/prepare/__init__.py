@@ -1,1 +1,1 @@
-"""Prepare: choosing columns, holding out rows, and fitting the preprocessing."""
+"""The passes over a job's rows that tie its columns, duplicates, split and preprocessor together."""

@@ -9,22 +9,22 @@ import numpy as np
 
 from pipeline.cluster.engine import Engine
 from pipeline.cluster.partitioning import Block, Layout, mix, plan_layout
+from pipeline.columns.kinds import columns_of
+from pipeline.columns.labels import read_weights
+from pipeline.columns.roles import Roles
+from pipeline.columns.sampling import select
+from pipeline.columns.targets import Target
 from pipeline.config.schema import Cascade, Recipe
 from pipeline.data.chunks import WINDOW, Batch, Chunk, batch_rows_for, plan_chunks
 from pipeline.data.dataset import Dataset
+from pipeline.duplicates.rule import Read, already_read
+from pipeline.duplicates.seen import SeenRows
 from pipeline.features.transforms import has_target_encodings, training_features
-from pipeline.prepare.encoders import columns_of
 from pipeline.prepare.first_pass import RowStatistics
-from pipeline.prepare.labels import read_weights
-from pipeline.prepare.leaks import Leakage
-from pipeline.prepare.likeness import Read, already_read
-from pipeline.prepare.periods import Periods, Sendings
-from pipeline.prepare.roles import Roles
-from pipeline.prepare.sampling import select
-from pipeline.prepare.seen import SeenRows
-from pipeline.prepare.split import Split
-from pipeline.prepare.targets import Target
-from pipeline.prepare.windows import read_times
+from pipeline.splitting.periods import Occurrences, Periods
+from pipeline.splitting.split import Split
+from pipeline.splitting.target_leakage import Leakage
+from pipeline.splitting.windows import read_times
 from svm_core.partitions.partition import FOLDS
 from svm_core.stored.columns import Column
 from svm_core.stored.matrices import Array
@@ -51,8 +51,8 @@ class Examples:
         columns = columns_of(batch.table, self.preprocessor.inputs)
         wanted = self.split.tests(batch, self.read(columns)) == self.testing
         if self.without:
-            copies = self.without.copies(self.without.likeness.marks(batch, self.read(columns)))
-            wanted &= copies.known & ~copies.seen
+            duplicates = self.without.duplicates(self.without.rule.row_hashes(batch, self.read(columns)))
+            wanted &= duplicates.known & ~duplicates.seen
         rows = np.flatnonzero(wanted if self.target.trains_unlabelled and not self.testing else wanted & known)
         return rows, truth[rows], columns
 
@@ -65,16 +65,16 @@ class Examples:
 
     def groups(self, batch: Batch, columns: dict[str, Column]) -> Array:
         """Equal for the rows that a fold keeps together. They are mixed anew, to be independent of the holdout."""
-        assert self.split.likeness is not None
-        return mix(self.split.likeness.groups(batch, self.read(columns)), 2**32)
+        assert self.split.duplicate_rule is not None
+        return mix(self.split.duplicate_rule.groups(batch, self.read(columns)), 2**32)
 
-    def sendings(self, batch: Batch, columns: dict[str, Column]) -> tuple[Array, Array]:
+    def occurrences(self, batch: Batch, columns: dict[str, Column]) -> tuple[Array, Array]:
         """A hash that the copies of a row share, and each row's time."""
-        likeness, window = self.split.likeness, self.split.window
-        assert likeness is not None
+        rule, window = self.split.duplicate_rule, self.split.window
+        assert rule is not None
         assert window is not None
-        marks = likeness.marks(batch, self.read(columns))
-        return likeness.originals(batch, marks), read_times(batch.table, window.column)
+        row_hashes = rule.row_hashes(batch, self.read(columns))
+        return rule.originals(batch, row_hashes), read_times(batch.table, window.column)
 
     def _block(self, batch: Batch) -> Block:
         rows, truth, columns = self.choose(batch)
@@ -90,7 +90,7 @@ class Examples:
         if self.roles.ids:
             block["ids"] = batch.table.select(self.roles.ids).take(rows)
         if self.periods:
-            block["periods"] = self.periods.folds(*self.sendings(batch, columns))[rows]
+            block["periods"] = self.periods.folds(*self.occurrences(batch, columns))[rows]
         elif self.has_folds:
             block["groups"] = groups
         return block
@@ -113,27 +113,30 @@ class TrainingRows:
     def class_totals(self) -> Array:
         return self.examples.target.totals(self.statistics.labels)
 
-    def bytes_of(self, steps: Preprocessor) -> float:
+    def bytes_of(self, preprocessor: Preprocessor) -> float:
         """`row_bytes` under another preprocessing."""
-        return self.statistics.row_bytes(steps)
+        return self.statistics.row_bytes(preprocessor)
 
-    def layout(self, engine: Engine, recipe: Recipe, cascade: Cascade, steps: Preprocessor) -> Layout:
-        """How the rows are dealt into partitions for this recipe, whose fitted preprocessing is `steps`."""
+    def layout(self, engine: Engine, recipe: Recipe, cascade: Cascade, preprocessor: Preprocessor) -> Layout:
+        """How the rows are dealt into partitions for this recipe, whose fitted preprocessing is `preprocessor`."""
         target = self.examples.target.prepared_by(recipe.preprocess)
         has_folds = recipe.model.probability or recipe.threshold.has_goal
-        examples = replace(self.examples, preprocessor=steps, target=target, has_folds=has_folds)
+        examples = replace(self.examples, preprocessor=preprocessor, target=target, has_folds=has_folds)
         if has_folds and examples.split.window:
-            sendings = reduce(operator.add, engine.stream(_sendings, self.chunks, examples))
-            examples = replace(examples, periods=Periods.of(sendings, FOLDS))
-        sizes, limits = (self.chunk_rows, self.bytes_of(steps), engine.memory), (cascade.partitions, cascade.max_rows)
-        return plan_layout(examples.blocks, self.chunks, *sizes, steps.scaling, recipe.seed, *limits)
+            occurrences = reduce(operator.add, engine.stream(_occurrences, self.chunks, examples))
+            examples = replace(examples, periods=Periods.of(occurrences, FOLDS))
+        sizes, limits = (
+            (self.chunk_rows, self.bytes_of(preprocessor), engine.memory),
+            (cascade.partitions, cascade.max_rows),
+        )
+        return plan_layout(examples.blocks, self.chunks, *sizes, preprocessor.scaling, recipe.seed, *limits)
 
 
-def _sendings(chunk: Chunk, examples: Examples) -> Sendings:
-    def of_batch(batch: Batch) -> Sendings:
+def _occurrences(chunk: Chunk, examples: Examples) -> Occurrences:
+    def of_batch(batch: Batch) -> Occurrences:
         rows, _, columns = examples.choose(batch)
-        hashes, times = examples.sendings(batch, columns)
-        return Sendings.of(hashes[rows], times[rows], times[rows])
+        hashes, times = examples.occurrences(batch, columns)
+        return Occurrences.of(hashes[rows], times[rows], times[rows])
 
     return reduce(operator.add, (batch.apply(of_batch) for batch in examples.batches(chunk)))
 

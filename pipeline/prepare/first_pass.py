@@ -1,40 +1,54 @@
 """The one pass over the training rows that fits the preprocessing."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from pipeline.config.schema import Preprocess
+from pipeline.columns.kinds import ENCODERS, columns_of, summarise
+from pipeline.columns.labels import NULL, read_weights
+from pipeline.columns.roles import Roles
+from pipeline.columns.sampling import RowSample, select
+from pipeline.columns.statistics import Moments
+from pipeline.columns.targets import LabelCounts, Target
 from pipeline.data.chunks import Batch, Chunk
-from pipeline.errors import DataError
-from pipeline.features.transforms import split_dropped
-from pipeline.prepare.days import DailyLabels
-from pipeline.prepare.duplicate_sample import Sampler
-from pipeline.prepare.encoders import ENCODERS, NO_VALUES, columns_of, summarise
-from pipeline.prepare.labels import NULL, read_weights
-from pipeline.prepare.likeness import already_read
-from pipeline.prepare.roles import Roles
-from pipeline.prepare.sampling import RowSample, select
-from pipeline.prepare.seen import SeenRows
-from pipeline.prepare.split import Split
-from pipeline.prepare.statistics import Moments
-from pipeline.prepare.suiting import suited
-from pipeline.prepare.targets import LabelCounts, Target
-from pipeline.prepare.windows import read_times
-from svm_core.kernels.form import SPARSE_BELOW
-from svm_core.stored.columns import Column
-from svm_core.stored.inputs import Category, Input
+from pipeline.duplicates.rule import already_read
+from pipeline.duplicates.sample import Sampler
+from pipeline.duplicates.seen import SeenRows
+from pipeline.features.preprocessor import entries_per_row
+from pipeline.splitting.split import Split
+from pipeline.splitting.windows import read_times
 from svm_core.stored.matrices import Array
 from svm_core.stored.preprocessor import Preprocessor
-from svm_core.stored.scaling import Scaling
-from svm_core.stored.text import Text
-from svm_core.stored.transforms import Transforms
 
-MOST_DENSE_FEATURES = 100_000
-MOST_SPARSE_FEATURES = 50_000_000
+
+@dataclass
+class DailyLabels:
+    """A day is its number since 1970, on the clocks of the time column's zone."""
+
+    rows: Counter[tuple[int, Any]] = field(default_factory=Counter)  # by day and label
+    sums: Counter[int] = field(default_factory=Counter)  # of a regression's values
+    squares: Counter[int] = field(default_factory=Counter)
+
+    @classmethod
+    def of(cls, times: Array, zone: str | None, codes: Array, labels: list[Any], values: Array | None) -> "DailyLabels":
+        local = pd.DatetimeIndex(times.view("M8[us]"), tz="UTC").tz_convert(zone or "UTC").tz_localize(None)
+        places, days = pd.factorize(local.to_numpy().astype("M8[D]").astype(np.int64))
+        cells, counts = np.unique(places * len(labels) + codes, return_counts=True)
+        keys = [(int(days[cell // len(labels)]), labels[cell % len(labels)]) for cell in cells.tolist()]
+        found = cls(Counter(dict(zip(keys, counts.tolist(), strict=True))))
+        if values is not None:
+            with np.errstate(over="ignore"):  # such a target is refused after the pass
+                for totals, amounts in ((found.sums, values), (found.squares, values**2)):
+                    totals.update(dict(zip(days.tolist(), np.bincount(places, amounts).tolist(), strict=True)))
+        return found
+
+    def add(self, other: "DailyLabels") -> None:
+        self.rows.update(other.rows)
+        self.sums.update(other.sums)
+        self.squares.update(other.squares)
 
 
 @dataclass
@@ -59,10 +73,10 @@ class RowStatistics:
         for name, summary in other.columns.items():
             self.columns[name] = _sum(self.columns.get(name), summary)
 
-    def row_bytes(self, steps: Preprocessor) -> float:
+    def row_bytes(self, preprocessor: Preprocessor) -> float:
         """Of a row's features, as float64."""
-        summaries = [self.columns[spec.name] for spec in steps.inputs]
-        return 12 * entries_per_row(summaries, self.rows) + 8 if steps.sparse else 8.0 * steps.width
+        summaries = [self.columns[spec.name] for spec in preprocessor.inputs]
+        return 12 * entries_per_row(summaries, self.rows) + 8 if preprocessor.sparse else 8.0 * preprocessor.width
 
 
 def _sum(first: Any, second: Any) -> Any:
@@ -75,7 +89,7 @@ def statistics_of(
     chunk: Chunk, roles: Roles, target: Target, split: Split, refuse_nulls: bool, sampler: Sampler | None
 ) -> RowStatistics:
     def of_batch(batch: Batch) -> RowStatistics:
-        assert split.likeness is not None
+        assert split.duplicate_rule is not None
         codes, labels = target.labels(batch.table)
         columns, values = columns_of(batch.table, roles.inputs), target.values(batch.table)
         read = already_read(roles.inputs, columns)
@@ -93,11 +107,11 @@ def statistics_of(
             counted(rows), counted(rows, weights), counted(labelled & held), int(np.sum(~labelled)), moments
         )
         drawn = sampler.draw(batch, columns, target, roles.ids, labelled) if sampler else None
-        marks, columns = split.likeness.marks(batch, read), select(columns, rows)
+        row_hashes, columns = split.duplicate_rule.row_hashes(batch, read), select(columns, rows)
         found = RowStatistics(len(rows), counts, summarise(columns, roles.inputs), duplicate_sample=drawn)
         found.sample = RowSample.of(batch, rows, columns, roles.row_bytes)
-        found.seen = SeenRows.of(split.likeness, marks, rows if weights is None else rows[weights > 0])
-        found.tested = SeenRows.of(split.likeness, marks, labelled & held)
+        found.seen = SeenRows.of(split.duplicate_rule, row_hashes, rows if weights is None else rows[weights > 0])
+        found.tested = SeenRows.of(split.duplicate_rule, row_hashes, labelled & held)
         if split.window:
             times = read_times(batch.table, split.window.column)[labelled]
             found.days = DailyLabels.of(times, split.window.zone, codes[labelled], labels, values)
@@ -107,56 +121,3 @@ def statistics_of(
     for batch in split.batches(chunk, roles.schema):
         statistics.add(batch.apply(of_batch))
     return statistics
-
-
-def unusable_columns(inputs: Sequence[Input], columns: Mapping[str, Any], settings: Preprocess) -> dict[str, str]:
-    """Those that cannot be features, each with the reason. `columns` are their summaries."""
-    reasons = {spec.name: ENCODERS[spec.kind].unusable(columns[spec.name], settings) for spec in inputs}
-    return {name: reason for name, reason in reasons.items() if reason}
-
-
-def fit_preprocessor(
-    inputs: Sequence[Input],
-    columns: Mapping[str, Any],
-    rows: int,
-    settings: Preprocess,
-    sample: Mapping[str, Column],
-    clips: bool,
-) -> Preprocessor:
-    """On the columns that can be features. Without `clips`, wild values stay, but no longer set a column's scale."""
-    unusable = unusable_columns(inputs, columns, settings)
-    fitted_before = {spec.name for spec in inputs if isinstance(spec, Category) and spec.categories}
-    unusable = {  # in a sample, a category of many values looks like an id
-        name: reason for name, reason in unusable.items() if reason == NO_VALUES or name not in fitted_before
-    }
-    usable = (spec for spec in inputs if spec.name not in unusable)
-    fitted = {spec.name: ENCODERS[spec.kind].fit(spec, columns[spec.name], rows, settings) for spec in usable}
-    kept, dropped = split_dropped([each.spec for each in fitted.values()], settings)
-    if not kept:
-        raise DataError("no column is left that can be a feature; to learn from free text, name it in data.text")
-    transforms: Transforms = {}
-    summaries = [columns[spec.name] for spec in kept]
-    sparse = any(isinstance(spec, Text) for spec in kept) or (
-        any(getattr(each, "sparse", False) for each in summaries)
-        and entries_per_row(summaries, rows) < SPARSE_BELOW * sum(spec.width for spec in kept)
-    )
-    if settings.scale == "auto":
-        fitted, transforms = suited([fitted[spec.name] for spec in kept], columns, sample, sparse, clips)
-    require_width(kept, sparse)
-    fill, shift, factor = map(np.concatenate, zip(*(fitted[spec.name][1:] for spec in kept), strict=True))
-    scaling = None if settings.scale == "none" else Scaling(np.zeros(len(shift)) if sparse else shift, factor)
-    return Preprocessor(kept, fill if settings.missing == "impute" else None, scaling, sparse, transforms, dropped)
-
-
-def entries_per_row(summaries: list[Any], rows: int) -> float:
-    return float(sum(getattr(each, "entries", rows) for each in summaries) / rows)
-
-
-def require_width(inputs: Sequence[Input], sparse: bool) -> None:
-    width, limit = sum(spec.width for spec in inputs), MOST_SPARSE_FEATURES if sparse else MOST_DENSE_FEATURES
-    if width > limit:
-        widest = max(inputs, key=lambda spec: spec.width)
-        raise DataError(
-            f"there are {width:,} features after encoding, over the limit of {limit:,} "
-            f"for {'sparse' if sparse else 'dense'} data; the widest column is {widest.name!r}, with {widest.width:,}"
-        )

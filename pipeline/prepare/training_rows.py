@@ -7,30 +7,26 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from pipeline.cluster.engine import Engine
+from pipeline.columns.inference import infer_kinds
+from pipeline.columns.kinds import columns_of
+from pipeline.columns.labels import NULL, too_many_classes
+from pipeline.columns.roles import Roles, leave_out, scoring_roles
+from pipeline.columns.sampling import RowSample
+from pipeline.columns.targets import LabelCounts, Target
 from pipeline.config.schema import Config
 from pipeline.data.chunks import Batch, Chunk, batch_rows_for
 from pipeline.data.dataset import Dataset
+from pipeline.duplicates.disguised import rule_for_disguised
+from pipeline.duplicates.sample import DuplicateSample, Sampler
+from pipeline.duplicates.survey import Survey
 from pipeline.errors import DataError
+from pipeline.features.preprocessor import fit_preprocessor, require_width, unusable_columns
 from pipeline.features.transforms import split_dropped
-from pipeline.prepare.disguises import see_through_disguises, with_links
-from pipeline.prepare.duplicate_sample import DuplicateSample, Sampler
-from pipeline.prepare.encoders import columns_of
 from pipeline.prepare.examples import Examples, TrainingRows
-from pipeline.prepare.first_pass import (
-    RowStatistics,
-    fit_preprocessor,
-    require_width,
-    statistics_of,
-    unusable_columns,
-)
-from pipeline.prepare.inference import infer_kinds
-from pipeline.prepare.labels import NULL, too_many_classes
-from pipeline.prepare.leaks import Leakage, find_leakage
-from pipeline.prepare.roles import Roles, leave_out, scoring_roles
-from pipeline.prepare.sampling import RowSample
-from pipeline.prepare.split import Split, no_rows_meet_the_filters
-from pipeline.prepare.survey import Survey, survey_of
-from pipeline.prepare.targets import LabelCounts, Target
+from pipeline.prepare.first_pass import RowStatistics, statistics_of
+from pipeline.prepare.surveying import survey_of, with_links
+from pipeline.splitting.split import Split, no_rows_meet_the_filters
+from pipeline.splitting.target_leakage import Leakage, find_leakage
 from svm_core.weights import MOST_CLASSES
 
 log = logging.getLogger(__name__)
@@ -59,15 +55,16 @@ def training_rows(
         raise no_rows_meet_the_filters(dataset.location)
     roles, columns = infer_kinds(roles, survey.columns, config)
     survey, chunks = replace(survey, inputs=roles.inputs, columns=columns), roles.chunks(dataset)
-    likeness = survey.likeness(survey.compared_inputs(config.preprocess), roles.ids)
-    split = window.holding_out(likeness, roles, config)
-    sampler = Sampler.for_table(dataset.rows + (test_files.dataset.rows if test_files else 0), roles, window)
+    rule = survey.rule(survey.compared_inputs(config.preprocess), roles.ids)
+    split = window.holding_out(rule, roles, config)
+    all_rows = dataset.rows + (test_files.dataset.rows if test_files else 0)
+    sampler = Sampler.for_table(all_rows, roles, filtered=bool(window.conditions or window.window))
     statistics, chunk_rows = _first_pass(engine, dataset, chunks, roles, target, split, config, sampler)
     sampler = replace(sampler, first_row=dataset.rows)
     drawn = _duplicate_sample(engine, statistics, test_files, roles, target, config, sampler)
-    if drawn and (wider := see_through_disguises(drawn, survey, likeness, config.preprocess)):
-        likeness = with_links(engine, chunks, roles, window, wider)
-        split = window.holding_out(likeness, roles, config)
+    if drawn and (wider := rule_for_disguised(drawn, survey, rule, config.preprocess)):
+        rule = with_links(engine, chunks, roles, window, wider)
+        split = window.holding_out(rule, roles, config)
         statistics, chunk_rows = _first_pass(engine, dataset, chunks, roles, target, split, config, None)
     statistics.duplicate_sample = None  # which would otherwise stay in memory for the whole job
     counts = replace(statistics.labels, test=statistics.labels.test + Counter(test_labels))
@@ -78,30 +75,30 @@ def training_rows(
         leave_out(name, reason, dataset, roles.asked)
     assert statistics.sample is not None
     whole, sample = config.preprocess.model_copy(update={"drop": []}), statistics.sample.columns
-    steps = fit_preprocessor(roles.inputs, statistics.columns, statistics.rows, whole, sample, fitted.clips)
-    if any(spec.name in left_out for spec in likeness.inputs):  # rows must be compared by what the model sees
+    preprocessor = fit_preprocessor(roles.inputs, statistics.columns, statistics.rows, whole, sample, fitted.clips)
+    if any(spec.name in left_out for spec in rule.inputs):  # rows must be compared by what the model sees
         kept = tuple(spec for spec in roles.inputs if spec.name not in left_out)
         rows = training_rows(engine, dataset, roles.with_inputs(kept), target, config, test_labels, test_files)
         return replace(rows, leakage=_leakage(survey, rows.examples, config))  # a left-out column may be the id
 
     if statistics.labels.nulls:
         log.warning("%d row(s) have a null in %r and are not used", statistics.labels.nulls, config.data.label)
-    row_bytes = statistics.row_bytes(steps)
+    row_bytes = statistics.row_bytes(preprocessor)
     batch_rows = batch_rows_for(max(row_bytes, roles.row_bytes))
     used = [at for at, rows in enumerate(chunk_rows) if rows]
     chunks, chunk_rows = [replace(chunks[at], batch_rows=batch_rows) for at in used], [chunk_rows[at] for at in used]
-    examples = Examples(roles.with_inputs(steps.inputs), steps, fitted, split)
+    examples = Examples(roles.with_inputs(preprocessor.inputs), preprocessor, fitted, split)
     assert statistics.seen is not None
-    seen = statistics.seen.finished(steps.inputs)
+    seen = statistics.seen.finished(preprocessor.inputs)
     return TrainingRows(
         dataset, examples, statistics, chunks, chunk_rows, row_bytes, seen, _leakage(survey, examples, config)
     )
 
 
 def _leakage(survey: Survey, examples: Examples, config: Config) -> Leakage:
-    assert examples.split.likeness is not None
+    assert examples.split.duplicate_rule is not None
     features, _ = split_dropped(examples.preprocessor.inputs, config.preprocess)
-    return find_leakage(survey, examples.split.likeness, features, examples.target)
+    return find_leakage(survey, examples.split.duplicate_rule, features, examples.target)
 
 
 def _first_pass(

@@ -7,7 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from pipeline.columns.sampling import RowSample
+from pipeline.columns.targets import Target
 from pipeline.config.schema import Promotion
+from pipeline.duplicates.seen import SeenRows
 from pipeline.errors import DamagedModelError, DataError
 from pipeline.evaluate.drift import Shift, drift_of
 from pipeline.evaluate.fair_rows import knows_by_heart, paired
@@ -17,9 +20,6 @@ from pipeline.evaluate.outcome_drift import moved_label, moved_predictions
 from pipeline.evaluate.row_scores import RowScores
 from pipeline.evaluate.skill import Skill
 from pipeline.evaluate.testing import TestRows
-from pipeline.prepare.sampling import RowSample
-from pipeline.prepare.seen import SeenRows
-from pipeline.prepare.targets import Target
 from pipeline.release.champion import Champion, purpose_of
 from pipeline.release.evidence import Basis, Criteria, Difference, Incumbent
 from pipeline.results import ComparisonEntry
@@ -79,7 +79,7 @@ def meet(champion: Champion, ours: Tested | None, metric: str) -> Encounter:
 
     their_record, our_record = ours.test.record_of(rival), SeenRows.of_model(ours.model)
     assert our_record is not None
-    by_id = our_record.likeness.splits_by_id and ours.test.split.holdout > 0
+    by_id = our_record.rule.splits_by_id and ours.test.split.holdout > 0
     theirs, mine, mistaken = paired(scored.rows, their_record, ours.rows, our_record, by_id)
     parts = parts_of(mine)
     first, second = estimates_of(rival, target, theirs, parts), estimates_of(ours.model, ours.target, mine, parts)

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pipeline.columns.targets import Target
 from pipeline.errors import ConfigError, DataError
 from pipeline.evaluate.fair_rows import paired
 from pipeline.evaluate.intervals import parts_of
 from pipeline.evaluate.row_scores import RowScores
 from pipeline.evaluate.testing import TestRows
-from pipeline.prepare.targets import Target
 from pipeline.release.champion import purpose_of
 from pipeline.release.comparing import comparable, differences, estimates_of, remembers
 from pipeline.results import ComparisonEntry

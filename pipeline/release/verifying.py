@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from pipeline.columns.kinds import columns_of
 from pipeline.errors import JobError
-from pipeline.prepare.encoders import columns_of
 from pipeline.prepare.examples import TrainingRows
 from pipeline.track.packaging import load_pyfunc
 from pipeline.track.registry import downloaded
@@ -16,13 +16,15 @@ VERIFIED_ROWS = 200
 
 def log_verified(run: Run, model: Model, rows: TrainingRows) -> str:
     """Returns the logged model's id. A fresh download of it is given a raw frame, as a service would."""
-    model_id, steps = run.upload_model(model), model.preprocessor
+    model_id, preprocessor = run.upload_model(model), model.preprocessor
     for batch in rows.examples.batches(rows.chunks[0]):
         chosen = rows.examples.choose(batch)[0]
         if len(chosen):
             break
-    table = batch.table.select([spec.name for spec in steps.inputs]).take(chosen[:: -(-len(chosen) // VERIFIED_ROWS)])
-    expected = model.outputs(model.score(steps.transform(columns_of(table, steps.inputs))))
+    table = batch.table.select([spec.name for spec in preprocessor.inputs]).take(
+        chosen[:: -(-len(chosen) // VERIFIED_ROWS)]
+    )
+    expected = model.outputs(model.score(preprocessor.transform(columns_of(table, preprocessor.inputs))))
     with downloaded(run.store, f"models:/{model_id}", patiently=True) as folder:
         served = load_pyfunc(folder).predict(table.to_pandas(ignore_metadata=True, integer_object_nulls=True))
     for name, values in expected.items():

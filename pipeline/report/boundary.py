@@ -18,13 +18,13 @@ MOST_POINTS = 2000
 GRID = 200
 
 
-def has_a_plane(steps: Preprocessor) -> bool:
+def has_a_plane(preprocessor: Preprocessor) -> bool:
     """Whether there are two features, which can be shown in the user's own units."""
-    numbers = len(steps.inputs) == 2 and all(isinstance(spec, Number) for spec in steps.inputs)
+    numbers = len(preprocessor.inputs) == 2 and all(isinstance(spec, Number) for spec in preprocessor.inputs)
     return (
-        steps.width == 2
-        and not any(isinstance(spec, Text) for spec in steps.inputs)
-        and (numbers or not steps.transforms)
+        preprocessor.width == 2
+        and not any(isinstance(spec, Text) for spec in preprocessor.inputs)
+        and (numbers or not preprocessor.transforms)
     )
 
 

@@ -9,9 +9,9 @@ from pipeline import secrets
 from pipeline.config.loading import flat
 from pipeline.config.schema import Config
 from pipeline.prepare.examples import TrainingRows
-from pipeline.prepare.windows import Window
 from pipeline.report.figures import SCORES
 from pipeline.report.words import limits_of
+from pipeline.splitting.windows import Window
 from svm_core.stored.model import Model
 
 MOST_LETTERS = 4800  # of MLflow's 5,000

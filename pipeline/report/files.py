@@ -11,13 +11,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from pipeline.columns.targets import OUTLIER
 from pipeline.evaluate.class_summary import ClassSummary
-from pipeline.evaluate.effects import Effects
+from pipeline.evaluate.partial_dependence import PartialDependence
 from pipeline.jsonable import finite
-from pipeline.prepare.targets import OUTLIER
 from pipeline.report import outlier_plots, plots, value_plots
 from pipeline.report.boundary import has_a_plane, plot_boundary
-from pipeline.report.effect_plot import plot_effects
+from pipeline.report.partial_dependence_plot import plot_partial_dependence
 from pipeline.report.support_table import write_support_table
 from pipeline.tasks.task import FitInputs
 from svm_core.problems.certificate import Certificate
@@ -76,11 +76,11 @@ def write_importance(folder: Path, columns: list[dict[str, Any]]) -> None:
     plots.plot_importance(columns, folder / "plots" / "importance.png")
 
 
-def write_effects(folder: Path, model: Model, effects: Effects) -> None:
-    columns = [each._asdict() | {"scores": each.scores.tolist()} for each in effects.columns]
-    write_json(folder / "effects.json", effects._asdict() | {"columns": columns})
+def write_partial_dependence(folder: Path, model: Model, dependence: PartialDependence) -> None:
+    columns = [each._asdict() | {"scores": each.scores.tolist()} for each in dependence.columns]
+    write_json(folder / "effects.json", dependence._asdict() | {"columns": columns})
     if columns:
-        plot_effects(effects, model, folder / "plots" / "effects.png")
+        plot_partial_dependence(dependence, model, folder / "plots" / "effects.png")
 
 
 def write_certificate(folder: Path, fit: Fit, classes: tuple[Any, ...]) -> None:

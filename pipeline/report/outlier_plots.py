@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from pipeline.columns.outputs import with_ids
+from pipeline.columns.targets import INLIER, OUTLIER
 from pipeline.evaluate.class_summary import ClassSummary
 from pipeline.evaluate.explain import farthest_columns
-from pipeline.prepare.tables import with_ids
-from pipeline.prepare.targets import INLIER, OUTLIER
 from pipeline.report.background import in_background
 from pipeline.report.drawing import caption, log_scale, picture
 from svm_core.methods.solutions import Vectors

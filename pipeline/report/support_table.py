@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pipeline.prepare.tables import label_array, with_ids
-from pipeline.prepare.targets import Classes, Target, Values
+from pipeline.columns.outputs import label_array, with_ids
+from pipeline.columns.targets import Classes, Target, Values
 from pipeline.tasks.task import FitInputs
 from svm_core.methods.solutions import Support
 from svm_core.partitions.partition import Partition, Weighting

@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from pipeline.columns.targets import Classes, Values
 from pipeline.config.schema import Recipe
 from pipeline.errors import DataError
 from pipeline.learners import learner_of
 from pipeline.learners.training_set import TrainingSet
-from pipeline.prepare.targets import Classes, Values
 from pipeline.search.cross_validation import KERNEL_OVERHEAD, CrossValidator, FoldData
 from pipeline.search.folds import Fold, make_folds, trimmed
 from pipeline.search.plan import Budget, SearchPlan, Step

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pipeline.columns.targets import Values
 from pipeline.errors import DataError
-from pipeline.prepare.periods import Periods, Sendings
-from pipeline.prepare.targets import Values
 from pipeline.search.sample import Sample
+from pipeline.splitting.periods import Occurrences, Periods
 from svm_core.stored.matrices import Array
 
 
@@ -87,7 +87,7 @@ def _stratified(codes: Array, count: int, seed: int) -> list[Fold]:
 def _in_time(sample: Sample, times: Array, most: int) -> list[Fold]:
     """Each fold validates on one period and trains on the rows before it. Both sides need two labels."""
     rows = np.arange(len(sample))
-    periods = Periods.of(Sendings.of(rows, times, times), most)
+    periods = Periods.of(Occurrences.of(rows, times, times), most)
     assert periods is not None
     numbers = periods.folds(rows, times)
     folds = [Fold(rows[numbers > each], rows[numbers == each]) for each in range(len(periods.cuts))]

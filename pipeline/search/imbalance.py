@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from pipeline.columns.targets import Classes
 from pipeline.learners.training_set import TrainingSet
-from pipeline.prepare.targets import Classes
 from pipeline.search.candidate import Candidate
 from pipeline.search.plan import SearchPlan
 from svm_core.stored.columns import category_name

@@ -8,18 +8,18 @@ from typing import Any, cast
 import numpy as np
 
 from pipeline.cluster.partitioning import Block, join, mix, take
+from pipeline.columns.kinds import columns_of, summarise
+from pipeline.columns.labels import read_weights
+from pipeline.columns.targets import Target
 from pipeline.config.schema import Preprocess, Recipe
 from pipeline.data.chunks import Batch, Chunk
+from pipeline.features.preprocessor import fit_preprocessor
 from pipeline.features.rows import LabelledRows
 from pipeline.features.transforms import FeatureSet, training_features
 from pipeline.learners.learner import ResourceLimits
 from pipeline.learners.training_set import TrainingSet
-from pipeline.prepare.encoders import columns_of, summarise
 from pipeline.prepare.examples import Examples
-from pipeline.prepare.first_pass import fit_preprocessor
-from pipeline.prepare.labels import read_weights
-from pipeline.prepare.periods import Sendings
-from pipeline.prepare.targets import Target
+from pipeline.splitting.periods import Occurrences
 from svm_core.partitions.interface import InMemory, Partitions
 from svm_core.stored.columns import Column, at_rows
 from svm_core.stored.inputs import Input
@@ -134,8 +134,8 @@ def draw_sample(data: TrainingSet, rows: int, seed: int, least: int = 0) -> Samp
     table, weight, times = drawn["table"], examples.roles.weight, None
     weights = read_weights(table, weight, np.arange(len(kept))) if weight else None
     if "times" in drawn:
-        sendings = Sendings.of(drawn["originals"], drawn["times"], drawn["times"])
-        times = sendings.first.take(sendings.hashes.searchsorted(drawn["originals"]), mode="clip")
+        occurrences = Occurrences.of(drawn["originals"], drawn["times"], drawn["times"])
+        times = occurrences.first.take(occurrences.hashes.searchsorted(drawn["originals"]), mode="clip")
     columns, truth, groups = columns_of(table, inputs), drawn["truth"], drawn["groups"]
     return Sample(inputs, examples.target, columns, truth, weights, groups, times, features=data.features)
 
@@ -147,7 +147,7 @@ def _draw(chunk: Chunk, examples: Examples, shares: Array, seed: int) -> list[Bl
         chosen = lots <= shares[examples.target.strata(truth)]
         whole = {"table": batch.table, "groups": examples.groups(batch, columns)}
         if examples.split.window:
-            whole["originals"], whole["times"] = examples.sendings(batch, columns)
+            whole["originals"], whole["times"] = examples.occurrences(batch, columns)
         return take(whole, rows[chosen]) | {"truth": truth[chosen], "lots": lots[chosen]}
 
     return [batch.apply(draw) for batch in examples.batches(chunk)]

@@ -3,8 +3,8 @@
 import math
 from dataclasses import replace
 
+from pipeline.columns.targets import Classes, Values
 from pipeline.features.selection import counters, sets_to_drop, uninformative_columns
-from pipeline.prepare.targets import Classes, Values
 from pipeline.search import imbalance
 from pipeline.search.candidate import Candidate, rounded
 from pipeline.search.context import SearchContext

@@ -11,6 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pipeline.columns.labels import read_weights
+from pipeline.columns.sampling import select
+from pipeline.columns.targets import Values
 from pipeline.config.schema import ModelSection, Recipe
 from pipeline.data.chunks import Batch, Chunk
 from pipeline.errors import DataError
@@ -21,9 +24,6 @@ from pipeline.features.target_encoding import Cells, sums_by_fold
 from pipeline.features.transforms import FeatureSet
 from pipeline.learners.training_set import TrainingSet
 from pipeline.prepare.examples import Examples
-from pipeline.prepare.labels import read_weights
-from pipeline.prepare.sampling import select
-from pipeline.prepare.targets import Values
 from pipeline.search.candidate import Candidate
 from pipeline.search.context import SearchContext
 from pipeline.search.cross_validation import CrossValidator

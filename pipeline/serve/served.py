@@ -59,10 +59,10 @@ class Served:
 
     def _outputs(self, columns: dict[str, Column], reason_count: int, threads: int) -> dict[str, Array]:
         """Scores a block of rows at a time, because one short cell can become a hundred indicators or more."""
-        model, steps = self.model, self.model.preprocessor
+        model, preprocessor = self.model, self.model.preprocessor
 
         def outputs_of(block: dict[str, Column]) -> dict[str, Array]:
-            X = steps.transform(block)
+            X = preprocessor.transform(block)
             scores = model.score(X, threads)
             outputs = model.outputs(scores)
             if reason_count:
@@ -94,18 +94,20 @@ class Served:
 
     @cached_property
     def _block_rows(self) -> int:
-        steps = self.model.preprocessor
-        widths = zip(steps.inputs, (span.stop - span.start for span in steps.spans), strict=True)
-        dense = [width for spec, width in widths if not (steps.sparse and isinstance(spec, Vector | Text))]
+        preprocessor = self.model.preprocessor
+        widths = zip(preprocessor.inputs, (span.stop - span.start for span in preprocessor.spans), strict=True)
+        dense = [width for spec, width in widths if not (preprocessor.sparse and isinstance(spec, Vector | Text))]
         return max(1, MOST_FEATURES_AT_ONCE // max(1, sum(dense)))
 
     def is_quick(self, body: bytes, kind: str) -> bool:
         """Whether handing the request to a thread would cost about as much as answering it."""
         if kind == PARQUET or len(body) > QUICK_BYTES or b'"reasons"' in body:
             return False
-        machine, steps = self.model.machine, self.model.preprocessor
-        most_rows = max(len(body) / (2 * len(steps.inputs)), body.count(b"{"))  # a record may leave out every key
-        work_per_row = steps.width
+        machine, preprocessor = self.model.machine, self.model.preprocessor
+        most_rows = max(
+            len(body) / (2 * len(preprocessor.inputs)), body.count(b"{")
+        )  # a record may leave out every key
+        work_per_row = preprocessor.width
         if isinstance(machine, KernelMachine):
             work_per_row = machine.vectors.size + 12 * len(machine.beta)
         return most_rows * work_per_row <= QUICK_MULTIPLY_ADDS

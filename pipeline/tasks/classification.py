@@ -5,6 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
+from pipeline.columns.labels import class_named, positive_code
+from pipeline.columns.roles import Roles, label_type
+from pipeline.columns.targets import Classes
 from pipeline.config.schema import Config, Data, ModelSection, Recipe
 from pipeline.data.dataset import Dataset
 from pipeline.errors import ConfigError, DataError
@@ -13,9 +16,6 @@ from pipeline.evaluate.metrics import METRICS, ONE_SIDED, metrics_of
 from pipeline.evaluate.skill import Skill
 from pipeline.evaluate.thresholds import ThresholdSearch, choose, missed_goal
 from pipeline.prepare.examples import TrainingRows
-from pipeline.prepare.labels import class_named, positive_code
-from pipeline.prepare.roles import Roles, label_type
-from pipeline.prepare.targets import Classes
 from pipeline.tasks.task import FitInputs, FitResult, Task
 from svm_core import training
 from svm_core.errors import UnsolvableError

@@ -7,6 +7,8 @@ from typing import ClassVar
 
 import numpy as np
 
+from pipeline.columns.roles import Roles
+from pipeline.columns.targets import INLIER, OUTLIER, Outliers
 from pipeline.config.schema import Config, Data, ModelSection
 from pipeline.data.dataset import Dataset
 from pipeline.errors import ConfigError
@@ -14,8 +16,6 @@ from pipeline.evaluate.class_summary import SKETCH_VALUES, ClassSummary, summari
 from pipeline.evaluate.metrics import METRICS, metrics_of
 from pipeline.evaluate.skill import Skill
 from pipeline.prepare.examples import TrainingRows
-from pipeline.prepare.roles import Roles
-from pipeline.prepare.targets import INLIER, OUTLIER, Outliers
 from pipeline.tasks.task import FitInputs, FitResult, Task
 from svm_core import training
 from svm_core.monitor import Monitor

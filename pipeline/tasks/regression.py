@@ -4,12 +4,12 @@ from typing import ClassVar
 
 import numpy as np
 
+from pipeline.columns.roles import Roles
+from pipeline.columns.targets import Values
 from pipeline.config.schema import Data, ModelSection, Threshold
 from pipeline.data.dataset import Dataset
 from pipeline.evaluate.skill import Skill
 from pipeline.evaluate.value_summary import ValueSummary
-from pipeline.prepare.roles import Roles
-from pipeline.prepare.targets import Values
 from pipeline.tasks.task import FitInputs, FitResult, Task
 from svm_core import training
 from svm_core.monitor import Monitor

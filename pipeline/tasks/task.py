@@ -7,6 +7,8 @@ from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from pipeline.columns.roles import Roles
+from pipeline.columns.targets import Target
 from pipeline.config.schema import Config, Data, ModelSection, Recipe
 from pipeline.data.dataset import Dataset
 from pipeline.errors import DataError
@@ -15,8 +17,6 @@ from pipeline.evaluate.row_scores import RowScores
 from pipeline.evaluate.skill import Skill
 from pipeline.evaluate.testing import Scored
 from pipeline.prepare.examples import TrainingRows
-from pipeline.prepare.roles import Roles
-from pipeline.prepare.targets import Target
 from svm_core.monitor import Monitor
 from svm_core.partitions.interface import Partitions
 from svm_core.partitions.partition import Weighting

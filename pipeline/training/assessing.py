@@ -4,9 +4,9 @@ import logging
 from dataclasses import dataclass, replace
 from functools import partial
 
-from pipeline.evaluate.effects import effects
 from pipeline.evaluate.explain import importance
 from pipeline.evaluate.fair_rows import new_rows
+from pipeline.evaluate.partial_dependence import partial_dependence
 from pipeline.evaluate.row_scores import RowScores
 from pipeline.evaluate.skill import Skill
 from pipeline.evaluate.testing import Scored
@@ -56,7 +56,7 @@ def assess(fitted: Fitted, journal: Journal) -> Assessed:
     sample = test.sample if test and 2 * len(test.sample) > min(len(statistics.sample), 200) else statistics.sample
     ranked = importance(model, sample, statistics.rows, usable_cores())
     files.write_importance(journal.folder, ranked)
-    files.write_effects(journal.folder, model, effects(model, sample, ranked, usable_cores()))
+    files.write_partial_dependence(journal.folder, model, partial_dependence(model, sample, ranked, usable_cores()))
 
     rows = new_rows(test.rows, seen) if test else None
     challenger = _challenger(fitted, test, rows)
@@ -81,7 +81,9 @@ def _challenger(fitted: Fitted, test: Scored | None, rows: RowScores | None) -> 
         skill = None if config.has_test_rows else task.skill(model, fitted.training)
         return Challenger(purpose_of(model), skill, config.has_test_rows, {}, fitted.shortfall)
     summary = (
-        task.summarise(fitted.chosen.prepared.target, rows.scores, rows.truth) if test.repeats.copies else test.summary
+        task.summarise(fitted.chosen.prepared.target, rows.scores, rows.truth)
+        if test.repeats.duplicates
+        else test.summary
     )
     skill, missed = task.skill(model, summary, rows.independence()), task.missed_goal(config.recipe, summary)
     return Challenger(purpose_of(model), skill, True, task.slice_metrics(summary), fitted.shortfall or missed)

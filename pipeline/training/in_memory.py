@@ -8,11 +8,11 @@ from typing import NamedTuple
 from pipeline.cluster.engine import Threads
 from pipeline.config.schema import Config
 from pipeline.learners.learning import fit_inputs, learn
-from pipeline.prepare.sources import Frames
 from pipeline.report.choice import choice_reason
 from pipeline.search.result import SearchResult
 from pipeline.search.running import run_search
 from pipeline.search.trials import TrialLog
+from pipeline.splitting.sources import Frames
 from pipeline.training.preparing import prepare
 from pipeline.training.profiling import profile, summarise_training_rows
 from pipeline.training.spec import job_spec

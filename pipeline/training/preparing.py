@@ -6,16 +6,16 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from pipeline.cluster.engine import Engine
+from pipeline.columns.targets import Target
+from pipeline.duplicates.seen import FEW_DUPLICATES
 from pipeline.errors import DataError
 from pipeline.evaluate.repeats import Repeats
 from pipeline.evaluate.testing import TestRows
 from pipeline.learners.training_set import TrainingSet
 from pipeline.prepare.examples import TrainingRows
-from pipeline.prepare.leaks import Leakage
-from pipeline.prepare.seen import FEW_COPIES
-from pipeline.prepare.split import Split
-from pipeline.prepare.targets import Target
 from pipeline.prepare.training_rows import TestFiles, training_rows
+from pipeline.splitting.split import Split
+from pipeline.splitting.target_leakage import Leakage
 from pipeline.training.spec import JobSpec
 from svm_core.stored.columns import plain_name
 from svm_core.stored.model import Model
@@ -96,7 +96,7 @@ def _test_files(spec: JobSpec, engine: Engine) -> TestRows:
 
 
 def _test_rows(spec: JobSpec, engine: Engine, rows: TrainingRows) -> tuple[TestRows | None, Repeats]:
-    """Files of `data.test` are tested whole. A holdout or a window leaves out the copies of training rows."""
+    """Files of `data.test` are tested whole. A holdout or a window leaves out the duplicates of training rows."""
     examples, by, own_files = rows.examples, spec.config.evaluate.by, "test" in spec.datasets
     if not own_files and not rows.statistics.labels.test:
         return None, Repeats()
@@ -117,10 +117,12 @@ def _test_rows(spec: JobSpec, engine: Engine, rows: TrainingRows) -> tuple[TestR
             f"{test.dataset.location}: all {repeats.rows:,} test rows{where} repeat training rows, "
             "so no row is left that could test a model"
         )
-    if not repeats.copies:
+    if not repeats.duplicates:
         return test, repeats
-    fate = "the metrics cover them, but the gate does not" if own_files else "those that are copies are not tested on"
+    fate = (
+        "the metrics cover them, but the gate does not" if own_files else "those that are duplicates are not tested on"
+    )
     level = logging.WARNING if repeats.count > FEW_REPEATS * repeats.rows else logging.INFO
     log.log(level, "%s of the %s test rows repeat a training row; %s", f"{repeats.count:,}", f"{repeats.rows:,}", fate)
-    without = rows.seen.trusting() if repeats.copies <= FEW_COPIES * repeats.rare_known else rows.seen
+    without = rows.seen.trusting() if repeats.duplicates <= FEW_DUPLICATES * repeats.rare_known else rows.seen
     return (test if own_files else replace(test, without=without)), repeats

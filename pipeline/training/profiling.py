@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from pipeline.columns.targets import Target
 from pipeline.evaluate.drift import profile_of
 from pipeline.evaluate.outcome_drift import outcome_profile
 from pipeline.prepare.examples import TrainingRows
-from pipeline.prepare.targets import Target
 from pipeline.tasks import task_of
 from pipeline.tasks.task import FitInputs
 from svm_core.partitions.partition import Partition

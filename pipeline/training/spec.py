@@ -4,6 +4,8 @@ import logging
 from dataclasses import dataclass, replace
 from typing import Any
 
+from pipeline.columns.roles import Roles, training_roles
+from pipeline.columns.targets import Target
 from pipeline.config.loading import flat
 from pipeline.config.schema import Config
 from pipeline.data.chunks import WINDOW, plan_chunks
@@ -11,12 +13,10 @@ from pipeline.data.dataset import Dataset
 from pipeline.errors import ConfigError
 from pipeline.learners import learner_of
 from pipeline.learners.learner import Learner
-from pipeline.prepare.roles import Roles, training_roles
-from pipeline.prepare.sources import Frames, open_for_training
-from pipeline.prepare.split import Split
-from pipeline.prepare.targets import Target
 from pipeline.search.grid import check_grid
 from pipeline.search.plan import SearchPlan
+from pipeline.splitting.sources import Frames, open_for_training
+from pipeline.splitting.split import Split
 from pipeline.tasks import REGRESSION
 
 KEPT_BYTES = 200 << 20  # data that decodes to no more is read only once by a job on threads

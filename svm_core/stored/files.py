@@ -56,13 +56,13 @@ def save_model(model: Model, folder: Path) -> None:
 
 def files_of(model: Model) -> dict[str, bytes]:
     """Returns the content of each of the model's files, by name."""
-    steps, machine, (keys, arrays) = model.preprocessor, model.machine, model.stored()
-    arrays |= {"intercepts": machine.intercepts, "fill": steps.fill}
-    arrays |= packed(steps.transforms, [each.name for each in steps.inputs])
-    for at, spec in enumerate(steps.inputs):
+    preprocessor, machine, (keys, arrays) = model.preprocessor, model.machine, model.stored()
+    arrays |= {"intercepts": machine.intercepts, "fill": preprocessor.fill}
+    arrays |= packed(preprocessor.transforms, [each.name for each in preprocessor.inputs])
+    for at, spec in enumerate(preprocessor.inputs):
         arrays |= {f"input_{at}_{name}": getattr(spec, name) for name in spec.arrays}
-    if steps.scaling:
-        arrays |= vars(steps.scaling)
+    if preprocessor.scaling:
+        arrays |= vars(preprocessor.scaling)
     if isinstance(machine, KernelMachine):
         arrays |= _pack("vectors", machine.vectors) | {
             "beta": machine.beta,
@@ -77,9 +77,9 @@ def files_of(model: Model) -> dict[str, bytes]:
         "task": model.task,
         "label": {"name": model.label, "type": model.label_type} | keys.pop("label", {}),
         "ids": model.ids,
-        "inputs": list(map(_described, steps.inputs)),
-        "dropped": list(map(_described, steps.dropped)),
-        "sparse": steps.sparse,
+        "inputs": list(map(_described, preprocessor.inputs)),
+        "dropped": list(map(_described, preprocessor.dropped)),
+        "sparse": preprocessor.sparse,
         "kernel": asdict(machine.kernel) if isinstance(machine, KernelMachine) else None,
         **keys,
         "about": model.about,
@@ -142,20 +142,20 @@ def _build(description: dict[str, Any], arrays: Mapping[str, Array]) -> Model:
     inputs = tuple(_with_arrays(spec, at, arrays) for at, spec in enumerate(map(_input, description["inputs"])))
     scaling = Scaling(arrays["shift"], arrays["factor"]) if "shift" in arrays else None
     transforms, dropped = unpacked(arrays, [each.name for each in inputs]), map(_input, description.get("dropped", ()))
-    steps = Preprocessor(inputs, arrays.get("fill"), scaling, description["sparse"], transforms, tuple(dropped))
+    preprocessor = Preprocessor(inputs, arrays.get("fill"), scaling, description["sparse"], transforms, tuple(dropped))
     machine: KernelMachine | LinearMachine
     if description["kernel"]:
         vectors, parts = (
-            _unpack("vectors", arrays, steps.width),
+            _unpack("vectors", arrays, preprocessor.width),
             (arrays[name] for name in ("beta", "index", "starts", "intercepts")),
         )
         machine = KernelMachine(Kernel(**description["kernel"]), vectors, *parts)
         if len(machine.index) and not 0 <= machine.index.min() <= machine.index.max() < vectors.shape[0]:
             raise ValueError("a coefficient has no support vector")
     else:
-        machine = LinearMachine(_unpack("weights", arrays, steps.width), arrays["intercepts"])
+        machine = LinearMachine(_unpack("weights", arrays, preprocessor.width), arrays["intercepts"])
     common = {"label": description["label"]["name"], "label_type": description["label"]["type"]}
-    common |= {"preprocessor": steps, "ids": tuple(description["ids"]), "about": description["about"]}
+    common |= {"preprocessor": preprocessor, "ids": tuple(description["ids"]), "about": description["about"]}
     return _TASKS[description.get("task", ClassModel.task)].restored(machine, description, arrays, **common)
 
 

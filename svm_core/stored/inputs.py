@@ -12,7 +12,7 @@ import numpy as np
 from .categories import Vocabulary, unpadded
 from .columns import Categories, Column, ColumnError, category_name, factorized, sparse_vectors
 from .matrices import Array, Matrix, is_sparse, stack, to_dense, to_sparse
-from .moments import read_time
+from .timestamps import read_time
 
 NULL_REFUSED = "has a missing value, and preprocess.missing is 'error'"
 # The text that `pandas.read_csv` turns into null.

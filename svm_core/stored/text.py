@@ -10,7 +10,7 @@ import numpy as np
 from .columns import Categories, ColumnError, category_name, factorized
 from .inputs import NULL_REFUSED, Input
 from .matrices import Array, Matrix, to_sparse
-from .words import GROUP_SLOTS, SLOTS, term_counts
+from .words import BUCKETS, GROUP_BUCKETS, term_counts
 
 
 class Texts(list[str]):
@@ -69,7 +69,7 @@ class Text(Input):
         known = np.flatnonzero(features >= 0)
         features, starts = features[known], known.searchsorted(terms.indptr)
         values = (1 + np.log(terms.data[known], dtype=np.float64)) * self.weights[features]
-        groups = np.repeat(2 * np.arange(terms.shape[0]), np.diff(starts)) + (terms.indices[known] >= GROUP_SLOTS)
+        groups = np.repeat(2 * np.arange(terms.shape[0]), np.diff(starts)) + (terms.indices[known] >= GROUP_BUCKETS)
         values /= np.sqrt(np.sqrt(np.bincount(groups, values**2)))[groups]
         unknown = 1 - np.diff(starts) / np.maximum(np.diff(terms.indptr), 1)
         strangeness = 2 * np.maximum(2 * unknown - 1, 0) ** 2
@@ -80,7 +80,7 @@ class Text(Input):
     @cached_property
     def _features(self) -> Array:
         """Each slot's feature, or -1."""
-        table = np.full(SLOTS, -1, np.int32)
+        table = np.full(BUCKETS, -1, np.int32)
         table[self.slots] = np.arange(len(self.slots))
         return table
 

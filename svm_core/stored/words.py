@@ -12,17 +12,17 @@ import numpy as np
 
 from .matrices import Array, Matrix, stack, to_sparse
 
-SLOT_BITS = 19
-GROUP_SLOTS = 1 << SLOT_BITS  # words and pairs share the first group, and pieces have the second
-SLOTS = 2 * GROUP_SLOTS
-PIECE_LENGTHS = range(2, 6)  # the spaces around a word count
+BUCKET_BITS = 19
+GROUP_BUCKETS = 1 << BUCKET_BITS  # words and pairs share the first group, and pieces have the second
+BUCKETS = 2 * GROUP_BUCKETS
+NGRAM_LENGTHS = range(2, 6)  # the spaces around a word count
 MOST_CHARACTERS = 30_000  # that are read of one text
 
 _GAP, _LETTER, _ALONE = range(3)
 _UNSPACED = ("CJK", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR", "TIBETAN")
 _SPACE = np.uint32(ord(" "))
 _BASE, _SPREAD = np.uint32(0x01000193), np.uint32(0x9E3779B1)
-_BLOCK_CHARACTERS, _BLOCK_TEXTS = 1 << 15, 1 << (32 - SLOT_BITS - 1)  # so that a row and a slot fit in 32 bits
+_BLOCK_CHARACTERS, _BLOCK_TEXTS = 1 << 15, 1 << (32 - BUCKET_BITS - 1)  # so that a row and a slot fit in 32 bits
 
 
 def term_counts(texts: Sequence[str]) -> Matrix:
@@ -90,14 +90,14 @@ def _spaced(texts: list[str]) -> tuple[Array, Array]:
 def _count(texts: list[str]) -> Matrix:
     characters, rows = _spaced(texts)
     keys = np.concatenate(
-        [(own << (SLOT_BITS + 1)) | slots for own, slots in (*_words(characters, rows), *_pieces(characters, rows))]
+        [(own << (BUCKET_BITS + 1)) | slots for own, slots in (*_words(characters, rows), *_pieces(characters, rows))]
     )
     keys.sort()
     firsts = np.flatnonzero(np.diff(keys, prepend=~keys[:1]))
     counts, keys = np.diff(firsts, append=len(keys)), keys[firsts]
-    starts = np.append(keys.searchsorted(np.arange(len(texts), dtype=np.uint32) << (SLOT_BITS + 1)), len(keys))
-    parts = (counts.astype(np.float32), (keys & (SLOTS - 1)).astype(np.int32), starts.astype(np.int32))
-    return to_sparse(parts, (len(texts), SLOTS))
+    starts = np.append(keys.searchsorted(np.arange(len(texts), dtype=np.uint32) << (BUCKET_BITS + 1)), len(keys))
+    parts = (counts.astype(np.float32), (keys & (BUCKETS - 1)).astype(np.int32), starts.astype(np.int32))
+    return to_sparse(parts, (len(texts), BUCKETS))
 
 
 def _words(characters: Array, rows: Array) -> Iterator[tuple[Array, Array]]:
@@ -115,11 +115,11 @@ def _pieces(characters: Array, rows: Array) -> Iterator[tuple[Array, Array]]:
     """The rows and slots of the pieces of each length. A space may only begin or end one."""
     letters, hashes = characters != _SPACE, _mixed(characters)
     whole = np.ones(len(characters) - 1, bool)
-    for length in PIECE_LENGTHS:
+    for length in NGRAM_LENGTHS:
         hashes = hashes[:-1] * _BASE + characters[length - 1 :]
         if length > 2:
             whole = whole[:-1] & letters[length - 2 : -1]
-        yield rows[: len(hashes)][whole], _slots(hashes[whole]) | GROUP_SLOTS
+        yield rows[: len(hashes)][whole], _slots(hashes[whole]) | GROUP_BUCKETS
 
 
 def _mixed(values: Array) -> Array:
@@ -130,4 +130,4 @@ def _mixed(values: Array) -> Array:
 
 
 def _slots(hashes: Array) -> Array:
-    return np.asarray((hashes * _SPREAD) >> (32 - SLOT_BITS))
+    return np.asarray((hashes * _SPREAD) >> (32 - BUCKET_BITS))

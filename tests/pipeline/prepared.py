@@ -4,13 +4,13 @@ from contextlib import closing
 
 from pipeline.cluster.engine import Threads
 from pipeline.cluster.partitioning import join
+from pipeline.columns.roles import training_roles
+from pipeline.columns.targets import Classes
 from pipeline.config.loading import load_config
 from pipeline.data.dataset import open_dataset
 from pipeline.prepare.examples import Examples
-from pipeline.prepare.roles import training_roles
-from pipeline.prepare.sources import open_for_training
-from pipeline.prepare.targets import Classes
 from pipeline.prepare.training_rows import training_rows as prepare
+from pipeline.splitting.sources import open_for_training
 
 
 def sides(location, *settings):

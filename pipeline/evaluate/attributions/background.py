@@ -64,13 +64,13 @@ def places_in_period(column: Array, part: int) -> Array:
 
 def marginals_of(model: Model) -> list[Marginal]:
     """For each of the model's inputs."""
-    steps, found = model.preprocessor, []
-    for spec, span in zip(steps.inputs, steps.spans, strict=True):
+    preprocessor, found = model.preprocessor, []
+    for spec, span in zip(preprocessor.inputs, preprocessor.spans, strict=True):
         known = _profile_of(model, spec)
         if values := _profiled_values(spec, known):
-            found.append(_prepared(steps, spec, span, *values))
-        elif readings := _crossed_readings(steps, spec):
-            found.append(_transformed(steps, spec, span, *readings))
+            found.append(_prepared(preprocessor, spec, span, *values))
+        elif readings := _crossed_readings(preprocessor, spec):
+            found.append(_transformed(preprocessor, spec, span, *readings))
         else:
             found.append(_stand_in(model, spec, span))
     return found
@@ -78,13 +78,13 @@ def marginals_of(model: Model) -> list[Marginal]:
 
 def typical_row(model: Model, marginals: list[Marginal]) -> Matrix:
     """The background's mean, as one prepared row. A sparse text or vector is left empty, to keep the row small."""
-    steps = model.preprocessor
+    preprocessor = model.preprocessor
     parts = [
-        np.zeros(each.features.shape[1]) if steps.sparse and has_no_marginal(spec) else each.mean
-        for spec, each in zip(steps.inputs, marginals, strict=True)
+        np.zeros(each.features.shape[1]) if preprocessor.sparse and has_no_marginal(spec) else each.mean
+        for spec, each in zip(preprocessor.inputs, marginals, strict=True)
     ]
     row = np.concatenate(parts)[None]
-    return to_sparse(row) if steps.sparse else row
+    return to_sparse(row) if preprocessor.sparse else row
 
 
 def has_no_marginal(spec: Input) -> bool:
@@ -98,8 +98,8 @@ def measured_offsets(model: Model, X: Matrix, threads: int) -> dict[str, list[fl
     `X` is some training rows. The attributions add these offsets wherever they use the stand-ins, which makes a linear
     model's exact, and gives a kernel's the right mean.
     """
-    steps, decisions, found = model.preprocessor, model.machine.decide(X, threads), {}
-    for spec, span in zip(steps.inputs, steps.spans, strict=True):
+    preprocessor, decisions, found = model.preprocessor, model.machine.decide(X, threads), {}
+    for spec, span in zip(preprocessor.inputs, preprocessor.spans, strict=True):
         if has_no_marginal(spec):
             features = _stand_in(model, spec, span).features
             replaced = with_features(X, span, features[np.arange(X.shape[0]) % features.shape[0]])
@@ -167,52 +167,63 @@ def _timestamps(known: Mapping[str, Any]) -> Array:
     return np.column_stack([wave(2 * np.pi * each) for each in places for wave in (np.sin, np.cos)])
 
 
-def _crossed_readings(steps: Preprocessor, spec: Input) -> tuple[Array, Array] | None:
+def _crossed_readings(preprocessor: Preprocessor, spec: Input) -> tuple[Array, Array] | None:
     """Without a profile, a column of a feature cross takes each of the values in the cross's table equally often."""
-    for each in cross_features(steps):
+    for each in cross_features(preprocessor):
         if each.transform.cross and spec.name in (each.column, each.partner):
             values = each.transform.cross.own if spec.name == each.column else each.transform.cross.theirs
             return values[:, None], np.full(len(values), 1 / len(values))
     return None
 
 
-def _prepared(steps: Preprocessor, spec: Input, span: slice, column: Column, shares: Array) -> Marginal:
+def _prepared(preprocessor: Preprocessor, spec: Input, span: slice, column: Column, shares: Array) -> Marginal:
     occur = shares > 0
     column = Categories(column.codes[occur], column.names) if isinstance(column, Categories) else column[occur]
-    if spec.name in steps.transforms:
-        return _transformed(steps, spec, span, spec.readings(column), shares[occur])
-    features = spec.encode(column, None if steps.fill is None else steps.fill[span])
-    return Marginal(_scaled(steps, span, features), shares[occur], spec.readings(column))
+    if spec.name in preprocessor.transforms:
+        return _transformed(preprocessor, spec, span, spec.readings(column), shares[occur])
+    features = spec.encode(column, None if preprocessor.fill is None else preprocessor.fill[span])
+    return Marginal(_scaled(preprocessor, span, features), shares[occur], spec.readings(column))
 
 
-def _transformed(steps: Preprocessor, spec: Input, span: slice, readings: Array, shares: Array) -> Marginal:
+def _transformed(preprocessor: Preprocessor, spec: Input, span: slice, readings: Array, shares: Array) -> Marginal:
     features = [
-        np.zeros(len(readings)) if transform.cross else transform(readings) for transform in steps.transforms[spec.name]
+        np.zeros(len(readings)) if transform.cross else transform(readings)
+        for transform in preprocessor.transforms[spec.name]
     ]
-    return Marginal(_scaled(steps, span, np.column_stack(features)), shares, readings)
+    return Marginal(_scaled(preprocessor, span, np.column_stack(features)), shares, readings)
 
 
-def _scaled(steps: Preprocessor, span: slice, features: Array) -> Array:
-    if steps.scaling is None:
+def _scaled(preprocessor: Preprocessor, span: slice, features: Array) -> Array:
+    if preprocessor.scaling is None:
         return features.astype(np.float64)
-    shift = np.zeros(1) if steps.sparse else steps.scaling.shift[span]
-    return np.asarray(Scaling(shift, steps.scaling.factor[span]).apply(features))
+    shift = np.zeros(1) if preprocessor.sparse else preprocessor.scaling.shift[span]
+    return np.asarray(Scaling(shift, preprocessor.scaling.factor[span]).apply(features))
 
 
 def _stand_in(model: Model, spec: Input, span: slice) -> Marginal:
     """For a column that the profile does not describe: its values in some support vectors, or else its mean."""
-    steps, machine = model.preprocessor, model.machine
+    preprocessor, machine = model.preprocessor, model.machine
     if isinstance(machine, KernelMachine) and (count := machine.vectors.shape[0]):
         rows = np.unique((MIDDLES * count).astype(int))
         features = machine.vectors[rows][:, span].astype(np.float64)
         features = features if is_sparse(features) and has_no_marginal(spec) else to_dense(features)
         return Marginal(features, np.full(len(rows), 1 / len(rows)))
-    if steps.sparse and has_no_marginal(spec):
+    if preprocessor.sparse and has_no_marginal(spec):
         return Marginal(to_sparse((1, spec.width)), np.ones(1))
     if isinstance(spec, Category):  # the model does not know their shares
         count = len(spec.categories)
-        return _prepared(steps, spec, span, Categories(np.arange(count), spec.categories), np.full(count, 1 / count))
-    means = steps.fill if steps.fill is not None else steps.scaling.shift if steps.scaling else np.zeros(steps.width)
-    if transforms := steps.transforms.get(spec.name):  # a null is transformed as the middle of the column is
-        return Marginal(_scaled(steps, span, np.array([[transform.null for transform in transforms]])), np.ones(1))
-    return Marginal(_scaled(steps, span, means[None, span]), np.ones(1))
+        return _prepared(
+            preprocessor, spec, span, Categories(np.arange(count), spec.categories), np.full(count, 1 / count)
+        )
+    means = (
+        preprocessor.fill
+        if preprocessor.fill is not None
+        else preprocessor.scaling.shift
+        if preprocessor.scaling
+        else np.zeros(preprocessor.width)
+    )
+    if transforms := preprocessor.transforms.get(spec.name):  # a null is transformed as the middle of the column is
+        return Marginal(
+            _scaled(preprocessor, span, np.array([[transform.null for transform in transforms]])), np.ones(1)
+        )
+    return Marginal(_scaled(preprocessor, span, means[None, span]), np.ones(1))

@@ -54,14 +54,14 @@ class Expansion(ABC):
 
 
 def expansion_of(model: Model) -> Expansion:
-    machine, steps = model.machine, model.preprocessor
+    machine, preprocessor = model.machine, model.preprocessor
     if isinstance(machine, LinearMachine):
-        return _Hyperplanes(machine.weights.T, steps)
+        return _Hyperplanes(machine.weights.T, preprocessor)
     shape = (machine.vectors.shape[0], len(machine.intercepts))
     coefficients = csc_array((machine.beta, machine.index, machine.starts), shape=shape, dtype=np.float64)
     if machine.kernel.name == "linear" or not len(machine.beta):
-        return _Hyperplanes(machine.vectors.T @ coefficients, steps)
-    return _Kernels(machine, coefficients, steps)
+        return _Hyperplanes(machine.vectors.T @ coefficients, preprocessor)
+    return _Kernels(machine, coefficients, preprocessor)
 
 
 class _Hyperplanes(Expansion):
@@ -69,16 +69,16 @@ class _Hyperplanes(Expansion):
 
     has_closed_form = True
 
-    def __init__(self, weights: Matrix, steps: Preprocessor) -> None:
+    def __init__(self, weights: Matrix, preprocessor: Preprocessor) -> None:
         """`weights` is (features, outputs)."""
         weights = to_sparse(weights).astype(np.float64) if is_sparse(weights) else np.array(weights, float, order="C")
-        crosses = [each.place for each in cross_features(steps)]
+        crosses = [each.place for each in cross_features(preprocessor)]
         self._crosses, self.size = to_dense(weights[crosses]), weights.shape[1]
-        self.term_work = self.size * (len(steps.spans) if steps.sparse else steps.width)
+        self.term_work = self.size * (len(preprocessor.spans) if preprocessor.sparse else preprocessor.width)
         if crosses:
             weights = to_dense(weights)
             weights[crosses] = 0
-        self._spans, self._weights = steps.spans, [weights[span] for span in steps.spans]
+        self._spans, self._weights = preprocessor.spans, [weights[span] for span in preprocessor.spans]
 
     def terms(self, X: Matrix) -> Array:
         X, parts = X.tocsc() if is_sparse(X) else X, zip(self._spans, self._weights, strict=True)
@@ -116,10 +116,10 @@ def _combined(values: Array, weights: Matrix) -> Array:
 
 
 class _Kernels(Expansion):
-    def __init__(self, machine: KernelMachine, coefficients: Matrix, steps: Preprocessor) -> None:
-        wide = [at for at, spec in enumerate(steps.inputs) if has_no_marginal(spec)]
-        crosses = [each.place for each in cross_features(steps)]
-        self._terms = KernelTerms(machine.kernel, machine.vectors, steps.spans, wide, crosses)
+    def __init__(self, machine: KernelMachine, coefficients: Matrix, preprocessor: Preprocessor) -> None:
+        wide = [at for at, spec in enumerate(preprocessor.inputs) if has_no_marginal(spec)]
+        crosses = [each.place for each in cross_features(preprocessor)]
+        self._terms = KernelTerms(machine.kernel, machine.vectors, preprocessor.spans, wide, crosses)
         self._machine, self._coefficients = machine, coefficients
         self.has_closed_form, self.size = machine.kernel.radial, self._terms.tiles * LANES
         self.term_work = machine.vectors.size

@@ -19,7 +19,7 @@ DRAWS = 128
 class Permutations:
     """The same background rows and orders serve every row, so that a row's values do not depend on its batch."""
 
-    def __init__(self, steps: Preprocessor, expansion: Expansion, marginals: Sequence[Marginal]) -> None:
+    def __init__(self, preprocessor: Preprocessor, expansion: Expansion, marginals: Sequence[Marginal]) -> None:
         self._expansion, columns = expansion, len(marginals)
         points = _evenly_spread(DRAWS, 2 * columns)
         # A Latin hypercube: each column has its whole distribution among the rows, and the points only pair the values.
@@ -27,13 +27,18 @@ class Permutations:
         places = [each.draws(DRAWS)[strata[:, at]] for at, each in enumerate(marginals)]
         parts = [each.features[at] for each, at in zip(marginals, places, strict=True)]
         self._rows = (
-            sparse.hstack(list(map(to_sparse, parts)), "csr") if steps.sparse else np.hstack(list(map(to_dense, parts)))
+            sparse.hstack(list(map(to_sparse, parts)), "csr")
+            if preprocessor.sparse
+            else np.hstack(list(map(to_dense, parts)))
         )
         self._orders = np.ascontiguousarray(points[:, columns:].argsort(axis=1))
-        self._crosses, self._places = cross_features(steps), {spec.name: at for at, spec in enumerate(steps.inputs)}
+        self._crosses, self._places = (
+            cross_features(preprocessor),
+            {spec.name: at for at, spec in enumerate(preprocessor.inputs)},
+        )
         self._readings = {
             spec.name: each.readings[at]
-            for spec, each, at in zip(steps.inputs, marginals, places, strict=True)
+            for spec, each, at in zip(preprocessor.inputs, marginals, places, strict=True)
             if each.readings is not None
         }
 

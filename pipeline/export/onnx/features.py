@@ -13,25 +13,25 @@ from svm_core.stored.inputs import NULL_REFUSED, Calendar, Category, Input, Numb
 from svm_core.stored.preprocessor import Preprocessor
 
 
-def features(g: Graph, steps: Preprocessor, columns: Mapping[str, Value]) -> Value:
-    columns = {**columns, **respelt(g, [each for each in steps.inputs if isinstance(each, Category)], columns)}
-    plain = [each for each in steps.inputs if each.name not in steps.transforms]
-    ruled = [each for each in steps.inputs if each.name in steps.transforms]
-    blocks = [_encoded(g, each, columns[each.name], steps.fill is None) for each in plain]
+def features(g: Graph, preprocessor: Preprocessor, columns: Mapping[str, Value]) -> Value:
+    columns = {**columns, **respelt(g, [each for each in preprocessor.inputs if isinstance(each, Category)], columns)}
+    plain = [each for each in preprocessor.inputs if each.name not in preprocessor.transforms]
+    ruled = [each for each in preprocessor.inputs if each.name in preprocessor.transforms]
+    blocks = [_encoded(g, each, columns[each.name], preprocessor.fill is None) for each in plain]
     if ruled:
-        blocks.append(_measured(g, steps, ruled, columns))
+        blocks.append(_measured(g, preprocessor, ruled, columns))
     X = g("Concat", *blocks, axis=1)
     if plain and ruled:
-        spans = dict(zip(steps.inputs, steps.spans, strict=True))
+        spans = dict(zip(preprocessor.inputs, preprocessor.spans, strict=True))
         places = np.concatenate([np.arange(spans[each].start, spans[each].stop) for each in (*plain, *ruled)])
         X = g("Gather", X, np.argsort(places), axis=1)
-    X = _checked(g, X, steps.fill is None)
-    if steps.fill is not None:
-        X = g("Where", g("IsNaN", X), steps.fill.astype(np.float64), X)
-    if steps.scaling is None:
+    X = _checked(g, X, preprocessor.fill is None)
+    if preprocessor.fill is not None:
+        X = g("Where", g("IsNaN", X), preprocessor.fill.astype(np.float64), X)
+    if preprocessor.scaling is None:
         return X
-    shifted = X if steps.sparse else g("Sub", X, steps.scaling.shift.astype(np.float64))
-    return g("Mul", shifted, steps.scaling.factor.astype(np.float64))
+    shifted = X if preprocessor.sparse else g("Sub", X, preprocessor.scaling.shift.astype(np.float64))
+    return g("Mul", shifted, preprocessor.scaling.factor.astype(np.float64))
 
 
 def null_text(spec: Category, ruled: bool = False) -> str:
@@ -49,19 +49,19 @@ def _checked(g: Graph, values: Value, refuse_nulls: bool) -> Value:
     return g.refusing(values, g("IsNaN", values), f"a column {NULL_REFUSED}") if refuse_nulls else values
 
 
-def _measured(g: Graph, steps: Preprocessor, ruled: Sequence[Input], columns: Mapping[str, Value]) -> Value:
+def _measured(g: Graph, preprocessor: Preprocessor, ruled: Sequence[Input], columns: Mapping[str, Value]) -> Value:
     """The features of all the inputs that have transforms."""
     readings = g("Concat", *(_readings(g, each, columns[each.name]) for each in ruled), axis=1)
-    readings = _checked(g, readings, steps.fill is None)
+    readings = _checked(g, readings, preprocessor.fill is None)
     edges = list(accumulate((1 if isinstance(each, Category) else each.width for each in ruled), initial=0))
     starts, parts, cells = dict(zip((each.name for each in ruled), edges, strict=False)), [], list[Value]()
     for name in starts:
-        for transform in steps.transforms[name]:
+        for transform in preprocessor.transforms[name]:
             parts.append(edges[-1] + len(cells) if transform.cross else starts[name] + transform.part)
             if transform.cross:  # its cell is one more reading
                 both = (g("Gather", readings, [at], axis=1) for at in (starts[name], starts[transform.cross.partner]))
                 cells.append(cell_of(g, transform.cross, *both))
-    transforms = [transform for name in starts for transform in steps.transforms[name]]
+    transforms = [transform for name in starts for transform in preprocessor.transforms[name]]
     return measured(g, transforms, g("Gather", g("Concat", readings, *cells, axis=1), parts, axis=1))
 
 

@@ -41,11 +41,11 @@ def to_onnx(model: Model) -> bytes:
     g = Graph([*taken, *(spec.name for spec in dropped)])
     table = scored(g, model, features(g, model.preprocessor, {column: Value(name) for column, name in names.items()}))
     outputs = [_output(g, model, table, at) for at in range(len(model.output_names))]
-    steps = model.preprocessor
-    inputs = [_input(each, names[each.name], each.name in steps.transforms) for each in steps.inputs]
+    preprocessor = model.preprocessor
+    inputs = [_input(each, names[each.name], each.name in preprocessor.transforms) for each in preprocessor.inputs]
     inputs += [_input(spec, spec.name, False) for spec in dropped]
     g.constants += map(_no_rows, dropped)
-    has_categories = any(isinstance(spec, Category) for spec in steps.inputs)
+    has_categories = any(isinstance(spec, Category) for spec in preprocessor.inputs)
     opsets = {"": OPSET_WITH_CATEGORIES if has_categories else OPSET, ML_DOMAIN: 2}
     file = helper.make_model(
         helper.make_graph(g.nodes, model.task, inputs, outputs, g.constants),

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pytest
 
 from pipeline import DataError, Job, load_model
-from pipeline.api.lending import lent
+from pipeline.api.upload import uploaded
 from pipeline.config.loading import config_of
 from pipeline.data.chunks import WINDOW, plan_chunks
 from pipeline.data.dataset import dataset_of
@@ -103,7 +103,7 @@ def train(name, tracking):
 
 def read(frame, names, **data):
     """These columns, as a job gets them."""
-    with lent({"rows": frame}, config_of({"data": data}), None) as (files, _):
+    with uploaded({"rows": frame}, config_of({"data": data}), None) as (files, _):
         dataset = dataset_of("rows", files["rows"])
         (chunk,) = plan_chunks(dataset, WINDOW, WINDOW)
         return next(chunk.batches(dataset.schema(names, names))).table.to_pydict()

@@ -12,7 +12,7 @@ from distributed import Client, get_worker
 from distributed.core import Status
 
 from pipeline import CascadeSVC
-from pipeline.cluster import roll
+from pipeline.cluster import worker_registry
 from pipeline.cluster.connect import open_engine
 from pipeline.cluster.workers import WorkerPartitions
 from pipeline.config.schema import Cluster
@@ -28,7 +28,7 @@ QUIET = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.
 @pytest.fixture
 def quick_roll(monkeypatch):
     """A pause counts for four times its length. The scheduler still has the whole timeout for each answer."""
-    monkeypatch.setattr(roll, "time", SimpleNamespace(monotonic=lambda: 4 * time.monotonic()))
+    monkeypatch.setattr(worker_registry, "time", SimpleNamespace(monotonic=lambda: 4 * time.monotonic()))
 
 
 def engine_on(cluster, workers=0, timeout=1):
@@ -152,7 +152,7 @@ def test_a_worker_that_joins_later_is_checked_too(local, processes):
 
 def test_a_frozen_worker_is_given_up(local, processes, monkeypatch):
     worker = worker_process(processes, local.scheduler_address)
-    monkeypatch.setattr(roll, "SILENT_SECONDS", 1)
+    monkeypatch.setattr(worker_registry, "SILENT_SECONDS", 1)
     with engine_on(local) as engine:
         worker.popen.send_signal(signal.SIGSTOP)
         with pytest.raises(UnavailableError, match=r"no heartbeat|no worker that takes tasks"):

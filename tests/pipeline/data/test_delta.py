@@ -15,7 +15,7 @@ from deltalake import DeltaTable, Field, write_deltalake
 from pipeline import DataError, load_model
 from pipeline.config.schema import Data
 from pipeline.data.listing import list_files
-from pipeline.prepare.sources import open_for_scoring
+from pipeline.splitting.sources import open_for_scoring
 from tests.pipeline.data.tables import whole
 from tests.samples import frame_of, noisy, write
 

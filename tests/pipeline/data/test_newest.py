@@ -10,7 +10,7 @@ import pytest
 
 from pipeline import DataError, load_model
 from pipeline.config.schema import Data
-from pipeline.prepare.sources import open_for_scoring
+from pipeline.splitting.sources import open_for_scoring
 from tests.pipeline.data.tables import whole
 from tests.samples import frame_of, noisy, write
 

@@ -12,7 +12,7 @@ import pytest
 from pipeline import load_model
 from pipeline.data.times import earlier, instant_of, time_text
 from svm_core.stored.inputs import Calendar
-from svm_core.stored.moments import read_moment
+from svm_core.stored.timestamps import read_timestamp
 from tests.samples import ROOT, frame_of, noisy, write
 
 MODEL = ROOT / "tests" / "fixtures" / "format-2" / "regression"
@@ -50,7 +50,7 @@ def rows_kept(cli, tmp_path):
     ],
 )
 def test_text_is_read_as_the_time_it_names(text, expected):
-    assert read_moment(text).isoformat() == expected
+    assert read_timestamp(text).isoformat() == expected
 
 
 @pytest.mark.parametrize(
@@ -72,7 +72,7 @@ def test_text_is_read_as_the_time_it_names(text, expected):
 )
 def test_text_that_could_be_misread_is_refused(text):
     with pytest.raises(ValueError, match="is not a time in ISO form"):
-        read_moment(text)
+        read_timestamp(text)
 
 
 def test_a_model_reads_a_time_without_separators():

@@ -12,12 +12,12 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
+from pipeline.columns.sampling import RowSample
+from pipeline.columns.statistics import Counts
 from pipeline.evaluate.attributions import explainer as module
 from pipeline.evaluate.attributions.background import marginals_of
 from pipeline.evaluate.attributions.explainer import Explainer
 from pipeline.evaluate.drift import profile_of
-from pipeline.prepare.sampling import RowSample
-from pipeline.prepare.statistics import Counts
 from svm_core.stored.frames import columns_of
 from svm_core.stored.inputs import Calendar, Category, Number, Vector
 from svm_core.stored.kernel import Kernel
@@ -53,18 +53,18 @@ def profiled(model, frame):
     return replace(model, profile=json.loads(json.dumps(profile)))
 
 
-def model_on(steps, task="two", kernel="rbf", gamma=0.3):
+def model_on(preprocessor, task="two", kernel="rbf", gamma=0.3):
     draw, outputs = np.random.default_rng(0), {"votes": 6, "rest": 4}.get(task, 1)
-    vectors = draw.normal(size=(45, steps.width)) * (draw.random((45, steps.width)) < 0.7)
+    vectors = draw.normal(size=(45, preprocessor.width)) * (draw.random((45, preprocessor.width)) < 0.7)
     machine = LinearMachine(vectors[:outputs], np.zeros(outputs))
     if kernel:
-        stored = sparse.csr_array(vectors) if steps.sparse else vectors
+        stored = sparse.csr_array(vectors) if preprocessor.sparse else vectors
         machine = made_up.kernel_machine(Kernel(kernel, gamma, 3, 0.5), stored, outputs)
     machine = replace(machine, intercepts=draw.normal(0, 0.3, outputs))
     if task == "logarithm":
-        model = made_up.model_of("regression", machine, steps)
+        model = made_up.model_of("regression", machine, preprocessor)
         return replace(model, shift=3.0, scale=0.4, logarithm=Logarithm(10.0, 8.0))
-    return made_up.model_of(task, machine, steps)
+    return made_up.model_of(task, machine, preprocessor)
 
 
 def preprocessor(form="scaled"):
@@ -78,8 +78,8 @@ def preprocessor(form="scaled"):
     if form == "crossed":
         pair = Cross("colour", np.array([-1.0, 0, 2]), np.arange(3.0))
         transforms["a"] += (PiecewiseLinear(0, np.arange(16.0), np.random.default_rng(0).normal(size=16), 0, pair),)
-    steps = Preprocessor(INPUTS, None, None, False, transforms)
-    return replace(steps, fill=np.zeros(steps.width))
+    preprocessor = Preprocessor(INPUTS, None, None, False, transforms)
+    return replace(preprocessor, fill=np.zeros(preprocessor.width))
 
 
 def scored(model, frame):
@@ -168,8 +168,8 @@ def test_a_column_that_never_varied_has_no_effect(kernel):
 
 @pytest.mark.parametrize("gamma", [0.003, 0.3])
 def test_few_quadrature_nodes_are_enough_for_many_columns(gamma, monkeypatch):
-    steps = Preprocessor(tuple(Number(f"x{at}") for at in range(120)), None, None, False)
-    model, names = model_on(steps, gamma=gamma), [spec.name for spec in steps.inputs]
+    preprocessor = Preprocessor(tuple(Number(f"x{at}") for at in range(120)), None, None, False)
+    model, names = model_on(preprocessor, gamma=gamma), [spec.name for spec in preprocessor.inputs]
     rows = pd.DataFrame(model.machine.vectors[:3] + 0.05, columns=names)  # a narrow kernel is flat elsewhere
     found = attributions(model, rows)
     np.testing.assert_allclose(found.baseline + found.values.sum(axis=1), scored(model, rows)[2].score, atol=1e-12)
@@ -193,9 +193,11 @@ def test_a_vector_is_measured_against_the_training_vectors_without_storing_them(
 def test_a_timestamp_is_measured_against_the_training_hours_weekdays_and_months():
     times = pd.to_datetime(["2024-01-01 09:00", "2024-01-06 09:00", "2024-01-01 17:00", "2024-01-06 17:00", None])
     training = pd.DataFrame(product(times, [0.0, 1.0]), columns=["at", "a"])
-    steps = Preprocessor((Calendar("at"), Number("a")), np.zeros(7), None, False)
+    preprocessor = Preprocessor((Calendar("at"), Number("a")), np.zeros(7), None, False)
     rows = pd.DataFrame({"at": pd.to_datetime(["2025-07-02 03:00"]), "a": 2.0})
-    np.testing.assert_allclose(*both_ways(profiled(model_on(steps, kernel=None), training), rows, training), atol=1e-10)
+    np.testing.assert_allclose(
+        *both_ways(profiled(model_on(preprocessor, kernel=None), training), rows, training), atol=1e-10
+    )
 
 
 @pytest.mark.parametrize("stored", [True, False])

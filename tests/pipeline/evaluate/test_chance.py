@@ -8,7 +8,7 @@ from pipeline.evaluate.intervals import estimates, parts_of
 from pipeline.evaluate.odd_days import odd_days
 from pipeline.evaluate.row_scores import RowScores
 from pipeline.evaluate.skill import Skill
-from pipeline.prepare.days import DailyLabels
+from pipeline.prepare.first_pass import DailyLabels
 from pipeline.report.drift import announce
 from svm_core.stored.regression_model import Estimates
 

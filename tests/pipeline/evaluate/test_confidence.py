@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
+from pipeline.columns.targets import Classes, Values
 from pipeline.evaluate.confidence import wilson
 from pipeline.evaluate.row_scores import RowScores
-from pipeline.prepare.targets import Classes, Values
 from pipeline.tasks import CLASSIFICATION, REGRESSION
 from svm_core.stored.classifier import Classifier
 from svm_core.stored.machines import LinearMachine

@@ -60,7 +60,7 @@ def made_up(task="two", kernel="rbf", inputs=MIXED, vectors=40):
     width = sum(each.width for each in inputs)
     numeric = np.arange(width) < 6
     scaling = Scaling(np.where(numeric, 10.5, 0), np.where(numeric, 0.3, 1) * (np.arange(width) != 2))
-    steps = Preprocessor(inputs, np.where(numeric, 9.5, 0), scaling, False)
+    preprocessor = Preprocessor(inputs, np.where(numeric, 9.5, 0), scaling, False)
     rule = {"n_classes": 2, "pairwise": True} | RULES.get(task, {})
     classes = rule["n_classes"]
     outputs = classes * (classes - 1) // 2 if rule["pairwise"] or classes == 2 else classes
@@ -69,7 +69,7 @@ def made_up(task="two", kernel="rbf", inputs=MIXED, vectors=40):
     else:
         machine = kernel_machine(Kernel(kernel, 0.15, 3, 0.3), draw.normal(size=(vectors, width)), outputs)
     machine = replace(machine, intercepts=-machine.decide(draw.normal(size=(50, width)) * numeric).mean(axis=0))
-    return model_of(task, machine, steps)
+    return model_of(task, machine, preprocessor)
 
 
 def kernel_machine(kernel, vectors, outputs=1):
@@ -78,8 +78,8 @@ def kernel_machine(kernel, vectors, outputs=1):
     return KernelMachine(kernel, vectors, used.data, used.indices, used.indptr, np.zeros(outputs))
 
 
-def model_of(task, machine, steps):
-    common = {"preprocessor": steps, "label": "label"}
+def model_of(task, machine, preprocessor):
+    common = {"preprocessor": preprocessor, "label": "label"}
     if task == "regression":
         return RegressionModel(regressor=machine, shift=1e3, scale=25.0, epsilon=0.1, label_type="float64", **common)
     if task.startswith("outliers"):
@@ -97,8 +97,10 @@ def wide_and_sparse(kernel, size=30_000):
     values[0] = 0
     values[100:, 1] = 0.5
     machine = kernel_machine(Kernel(kernel, 0.1, 2, 1.0), sparse.csr_array(values[:100]), 6)
-    steps = Preprocessor((Vector("v", size),), np.zeros(size), Scaling(np.ones(size), draw.uniform(1, 2, size)), True)
-    return model_of("votes", machine, steps), pd.DataFrame({"v": list(values[100:])})
+    preprocessor = Preprocessor(
+        (Vector("v", size),), np.zeros(size), Scaling(np.ones(size), draw.uniform(1, 2, size)), True
+    )
+    return model_of("votes", machine, preprocessor), pd.DataFrame({"v": list(values[100:])})
 
 
 def transform(knots, part=0):
@@ -109,16 +111,16 @@ def transform(knots, part=0):
 
 def with_transforms(transforms, task="regression", kernel=None, inputs=MIXED, is_sparse=False):
     """A model in which every feature counts."""
-    draw, steps = np.random.default_rng(4), Preprocessor(inputs, None, None, is_sparse, transforms)
-    fill = np.zeros(steps.width)
-    for spec, span in zip(inputs, steps.spans, strict=True):
+    draw, preprocessor = np.random.default_rng(4), Preprocessor(inputs, None, None, is_sparse, transforms)
+    fill = np.zeros(preprocessor.width)
+    for spec, span in zip(inputs, preprocessor.spans, strict=True):
         fill[span] = 0 if isinstance(spec, Category) else 9.5
-    scaling = Scaling(draw.normal(size=steps.width), draw.uniform(0.1, 0.3, steps.width))
-    vectors = draw.normal(size=(20, steps.width))
+    scaling = Scaling(draw.normal(size=preprocessor.width), draw.uniform(0.1, 0.3, preprocessor.width))
+    vectors = draw.normal(size=(20, preprocessor.width))
     machine = LinearMachine(vectors[:1], np.zeros(1))
     if kernel:
         machine = kernel_machine(Kernel(kernel, 0.05), sparse.csr_array(vectors) if is_sparse else vectors)
-    return model_of(task, machine, replace(steps, fill=fill, scaling=scaling))
+    return model_of(task, machine, replace(preprocessor, fill=fill, scaling=scaling))
 
 
 def with_steps(model, **changes):

@@ -78,8 +78,10 @@ def exported(tmp_path):
     def call(model):
         path = export(stored(model, tmp_path), str(tmp_path / "m.onnx"), "onnx", Config())["output"]
         onnx.checker.check_model(path, full_check=True)
-        steps = model.preprocessor
-        looks_up = any(isinstance(each, Category) and each.name in steps.transforms for each in steps.inputs)
+        preprocessor = model.preprocessor
+        looks_up = any(
+            isinstance(each, Category) and each.name in preprocessor.transforms for each in preprocessor.inputs
+        )
         assert domains(onnx.load(path).graph) == ({"", "ai.onnx.ml"} if looks_up else {""})
         return path
 
@@ -300,8 +302,8 @@ def test_more_ruled_numbers_add_no_nodes(exported, repeats):
 
 @pytest.mark.parametrize(("unit", "floor"), [(1e-6, None), (1.0, None), (1e9, None), (1.0, 0.01)])
 def test_the_logarithm_is_undone_near_zero_and_up_to_its_limit(unit, floor, exported):
-    steps = Preprocessor((Number("a"),), None, None, False)
-    model = model_of("regression", LinearMachine(np.ones((1, 1)), np.zeros(1)), steps)
+    preprocessor = Preprocessor((Number("a"),), None, None, False)
+    model = model_of("regression", LinearMachine(np.ones((1, 1)), np.zeros(1)), preprocessor)
     model = replace(model, shift=0.0, scale=2.0, logarithm=Logarithm(unit, 14.0, floor))
     sizes = np.append(np.geomspace(1e-12, 1e4, 200), 0)
     frame = pd.DataFrame({"a": [*sizes, *-sizes]})

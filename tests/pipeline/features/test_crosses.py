@@ -9,10 +9,10 @@ import pytest
 from sklearn.metrics import r2_score
 
 from pipeline import load_model
+from pipeline.columns.sampling import RowSample
 from pipeline.config.schema import Preprocess
-from pipeline.evaluate.effects import effects
+from pipeline.evaluate.partial_dependence import partial_dependence
 from pipeline.features.transforms import training_features
-from pipeline.prepare.sampling import RowSample
 from pipeline.serve.served import Served
 from svm_core.stored.frames import columns_of
 from tests.pipeline.export.made_up import FIXTURES, fixture
@@ -84,9 +84,9 @@ def test_a_cell_without_rows_has_what_its_columns_say(tmp_path):
 def test_no_row_sees_its_own_target_and_a_dropped_column_takes_the_pair_along(tmp_path):
     frame = sales(3000)
     features, sample = drafted(frame, tmp_path)
-    (pair,), steps = crosses_in(features), features.preprocessor(Preprocess())
+    (pair,), preprocessor = crosses_in(features), features.preprocessor(Preprocess())
     feature = next(at for at, each in enumerate(features.features) if each is pair)
-    seen, unseen = steps.encode(sample.columns), training_features(steps, sample.columns, sample.groups)
+    seen, unseen = preprocessor.encode(sample.columns), training_features(preprocessor, sample.columns, sample.groups)
     cells = pd.DataFrame({"seen": seen[:, feature], "unseen": unseen[:, feature], "truth": sample.truth})
     within = cells - cells.groupby([sample.columns["shop"].codes, sample.columns["day"][:, 0]]).transform("mean")
     assert np.allclose(within.seen, 0)
@@ -109,6 +109,8 @@ def test_the_command_gives_reasons_and_no_rows_give_none(cli, tmp_path):
 def test_an_effect_is_that_of_changing_the_raw_column():
     model, frame = fixture("pairs")
     sample = RowSample(len(frame), np.arange(len(frame)), columns_of(frame, model.preprocessor.inputs))
-    for effect in effects(model, sample, [{"column": name, "importance": 1} for name in ("shop", "day")], 1).columns:
+    for effect in partial_dependence(
+        model, sample, [{"column": name, "importance": 1} for name in ("shop", "day")], 1
+    ).columns:
         means = [model.predict(frame.assign(**{effect.column: value}))["prediction"].mean() for value in effect.values]
         np.testing.assert_allclose(effect.scores[0], means, atol=1e-9)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn.model_selection import StratifiedKFold
 
-from pipeline.prepare.targets import Classes
+from pipeline.columns.targets import Classes
 from pipeline.search.folds import make_folds
 from pipeline.search.sample import Sample
 from tests.samples import frame_of, noisy, payments, write

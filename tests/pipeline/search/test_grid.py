@@ -8,8 +8,8 @@ from sklearn.model_selection import StratifiedKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from pipeline.columns.targets import Classes
 from pipeline.config.loading import load_config
-from pipeline.prepare.targets import Classes
 from pipeline.search.cross_validation import fit_fold
 from pipeline.search.sample import Sample
 from svm_core.stored.inputs import Number

@@ -31,11 +31,11 @@ WIDTH = sum(spec.width for spec in COLUMNS)
 @pytest.mark.parametrize("sparse", [False, True])
 @pytest.mark.parametrize("periods", [False, True])
 def test_one_row_gets_the_features_that_it_gets_among_many(sparse, periods):
-    steps = Preprocessor(tuple(COLUMNS), np.arange(WIDTH) + 0.1, None, sparse)
+    preprocessor = Preprocessor(tuple(COLUMNS), np.arange(WIDTH) + 0.1, None, sparse)
     frame = FRAME.assign(period=pd.period_range("2025-01", periods=3, freq="M")) if periods else FRAME
 
     def features(rows):
-        return to_dense(steps.transform(columns_of(frame.iloc[rows], steps.inputs)))
+        return to_dense(preprocessor.transform(columns_of(frame.iloc[rows], preprocessor.inputs)))
 
     many = features(np.arange(FEW_VALUES // len(COLUMNS) + 1) % 3)[:3]
     np.testing.assert_array_equal(features([0, 1, 2]), many)
@@ -47,6 +47,6 @@ def test_one_row_gets_the_features_that_it_gets_among_many(sparse, periods):
     [(pd.Timestamp(0), "must hold a number"), ("big", "must hold a number"), (np.inf, "infinite"), (None, "missing")],
 )
 def test_one_row_names_its_bad_column(value, words):
-    steps = Preprocessor(tuple(COLUMNS), None, None, False)
+    preprocessor = Preprocessor(tuple(COLUMNS), None, None, False)
     with pytest.raises(ColumnError, match=f"'masked' .*{words}"):
-        steps.transform(columns_of(FRAME[:1].assign(masked=value), steps.inputs))
+        preprocessor.transform(columns_of(FRAME[:1].assign(masked=value), preprocessor.inputs))

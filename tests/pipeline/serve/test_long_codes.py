@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from pipeline.prepare.encoders import column_of
+from pipeline.columns.kinds import column_of
 from svm_core.stored.columns import ColumnError
 from svm_core.stored.inputs import Category
 from tests.samples import write

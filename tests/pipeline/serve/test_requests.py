@@ -22,10 +22,10 @@ FIXTURES = sorted((ROOT / "tests" / "fixtures").glob("format-*/*/"))
 
 def adder(*inputs):
     """Its prediction is the features as decimal digits, the first one last. A null number is 7."""
-    steps = Preprocessor(inputs, np.full(width := sum(each.width for each in inputs), 7.0), None, False)
+    preprocessor = Preprocessor(inputs, np.full(width := sum(each.width for each in inputs), 7.0), None, False)
     machine = LinearMachine(10.0 ** np.arange(width)[None, :], np.zeros(1))
     common = {"label": "y", "label_type": "float64", "shift": 0, "scale": 1, "epsilon": 0}
-    return Served(RegressionModel(preprocessor=steps, regressor=machine, **common), "1")
+    return Served(RegressionModel(preprocessor=preprocessor, regressor=machine, **common), "1")
 
 
 SMALL = adder(Number("size"), Number("monthly_spend"), Category("colour", ("red",), null=True))
@@ -170,5 +170,5 @@ def test_a_growable_vector_ignores_indices_that_training_never_saw():
 
 
 def test_the_trial_row_has_no_null():
-    steps = replace(SMALL.model.preprocessor, fill=None)
-    Served(replace(SMALL.model, preprocessor=steps), "1").tried()
+    preprocessor = replace(SMALL.model.preprocessor, fill=None)
+    Served(replace(SMALL.model, preprocessor=preprocessor), "1").tried()

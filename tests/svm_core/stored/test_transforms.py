@@ -33,9 +33,11 @@ def model():
         "a": (transform([0, 2], [0, 1], -1), transform([0], [0], 1)),
         "c": (transform([0, 1, 2], [3, 4, 5], 6),),
     }
-    steps = Preprocessor(inputs, np.full(5, 7.0), None, False, transforms, (Number("noise"), Category("code", ("k",))))
+    preprocessor = Preprocessor(
+        inputs, np.full(5, 7.0), None, False, transforms, (Number("noise"), Category("code", ("k",)))
+    )
     return RegressionModel(
-        preprocessor=steps,
+        preprocessor=preprocessor,
         regressor=LinearMachine(np.ones((1, 5)), np.zeros(1)),
         label="label",
         label_type="float64",
@@ -69,9 +71,9 @@ def test_a_transform_runs_straight_between_knots_and_level_beyond(size):
 def test_a_loaded_model_measures_and_predicts_without_its_dropped_columns(model, tmp_path):
     save_model(model, tmp_path)
     loaded = load_model(tmp_path)
-    steps = loaded.preprocessor
-    assert (steps.dropped, loaded.logarithm) == (model.preprocessor.dropped, model.logarithm)
-    found = steps.transform({each.name: each.read(ROWS[each.name]) for each in steps.inputs})
+    preprocessor = loaded.preprocessor
+    assert (preprocessor.dropped, loaded.logarithm) == (model.preprocessor.dropped, model.logarithm)
+    found = preprocessor.transform({each.name: each.read(ROWS[each.name]) for each in preprocessor.inputs})
     np.testing.assert_array_equal(found, FEATURES)
     expected = 10 * np.sinh(np.minimum(np.sum(FEATURES, axis=1) * 0.5 - 3, 2.8))
     np.testing.assert_allclose(loaded.predict(ROWS)["prediction"], expected, rtol=1e-14)
@@ -94,7 +96,7 @@ def test_the_files_are_as_documented(model, tmp_path):
 
 
 def test_a_model_without_them_loads_without_them(model, tmp_path):
-    steps = Preprocessor((Vector("v", 5),), None, None, False)
-    save_model(replace(model, preprocessor=steps, logarithm=None), tmp_path)
+    preprocessor = Preprocessor((Vector("v", 5),), None, None, False)
+    save_model(replace(model, preprocessor=preprocessor, logarithm=None), tmp_path)
     loaded = load_model(tmp_path)
-    assert (loaded.preprocessor, loaded.logarithm) == (steps, None)
+    assert (loaded.preprocessor, loaded.logarithm) == (preprocessor, None)

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from svm_core.stored.words import GROUP_SLOTS, MOST_CHARACTERS, term_counts, words_of
+from svm_core.stored.words import GROUP_BUCKETS, MOST_CHARACTERS, term_counts, words_of
 
 WORD = 2**32
 
@@ -34,7 +34,7 @@ def naive(text):
             value = mixed(piece[0])
             for point in piece[1:]:
                 value = (value * 0x01000193 + point) % WORD
-            slots.append(GROUP_SLOTS + slot(value))
+            slots.append(GROUP_BUCKETS + slot(value))
     return Counter(slots)
 
 

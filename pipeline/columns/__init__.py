@@ -1,0 +1,1 @@
+"""A table's columns: their roles, their kinds, and the summaries, samples and hashes of their values."""

@@ -1,0 +1,84 @@
+"""A first look at some of a table's rows, which tells what its equal rows mean."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from pipeline.cluster.partitioning import mix
+from pipeline.columns.hashing import count_distinct, input_hashes
+from pipeline.columns.kinds import ENCODERS
+from pipeline.columns.sampling import join_columns, select
+from pipeline.config.schema import Preprocess
+from pipeline.duplicates.patterns import all_are_common, common_patterns, never_agree_by_chance
+from pipeline.duplicates.rule import DuplicateRule
+from svm_core.stored.columns import Column
+from svm_core.stored.inputs import Calendar, Input, Vector
+from svm_core.stored.matrices import Array
+from svm_core.stored.text import Text
+
+MOST_DUPLICATES_UNDER_NEW_IDS = 0.1  # of the rows. So few are only left out of the test
+
+
+@dataclass(frozen=True)
+class Survey:
+    inputs: tuple[Input, ...]
+    columns: dict[str, Column]
+    labels: Any  # a table with the label's column, if there is one
+    ids: Array  # hashed
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @classmethod
+    def join(cls, parts: Sequence["Survey"]) -> "Survey":
+        columns = {name: join_columns([part.columns[name] for part in parts]) for name in parts[0].columns}
+        labels = pa.concat_tables(part.labels for part in parts)
+        return cls(parts[0].inputs, columns, labels, np.concatenate([part.ids for part in parts]))
+
+    def hashes(self, inputs: Sequence[Input]) -> Array:
+        total = np.zeros(len(self), np.uint64)
+        for spec in inputs:
+            total += input_hashes(spec, self.columns[spec.name])
+        return total
+
+    def compared_inputs(self, settings: Preprocess, without: Sequence[Input] = ()) -> tuple[Input, ...]:
+        """The columns in which copies agree. A row that is sent again may get a new time, or a new text for a name."""
+
+        def agrees(spec: Input) -> bool:
+            if isinstance(spec, Calendar | Vector | Text):
+                return not isinstance(spec, Calendar)
+            encoder = ENCODERS[spec.kind]
+            return not encoder.unusable(encoder.summarise(self.columns[spec.name]), settings)
+
+        agreeing = tuple(spec for spec in self.inputs if spec not in without and agrees(spec))
+        others = tuple(spec for spec in agreeing if not isinstance(spec, Text))
+        if others != agreeing and self._tell_rows_apart(others):  # then a copy with another note is still a copy
+            return others
+        return agreeing or self.inputs
+
+    def _tell_rows_apart(self, inputs: Sequence[Input]) -> bool:
+        firsts = np.sort(np.unique(self.hashes(inputs), return_index=True)[1])
+        return never_agree_by_chance(
+            select({spec.name: self.columns[spec.name] for spec in inputs}, firsts), len(firsts)
+        )
+
+    def rule(self, inputs: tuple[Input, ...], ids: tuple[str, ...]) -> DuplicateRule:
+        values = self.hashes(inputs)
+        hashes, firsts, sizes = np.unique(values, return_index=True, return_counts=True)
+        rule = DuplicateRule(inputs, ids)
+        if len(hashes) < len(self):
+            patterns = select({spec.name: self.columns[spec.name] for spec in inputs}, np.sort(firsts))
+            hashes, sizes = hashes[np.argsort(firsts)], sizes[np.argsort(firsts)]
+            common = hashes[common_patterns(patterns, sizes)]
+            rule = DuplicateRule(inputs, ids, all_are_common(patterns, len(hashes), len(self)), common)
+        if not ids:
+            return rule
+
+        rows_with_ids, rare = mix(self.ids) + values, ~rule.is_common(values)
+        ids_name_rows = count_distinct(rows_with_ids) == count_distinct(self.ids) > len(self) / 5
+        duplicates = count_distinct(rows_with_ids[rare]) - count_distinct(values[rare])
+        renamed = ids_name_rows and duplicates > MOST_DUPLICATES_UNDER_NEW_IDS * len(self)
+        return replace(rule, ids_name_rows=ids_name_rows, duplicates_have_new_ids=renamed)

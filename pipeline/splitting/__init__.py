@@ -1,0 +1,1 @@
+"""Which files and rows train, test or are left out, and what could leak from one side to the other."""
