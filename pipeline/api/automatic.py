@@ -58,8 +58,8 @@ class _Automatic(BaseEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Searches for the best model, and fits it on all the rows.
 
-        The rows of one of the ``groups``, such as a customer, stay together in the search's folds. A column of ``X`` that
-        equals ``groups`` is no feature.
+        The rows of one of the ``groups``, such as a customer, stay together in the search's folds. A column of ``X``
+        that equals ``groups`` is no feature.
         """
         frame = self._training_frame(X)
         roles = {"label": self._target(y), "weight": row_weights(sample_weight, len(frame)), "id": groups}
