@@ -1,4 +1,4 @@
-# Rare positives, on a moving window: safe to run unchanged every night.
+# A classifier for a rare positive class, trained on a moving window. It is safe to run unchanged every night.
 data:
   train: data/payments.parquet
   label: outcome

@@ -1,4 +1,4 @@
-# Outliers, without labels: about this share of rows like the training rows is flagged.
+# A one-class SVM, which finds outliers without labels. It flags about the share nu of ordinary rows.
 data:
   train: data/train.parquet
 model:

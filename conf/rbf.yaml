@@ -1,4 +1,4 @@
-# A kernel SVM, with a floor under what may go into service.
+# An RBF SVM, which goes into service only with a test accuracy of at least 0.8.
 data:
   train: data/train.parquet
   label: label

@@ -1,4 +1,4 @@
-# For `svm-pipeline tune`. Without tune.grid, a grid is chosen for the model and the data.
+# A grid search, for `svm-pipeline tune`. Without tune.grid, this config would run the automatic search.
 data:
   train: data/train.parquet
 tune:
