@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from pipeline.errors import ConfigError, DataError, FloorError, JobError, NotConvergedError, UnavailableError
+from pipeline.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from pipeline.api.automatic import AutoSVC, AutoSVR
@@ -16,8 +17,6 @@ if TYPE_CHECKING:
     from pipeline.arrays.estimators import CascadeOneClassSVM, CascadeSVC, CascadeSVR, MiniBatchPerceptron
     from pipeline.arrays.gram import gram
     from pipeline.arrays.parquet import read_parquet
-
-__version__ = "0.3.0"
 
 _HOMES = {
     "AutoSVC": "api.automatic",

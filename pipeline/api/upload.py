@@ -1,4 +1,4 @@
-"""Frames in `data.train` and `data.test`. They are lent to a job as Parquet, and nothing of that outlasts it."""
+"""Frames in `data.train` and `data.test`. They are uploaded to a job as Parquet, and nothing of that outlasts it."""
 
 import os
 from collections.abc import Iterator, Mapping

@@ -10,7 +10,7 @@ import dask.array as da
 import numpy as np
 from dask.base import tokenize
 
-from pipeline.columns.kinds import columns_of
+from pipeline.columns.kinds import columns_of, kind_for
 from pipeline.columns.roles import Roles, label_type, training_roles
 from pipeline.config.schema import Data
 from pipeline.data.chunks import WINDOW, Batch, Chunk, batch_rows_for, plan_chunks
@@ -18,7 +18,6 @@ from pipeline.data.columns import distinct
 from pipeline.data.dataset import open_dataset
 from pipeline.errors import DataError
 from svm_core.stored.columns import ColumnError, category_name
-from svm_core.stored.inputs import Category
 from svm_core.stored.matrices import Array, is_sparse, stack, to_sparse
 from svm_core.stored.preprocessor import Preprocessor
 
@@ -42,7 +41,7 @@ def read_parquet(
     dataset = open_dataset(os.fspath(path))
     data = Data.model_validate({"label": label or "\0", "features": features, "exclude": exclude})
     roles = training_roles(dataset, data, labelled=label is not None)
-    if text := [spec.name for spec in roles.inputs if isinstance(spec, Category)]:
+    if text := [spec.name for spec in roles.inputs if kind_for(spec).is_categorical]:
         raise DataError(
             f"{path}: the columns {text} are not numbers: exclude them, or use `svm-pipeline train`, which encodes them"
         )

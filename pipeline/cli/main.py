@@ -9,11 +9,11 @@ from typing import Any
 
 import click
 
-import pipeline
 from pipeline.cli.outcome import Session
 from pipeline.cli.process import collect_no_garbage_while_importing, leave_after, occupy_closed_streams, stop_on_signals
 from pipeline.results import Result
 from pipeline.track.globals import use_defaults
+from pipeline.version import __version__
 
 json_flag = click.option("--json", is_flag=True, expose_value=False, help="Print the result as one JSON object.")
 overrides = click.argument("settings", nargs=-1, metavar="[KEY=VALUE]...")
@@ -21,7 +21,7 @@ config_and_overrides = click.argument("settings", nargs=-1, metavar="[CONFIG.yam
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
-@click.version_option(pipeline.__version__, prog_name="svm-pipeline")
+@click.version_option(__version__, prog_name="svm-pipeline")
 @json_flag
 def cli() -> None:
     """Train exact SVMs from Parquet on Dask, and keep them in the MLflow registry.

@@ -4,15 +4,13 @@ import hashlib
 from functools import cache
 from pathlib import Path
 
-import pipeline
 import svm_core
 
 
 @cache  # a worker that outlives an upgrade goes on running the code that it first reported
 def source_digest() -> str:
     digest = hashlib.sha256()
-    for package in (pipeline, svm_core):
-        root = Path(package.__path__[0])
+    for root in (Path(__file__).parents[1], Path(svm_core.__path__[0])):
         for name in sorted(path.relative_to(root).as_posix() for path in root.rglob("*.py")):
             digest.update(f"{name}\0{(root / name).read_text('utf-8')}\0".encode())
     return digest.hexdigest()[:12]

@@ -80,14 +80,14 @@ class Remote(Engine):
         return {address: each.threads for address, each in members.items()}
 
     def _members(self) -> dict[str, Member]:
-        if members := self._registry.call():
+        if members := self._registry.refresh():
             return members
         log.warning("waiting up to %g s for a Dask worker (cluster.timeout)", self.timeout)
         # An adaptive cluster grows only for a task that waits, and keeps its last worker while that holds a result.
         with explained():
             self._demand = self.client.submit(int, pure=False)
         deadline = time.monotonic() + self.timeout
-        while not (members := self._registry.call()):
+        while not (members := self._registry.refresh()):
             if time.monotonic() > deadline:
                 raise UnavailableError(self._registry.why_empty())
             self.tick()

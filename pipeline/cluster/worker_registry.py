@@ -1,4 +1,4 @@
-"""The roll call: which of a scheduler's workers a job can count on.
+"""The registry of workers: which of a scheduler's workers a job can count on.
 
 A task's length is never held against its worker. What counts is time in which the worker can do nothing: paused with no
 task running, which is how Dask leaves one that is short of memory, or without a heartbeat.
@@ -15,7 +15,7 @@ from pipeline.errors import UnavailableError
 
 SILENT_SECONDS = 300.0  # Dask's default patience too, since a task that holds the GIL holds up the heartbeat
 HEARTBEAT_SECONDS = 10.0  # a silence up to this long is not worth a warning
-LONGEST_STEP = 2.5  # of a longer time between two calls, nothing is known
+LONGEST_STEP = 2.5  # of a longer time between two refreshes, nothing is known
 log = logging.getLogger(__name__)
 
 
@@ -42,14 +42,14 @@ class WorkerRegistry:
         """A `foreign` cluster is one that this job did not start, and whose versions must therefore be checked."""
         self._client, self._timeout, self._foreign = client, timeout, foreign
         self._members: dict[str, Member] = {}
-        self._called = time.monotonic()
+        self._refreshed = time.monotonic()
         if foreign:
             check_scheduler(client, timeout)
 
-    def call(self) -> dict[str, Member]:
-        """The workers that can be given tasks, by address."""
+    def refresh(self) -> dict[str, Member]:
+        """Asks the scheduler, and returns the workers that can be given tasks, by address."""
         present = self._admit(self._present())
-        seconds, self._called = min(time.monotonic() - self._called, LONGEST_STEP), time.monotonic()
+        seconds, self._refreshed = min(time.monotonic() - self._refreshed, LONGEST_STEP), time.monotonic()
         self._members = {
             address: self._members.get(address) or Member(details["nthreads"], details["memory_limit"])
             for address, details in sorted(present.items())

@@ -1,7 +1,7 @@
 """Partitions that stay on their workers from round to round.
 
-Each has a *home*, and its tasks run only there, so that what it caches stays with it. It lies on that worker's shelf,
-and Dask holds only its ticket (see `shelf`). When a worker goes or stays paused, its partitions, and only those, are
+Each has a *home*, and its tasks run only there, so that what it caches stays with it. It lies in that worker's cache,
+and Dask holds only its ticket (see `partition_cache`). When a worker goes or stays paused, only its own partitions are
 read again elsewhere. So are those whose ticket Dask has moved away.
 """
 
@@ -163,7 +163,7 @@ class WorkerPartitions(Partitions):
         return False
 
     def _drop_lost(self, fetches: dict[Any, Any]) -> None:
-        """Drop the tasks that missed partitions on their worker's shelf, and make those partitions homeless."""
+        """Drop the tasks that missed partitions in their worker's cache, and make those partitions homeless."""
         lost: set[str] = set()
         for name, fetch in list(fetches.items()):
             error = fetch.exception() if fetch.done() and not fetch.cancelled() else None

@@ -4,8 +4,6 @@ Models store these hashes of their training rows, so a change here needs a new n
 """
 
 import hashlib
-import re
-import string
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,12 +15,9 @@ from pipeline.cluster.partitioning import mix
 from pipeline.data.columns import distinct
 from pipeline.data.types import is_text
 from svm_core.stored.columns import Categories, Column, ColumnError, category_name
-from svm_core.stored.inputs import Input
 from svm_core.stored.matrices import Array, is_sparse
-from svm_core.stored.text import Text
 
 _BLOCK_VALUES = 1 << 16
-_WORD_GAPS = re.compile(rf"[\s{re.escape(string.punctuation)}\u3001\u3002\uff01\uff0c\uff1f]+")
 
 
 def text_hash(text: str) -> int:
@@ -53,13 +48,6 @@ def column_hashes(column: Column, name: str, rounded: bool = True) -> Array:
     height, positions = max(1, _BLOCK_VALUES // column.shape[1]), np.arange(column.shape[1])
     tops = range(0, max(len(column), 1), height)
     return np.concatenate([terms(column[top : top + height], positions).sum(axis=1) for top in tops])
-
-
-def input_hashes(spec: Input, column: Column, rounded: bool = True) -> Array:
-    """`column_hashes`, but that texts are equal if they differ only in what a model ignores: case and punctuation."""
-    if isinstance(spec, Text):
-        column = Categories(column.codes, [_WORD_GAPS.sub(" ", t.casefold()).strip() or t for t in column.names])
-    return column_hashes(column, spec.name, rounded)
 
 
 def count_distinct(hashes: Array) -> int:

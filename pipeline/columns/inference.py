@@ -1,4 +1,4 @@
-"""Inferring what a column of strings holds, from a sample of its values."""
+"""Inferring from a sample whether a column of strings holds categories, ISO 8601 times or free text."""
 
 import logging
 import re
@@ -9,15 +9,14 @@ from datetime import datetime, timedelta
 import numpy as np
 import pyarrow as pa
 
-from pipeline.columns.kinds import ENCODERS, column_of
+from pipeline.columns.kinds import column_of, kind_for
 from pipeline.columns.prose import is_prose, mean_characters
 from pipeline.columns.roles import TIMES_HINT, Roles, leave_out, require_features
 from pipeline.columns.statistics import Counts
 from pipeline.config.schema import Config
 from svm_core.stored.categories import unpadded
 from svm_core.stored.columns import Categories, Column
-from svm_core.stored.inputs import Calendar, Category, Input, is_null_time
-from svm_core.stored.text import Text
+from svm_core.stored.inputs import Calendar, Input, is_null_time
 from svm_core.stored.timestamps import YEAR_MONTH, read_time
 
 log = logging.getLogger(__name__)
@@ -37,10 +36,10 @@ def infer_kinds(roles: Roles, sample: Mapping[str, Column], config: Config) -> t
     finds_text = config.model.kernel == "auto" and config.preprocess.scale != "learned"
 
     def is_text(spec: Input) -> bool:
-        if not (finds_text and isinstance(spec, Category)):
-            return isinstance(spec, Text)
+        if not (finds_text and kind_for(spec).is_categorical):
+            return kind_for(spec).is_free_text
         counts, settings = Counts.of(columns[spec.name]), config.preprocess
-        many = len(counts.values) > settings.max_categories or ENCODERS[spec.kind].unusable(counts, settings)
+        many = len(counts.values) > settings.max_categories or kind_for(spec).unusable(counts, settings)
         return bool(many) and is_prose(sorted(counts.values))
 
     texts = {spec.name: mean_characters(columns[spec.name]) for spec in roles.inputs if is_text(spec)}
@@ -51,7 +50,7 @@ def _with_times(roles: Roles, sample: Mapping[str, Column], config: Config) -> t
     """Turns each category of ISO times into calendar features, or leaves it out, as `preprocess.timestamps` says."""
     inputs, columns, location = list[Input](), dict(sample), config.data.train or "data.train"
     for spec in roles.inputs:
-        calendar = calendar_of(spec.name, _rows_by_text(sample[spec.name])) if isinstance(spec, Category) else None
+        calendar = calendar_of(spec.name, _rows_by_text(sample[spec.name])) if kind_for(spec).is_categorical else None
         if calendar is None:
             inputs.append(spec)
         elif config.preprocess.timestamps == "calendar":

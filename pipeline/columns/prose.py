@@ -1,4 +1,4 @@
-"""Free text: which columns hold it, and the weights of its terms."""
+"""Telling free text from names, addresses and ids."""
 
 import re
 from collections import Counter

@@ -9,20 +9,16 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import types
 
-from pipeline.columns.kinds import ENCODERS
+from pipeline.columns.kinds import KINDS, kind_by_type, kind_for
 from pipeline.config.schema import Data
-from pipeline.data.chunks import WINDOW, Batch, Chunk, Span, batch_rows_for, plan_chunks
-from pipeline.data.columns import vectors
+from pipeline.data.chunks import Chunk, batch_rows_for, plan_chunks
 from pipeline.data.dataset import ColumnInfo, Dataset
 from pipeline.data.types import kind_of
-from pipeline.data.written import with_written
 from pipeline.errors import DataError
 from svm_core.stored.columns import spellings
-from svm_core.stored.inputs import Category, Input, Vector
-from svm_core.stored.matrices import is_sparse, size_in_bytes
+from svm_core.stored.inputs import Input
 from svm_core.stored.text import Text
 
-BYTES_PER_CHARACTER = 25  # of a text's terms
 TIMES_HINT = "; see preprocess.timestamps and data.time, or data.exclude"
 log = logging.getLogger(__name__)
 
@@ -48,7 +44,7 @@ class Roles:
             Text(spec.name, characters[spec.name], header=spec.header) if spec.name in characters else spec
             for spec in self.inputs
         )
-        more = sum(map(_text_bytes, inputs)) - sum(map(_text_bytes, self.inputs))
+        more = _extra_bytes(inputs) - _extra_bytes(self.inputs)
         return replace(self, inputs=inputs, row_bytes=self.row_bytes + more)
 
     def with_inputs(self, inputs: tuple[Input, ...]) -> "Roles":
@@ -77,22 +73,21 @@ def training_roles(dataset: Dataset, data: Data, labelled: bool = True, calendar
         column = dataset.columns[name]
         if name in others or (column.index and not data.features and name not in data.text):
             continue
+        kind = kind_by_type(column)
         if name in data.text and column.kind != "null":
             inputs.append(_text(column, dataset))
-        elif column.holds_times and calendar:
-            inputs.append(ENCODERS["calendar"].propose(column))
-        elif column.kind == "unusable" or (column.period and not data.features):
-            kind = "period" if column.period else next(iter(column.types))
+        elif kind and (calendar if column.holds_times else data.features or not column.period):
+            inputs.append(kind.propose(column))
+        elif column.kind != "null" or (column.period and not data.features):
+            arrow_type = "period" if column.period else next(iter(column.types))
             hint = TIMES_HINT if column.holds_times else ""
-            reason = f"its type, {kind}, is not a number, a category or a vector{hint}"
+            reason = f"its type, {arrow_type}, is not a number, a category or a vector{hint}"
             leave_out(name, reason, dataset, bool(data.features))
-        elif column.kind == "null":
-            leave_out(name, "it has no values", dataset, bool(data.features))
         else:
-            inputs.append(ENCODERS[column.kind].propose(column))
+            leave_out(name, "it has no values", dataset, bool(data.features))
     require_features(inputs, dataset.location)
     inputs = [replace(spec, header=dataset.columns[spec.name].header) for spec in inputs]
-    roles = _roles(dataset, inputs, data.label if labelled else None, data.weight, data.id, find_sizes=True)
+    roles = _roles(dataset, inputs, data.label if labelled else None, data.weight, data.id, training=True)
     return replace(roles, asked=bool(data.features))
 
 
@@ -100,7 +95,7 @@ def _text(column: ColumnInfo, dataset: Dataset) -> Input:
     for arrow_type in column.types:
         if kind_of(arrow_type) not in ("category", "null") and column.first_filled(arrow_type):
             raise DataError(f"{dataset.location}: column {column.name!r} in data.text is {arrow_type}, and not text")
-    return ENCODERS["text"].propose(column)
+    return KINDS[Text.kind].propose(column)
 
 
 def _as_spelled(dataset: Dataset, data: Data) -> Data:
@@ -121,7 +116,7 @@ def scoring_roles(dataset: Dataset, inputs: tuple[Input, ...], label: str | None
     for spec in spelled:
         column = dataset.column(spec.name, "the model needs it")
         for arrow_type in column.types:
-            fits = kind_of(arrow_type) == "null" or ENCODERS[spec.kind].accepts(arrow_type)
+            fits = kind_of(arrow_type) == "null" or kind_for(spec).accepts(arrow_type)
             if not fits and (file := column.first_filled(arrow_type)):
                 raise DataError(
                     f"{file.place}: column {spec.name!r} is {arrow_type}, and the model takes a {spec.noun}"
@@ -130,10 +125,11 @@ def scoring_roles(dataset: Dataset, inputs: tuple[Input, ...], label: str | None
     for name, key in [(label, "data.label"), *((name, "data.id") for name in ids)]:
         if name is not None:
             dataset.column(name, key)
-    roles = _roles(dataset, spelled, label, None, ids, find_sizes=False)
-    categories = {spec.name for spec in spelled if isinstance(spec, Category)}
+    roles = _roles(dataset, spelled, label, None, ids, training=False)
+    kinds = {spec.name: kind_for(spec) for spec in spelled}
     fields = [
-        with_written(each, dataset.columns[each.name]) if each.name in categories else each for each in roles.schema
+        kinds[each.name].scoring_field(each, dataset.columns[each.name]) if each.name in kinds else each
+        for each in roles.schema
     ]
     return replace(roles, inputs=inputs, schema=pa.schema(fields))
 
@@ -163,7 +159,7 @@ def label_type(roles: Roles) -> str:
 
 
 def _roles(
-    dataset: Dataset, inputs: list[Input], label: str | None, weight: str | None, ids: list[str], find_sizes: bool
+    dataset: Dataset, inputs: list[Input], label: str | None, weight: str | None, ids: list[str], training: bool
 ) -> Roles:
     schema = dataset.schema([*(each.name for each in inputs), *filter(None, [label, weight]), *ids], [label, *ids])
     for name, role, kinds in ((label, "the label", ("number", "category", "null")), (weight, "a weight", ("number",))):
@@ -172,33 +168,12 @@ def _roles(
     for name in ids:
         if types.is_nested(schema.field(name).type):
             raise DataError(f"{dataset.location}: column {name!r} is {schema.field(name).type}, which cannot be an id")
-    row_bytes = 8.0 * len(schema) + 4 * sum(min(each.width, 100) for each in inputs if isinstance(each, Category))
-    row_bytes += sum(map(_text_bytes, inputs))
-    sparse = False
+    row_bytes, sparse = 8.0 * len(schema) + _extra_bytes(inputs), False
     for at, spec in enumerate(inputs):
-        if isinstance(spec, Vector):
-            size, own_bytes, thin = _peek(
-                dataset, schema.field(spec.name), spec.growable, 0 if find_sizes else spec.size
-            )
-            row_bytes, sparse = row_bytes + own_bytes, sparse or thin
-            if find_sizes and not spec.growable:
-                inputs[at] = replace(spec, size=max(size, 1))
+        inputs[at], own_bytes, is_sparse = kind_for(spec).inspect(spec, dataset, schema.field(spec.name), training)
+        row_bytes, sparse = row_bytes + own_bytes, sparse or is_sparse
     return Roles(tuple(inputs), label, weight, tuple(ids), schema, row_bytes, sparse)
 
 
-def _text_bytes(spec: Input) -> float:
-    return BYTES_PER_CHARACTER * spec.characters if isinstance(spec, Text) else 0
-
-
-def _peek(dataset: Dataset, field: Any, growable: bool, size: int) -> tuple[int, float, bool]:
-    """A vector column's size, its bytes for each row and whether it is sparse, from its first rows that have any."""
-
-    def look(batch: Batch) -> tuple[int, float, bool]:
-        X = vectors(batch.table[field.name], field.name, growable, size)
-        return X.shape[1], 2 * size_in_bytes(X) / len(batch) if is_sparse(X) else 8.0 * X.shape[1], is_sparse(X)
-
-    for file in dataset.files if kind_of(field.type) == "vector" else ():
-        for batch in Chunk((Span(file, 0, file.rows),), WINDOW).batches(pa.schema([field])):
-            if (found := batch.apply(look))[0]:
-                return found
-    return 0, 0.0, False
+def _extra_bytes(inputs: Sequence[Input]) -> float:
+    return sum(kind_for(spec).extra_bytes(spec) for spec in inputs)

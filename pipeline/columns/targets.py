@@ -56,7 +56,7 @@ class Target(ABC):
     classes: tuple[Any, ...] = (None,)  # that the partitions' codes count
 
     trains_unlabelled: ClassVar[bool] = False
-    clips: ClassVar[bool] = True  # wild values are noise, and not what the model is to find
+    clips: ClassVar[bool] = True  # a column's outliers are noise, and not what the model is to find
 
     @property
     def positive_label(self) -> Any:

@@ -3,6 +3,7 @@
 import logging
 from importlib.util import find_spec
 
+from pipeline.columns.kinds import KINDS
 from pipeline.config.schema import Config
 from pipeline.data.outputs import output_place
 from pipeline.data.storage import Place
@@ -25,11 +26,14 @@ def export(model_uri: str, output: str, form: str, config: Config) -> ExportResu
         raise ConfigError("ONNX export needs the extra `onnx`: in the project's folder, run pip install '.[onnx]'")
     target = output_place(output, f"model.{form}", model_files(model_uri))
     model = open_named(model_uri, config).model
-    if texts := model.preprocessor.texts:
-        raise ConfigError(
-            f"the format {form} cannot hold the text of {', '.join(map(repr, texts))}: serve the model as it is, "
-            "or train one without text, by data.exclude"
-        )
+    for name, kind in KINDS.items():
+        columns = [spec.name for spec in model.preprocessor.inputs if spec.kind == name]
+        # Where ONNX would do, LIBSVM's own refusal says so.
+        if columns and form not in kind.export_formats and "onnx" not in kind.export_formats:
+            raise ConfigError(
+                f"the format {form} cannot hold the {kind.features_noun} of {', '.join(map(repr, columns))}: "
+                f"serve the model as it is, or train one without {kind.features_noun}, by data.exclude"
+            )
     return _WRITERS[form](model, target)
 
 

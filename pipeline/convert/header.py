@@ -6,7 +6,7 @@ from enum import Enum, auto
 
 from pipeline.convert.dates import DATE_LIKE
 from pipeline.convert.numerals import UNITS
-from pipeline.convert.values import MISSING
+from pipeline.data.types import MISSING
 
 NUMBER = re.compile(r"[-+\N{MINUS SIGN}]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?")
 _PLAIN = re.compile(rf"{NUMBER.pattern}|[-+]?(?i:inf(inity)?)")

@@ -7,7 +7,7 @@ from pipeline.convert.dialect import Dialect
 from pipeline.convert.header import NUMBER
 from pipeline.convert.records import Record, cells_of_line, records
 from pipeline.convert.source import Source
-from pipeline.convert.values import MISSING
+from pipeline.data.types import MISSING
 from pipeline.errors import DataError
 from svm_core.stored.columns import plain_name
 

@@ -10,15 +10,11 @@ import pyarrow.compute as pc
 from pipeline.convert import dates
 from pipeline.convert.cells import Cell, count, first_cell
 from pipeline.convert.numerals import Numbers
+from pipeline.data.types import MISSING
 from pipeline.data.written import Pairs
 from pipeline.errors import DataError
 from svm_core.stored.categories import NUMBER
 
-# Null in a column of numbers, booleans or dates. Among other text they are text: NA is also Namibia.
-MISSING = [
-    *("na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "none", "nil", "missing", "\\n"),
-    *("?", ".", "-", "--", "\N{EN DASH}", "\N{EM DASH}"),
-]
 MOST_TEXTS = 256  # in a column whose texts are recorded: well over the 100 categories that a model keeps by default
 
 

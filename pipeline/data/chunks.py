@@ -10,7 +10,8 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from pipeline.data.dataset import Dataset, File
+from pipeline.data.dataset import Dataset
+from pipeline.data.file import File
 from pipeline.data.parquet import open_parquet
 from pipeline.data.types import EXACT, cast
 from pipeline.errors import DataError

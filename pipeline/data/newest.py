@@ -3,13 +3,11 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from pipeline.data.file import File
 from pipeline.data.times import NO_TIME, instants
 from pipeline.errors import DataError
-
-if TYPE_CHECKING:
-    from pipeline.data.dataset import File
 
 _UUID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}", re.IGNORECASE)
 # 2025-03-01, 20250301, 2025/03 or year=2025/month=3, each of which may go on to the day.
@@ -20,7 +18,7 @@ _DATES = (
 )
 
 
-def newest_file(files: Sequence["File"], time: str | None = None) -> "File":
+def newest_file(files: Sequence[File], time: str | None = None) -> File:
     """The last by the date in its path, then by the column `time`, then by its number, then by when it was written.
 
     Each sign counts only if all the files that are still tied have it. The time of writing comes last, because copying
@@ -34,13 +32,13 @@ def newest_file(files: Sequence["File"], time: str | None = None) -> "File":
     return _last(tied, [file.modified for file in tied])[-1]
 
 
-def of_last_date(files: Sequence["File"]) -> Sequence["File"]:
+def of_last_date(files: Sequence[File]) -> Sequence[File]:
     """All of them, if their paths have no dates."""
     dates = [_dates(file.place.path) for file in files]
     return _last(files, dates) if len(set(map(len, dates))) == 1 else files
 
 
-def _last(files: Sequence["File"], signs: Sequence[Any]) -> Sequence["File"]:
+def _last(files: Sequence[File], signs: Sequence[Any]) -> Sequence[File]:
     if None in signs:
         return files
     greatest = max(signs)
@@ -57,7 +55,7 @@ def _numbers(path: str) -> list[int]:
     return [int(digits) for digits in re.findall(r"[0-9]+", re.sub(r"=[^/]*/", "/", path))]
 
 
-def _latest_time(file: "File", name: str) -> int | None:
+def _latest_time(file: File, name: str) -> int | None:
     with suppress(DataError, ValueError):  # reported when the job reads its times
         return max((int(instants(piece).max(initial=NO_TIME)) for piece in file.pieces_of(name)), default=None)
     return None

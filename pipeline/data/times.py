@@ -62,7 +62,7 @@ def as_timestamps(texts: Any, zone: str | None, nulls: Collection[str]) -> Any:
 
 
 def instant_of(text: str, zone: str | None = None) -> int:
-    """A year or a month is its first moment. A time without an offset is on the clocks of `zone`."""
+    """A year or a month means its start. A time without an offset is on the clocks of `zone`."""
     if re.fullmatch(r"[0-9]{4}", text):
         text += "-01-01"
     elif re.fullmatch(r"[0-9]{4}-(0[1-9]|1[0-2])", text):
@@ -77,22 +77,22 @@ def earlier(instant: int, span: str, zone: str | None) -> int:
         return instant - count * _HOURS[unit] * 3_600_000_000
     if instant not in _CLOCK_RANGE:
         zone = None
-    local = _moment(instant, zone).tz_localize(None)
+    local = _timestamp(instant, zone).tz_localize(None)
     return _instant(local - pd.DateOffset(months=min(count, 12 * (local.year - 2))), zone)
 
 
 def time_text(instant: int, zone: str | None) -> str:
     if instant not in _CLOCK_RANGE:
         return str(np.datetime64(instant, "us").astype("datetime64[D]"))
-    moment = _moment(instant, zone)
-    return str(moment.date() if moment == moment.normalize() else moment.replace(microsecond=0))
+    timestamp = _timestamp(instant, zone)
+    return str(timestamp.date() if timestamp == timestamp.normalize() else timestamp.replace(microsecond=0))
 
 
-def _moment(instant: int, zone: str | None) -> Any:
+def _timestamp(instant: int, zone: str | None) -> Any:
     return pd.Timestamp(instant, unit="us", tz=zone)
 
 
-def _instant(moment: Any, zone: str | None) -> int:
-    if zone and moment.tz is None:
-        moment = moment.tz_localize(zone, ambiguous=True, nonexistent="shift_forward")
-    return int(moment.as_unit("us").asm8.astype(np.int64))
+def _instant(timestamp: Any, zone: str | None) -> int:
+    if zone and timestamp.tz is None:
+        timestamp = timestamp.tz_localize(zone, ambiguous=True, nonexistent="shift_forward")
+    return int(timestamp.as_unit("us").asm8.astype(np.int64))

@@ -16,6 +16,11 @@ SPARK_VECTOR = pa.struct(
 GROWABLE_SIZE = b"svm-pipeline.size"
 # Field metadata of a column that names things, in which rounding a large integer would name another.
 EXACT = b"svm-pipeline.exact"
+# Null in a column of numbers, booleans or dates. Among other text they are text: NA is also Namibia.
+MISSING = [
+    *("na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "none", "nil", "missing", "\\n"),
+    *("?", ".", "-", "--", "\N{EN DASH}", "\N{EM DASH}"),
+]
 
 
 def plain(kind: Any) -> Any:

@@ -8,13 +8,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from pipeline.columns.hashing import count_distinct, equal_pairs
+from pipeline.columns.kinds import kind_for
 from pipeline.columns.sampling import select
 from pipeline.duplicates.patterns import never_agree_by_chance
 from pipeline.duplicates.sample import DuplicateSample
-from svm_core.stored.columns import Categories, Column
-from svm_core.stored.inputs import Input, Number
+from svm_core.stored.columns import Column
+from svm_core.stored.inputs import Input
 from svm_core.stored.matrices import Array
-from svm_core.stored.text import Text
 
 NEARLY_ALL = 0.95
 EPOCH_SECONDS = (5e8, 5e9)  # the years 1985 to 2128
@@ -24,7 +24,7 @@ FEW_LOADS = 20  # so few whole numbers may name loads, however far apart they ar
 
 def suspected_counters(sample: DuplicateSample, inputs: Sequence[Input]) -> list[Input]:
     """The numbers that look like a counter or a time, by their values alone."""
-    numbers = [(spec, _known(sample.columns[spec.name])) for spec in inputs if isinstance(spec, Number)]
+    numbers = [(spec, _known(sample.columns[spec.name])) for spec in inputs if kind_for(spec).is_scalar]
     return [spec for spec, values in numbers if _is_serial(values) or _is_epoch_time(values) or _is_sorted(values)]
 
 
@@ -70,7 +70,7 @@ def _hide_duplicates(sample: DuplicateSample, inputs: Sequence[Input], counters:
         return False
     rows = sample.distinct_rows(inputs)
     pairs = rows[equal_pairs(sample.hashes(others)[rows])]
-    if all(isinstance(spec, Number) and _is_serial(_known(sample.columns[spec.name])) for spec in counters):
+    if all(kind_for(spec).is_scalar and _is_serial(_known(sample.columns[spec.name])) for spec in counters):
         # These hardly need evidence: the table is then split as it would be without them.
         return sample.could_leak(pairs, SERIAL_DISAGREEMENT)
     return sample.could_leak(pairs) and not _equal_by_chance(sample, others, len(pairs))
@@ -81,7 +81,7 @@ def _equal_by_chance(sample: DuplicateSample, inputs: Sequence[Input], pairs: in
 
     If it did, as it does for one flight on two days, then even more pairs differ in just one of the codes.
     """
-    if any(isinstance(spec, Text) for spec in inputs):
+    if any(kind_for(spec).is_free_text for spec in inputs):
         return False
     hashes, patterns = sample.hashes(inputs), sample.distinct_rows(inputs)
     for own in (sample.hashes([spec]) for spec in inputs):
@@ -122,8 +122,8 @@ def _is_sorted(values: Array) -> bool:
 def _is_code(sample: DuplicateSample, spec: Input) -> bool:
     """A category, or whole numbers that are few or could number the table's rows. A measurement is neither."""
     column = sample.columns[spec.name]
-    if not isinstance(spec, Number):
-        return isinstance(column, Categories) and not isinstance(spec, Text)
+    if not kind_for(spec).is_scalar:
+        return kind_for(spec).is_categorical
     levels = np.unique(_known(column))
     if not len(levels) or (levels % 1).any():
         return False

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from pipeline.columns.hashing import equal_pairs
+from pipeline.columns.kinds import kind_for
 from pipeline.columns.sampling import select
 from pipeline.config.schema import Preprocess
 from pipeline.duplicates.counters import find_counters, suspected_counters
@@ -16,9 +17,8 @@ from pipeline.duplicates.near_duplicates import NearHash
 from pipeline.duplicates.rule import DuplicateRule
 from pipeline.duplicates.sample import DuplicateSample
 from pipeline.duplicates.survey import MOST_DUPLICATES_UNDER_NEW_IDS, Survey
-from svm_core.stored.inputs import Input, Number, Vector
+from svm_core.stored.inputs import Input
 from svm_core.stored.matrices import Array
-from svm_core.stored.text import Text
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 def rule_for_disguised(
     sample: DuplicateSample, survey: Survey, plain: DuplicateRule, settings: Preprocess
 ) -> DuplicateRule | None:
-    """A likeness under which the sample's disguised duplicates are duplicates. None if `plain` misses none."""
+    """Returns a rule under which the sample's disguised duplicates are duplicates. None if `plain` misses none."""
     suspects: Sequence[Input] = suspected_counters(sample, survey.inputs)
     inputs = plain.inputs
     if suspects and len(inputs) < len(survey.inputs):  # a text counts, if only a suspect told the rows apart
@@ -66,8 +66,8 @@ def _many_have_new_ids(sample: DuplicateSample, plain: DuplicateRule) -> bool:
 def _near_duplicates(sample: DuplicateSample, inputs: Sequence[Input]) -> tuple[NearHash, Array] | None:
     """Their hash, and (pairs, 2) of the sample's rows."""
     rows = sample.distinct_rows(inputs)
-    for kinds, find in ((Number | Vector, find_jitter), (Text, find_edits)):
-        varying = [spec for spec in inputs if isinstance(spec, kinds)]
+    for difference, find in (("jitter", find_jitter), ("edits", find_edits)):
+        varying = [spec for spec in inputs if kind_for(spec).near_duplicates == difference]
         if not varying or len(rows) < 2 * sample.least_pairs:
             continue
         columns = select({spec.name: sample.columns[spec.name] for spec in varying}, rows)

@@ -1,4 +1,4 @@
-"""Whether a table's equal rows are equal by chance, or are copies. A *pattern* is one of its distinct rows."""
+"""Whether a table's equal rows are equal by chance, or are duplicates. A *pattern* is one of its distinct rows."""
 
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple

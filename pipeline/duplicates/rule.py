@@ -6,17 +6,15 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from pipeline.cluster.partitioning import mix
-from pipeline.columns.hashing import id_hashes, input_hashes
-from pipeline.columns.kinds import columns_of
+from pipeline.columns.hashing import id_hashes
+from pipeline.columns.kinds import columns_of, kind_for
 from pipeline.data.chunks import Batch
-from pipeline.data.types import is_text
 from pipeline.duplicates.near_duplicates import BANDS, Links, NearHash
 from svm_core.stored.columns import Column, spellings
 from svm_core.stored.inputs import Input
 from svm_core.stored.matrices import Array
-from svm_core.stored.text import Text
 
-# A row's marks are hashes of it. Where one column is corrected later, the row keeps its id and one of its halves.
+# The names of a row's hashes. Where one column is corrected later, the row keeps its id and one of its halves.
 VALUES, IDS, HALVES = "values", "ids", ("odd_columns", "even_columns")
 BAND_NAMES = tuple(f"band_{band}" for band in range(BANDS))  # only where a table has near-duplicates
 RowHashes = dict[str, Array]
@@ -25,12 +23,12 @@ Read = Mapping[Input, Column]  # the columns of a batch that its caller has read
 
 @dataclass(frozen=True)
 class DuplicateRule:
-    """Rows with equal values are copies of one row, unless those values are *common*.
+    """Rows with equal values are duplicates of one row, unless those values are *common*.
 
     Values are common if new rows would have them too, as in a table of a few categories. Such rows are independent,
     and must lie on both sides of a split to be learnt. `survey.py` finds out which kind a table has.
 
-    Where `disguises.py` finds near-duplicates, rows that share the hash of one band are copies too.
+    Where `disguised.py` finds near-duplicates, rows that share the hash of one band are duplicates too.
     """
 
     inputs: tuple[Input, ...]  # the columns that are compared
@@ -55,7 +53,7 @@ class DuplicateRule:
         return self.all_common or len(self.common) > 0
 
     def row_hashes(self, batch: Batch, read: Read) -> RowHashes:
-        """The id's mark is absent where the batch has no such columns."""
+        """Returns each of the rows' hashes, by name. That of the id is absent where the batch has no such columns."""
         columns = self._columns(batch, read)
         halves = [_hashes(self.inputs[start::2], columns, len(batch)) for start in (0, 1)]
         row_hashes = {VALUES: halves[0] + halves[1]} | dict(zip(HALVES, halves, strict=True))
@@ -70,11 +68,11 @@ class DuplicateRule:
         return np.ones(len(values), bool) if self.all_common else np.isin(values, self.common)
 
     def clusters(self, columns: Mapping[str, Column]) -> Array:
-        """A hash that only near-duplicates share."""
+        """Returns a hash that only near-duplicates share."""
         return self.links.cluster_of(self._bands(columns)[:, 0])
 
     def originals(self, batch: Batch, row_hashes: RowHashes) -> Array:
-        """A hash that only the copies of one row share. A common row is told apart by its place in its file."""
+        """Returns a hash that only duplicates share. A common row is told apart by its place in its file."""
         values = row_hashes[VALUES]
         shared = self.links.cluster_of(row_hashes[BAND_NAMES[0]]) if self.near else values
         if not self.has_common_rows:
@@ -84,7 +82,7 @@ class DuplicateRule:
         return np.where(self.is_common(values), values + mix(places), shared)
 
     def groups(self, batch: Batch, read: Read) -> Array:
-        """A hash that is equal for rows that must stay together: those of one id, or else the copies of one row."""
+        """Returns a hash that is equal for rows that must stay together: those of one id, or else duplicates."""
         if self.splits_by_id:
             return id_hashes(batch.table, self.ids)
         if self.near:
@@ -93,14 +91,15 @@ class DuplicateRule:
         return self.originals(batch, {VALUES: values})
 
     def groups_of(self, batch: Batch, row_hashes: RowHashes) -> Array:
-        """`groups`, for a caller who has the marks. These rows may lack their ids."""
+        """`groups`, for a caller who has the `row_hashes`. These rows may lack their ids."""
         return row_hashes[IDS] if self.splits_by_id and IDS in row_hashes else self.originals(batch, row_hashes)
 
     def _columns(self, batch: Batch, read: Read) -> dict[str, Column]:
+        """Takes from `read` what it can. A model may read a column as another kind, or respell its categories."""
         by_name, columns = {spec.name: spec for spec in read}, {}
         for spec in self.inputs:
             theirs = by_name.get(spec.name)
-            if theirs is not None and _reads_alike(theirs, spec, batch):
+            if theirs is not None and kind_for(spec).reads_alike(theirs, spec, batch.table):
                 columns[spec.name] = read[theirs]
             else:
                 columns |= columns_of(batch.table, [spec])
@@ -116,17 +115,9 @@ class DuplicateRule:
 def _hashes(inputs: Sequence[Input], columns: Mapping[str, Column], rows: int, rounded: bool = True) -> Array:
     total = np.zeros(rows, np.uint64)
     for spec in inputs:
-        total += input_hashes(spec, columns[spec.name], rounded)
+        total += kind_for(spec).hashes(spec, columns[spec.name], rounded)
     return total
 
 
 def already_read(inputs: Sequence[Input], columns: Mapping[str, Column]) -> Read:
     return {spec: columns[spec.name] for spec in inputs}
-
-
-def _reads_alike(theirs: Input, ours: Input, batch: Batch) -> bool:
-    """A model may read a column as another kind than we do, or respell its values as the categories that it knows."""
-    if theirs == ours:
-        return True
-    both_texts = isinstance(theirs, Text) and isinstance(ours, Text)
-    return both_texts and ours.name in batch.table.column_names and is_text(batch.table[ours.name].type)

@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from pipeline.cluster.partitioning import mix
-from pipeline.columns.hashing import id_hashes, input_hashes
+from pipeline.columns.hashing import id_hashes
+from pipeline.columns.kinds import kind_for
 from pipeline.columns.roles import Roles
 from pipeline.columns.sampling import RowSample, select
 from pipeline.columns.targets import Target
@@ -93,7 +94,7 @@ class DuplicateSample:
         total = np.zeros(len(self), np.uint64)
         for spec in inputs:
             if spec.name not in self._hashes:
-                self._hashes[spec.name] = input_hashes(spec, self.columns[spec.name], rounded=False)
+                self._hashes[spec.name] = kind_for(spec).hashes(spec, self.columns[spec.name], rounded=False)
             total += self._hashes[spec.name]
         return total
 

@@ -87,9 +87,9 @@ class SeenRows:
         return self.row_hashes[VALUES].recognise(row_hashes[VALUES])
 
     def duplicates(self, row_hashes: RowHashes) -> Recognition:
-        """Which rows are copies of a training row, perhaps corrected or slightly changed.
+        """Which rows are duplicates of a training row, perhaps corrected or slightly changed.
 
-        One with common values is a copy only if its id says so. A corrected one has a training row's id and half.
+        One with common values is a duplicate only if its id says so. A corrected one has a training row's id and half.
         """
         equal, common = self.equals(row_hashes), self.rule.is_common(row_hashes[VALUES])
         seen, known = equal.seen & ~common, equal.known
@@ -106,7 +106,7 @@ class SeenRows:
         return Recognition(seen, known | common)
 
     def may_have_seen(self, other: "SeenRows") -> bool:
-        """Whether some of the other record's rows may be equal to these, near-duplicates or corrected copies."""
+        """Whether some of the other record's rows may be equal to these, near-duplicates or corrected duplicates."""
         shared = {
             name for name, own in self.row_hashes.items() if own.recognise(other.row_hashes[name].hashes).seen.any()
         }

@@ -8,16 +8,15 @@ import numpy as np
 import pyarrow as pa
 
 from pipeline.cluster.partitioning import mix
-from pipeline.columns.hashing import count_distinct, input_hashes
-from pipeline.columns.kinds import ENCODERS
+from pipeline.columns.hashing import count_distinct
+from pipeline.columns.kinds import kind_for
 from pipeline.columns.sampling import join_columns, select
 from pipeline.config.schema import Preprocess
 from pipeline.duplicates.patterns import all_are_common, common_patterns, never_agree_by_chance
 from pipeline.duplicates.rule import DuplicateRule
 from svm_core.stored.columns import Column
-from svm_core.stored.inputs import Calendar, Input, Vector
+from svm_core.stored.inputs import Input
 from svm_core.stored.matrices import Array
-from svm_core.stored.text import Text
 
 MOST_DUPLICATES_UNDER_NEW_IDS = 0.1  # of the rows. So few are only left out of the test
 
@@ -41,21 +40,17 @@ class Survey:
     def hashes(self, inputs: Sequence[Input]) -> Array:
         total = np.zeros(len(self), np.uint64)
         for spec in inputs:
-            total += input_hashes(spec, self.columns[spec.name])
+            total += kind_for(spec).hashes(spec, self.columns[spec.name])
         return total
 
     def compared_inputs(self, settings: Preprocess, without: Sequence[Input] = ()) -> tuple[Input, ...]:
-        """The columns in which copies agree. A row that is sent again may get a new time, or a new text for a name."""
-
-        def agrees(spec: Input) -> bool:
-            if isinstance(spec, Calendar | Vector | Text):
-                return not isinstance(spec, Calendar)
-            encoder = ENCODERS[spec.kind]
-            return not encoder.unusable(encoder.summarise(self.columns[spec.name]), settings)
-
-        agreeing = tuple(spec for spec in self.inputs if spec not in without and agrees(spec))
-        others = tuple(spec for spec in agreeing if not isinstance(spec, Text))
-        if others != agreeing and self._tell_rows_apart(others):  # then a copy with another note is still a copy
+        """Returns the columns in which duplicates agree. They may differ in a time, or in the text of a name."""
+        candidates = (spec for spec in self.inputs if spec not in without)
+        agreeing = tuple(
+            spec for spec in candidates if kind_for(spec).duplicates_agree(self.columns[spec.name], settings)
+        )
+        others = tuple(spec for spec in agreeing if not kind_for(spec).is_free_text)
+        if others != agreeing and self._tell_rows_apart(others):  # then duplicates may differ in a note
             return others
         return agreeing or self.inputs
 

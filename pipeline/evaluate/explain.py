@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from pipeline.columns.kinds import kind_for
 from pipeline.columns.sampling import RowSample
 from pipeline.evaluate.attributions.background import marginals_of, typical_row
 from pipeline.evaluate.attributions.explainer import Explainer
@@ -17,7 +18,6 @@ from svm_core.stored.columns import Column
 from svm_core.stored.machines import KernelMachine
 from svm_core.stored.matrices import Array, Matrix, size_in_bytes, squared_norms
 from svm_core.stored.model import Model
-from svm_core.stored.text import Text
 
 # The importance may score this share of the training rows' number, or do this many multiply-adds if that is more.
 SHARE_OF_TRAINING, FREE_WORK = 0.04, 2e9
@@ -74,7 +74,7 @@ def reasons(
     words = {
         at: telling_words(model, at, columns[spec.name], X, attributions[:, at], explainer.typical_row, threads)
         for at, spec in enumerate(inputs)
-        if isinstance(spec, Text)
+        if kind_for(spec).is_free_text
     }
     if words:
         listed = [words[at][row] if at in words else [] for row, own in enumerate(top.tolist()) for at in own]

@@ -25,7 +25,7 @@ class Paired(NamedTuple):
 
 
 def new_rows(rows: RowScores, seen: SeenRows) -> RowScores:
-    """Without the copies of training rows."""
+    """Without the duplicates of training rows."""
     return rows.take(_unseen([seen.duplicates(rows.row_hashes)]))
 
 
@@ -60,7 +60,7 @@ def paired(
 
 
 def _duplicates_of(originals: Array, rows: RowScores, record: SeenRows, row_hashes: Collection[str]) -> Array:
-    """Which rows share one of these marks with one of the `originals`. Rows with common values are no duplicates."""
+    """Which rows share one of these hashes with one of the `originals`. Rows with common values are no duplicates."""
     rare, found = ~record.rule.is_common(rows.row_hashes[VALUES]), np.zeros(len(rows), bool)
     for name in rows.row_hashes.keys() & row_hashes:
         found |= np.isin(rows.row_hashes[name], rows.row_hashes[name][originals & rare])

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pipeline.evaluate.drift import FAR, Shift
+from pipeline.columns.profiles import FAR, Shift
 from pipeline.prepare.first_pass import DailyLabels
 from svm_core.stored.matrices import Array
 

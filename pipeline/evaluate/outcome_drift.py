@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from pipeline.columns.profiles import FAR, Judge, Shift, number_moves, number_profile
 from pipeline.evaluate.class_summary import ClassSummary
-from pipeline.evaluate.drift import FAR, Judge, Shift, number_moves, number_profile
 from pipeline.evaluate.value_summary import ValueSummary
 from svm_core.stored.class_model import ClassModel, OutlierModel
 from svm_core.stored.columns import category_name

@@ -5,26 +5,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pipeline.columns.kinds import kind_for
+from pipeline.columns.kinds.base import Sweep
 from pipeline.columns.sampling import RowSample
-from pipeline.evaluate.attributions.background import places_in_period
 from pipeline.evaluate.crosses import CrossedRows
 from pipeline.evaluate.explain import row_work
 from pipeline.evaluate.row_scores import with_features
 from svm_core.stored.class_model import ClassModel
-from svm_core.stored.columns import Categories, Column, at_rows
-from svm_core.stored.inputs import Calendar, Category, Number
+from svm_core.stored.columns import at_rows
 from svm_core.stored.matrices import Array, Matrix, to_dense
 from svm_core.stored.model import Model
 
-MOST_COLUMNS, MOST_VALUES, MOST_CATEGORIES, MOST_CLASSES = 8, 11, 8, 6
+MOST_COLUMNS, MOST_CLASSES = 8, 6
 # Beyond this many multiply-adds there are fewer rows, and at LEAST_ROWS fewer columns.
 MOST_WORK, MOST_ROWS, LEAST_ROWS = 2e9, 100, 8
-# The places on each circle of a timestamp, in the order of its readings.
-CIRCLES: dict[str, Sequence[Any]] = {
-    "hour": range(24),
-    "weekday": ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"),
-    "month": ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"),
-}
 
 
 class ColumnDependence(NamedTuple):
@@ -33,13 +27,6 @@ class ColumnDependence(NamedTuple):
     values: list[Any]  # numbers that rise, places on a circle, or categories from the commonest, with None for null
     scores: Array  # (lines, values)
     part: str | None = None  # of a timestamp: the circle that moves the score most
-
-
-class _Sweep(NamedTuple):
-    """The values that one panel may show."""
-
-    values: list[Any]
-    part: str | None = None
 
 
 class PartialDependence(NamedTuple):
@@ -51,15 +38,18 @@ class PartialDependence(NamedTuple):
 def partial_dependence(
     model: Model, sample: RowSample, importance: Sequence[Mapping[str, Any]], threads: int
 ) -> PartialDependence:
-    """Beyond two classes, the lines are the leads of those that the columns move most."""
+    """Sweeps the most important columns. Beyond two classes, it shows the leads of those that the columns move most."""
     preprocessor, tried = model.preprocessor, _tried_values(model, sample, importance)
     if not tried:
         return PartialDependence(0, [], [])
     height = min(len(sample), MOST_ROWS)
     sizes = [sum(len(sweep.values) for sweep in sweeps) for sweeps in tried.values()]
+    kinds = {spec.name: kind_for(spec) for spec in preprocessor.inputs}
     columns = at_rows(sample.columns, np.arange(height + max(sizes)) % height)
     for name, sweeps in tried.items():  # the last rows carry the values, so that one pass prepares everything
-        _put(columns[name], height, sweeps)
+        swept = [(value, sweep.part) for sweep in sweeps for value in sweep.values]
+        for at, (each, part) in enumerate(swept, height):
+            kinds[name].put(columns[name], at, each, part)
     X, paired = preprocessor.transform(columns), CrossedRows(preprocessor, columns)
 
     affordable, needed = MOST_WORK / row_work(model, X), np.cumsum(sizes)
@@ -88,7 +78,7 @@ def partial_dependence(
     return PartialDependence(rows, [model.classes[at] for at in shown], found)
 
 
-def _given(X: Matrix, row: Array, span: slice, carried: Matrix, value: Array, sweep: _Sweep) -> Matrix:
+def _given(X: Matrix, row: Array, span: slice, carried: Matrix, value: Array, sweep: Sweep) -> Matrix:
     """`X[row]` with `carried[value]` in `span`. Other circles stay as they are."""
     given = carried[value]
     if sweep.part:
@@ -105,67 +95,18 @@ def _mean_scores(model: Model, X: Matrix, values: int, threads: int) -> Array:
     return np.asarray(lines.reshape(values, X.shape[0] // values, -1).mean(axis=1).T)
 
 
-def _movement(effect: ColumnDependence) -> float:
+def _movement(column: ColumnDependence) -> float:
     """Without the null, which all the circles of a timestamp share."""
-    return float(np.ptp(effect.scores[:, [each is not None for each in effect.values]], axis=1).sum())
+    return float(np.ptp(column.scores[:, [each is not None for each in column.values]], axis=1).sum())
 
 
-def _tried_values(model: Model, sample: RowSample, importance: Sequence[Mapping[str, Any]]) -> dict[str, list[_Sweep]]:
-    """By column, the most important first."""
-    usable = {spec.name: spec for spec in model.preprocessor.inputs if isinstance(spec, Number | Category | Calendar)}
-    tried: dict[str, list[_Sweep]] = {}
-    for name in (each["column"] for each in importance if each["importance"] and each["column"] in usable):
-        column = sample.columns[name]
-        if isinstance(column, Categories):
-            sweeps = [_Sweep(_commonest(column))]
-        else:
-            null = [None] if np.isnan(column[:, 0]).any() else []
-            if isinstance(usable[name], Calendar):
-                sweeps = [_Sweep(_places(column, part) + null, part) for part in CIRCLES]
-            else:
-                sweeps = [_Sweep(_quantiles(column[:, 0]) + null)]
-        if sweeps := [sweep for sweep in sweeps if len(sweep.values) > 1]:
+def _tried_values(model: Model, sample: RowSample, importance: Sequence[Mapping[str, Any]]) -> dict[str, list[Sweep]]:
+    """Returns the sweeps of each column, the most important column first."""
+    kinds = {spec.name: kind_for(spec) for spec in model.preprocessor.inputs}
+    tried: dict[str, list[Sweep]] = {}
+    for name in (each["column"] for each in importance if each["importance"] and each["column"] in kinds):
+        if sweeps := [sweep for sweep in kinds[name].sweeps(sample.columns[name]) if len(sweep.values) > 1]:
             tried[name] = sweeps
         if len(tried) == MOST_COLUMNS:
             break
     return tried
-
-
-def _places(column: Array, part: str) -> list[Any]:
-    """Those on this circle that occur."""
-    return [CIRCLES[part][at] for at in np.unique(places_in_period(column, list(CIRCLES).index(part)))]
-
-
-def _commonest(column: Categories) -> list[Any]:
-    counts, names = np.bincount(column.codes + 1), [None, *column.names]
-    return [names[at] for at in np.argsort(-counts, kind="stable")[:MOST_CATEGORIES] if counts[at]]
-
-
-def _quantiles(values: Array) -> list[Any]:
-    """Values that occur. Where a few fill most rows, as zero does in a column of rare gains, the others get a share."""
-    values = values[~np.isnan(values)]
-    found = np.unique(values)
-    if len(found) > MOST_VALUES:
-        found = _spread(values, MOST_VALUES)
-        if 2 * len(found) < MOST_VALUES:
-            found = np.union1d(found, _spread(values[~np.isin(values, found)], MOST_VALUES - len(found)))
-    return list(found.astype(float).tolist())
-
-
-def _spread(values: Array, count: int) -> Array:
-    return np.unique(np.quantile(values, np.linspace(0.02, 0.98, count), method="nearest"))
-
-
-def _put(column: Column, start: int, sweeps: list[_Sweep]) -> None:
-    readings = [(value, sweep.part) for sweep in sweeps for value in sweep.values]
-    for row, (value, part) in enumerate(readings, start):
-        if isinstance(column, Categories):
-            column.codes[row] = -1 if value is None else column.names.index(value)
-        elif value is None:
-            column[row] = np.nan
-        elif part:
-            first, angle = 2 * list(CIRCLES).index(part), 2 * np.pi * CIRCLES[part].index(value) / len(CIRCLES[part])
-            column[row] = 0
-            column[row, first : first + 2] = np.sin(angle), np.cos(angle)
-        else:
-            column[row] = value

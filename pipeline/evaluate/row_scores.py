@@ -20,7 +20,7 @@ class RowScores:
     lots: Array  # a hash of each row's number
     truth: Array
     scores: Any  # the model's named tuple of arrays
-    groups: Array  # equal for rows that are not independent: those of one id, or copies
+    groups: Array  # equal for rows that are not independent: those of one id, or duplicates
     row_hashes: RowHashes  # as the model's record of its training rows has them; empty if it has none
 
     @classmethod

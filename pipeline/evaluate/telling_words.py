@@ -10,7 +10,6 @@ from pipeline.evaluate.row_scores import scores_at, with_features
 from svm_core.stored.columns import Categories
 from svm_core.stored.matrices import Array, Matrix
 from svm_core.stored.model import Model
-from svm_core.stored.text import Text
 from svm_core.stored.words import is_unspaced, words_of
 
 NAMED_WORDS, TRIED_WORDS = 3, 8
@@ -86,7 +85,6 @@ class _Block:
         """These rows, with these texts in place of their own."""
         preprocessor = self.model.preprocessor
         spec = preprocessor.inputs[self.at]
-        assert isinstance(spec, Text)
         features = spec.encode(Categories(np.arange(len(texts)), texts), None)
         if preprocessor.scaling:
             features.data *= preprocessor.scaling.factor[preprocessor.spans[self.at]][features.indices]

@@ -73,7 +73,7 @@ class TestRows:
     label: str | None
     split: Split
     by: Sequence[str] = ()
-    without: SeenRows | None = None  # copies of these training rows are left out
+    without: SeenRows | None = None  # duplicates of these training rows are left out
 
     def labels(self) -> Counter[Any]:
         chunks = plan_chunks(self.dataset, MOST_BATCH_ROWS, 8 * MOST_BATCH_ROWS)

@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pipeline.columns.kinds import kind_for
 from pipeline.features.rows import LabelledRows
 from pipeline.features.target_encoding import SIGNIFICANT, shrunk_means
 from svm_core.stored.columns import Column
-from svm_core.stored.inputs import Category, Input, Number
+from svm_core.stored.inputs import Input
 from svm_core.stored.matrices import Array
 from svm_core.stored.transforms import Cross, PiecewiseLinear, nearest
 
@@ -97,18 +98,15 @@ def _candidates(inputs: Sequence[Input], sample: LabelledRows) -> list[tuple[_Ax
 
 
 def _axis(spec: Input, sample: LabelledRows) -> _Axis | None:
-    if not isinstance(spec, Category | Number):
+    kind, column = kind_for(spec), sample.columns[spec.name]
+    values = kind.levels(spec, column)
+    if values is None or not LEAST_VALUES <= len(values) <= MOST_VALUES:
         return None
-    readings = spec.readings(sample.columns[spec.name])[:, 0]
-    if isinstance(spec, Category):
-        values = np.arange(len(spec.categories) + 1.0)
+    if kind.is_categorical:
         blocks = np.zeros(len(values) + 1, int)
     else:
-        values = np.unique(readings[~np.isnan(readings)]).astype(np.float64)
-        blocks = np.append(np.arange(len(values)) * BLOCKS // max(len(values), 1), BLOCKS)
-    if not LEAST_VALUES <= len(values) <= MOST_VALUES:
-        return None
-    return _Axis(spec, values, nearest(values, readings), blocks)
+        blocks = np.append(np.arange(len(values)) * BLOCKS // len(values), BLOCKS)
+    return _Axis(spec, values, nearest(values, spec.readings(column)[:, 0]), blocks)
 
 
 def _interaction_variance(cells: CrossCells, counts: Array, totals: Array) -> float:

@@ -1,11 +1,14 @@
-"""A table's features before metric learning: quantile transforms, one-hot columns, target encodings and crosses."""
+"""A table's features before metric learning: quantile transforms, one-hot columns, target encodings and crosses.
+
+To add a learned feature, write a function here that adds it to a `ColumnFeatures`, list it in `LEARNED_FEATURES`, and
+name it in the `learned_features` of each kind of column that gets it.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from pipeline.columns.kinds import ENCODERS
-from pipeline.columns.statistics import MOST_TRACKED
+from pipeline.columns.kinds import kind_for
 from pipeline.config.schema import Preprocess
 from pipeline.features.crosses import find_crosses
 from pipeline.features.one_hot import one_hot_features
@@ -13,7 +16,7 @@ from pipeline.features.quantiles import constant_feature, quantile_features
 from pipeline.features.rows import LabelledRows
 from pipeline.features.target_encoding import Cells, category_cells, encode_target, number_cells, usable_targets
 from pipeline.features.transforms import Feature, FeatureSet
-from svm_core.stored.inputs import Category, Input, Number
+from svm_core.stored.inputs import Input
 from svm_core.stored.matrices import Array
 from svm_core.stored.preprocessor import Preprocessor
 
@@ -36,24 +39,37 @@ class Table(NamedTuple):
     sums_by_fold: Callable[[Sequence[Cells]], list[Array]]  # may take a pass over the rows
 
 
+class Evidence(NamedTuple):
+    """What a learned feature may be made from."""
+
+    sample: LabelledRows
+    table: Table
+    settings: Preprocess
+    encodings: Encodings
+
+
 @dataclass
-class _ColumnFeatures:
-    spec: Input
+class ColumnFeatures:
+    """One column's features, while they are collected."""
+
+    spec: Any  # its `Input`
+    summary: Any
     features: list[Feature] = field(default_factory=list)
     cells: Cells | None = None  # if it may be target encoded
     null_place: int = -1  # of the category that a null counts as
 
 
 def can_learn_transforms(preprocessor: Preprocessor) -> bool:
-    numbers = sum(spec.width for spec in preprocessor.inputs if not isinstance(spec, Category))
+    numbers = sum(spec.width for spec in preprocessor.inputs if not kind_for(spec).is_categorical)
     return not preprocessor.sparse and numbers <= MOST_NUMBERS
 
 
 def initial_features(
     inputs: Sequence[Input], sample: LabelledRows, table: Table, settings: Preprocess, encodings: Encodings
 ) -> FeatureSet:
-    """The knots come from the sample, and the target's means from all the rows."""
-    columns = {spec.name: _column_features(spec, sample, table, settings, encodings) for spec in inputs}
+    """Builds each column's features. The knots come from the sample, and the target's means from all the rows."""
+    evidence = Evidence(sample, table, settings, encodings)
+    columns = {spec.name: _column_features(spec, evidence) for spec in inputs}
     specs = tuple(each.spec for each in columns.values())
     wanted = [(each.cells, usable_targets(each.cells, sample)) for each in columns.values() if each.cells]
     if encodings.crosses:
@@ -71,19 +87,39 @@ def initial_features(
     return FeatureSet(specs, tuple(feature for each in columns.values() for feature in each.features))
 
 
-def _column_features(
-    spec: Input, sample: LabelledRows, table: Table, settings: Preprocess, encodings: Encodings
-) -> _ColumnFeatures:
-    summary = table.summaries[spec.name]
-    if isinstance(spec, Category):
-        every = settings.model_copy(update={"max_categories": MOST_TRACKED})
-        fitted = ENCODERS[spec.kind].fit(spec, summary, table.rows, every)
-        assert isinstance(fitted.spec, Category)
-        spec = fitted.spec
-        null_place = -1 if spec.null else spec.null_place(fitted.fill)
-        features = list(one_hot_features(spec, summary, null_place, settings.max_categories))
-        return _ColumnFeatures(spec, features, category_cells(spec) if encodings.categories else None, null_place)
-    readings = spec.readings(sample.columns[spec.name])
-    encoded = encodings.numbers and isinstance(spec, Number) and summary.varies[0]
-    features = list(quantile_features(spec.name, readings, summary))
-    return _ColumnFeatures(spec, features, number_cells(spec, readings[:, 0]) if encoded else None)
+def _column_features(spec: Input, evidence: Evidence) -> ColumnFeatures:
+    kind, summary = kind_for(spec), evidence.table.summaries[spec.name]
+    spec, null_place = kind.fit_for_learning(spec, summary, evidence.table.rows, evidence.settings)
+    column = ColumnFeatures(spec, summary, null_place=null_place)
+    for name in kind.learned_features:
+        LEARNED_FEATURES[name](column, evidence)
+    return column
+
+
+def _add_quantiles(column: ColumnFeatures, evidence: Evidence) -> None:
+    readings = column.spec.readings(evidence.sample.columns[column.spec.name])
+    column.features += quantile_features(column.spec.name, readings, column.summary)
+
+
+def _add_one_hot(column: ColumnFeatures, evidence: Evidence) -> None:
+    most = evidence.settings.max_categories
+    column.features += one_hot_features(column.spec, column.summary, column.null_place, most)
+
+
+def _add_number_target_encoding(column: ColumnFeatures, evidence: Evidence) -> None:
+    if evidence.encodings.numbers and column.summary.varies[0]:
+        readings = column.spec.readings(evidence.sample.columns[column.spec.name])
+        column.cells = number_cells(column.spec, readings[:, 0])
+
+
+def _add_category_target_encoding(column: ColumnFeatures, evidence: Evidence) -> None:
+    if evidence.encodings.categories:
+        column.cells = category_cells(column.spec)
+
+
+LEARNED_FEATURES: dict[str, Callable[[ColumnFeatures, Evidence], None]] = {
+    "quantiles": _add_quantiles,
+    "one_hot": _add_one_hot,
+    "number_target_encoding": _add_number_target_encoding,
+    "category_target_encoding": _add_category_target_encoding,
+}

@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.columns.kinds import ENCODERS, NO_VALUES
+from pipeline.columns.kinds import kind_for
+from pipeline.columns.kinds.base import NO_VALUES
 from pipeline.config.schema import Preprocess
 from pipeline.errors import DataError
 from pipeline.features.robust_scaling import robustly_scaled
 from pipeline.features.transforms import split_dropped
 from svm_core.kernels.form import SPARSE_BELOW
 from svm_core.stored.columns import Column
-from svm_core.stored.inputs import Category, Input
+from svm_core.stored.inputs import Input
 from svm_core.stored.preprocessor import Preprocessor
 from svm_core.stored.scaling import Scaling
-from svm_core.stored.text import Text
 from svm_core.stored.transforms import Transforms
 
 MOST_DENSE_FEATURES = 100_000
@@ -23,8 +23,8 @@ MOST_SPARSE_FEATURES = 50_000_000
 
 
 def unusable_columns(inputs: Sequence[Input], columns: Mapping[str, Any], settings: Preprocess) -> dict[str, str]:
-    """Those that cannot be features, each with the reason. `columns` are their summaries."""
-    reasons = {spec.name: ENCODERS[spec.kind].unusable(columns[spec.name], settings) for spec in inputs}
+    """Returns the columns that cannot be features, each with the reason. `columns` are their summaries."""
+    reasons = {spec.name: kind_for(spec).unusable(columns[spec.name], settings) for spec in inputs}
     return {name: reason for name, reason in reasons.items() if reason}
 
 
@@ -36,20 +36,18 @@ def fit_preprocessor(
     sample: Mapping[str, Column],
     clips: bool,
 ) -> Preprocessor:
-    """On the columns that can be features. Without `clips`, wild values stay, but no longer set a column's scale."""
+    """Fits it on the columns that can be features. Without `clips`, outliers stay, but do not set a column's scale."""
     unusable = unusable_columns(inputs, columns, settings)
-    fitted_before = {spec.name for spec in inputs if isinstance(spec, Category) and spec.categories}
-    unusable = {  # in a sample, a category of many values looks like an id
-        name: reason for name, reason in unusable.items() if reason == NO_VALUES or name not in fitted_before
-    }
+    vetted = {spec.name for spec in inputs if kind_for(spec).is_vetted(spec)}
+    unusable = {name: reason for name, reason in unusable.items() if reason == NO_VALUES or name not in vetted}
     usable = (spec for spec in inputs if spec.name not in unusable)
-    fitted = {spec.name: ENCODERS[spec.kind].fit(spec, columns[spec.name], rows, settings) for spec in usable}
+    fitted = {spec.name: kind_for(spec).fit(spec, columns[spec.name], rows, settings) for spec in usable}
     kept, dropped = split_dropped([each.spec for each in fitted.values()], settings)
     if not kept:
         raise DataError("no column is left that can be a feature; to learn from free text, name it in data.text")
     transforms: Transforms = {}
     summaries = [columns[spec.name] for spec in kept]
-    sparse = any(isinstance(spec, Text) for spec in kept) or (
+    sparse = any(kind_for(spec).is_free_text for spec in kept) or (
         any(getattr(each, "sparse", False) for each in summaries)
         and entries_per_row(summaries, rows) < SPARSE_BELOW * sum(spec.width for spec in kept)
     )

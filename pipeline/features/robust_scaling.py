@@ -1,24 +1,24 @@
-"""`preprocess.scale=auto`: standard scaling, but for the columns that it does not suit."""
+"""Robust scaling, or `preprocess.scale=auto`: standard scaling, but for outliers, sparse vectors and tables with text.
+
+A few outliers, such as typos or -9999 for null, would otherwise squeeze all other values of their column together.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from pipeline.columns.kinds import Encoding
+from pipeline.columns.kinds import kind_for
+from pipeline.columns.kinds.base import HEIGHT_BESIDE_TEXT, Encoding
 from pipeline.columns.statistics import Moments
 from svm_core.stored.columns import Column
-from svm_core.stored.inputs import Number, Vector
 from svm_core.stored.matrices import Array
-from svm_core.stored.text import Text
 from svm_core.stored.transforms import PiecewiseLinear, Transforms
 
-SHORT_TEXT_POWER = 1 / 8  # a title counts for less than its article, but for far more than its length says
-STRANGENESS_AS_A_WORD = 0.02
-TAIL = 0.05  # of the rows, on each side, may be wild
-ERASING = 5.0  # times the spread that the column has without them
+TAIL = 0.05  # of the rows, on each side, may be outliers
+MOST_STRETCH = 5.0  # how many times over outliers may widen a column's spread before they are clipped
 LEAST_ROWS = 20
-RAMPS, RAMP_HEIGHT = 8, 0.25
+RAMPS = 8
 
 
 class Bulk(NamedTuple):
@@ -36,22 +36,19 @@ class Bulk(NamedTuple):
 def robustly_scaled(
     standard: Sequence[Encoding], summaries: Mapping[str, Any], sample: Mapping[str, Column], sparse: bool, clips: bool
 ) -> tuple[dict[str, Encoding], Transforms]:
-    """Without `clips`, wild values stay, but no longer set a column's scale."""
-    longest_text = max(
-        (summaries[each.spec.name].entries for each in standard if isinstance(each.spec, Text)), default=0
-    )
+    """Adapts the columns' standard encodings. Without `clips`, outliers stay, but do not set a column's scale."""
+    texts = [each.spec.name for each in standard if kind_for(each.spec).is_free_text]
+    longest_text = max((summaries[name].entries for name in texts), default=0)
     fitted, transforms = {}, dict[str, tuple[PiecewiseLinear, ...]]()
     for encoding in standard:
-        spec, summary = encoding.spec, summaries[encoding.spec.name]
-        if isinstance(spec, Number):
+        spec, kind, summary = encoding.spec, kind_for(encoding.spec), summaries[encoding.spec.name]
+        if kind.is_scalar:
             encoding, own = _number(encoding, summary, sample[spec.name][:, 0], bool(longest_text), clips)
             transforms |= {spec.name: own} if own else {}
-        elif isinstance(spec, Vector) and sparse and summary.sparse:
+        elif sparse and getattr(summary, "sparse", False):
             encoding = encoding._replace(factor=_never_inflating(summary))
         elif longest_text:
-            encoding = encoding._replace(factor=encoding.factor * _share_beside_text(encoding, summary, longest_text))
-            if isinstance(spec, Text) and clips:  # only a search for outliers needs its strangeness to stand out
-                encoding.factor[-1] *= STRANGENESS_AS_A_WORD
+            encoding = encoding._replace(factor=kind.factor_beside_text(encoding, summary, longest_text, clips))
         fitted[spec.name] = encoding
     return fitted, transforms
 
@@ -61,17 +58,10 @@ def _number(
 ) -> tuple[Encoding, tuple[PiecewiseLinear, ...]]:
     if beside_text and clips and (bent := ramps(values)):
         return Encoding.unscaled(standard.spec, len(bent)), bent
-    if bulk := erased_bulk(values, np.sqrt(moments.squares[0] / moments.count[0])):
+    if bulk := _bulk_among_outliers(values, np.sqrt(moments.squares[0] / moments.count[0])):
         encoding = Encoding(standard.spec, *np.array([[bulk.mean], [bulk.mean], [1 / bulk.spread]]))
         return encoding, (bulk.clip,) if clips else ()
     return standard, ()
-
-
-def _share_beside_text(encoding: Encoding, summary: Any, longest_text: int) -> float:
-    """A text's row is about 1 long, in hundreds of small features. No other column may drown those."""
-    if isinstance(encoding.spec, Text):
-        return float((summary.entries / longest_text) ** SHORT_TEXT_POWER)
-    return encoding.spec.width**-0.5 if isinstance(encoding.spec, Vector) else RAMP_HEIGHT
 
 
 def _never_inflating(moments: Moments) -> Array:
@@ -81,8 +71,8 @@ def _never_inflating(moments: Moments) -> Array:
     return np.asarray((reach > 0) / np.maximum(reach, min(1.0, reach.max()) or 1.0))
 
 
-def erased_bulk(sample: Array, spread: float) -> Bulk | None:
-    """None unless the `spread` of all the column's rows is far wider than the bulk of this sample of them."""
+def _bulk_among_outliers(sample: Array, spread: float) -> Bulk | None:
+    """Returns the sample without its outliers, or None unless the `spread` of all the rows is far wider than that."""
     values = sample[~np.isnan(sample)].astype(np.float64)
     if len(values) < LEAST_ROWS:
         return None
@@ -94,7 +84,9 @@ def erased_bulk(sample: Array, spread: float) -> Bulk | None:
         return None
     limits = np.array([2 * low - high, 2 * high - low])
     clipped = np.clip(values, *limits)
-    return Bulk(limits, float(clipped.mean()), float(clipped.std())) if spread > ERASING * clipped.std() > 0 else None
+    return (
+        Bulk(limits, float(clipped.mean()), float(clipped.std())) if spread > MOST_STRETCH * clipped.std() > 0 else None
+    )
 
 
 def ramps(values: Array) -> tuple[PiecewiseLinear, ...]:
@@ -108,7 +100,7 @@ def ramps(values: Array) -> tuple[PiecewiseLinear, ...]:
     middle, found = np.quantile(known, 0.5, method="nearest"), []
     for ends in np.column_stack([knots[:-1], knots[1:]]):
         outputs = np.array([0.0, 1.0] if ends[0] >= middle else [-1.0, 0.0])
-        found.append(PiecewiseLinear(0, ends, outputs * RAMP_HEIGHT * np.sqrt(RAMPS / (len(knots) - 1)), 0.0))
+        found.append(PiecewiseLinear(0, ends, outputs * HEIGHT_BESIDE_TEXT * np.sqrt(RAMPS / (len(knots) - 1)), 0.0))
     if len(known) < len(values):
-        found.append(PiecewiseLinear(0, np.zeros(1), np.zeros(1), 2 * RAMP_HEIGHT))
+        found.append(PiecewiseLinear(0, np.zeros(1), np.zeros(1), 2 * HEIGHT_BESIDE_TEXT))
     return tuple(found)

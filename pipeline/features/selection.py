@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from pipeline.columns.kinds import kind_for
 from pipeline.config.schema import Preprocess
 from pipeline.features.rows import LabelledRows
 from pipeline.features.target_encoding import shrunk_means
 from pipeline.features.transforms import FeatureSet, training_features
-from svm_core.stored.inputs import Input, Number
+from svm_core.stored.inputs import Input
 from svm_core.stored.matrices import Array
 
 SIGNIFICANT = 3.5  # standard errors of a trend, which chance passes for one column in 2,000
@@ -28,7 +29,7 @@ def uninformative_columns(features: FeatureSet, sample: LabelledRows) -> set[str
 def counters(inputs: Sequence[Input], sample: LabelledRows, summaries: Mapping[str, Any], rows: int) -> set[str]:
     """Returns the columns of distinct whole numbers that nearly fill their range, as row numbers do."""
     found = set()
-    for name in (spec.name for spec in inputs if isinstance(spec, Number)):
+    for name in (spec.name for spec in inputs if kind_for(spec).is_scalar):
         values, moments = sample.columns[name][:, 0], summaries[name]
         fills = rows >= LEAST_FILL * (moments.most[0] - moments.least[0])
         if fills and np.all(values == np.round(values)) and len(np.unique(values)) == len(values):

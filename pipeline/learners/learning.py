@@ -5,13 +5,13 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from typing import Any, Protocol
 
-import pipeline
 from pipeline.columns.targets import Target
 from pipeline.config.schema import Preprocess, Recipe
 from pipeline.jsonable import finite, spelled_infinity
 from pipeline.learners import learner_of
 from pipeline.learners.learner import ResourceLimits
 from pipeline.tasks.task import FitInputs, FitResult
+from pipeline.version import __version__
 from svm_core.monitor import Monitor
 from svm_core.partitions.interface import Partitions
 from svm_core.stored.matrices import Array
@@ -53,6 +53,6 @@ def learn(inputs: FitInputs[Any], monitor: Monitor) -> FitResult:
     recipe, learner = inputs.recipe, learner_of(inputs.recipe.model)
     result, used = learner.task.learn(inputs, monitor), learner.keys(recipe.model)
     settings = {key: spelled_infinity(value) for key, value in recipe.model if key in used}
-    about = finite({"version": pipeline.__version__, "settings": settings, "fit": result.fit.metrics})
+    about = finite({"version": __version__, "settings": settings, "fit": result.fit.metrics})
     about |= {"threshold": recipe.threshold.rule} if recipe.threshold.rule else {}
     return result._replace(model=replace(result.model, about=about))

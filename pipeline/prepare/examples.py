@@ -40,7 +40,7 @@ class Examples:
     testing: bool = False  # which side
     has_folds: bool = False  # blocks say which rows a fold keeps together
     periods: Periods | None = None  # the folds are in time
-    without: SeenRows | None = None  # the test side leaves out the copies of these rows
+    without: SeenRows | None = None  # the test side leaves out the duplicates of these rows
 
     def batches(self, chunk: Chunk) -> Iterator[Batch]:
         return self.split.batches(chunk, self.roles.schema)
@@ -69,7 +69,7 @@ class Examples:
         return mix(self.split.duplicate_rule.groups(batch, self.read(columns)), 2**32)
 
     def occurrences(self, batch: Batch, columns: dict[str, Column]) -> tuple[Array, Array]:
-        """A hash that the copies of a row share, and each row's time."""
+        """Returns a hash that the duplicates of a row share, and each row's time."""
         rule, window = self.split.duplicate_rule, self.split.window
         assert rule is not None
         assert window is not None

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pipeline.columns.kinds import ENCODERS, columns_of, summarise
+from pipeline.columns.kinds import columns_of, kind_for, summarise
 from pipeline.columns.labels import NULL, read_weights
 from pipeline.columns.roles import Roles
 from pipeline.columns.sampling import RowSample, select
@@ -95,7 +95,7 @@ def statistics_of(
         read = already_read(roles.inputs, columns)
         labelled, held = codes != NULL, split.tests(batch, read)
         for spec in roles.inputs:
-            ENCODERS[spec.kind].check(spec, columns[spec.name], labelled, refuse_nulls)
+            kind_for(spec).check(spec, columns[spec.name], labelled, refuse_nulls)
         rows = np.flatnonzero(labelled & ~held)
         weights = read_weights(batch.table, roles.weight, rows) if roles.weight else None
 

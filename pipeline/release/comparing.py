@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from pipeline.columns.profiles import Shift
 from pipeline.columns.sampling import RowSample
 from pipeline.columns.targets import Target
 from pipeline.config.schema import Promotion
 from pipeline.duplicates.seen import SeenRows
 from pipeline.errors import DamagedModelError, DataError
-from pipeline.evaluate.drift import Shift, drift_of
+from pipeline.evaluate.drift import drift_of
 from pipeline.evaluate.fair_rows import knows_by_heart, paired
 from pipeline.evaluate.intervals import Estimate, estimates, parts_of
 from pipeline.evaluate.metrics import OF_DECISIONS, ONE_SIDED

@@ -3,7 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
-from pipeline.evaluate.drift import Shift, drift_of
+from pipeline.columns.profiles import Shift
+from pipeline.evaluate.drift import drift_of
 from pipeline.evaluate.outcome_drift import moved_label
 from pipeline.prepare.examples import TrainingRows
 from svm_core.stored.columns import plain_name

@@ -4,15 +4,14 @@ from pathlib import Path
 
 import numpy as np
 
+from pipeline.columns.kinds import kind_for
 from pipeline.report.drawing import caption, colours, picture
 from svm_core.methods.solutions import Support
 from svm_core.partitions.interface import Partitions
 from svm_core.partitions.partition import Partition
 from svm_core.stored.class_model import ClassModel
-from svm_core.stored.inputs import Number
 from svm_core.stored.matrices import Array, to_dense
 from svm_core.stored.preprocessor import Preprocessor
-from svm_core.stored.text import Text
 
 MOST_POINTS = 2000
 GRID = 200
@@ -20,10 +19,10 @@ GRID = 200
 
 def has_a_plane(preprocessor: Preprocessor) -> bool:
     """Whether there are two features, which can be shown in the user's own units."""
-    numbers = len(preprocessor.inputs) == 2 and all(isinstance(spec, Number) for spec in preprocessor.inputs)
+    numbers = len(preprocessor.inputs) == 2 and all(kind_for(spec).is_scalar for spec in preprocessor.inputs)
     return (
         preprocessor.width == 2
-        and not any(isinstance(spec, Text) for spec in preprocessor.inputs)
+        and not any(kind_for(spec).is_free_text for spec in preprocessor.inputs)
         and (numbers or not preprocessor.transforms)
     )
 

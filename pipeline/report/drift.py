@@ -3,7 +3,7 @@
 import logging
 from collections import defaultdict
 
-from pipeline.evaluate.drift import Shift
+from pipeline.columns.profiles import Shift
 from pipeline.results import DriftEntry
 
 MOST_WARNINGS, MOST_LISTED = 10, 7

@@ -1,4 +1,4 @@
-"""The picture of how the score goes with each important column."""
+"""The partial dependence plot: how the score goes with each important column."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,7 +10,6 @@ import numpy as np
 from pipeline.report.background import in_background
 from pipeline.report.drawing import caption, colours, picture
 from svm_core.stored.class_model import OutlierModel
-from svm_core.stored.inputs import Number
 from svm_core.stored.model import Model
 
 if TYPE_CHECKING:
@@ -28,10 +27,15 @@ class _Subject(NamedTuple):
 
 
 def plot_partial_dependence(dependence: "PartialDependence", model: Model, path: Path) -> None:
+    from pipeline.columns.kinds import KINDS  # not at the top: the drawing process imports this file too
+
     rows = f"{dependence.rows} row{'s' * (dependence.rows != 1)}"
     title = f"What each column does: the mean over {rows}, all given one value"
     # As plain values, or the drawing process would import pandas and numba to read them.
-    columns = [SimpleNamespace(**each._asdict()) for each in dependence.columns]
+    columns = [
+        SimpleNamespace(**each._asdict(), is_curve=KINDS[each.kind].is_scalar or each.part == "hour")
+        for each in dependence.columns
+    ]
     _plot(columns, dependence.classes, title, _Subject(model.label, isinstance(model, OutlierModel)), path)
 
 
@@ -40,7 +44,7 @@ def _plot(columns: list[Any], classes: Sequence[Any], title: str, subject: _Subj
     many = len(classes) > 1
     down = -(-len(columns) // ACROSS)
     across = -(-len(columns) // down)
-    under = UNDER_NUMBERS if all(map(_is_a_curve, columns)) else UNDER_CATEGORIES
+    under = UNDER_NUMBERS if all(each.is_curve for each in columns) else UNDER_CATEGORIES
     top, step = TOP + 0.5 * many, TITLE + HEIGHT + under
     width, height = max(LEFT + across * (WIDTH + GAP), LEAST_WIDTH), top + down * step
     pitch, scores = (width - LEFT) / across, np.hstack([each.scores for each in columns])
@@ -63,13 +67,9 @@ def _plot(columns: list[Any], classes: Sequence[Any], title: str, subject: _Subj
             figure.legend(loc="upper center", bbox_to_anchor=(0.5, 1 - (TOP - 0.15) / height), ncols=3, frameon=False)
 
 
-def _is_a_curve(column: Any) -> bool:
-    return column.kind == Number.kind or column.part == "hour"
-
-
 def _draw(axes: Any, column: Any, in_legend: Sequence[Any]) -> None:
     """A null has no place on a curve, so its score is a dashed level."""
-    curve, values, scores = _is_a_curve(column), column.values, column.scores
+    curve, values, scores = column.is_curve, column.values, column.scores
     title = f"{caption(column.column, 19)}: {column.part}" if column.part else caption(column.column, 28)
     axes.set_title(title, fontsize=10, y=1)  # a given place spares the search for one
     axes.tick_params(labelsize=8)

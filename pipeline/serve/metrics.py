@@ -7,12 +7,11 @@ import numpy as np
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 from prometheus_client.multiprocess import MultiProcessCollector
 
+from pipeline.columns.kinds import kind_for
 from pipeline.serve.served import Answer, Served
 from svm_core.stored.class_model import ClassModel
-from svm_core.stored.columns import Column, category_name
-from svm_core.stored.inputs import Category, Input, Number
-from svm_core.stored.matrices import is_sparse
-from svm_core.stored.text import Text
+from svm_core.stored.columns import Categories, Column, category_name
+from svm_core.stored.inputs import Input
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
@@ -88,20 +87,13 @@ def _nulls(inputs: Sequence[Input], columns: Mapping[str, Column]) -> Iterator[t
     numbers: list[str] = []
     categories: list[str] = []
     for spec in inputs:
-        column = columns[spec.name]
-        if isinstance(spec, Number):
+        kind, column = kind_for(spec), columns[spec.name]
+        if kind.is_scalar:
             numbers.append(spec.name)
-        elif isinstance(spec, Category) and spec.null_words.isdisjoint(column.names):
+        elif isinstance(column, Categories) and kind.null_words(spec).isdisjoint(column.names):
             categories.append(spec.name)
-        elif isinstance(spec, Category):
-            yield spec.name, int(spec.is_null(column).sum())
-        elif isinstance(spec, Text):
-            categories.append(spec.name)
-        elif is_sparse(column):
-            rows = np.searchsorted(column.indptr, np.flatnonzero(np.isnan(column.data)), "right")
-            yield spec.name, len(set(rows))
         else:
-            yield spec.name, int(np.isnan(column).any(axis=1).sum())
+            yield spec.name, kind.count_nulls(spec, column)
     if numbers:
         nulls = np.isnan(np.concatenate([columns[name] for name in numbers], axis=1))
         if nulls.any():
@@ -113,10 +105,5 @@ def _nulls(inputs: Sequence[Input], columns: Mapping[str, Column]) -> Iterator[t
 
 
 def _unseen(inputs: Sequence[Input], columns: Mapping[str, Column]) -> Iterator[tuple[str, int]]:
-    """Counts each category's rows with a value that the model does not know."""
-    for spec in inputs:
-        if isinstance(spec, Category):
-            codes, names = columns[spec.name]
-            unknown = [at for at, name in enumerate(names) if name not in spec.places and name not in spec.null_words]
-            if unknown:
-                yield spec.name, int(np.isin(codes, unknown).sum())
+    """Counts each column's rows with a value that the model does not know."""
+    return ((spec.name, kind_for(spec).count_unseen(spec, columns[spec.name])) for spec in inputs)

@@ -10,13 +10,13 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pipeline.columns.kinds import kind_for
 from pipeline.data.parquet import open_parquet
-from pipeline.data.written import as_written
 from pipeline.errors import brief
 from pipeline.serve.refusals import Refusal, require_few_cells, too_large
 from pipeline.serve.tables import Table, sent
 from svm_core.stored.columns import places_of
-from svm_core.stored.inputs import Category, Input
+from svm_core.stored.inputs import Input
 
 BYTES_PER_VALUE = 8  # so the most values that a request may have take 8 times its limit
 MOST_BATCHES = 20_000
@@ -36,8 +36,7 @@ def read_parquet(body: bytes, inputs: Sequence[Input], ids: Sequence[str], most_
         table = _read_within(body, file, names, most_bytes)
         schema = file.schema_arrow
         columns = [
-            as_written(table[name], schema.field(name)) if isinstance(spec, Category) else table[name]
-            for spec, name in zip(inputs, names, strict=False)
+            kind_for(spec).restore(table[name], schema.field(name)) for spec, name in zip(inputs, names, strict=False)
         ]
         frame = pa.table(columns, names[: len(wanted)]).to_pandas(ignore_metadata=True, integer_object_nulls=True)
         return Table(frame, {name: table[len(wanted) + at].to_pylist() for at, name in enumerate(ids)})

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pipeline.columns.kinds import kind_for
 from pipeline.errors import DataError, brief
 from pipeline.evaluate.attributions.explainer import Explainer
 from pipeline.evaluate.explain import reasons
@@ -15,11 +16,9 @@ from pipeline.serve.bodies import JSON, PARQUET, read_body
 from pipeline.serve.refusals import Refusal, too_large
 from pipeline.serve.tables import Table
 from svm_core.stored.columns import Column, ColumnError, at_rows, count_rows
-from svm_core.stored.inputs import Vector
 from svm_core.stored.machines import KernelMachine
 from svm_core.stored.matrices import Array
 from svm_core.stored.model import Model
-from svm_core.stored.text import Text
 
 # Within both, an answer takes some milliseconds at most.
 QUICK_BYTES, QUICK_MULTIPLY_ADDS = 32 << 10, 5e7
@@ -58,7 +57,7 @@ class Served:
         return Answer(text.encode(), columns, outputs["prediction"])
 
     def _outputs(self, columns: dict[str, Column], reason_count: int, threads: int) -> dict[str, Array]:
-        """Scores a block of rows at a time, because one short cell can become a hundred indicators or more."""
+        """Scores a block of rows at a time, because one short cell can become a hundred features or more."""
         model, preprocessor = self.model, self.model.preprocessor
 
         def outputs_of(block: dict[str, Column]) -> dict[str, Array]:
@@ -96,7 +95,7 @@ class Served:
     def _block_rows(self) -> int:
         preprocessor = self.model.preprocessor
         widths = zip(preprocessor.inputs, (span.stop - span.start for span in preprocessor.spans), strict=True)
-        dense = [width for spec, width in widths if not (preprocessor.sparse and isinstance(spec, Vector | Text))]
+        dense = [width for spec, width in widths if not (preprocessor.sparse and kind_for(spec).is_wide)]
         return max(1, MOST_FEATURES_AT_ONCE // max(1, sum(dense)))
 
     def is_quick(self, body: bytes, kind: str) -> bool:

@@ -12,7 +12,7 @@ FIRST_SHARE = 3 / 8  # of the rows, which every fold trains on
 
 @dataclass(frozen=True)
 class Occurrences:
-    """When each row was first and last sent, for the rows of lowest hash. These add up."""
+    """When each row first and last occurs, for the rows of lowest hash. These add up."""
 
     hashes: Array  # sorted
     first: Array
@@ -33,11 +33,11 @@ class Occurrences:
 
 @dataclass(frozen=True)
 class Periods:
-    """A row that was sent again counts in the period of its first sending, so that its copies stay together."""
+    """A row that occurs again counts in the period of its first occurrence, so that duplicates stay together."""
 
     cuts: Array  # rising. Fold 0 tests the rows after the last one
-    resent: Array  # sorted hashes
-    first_sent: Array
+    repeated: Array  # sorted hashes
+    first_times: Array
 
     @classmethod
     def of(cls, occurrences: Occurrences, folds: int) -> "Periods | None":
@@ -52,8 +52,8 @@ class Periods:
 
     def folds(self, hashes: Array, times: Array) -> Array:
         """The fold that tests each row. The oldest rows get a number beyond the last fold's."""
-        if len(self.resent):
-            at = np.minimum(self.resent.searchsorted(hashes), len(self.resent) - 1)
-            times = np.where(self.resent[at] == hashes, self.first_sent[at], times)
+        if len(self.repeated):
+            at = np.minimum(self.repeated.searchsorted(hashes), len(self.repeated) - 1)
+            times = np.where(self.repeated[at] == hashes, self.first_times[at], times)
         before = self.cuts.searchsorted(times)
         return np.where(before > 0, len(self.cuts) - before, np.iinfo(np.int8).max).astype(np.int8)

@@ -14,7 +14,8 @@ import pyarrow as pa
 from pipeline.config.schema import Data
 from pipeline.data.bounds import may_meet
 from pipeline.data.chunks import WINDOW, plan_chunks
-from pipeline.data.dataset import ColumnInfo, Dataset, File, dataset_of, spelled_as
+from pipeline.data.dataset import ColumnInfo, Dataset, dataset_of, spelled_as
+from pipeline.data.file import File
 from pipeline.data.filters import Condition
 from pipeline.data.footers import read_footers
 from pipeline.data.hive import key_values

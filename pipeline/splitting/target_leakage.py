@@ -10,16 +10,17 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from pipeline.columns.hashing import column_hashes, count_distinct
+from pipeline.columns.kinds import kind_for
 from pipeline.columns.targets import Target, Values
 from pipeline.duplicates.rule import DuplicateRule
 from pipeline.duplicates.survey import Survey
-from svm_core.stored.inputs import Calendar, Category, Input, Number
+from svm_core.stored.inputs import Input
 from svm_core.stored.matrices import Array
 
 MOST_ROWS = 20_000
 MOST_DISAGREEMENT = 0.03  # between neighbours in the column's order, as a share of that between any two rows
 LEAST_EXPECTED = 20  # changes of class, in a random order
-# A code of the outcome has a few values, and an id has many. Fewer will do if several columns mark the same groups.
+# A code of the outcome has a few values, and an id has many. Fewer will do if several columns identify the same groups.
 LEAST_GROUPS, LEAST_GROUPS_OF_SEVERAL = 100, 30
 LEAST_REPEATS = 0.3  # the share of the rows that must repeat an earlier row's id
 NEARLY = 1.1  # a column is constant within groups if it splits them into at most so many times as many
@@ -58,14 +59,13 @@ def find_leakage(survey: Survey, rule: DuplicateRule, features: Sequence[Input],
     follows = _values_follow if isinstance(target, Values) else _classes_follow
     truth = np.sort(truth[rows]).searchsorted(truth[rows])  # ranks, so that no outlier decides
 
-    judged = (spec for spec in survey.inputs if isinstance(spec, Number | Category | Calendar))
-    found = [each for spec in judged if (each := _predictor(spec, survey, rows, truth, follows))]
+    found = [each for spec in survey.inputs if (each := _predictor(spec, survey, rows, truth, follows))]
     used = {spec.name for spec in features}
     if rule.splits_by_id and not rule.ids_name_rows:  # the split keeps the groups of these ids together
-        found = [each for each in found if not _marks_groups(each, survey.ids[rows])]
+        found = [each for each in found if not _identifies_groups(each, survey.ids[rows])]
     group_id = _group_id([each for each in found if each.only_by_ties], used)
     if group_id:
-        found = [each for each in found if not _marks_groups(each, group_id.hashes)]
+        found = [each for each in found if not _identifies_groups(each, group_id.hashes)]
     leaking = [each.spec.name for each in found if each.predicts and each.spec.name in used]
     return Leakage(leaking, group_id.spec.name if group_id else None)
 
@@ -75,7 +75,9 @@ def _predictor(
 ) -> _Predictor | None:
     """None if the column does not tell the label."""
     column = survey.columns[spec.name]
-    keys = (column_hashes(column, spec.name) if isinstance(spec, Category) else column[:, 0])[rows]
+    if (keys := kind_for(spec).sort_keys(spec, column)) is None:
+        return None
+    keys = keys[rows]
     order = np.argsort(keys, kind="stable")
     steps, tied = np.diff(truth[order]), keys[order][1:] == keys[order][:-1]
     # Ties are judged against their own labels: a rare class may lie where values are too sparse to tie.
@@ -93,18 +95,20 @@ def _group_id(candidates: Sequence[_Predictor], used: set[str]) -> _Predictor | 
     """The one that looks most like an id: a category before whole numbers, and those before a measurement."""
 
     def rank(each: _Predictor) -> tuple[bool, bool, float]:
-        return isinstance(each.spec, Category), bool((each.keys % 1 == 0).all()), each.groups
+        return kind_for(each.spec).is_categorical, bool((each.keys % 1 == 0).all()), each.groups
 
     for candidate in sorted(candidates, key=rank, reverse=True):
-        marking = [each for each in candidates if _marks_groups(each, candidate.hashes)]
-        enough = LEAST_GROUPS_OF_SEVERAL if len(marking) > 1 else LEAST_GROUPS
-        is_finest = not any(_marks_groups(candidate, each.hashes) for each in candidates if each not in marking)
-        if candidate.groups >= enough and is_finest and any(each.spec.name in used for each in marking):
+        identifying = [each for each in candidates if _identifies_groups(each, candidate.hashes)]
+        enough = LEAST_GROUPS_OF_SEVERAL if len(identifying) > 1 else LEAST_GROUPS
+        is_finest = not any(
+            _identifies_groups(candidate, each.hashes) for each in candidates if each not in identifying
+        )
+        if candidate.groups >= enough and is_finest and any(each.spec.name in used for each in identifying):
             return candidate
     return None
 
 
-def _marks_groups(column: _Predictor, ids: Array) -> bool:
+def _identifies_groups(column: _Predictor, ids: Array) -> bool:
     """Whether it tells the label only by telling apart the groups of rows that share one of these `ids`."""
     groups = count_distinct(ids)
     constant_in_groups = count_distinct(ids + column.hashes) <= NEARLY * groups

@@ -16,10 +16,10 @@ from pathlib import Path
 import psutil
 from filelock import FileLock, Timeout
 
-import pipeline
 from pipeline.data.leftovers import machine
 from pipeline.errors import BusyError
 from pipeline.home import home, home_path
+from pipeline.version import __version__
 
 PREFIX = "svm_pipeline."
 HEARTBEAT_SECONDS = 15
@@ -31,7 +31,7 @@ def _lock_file(job: str) -> Path:
 
 
 def owner_tags(job: str) -> dict[str, str]:
-    tags = {"job": job, "version": pipeline.__version__, "machine": machine(), "heartbeat": int(time.time())}
+    tags = {"job": job, "version": __version__, "machine": machine(), "heartbeat": int(time.time())}
     tags |= {"pid": os.getpid(), "pid_started": psutil.Process().create_time()}
     tags |= {"lock": str(_lock_file(job))} if _lock_file(job).exists() else {}
     return {PREFIX + key: str(value) for key, value in tags.items()}

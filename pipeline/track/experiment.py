@@ -14,7 +14,6 @@ from typing import Any
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
-import pipeline
 from pipeline.errors import BusyError, ConfigError, JobError, Stopped, brief
 from pipeline.home import home
 from pipeline.track.claims import PREFIX, is_alive, owner_tags
@@ -23,6 +22,7 @@ from pipeline.track.history import MODEL_TAG
 from pipeline.track.run import Run, local_path
 from pipeline.track.store import NOT_SHARED, Store, prompt
 from pipeline.track.throttling import WaitingClient
+from pipeline.version import __version__
 
 GOODBYE_SECONDS = {"KILLED": 3.0, "FAILED": 10.0}
 DIED = "the job died without closing its run"
@@ -111,7 +111,7 @@ class Experiment:
     @prompt
     def try_writing(self) -> None:
         """Writes to the store and to its artifacts, through a logged model that is then deleted. Leaves no run."""
-        self._client.set_experiment_tag(self.id, PREFIX + "checked_with", pipeline.__version__)
+        self._client.set_experiment_tag(self.id, PREFIX + "checked_with", __version__)
         probe = self._client.create_logged_model(self.id, "probe")
         try:
             with tempfile.TemporaryDirectory() as folder:

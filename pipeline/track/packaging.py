@@ -15,8 +15,8 @@ from mlflow.models import ModelSignature
 from mlflow.types.schema import AnyType, ColSpec, Schema
 
 import svm_core.stored
+from pipeline.columns.kinds import kind_for
 from svm_core.stored.files import FORMAT_VERSION, save_model
-from svm_core.stored.inputs import Calendar, Vector
 from svm_core.stored.model import Model
 
 _LABEL_TYPES = {
@@ -36,10 +36,8 @@ def package(model: Model, folder: Path, run_id: str, model_id: str) -> None:
     module = "svm_model_" + hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
     # pyarrow is for MLflow's server, which reads Parquet requests with it.
     libraries = ["mlflow-skinny", "numpy", "pandas", "pyarrow"]
-    if _needs_scipy(model):
-        libraries.append("scipy")
-    if any(isinstance(spec, Calendar) and spec.zone for spec in model.preprocessor.inputs):
-        libraries.append("tzdata")  # a slim image lacks some zones, or all
+    extras = {name for spec in model.preprocessor.inputs for name in kind_for(spec).libraries(spec)}
+    libraries += sorted(extras | ({"scipy"} if model.preprocessor.sparse else set()))
     # `mlflow.pyfunc.save_model` writes the same files, but first spends 0.2 s listing every installed package.
     (code := folder / "code" / module).mkdir(parents=True)
     for path in sources:
@@ -75,10 +73,6 @@ def _pinned(library: str) -> str:
         return f"{library}=={metadata.version(library)}"
     except metadata.PackageNotFoundError:
         return library
-
-
-def _needs_scipy(model: Model) -> bool:
-    return model.preprocessor.sparse or any(isinstance(spec, Vector) for spec in model.preprocessor.inputs)
 
 
 def signature_of(model: Model) -> ModelSignature:

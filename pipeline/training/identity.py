@@ -5,11 +5,11 @@ import json
 import os
 from collections.abc import Mapping
 
-import pipeline
 from pipeline.config.loading import flat
 from pipeline.config.schema import Config
 from pipeline.data.dataset import Dataset
 from pipeline.search.plan import SearchPlan
+from pipeline.version import __version__
 
 # These say where and how long a job runs, not what it computes. The data counts by its fingerprint,
 # and `tune` by the search's plan.
@@ -24,7 +24,7 @@ def job_id(config: Config, fingerprints: dict[str, str], plan: SearchPlan) -> st
         for key, value in flat(config).items()
         if key not in IGNORED_KEYS and key.partition(".")[0] not in IGNORED_SECTIONS
     }
-    described = [pipeline.__version__, fingerprints, settings, plan.identity]
+    described = [__version__, fingerprints, settings, plan.identity]
     return hashlib.sha256(json.dumps(described, sort_keys=True).encode()).hexdigest()[:24]
 
 

@@ -2,7 +2,7 @@
 
 import logging
 
-from pipeline.evaluate.drift import Shift
+from pipeline.columns.profiles import Shift
 from pipeline.evaluate.odd_days import odd_days
 from pipeline.release.champion import Champion, find_champion
 from pipeline.release.comparing import Encounter, criteria_of, meet

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from pipeline.cluster.connect import open_engine
 from pipeline.cluster.engine import Engine
-from pipeline.data.dataset import File
+from pipeline.data.file import File
 from pipeline.data.storage import ANSWER_SECONDS, Place, within
 from pipeline.training.checkpoints import checkpoint_folder
 from pipeline.training.spec import JobSpec

@@ -1,4 +1,4 @@
-"""A column of the user's table as the encoders take it, whether it came from pandas or from Arrow."""
+"""A column of the user's table as an `Input` takes it, whether it came from pandas or from Arrow."""
 
 import unicodedata
 from collections import Counter

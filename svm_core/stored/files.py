@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from .class_model import ClassModel, OutlierModel
-from .inputs import Calendar, Category, Input, Number, Vector
+from .inputs import INPUTS, Input
 from .kernel import Kernel
 from .machines import KernelMachine, LinearMachine
 from .matrices import Array, Matrix, is_sparse, to_sparse
@@ -21,12 +21,10 @@ from .model import Model
 from .preprocessor import Preprocessor
 from .regression_model import RegressionModel
 from .scaling import Scaling
-from .text import Text
 from .transforms import packed, unpacked
 
 FORMAT = "svm-pipeline-model"
 FORMAT_VERSION = 3
-KINDS: dict[str, type[Input]] = {each.kind: each for each in (Number, Category, Vector, Calendar, Text)}
 _TASKS: dict[str, type[Model]] = {each.task: each for each in (ClassModel, OutlierModel, RegressionModel)}
 _INPUT_KEYS = {"size": 1, "categories": (), "other": False, "null": False, "growable": False}  # of every kind
 _DAMAGE = (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError, EOFError, zipfile.BadZipFile)
@@ -165,7 +163,7 @@ def _described(spec: Input) -> dict[str, Any]:
 
 
 def _input(description: dict[str, Any]) -> Input:
-    kind = KINDS[description["kind"]]
+    kind = INPUTS[description["kind"]]
     values: dict[str, Any] = {"header": None} | description | {"categories": tuple(description["categories"])}
     values["null_texts"] = tuple(description.get("null_texts", ()))
     return kind(**{each.name: values[each.name] for each in fields(kind) if each.name not in kind.arrays})

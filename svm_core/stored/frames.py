@@ -3,7 +3,6 @@
 A training frame goes through `name_of`, `index_levels` and `dtypes.py` too, so a model reads it as its job did.
 """
 
-import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -12,14 +11,12 @@ from typing import Any
 import numpy as np
 
 from .columns import Column, ColumnError, places_of
-from .dtypes import as_text, has_periods, holds_labels, is_object, plain_series
 from .inputs import Category, Input, Number
 
 FEW_ROWS = 32  # up to here, making a series of a column costs more than reading its cells one by one
 _UNREADABLE = (TypeError, ValueError, KeyError, OverflowError)
 # Of a category. Floats are not among them, since they are matched by the precision of their dtype.
 _PLAIN_CELLS: tuple[set[type], ...] = ({str}, {int}, {bool}, set())
-_POINT_ZERO = re.compile(r"(?<=[0-9])\.0(?=[,)\]])")  # in an interval's text
 
 
 def name_of(label: Any) -> str:
@@ -51,18 +48,7 @@ def columns_of(frame: Any, inputs: Sequence[Input]) -> dict[str, Column]:
 def _read_series(spec: Input, series: Any) -> Column:
     if hasattr(series.dtype, "pyarrow_dtype"):  # pandas has fewer methods for these than for NumPy's dtypes
         series = series.array.__arrow_array__().to_pandas(integer_object_nulls=True)
-    if spec.kind in ("category", "text") and holds_labels(series):
-        series = as_text(series)
-        return spec.read(_as_trained(series, spec) if isinstance(spec, Category) else series)
-    if not is_object(series.dtype) or spec.kind in ("number", "calendar"):  # the others take any object
-        series = plain_series(series)
-    return spec.read(series.dt.to_timestamp() if spec.kind == "calendar" and has_periods(series) else series)
-
-
-def _as_trained(texts: Any, spec: Category) -> Any:
-    """Intervals in training's spelling. pandas prints (0, 1] as (0.0, 1.0] once the column has a null."""
-    known = {_POINT_ZERO.sub("", name): name for name in spec.categories}
-    return as_text(texts, lambda text: text if text in spec.places else known.get(_POINT_ZERO.sub("", text), text))
+    return spec.read(spec.converted(series))
 
 
 def columns_of_lists(lists: Sequence[Sequence[Any]], inputs: Sequence[Input]) -> dict[str, Column]:

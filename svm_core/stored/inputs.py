@@ -1,5 +1,6 @@
-"""One class for each kind of column: how it is read from a frame, and which features it becomes."""
+"""What a stored model knows of each column: how it is read from a frame, and which features it becomes."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -11,6 +12,7 @@ import numpy as np
 
 from .categories import Vocabulary, unpadded
 from .columns import Categories, Column, ColumnError, category_name, factorized, sparse_vectors
+from .dtypes import as_text, has_periods, holds_labels, is_object, plain_series
 from .matrices import Array, Matrix, is_sparse, stack, to_dense, to_sparse
 from .timestamps import read_time
 
@@ -22,6 +24,8 @@ NULL_WORDS = frozenset(
 )
 # Among times, so are pandas' own word and MySQL's date of zeros.
 NULL_TIMES = NULL_WORDS | {"NaT", "0000-00-00", "0000-00-00 00:00:00"}
+_POINT_ZERO = re.compile(r"(?<=[0-9])\.0(?=[,)\]])")  # in an interval's text
+INPUTS: dict[str, type["Input"]] = {}  # by `kind`. Defining a subclass with a `kind` lists it here
 
 
 def is_null_time(text: str) -> bool:
@@ -37,6 +41,10 @@ class Input(ABC):
     noun: ClassVar[str]  # what each row must hold
     arrays: ClassVar[tuple[str, ...]] = ()  # the fields that are stored as arrays
 
+    def __init_subclass__(cls) -> None:
+        if "kind" in vars(cls):
+            INPUTS[cls.kind] = cls
+
     @property
     @abstractmethod
     def width(self) -> int: ...
@@ -45,6 +53,10 @@ class Input(ABC):
     @abstractmethod
     def example(self) -> Any:
         """Some value that the column may hold."""
+
+    def converted(self, series: Any) -> Any:
+        """Returns a series of any of pandas' dtypes in one that `read` takes."""
+        return series if is_object(series.dtype) else plain_series(series)
 
     @abstractmethod
     def read(self, series: Any) -> Column:
@@ -87,6 +99,9 @@ class Number(Input):
     width = 1
     example = 0
 
+    def converted(self, series: Any) -> Any:
+        return plain_series(series)
+
     def read(self, series: Any) -> Array:
         if series.dtype.kind in "mMc":
             raise TypeError(f"it holds {series.dtype}")
@@ -99,10 +114,10 @@ class Number(Input):
 
 @dataclass(frozen=True)
 class Category(Input):
-    """An indicator for each of `categories`, then one for all other values if `other`, then one for null if `null`.
+    """A one-hot column for each of `categories`, then one for all other values if `other`, and for null if `null`.
 
-    A value with no indicator is all zeros. A null with no indicator is `fill`: zeros too, or the indicator of the
-    category, such as "None", that stands in for it.
+    A value with no column is all zeros. A null with no column is `fill`: zeros too, or a one for the category, such as
+    "None", that stands in for it.
     """
 
     categories: tuple[str, ...] = ()
@@ -118,6 +133,15 @@ class Category(Input):
     @property
     def width(self) -> int:
         return len(self.categories) + self.other + self.null
+
+    def converted(self, series: Any) -> Any:
+        """Spells intervals as training did. pandas prints (0, 1] as (0.0, 1.0] once the column has a null."""
+        if not holds_labels(series):
+            return super().converted(series)
+        known = {_POINT_ZERO.sub("", name): name for name in self.categories}
+        return as_text(
+            as_text(series), lambda text: text if text in self.places else known.get(_POINT_ZERO.sub("", text), text)
+        )
 
     def read(self, series: Any) -> Categories:
         codes, values = series.factorize()
@@ -138,7 +162,7 @@ class Category(Input):
 
     @cached_property
     def places(self) -> dict[str, int]:
-        """Each category's indicator."""
+        """Each category's place among the one-hot columns."""
         return {name: at for at, name in enumerate(self.categories)}
 
     def feature_name(self, at: int) -> str:
@@ -175,7 +199,7 @@ class Category(Input):
         return np.array([*(name in self.null_words for name in column.names), True])[column.codes]
 
     def null_place(self, fill: Array | None) -> int:
-        """The indicator that a null sets, or -1 for none."""
+        """Returns the one-hot column that a null sets, or -1 for none."""
         if self.null:
             return self.width - 1
         return int(fill.argmax()) if fill is not None and fill.any() else -1
@@ -271,6 +295,10 @@ class Calendar(Input):
     def feature_name(self, at: int) -> str:
         return f"{self.name}: {('sine', 'cosine')[at % 2]} of the {('hour', 'weekday', 'month')[at // 2]}"
 
+    def converted(self, series: Any) -> Any:
+        series = plain_series(series)
+        return series.dt.to_timestamp() if has_periods(series) else series
+
     def read(self, series: Any) -> Array:
         if series.dtype.kind == "M":
             clock = (series.dt.tz_convert(self.zone) if self.zone and series.dt.tz else series).dt
@@ -299,5 +327,5 @@ class Calendar(Input):
             raise TypeError(f"{value!r} is neither a timestamp nor ISO text such as 2025-12-31T23:00")
         if not isinstance(value, datetime):
             return 0, value.weekday(), value.month
-        moment = pd.Timestamp(value).tz_convert(self.zone) if self.zone and value.tzinfo else value
-        return moment.hour, moment.weekday(), moment.month
+        timestamp = pd.Timestamp(value).tz_convert(self.zone) if self.zone and value.tzinfo else value
+        return timestamp.hour, timestamp.weekday(), timestamp.month

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .columns import Categories, ColumnError, category_name, factorized
+from .dtypes import as_text, holds_labels
 from .inputs import NULL_REFUSED, Input
 from .matrices import Array, Matrix, to_sparse
 from .words import BUCKETS, GROUP_BUCKETS, term_counts
@@ -23,7 +24,7 @@ class Texts(list[str]):
 
 
 def terms_of(column: Categories) -> Matrix:
-    """How often each row has each slot's terms. A null has none."""
+    """Counts each row's terms in each hash bucket. A null has none."""
     texts = column.names if isinstance(column.names, Texts) else Texts(column.names)
     if texts.terms is None:
         texts.terms = term_counts([*texts, ""])
@@ -32,10 +33,10 @@ def terms_of(column: Categories) -> Matrix:
 
 @dataclass(frozen=True)
 class Text(Input):
-    """A feature for each of `slots`: (1 + log count) * weight.
+    """A feature for each of the hash buckets in `slots`: (1 + log count) * weight.
 
-    The words with their pairs, and apart from them the pieces, are then divided by the root of their length. That is
-    halfway to a length of one: a long text says more than a short one, but not in proportion.
+    The words with their pairs, and apart from them the character n-grams, are then divided by the root of their length.
+    That is halfway to a length of one: a long text says more than a short one, but not in proportion.
 
     One more feature grows once most terms are unknown. Without it an alien text would lie at the origin, nearer to
     every training row than those are to each other.
@@ -52,6 +53,9 @@ class Text(Input):
     @property
     def width(self) -> int:
         return len(self.slots) + 1
+
+    def converted(self, series: Any) -> Any:
+        return as_text(series) if holds_labels(series) else super().converted(series)
 
     def read(self, series: Any) -> Categories:
         codes, values = series.factorize()
@@ -79,7 +83,7 @@ class Text(Input):
 
     @cached_property
     def _features(self) -> Array:
-        """Each slot's feature, or -1."""
+        """Each hash bucket's feature, or -1."""
         table = np.full(BUCKETS, -1, np.int32)
         table[self.slots] = np.arange(len(self.slots))
         return table

@@ -22,7 +22,7 @@ _YEAR_MONTH = re.compile(YEAR_MONTH)
 
 
 def read_time(text: str) -> datetime:
-    """A cell of a feature: as `read_timestamp`, but a month alone, such as 2025-03, is its first moment."""
+    """A cell of a feature: as `read_timestamp`, but a month alone, such as 2025-03, means its start."""
     return read_timestamp(f"{text}-01" if _YEAR_MONTH.fullmatch(text) else text)
 
 

@@ -1,4 +1,4 @@
-"""Texts as counts of hashed terms: words, pairs of words, and pieces of words.
+"""Texts as counts of hashed terms: words, pairs of words, and character n-grams.
 
 Stored models depend on every constant here, and docs/format.md describes them. The work is done on whole arrays of
 characters, in integer arithmetic, so it gives the same terms in every process and needs no compiler.
@@ -13,7 +13,7 @@ import numpy as np
 from .matrices import Array, Matrix, stack, to_sparse
 
 BUCKET_BITS = 19
-GROUP_BUCKETS = 1 << BUCKET_BITS  # words and pairs share the first group, and pieces have the second
+GROUP_BUCKETS = 1 << BUCKET_BITS  # words and pairs share the first group, and n-grams have the second
 BUCKETS = 2 * GROUP_BUCKETS
 NGRAM_LENGTHS = range(2, 6)  # the spaces around a word count
 MOST_CHARACTERS = 30_000  # that are read of one text
@@ -22,11 +22,11 @@ _GAP, _LETTER, _ALONE = range(3)
 _UNSPACED = ("CJK", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR", "TIBETAN")
 _SPACE = np.uint32(ord(" "))
 _BASE, _SPREAD = np.uint32(0x01000193), np.uint32(0x9E3779B1)
-_BLOCK_CHARACTERS, _BLOCK_TEXTS = 1 << 15, 1 << (32 - BUCKET_BITS - 1)  # so that a row and a slot fit in 32 bits
+_BLOCK_CHARACTERS, _BLOCK_TEXTS = 1 << 15, 1 << (32 - BUCKET_BITS - 1)  # so that a row and a bucket fit in 32 bits
 
 
 def term_counts(texts: Sequence[str]) -> Matrix:
-    """(texts, SLOTS), sparse."""
+    """Counts the terms of each text: (texts, BUCKETS), sparse."""
     return stack([_count(block) for block in _blocks(texts)])
 
 
@@ -90,7 +90,10 @@ def _spaced(texts: list[str]) -> tuple[Array, Array]:
 def _count(texts: list[str]) -> Matrix:
     characters, rows = _spaced(texts)
     keys = np.concatenate(
-        [(own << (BUCKET_BITS + 1)) | slots for own, slots in (*_words(characters, rows), *_pieces(characters, rows))]
+        [
+            (own << (BUCKET_BITS + 1)) | buckets
+            for own, buckets in (*_words(characters, rows), *_ngrams(characters, rows))
+        ]
     )
     keys.sort()
     firsts = np.flatnonzero(np.diff(keys, prepend=~keys[:1]))
@@ -101,25 +104,25 @@ def _count(texts: list[str]) -> Matrix:
 
 
 def _words(characters: Array, rows: Array) -> Iterator[tuple[Array, Array]]:
-    """The rows and slots of the words, then those of the pairs."""
+    """The rows and buckets of the words, then those of the pairs."""
     spaces = np.flatnonzero(characters == _SPACE)
     offsets = np.arange(spaces[-1]) - np.repeat(spaces[:-1], np.diff(spaces))
     terms = _mixed(characters[:-1] + (offsets.astype(np.uint32) << 21))
     hashes, own = np.add.reduceat(terms, spaces[:-1], dtype=np.uint32), rows[spaces[:-1]]
-    yield own, _slots(hashes)
+    yield own, _buckets(hashes)
     together = own[1:] == own[:-1]
-    yield own[1:][together], _slots((hashes[:-1] * _BASE + hashes[1:])[together])
+    yield own[1:][together], _buckets((hashes[:-1] * _BASE + hashes[1:])[together])
 
 
-def _pieces(characters: Array, rows: Array) -> Iterator[tuple[Array, Array]]:
-    """The rows and slots of the pieces of each length. A space may only begin or end one."""
+def _ngrams(characters: Array, rows: Array) -> Iterator[tuple[Array, Array]]:
+    """The rows and buckets of the character n-grams of each length. A space may only begin or end one."""
     letters, hashes = characters != _SPACE, _mixed(characters)
     whole = np.ones(len(characters) - 1, bool)
     for length in NGRAM_LENGTHS:
         hashes = hashes[:-1] * _BASE + characters[length - 1 :]
         if length > 2:
             whole = whole[:-1] & letters[length - 2 : -1]
-        yield rows[: len(hashes)][whole], _slots(hashes[whole]) | GROUP_BUCKETS
+        yield rows[: len(hashes)][whole], _buckets(hashes[whole]) | GROUP_BUCKETS
 
 
 def _mixed(values: Array) -> Array:
@@ -129,5 +132,5 @@ def _mixed(values: Array) -> Array:
     return np.asarray(values ^ (values >> 13))
 
 
-def _slots(hashes: Array) -> Array:
+def _buckets(hashes: Array) -> Array:
     return np.asarray((hashes * _SPREAD) >> (32 - BUCKET_BITS))

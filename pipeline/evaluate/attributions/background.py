@@ -5,24 +5,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pipeline.columns.kinds import kind_for
+from pipeline.columns.profiles import MIDDLES, stratified
 from pipeline.evaluate.crosses import cross_features
 from pipeline.evaluate.row_scores import with_features
 from svm_core.stored.columns import Categories, Column
-from svm_core.stored.inputs import Calendar, Category, Input, Number, Vector
+from svm_core.stored.inputs import Input
 from svm_core.stored.machines import KernelMachine
 from svm_core.stored.matrices import Array, Matrix, is_sparse, to_dense, to_sparse
 from svm_core.stored.model import Model
 from svm_core.stored.preprocessor import Preprocessor
 from svm_core.stored.scaling import Scaling
-from svm_core.stored.text import Text
-
-# A column is described by this many values: the middle of each hundredth of its rows. So the outermost 0.5% on each
-# side, which the drift checks also treat as tails, cannot pull the background away from the bulk.
-POINTS = 100
-MIDDLES = (np.arange(POINTS) + 0.5) / POINTS
-MOST_CATEGORIES = 1000  # bounds the memory of a one-hot column's background at 8 MB for each thousand features
-PERIODS = {"hours": 24, "weekdays": 7, "months": 12}  # in the order of a timestamp's readings
-_UNKNOWN_CATEGORY = "\0(other)"
 
 
 class Marginal(NamedTuple):
@@ -39,27 +32,7 @@ class Marginal(NamedTuple):
     def draws(self, count: int) -> Array:
         """The places of `count` values, each as often as its share, sorted so that neighbours are alike."""
         order = np.argsort(to_dense(self.features[:, :1])[:, 0], kind="stable")
-        return np.asarray(order[_stratified(self.shares[order], count)])
-
-
-def background_profile(spec: Input, column: Column) -> dict[str, Any]:
-    """What a column's profile holds for the background alone. A category needs nothing more than its counts."""
-    if isinstance(spec, Number):
-        values = np.sort(column[~np.isnan(column)]).astype(np.float64)
-        values = values[(MIDDLES * len(values)).astype(int)] if len(values) else values
-        distinct, counts = np.unique(values, return_counts=True)
-        return {"percentiles": distinct.tolist(), "percents": counts.tolist()}
-    if isinstance(spec, Calendar):
-        periods = enumerate(PERIODS.items())
-        return {name: np.bincount(places_in_period(column, at), minlength=n).tolist() for at, (name, n) in periods}
-    return {}
-
-
-def places_in_period(column: Array, part: int) -> Array:
-    """The hour (part 0), weekday (1) or month (2) of each timestamp that is not null, counted from zero."""
-    period = list(PERIODS.values())[part]
-    sines, cosines = column[~np.isnan(column[:, 0]), 2 * part : 2 * part + 2].T
-    return np.asarray(np.round(np.arctan2(sines, cosines) / (2 * np.pi) * period).astype(int) % period)
+        return np.asarray(order[stratified(self.shares[order], count)])
 
 
 def marginals_of(model: Model) -> list[Marginal]:
@@ -89,7 +62,7 @@ def typical_row(model: Model, marginals: list[Marginal]) -> Matrix:
 
 def has_no_marginal(spec: Input) -> bool:
     """Whether only whole training values could describe the column, which a profile must not hold."""
-    return isinstance(spec, Text | Vector)
+    return kind_for(spec).is_wide
 
 
 def measured_offsets(model: Model, X: Matrix, threads: int) -> dict[str, list[float]]:
@@ -118,53 +91,13 @@ def _profile_of(model: Model, spec: Input) -> Mapping[str, Any]:
     return model.profile["columns"][spec.name] if model.profile else {}
 
 
-def _stratified(shares: Array, count: int) -> Array:
-    """The place of the value at the middle of each of `count` equal parts of the distribution."""
-    ends = np.cumsum(shares)
-    return np.searchsorted(ends, (np.arange(count) + 0.5) / count * ends[-1])
-
-
 def _profiled_values(spec: Input, known: Mapping[str, Any]) -> tuple[Column, Array] | None:
     """Raw values that end with a null, and their shares. None if the profile does not describe the column."""
-    if isinstance(spec, Category) and "counts" in known:
-        counts = np.append(known["counts"], known["rows"] - sum(known["counts"]))
-        codes = np.arange(len(counts))
-        if len(counts) > MOST_CATEGORIES:
-            codes, counts = np.unique(_stratified(counts, MOST_CATEGORIES), return_counts=True)
-        column: Column = Categories(np.append(codes, -1), [*spec.categories, _UNKNOWN_CATEGORY])
-    elif isinstance(spec, Number) and "cuts" in known:
-        stored = "percentiles" in known
-        values, counts = (known["percentiles"], known["percents"]) if stored else _from_deciles(known)
-        column = np.append(values, np.nan)[:, None]
-    elif isinstance(spec, Calendar) and "hours" in known:
-        column, counts = np.vstack([_timestamps(known), np.full(spec.width, np.nan)]), np.ones(POINTS)
-    else:
+    if (found := kind_for(spec).background(spec, known)) is None:
         return None
+    column, counts = found
     shares = np.append(np.divide(counts, max(np.sum(counts), 1)) * (1 - known["nulls"]), known["nulls"])
     return column, shares / shares.sum()
-
-
-def _from_deciles(known: Mapping[str, Any]) -> tuple[Array, Array]:
-    """Percentiles and their counts, from a profile that has only the deciles and the ends of the nonzero values."""
-    nonzero, zeros = known["nonzero"], known["rows"] - known["nonzero"]
-    if not nonzero:
-        return np.zeros(1), np.ones(1)
-    (low, high), (under, over) = known["ends"], known["beyond"]
-    ranks = np.sort([under, *known["ranks"], nonzero - over])
-    knots = np.sort([low, *known["cuts"], *known["cuts"], high])
-    unit = np.abs(knots).min()  # interpolating on a logarithmic scale keeps a long tail thin
-    values = unit * np.sinh(np.interp(MIDDLES * nonzero, ranks, np.arcsinh(knots / unit)))
-    values = np.clip(values if (knots % 1).any() else np.round(values), low, high)
-    values, rows = np.append(values, 0), np.append(np.full(POINTS, nonzero / POINTS), zeros)
-    order = np.argsort(values)
-    return np.unique(values[order[_stratified(rows[order], POINTS)]], return_counts=True)
-
-
-def _timestamps(known: Mapping[str, Any]) -> Array:
-    """Readings whose hours, weekdays and months have the profile's counts, and are independent of each other."""
-    draw = np.random.default_rng(0)
-    places = [draw.permutation(_stratified(known[name], POINTS)) / period for name, period in PERIODS.items()]
-    return np.column_stack([wave(2 * np.pi * each) for each in places for wave in (np.sin, np.cos)])
 
 
 def _crossed_readings(preprocessor: Preprocessor, spec: Input) -> tuple[Array, Array] | None:
@@ -210,11 +143,8 @@ def _stand_in(model: Model, spec: Input, span: slice) -> Marginal:
         return Marginal(features, np.full(len(rows), 1 / len(rows)))
     if preprocessor.sparse and has_no_marginal(spec):
         return Marginal(to_sparse((1, spec.width)), np.ones(1))
-    if isinstance(spec, Category):  # the model does not know their shares
-        count = len(spec.categories)
-        return _prepared(
-            preprocessor, spec, span, Categories(np.arange(count), spec.categories), np.full(count, 1 / count)
-        )
+    if values := kind_for(spec).default_background(spec):
+        return _prepared(preprocessor, spec, span, *values)
     means = (
         preprocessor.fill
         if preprocessor.fill is not None

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from pipeline.columns.kinds import KINDS
 from pipeline.errors import ConfigError
 from svm_core.stored.class_model import ClassModel
-from svm_core.stored.inputs import Calendar, Category
 from svm_core.stored.machines import KernelMachine
 from svm_core.stored.model import Model
 from svm_core.stored.regression_model import RegressionModel
@@ -40,9 +40,10 @@ def _curves(model: Model) -> Iterator[str]:
 
 
 def _obstacles(model: Model) -> Iterator[str]:
-    for kind, words in ((Category, "categories"), (Calendar, "calendar features")):
-        if columns := [each.name for each in model.preprocessor.inputs if isinstance(each, kind)]:
-            yield f"the {words} of {_listed(columns)}"
+    for name, kind in KINDS.items():
+        columns = [spec.name for spec in model.preprocessor.inputs if spec.kind == name]
+        if columns and "libsvm" not in kind.export_formats:
+            yield f"the {kind.features_noun} of {_listed(columns)}"
     if isinstance(model.machine, KernelMachine) and model.machine.kernel.name == "laplacian":
         yield "the laplacian kernel"
     if not isinstance(model, ClassModel):

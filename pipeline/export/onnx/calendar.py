@@ -34,8 +34,8 @@ def clock_changes(zone: str) -> tuple[Array, Array]:
     """The seconds at which the zone's offset from UTC changes, and the offsets before, between and after them."""
 
     def offset(seconds: Array) -> Array:
-        moments = pd.DatetimeIndex(seconds.astype("datetime64[s]"), tz="UTC")
-        return np.asarray(moments.tz_convert(zone).tz_localize(None), "datetime64[s]").astype(np.int64) - seconds
+        timestamps = pd.DatetimeIndex(seconds.astype("datetime64[s]"), tz="UTC")
+        return np.asarray(timestamps.tz_convert(zone).tz_localize(None), "datetime64[s]").astype(np.int64) - seconds
 
     first, last = np.array(ZONE_YEARS, "datetime64[s]").astype(np.int64)
     days = np.arange(first, last, DAY)

@@ -5,14 +5,15 @@ import logging
 import numpy as np
 from onnx import TensorProto, ValueInfoProto, helper
 
-from pipeline import __version__
-from pipeline.export.onnx.features import features, null_text
+from pipeline.columns.kinds import kind_for
+from pipeline.export.onnx.columns import graph_for
+from pipeline.export.onnx.features import features
 from pipeline.export.onnx.graph import DOUBLE, INT64, ML_DOMAIN, Graph, Value
 from pipeline.export.onnx.scoring import scored
+from pipeline.version import __version__
 from svm_core.stored.class_model import ClassModel
-from svm_core.stored.inputs import Calendar, Category, Input, Vector
+from svm_core.stored.inputs import Input
 from svm_core.stored.model import Model
-from svm_core.stored.text import Text
 
 OPSET, IR_VERSION = 19, 9
 OPSET_WITH_CATEGORIES = 20  # the first that can split strings, and match them to a pattern
@@ -45,7 +46,7 @@ def to_onnx(model: Model) -> bytes:
     inputs = [_input(each, names[each.name], each.name in preprocessor.transforms) for each in preprocessor.inputs]
     inputs += [_input(spec, spec.name, False) for spec in dropped]
     g.constants += map(_no_rows, dropped)
-    has_categories = any(isinstance(spec, Category) for spec in preprocessor.inputs)
+    has_categories = any(kind_for(spec).is_categorical for spec in preprocessor.inputs)
     opsets = {"": OPSET_WITH_CATEGORIES if has_categories else OPSET, ML_DOMAIN: 2}
     file = helper.make_model(
         helper.make_graph(g.nodes, model.task, inputs, outputs, g.constants),
@@ -57,23 +58,16 @@ def to_onnx(model: Model) -> bytes:
     return bytes(file.SerializeToString())
 
 
-def _input(spec: Input, name: str, ruled: bool) -> ValueInfoProto:
-    if isinstance(spec, Text):  # a dropped one
-        return helper.make_tensor_value_info(name, TensorProto.STRING, ["rows", 1], "A text")
-    if isinstance(spec, Category):
-        meaning = f'A category; "{null_text(spec, ruled)}" is null.'
-        return helper.make_tensor_value_info(name, TensorProto.STRING, ["rows", 1], meaning)
-    meaning = "Seconds since 1970" if isinstance(spec, Calendar) else f"A {spec.noun}"
-    width = spec.size if isinstance(spec, Vector) else 1
-    return helper.make_tensor_value_info(name, DOUBLE, ["rows", width], f"{meaning}; NaN is null.")
+def _input(spec: Input, name: str, transformed: bool) -> ValueInfoProto:
+    graph = graph_for(spec)
+    shape: list[str | int] = ["rows", graph.input_width(spec)]
+    return helper.make_tensor_value_info(name, graph.tensor_type, shape, graph.description(spec, transformed))
 
 
 def _no_rows(spec: Input) -> TensorProto:
     """The default that makes a dropped column's input optional. A runtime refuses a name that is no input at all."""
-    width = spec.size if isinstance(spec, Vector) else 1
-    return helper.make_tensor(
-        spec.name, TensorProto.STRING if isinstance(spec, Category | Text) else DOUBLE, [0, width], []
-    )
+    graph = graph_for(spec)
+    return helper.make_tensor(spec.name, graph.tensor_type, [0, graph.input_width(spec)], [])
 
 
 def _output(g: Graph, model: Model, table: Value, at: int) -> ValueInfoProto:

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from pipeline import load_model
-from pipeline.columns.kinds import CategoryEncoder
+from pipeline.columns.kinds.category import CategoryKind
 from pipeline.config.schema import Preprocess
 from svm_core.stored.columns import ColumnError
 from svm_core.stored.inputs import Category
@@ -15,9 +15,9 @@ VALUES = [None, "", "None", "NA", "gas", "unseen"]
 
 
 def fitted(counts, **settings):
-    encoder, spec = CategoryEncoder(), Category("heating")
+    kind, spec = CategoryKind(), Category("heating")
     column = spec.read_list([value for value, rows in counts.items() for _ in range(rows)])
-    return encoder.fit(spec, encoder.summarise(column), len(column.codes), Preprocess(**settings))
+    return kind.fit(spec, kind.summarise(column), len(column.codes), Preprocess(**settings))
 
 
 @pytest.mark.parametrize(

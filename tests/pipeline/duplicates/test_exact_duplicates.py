@@ -1,4 +1,4 @@
-"""Copies of a row never lie on both sides of a test, and rows that are equal by chance do."""
+"""Duplicates of a row never lie on both sides of a test, and rows that are equal by chance do."""
 
 import numpy as np
 import pandas as pd
@@ -24,7 +24,7 @@ def days(count, rows):
 
 
 @pytest.mark.parametrize(
-    ("copies", "extra", "settings"),
+    ("duplicates", "extra", "settings"),
     [
         (3, {}, []),
         (12, {}, []),
@@ -33,8 +33,8 @@ def days(count, rows):
         (3, {"at": lambda frame: days(30, len(frame))}, ["preprocess.timestamps=calendar"]),
     ],
 )
-def test_coin_flips_that_come_several_times_show_no_skill(train, tmp_path, copies, extra, settings):
-    frame = pd.concat([coin_flips(500)] * copies, ignore_index=True).assign(**extra)
+def test_coin_flips_that_come_several_times_show_no_skill(train, tmp_path, duplicates, extra, settings):
+    frame = pd.concat([coin_flips(500)] * duplicates, ignore_index=True).assign(**extra)
     outcome = train(write(frame, tmp_path / "a.parquet"), *BY_HEART, *settings, code=5)
     assert outcome.metrics["test_roc_auc"] < 0.65
     assert outcome.metrics["train_rows"] + outcome.metrics["test_rows"] == len(frame)
@@ -61,7 +61,7 @@ def test_a_table_of_few_distinct_rows_is_learnt(train, tmp_path, table):
 
 
 @pytest.mark.parametrize("table", ["few rows", "labels that differ", "a few heavy rows", "whole numbers"])
-def test_rows_that_agree_in_their_measurements_are_copies_however_often_they_come(tmp_path, table):
+def test_rows_that_agree_in_their_measurements_are_duplicates_however_often_they_come(tmp_path, table):
     frame = {
         "few rows": pd.concat([coin_flips(40)] * 30),
         "labels that differ": pd.concat([coin_flips(150)] * 12).assign(label=np.arange(1800) % 7 > 3),
@@ -73,7 +73,7 @@ def test_rows_that_agree_in_their_measurements_are_copies_however_often_they_com
     assert (sides.nunique().max(), sides.first().nunique()) == (1, 2)
 
 
-def test_copies_share_a_fold(train, tmp_path):
+def test_duplicates_share_a_fold(train, tmp_path):
     path = write(pd.concat([frame_of(*noisy(700, noise=1))] * 3), tmp_path / "a.parquet")
     found = train(path, "model.gamma=0.5", "model.C=100", "model.probability=true").metrics
     assert found["test_log_loss"] < np.log(2)

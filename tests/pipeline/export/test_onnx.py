@@ -14,7 +14,7 @@ from pipeline.commands.export import export
 from pipeline.config.schema import Config
 from pipeline.errors import ConfigError
 from pipeline.export.onnx import graph, products, scoring
-from pipeline.export.onnx.features import null_text
+from pipeline.export.onnx.columns import null_text
 from svm_core.stored.inputs import Calendar, Category, Number
 from svm_core.stored.kernel import KERNELS, Kernel
 from svm_core.stored.machines import KernelMachine, LinearMachine

@@ -1,43 +1,15 @@
 """The steps of the job without MLflow, and the seam for a new type of model."""
 
-from contextlib import closing
-from dataclasses import replace
-from unittest.mock import Mock
-
 import numpy as np
 import pytest
 from sklearn.neighbors import NearestCentroid
 
-from pipeline.cluster.engine import Threads
-from pipeline.config.loading import load_config
-from pipeline.data.storage import locate
 from pipeline.learners import LEARNERS
 from pipeline.learners.learner import CLASS_KEYS, Learner
-from pipeline.track.run import Run
-from pipeline.training.assessing import assess
-from pipeline.training.checkpoints import Checkpoints
-from pipeline.training.fitting import fit
-from pipeline.training.journal import Journal
-from pipeline.training.preparing import prepare
-from pipeline.training.searching import search
-from pipeline.training.spec import job_spec
 from svm_core.fitting import Fit
 from svm_core.stored.machines import LinearMachine
+from tests.pipeline.steps import model_of
 from tests.samples import curved, frame_of, noisy, write
-
-
-def model_of(path, *settings, chosen=()):
-    """The steps of `train` before the release. `chosen` stands for what a search changes in the recipe."""
-    spec = job_spec(load_config([f"data.train={path}", *settings]), tune=False)
-    journal = Journal(
-        Mock(Run), path.parent, Checkpoints(locate(path.parent), "job", "nightly"), lambda event: None, None
-    )
-    with closing(Threads()) as engine:
-        found = search(prepare(spec, engine, lambda: None), journal)
-        found = replace(found, config=found.config.changed(dict(chosen)))
-        model = assess(fit(found, journal), journal).model
-    journal.checkpoints.remove()
-    return model
 
 
 def class_sums(partition):

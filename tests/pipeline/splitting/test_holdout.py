@@ -10,7 +10,7 @@ from tests.samples import frame_of, noisy, write
 
 def test_the_holdout_follows_the_seed_and_not_the_chunks_or_new_files(tmp_path, monkeypatch):
     frame = frame_of(*noisy(10_000))
-    frame.iloc[5000:6000], frame.iloc[9000:, :5] = frame.iloc[:1000], 0  # with copies, and with common values
+    frame.iloc[5000:6000], frame.iloc[9000:, :5] = frame.iloc[:1000], 0  # with duplicates, and with common values
     rows = training_rows(write(frame, tmp_path / "one" / "b.parquet"))
     assert len(rows) == pytest.approx(8000, abs=200)
     assert len(rows & training_rows(tmp_path / "one", "seed=1")) == pytest.approx(6400, abs=200)

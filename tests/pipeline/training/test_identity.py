@@ -42,5 +42,5 @@ def test_a_setting_that_the_automatic_model_must_keep_is_another_job():
 
 def test_another_release_is_another_job(monkeypatch):
     before = identity()
-    monkeypatch.setattr("pipeline.__version__", "99.0.0")
+    monkeypatch.setattr("pipeline.training.identity.__version__", "99.0.0")
     assert identity() != before

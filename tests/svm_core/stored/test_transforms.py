@@ -21,8 +21,8 @@ ROWS = pd.DataFrame(
 FEATURES = [[0, 0, 1, 3, 0.5], [0.5, 0, 7, 4, 0.5], [-1, 1, 3, 5, 0.5], [1, 0, 4, 6, 0.5]]
 
 
-def transform(knots, marks, null, part=0):
-    return PiecewiseLinear(part, np.array(knots, float), np.array(marks, float), null)
+def transform(knots, outputs, null, part=0):
+    return PiecewiseLinear(part, np.array(knots, float), np.array(outputs, float), null)
 
 
 @pytest.fixture

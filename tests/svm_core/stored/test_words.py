@@ -20,7 +20,7 @@ def mixed(value):
     return value ^ value >> 13
 
 
-def slot(value):
+def bucket(value):
     return value * 0x9E3779B1 % WORD >> 13
 
 
@@ -28,14 +28,14 @@ def naive(text):
     """As docs/format.md has it."""
     words = [[32, *map(ord, word)] for word in words_of(text)]
     hashes = [sum(mixed((point + (at << 21)) % WORD) for at, point in enumerate(word)) % WORD for word in words]
-    slots = [*map(slot, hashes), *(slot(a * 0x01000193 + b) for a, b in pairwise(hashes))]
+    buckets = [*map(bucket, hashes), *(bucket(a * 0x01000193 + b) for a, b in pairwise(hashes))]
     for word in ([*word, 32] for word in words):
         for piece in (word[at : at + size] for size in range(2, 6) for at in range(len(word) - size + 1)):
             value = mixed(piece[0])
             for point in piece[1:]:
                 value = (value * 0x01000193 + point) % WORD
-            slots.append(GROUP_BUCKETS + slot(value))
-    return Counter(slots)
+            buckets.append(GROUP_BUCKETS + bucket(value))
+    return Counter(buckets)
 
 
 @given(st.lists(st.text("ab É,你😀\n") | st.text(), max_size=5))
