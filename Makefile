@@ -5,12 +5,13 @@ SUITE ?= kernel
 BIN := $(VENV)/bin
 INSTALL = $(BIN)/python -m pip install --quiet --constraint constraints.txt
 LOWEST := build/lowest
+AIRFLOW := build/airflow
 # The Pythons for which every pinned version has wheels, as in `requires-python`.
 REQUIRE_PYTHON = -c 'import sys; (3, 11) <= sys.version_info[:2] <= (3, 14) or sys.exit( \
 	"svm-pipeline takes Python 3.11 to 3.14, and %s is %d.%d. " % ((sys.executable,) + sys.version_info[:2]) + \
 	"Remove $(VENV) if it exists, and name another, as in: make $(MAKECMDGOALS) PYTHON=python3.14")'
 
-.PHONY: install demo test test-slow test-long test-stack test-lowest coverage lint bench
+.PHONY: install demo test test-slow test-long test-airflow test-stack test-lowest coverage lint bench
 
 install: $(VENV)/.installed
 
@@ -36,8 +37,18 @@ test: $(VENV)/.installed-dev
 test-slow: $(VENV)/.installed-dev
 	$(BIN)/python -m pytest -n 2 --dist worksteal -m 'slow and not long and not stack' $(ARGS)
 
-test-long: $(VENV)/.installed-dev
+test-long: $(VENV)/.installed-dev $(AIRFLOW)/.installed
 	$(BIN)/python -m pytest -n 2 --dist worksteal -m long $(ARGS)
+
+test-airflow: $(VENV)/.installed-dev $(AIRFLOW)/.installed
+	$(BIN)/python -m pytest -m long tests/test_airflow_example.py $(ARGS)
+
+# Airflow has its own environment, as on a user's server. The version is that of the manual's DAG.
+$(AIRFLOW)/.installed: constraints.txt
+	$(PYTHON) -m venv --clear $(AIRFLOW)
+	$(AIRFLOW)/bin/python -m pip install --quiet --constraint constraints.txt uv
+	$(AIRFLOW)/bin/uv pip install --quiet --python $(AIRFLOW) apache-airflow==3.1.8
+	touch $@
 
 coverage: $(VENV)/.installed-dev
 	$(BIN)/python -m pytest -n 2 --dist worksteal --cov --cov-report=term:skip-covered $(ARGS)

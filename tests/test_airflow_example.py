@@ -1,8 +1,7 @@
-"""The manual's DAG, run by a real Airflow. These need `airflow` on PATH, which may have an environment of its own."""
+"""The manual's DAG, run by a real Airflow. `make test-airflow` installs it in an environment of its own."""
 
 import os
 import shlex
-import shutil
 import subprocess
 import sys
 
@@ -11,12 +10,13 @@ import pytest
 from tests.processes import PATIENCE
 from tests.samples import ROOT, blocks, frame_of, noisy, write
 
-AIRFLOW = shutil.which("airflow")
-pytestmark = [pytest.mark.slow, pytest.mark.skipif(not AIRFLOW, reason="Airflow is not installed")]
+AIRFLOW = ROOT / "build/airflow/bin/airflow"
+pytestmark = pytest.mark.long
 
 
 @pytest.fixture(scope="module")
 def airflow(tmp_path_factory):
+    assert AIRFLOW.exists(), "Airflow is not installed: run `make test-airflow`"
     home = tmp_path_factory.mktemp("airflow")
     environment = os.environ | {"AIRFLOW_HOME": str(home), "AIRFLOW__CORE__LOAD_EXAMPLES": "false"}
 
@@ -39,7 +39,7 @@ def run_dag(airflow, tmp_path):
         command.write_text(f"#!/bin/sh\necho >>{shlex.quote(str(tries))}\n{script}\n")
         command.chmod(0o755)
         (tmp_path / "churn").mkdir(exist_ok=True)
-        (dag,) = blocks("docs/operations.md", "python")
+        (dag,) = (block for block in blocks("docs/operations.md", "python") if "airflow" in block)
         for written, here in {
             "/opt/svm-pipeline/.venv/bin/svm-pipeline": command,
             "/srv/churn": tmp_path / "churn",
