@@ -26,6 +26,9 @@ settings.register_profile("seeded", derandomize=True, database=None, deadline=No
 settings.load_profile("seeded")
 gc.set_threshold(50_000)  # as the command does
 
+TINY_BUDGET = {"sample_rows": 400, "fit_rows": 200, "validation_rows": 1, "moves": 0}  # any one fold validates enough
+NAMING_A_MODEL = ("model.kernel", "model.type=lda", "model.type=logistic", "model.type=perceptron")
+
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
@@ -157,24 +160,32 @@ def cli(capfd):
 
 
 @pytest.fixture
-def train(cli, name, tracking):
-    """An SVM is the plain one unless `automatic`. `tracking` points MLflow's own functions at the same store."""
+def default_kernel():
+    """The kernel of a `train` that names none. A file or folder of tests about a named model overrides this."""
+    return "auto"
+
+
+@pytest.fixture
+def train(cli, name, tracking, default_kernel):
+    """Runs a job. Unless the test names a model, that is the automatic one, searched within `TINY_BUDGET`.
+
+    `automatic=True` gives the automatic model its real budget, for a test of the search's quality.
+    `tracking` points MLflow's own functions at the same store.
+    """
+    from pipeline.search import plan
 
     def call(data, *settings, code=0, command="train", automatic=False):
-        # A first fit also compiles, which on a busy machine would use up a candidate's seconds.
-        untimed = ["tune.candidate_seconds=3600"] if command == "tune" else []
-        others = ("model.kernel", "model.type=lda", "model.type=logistic", "model.type=perceptron")
-        named = [] if automatic or any(str(each).startswith(others) for each in settings) else ["model.kernel=rbf"]
-        return cli(
-            command,
-            f"data.train={data}",
-            f"mlflow.experiment={name}",
-            f"mlflow.model_name={name}",
-            *untimed,
-            *named,
-            *settings,
-            code=code,
-        )
+        job = [f"data.train={data}", f"mlflow.experiment={name}", f"mlflow.model_name={name}"]
+        if command == "tune":  # a first fit also compiles, which on a busy machine would use up a candidate's seconds
+            job.append("tune.candidate_seconds=3600")
+        with pytest.MonkeyPatch.context() as patch:
+            if not automatic and not any(str(each).startswith(NAMING_A_MODEL) for each in settings):
+                if default_kernel == "auto":
+                    patch.setattr(plan, "TRAIN_BUDGET", plan.Budget(**TINY_BUDGET))
+                    patch.setattr(plan, "TUNE_BUDGET", plan.Budget(**TINY_BUDGET))
+                else:
+                    job.append(f"model.kernel={default_kernel}")
+            return cli(command, *job, *settings, code=code)
 
     return call
 

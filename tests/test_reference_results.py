@@ -18,6 +18,12 @@ long = pytest.mark.long
 SVR = ("model.type=svr", "model.C=10", "model.gamma=0.2")
 
 
+@pytest.fixture
+def default_kernel():
+    """The references are those of LIBSVM's default kernel."""
+    return "rbf"
+
+
 def official(name):
     return shared(f"data/{name}/train.parquet"), f"data.test={shared(f'data/{name}/test.parquet')}"
 
@@ -81,7 +87,7 @@ def test_a_gap_that_rounding_makes_meaningless_is_explained(train):
 
 @pytest.mark.parametrize(("data", "floor"), [("adult", 0.85), pytest.param("nycflights13", 0.88, marks=long)])
 def test_raw_tables_train_with_defaults_and_score_their_raw_test_files(train, cli, data, floor):
-    outcome, test = train(*official(data)), shared(f"data/{data}/test.parquet")
+    outcome, test = train(*official(data), automatic=True), shared(f"data/{data}/test.parquet")
     assert (
         cli("evaluate", outcome.result["model_uri"], test).metrics["accuracy"]
         == outcome.metrics["test_accuracy"]

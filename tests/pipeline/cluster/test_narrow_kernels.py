@@ -51,9 +51,9 @@ def test_a_kill_in_mid_fit_changes_no_optimum(processes, train, name, tmp_path, 
     X, y = islands(30_000, groups=8)
     path = write(frame_of(X, y), tmp_path / "islands.parquet")
     settings = ("data.holdout=0", "preprocess.scale=none", f"model.gamma={GAMMA}", "model.C=4", "cascade.max_rows=512")
-    settings += (f"checkpoint.location={tmp_path}/saved",)
+    settings += ("model.kernel=rbf", f"checkpoint.location={tmp_path}/saved")
     names = (f"mlflow.experiment={name}", f"mlflow.model_name={name}")
-    job = processes.job("train", f"data.train={path}", *names, *settings, "model.kernel=rbf", "cluster.workers=2")
+    job = processes.job("train", f"data.train={path}", *names, *settings, "cluster.workers=2")
     job.wait_for_log("feedback round")
     if victim == "worker":
         max(job.family()[1:], key=lambda process: process.memory_info().rss).kill()

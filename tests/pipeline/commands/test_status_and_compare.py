@@ -92,7 +92,7 @@ def test_the_report_names_a_flipped_label_and_an_unfinished_fit(train, tracking,
 def test_compare_is_the_gates_comparison_and_leaves_out_training_rows(train, cli, name, tmp_path, capfd):
     old, new, later = day(1), day(2), day(3)
     test = write(later, tmp_path / "test.parquet")
-    train(write(old, tmp_path / "a.parquet"), f"data.test={test}", "data.id=key", "data.exclude=x2")
+    train(write(old, tmp_path / "a.parquet"), f"data.test={test}", "data.id=key", "data.exclude=x2", "model.C=1")
     job = train(write(new, tmp_path / "b.parquet"), f"data.test={test}", "data.id=key", "model.C=30").result
     uris = [f"models:/{name}/{version}" for version in (1, 2)]
     assert cli("compare", *uris, test).result["comparison"] == job["comparison"]

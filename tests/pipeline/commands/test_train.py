@@ -29,7 +29,8 @@ def test_a_run_holds_libsvms_model_and_scikit_learns_metrics(train, cli, trackin
         write(frame_of(X[:2000], y[:2000]), tmp_path / "a.parquet"),
         write(frame_of(X[2000:], y[2000:]), tmp_path / "b.parquet"),
     )
-    outcome = train(data, f"data.test={test}", "cascade.partitions=4", "model.C=3", "model.tol=1e-6")
+    named = ("model.kernel=rbf", "model.C=3", "model.tol=1e-6")
+    outcome = train(data, f"data.test={test}", "cascade.partitions=4", *named)
     scaler = StandardScaler().fit(X[:2000])
     peer, truth = svm.SVC(C=3, tol=1e-6).fit(scaler.transform(X[:2000]), y[:2000]), y[2000:]
     predicted, values = (method(scaler.transform(X[2000:])) for method in (peer.predict, peer.decision_function))

@@ -18,7 +18,7 @@ from tests.samples import ROOT, accounts, frame_of, write
 def test_importance_finds_columns_that_matter_only_together(train, tmp_path):
     X = np.random.default_rng(0).normal(size=(2000, 5))
     frame = frame_of(X, X[:, 1] * X[:, 3] > 0)
-    plots = Path(train(write(frame, tmp_path / "a.parquet")).result["plots"])
+    plots = Path(train(write(frame, tmp_path / "a.parquet"), "model.kernel=rbf").result["plots"])
     table = json.loads((plots.parent / "importance.json").read_text())
     assert {each["column"] for each in table[:2]} == {"x1", "x3"}
     assert table[1]["importance"] > 3 * table[2]["importance"]

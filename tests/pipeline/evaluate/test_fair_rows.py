@@ -12,7 +12,7 @@ def test_new_rows_of_float32_far_from_the_origin_are_not_known_by_heart(train, t
     draw = np.random.default_rng(0)
     X = (np.array([40.7, -74.0]) + draw.normal(size=(1200, 2)) / 50).astype(np.float32)
     frame = frame_of(X[:1000], draw.integers(2, size=1000))
-    named = ("model.gamma=1000", "preprocess.scale=none", "data.holdout=0")
+    named = ("model.kernel=rbf", "model.gamma=1000", "preprocess.scale=none", "data.holdout=0")
     model = load_model(train(write(frame, tmp_path / "rows.parquet"), *named).result["model_uri"]).model
 
     def sample(rows):

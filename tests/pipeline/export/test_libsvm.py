@@ -138,13 +138,13 @@ def test_what_the_format_cannot_hold_is_refused_by_name(model, reason, tmp_path)
     assert [each.name for each in tmp_path.iterdir()] == ["stored"]
 
 
-def test_a_default_model_by_the_command(train, cli, name, tmp_path):
+def test_an_rbf_model_by_the_command(train, cli, name, tmp_path):
     from pipeline.track.models import open_model
 
     X, y = noisy(600, classes=3)
     frame = frame_of(X * [1, 1e3, 1e-3, 5, 0] + [0, 1e6, 0, -40, 7], y)
     write(frame[:300], data := tmp_path / "rows.parquet")
-    train(data)
+    train(data, "model.kernel=rbf")
     result = cli("export", uri := f"models:/{name}@champion", path := tmp_path / "m", "--format", "libsvm").result
     assert (result["format"], result["range"], result["inputs"]) == ("libsvm", f"{path}.range", list(frame)[:-1])
     model = open_model(uri, Config().mlflow)

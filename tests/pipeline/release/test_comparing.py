@@ -10,7 +10,7 @@ from tests.pipeline.prepared import training_rows
 from tests.releases import unpack_registry
 from tests.samples import curved, frame_of, noisy, rare, write
 
-BY_HEART = ("model.gamma=1", "model.C=100")
+BY_HEART = ("model.kernel=rbf", "model.gamma=1", "model.C=100")
 
 
 @pytest.mark.parametrize("change", ["a new column", "an excluded column", "a corrected column", "another seed, by id"])

@@ -7,6 +7,8 @@ from sklearn.metrics import r2_score
 from pipeline import load_model
 from tests.samples import curved, frame_of, noisy, shared, write
 
+RBF = "model.kernel=rbf"  # a search might choose a linear model, which has nothing to compact
+
 
 @pytest.mark.parametrize(
     ("classes", "settings"),
@@ -38,9 +40,9 @@ def test_the_small_model_agrees_with_the_exact_one_on_new_rows(train, tracking, 
 
 def test_the_gate_judges_the_small_model_and_the_exact_one_stands_in_if_none_agrees(train, cli, tmp_path):
     rows, test = (write(frame_of(*noisy(900, 30, seed=seed)), tmp_path / f"{seed}.parquet") for seed in (0, 1))
-    rough = train(rows, f"data.test={test}", "compact.agreement=0.7")
+    rough = train(rows, f"data.test={test}", RBF, "compact.agreement=0.7")
     assert rough.metrics["test_accuracy"] == cli("evaluate", rough.result["model_uri"], test).metrics["accuracy"]
-    whole = train(rows, f"data.test={test}", "compact.agreement=1")
+    whole = train(rows, f"data.test={test}", RBF, "compact.agreement=1")
     assert "the exact one is registered" in whole.log
     assert (whole.result["approximation"], whole.metrics["n_vectors"]) == (False, whole.metrics["n_support"])
 
@@ -50,7 +52,7 @@ def test_a_class_rarer_than_the_allowed_difference_survives(train, tmp_path):
         X = np.random.default_rng(seed).normal(size=(12_000, 4))
         return frame_of(X, (np.abs(X[:, 0] * X[:, 1]) + 0.3 * X[:, 2] > 3.6).astype(int))
 
-    result = train(write(rows(0), tmp_path / "rows.parquet"), "compact.agreement=0.98").result
+    result = train(write(rows(0), tmp_path / "rows.parquet"), RBF, "compact.agreement=0.98").result
     exact = load_model(Path(result["plots"]).parent / "exact_model").predict(rows(1))
     small = load_model(result["model_uri"]).predict(rows(1))
     assert 0 < exact.mean() < 0.02
@@ -60,7 +62,7 @@ def test_a_class_rarer_than_the_allowed_difference_survives(train, tmp_path):
 @pytest.mark.parametrize("rows", [2, 60])
 def test_a_few_rows_cannot_show_an_agreement(train, tmp_path, rows):
     frame = frame_of(np.arange(rows, dtype=float)[:, None], np.arange(rows) * 2 // rows)
-    outcome = train(write(frame, tmp_path / "rows.parquet"), "compact.agreement=0.99", "data.holdout=0")
+    outcome = train(write(frame, tmp_path / "rows.parquet"), RBF, "compact.agreement=0.99", "data.holdout=0")
     assert "too few to show" in outcome.log
     assert outcome.result["approximation"] is False
 
