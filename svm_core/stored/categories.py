@@ -1,7 +1,7 @@
 """The one rule by which a value is matched to a category that training saw, whatever its padding, spelling or type."""
 
 import re
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence, Sized
 from decimal import Decimal
 from functools import cached_property
 from typing import Any
@@ -19,7 +19,7 @@ _NUMBER, _NUMBER_OR_CODE = re.compile(NUMBER), re.compile(rf"{NUMBER}|[+-]?[0-9]
 _WHOLE = re.compile(r"[+-]?[0-9]+")
 _FORMATTED = re.compile(r"[-+(\u2212$€£¥₹%\s]*[.,]?[0-9][0-9.,'\u2019\s]*[-)$€£¥₹%\s]*")  # 7%, $1,200, (3), 1,5
 _BOOLEANS = {"false": 0, "true": 1}
-_LIKE_BOOLEANS = frozenset({"yes", "no", "y", "n", "t", "f", "on", "off"})  # to R or to YAML
+LIKE_BOOLEANS = frozenset({"yes", "no", "y", "n", "t", "f", "on", "off"})  # to R or to YAML
 _WIDENED_DIGITS = 8  # float32 holds seven digits, so more may be the noise of widening it
 
 
@@ -29,7 +29,8 @@ def unpadded(text: str) -> str:
 
 class Vocabulary:
     """A column's categories. `match` tries a text's exact spelling, then that without its padding, then its meaning as
-    a number or a boolean. A value that fits several categories is refused; one that fits none is new."""
+    a number or a boolean. A value that fits several categories is refused. One that fits none is new, unless it is a
+    number or a boolean and no category is one."""
 
     def __init__(self, column: str, categories: Sequence[str]) -> None:
         self.column, self.categories = column, categories
@@ -45,11 +46,14 @@ class Vocabulary:
             return name
         if isinstance(value, bool | np.bool_):
             found = self._of_boolean(name)
-            if not found and (alike := self._like_booleans):
-                raise self._refusal(name, f"but was trained on text such as {alike[:3]}")
+            if not found and not self._by_boolean and not self._is_zero_or_one:
+                raise self._not_as_trained(name)
             return self._one(name, found)
         if isinstance(value, int | float | Decimal | np.integer | np.floating):
-            return self._one(name, self._of_number(value, name))
+            found = self._of_number(value, name)
+            if not found and not self._by_number_or_code:
+                raise self._not_as_trained(name)
+            return self._one(name, found)
         return self._one(name, self._by_text.get(name, []))
 
     def of_written_number(self, number: Decimal) -> list[str]:
@@ -76,20 +80,35 @@ class Vocabulary:
             return [bare] if bare in self._exact else self._by_text[bare]
         if bare.lower() in _BOOLEANS:
             return self._of_boolean(bare.lower())
+        if bare.lower() in LIKE_BOOLEANS and not self._like_booleans and self._are_most(self._by_boolean):
+            raise self._not_as_trained(repr(bare))
         if not _NUMBER.fullmatch(bare):
             return []
-        if "e" in bare.lower():  # as a float is printed
+        if _is_printed_float(bare):
             self._refuse_rounded_code(float(bare))
         return self.of_written_number(Decimal(bare))
 
     def _of_boolean(self, name: str) -> list[str]:
-        if self._by_number and self._by_number.keys() <= {0, 1} and not self._by_boolean:
+        if self._is_zero_or_one and not self._by_boolean:
             return self._by_number.get(Decimal(_BOOLEANS[name]), [])
+        self._refuse_among_yes_and_no(name)
         return self._by_boolean.get(_BOOLEANS[name], [])
 
     def _as_boolean(self, number: Decimal) -> list[str]:
         """0 and 1 are false and true, in a column that has no numbers."""
-        return [] if self._by_number else self._by_boolean.get(number, [])
+        if self._by_number or number not in (0, 1):
+            return []
+        self._refuse_among_yes_and_no(str(number))
+        return self._by_boolean.get(number, [])
+
+    def _refuse_among_yes_and_no(self, name: str) -> None:
+        """There true, false, 1 and 0 are no new categories even as text, which is all that CSV has."""
+        if not self._by_boolean and self._are_most(self._like_booleans):
+            raise self._not_as_trained(name)
+
+    def _are_most(self, some: Sized) -> bool:
+        """Whether these are at least half of the categories, as Y and N are not among the letters of the alphabet."""
+        return 2 * len(some) >= len(self.categories)
 
     def _of_number(self, value: Any, name: str) -> list[str]:
         """A number has lost its spelling, so it fits every category that a reader could have turned into it."""
@@ -125,6 +144,9 @@ class Vocabulary:
             raise self._refusal(repr(name), f"which could be any of {found}")
         return found[0] if found else name
 
+    def _not_as_trained(self, name: str) -> ColumnError:
+        return self._refusal(name, f"but was trained on text such as {list(self.categories[:3])!r:.200}")
+
     def _not_as_formatted(self, name: str, formatted: list[str]) -> ColumnError:
         return self._refusal(name, f"but was trained on text such as {formatted[0]!r}")
 
@@ -148,8 +170,12 @@ class Vocabulary:
         return self._grouped(lambda text: [_BOOLEANS[text.lower()]] if text.lower() in _BOOLEANS else [])
 
     @cached_property
+    def _is_zero_or_one(self) -> bool:
+        return bool(self._by_number) and self._by_number.keys() <= {0, 1}
+
+    @cached_property
     def _like_booleans(self) -> list[str]:
-        return [text for text in self._by_text if text.lower() in _LIKE_BOOLEANS]
+        return [text for text in self._by_text if text.lower() in LIKE_BOOLEANS]
 
     @cached_property
     def _by_number(self) -> dict[Decimal, list[str]]:
@@ -187,6 +213,12 @@ def _name(value: Any) -> str:
         digits = format(value, "f")
         return digits.rstrip("0").rstrip(".") if "." in digits else digits
     return category_name(float(value) if isinstance(value, np.floating) else value)
+
+
+def _is_printed_float(text: str) -> bool:
+    """Whether a float may have been written as this number. None is written as 9007199254740993.0."""
+    value = float(text)
+    return "e" in text.lower() or ("." in text and Decimal(text) in (Decimal(value), Decimal(repr(value))))
 
 
 def _shortened(number: Decimal) -> Decimal:

@@ -8,12 +8,16 @@ from typing import Any
 import numpy as np
 
 from pipeline.export.onnx.graph import DOUBLE, INT64, Graph, Value
-from svm_core.stored.categories import EXACT_IN_FLOAT, NUMBER, unpadded
+from svm_core.stored.categories import EXACT_IN_FLOAT, LIKE_BOOLEANS, NUMBER, unpadded
 from svm_core.stored.columns import ColumnError
 from svm_core.stored.inputs import Category
 
 PADS = "\t\n\r\N{NO-BREAK SPACE}"  # besides the space. Each takes a dozen nodes, so rarer ones are left out
-_BOOLEANS = ["".join(each) for word in ("true", "false") for each in product(*zip(word, word.upper(), strict=True))]
+_BOOLEANS = [
+    "".join(each)
+    for word in ("true", "false", *LIKE_BOOLEANS)
+    for each in product(*zip(word, word.upper(), strict=True))
+]
 _MOST_CHARACTERS = 100  # of a number. Far more could overflow the cast, which would fail the run
 
 Table = dict[Any, str | None]  # to a category, or to None for what is refused
@@ -44,9 +48,10 @@ def respelt(g: Graph, specs: Sequence[Category], columns: Mapping[str, Value]) -
 
 
 def _by_text(spec: Category) -> Table:
-    """For text without its padding. A long code is also found with the .0 of a column of floats."""
+    """For text without its padding. A long code is also tried with .0, and as the float that it rounds to."""
     names = set(map(unpadded, spec.categories)) - {""}
-    texts = {*names, *(f"{name}.0" for name in names if name.isdigit() and name.isascii() and _is_long(name))}
+    codes = [name for name in names if name.isdigit() and name.isascii() and _is_long(name)]
+    texts = names.union(*((f"{code}.0", f"{float(code):.1f}", repr(float(code))) for code in codes))
     return _table({text: text for text in sorted({*texts, *_BOOLEANS})}, spec)
 
 

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pytest
 
 from pipeline.columns.kinds import column_of
+from pipeline.serve.csv_body import read_csv
 from svm_core.stored.columns import ColumnError
 from svm_core.stored.inputs import Category
 from tests.samples import write
@@ -38,3 +39,10 @@ def test_integers_and_decimals_stay_exact_beside_a_null(code):
     assert SHOP.read_list([code, None]).names == [str(OTHER)]
     with pytest.raises(ColumnError, match="too few digits"):
         column_of(pa.array([float(code), None]), SHOP)
+
+
+@pytest.mark.parametrize("text", [f"{float(OTHER):.1f}", repr(float(OTHER))])
+def test_a_code_that_was_rounded_on_its_way_into_csv_is_refused(text):
+    (cells,) = read_csv(f"shop\n7.0\n{text}\n".encode(), [SHOP], []).inputs
+    with pytest.raises(ColumnError, match="too few digits"):
+        SHOP.read_list(cells)

@@ -40,8 +40,10 @@ def test_every_spelling_finds_the_category(categories, values, expected):
 @pytest.mark.parametrize(
     ("categories", "values"),
     [
-        (("red", "blue"), ["Red", "r ed", 3, True]),
-        (("1", "2", "3+"), [4, "4.0", 1.5, True, float("inf")]),
+        (("red", "blue"), ["Red", "r ed", "7", "1", "true"]),
+        (("yes", "no"), ["7", "maybe"]),
+        (tuple("ABCFNTYZX"), ["1", "true"]),
+        (("1", "2", "3+"), [4, "4.0", 1.5, float("inf")]),
         (("12000", "0E1", "AB"), ["12E3", "0E2"]),
         (("250.8",), [250.75, "250.75"]),  # which are one float16
         ((str(2**60),), [2**60 + 1, f"{2**60 + 1}.0"]),
@@ -63,7 +65,11 @@ def test_a_new_value_stays_unknown(categories, values):
         (("1.1", "1.10"), "1.100"),
         ((" a", "a "), "a"),
         (("True", "true"), True),
-        (("yes", "no"), True),
+        *((("yes", "no", "unknown"), value) for value in (True, 1, 0.0, "true", "FALSE", "1", "0.0")),
+        *((("A", "B", "C"), value) for value in (np.int8(2), 1.5, Decimal(7), False)),
+        (("True", "False"), "yes"),
+        (("1", "2", "3+"), True),
+        *(((str(2**53 + 1), "12"), value) for value in ("9007199254740992.0", "9.007199254740992e+15")),
         (("20000001", "7"), np.float32(20000001)),
         (("1.1", "1.0999"), np.float16(1.1)),
         ((str(2**60 + 1),), repr(float(2**60 + 1))),
