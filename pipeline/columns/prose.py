@@ -1,27 +1,19 @@
-"""Telling free text from names, addresses and ids."""
+"""Telling free text from names and ids, by whether its words recur. Letter case never counts."""
 
-import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from svm_core.stored.columns import Categories
-from svm_core.stored.words import MOST_CHARACTERS, is_unspaced
+from svm_core.stored.words import MOST_CHARACTERS, is_unspaced, words_of
 
 JUDGED_TEXTS, JUDGED_CHARACTERS = 1000, 400
-PHRASE_WORDS, SENTENCE_WORDS, CHARACTERS_PER_WORD = 3, 6, 2  # the last in a script without spaces
-LEAST_PHRASES, MOST_CAPITALISED, MOST_NUMBERED = 0.25, 0.7, 0.8
-_HOUSE_NUMBER = re.compile(r"^\d{1,5}\w?,? [^.!?]{1,80}$")
-# For lines in capitals, whose letter case cannot tell a name from a phrase.
-_STREET = re.compile(
-    r"\b(STREET|ST|ROAD|RD|AVENUE|AVE|LANE|LN|DRIVE|DR|WAY|COURT|CT|PLACE|PL|BOULEVARD|BLVD|CLOSE|TERRACE|SQUARE|HWY"
-    r"|PO BOX|RUE|VIA|CALLE|RUA|AVENIDA)\b|(STRASSE|STR|WEG|PLATZ|ALLEE|STRAAT)\.? \d"
-)
-_PERSON = re.compile(r"\b(MR|MRS|MS|MISS|DR|PROF)\b|^[^\s\d]+,( [^\s\d]+){1,3}$")  # a title, or SURNAME, GIVEN NAMES
-_LETTERS = re.compile(r"(?<![^\W_])[^\W\d_]{2,}(?![^\W_])")  # a word, also within UBER*TRIP or AMAZON.COM
-NAME_WORDS = 3  # a given name, a middle name and a surname
+# These are set by hand, and lean towards text: the search drops a text column that does not help.
+LEAST_PHRASES = 0.25  # of the lines
+NAME_WORDS, SENTENCE_WORDS = 3, 6  # the first is a given name, a middle name and a surname
 KEYWORD_SHARE = 0.05  # of the lines. The commonest English given names and surnames are rarer
+PREFIX_SHARE = 0.9  # a word in more of the lines tells nothing, as the prefix of an id does
 
 
 def mean_characters(column: Categories) -> int:
@@ -30,55 +22,31 @@ def mean_characters(column: Categories) -> int:
 
 
 def is_prose(texts: Sequence[str]) -> bool:
-    """Whether these distinct strings are phrases or sentences, and not names, addresses or ids."""
-    judged = [text[:JUDGED_CHARACTERS] for text in texts[:: -(-len(texts) // JUDGED_TEXTS) or 1] if text.strip()]
-    if judged and _share(map(str.isupper, judged)) > MOST_CAPITALISED and _are_lines_in_capitals(judged):
-        return True
-    if not judged or np.mean([bool(_HOUSE_NUMBER.search(text)) for text in judged]) > MOST_NUMBERED:
-        return False
-    words = [[word for word in text.split() if _is_word(word)] for text in judged]
-    sizes = np.array([len(own) for own in words]) + [_unspaced_words(text) for text in judged]
-    capitalised = sum(word[0].isupper() for own in words for word in own) / max(sizes.sum(), 1)
-    if capitalised > MOST_CAPITALISED:  # as names are, but also headlines
-        return bool(sizes.mean() >= SENTENCE_WORDS)
-    return bool(np.mean(sizes >= PHRASE_WORDS) >= LEAST_PHRASES)
-
-
-def _are_lines_in_capitals(lines: Sequence[str]) -> bool:
-    """Whether these are short lines as on a card statement: words that recur, often among numbers and codes."""
-    if _share(map(_STREET.search, lines)) > 0.5 or _share(map(_PERSON.search, lines)) > 0.5:
-        return False
-    house_numbers = [len(line.split()[0]) for line in lines if _HOUSE_NUMBER.search(line)]
-    if (
-        len(house_numbers) > MOST_NUMBERED * len(lines) and len(set(house_numbers)) > 1
-    ):  # a card's digits have one width
-        return False
-    words = [set(_LETTERS.findall(line)) if " " in line.strip() else set() for line in lines]
-    lines_with = Counter(word for own in words for word in own)
-    recurring = {word for word, count in lines_with.items() if 1 < count < len(lines)}  # an id's prefix is in all
-    if _share(own & recurring for own in words) < LEAST_PHRASES:
-        return False
-    has_code = (any(map(str.isdigit, line)) or "*" in line for line in lines)
-    has_words = (sum(len(word) > 2 for word in own) > 1 for own in words)
-    if _share(map(all, zip(has_code, has_words, strict=True))) >= LEAST_PHRASES:
-        return True
-    if _share(len(own) > NAME_WORDS for own in words) >= LEAST_PHRASES:
-        return True
-    # As short as names are. Then it takes a few keywords, such as trades, among words that are mostly rare.
+    """Whether these distinct strings are sentences, or phrases whose words recur, and not names or ids."""
+    lines = [text[:JUDGED_CHARACTERS] for text in texts[:: -(-len(texts) // JUDGED_TEXTS) or 1] if text.strip()]
+    words = list(map(_words, lines))
+    lines_with = Counter(word for own in words for word in set(own) if len(word) > 1)
+    recurring = {word for word, count in lines_with.items() if 1 < count <= PREFIX_SHARE * len(lines)}
     keywords = {word for word in recurring if lines_with[word] >= max(KEYWORD_SHARE * len(lines), 3)}
-    return _share(len(own) == NAME_WORDS and len(own & keywords) == 1 for own in words) > 0.5
+
+    def is_phrase(line: str, own: list[str]) -> bool:
+        if len(own) >= SENTENCE_WORDS:
+            return True
+        if recurring.isdisjoint(own):
+            return False
+        if len(own) > NAME_WORDS:
+            return True
+        if any(map(str.isdigit, line)):  # as on a card statement. A name has no digits, and an id has no two words
+            return sum(len(word) > 2 for word in own) > 1
+        # As long as a name, whose common words come first and whose surname is rare.
+        return len(own) == NAME_WORDS and (own[2] in keywords or (own[1] in keywords and own[0] not in keywords))
+
+    return bool(lines) and sum(map(is_phrase, lines, words)) >= LEAST_PHRASES * len(lines)
 
 
-def _share(flags: Iterable[object]) -> float:
-    return float(np.mean(list(map(bool, flags))))
-
-
-def _is_word(word: str) -> bool:
-    """Mostly letters, as codes and hexadecimal groups are not."""
-    letters = sum(map(str.isalpha, word))
-    return 2 * letters >= len(word) and "@" not in word and not any(map(str.isdigit, word))
-
-
-def _unspaced_words(text: str) -> int:
-    """Less the first, which `split` has counted."""
-    return 0 if text.isascii() else max(sum(map(is_unspaced, text)) // CHARACTERS_PER_WORD - 1, 0)
+def _words(line: str) -> list[str]:
+    """As a model splits them, less codes and e-mail addresses. An id or a URL, which has no space, has none."""
+    pieces = [piece for piece in line.split() if "@" not in piece]
+    if len(pieces) < 2 and (line.isascii() or not any(map(is_unspaced, line))):
+        return []
+    return [word for word in words_of(" ".join(pieces)) if not any(map(str.isdigit, word))]

@@ -85,15 +85,18 @@ STATEMENTS = [
     "{card} {odd} {trade} {odd}",
     "SQ *{odd} {trade}",
     "{trade}*{odd} #{card} 03/14",
+    "{trade} STORES {card} HIGH ST",
+    "CARD PAYMENT {trade} {card}",
+    "POS {card} {trade} OIL",
 ]
 NOT_STATEMENTS = [
     "{given} {odd}",
     "{given} {given} {odd}",
-    "{odd}, MR. {given} {given}",
+    "{given} {odd} {odd}",
     "{given} J. {odd}",
     "{house} {odd} STREET {odd}",
-    "FLAT {house}, {given} {odd} ROAD",
-    "{house} {given} {odd} {odd}",
+    "{trade}-{given}-{card}",
+    "{trade} {card} {house}",
     "{given}.{odd}{house}@EXAMPLE.ORG",
     "INVOICE REF {card} {house}",
     "{odd} {odd} {odd} {odd}",
@@ -117,7 +120,7 @@ def in_capitals(form):
     [
         (list(reviews(50).review), True),
         ([text.upper() for text in reviews(50).review], True),
-        (["Love it!", "Runs a bit small", "So soft and warm", "Cute"], True),
+        (["Love it!", "Runs a bit small", "So soft and warm", "Soft and a bit small", "Cute"], True),
         ([f"这个东西真的很好用{chr(0x4E00 + at)}" for at in range(50)], True),
         ([f"张{chr(0x4E00 + at)}伟" for at in range(50)], False),
         ([f"{name}, Mr. Owen {name}" for name in SURNAMES], False),
@@ -134,7 +137,8 @@ def in_capitals(form):
     ids=lambda value: value[0][:20] if isinstance(value, list) else "",
 )
 def test_prose_is_told_from_names_and_ids(texts, expected):
-    assert is_prose(texts) == expected
+    for case in (str, str.upper, str.lower, str.title):
+        assert is_prose(list(map(case, texts))) == expected
 
 
 def test_text_is_found_and_works_wherever_a_model_goes(train, cli, tmp_path):
