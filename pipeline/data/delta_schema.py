@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from pyarrow import types
 
-from pipeline.data.types import is_list, kind_of, plain
+from pipeline.data.types import is_list, is_number, kind_of, plain
 
 
 class Match(NamedTuple):
@@ -44,9 +44,23 @@ def can_read_as(stored: Any, stated: Any) -> bool:
         return bool(types.is_timestamp(stored) or types.is_date(stored))
     if is_list(stated):
         return is_list(stored) and can_read_as(stored.value_type, stated.value_type)
+    if types.is_struct(stated) and types.is_struct(stored):
+        own = {field.name: field.type for field in stored}
+        return all(can_read_as(own[field.name], field.type) for field in stated if field.name in own)
     if types.is_nested(stated):
         return bool(stored.id == stated.id)
     if types.is_binary(stated) and types.is_fixed_size_binary(stored):
         return True
-    same_kind = kind_of(stored) == kind_of(stated) != "unusable"
-    return same_kind and types.is_boolean(stored) == types.is_boolean(stated)
+    if is_number(stated):
+        return _widens(stored, stated)
+    return kind_of(stored) == kind_of(stated) != "unusable"
+
+
+def _widens(stored: Any, stated: Any) -> bool:
+    """Whether the log's type of number rounds no value of the file's. One that overflows is refused when it is read."""
+    if types.is_integer(stored) and types.is_floating(stated):
+        return bool(stored.bit_width < stated.bit_width)
+    if types.is_decimal(stated):
+        return bool(types.is_integer(stored) or (types.is_decimal(stored) and stored.scale <= stated.scale))
+    alike = any(is_kind(stored) and is_kind(stated) for is_kind in (types.is_integer, types.is_floating))
+    return alike and stored.bit_width <= stated.bit_width

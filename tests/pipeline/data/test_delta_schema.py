@@ -85,7 +85,12 @@ def test_a_column_has_the_type_of_the_log(stored, stated, kind, value, tmp_path)
 
 @pytest.mark.parametrize(
     ("stored", "stated"),
-    [([1], "string"), ([1], "timestamp"), ([2], "boolean"), ([1.5], "long"), ([300], "byte"), ([NOON], "date")],
+    [
+        *[([1], "string"), ([1], "timestamp"), ([2], "boolean"), ([1.5], "long"), ([300], "byte"), ([NOON], "date")],
+        *[([0.1], "float"), ([2**53 + 1], "double"), ([0.125], "decimal(5,2)"), ([Decimal("0.1")], "float")],
+        ([[0.1]], list_of("float")),
+        (pa.array([2**64 - 1], pa.uint64()), "long"),
+    ],
 )
 def test_a_file_that_contradicts_the_log_is_refused_if_the_column_is_read(stored, stated, tmp_path):
     state(tmp_path, {"x": stated, "y": "long"})
