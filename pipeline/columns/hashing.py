@@ -5,6 +5,7 @@ Models store these hashes of their training rows, so a change here needs a new n
 
 import hashlib
 from collections.abc import Sequence
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -75,8 +76,16 @@ def id_hashes(table: Any, names: Sequence[str], refuse_nulls: bool = True) -> Ar
         if refuse_nulls and (codes < 0).any():
             raise ColumnError(name, "has a null, so it cannot be data.id")
         spelled = values if is_text(column.type) else map(category_name, values)
+        if types.is_decimal(column.type):
+            spelled = map(_without_zero_fraction, values)
         total = mix(total + np.array([*map(_id_hash, spelled), 0], np.uint64)[codes])
     return total
+
+
+def _without_zero_fraction(digits: str) -> str:
+    """The decimal 7.00 is the integer 7. Others keep their digits, whose hashes models have stored."""
+    number = Decimal(digits)
+    return str(int(number)) if number == int(number) else digits
 
 
 def _id_hash(text: str) -> int:

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import chain
+from itertools import chain, filterfalse
 from typing import Any
 
 import pyarrow as pa
@@ -21,7 +21,7 @@ from pipeline.data.hive import hive_types, hive_value
 from pipeline.data.listing import FileEntry, list_files
 from pipeline.data.newest import newest_file, of_last_date
 from pipeline.data.times import is_known_zone, zone_of
-from pipeline.data.types import ANY_INTEGER, EXACT, GROWABLE_SIZE, common_type, is_sparse_vector, is_time, kind_of
+from pipeline.data.types import ANY_INTEGER, EXACT, GROWABLE_SIZE, cast, common_type, is_sparse_vector, is_time, kind_of
 from pipeline.errors import DataError
 from svm_core.stored.columns import plain_name
 from svm_core.threads import run_each
@@ -88,7 +88,24 @@ class ColumnInfo:
             files = (file for kind in kinds if kind != pa.uint64() for alike in self.types[kind] for file in alike)
             if all((pc.min(piece).as_py() or 0) >= 0 for file in files for piece in file.pieces_of(self.name)):
                 return pa.uint64()
+        if len(kinds) > 1 and common is not None and pa.types.is_floating(common):
+            self._require_unrounded(kinds, common)
         return common
+
+    def _require_unrounded(self, kinds: list[Any], common: Any) -> None:
+        """Blames the file of floats, since that is the one to write again."""
+        floats = next(filter(pa.types.is_floating, kinds))
+        for kind in filterfalse(pa.types.is_floating, kinds):
+            for file in chain.from_iterable(self.types[kind]):
+                try:
+                    for piece in file.pieces_of(self.name):
+                        cast(piece, common, exact=True)
+                except pa.ArrowInvalid:
+                    culprit = self.first_filled(floats) or file
+                    raise DataError(
+                        f"{culprit.place}: column {self.name!r} is {floats}, which has too few digits for its "
+                        f"{kind} values in {file.place}: store it as {kind} in every file"
+                    ) from None
 
     def first_filled(self, kind: Any) -> File | None:
         """The first file with a value of this type. A blank column's type is only its writer's guess."""

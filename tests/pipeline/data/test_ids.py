@@ -6,6 +6,7 @@ from itertools import combinations
 import pyarrow as pa
 import pytest
 
+from pipeline.columns.hashing import id_hashes
 from pipeline.data.chunks import WINDOW, plan_chunks
 from pipeline.data.dataset import open_dataset
 from pipeline.data.filters import Condition
@@ -85,3 +86,17 @@ def test_a_partition_key_too_long_for_a_float_stays_text(tmp_path):
     for key in keys:
         write({"x": [1]}, tmp_path / f"key={key}" / "a.parquet")
     assert whole(tmp_path)["key"].to_pylist() == keys
+
+
+def test_the_file_of_floats_is_blamed_for_long_ids_beside_it(tmp_path):
+    with pytest.raises(DataError, match=r"1\.parquet: column 'key' is double, .* int64 values in .*0\.parquet"):
+        ids_of(tmp_path, pa.array([2**60 + 1]), pa.array([1.0]))
+
+
+def test_a_whole_decimal_is_the_id_of_its_integer():
+    def hashes(values, kind=None):
+        return id_hashes(pa.table({"key": pa.array(values, kind)}), ["key"]).tolist()
+
+    assert hashes([7, 0, -300], pa.decimal128(20, 8)) == hashes([7, 0, -300])
+    assert hashes([Decimal("7.50")]) == hashes(["7.50"])
+    assert hashes(["7.00"]) != hashes([7])
