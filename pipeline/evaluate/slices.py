@@ -11,7 +11,8 @@ from pipeline.data.columns import distinct
 from pipeline.data.dataset import Dataset
 from pipeline.errors import DataError
 from pipeline.results import SliceEntry
-from svm_core.stored.columns import category_name
+from svm_core.stored.categories import unpadded
+from svm_core.stored.columns import category_name, factorized
 from svm_core.stored.matrices import Array
 
 MOST_VALUES = 200  # of one column
@@ -28,14 +29,18 @@ def slice_columns(dataset: Dataset, names: Sequence[str]) -> Any:
 
 
 def slices_of(table: Any, names: Sequence[str], rows: Array) -> Iterator[tuple[Slice, Array]]:
-    """Each slice, and which of `rows` are in it. Nulls are a slice too."""
+    """Each slice, and which of `rows` are in it. Nulls are a slice too, and padding makes no new slice."""
     for name in names:
         codes, values = distinct(table[name].take(rows))
+        places, values = factorized([_plain(value) for value in values])
+        codes = np.append(places, -1)[codes]
         require_few((name, value) for value in values[: MOST_VALUES + 1])
         for code in np.unique(codes):
-            value = None if code < 0 else values[code]
-            plain = value if isinstance(value, str | int | float | None) else category_name(value)
-            yield (name, plain), np.flatnonzero(codes == code)
+            yield (name, None if code < 0 else values[code]), np.flatnonzero(codes == code)
+
+
+def _plain(value: Any) -> int | float | str:
+    return value if isinstance(value, int | float) else unpadded(category_name(value))
 
 
 def require_few(slices: Iterable[Slice]) -> None:

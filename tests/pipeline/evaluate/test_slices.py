@@ -1,9 +1,12 @@
 """Metrics for each value of a column."""
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from sklearn import metrics
 
+from pipeline.evaluate.slices import slices_of
 from tests.samples import accounts, write
 
 
@@ -40,3 +43,9 @@ def test_a_column_that_cannot_slice_is_refused_before_the_fit(train, tmp_path, s
     assert (
         "evaluate.by" in train(write(accounts(2000, 0), tmp_path / "a.parquet"), setting, code=3, command="check").error
     )
+
+
+def test_padding_makes_no_new_slice():
+    table = pa.table({"plan": ["pro ", "basic", None, "\tpro", "pro"]})
+    found = {value: rows.tolist() for (_, value), rows in slices_of(table, ["plan"], np.arange(5))}
+    assert found == {"pro": [0, 3, 4], "basic": [1], None: [2]}
