@@ -126,6 +126,11 @@ class LoadedClassifier(ClassifierMixin, Loaded):
     def predict_proba(self, X: Any) -> Array:
         return np.asarray(self._scores(X).probabilities[:, self._order])
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy. scikit-learn alone refuses booleans and numbers of dtype object, as `dropna` leaves them."""
+        labels = pd.DataFrame(np.asarray(y)).infer_objects().squeeze(axis="columns")
+        return float(super().score(X, labels, sample_weight))
+
     @property
     def _order(self) -> Array:
         return np.argsort(np.array(self.model.classes, object))

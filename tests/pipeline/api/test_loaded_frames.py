@@ -80,3 +80,9 @@ def test_the_other_ways_in_never_read_by_position(kind, trained):
     y = frame.pop("label")
     with pytest.raises(ValueError, match="same order"):
         SVC().fit(frame, y).predict(TABLES[kind](frame[frame.columns[::-1]]))
+
+
+def test_score_takes_labels_of_dtype_object(train, tmp_path):
+    frame = frame_of(*noisy(100, 2)).astype({"label": bool})
+    model = load_model(train(write(frame, tmp_path / "a.parquet"), "model.type=lda").result["model_uri"])
+    assert model.score(frame, frame["label"].astype(object)) == np.mean(model.predict(frame) == frame["label"])
