@@ -31,7 +31,7 @@ _SKILLS = {
 def skill_in_words(task: str, skill: Skill) -> str:
     """The end of a sentence that begins "the model"."""
     degenerate, none, clear = _SKILLS[task]
-    return (degenerate, none, f"{none}, as far as so few rows can tell", clear)[skill]
+    return (degenerate, none, f"perhaps {none}, but there are too few rows to tell", clear)[skill]
 
 
 def advice(model: Model, recipe: Recipe) -> str:
