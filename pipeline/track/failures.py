@@ -71,8 +71,10 @@ def retry_after(error: BaseException) -> float:
 def _response_of(error: BaseException) -> requests.Response | None:
     """The HTTP response that the error is about.
 
-    MLflow's errors drop the status, so a 401, a 429 and a 503 can look alike. The function that raised one still has
-    the response among its variables.
+    MLflow has no public way to it. If the body is JSON, its error keeps that body alone, without the status or the
+    Retry-After header. So a gateway's 429 with the code RESOURCE_DOES_NOT_EXIST would be taken for "no champion".
+    The function that raised the error still has the response among its variables, where it is found by its type.
+    Should that change, the callers fall back on the error's code and text, and the tests of rate limits fail.
     """
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
     places = [getattr(error, "response", None), *(frames[-1].f_locals.values() if frames else ())]
