@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -14,16 +15,16 @@ from pipeline.columns.prose import is_prose, mean_characters
 from pipeline.columns.roles import TIMES_HINT, Roles, leave_out, require_features
 from pipeline.columns.statistics import Counts
 from pipeline.config.schema import Config
+from pipeline.errors import DataError
 from svm_core.stored.categories import unpadded
-from svm_core.stored.columns import Categories, Column
+from svm_core.stored.columns import Categories, Column, ColumnError
 from svm_core.stored.inputs import Calendar, Input, is_null_time
 from svm_core.stored.timestamps import YEAR_MONTH, read_time
 
 log = logging.getLogger(__name__)
 # Stricter than `read_time`, which also takes forms that are as often codes: 20250301, 2025-03-01-17.
 _CLEARLY_A_TIME = re.compile(rf"\d{{4}}-(\d\d-\d\d|W\d\d(-\d)?)([T ]\d.*)?|\d{{8}}T\d.*|{YEAR_MONTH}", re.I | re.ASCII)
-# Text that is no time is tolerated in a few rows, as typos are; or as a few words in any number of rows, as "never" is.
-MOST_STRAY_SHARE, MOST_STRAY_WORDS = 0.1, 3
+MOST_PLACEHOLDERS = 10  # words such as "never" that a model stores as null. Set by hand, to bound what it stores
 
 
 def infer_kinds(roles: Roles, sample: Mapping[str, Column], config: Config) -> tuple[Roles, dict[str, Column]]:
@@ -51,17 +52,25 @@ def _with_times(roles: Roles, sample: Mapping[str, Column], config: Config) -> t
     inputs, columns, location = list[Input](), dict(sample), config.data.train or "data.train"
     for spec in roles.inputs:
         calendar = calendar_of(spec.name, _rows_by_text(sample[spec.name])) if kind_for(spec).is_categorical else None
+        dropped = spec.name in config.preprocess.drop
         if calendar is None:
             inputs.append(spec)
         elif config.preprocess.timestamps == "calendar":
+            try:
+                columns[spec.name] = _as_calendar(sample[spec.name], calendar)
+            except ColumnError as error:  # a cell that scoring would refuse too
+                if dropped:
+                    del columns[spec.name]
+                    continue
+                raise DataError(f"{location}: {error}: correct it, or name the column in data.exclude") from None
             inputs.append(replace(calendar, header=spec.header))
-            columns[spec.name] = _as_calendar(sample[spec.name], calendar)
-            if strays := list(calendar.null_texts[:3]):
+            if not dropped and (strays := list(calendar.null_texts[:3])):
                 log.warning("column %r holds times, so its other text, such as %.200s, is null", spec.name, strays)
         else:
-            leave_out(spec.name, f"it holds dates or times{TIMES_HINT}", location, roles.asked)
+            if not dropped:
+                leave_out(spec.name, f"it holds dates or times{TIMES_HINT}", location, roles.asked)
             del columns[spec.name]
-    require_features(inputs, location)
+    require_features(inputs, location, config.preprocess.drop)
     return roles.with_inputs(tuple(inputs)), columns
 
 
@@ -75,7 +84,7 @@ def _as_calendar(column: Categories, spec: Calendar) -> Column:
 
 
 def calendar_of(name: str, counts: Mapping[str, int]) -> Calendar | None:
-    """The input for a column whose texts have these numbers of rows, or None if they are not times."""
+    """The input for a column whose texts have these numbers of rows, or None unless most rows are times."""
     candidates = {text for text in counts if _CLEARLY_A_TIME.fullmatch(unpadded(text))}
     if not candidates:
         return None
@@ -84,14 +93,21 @@ def calendar_of(name: str, counts: Mapping[str, int]) -> Calendar | None:
     strays = filled.keys() - times.keys()
     if 2 * len(candidates & times.keys()) <= len(times):
         return None
-    has_digits = any(character.isdigit() for text in strays for character in text)
-    if has_digits and all(re.fullmatch(YEAR_MONTH, unpadded(text)) for text in times):
+    words = Counter[str]()
+    for text in strays:
+        if not any(map(str.isdigit, text)):
+            words[unpadded(text)] += filled[text]
+    time_rows = sum(filled[text] for text in times)
+    other_rows = sum(filled.values()) - time_rows
+    if other_rows > words.total() and all(re.fullmatch(YEAR_MONTH, unpadded(text)) for text in times):
         return None  # 2011-12 beside 2012-13 is a season
-    few_rows = sum(filled[text] for text in strays) <= MOST_STRAY_SHARE * sum(filled.values())
-    if not (few_rows or len(strays) <= min(MOST_STRAY_WORDS, len(times) - 1)):
+    placeholders = sorted(words, key=lambda word: (-words[word], word))[:MOST_PLACEHOLDERS]
+    if placeholders and len(times) > 1:
+        other_rows -= words[placeholders[0]]  # one word, such as "never", loses nothing by being null
+    if time_rows <= other_rows:
         return None
     offsets = {offset for time in times.values() if (offset := time.utcoffset()) is not None}
-    return Calendar(name, _zone(offsets), tuple(sorted(set(map(unpadded, strays)))))
+    return Calendar(name, _zone(offsets), tuple(sorted(placeholders)))
 
 
 def _time_or_none(text: str) -> datetime | None:

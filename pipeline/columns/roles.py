@@ -1,7 +1,7 @@
 """Which column is the label, which are features, and which are neither."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,7 +14,7 @@ from pipeline.config.schema import Data
 from pipeline.data.chunks import Chunk, batch_rows_for, plan_chunks
 from pipeline.data.dataset import ColumnInfo, Dataset
 from pipeline.data.types import kind_of
-from pipeline.errors import DataError
+from pipeline.errors import ConfigError, DataError
 from svm_core.stored.columns import spellings
 from svm_core.stored.inputs import Input
 from svm_core.stored.text import Text
@@ -54,7 +54,10 @@ class Roles:
         )
 
 
-def training_roles(dataset: Dataset, data: Data, labelled: bool = True, calendar: bool = False) -> Roles:
+def training_roles(
+    dataset: Dataset, data: Data, labelled: bool = True, calendar: bool = False, dropped: Collection[str] = ()
+) -> Roles:
+    """`dropped` is `preprocess.drop`, as the dataset spells it."""
     data = _as_spelled(dataset, data)
     named = {
         "data.label": [data.label] if labelled else [],
@@ -66,6 +69,9 @@ def training_roles(dataset: Dataset, data: Data, labelled: bool = True, calendar
     for key, names in named.items():
         for name in names:
             dataset.column(name, key)
+    for key in ("data.label", "data.weight", "data.id"):
+        if clashes := [name for name in named[key] if name in dropped]:
+            raise ConfigError(f"preprocess.drop names {clashes[0]!r}, which is {key} and not a feature")
     others = {name for key, names in named.items() if key not in ("data.features", "data.text") for name in names}
     others -= {data.time} & set(data.features or ())
     inputs = []
@@ -78,6 +84,8 @@ def training_roles(dataset: Dataset, data: Data, labelled: bool = True, calendar
             inputs.append(_text(column, dataset))
         elif kind and (calendar if column.holds_times else data.features or not column.period):
             inputs.append(kind.propose(column))
+        elif name in dropped:
+            continue
         elif column.kind != "null" or (column.period and not data.features):
             arrow_type = "period" if column.period else next(iter(column.types))
             hint = TIMES_HINT if column.holds_times else ""
@@ -85,7 +93,7 @@ def training_roles(dataset: Dataset, data: Data, labelled: bool = True, calendar
             leave_out(name, reason, dataset, bool(data.features))
         else:
             leave_out(name, "it has no values", dataset, bool(data.features))
-    require_features(inputs, dataset.location)
+    require_features(inputs, dataset.location, dropped)
     inputs = [replace(spec, header=dataset.columns[spec.name].header) for spec in inputs]
     roles = _roles(dataset, inputs, data.label if labelled else None, data.weight, data.id, training=True)
     return replace(roles, asked=bool(data.features))
@@ -134,7 +142,9 @@ def scoring_roles(dataset: Dataset, inputs: tuple[Input, ...], label: str | None
     return replace(roles, inputs=inputs, schema=pa.schema(fields))
 
 
-def require_features(inputs: Sequence[Input], location: str) -> None:
+def require_features(inputs: Sequence[Input], location: str, dropped: Collection[str]) -> None:
+    if inputs and all(spec.name in dropped for spec in inputs):
+        raise ConfigError(f"preprocess.drop names every column of {location} that can be a feature")
     if not inputs:
         raise DataError(f"{location} has no column that can be a feature")
 

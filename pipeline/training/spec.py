@@ -50,8 +50,8 @@ def job_spec(config: Config, tune: bool, frames: Frames | None = None) -> JobSpe
 
     datasets = open_for_training(config.data.train, config.data, frames)
     labelled, calendar = learner.task.labelled(datasets, config.data), config.preprocess.timestamps == "calendar"
-    roles = training_roles(datasets["train"], config.data, "train" in labelled, calendar)
     config = _with_drop_as_spelled(config, datasets["train"])
+    roles = training_roles(datasets["train"], config.data, "train" in labelled, calendar, config.preprocess.drop)
     small = sum(dataset.rows for dataset in datasets.values()) * roles.row_bytes <= KEPT_BYTES
     for file in (file for dataset in datasets.values() for file in dataset.files):
         file.decoded.enabled = small

@@ -28,7 +28,11 @@ DAYS = [f"2025-01-{day:02}" for day in range(1, 29)]
         (["2025-01", "2025-02", "2024-12"], Calendar("at")),
         (["2025-01-01T10:00-03:30", "2025-01-02"], Calendar("at", "-03:30")),
         (["2025-01-01T10:00+01:00", "2025-07-01T10:00+02:00"], Calendar("at", "UTC")),
-        ([*DAYS, "2025-02-30", "soon "], Calendar("at", None, ("2025-02-30", "soon"))),
+        ([*DAYS, "2025-02-30", "soon "], Calendar("at", None, ("soon",))),
+        ([*DAYS, *["tbd", "never", "open", "later"] * 3], Calendar("at", None, ("later", "never", "open", "tbd"))),
+        ([*DAYS, *"abcdefghijkl", "l"], Calendar("at", None, (*"abcdefghi", "l"))),
+        ([*DAYS[:5], *["gold", "silver"] * 40], None),
+        ([*DAYS[:5], *(f"03/{day}/2025" for day in range(10, 20))], None),
         ([*DAYS, *["never"] * 100], Calendar("at", None, ("never",))),
         (["20250101", "20250102"], None),
         (["2025-01-01-17", "2025-01-02-09"], None),
@@ -83,3 +87,12 @@ def test_a_named_model_leaves_them_out_as_it_does_timestamps(tmp_path, caplog):
 def test_a_server_goes_on_from_dates_as_categories_to_a_calendar(categories, breaks):
     old, new = (Preprocessor((spec,), None, None, False) for spec in (Category("at", categories), Calendar("at")))
     assert bool(breaking_changes(old, new)) == breaks
+
+
+def test_training_refuses_the_cell_that_scoring_would_unless_the_column_is_dropped(tmp_path):
+    days = [*DAYS, *DAYS[1:], "03/01/2025"]
+    data = write({"day": days, "x": np.arange(56.0), "label": [0, 1] * 28}, tmp_path / "a.parquet")
+    with pytest.raises(DataError, match=r"'day' must hold a time .*03/01/2025"):
+        prepared(data, "preprocess.timestamps=calendar")
+    kept = prepared(data, "preprocess.timestamps=calendar", "preprocess.drop=day")[0].inputs
+    assert [spec.name for spec in kept] == ["x"]
