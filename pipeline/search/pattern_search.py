@@ -72,7 +72,7 @@ class PatternSearch:
         rows = replace(self.validator.sample[:DISTANCE_ROWS], features=features[0] if features else None)
         X = rows.encoded(rows.preprocessor(candidate.applied_to(self.base).preprocess))
         gaps = X[1:] - X[:-1]
-        distance = abs(gaps).sum() / gaps.shape[0] if kernel == "laplacian" else squared_norms(gaps).mean() / 2
+        distance = float(abs(gaps).sum() / gaps.shape[0] if kernel == "laplacian" else squared_norms(gaps).mean() / 2)
         unit = rounded(1 / distance) if 1e-100 < distance < 1e100 else 1.0
         if kernel == "linear":
             return replace(candidate, C=rounded(START_C * unit))
