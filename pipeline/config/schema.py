@@ -15,6 +15,7 @@ MOST_CANDIDATES = 1000
 NAMING_KEYS = {"kernel", "C", "gamma", "sigma", "nu", "epsilon", "degree", "coef0"}
 SEARCHED_KEYS = NAMING_KEYS - {"kernel"} | {"loss"}  # a search keeps those that are set, even to their default
 AUTOMATIC_TYPES = ("svm", "svr")
+LOSSES = {"svm": ("hinge", "squared_hinge"), "svr": ("epsilon_insensitive", "squared_epsilon_insensitive")}
 
 
 def _whole(value: Any) -> Any:
@@ -139,7 +140,9 @@ class ModelSection(Section):
     kernel: Annotated[str, AnyCase, AfterValidator(_kernel)] = "auto"
     C: Annotated[float, BeforeValidator(_infinity), _ruled("C")] = 1.0
     nu: Annotated[float, _ruled("nu")] | None = None
-    loss: Annotated[Literal["hinge", "squared_hinge"], AnyCase] = "hinge"
+    loss: Annotated[
+        Literal["hinge", "squared_hinge", "epsilon_insensitive", "squared_epsilon_insensitive"], AnyCase
+    ] = "hinge"
     epsilon: Annotated[float, _ruled("epsilon")] = 0.1
     gamma: Positive | Annotated[Literal["scale", "auto"], AnyCase] = "scale"
     sigma: Annotated[float, _ruled("sigma")] | None = None
@@ -166,10 +169,19 @@ class ModelSection(Section):
             raise ValueError("must be a list of numbers, or several of the same length")
         return rows
 
+    @property
+    def has_squared_loss(self) -> bool:
+        return self.loss.startswith("squared_")
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.sigma is not None and self.gamma != "scale":
             raise ValueError("give model.sigma or model.gamma, not both")
+        losses = LOSSES.get(self.type, (self.loss,))
+        if "loss" not in self.model_fields_set:
+            vars(self)["loss"] = losses[0]
+        elif self.loss not in losses:
+            raise ValueError(f"model.loss={self.loss} does not suit {self.type}, which has {' and '.join(losses)}")
         if "kernel" not in self.model_fields_set:
             automatic = self.type in AUTOMATIC_TYPES and self.model_fields_set.isdisjoint(NAMING_KEYS)
             vars(self)["kernel"] = "auto" if automatic else "rbf"

@@ -37,7 +37,20 @@ class _Svm(Learner):
 
     def name(self, model: ModelSection) -> str:
         """Such as "rbf svm"."""
-        return f"{model.kernel} {'nu-' if model.nu and self.task is not OUTLIERS else ''}{model.type}"
+        name = f"{model.kernel} {'nu-' if model.nu and self.task is not OUTLIERS else ''}{model.type}"
+        return name + (
+            f" with the {'squared hinge' if model.type == 'svm' else 'squared loss'}" * self._is_squared(model)
+        )
+
+    def require_valid(self, model: ModelSection) -> None:
+        if self._is_squared(model) and not Kernel(model.kernel, coef0=model.coef0).definite:
+            raise ConfigError(
+                f"model.loss={model.loss} has no optimum unless the kernel is positive definite: "
+                "use rbf, laplacian, linear, or poly with a coef0 of at least 0"
+            )
+
+    def _is_squared(self, model: ModelSection) -> bool:
+        return model.has_squared_loss and "loss" in self.keys(model)
 
     def resolved(self, settings: SvmSettings | BudgetSettings) -> dict[str, Any]:
         kernel = settings.exact.kernel if isinstance(settings, BudgetSettings) else settings.kernel
@@ -60,19 +73,6 @@ class ClassSvm(_Svm):
         prices: Grid = {"nu": [0.05, 0.1, 0.2, 0.35, 0.5, 0.7]} if model.nu else {"C": _costs(model)}
         return prices | _gammas(model, typical_gamma)
 
-    def name(self, model: ModelSection) -> str:
-        return super().name(model) + (" with the squared hinge" if self._is_squared(model) else "")
-
-    def require_valid(self, model: ModelSection) -> None:
-        if self._is_squared(model) and not Kernel(model.kernel, coef0=model.coef0).definite:
-            raise ConfigError(
-                "model.loss=squared_hinge has no optimum unless the kernel is positive definite: "
-                "use rbf, laplacian, linear, or poly with a coef0 of at least 0"
-            )
-
-    def _is_squared(self, model: ModelSection) -> bool:
-        return model.loss == "squared_hinge" and "loss" in self.keys(model)
-
     def require_feasible(self, recipe: Recipe, rows: TrainingRows) -> None:
         weights = self.task.weighting(recipe, rows.examples.target, rows.class_totals).classes
         try:
@@ -85,12 +85,13 @@ class ValueSvm(_Svm):
     task = REGRESSION
 
     def keys(self, model: ModelSection) -> set[str]:
-        return super().keys(model) | ({"C"} if model.nu else {"C", "epsilon"})
+        return super().keys(model) | ({"C"} if model.nu else {"C", "epsilon", "loss"})
 
     def grid(self, model: ModelSection, typical_gamma: float) -> Grid:
         return {"C": _costs(model)[:-1]} | _gammas(model, typical_gamma)
 
     def require_valid(self, model: ModelSection) -> None:
+        super().require_valid(model)
         if math.isinf(model.C):
             raise ConfigError("model.C=inf is the SVM's hard margin; svr needs a finite model.C")
 

@@ -32,7 +32,7 @@ from svm_core.timing import without_loading
 ROUGH_TOL, ITERATIONS_PER_ROW = 0.01, 40
 KEPT_FOLDS = 5  # all of them, unless `tune.folds` asks for more
 KERNEL_OVERHEAD = 20  # what a kernel value costs beside its features, in features
-SQUARED_HINGE_COST = 3  # times the hinge's, on as many vectors: `make bench SUITE=squared`
+SQUARED_LOSS_COST = 3  # times the hinge's, on as many vectors: `make bench SUITE=squared`
 
 TOO_SLOW = "too slow: it did not converge within a candidate's budget, so the search goes on without it"
 STALLED = "stalled: float64 rounding is too coarse for its tol"
@@ -143,7 +143,7 @@ def score_fold(recipe: Recipe, fitted: Model | Score, validation: Sample, featur
     except OverflowError:
         return Score(failure=UNFITTABLE)
     vectors = machine.vectors.shape[0] if isinstance(machine, KernelMachine) else 1
-    factor = SQUARED_HINGE_COST if recipe.model.loss == "squared_hinge" else 1
+    factor = SQUARED_LOSS_COST if recipe.model.has_squared_loss else 1
     return Score(
         metrics={name: float(value) for name, value in task.slice_metrics(summary).items()},
         degenerate=task.skill(fitted, summary) is Skill.DEGENERATE,

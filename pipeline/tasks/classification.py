@@ -55,7 +55,7 @@ class Classification(Task[ClassModel, Classes, ClassSummary]):
             raise DataError(f"{error} (see data.weight and model.class_weight)") from None
 
     def problem(self, model: ModelSection) -> Problem:
-        return classification(model.C, model.nu, squared=model.loss == "squared_hinge")
+        return classification(model.C, model.nu, squared=model.has_squared_loss)
 
     def learn(self, inputs: FitInputs[Classes], monitor: Monitor) -> FitResult:
         recipe, target = inputs.recipe, inputs.target

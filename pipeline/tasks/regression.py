@@ -29,7 +29,7 @@ class Regression(Task[RegressionModel, Values, ValueSummary]):
         return Values(str(roles.label))
 
     def problem(self, model: ModelSection) -> Problem:
-        return regression(model.C, model.epsilon, model.nu)
+        return regression(model.C, model.epsilon, model.nu, model.has_squared_loss)
 
     def learn(self, inputs: FitInputs[Values], monitor: Monitor) -> FitResult:
         fit = training.fit(inputs.partitions, inputs.settings, inputs.weighting, monitor)

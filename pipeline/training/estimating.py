@@ -11,7 +11,7 @@ import psutil
 
 from pipeline.cluster.engine import Threads
 from pipeline.cluster.partitioning import IN_MEMORY_SHARE, LEAF_ROWS, NODE_BYTES, ROOT_ROWS
-from pipeline.config.schema import AUTOMATIC_TYPES, ModelSection, Recipe
+from pipeline.config.schema import AUTOMATIC_TYPES, LOSSES, ModelSection, Recipe
 from pipeline.errors import DataError, UnavailableError
 from pipeline.learners import learner_of
 from pipeline.learners.learning import fit_inputs
@@ -143,8 +143,8 @@ def _say(estimate: Estimate, recipe: Recipe) -> None:
 
 
 def _quicker(model: ModelSection) -> str | None:
-    if model.loss == "squared_hinge" and "loss" in learner_of(model).keys(model):
-        return "set model.loss=hinge"
+    if model.has_squared_loss and "loss" in learner_of(model).keys(model):
+        return f"set model.loss={LOSSES[model.type][0]}"
     if model.type not in AUTOMATIC_TYPES or model.kernel == "linear":
         return None
     if model.max_vectors:

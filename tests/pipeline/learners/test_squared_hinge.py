@@ -109,16 +109,16 @@ def test_the_search_leaves_it_out_of_a_budget_and_of_too_large_a_fit(train, tmp_
     assert losses_tried(train(data, "data.holdout=0", automatic=True)) == {None}
 
 
-@pytest.mark.parametrize("other", ["model.nu=0.5", "model.type=svr"])
-def test_a_model_without_a_hinge_says_that_the_key_has_no_effect(cli, tmp_path, other):
+def test_a_model_without_a_hinge_says_that_the_key_has_no_effect(cli, tmp_path):
     data = write(frame_of(*noisy(100)), tmp_path / "a.parquet")
-    assert "model.loss has no effect" in cli("check", f"data.train={data}", "model.kernel=rbf", SQUARED, other).log
+    assert "model.loss has no effect" in cli("check", f"data.train={data}", SQUARED, "model.nu=0.5").log
 
 
 @pytest.mark.parametrize(
     ("settings", "cause"),
     [
         ((SQUARED, "model.max_vectors=20"), "model.max_vectors cannot be used: it needs model.loss=hinge"),
+        ((SQUARED, "model.type=svr"), "does not suit svr, which has epsilon_insensitive and squared_epsilon"),
         ((SQUARED, "model.kernel=sigmoid"), "positive definite"),
         ((SQUARED, "model.kernel=poly", "model.coef0=-1"), "positive definite"),
     ],

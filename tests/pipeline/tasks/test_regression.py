@@ -53,6 +53,18 @@ def test_every_way_of_scoring_gives_libsvms_values_in_the_targets_unit(train, cl
     assert {"predicted_vs_true.png", "residuals.png"} < {path.name for path in Path(outcome.result["plots"]).iterdir()}
 
 
+def test_the_squared_loss_without_a_tube_is_kernel_ridge_regression(train, files):
+    named = ("model.loss=squared_epsilon_insensitive", "model.epsilon=0", "model.C=2", "model.gamma=0.3")
+    outcome = train(*files, *named, "model.tol=1e-6", "cascade.partitions=3", "cascade.max_rows=300")
+    rows, test, names = prices(), prices(seed=1), ["x0", "x1", "x2"]
+    X, other = map(StandardScaler().fit(rows[names]).transform, (rows[names], test[names]))
+    ones = np.ones((len(X), 1))
+    system = np.block([[metrics.pairwise.rbf_kernel(X, gamma=0.3) + np.eye(len(X)) / 4, ones], [ones.T, 0]])
+    *beta, intercept = np.linalg.solve(system, np.append(rows["label"], 0))
+    found = mlflow.pyfunc.load_model(outcome.result["model_uri"]).predict(test)["prediction"]
+    np.testing.assert_allclose(found, metrics.pairwise.rbf_kernel(other, X, gamma=0.3) @ beta + intercept, atol=0.05)
+
+
 def test_a_lower_rmse_wins_and_a_ceiling_holds(train, files, tmp_path):
     job = (*files, "promotion.metric=rmse")
     assert train(*job, "model.C=0.02").result["promoted"]
