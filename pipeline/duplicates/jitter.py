@@ -13,16 +13,18 @@ from scipy.spatial import KDTree
 from scipy.special import ndtri
 
 from pipeline.cluster.partitioning import mix
-from pipeline.columns.hashing import text_hash
+from pipeline.columns.hashing import column_hashes, count_distinct, text_hash
 from pipeline.duplicates.near_duplicates import BANDS, NearHash
 from svm_core.stored.columns import Column
 from svm_core.stored.matrices import Array, is_sparse, squared_norms, to_sparse
 
 DIMENSIONS = 8  # more numbers than this are projected at random, which roughly keeps their distances
-RADII = 2.0 ** np.arange(-30, -0.9, 0.5)  # in standard deviations: from under float32's rounding to a half
+RADII = 2.0 ** np.arange(-30, -0.4, 0.5)  # in standard deviations: from under float32's rounding to 0.7
 # A gap is three steps of `RADII`, a factor of 2.8. Over it, the pairs of points on a line grow by that factor, and
 # those of points that fill more dimensions by more.
 GAP_STEPS, MOST_GROWTH = 3, 1.25
+ROWS_FOR_NARROW_GAP = 200  # with so many close rows, a gap of one step less is no accident either
+WIDEST_CELL = 0.5  # in standard deviations. Wider cells chain a thousand unrelated rows of six columns together
 NEIGHBOURS = 16  # a row with so many close ones lies in a crowd, and not among its duplicates
 OTHER_SCALE = 8  # a column whose outliers stretch it by more than this is worth a second search
 _NULL, _LARGEST = -1e6 * np.pi, 1e15  # as coordinates: one that no value has, and one that float64 counts up to
@@ -46,7 +48,7 @@ class GridHash(NearHash):
 
 
 def find_jitter(columns: Mapping[str, Column], others: Array, least_pairs: float) -> tuple[GridHash, Array] | None:
-    """The hash for the near-duplicates among these distinct rows, and (pairs, 2) of them. None if there is no gap.
+    """Returns a hash for the near-duplicates among these distinct rows and (pairs, 2) of them, or None.
 
     `columns` are numbers or vectors. `others` is each row's hash in the other columns, in which duplicates are equal.
     """
@@ -63,26 +65,40 @@ def find_jitter(columns: Mapping[str, Column], others: Array, least_pairs: float
 def _find_at_scales(
     columns: Mapping[str, Column], scales: Array, apart: Array, least_pairs: float
 ) -> tuple[GridHash, Array] | None:
+    """Does the search of `find_jitter`, with each column measured in one of the `scales`."""
     points = np.column_stack([_points(columns, scales), apart])
-    distances, neighbours = KDTree(points).query(points, NEIGHBOURS + 1, distance_upper_bound=RADII[-1])
+    tree = KDTree(points, balanced_tree=False)  # which is searched faster where columns have few values
+    distances, neighbours = tree.query(points, NEIGHBOURS + 1, distance_upper_bound=RADII[-1])
     distances, neighbours = distances[:, 1:], neighbours[:, 1:]  # the nearest is the row itself
 
-    gap = _last_gap(distances, least_pairs)
+    gap = _last_gap(distances, GAP_STEPS, least_pairs)
+    gap = gap or _last_gap(distances, GAP_STEPS - 1, max(least_pairs, ROWS_FOR_NARROW_GAP))
     if gap is None:
         return None
     start, end = gap
     rows = np.flatnonzero((distances[:, 0] <= start) & (distances[:, -1] > start))
     pairs = np.unique(np.sort(np.column_stack([rows, neighbours[rows, 0]]), axis=1), axis=0)
-    width = _power_of_two(2 * np.sqrt(start * end))
+    if _steps_recur(columns, pairs):
+        return None
+    width = min(_power_of_two(2 * np.sqrt(start * end)), WIDEST_CELL)
     return GridHash(np.array(list(columns)), width * scales), pairs
 
 
-def _last_gap(distances: Array, least_pairs: float) -> tuple[float, float] | None:
-    """The radii at which the last gap starts and ends. `distances` is (rows, NEIGHBOURS), rising in each row."""
+def _steps_recur(columns: Mapping[str, Column], pairs: Array) -> bool:
+    """Tells whether the pairs differ by the same few values again and again, as on a grid. Noise is new each time."""
+    steps = np.zeros(len(pairs), np.uint64)
+    for name, column in columns.items():
+        first, second = column_hashes(column, name, rounded=False)[pairs.T]
+        steps += (first + second) * (first != second)
+    return 2 * count_distinct(steps) < len(pairs)
+
+
+def _last_gap(distances: Array, gap_steps: int, least_pairs: float) -> tuple[float, float] | None:
+    """Returns the radii at which the last gap starts and ends. `distances` is (rows, NEIGHBOURS), nearest first."""
     steps = RADII.searchsorted(distances)  # the first radius that holds each neighbour
     pairs = np.cumsum(np.bincount(steps.ravel(), minlength=len(RADII)))  # within each radius, counted from both rows
-    for start in reversed(range(len(RADII) - GAP_STEPS)):
-        end = start + GAP_STEPS
+    for start in reversed(range(len(RADII) - gap_steps)):
+        end = start + gap_steps
         close = steps[:, 0] <= start
         uncrowded = np.count_nonzero(close & (steps[:, -1] > end))
         if uncrowded >= max(least_pairs, np.count_nonzero(close) / 2) and pairs[end] <= MOST_GROWTH * pairs[start]:
@@ -92,7 +108,7 @@ def _last_gap(distances: Array, least_pairs: float) -> tuple[float, float] | Non
 
 
 def _scales(column: Column) -> tuple[float, float]:
-    """About its standard deviation: with a number's outermost 1% on each side clipped, and without that."""
+    """Returns roughly the column's standard deviation, with and without clipping 1% on each side."""
     with np.errstate(over="ignore", invalid="ignore"):
         rows = column[np.isfinite(squared_norms(column))].astype(np.float64)
         if not rows.shape[0]:
@@ -106,12 +122,12 @@ def _scales(column: Column) -> tuple[float, float]:
 
 
 def _power_of_two(size: float) -> float:
-    """The nearest one, so that a few new rows seldom change the grid, and with it the split."""
+    """Rounds to a power of two, so that a few new rows seldom change the grid, and with it the split."""
     return float(2.0 ** np.round(np.log2(size))) if 0 < size < np.inf else 1.0
 
 
 def _points(columns: Mapping[str, Column], units: Array) -> Array:
-    """(rows, up to DIMENSIONS), with each column measured in its unit."""
+    """Returns the rows as points, (rows, up to DIMENSIONS), with each column measured in its unit."""
     few = sum(column.shape[1] for column in columns.values()) <= DIMENSIONS
     parts = ((name, _scaled(column, unit)) for (name, column), unit in zip(columns.items(), units, strict=True))
     if few:
@@ -120,6 +136,7 @@ def _points(columns: Mapping[str, Column], units: Array) -> Array:
 
 
 def _scaled(column: Column, unit: float) -> Column:
+    """Divides the column by its unit, and puts its nulls far from all values."""
     with np.errstate(over="ignore"):
         values = (column.data if is_sparse(column) else column).astype(np.float64) / unit
     values = np.where(np.isnan(values), _NULL, values.clip(-_LARGEST, _LARGEST))
@@ -127,7 +144,7 @@ def _scaled(column: Column, unit: float) -> Column:
 
 
 def _projected(column: Column, name: str) -> Array:
-    """By Gaussian weights that are hashes of the column's name and positions, and so need not be stored."""
+    """Projects the column to `DIMENSIONS`. The Gaussian weights are hashes, and so need not be stored."""
     positions = np.arange(column.shape[1]) if not is_sparse(column) else np.unique(column.indices)
     bits = mix(positions[:, None].astype(np.int64) * DIMENSIONS + np.arange(DIMENSIONS), text_hash(name))
     weights = ndtri(((bits >> np.uint64(12)) + 0.5) / 2.0**52) / np.sqrt(DIMENSIONS)

@@ -41,7 +41,7 @@ class _Terms(NamedTuple):
         return _Terms(self.hashes[kept], self.rows[kept], self.texts)
 
     def incidence(self) -> tuple[Matrix, Array]:
-        """(texts, distinct terms) of ones and zeros, and those terms."""
+        """Returns a matrix (texts, distinct terms) of ones and zeros, and those terms."""
         places, terms = pd.factorize(self.hashes)
         matrix = to_sparse((np.ones(len(places), np.int32), (self.rows, places)), (self.texts, len(terms)))
         matrix.data[:] = 1
@@ -70,7 +70,7 @@ class MinHash(NearHash):
 
 
 def find_edits(columns: Mapping[str, Column], others: Array, least_pairs: float) -> tuple[MinHash, Array] | None:
-    """The hash for the near-duplicates among these distinct rows, and (pairs, 2) of them. None if there are none.
+    """Returns a hash for the near-duplicates among these distinct rows and (pairs, 2) of them, or None.
 
     `columns` are texts. `others` is each row's hash in the other columns, in which duplicates are equal.
     Real texts resemble each other by all degrees, so there must be more duplicates than merely related texts.
@@ -95,7 +95,7 @@ def find_edits(columns: Mapping[str, Column], others: Array, least_pairs: float)
 
 
 def _most_similar_pairs(matrix: Matrix) -> Array:
-    """(pairs, 2): each text with the one that shares most of its rare shingles, if any does."""
+    """Pairs each text with the one that shares most of its rare shingles, if any does."""
     texts = matrix.sum(axis=0)
     rare = matrix[:, np.flatnonzero((texts > 1) & (texts <= MOST_DUPLICATES))]
     shared = (rare @ rare.T).tocoo()
@@ -106,12 +106,13 @@ def _most_similar_pairs(matrix: Matrix) -> Array:
 
 
 def _boilerplate(shingles: _Terms) -> Array:
+    """Returns the hashes of the shingles that too many texts have to be a sign of duplicates."""
     matrix, hashes = shingles.incidence()
     return np.sort(hashes[matrix.sum(axis=0) > max(BOILERPLATE_SHARE * shingles.texts, MOST_DUPLICATES)])
 
 
 def _words(columns: Mapping[str, Categories]) -> _Terms:
-    """A row's texts count as one. Case and punctuation do not count."""
+    """Splits the texts into hashed words. A row's texts count as one. Case and punctuation do not count."""
     texts = zip(*(np.array([*each.names, ""], object)[each.codes] for each in columns.values()), strict=True)
     words = [_WORD.findall(" ".join(text[:MOST_CHARACTERS] for text in row).casefold()) for row in texts]
     places, vocabulary = pd.factorize(np.array(list(chain.from_iterable(words)), object))
@@ -120,6 +121,7 @@ def _words(columns: Mapping[str, Categories]) -> _Terms:
 
 
 def _shingles(words: _Terms) -> _Terms:
+    """Hashes each run of three words in a text."""
     hashes = mix(mix(words.hashes[:-2]) + words.hashes[1:-1]) + words.hashes[2:]
     in_one_text = words.rows[:-2] == words.rows[2:]
     return _Terms(hashes[in_one_text], words.rows[2:][in_one_text], words.texts)

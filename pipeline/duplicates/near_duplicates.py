@@ -31,7 +31,7 @@ class NearHash(ABC):
 
     @abstractmethod
     def bands(self, columns: Mapping[str, Column]) -> Array:
-        """(rows, BANDS) of hashes."""
+        """Returns (rows, BANDS) of hashes."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Links:
 
     @classmethod
     def of(cls, bands: Array) -> "Links":
-        """From (rows, BANDS) of hashes. A cluster is a connected component, and its lowest hash stands for it."""
+        """Links the rows that share one of their `bands`. A cluster's lowest hash stands for it."""
         hashes, nodes = np.unique(bands[:, 0], return_inverse=True)
         linked = (nodes[equal_pairs(band)] for band in bands.T[1:])
         edges = np.concatenate([pairs[pairs[:, 0] != pairs[:, 1]] for pairs in linked])
@@ -58,6 +58,7 @@ class Links:
         return cls(hashes[lowest != hashes], lowest[lowest != hashes])
 
     def cluster_of(self, first_band: Array) -> Array:
+        """Returns the hash of each row's cluster."""
         if not len(self.exceptions):
             return first_band
         at = np.minimum(self.exceptions.searchsorted(first_band), len(self.exceptions) - 1)

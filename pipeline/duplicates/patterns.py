@@ -25,12 +25,12 @@ class _Levels(NamedTuple):
 
     @property
     def chance(self) -> float:
-        """That two patterns agree in it."""
+        """The probability that two patterns agree in this column."""
         return float(self.shares.mean())
 
 
 def all_are_common(patterns: Mapping[str, Column], count: int, rows: int) -> bool:
-    """Whether there are so few patterns because the columns allow no more."""
+    """Tells whether there are so few patterns because the columns allow no more."""
     if rows < (2 if count <= 32 else 4) * count:
         return False
     if count <= FEW_PATTERNS and rows >= 4 * count:
@@ -47,7 +47,7 @@ def all_are_common(patterns: Mapping[str, Column], count: int, rows: int) -> boo
 
 
 def never_agree_by_chance(patterns: Mapping[str, Column], count: int) -> bool:
-    """Whether the columns hold a measurement, or so many codes that hardly two of all the patterns would be equal."""
+    """Tells whether the columns hold a measurement, or so many codes that hardly two patterns would be equal."""
     columns = list(_levels(patterns, count))
     if count <= FEW_PATTERNS:
         return False
@@ -57,7 +57,7 @@ def never_agree_by_chance(patterns: Mapping[str, Column], count: int) -> bool:
 
 
 def common_patterns(patterns: Mapping[str, Column], sizes: Array) -> Array:
-    """Which patterns new rows will have too: the frequent ones of ordinary values, such as a row of zeros."""
+    """Marks the patterns that new rows will have too: frequent ones of ordinary values, such as all zeros."""
     frequent = sizes >= max(LEAST_COMMON_ROWS, COMMON_SHARE * sizes.sum())
     if not frequent.any():
         return frequent
@@ -68,25 +68,24 @@ def common_patterns(patterns: Mapping[str, Column], sizes: Array) -> Array:
 
 
 def _levels(patterns: Mapping[str, Column], count: int) -> Iterator[_Levels]:
-    """Of the columns that vary."""
+    """Yields the levels of each column that varies."""
     for name, column in patterns.items():
         hashes = column_hashes(column, name)
         places, sizes = np.unique(hashes, return_inverse=True, return_counts=True)[1:]
         if len(sizes) > 1:
-            yield _Levels(
-                hashes, sizes[places] / count, _blank(column), len(sizes) <= count / 2 or _is_code(column, len(sizes))
-            )
+            yield _Levels(hashes, sizes[places] / count, _blank(column), len(sizes) <= count / 2 or is_code(column))
 
 
 def _blank(column: Column) -> Array:
+    """Marks the rows that hold zero or null."""
     return np.asarray(column.codes < 0 if isinstance(column, Categories) else ~(squared_norms(column) > 0))
 
 
-def _is_code(column: Column, levels: int) -> bool:
-    """A category, or whole numbers that nearly fill their range."""
+def is_code(column: Column) -> bool:
+    """Tells whether the column is a category, or holds whole numbers that nearly fill their range."""
     if isinstance(column, Categories):
         return True
     if is_sparse(column) or column.shape[1] > 1:
         return False
-    values = column[np.isfinite(column)]
-    return bool(len(values) and (values % 1 == 0).all() and np.ptp(values) < 2 * levels)
+    values = np.unique(column[np.isfinite(column)])
+    return bool(len(values) and (values % 1 == 0).all() and np.ptp(values) < 2 * len(values))

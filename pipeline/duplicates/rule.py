@@ -91,7 +91,7 @@ class DuplicateRule:
         return self.originals(batch, {VALUES: values})
 
     def groups_of(self, batch: Batch, row_hashes: RowHashes) -> Array:
-        """`groups`, for a caller who has the `row_hashes`. These rows may lack their ids."""
+        """Returns the `groups`, for a caller who has the `row_hashes`. These rows may lack their ids."""
         return row_hashes[IDS] if self.splits_by_id and IDS in row_hashes else self.originals(batch, row_hashes)
 
     def _columns(self, batch: Batch, read: Read) -> dict[str, Column]:
@@ -106,6 +106,7 @@ class DuplicateRule:
         return columns
 
     def _bands(self, columns: Mapping[str, Column]) -> Array:
+        """Returns (rows, BANDS) of hashes, which also cover the columns in which near-duplicates are equal."""
         assert self.near is not None
         bands, varying = self.near.bands(columns), set(self.near.columns.tolist())
         equal = [spec for spec in self.inputs if spec.name not in varying]

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from pipeline.cluster.partitioning import mix
-from pipeline.columns.hashing import id_hashes
+from pipeline.columns.hashing import count_distinct, equal_pairs, id_hashes
 from pipeline.columns.kinds import kind_for
 from pipeline.columns.roles import Roles
 from pipeline.columns.sampling import RowSample, select
@@ -27,6 +27,9 @@ MOST_BYTES, LEAST_WIDE_ROWS = 32 << 20, 2048
 FILTERED_SHARE = 1 / 16  # the sample is full as long as the filters and the window keep this share of the rows
 LEAST_PAIRS, LEAST_SHARE = 10, 0.01  # duplicates of 1% of the rows add at most 0.01 to an accuracy
 MOST_DISAGREEMENT = 0.25  # of the labels of duplicates, as a share of that of any two rows
+MOST_CHANGES = (
+    0.05  # of the label within a group of duplicates, in the same unit: one group in 40, for two even classes
+)
 _SEED = 2**32 + 4  # beyond any job's, so that the sample is independent of the holdout
 _LABEL, _ID, _POSITION = "\0label", "\0id", "\0position"  # kept beside the columns, under names that none has
 
@@ -41,7 +44,7 @@ class Sampler:
 
     @classmethod
     def for_table(cls, rows: int, roles: Roles, filtered: bool) -> "Sampler":
-        """`filtered` says whether filters or a window leave some of the `rows` out."""
+        """Sizes the sample for a table. `filtered` says whether filters or a window leave some of the `rows` out."""
         wanted = np.clip(np.sqrt(SQUARE_PER_ROW * rows), LEAST_ROWS, MOST_ROWS)
         size = int(min(wanted, max(MOST_BYTES // roles.row_bytes, LEAST_WIDE_ROWS)))
         kept = FILTERED_SHARE if filtered else 1
@@ -50,7 +53,7 @@ class Sampler:
     def draw(
         self, batch: Batch, columns: Mapping[str, Column], target: Target, ids: Sequence[str], usable: Array
     ) -> RowSample:
-        """From the batch's rows that are `usable`. Without `ids`, each row counts as having an id of its own."""
+        """Draws from the batch's rows that are `usable`. Without `ids`, each row has an id of its own."""
         positions = batch.row_ids + self.first_row
         lots = mix(positions, _SEED)
         rows = np.flatnonzero(usable & (lots / 2.0**64 <= self.rate))
@@ -62,6 +65,7 @@ class Sampler:
 
 
 def _labels(batch: Batch, target: Target) -> Column:
+    """Returns the batch's labels as numbers or categories, or zeros if the job has none."""
     if target.trains_unlabelled:
         return np.zeros(len(batch))
     if (values := target.values(batch.table)) is not None:
@@ -90,7 +94,7 @@ class DuplicateSample:
         return len(self.ids)
 
     def hashes(self, inputs: Sequence[Input]) -> Array:
-        """Each row's hash in these columns, with no rounding."""
+        """Returns each row's hash in these columns, with no rounding."""
         total = np.zeros(len(self), np.uint64)
         for spec in inputs:
             if spec.name not in self._hashes:
@@ -99,7 +103,7 @@ class DuplicateSample:
         return total
 
     def distinct_rows(self, inputs: Sequence[Input]) -> Array:
-        """The first of each set of rows that are equal in these columns."""
+        """Returns the first of each set of rows that are equal in these columns."""
         return np.sort(np.unique(self.hashes(inputs), return_index=True)[1])
 
     @property
@@ -108,17 +112,25 @@ class DuplicateSample:
         return max(LEAST_PAIRS, self.pairs_if(LEAST_SHARE))
 
     def pairs_if(self, share: float) -> float:
-        """How many pairs the sample would hold, if this share of the table's rows repeated another row."""
+        """Returns how many pairs the sample would hold, if this share of the table's rows repeated another row."""
         return share * len(self) ** 2 / self.table_rows
 
     def could_leak(self, pairs: Array, most_disagreement: float = MOST_DISAGREEMENT) -> bool:
-        """Whether these (pairs, 2) of rows are many, and share their labels. If not, they cannot flatter a test."""
-        if len(pairs) < self.least_pairs:
-            return False
+        """Tells whether these (pairs, 2) of rows are many and share their labels, as they must to flatter a test."""
+        return len(pairs) >= self.least_pairs and bool(self._disagreements(pairs).mean() <= most_disagreement)
+
+    def have_one_label(self, rows: Array, groups: Array) -> bool:
+        """Tells whether the label hardly ever changes among those of the `rows` that share one of the `groups`."""
+        pairs = equal_pairs(groups)
+        repeated = count_distinct(groups[pairs[:, 0]])
+        return bool(self._disagreements(rows[pairs]).sum() <= MOST_CHANGES * repeated)
+
+    def _disagreements(self, pairs: Array) -> Array:
+        """Returns how far the labels of each pair differ, in units of how far those of any two rows do."""
         if isinstance(self.labels, Categories):
             shares = np.bincount(self.labels.codes + 1) / len(self)
             first, second = self.labels.codes[pairs.T]
-            return bool(np.mean(first != second) <= most_disagreement * (1 - shares @ shares))
+            return np.asarray((first != second) / (1 - shares @ shares or 1))
         ranks = np.sort(self.labels).searchsorted(self.labels).astype(float)  # so that no outlier decides
         first, second = ranks[pairs.T]
-        return bool(np.mean(np.abs(first - second)) <= most_disagreement * np.mean(np.abs(ranks - ranks.mean())))
+        return np.asarray(np.abs(first - second) / (np.mean(np.abs(ranks - ranks.mean())) or 1))

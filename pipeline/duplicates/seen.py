@@ -55,12 +55,14 @@ class LowestHashes:
         return len(self.hashes) * float(NO_LIMIT) / max(float(self.limit), 1)
 
     def recognise(self, hashes: Array) -> Recognition:
+        """Tells which of the `hashes` are in the set, and of which that can be known."""
         if not len(self.hashes):
             return Recognition(np.zeros(len(hashes), bool), hashes <= self.limit)
         nearest = self.hashes.take(self.hashes.searchsorted(hashes), mode="clip")
         return Recognition(nearest == hashes, hashes <= self.limit)
 
     def _trimmed(self) -> "LowestHashes":
+        """Drops repeated hashes, and the highest ones beyond `size`."""
         new = np.ones(len(self.hashes), bool)
         new[1:] = self.hashes[1:] != self.hashes[:-1]
         hashes = self.hashes[new]
@@ -83,11 +85,11 @@ class SeenRows:
         return SeenRows(self.rule, {name: own + other.row_hashes[name] for name, own in self.row_hashes.items()})
 
     def equals(self, row_hashes: RowHashes) -> Recognition:
-        """Which rows have the values of a training row."""
+        """Tells which rows have the values of a training row."""
         return self.row_hashes[VALUES].recognise(row_hashes[VALUES])
 
     def duplicates(self, row_hashes: RowHashes) -> Recognition:
-        """Which rows are duplicates of a training row, perhaps corrected or slightly changed.
+        """Tells which rows are duplicates of a training row, perhaps corrected or slightly changed.
 
         One with common values is a duplicate only if its id says so. A corrected one has a training row's id and half.
         """
@@ -106,14 +108,14 @@ class SeenRows:
         return Recognition(seen, known | common)
 
     def may_have_seen(self, other: "SeenRows") -> bool:
-        """Whether some of the other record's rows may be equal to these, near-duplicates or corrected duplicates."""
+        """Tells whether some of the other record's rows may be duplicates of these, of any kind."""
         shared = {
             name for name, own in self.row_hashes.items() if own.recognise(other.row_hashes[name].hashes).seen.any()
         }
         return not shared.isdisjoint([VALUES, *BAND_NAMES]) or (IDS in shared and not shared.isdisjoint(HALVES))
 
     def finished(self, inputs: Sequence[Input]) -> "SeenRows":
-        """With the model's own way to read its `inputs`, and only with the halves that alone tell rows apart."""
+        """Returns the record to store: it reads the `inputs` as the model does, and keeps only the telling halves."""
         fitted, rows = {spec.name: spec for spec in inputs}, self.row_hashes[VALUES].count
         rule = replace(self.rule, inputs=tuple(fitted[spec.name] for spec in self.rule.inputs))
         has_halves = len(rule.inputs) > 2 and not rule.all_common
@@ -122,14 +124,14 @@ class SeenRows:
         return SeenRows(rule, {name: self.row_hashes[name] for name in kept if name in self.row_hashes})
 
     def trusting(self) -> "SeenRows":
-        """As if it could tell of every row."""
+        """Returns a record that takes each row that it cannot check for a new one."""
         names = self.row_hashes.keys() & {VALUES, *BAND_NAMES}
         return replace(
             self, row_hashes=self.row_hashes | {name: replace(self.row_hashes[name], limit=NO_LIMIT) for name in names}
         )
 
     def stored(self) -> dict[str, Array]:
-        """The arrays that travel with a model. docs/format.md describes them."""
+        """Returns the arrays that travel with a model. docs/format.md describes them."""
         rule = self.rule
         arrays = {name: each.hashes for name, each in self.row_hashes.items()}
         arrays |= {f"{name}_limit": np.array(each.limit) for name, each in self.row_hashes.items()}
@@ -141,7 +143,7 @@ class SeenRows:
 
     @classmethod
     def of_model(cls, model: Model) -> "SeenRows | None":
-        """None for a model that has no record, as those of releases before 0.3.0."""
+        """Reads a model's record. Returns None if it has none, as in releases before 0.3.0."""
         if (arrays := model.seen_rows) is None:
             return None
         names = [name.removesuffix("_limit") for name in arrays if name.endswith("_limit")]
@@ -158,6 +160,7 @@ class SeenRows:
 
 
 def _near_hash(arrays: dict[str, Array]) -> NearHash | None:
+    """Reads the hash for near-duplicates from a stored record, if it has one."""
     for near in _NEAR_HASHES:
         if f"{near.kind}_columns" in arrays:
             return near(*(arrays[f"{near.kind}_{each.name}"] for each in fields(near)))

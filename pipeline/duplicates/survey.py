@@ -38,6 +38,7 @@ class Survey:
         return cls(parts[0].inputs, columns, labels, np.concatenate([part.ids for part in parts]))
 
     def hashes(self, inputs: Sequence[Input]) -> Array:
+        """Returns each row's hash in these columns."""
         total = np.zeros(len(self), np.uint64)
         for spec in inputs:
             total += kind_for(spec).hashes(spec, self.columns[spec.name])
@@ -55,12 +56,14 @@ class Survey:
         return agreeing or self.inputs
 
     def _tell_rows_apart(self, inputs: Sequence[Input]) -> bool:
+        """Tells whether two different rows would hardly ever be equal in these columns."""
         firsts = np.sort(np.unique(self.hashes(inputs), return_index=True)[1])
         return never_agree_by_chance(
             select({spec.name: self.columns[spec.name] for spec in inputs}, firsts), len(firsts)
         )
 
     def rule(self, inputs: tuple[Input, ...], ids: tuple[str, ...]) -> DuplicateRule:
+        """Returns the rule for rows that are equal in the `inputs`: which are common, and what the `ids` name."""
         values = self.hashes(inputs)
         hashes, firsts, sizes = np.unique(values, return_index=True, return_counts=True)
         rule = DuplicateRule(inputs, ids)

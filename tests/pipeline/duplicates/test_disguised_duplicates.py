@@ -73,6 +73,13 @@ def disguised(kind):
         "a counter with gaps": lambda: twice.assign(line=np.cumsum(draw.integers(1, 99, 800))),
         "a counter and a load time": lambda: numbered(rows, rows, rows).assign(at=1.7e9 + draw.random(1200) * 1e5),
         "the name of a load": lambda: twice.assign(load=np.repeat(["first", "second"], 400)),
+        "a load and a row number": lambda: numbered(rows.assign(load="a"), rows[:160].assign(load="b")),
+        "two load columns": lambda: pd.concat([rows.assign(load="a", run=1), rows.assign(load="b", run=2)]),
+        "a random key": lambda: twice.assign(key=draw.random(800)),
+        "a blanked cell": lambda: pd.concat([rows, rows.assign(x2=np.nan)]),
+        "a jitter and a load": lambda: numbered(rows.assign(load="a"), jittered(rows, 1e-3).assign(load="b")),
+        "many jitters": lambda: jittered(pd.concat([rows[:60]] * 25), 1e-3),
+        "many edits": lambda: pd.concat(texts[:60].assign(text=texts["text"] + f" v{at}") for at in range(25)),
         "a tiny jitter": lambda: pd.concat([rows, jittered(rows, 1e-7)]),
         "a large jitter": lambda: pd.concat([rows, jittered(rows, 0.02)]),
         "a jitter of one column": lambda: pd.concat([rows, *(jittered(rows[:90], 1e-3, ["x1"], at) for at in (1, 2))]),
@@ -96,6 +103,8 @@ def disguised(kind):
         *("a counter with gaps", "a counter and a load time", "the name of a load", "a tiny jitter", "a large jitter"),
         *("a jitter of one column", "a jitter of a rare flag", "a jitter of a vector", "float32", "prefixes"),
         *("a jitter beside a counter, a category and nulls", "a signature and a load time"),
+        *("a load and a row number", "two load columns", "a random key", "a blanked cell", "a jitter and a load"),
+        *("many jitters", "many edits"),
     ],
 )
 def test_disguised_duplicates_share_a_group_and_other_rows_do_not(tmp_path, kind):
@@ -107,7 +116,21 @@ def test_disguised_duplicates_share_a_group_and_other_rows_do_not(tmp_path, kind
     assert (len(rows.examples.preprocessor.inputs), rows.leakage) == (frame.shape[1] - 1, Leakage())
 
 
-@pytest.mark.parametrize("kind", ["a lattice", "a slow walk", "tight clusters", "a timetable", "visits", "templates"])
+def test_a_jitter_of_a_twentieth_of_the_spread_is_found_in_six_columns(tmp_path):
+    rows = coin_flips(500).assign(x5=np.random.default_rng(3).normal(size=500))
+    frame = jittered(pd.concat([rows] * 2, ignore_index=True), 0.05, [*NUMBERS, "x5"])
+    groups = groups_of(prepare(frame, tmp_path))
+    assert np.mean(groups[:500] == groups[500:]) > 0.97
+    assert len(set(groups)) > 450
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        *("a lattice", "a slow walk", "tight clusters", "a timetable", "visits", "templates"),
+        *("incomes", "numbered codes", "doses", "a logarithmic grid", "shapes"),
+    ],
+)
 def test_rows_that_are_only_close_or_alike_are_no_duplicates(tmp_path, kind):
     draw = np.random.default_rng(0)
     walk, codes = np.cumsum(draw.normal(size=(2000, 3)), axis=0), draw.integers(0, 300, 2000)
@@ -115,7 +138,17 @@ def test_rows_that_are_only_close_or_alike_are_no_duplicates(tmp_path, kind):
         [" card", " fee"], (2000, 5)
     )
     flights = coin_flips(300).iloc[codes].assign(day=np.arange(2000) // 70, delay=draw.integers(0, 9, 2000))
+    people = pd.DataFrame({"age": draw.integers(20, 70, 2000), "region": draw.choice(list("abcdefghijkl"), 2000)})
+    people["label"] = people["age"] > 40
+    doses = coin_flips(80).iloc[np.arange(640) // 8].assign(dose=np.arange(640) % 8)
+    grid = np.stack(np.meshgrid(*[np.logspace(-3, 3, 20)] * 2, [1, 2, 3]), axis=-1).reshape(-1, 3)
+    shapes = draw.integers(0, 16, (40, 12))[codes % 40] + draw.normal(0, 0.35, (2000, 12)).round()
     frame = {
+        "incomes": people.assign(income=draw.choice(500_000, 2000, replace=False)),
+        "numbered codes": numbered(people),
+        "doses": doses.assign(label=doses["x0"] + 0.06 * doses["dose"] > 0),
+        "a logarithmic grid": frame_of(grid, grid[:, 0] * grid[:, 1] > 1.1),
+        "shapes": frame_of(shapes, codes % 40),
         "a lattice": frame_of(walk.round(), walk[:, 0] > np.median(walk[:, 0])),
         "a slow walk": frame_of(walk, walk[:, 0] > np.median(walk[:, 0])),
         "tight clusters": jittered(coin_flips(20).iloc[codes % 20], 1e-3),
@@ -189,7 +222,7 @@ def customers(visits=5):
     ("visits", "refund", "settings", "expected"),
     [
         (8, False, [], Leakage([], "who")),
-        (2, False, [], Leakage([], "who")),
+        (3, False, [], Leakage([], "who")),
         (8, True, [], Leakage(["refund"], "who")),
         (8, False, ["data.id=who"], Leakage()),
         (8, True, ["data.id=who"], Leakage(["refund"])),
@@ -200,6 +233,13 @@ def test_the_id_of_groups_with_one_label_is_told_from_target_leakage(tmp_path, v
     frame = customers(visits)
     frame = frame.assign(refund=frame["label"] * frame["x0"] ** 2) if refund else frame
     assert prepare(frame, tmp_path, *settings).leakage == expected
+
+
+def test_two_visits_whose_id_is_left_out_share_a_group_and_need_no_warning(tmp_path):
+    rows = prepare(customers(2), tmp_path)
+    groups = groups_of(rows)
+    assert (groups[:300] == groups[300:]).all()
+    assert (len(set(groups)), rows.leakage) == (300, Leakage())
 
 
 def test_a_measurement_with_a_rare_class_in_its_sparse_tail_is_no_id(tmp_path):
