@@ -36,7 +36,7 @@ class Problem(ABC):
     per_row: ClassVar[int] = 1  # variables; with two, one on each side
     # It has `terms_of_pairs`, one sum that is fixed at zero, and the default offsets, placement and primal.
     in_batches: ClassVar[bool] = False
-    has_ridge: ClassVar[bool] = False  # in its variables, which only SMO and the cascade read
+    has_ridge: ClassVar[bool] = False  # its slacks are squared, so its variables have a ridge and no bound
     C: float = 1.0
     weighting: Weighting = field(default_factory=lambda: Weighting(np.ones(1)))
     classes: tuple[int, ...] = (0,)  # whose rows take part

@@ -9,6 +9,7 @@ from svm_core.partitions.partition import Partition
 from svm_core.problems.problem import Problem
 from svm_core.solver.smo import DIAGONAL_RANGE
 from svm_core.solver.variables import Variables
+from svm_core.stored.matrices import Array
 
 LEAST_PRICE = DIAGONAL_RANGE  # a row's C times its weight counts as at least this, so that its ridge suits the tiles
 
@@ -24,7 +25,11 @@ class SquaredSlacks(Problem):
     def bound(self) -> float:
         return np.inf
 
+    def members(self, partition: Partition) -> tuple[Array, Array]:
+        positions, weights = super().members(partition)
+        return positions, np.maximum(weights, LEAST_PRICE / self.C)
+
     def variables(self, partition: Partition) -> Variables:
         boxed = super().variables(partition)
-        prices, rises = np.maximum(boxed.upper - boxed.lower, LEAST_PRICE), boxed.lower == 0
+        prices, rises = boxed.upper - boxed.lower, boxed.lower == 0
         return replace(boxed, lower=np.where(rises, 0, -np.inf), upper=np.where(rises, np.inf, 0), ridge=0.5 / prices)

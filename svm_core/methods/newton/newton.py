@@ -4,6 +4,8 @@ Each variable gets alpha = clip(stiffness * weight * slack, 0, C * weight), whic
 quadratic. At its minimum w = sum(alpha y x) and sum(alpha y) = 0, so these alphas are feasible in the dual,
 and their KKT gap is the largest slack of a free one. Stiffening therefore ends at the same certified optimum
 as SMO, while no alpha is ever stored: w, the intercept and the stiffness determine them all.
+
+A squared loss is this smoothed hinge at the stiffness 2 C, with no upper bound on alpha. So it needs no stiffening.
 """
 
 import uuid
@@ -60,10 +62,12 @@ def solve_by_newton(partitions: Partitions, problem: Problem, settings: SolverSe
     norm = max(norms)
     form.exact(norm)
     zeros = np.zeros(widths[0] + 1)
-    point, steps = Point(zeros, min(problem.C, 1e3 / max(norm, 1e-300)), zeros), 0
+    stiffness = 2 * problem.C if problem.has_ridge else min(problem.C, 1e3 / max(norm, 1e-300))
+    point, steps = Point(zeros, stiffness, zeros), 0
     if saved := monitor.saved("newton"):
         point, steps = Point(saved["theta"], float(saved["stiffness"]), saved["base"]), int(saved["steps"])
-    newton = _Newton(partitions, task, settings, monitor, np.sqrt(norm), point, steps)
+    method = _SquaredNewton if problem.has_ridge else _Newton
+    newton = method(partitions, task, settings, monitor, np.sqrt(norm), point, steps)
     if not np.sum(sides, axis=0).all():  # with one class, alpha = 0 is the only feasible point
         newton.point = point._replace(stiffness=0.0)
         return newton.certify(partitions.total(passes.slope, task, newton.point), Outcome.STALLED)
@@ -181,15 +185,20 @@ class _Newton:
         return np.asarray(-gradient / diagonal)
 
     def _move(self, direction: Array, slope: Slope) -> bool:
-        theta = self.point.theta + self._line_search(direction) * direction
+        before, theta = self.point, self.point.theta + self._line_search(direction) * direction
         moved, self.steps = not np.array_equal(theta, self.point.theta), self.steps + 1
         self.point = self.point._replace(theta=theta)
         state = {name: np.array(value) for name, value in (self.point._asdict() | {"steps": self.steps}).items()}
         self.monitor.offer("newton", lambda: state)
-        objective = slope.linear - float(np.sum(self.point.w**2)) / 2
-        values = {"objective": objective, "gap": self._free_slack(slope), "n_support": slope.support}
-        self.monitor.report(Event("newton", self.steps, values))
+        objective, gap = self._progress(before, slope)
+        self.monitor.report(
+            Event("newton", self.steps, {"objective": objective, "gap": gap, "n_support": slope.support})
+        )
         return moved
+
+    def _progress(self, before: Point, slope: Slope) -> tuple[float, float]:
+        """Estimates of the objective and the KKT gap, for the monitor. `slope` was taken at `before`."""
+        return slope.linear - float(np.sum(self.point.w**2)) / 2, self._free_slack(slope)
 
     def _line_search(self, direction: Array) -> float:
         """The zero of a rising, piecewise linear derivative, which one pass gives exactly on a whole grid."""
@@ -216,3 +225,26 @@ class _Newton:
             if attempt >= 2 or max(secant, slopes[at]) <= 1.2 * slopes[at - 1]:
                 return float(low - derivatives[at - 1] / secant)
         return low
+
+
+class _SquaredNewton(_Newton):
+    """For a squared loss, whose own primal is the piecewise quadratic that is minimised."""
+
+    def run(self) -> Solutions:
+        limit, stalled = self.settings.max_steps or MOST_STEPS, False
+        while True:
+            first = self.steps
+            slope = self._minimise(limit, polish=True)
+            solution = self.certify(slope, Outcome.OUT_OF_BUDGET if self.steps >= limit else Outcome.STALLED)
+            if solution.certificate.worst_outcome is Outcome.CONVERGED or self.steps >= limit:
+                return solution
+            if self.steps - first < POLISH_STEPS:  # rounding stopped it, which a new base may mend
+                if stalled:
+                    return solution
+                self.point, stalled = self.point.rebased(), True
+
+    def _progress(self, before: Point, slope: Slope) -> tuple[float, float]:
+        """The primal, whose loss is sum(alpha slack) / 2, and a bound on the gap."""
+        loss = (slope.linear - (before.base + before.theta) @ slope.pull) / 2
+        gap = 2 * self.radius * np.linalg.norm(before.w - slope.pull[:-1])
+        return float(before.w @ before.w / 2 + loss), float(gap)

@@ -111,7 +111,8 @@ def slope(partition: Partition, task: NewtonTask, point: Point) -> Slope:
     block = _block(partition, task)
     rows, y, weights = block.rows, block.y, block.weights
     pulls, totals, free = np.zeros((2, rows.width + 1)), np.zeros(6), np.empty(len(y), np.int64)
-    count = _slope(block, task.problem.C, point.stiffness, _slacks(partition, task, block, point), pulls, totals, free)
+    slacks = _slacks(partition, task, block, point)
+    count = _slope(block, task.problem.bound, point.stiffness, slacks, pulls, totals, free)
     return Slope(pulls[0] + pulls[1], pulls[1], second_moments(rows, free[:count], weights[free[:count]]), *totals)
 
 
@@ -136,7 +137,7 @@ def line(partition: Partition, task: NewtonTask, point: Point, direction: Array,
     block, bins = _block(partition, task), np.zeros((2, LINE_BINS + 1))
     _line(
         block,
-        task.problem.C,
+        task.problem.bound,
         point.stiffness,
         _slacks(partition, task, block, point),
         direction.copy(),
@@ -150,9 +151,8 @@ def line(partition: Partition, task: NewtonTask, point: Point, direction: Array,
 def variables_at(partition: Partition, task: NewtonTask, point: Point, w: Array) -> Variables:
     """The dual variables that `point` implies, with their gradient under `w`."""
     block, variables = _block(partition, task), task.problem.variables(partition)
-    variables.beta[block.order] = (
-        block.y * np.clip(point.stiffness * _slacks(partition, task, block, point), 0, task.problem.C) * block.weights
-    )
+    alpha = np.clip(point.stiffness * _slacks(partition, task, block, point), 0, task.problem.bound)
+    variables.assign(block.order, block.y * alpha * block.weights)
     variables.gradient[block.order] -= block.rows.times(w.copy(), np.arange(len(variables)))
     return variables
 
