@@ -97,9 +97,11 @@ class _Rounds:
         return float(np.finfo(float).eps * shared.radius**2 * np.abs(shared.beta).sum() * len(shared.partitions) ** 0.5)
 
     def _take_proximal_step(self) -> None:
-        shared = self.shared
-        first = min(FIRST_STIFFNESS / (shared.mean_norm or 1.0), shared.task.problem.C)
+        shared, problem = self.shared, self.shared.task.problem
+        first = min(FIRST_STIFFNESS / (shared.mean_norm or 1.0), problem.C)
         stiffness = first * STIFFEN ** min(self.stiffenings, MOST_STIFFENINGS)
+        if problem.has_ridge:  # its curvature adds to that of the proximal term
+            stiffness = 1 / (1 / stiffness + 0.5 / problem.C)
         self.theta = ProximalStep(shared, Point(self.theta, stiffness), self._may_go_on).take()
         self.stiffenings += 1
         shared.balance()

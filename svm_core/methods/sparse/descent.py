@@ -38,6 +38,11 @@ def weights_of(rows: Rows, variables: Variables) -> Array:
     return rows.combine(variables.kernel_rows[support], variables.beta[support])
 
 
+def prices_of(variables: Variables) -> Array:
+    """C times the weight of each one's row."""
+    return np.asarray(variables.upper - variables.lower if variables.ridge is None else 0.5 / variables.ridge)
+
+
 def balance(beta: Array, lower: Array, upper: Array, others: float = 0.0) -> None:
     """Make sum(beta) + others zero: by the free variables where they have the room, else by shrinking one side."""
     imbalance, room = beta.sum() + others, np.minimum(beta - lower, upper - beta)
@@ -66,13 +71,14 @@ class CoordinateDescent:
         variables, random = self.variables, np.ones(1, np.uint64)
         norms, target = self.rows.offsets[variables.kernel_rows], max(FIRST_GAP, tol)
         box = (variables.kernel_rows, variables.linear, variables.lower, variables.upper, variables.beta, norms)
+        ridge = np.zeros(0) if variables.ridge is None else variables.ridge
         penalty, w = self._penalty(norms), self._refresh()
         while (extremes := variables.extremes()).gap > tol:
             if self.passes >= most_passes or time.monotonic() > deadline:
                 return False
             active = np.flatnonzero(variables.movable(extremes)) if self.shrinking else np.arange(len(variables))
             state = np.array([self.intercept, 0.0, np.inf, -np.inf])
-            self._sweep(Sweep(*box, active, w, state, random, penalty), target, most_passes, deadline)
+            self._sweep(Sweep(*box, ridge, active, w, state, random, penalty), target, most_passes, deadline)
             self.intercept = float(state[INTERCEPT])
             balance(variables.beta, variables.lower, variables.upper, self.others_sum)
             w, target = self._refresh(), 0.8 * min(target, tol)
@@ -91,15 +97,15 @@ class CoordinateDescent:
                 state[BOTTOM] = -np.inf
 
     def _penalty(self, norms: Array) -> float:
-        """Where the boxes are tiny, so is any imbalance, and it must still be able to move the intercept."""
+        """Where C is tiny, so is any imbalance, and it must still be able to move the intercept."""
         if not len(norms):
             return 1.0
-        widths = self.variables.upper - self.variables.lower
-        return float(max(PENALTY_SHARE * norms.mean(), 1 / (widths.mean() * len(norms))))
+        return float(max(PENALTY_SHARE * norms.mean(), 1 / (prices_of(self.variables).mean() * len(norms))))
 
     def _refresh(self) -> Array:
         """w, with the gradient computed anew from it."""
         variables = self.variables
         w = weights_of(self.rows, variables) + self.others_w
-        variables.gradient = variables.linear - (self.rows.times(w, variables.kernel_rows) if w.any() else 0.0)
+        product = self.rows.times(w, variables.kernel_rows) if w.any() else np.zeros(len(variables))
+        variables.gradient = variables.gradient_from(product, slice(None))
         return w

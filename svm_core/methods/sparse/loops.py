@@ -22,6 +22,7 @@ class Sweep(NamedTuple):
     upper: Array
     beta: Array
     norms: Array  # squared, of its row
+    ridge: Array  # or empty, where the problem has none
     active: Array  # the variables still in play come first
     w: Array
     state: Array  # the intercept, sum(beta), and the ends of the last pass's projected gradient
@@ -38,6 +39,8 @@ def sweep(rows: Rows, at: Sweep, count: int) -> int:
     for slot in range(count):
         t = active[slot]
         gradient = at.linear[t] - intercept - dot_row(rows, at.positions[t], at.w)
+        ridge = at.ridge[t] if len(at.ridge) else 0.0
+        gradient -= ridge * beta[t]
         at_lower, at_upper = beta[t] <= at.lower[t], beta[t] >= at.upper[t]
         if (at_lower and gradient < state[BOTTOM]) or (at_upper and gradient > state[TOP]):
             continue
@@ -46,7 +49,7 @@ def sweep(rows: Rows, at: Sweep, count: int) -> int:
         if (at_lower and gradient <= 0) or (at_upper and gradient >= 0):
             continue
         top, bottom = max(top, gradient), min(bottom, gradient)
-        curvature = max(at.norms[t] + at.penalty, LEAST_CURVATURE)
+        curvature = max(at.norms[t] + at.penalty + ridge, LEAST_CURVATURE)
         moved = min(max(beta[t] + gradient / curvature, at.lower[t]), at.upper[t])
         change, beta[t] = moved - beta[t], moved
         add_row(rows, at.positions[t], change, at.w)

@@ -9,7 +9,7 @@ import numpy as np
 from svm_core.kernels.rows import Rows
 from svm_core.methods.conclusion import Share
 from svm_core.methods.sparse import loops
-from svm_core.methods.sparse.descent import rows_of, weights_of
+from svm_core.methods.sparse.descent import prices_of, rows_of, weights_of
 from svm_core.partitions.partition import Partition
 from svm_core.problems.problem import Problem
 from svm_core.solver.variables import Extremes, Variables
@@ -73,9 +73,10 @@ def summand(
 
 
 def weights(partition: Partition, task: SparseTask, bound: float) -> tuple[Array, float]:
-    """sum(beta x), and p'beta."""
+    """sum(beta x), and the dual objective without its term in w."""
     variables = _variables(partition, task)
-    return _on_grid(weights_of(_rows(partition, task), variables), task, bound), variables.linear_sum
+    ridge = 0.0 if variables.ridge is None else float(np.sum(variables.ridge * variables.beta**2))
+    return _on_grid(weights_of(_rows(partition, task), variables), task, bound), variables.linear_sum - ridge / 2
 
 
 def extremes(partition: Partition, task: SparseTask, w: Array) -> Extremes:
@@ -116,6 +117,11 @@ def stepped(partition: Partition, task: SparseTask, point: Point) -> Array:
     """The coefficients that this point implies."""
     variables, _, aim = _aims(partition, task, point)
     return np.asarray(np.clip(aim, variables.lower, variables.upper))
+
+
+def stepped_size(partition: Partition, task: SparseTask, point: Point) -> float:
+    """sum(|beta|) of the coefficients that this point implies."""
+    return float(np.abs(stepped(partition, task, point)).sum())
 
 
 def slope(partition: Partition, task: SparseTask, point: Point, bounds: tuple[float, float]) -> tuple[Array, float]:
@@ -182,7 +188,8 @@ def _variables(partition: Partition, task: SparseTask) -> Variables:
 def _under(partition: Partition, task: SparseTask, w: Array) -> Variables:
     """With their gradient under `w`."""
     variables = _variables(partition, task)
-    variables.gradient -= _rows(partition, task).times(_own(w), variables.kernel_rows)
+    product = _rows(partition, task).times(_own(w), variables.kernel_rows)
+    variables.gradient = variables.gradient_from(product, slice(None))
     return variables
 
 
@@ -190,7 +197,7 @@ def _aims(partition: Partition, task: SparseTask, point: Point) -> tuple[Variabl
     """The variables, the length of each one's step, and where that step would end without its box."""
     token = (task.token, partition.cache["sparse.version"], hash(point.theta.tobytes()))
     variables = partition.remember("sparse.under", token, lambda: _under(partition, task, point.theta)).copy()
-    lengths = point.stiffness / task.problem.C * (variables.upper - variables.lower)
+    lengths = point.stiffness / task.problem.C * prices_of(variables)
     return variables, lengths, variables.beta + lengths * (variables.gradient - point.theta[-1])
 
 

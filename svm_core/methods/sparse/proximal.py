@@ -3,6 +3,8 @@
 This is the augmented Lagrangian method of Yan and Li (2020). A primal point implies the coefficients
 clip(beta + stiffness * weight * (p - g(x))), and the step ends where w is their sum(beta x) and their sum is zero.
 Only sums over rows enter it, so the passes that it takes do not depend on how the rows are partitioned.
+
+With a ridge, p - g(x) becomes the whole gradient, which has the term -ridge * beta.
 """
 
 from collections.abc import Callable
@@ -44,7 +46,10 @@ class ProximalStep:
 
     def _slope(self) -> tuple[Array, float]:
         shared, radius = self.shared, self.shared.radius + 1
-        bounds = (shared.task.problem.C * shared.weight * radius, self.point.stiffness * shared.weight * radius**2)
+        size = shared.task.problem.bound * shared.weight  # sum(|beta|) at most
+        if size == np.inf:
+            size = sum(shared.map(passes.stepped_size, self.point))
+        bounds = (size * radius, self.point.stiffness * shared.weight * radius**2)
         return shared.total(passes.slope, self.point, bounds)
 
     def _direction(self, gradient: Array, diagonal: Array, enough: float) -> Array:
