@@ -36,7 +36,7 @@ def solve_all(partitions: Partitions, settings: SolverSettings, problems: Proble
     | in one place                | Newton's method             | `sparse.whole`          | SMO         |
     | across the partitions       | Newton's method             | `sparse.across`         | the cascade |
 
-    A problem with a ridge takes the last column, and no batches.
+    A problem with a ridge takes no batches.
     Pairs of classes that fit in one node are gathered there, and come here again as rows in one place.
     """
     (method,) = partitions.map(_method, each={0: settings})
@@ -53,8 +53,6 @@ def solve_all(partitions: Partitions, settings: SolverSettings, problems: Proble
 
 def _method(partition: Partition, settings: SolverSettings) -> Method:
     X = partition.X
-    if settings.problem.has_ridge:
-        return Method.GENERAL
     if suits_newton(settings, X.shape[1]):
         return Method.NEWTON
     return Method.SPARSE if suits_sparse(settings, X.shape[1], is_sparse(X)) else Method.GENERAL

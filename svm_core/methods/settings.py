@@ -27,7 +27,7 @@ class SolverSettings:
     @property
     def needs_vectors(self) -> bool:
         """Whether its method handles the support vectors as rows, so that its cost grows with their number."""
-        return self.kernel.name != "linear" or self.problem.has_ridge
+        return self.kernel.name != "linear"
 
     def step_limit(self, variables: int) -> float:
         """Ten times LIBSVM's limit. Without bounds, a problem that needs more than LIBSVM's own is hopeless."""
