@@ -38,6 +38,10 @@ def sweep(rows: Rows, at: Sweep, count: int) -> int:
     intercept, imbalance, top, bottom, kept = state[INTERCEPT], state[IMBALANCE], 0.0, 0.0, 0
     for slot in range(count):
         t = active[slot]
+        if len(at.ridge) and _waits_for_twin(at.positions, beta, t):
+            active[kept] = t
+            kept += 1
+            continue
         gradient = at.linear[t] - intercept - dot_row(rows, at.positions[t], at.w)
         ridge = at.ridge[t] if len(at.ridge) else 0.0
         gradient -= ridge * beta[t]
@@ -57,6 +61,16 @@ def sweep(rows: Rows, at: Sweep, count: int) -> int:
     state[INTERCEPT], state[IMBALANCE] = intercept + at.penalty * imbalance, imbalance
     state[TOP], state[BOTTOM] = top, bottom
     return kept
+
+
+@compiled
+def _waits_for_twin(positions: Array, beta: Array, t: int) -> bool:
+    """Whether this variable is zero while the other of its row, in a regression, is not.
+
+    At most one of the two is non-zero at the optimum. With a ridge that one is free, so it stays in play for both.
+    """
+    twin = t ^ 1
+    return bool(beta[t] == 0 and twin < len(beta) and beta[twin] != 0 and positions[twin] == positions[t])
 
 
 @compiled
