@@ -20,7 +20,7 @@ def moved_since(champion: Model, rows: TrainingRows, summary: Any) -> list[Shift
         column = rows.dataset.columns.get(spec.name)
         if column is None or column.kind == "null":
             moves.append(Shift(spec.name, "gone" if column is None else "blank"))
-        elif spec.name in ours and ours[spec.name].kind != spec.kind:
+        elif spec.name in ours and ours[spec.name].noun != spec.noun:
             moves.append(Shift(spec.name, "other kind", (spec.noun, ours[spec.name].noun)))
     changed = {move.column for move in moves}
     alike = {name: column for name, column in sample.columns.items() if name not in changed}

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from . import text_score  # noqa: F401  # which lists its kind in INPUTS
 from .class_model import ClassModel, OutlierModel
 from .inputs import INPUTS, Input
 from .kernel import Kernel
@@ -158,7 +159,7 @@ def _build(description: dict[str, Any], arrays: Mapping[str, Array]) -> Model:
 
 
 def _described(spec: Input) -> dict[str, Any]:
-    own = {name: value for name, value in asdict(spec).items() if name not in spec.arrays}
+    own = {each.name: getattr(spec, each.name) for each in fields(INPUTS[spec.kind]) if each.name not in spec.arrays}
     return {"name": spec.name, "kind": spec.kind} | _INPUT_KEYS | own
 
 

@@ -7,6 +7,7 @@ from pipeline.columns.kinds.base import ColumnKind
 from pipeline.columns.kinds.category import CategoryKind
 from pipeline.columns.kinds.number import NumberKind
 from pipeline.columns.kinds.text import TextKind
+from pipeline.columns.kinds.text_score import TextScoreKind
 from pipeline.columns.kinds.timestamp import TimestampKind
 from pipeline.columns.kinds.vector import VectorKind
 from pipeline.data.dataset import ColumnInfo
@@ -21,6 +22,7 @@ KINDS: dict[str, ColumnKind] = {
     "vector": VectorKind(),
     "calendar": TimestampKind(),
     "text": TextKind(),
+    "text_score": TextScoreKind(),
 }
 
 

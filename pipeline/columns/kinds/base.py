@@ -252,7 +252,7 @@ class StringKind(ColumnKind):
         return np.asarray(column.codes < 0)
 
     def breaking_change(self, old: Input, new: Any, was_sparse: bool) -> str | None:
-        return None if old.kind in (Category.kind, Text.kind) else super().breaking_change(old, new, was_sparse)
+        return None if isinstance(old, Category | Text) else super().breaking_change(old, new, was_sparse)
 
 
 def _lengths(column: Column) -> Array:
