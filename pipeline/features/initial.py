@@ -15,6 +15,7 @@ from pipeline.features.one_hot import one_hot_features
 from pipeline.features.quantiles import constant_feature, quantile_features
 from pipeline.features.rows import LabelledRows
 from pipeline.features.target_encoding import Cells, category_cells, encode_target, number_cells, usable_targets
+from pipeline.features.text_score import score_features
 from pipeline.features.transforms import Feature, FeatureSet
 from svm_core.stored.inputs import Input
 from svm_core.stored.matrices import Array
@@ -60,8 +61,9 @@ class ColumnFeatures:
 
 
 def can_learn_transforms(preprocessor: Preprocessor) -> bool:
-    numbers = sum(spec.width for spec in preprocessor.inputs if not kind_for(spec).is_categorical)
-    return not preprocessor.sparse and numbers <= MOST_NUMBERS
+    others = [spec for spec in preprocessor.inputs if not kind_for(spec).is_free_text]
+    numbers = sum(spec.width for spec in others if not kind_for(spec).is_categorical)
+    return (bool(preprocessor.texts) or not preprocessor.sparse) and numbers <= MOST_NUMBERS
 
 
 def initial_features(
@@ -117,9 +119,14 @@ def _add_category_target_encoding(column: ColumnFeatures, evidence: Evidence) ->
         column.cells = category_cells(column.spec)
 
 
+def _add_text_scores(column: ColumnFeatures, evidence: Evidence) -> None:
+    column.features += score_features(column.spec, evidence.sample)
+
+
 LEARNED_FEATURES: dict[str, Callable[[ColumnFeatures, Evidence], None]] = {
     "quantiles": _add_quantiles,
     "one_hot": _add_one_hot,
+    "text_scores": _add_text_scores,
     "number_target_encoding": _add_number_target_encoding,
     "category_target_encoding": _add_category_target_encoding,
 }
