@@ -30,10 +30,13 @@ class SearchContext:
     def takes(self, step: Step) -> bool:
         return step in self.plan.steps
 
-    def sample(self, budget: Budget, row_bytes: int = TABLE_ROW_BYTES) -> Sample:
-        """Draws the budget's sample. Rows that are wider than `row_bytes` give a smaller one."""
+    def sample_rows(self, budget: Budget, row_bytes: int) -> int:
+        """Returns the size of the budget's sample. Rows that are wider than `row_bytes` give a smaller one."""
         affordable = max(1000, int(budget.sample_rows * row_bytes / self.data.rows.row_bytes))
-        rows = min(budget.max_rows or budget.sample_rows, affordable)
+        return min(budget.max_rows or budget.sample_rows, affordable)
+
+    def sample(self, budget: Budget, row_bytes: int = TABLE_ROW_BYTES) -> Sample:
+        rows = self.sample_rows(budget, row_bytes)
         oversample = budget.oversample and len(self.data.target.classes) == 2
         least = min(RARE_CLASS_ROWS, rows // 10) if oversample else 0
         return draw_sample(self.data, rows, self.plan.recipe.seed, least)
@@ -57,7 +60,10 @@ class SearchContext:
             folds = _folds_within(budget, sample, int(budget.fit_rows * min(1, share)), self.plan.recipe.seed)
         except DataError:
             return None
-        return CrossValidator(name, self.data.engine, self.log, FoldData(sample, folds)) if folds else None
+        data = FoldData(sample, folds)
+        if self.plan.requires_transforms and self.data.default_preprocessor.texts:
+            name, data = f"{name} with text scores", data.with_text_scores()
+        return CrossValidator(name, self.data.engine, self.log, data) if folds else None
 
     def scorer(self, validator: CrossValidator, base: Recipe, metric: str | None = None) -> Scorer:
         metric = metric or self._default_metric(base)

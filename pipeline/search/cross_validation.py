@@ -8,10 +8,12 @@ from functools import partial
 import numpy as np
 
 from pipeline.cluster.engine import Engine
+from pipeline.columns.kinds import kind_for
 from pipeline.config.schema import Recipe, Threshold
 from pipeline.errors import JobError
 from pipeline.evaluate.skill import Skill
 from pipeline.features.metric_learning import sensitivities
+from pipeline.features.text_score import scores_in_fold
 from pipeline.features.transforms import FeatureSet
 from pipeline.learners.learning import fit_inputs, learn
 from pipeline.search.candidate import Candidate
@@ -23,6 +25,7 @@ from pipeline.tasks.task import FitResult
 from svm_core.errors import InfeasibleNuError, KernelOverflowError, NotSeparableError, UnsolvableError
 from svm_core.monitor import Event, Monitor
 from svm_core.solver.outcome import Outcome
+from svm_core.stored.columns import Column
 from svm_core.stored.machines import KernelMachine
 from svm_core.stored.model import Model
 from svm_core.threads import single_threaded_blas
@@ -54,13 +57,23 @@ class FoldData:
     folds: Sequence[Fold]
     features: Sequence[FeatureSet] = ()  # learned ones, for each fold
     with_sensitivities: bool = False
+    own_columns: Sequence[dict[str, Column]] = ()  # for each fold, those that take the place of the sample's
     _sides: dict[int, tuple[Sample, Sample]] = field(default_factory=dict, init=False, repr=False, compare=False)
+
+    def with_text_scores(self) -> "FoldData":
+        """Puts scores in the place of each text, which each fold fits on its own training rows."""
+        rows, texts = self.sample.labelled, [spec for spec in self.sample.inputs if kind_for(spec).is_free_text]
+        scores = [{spec.name: scores_in_fold(spec, rows, *fold) for spec in texts} for fold in self.folds]
+        return replace(self, own_columns=scores)
 
     def sides(self, fold: int) -> tuple[Sample, Sample]:
         """Returns a fold's training and validation rows. The first few folds' are kept, with their encodings."""
         if sides := self._sides.get(fold):
             return sides
-        train, validation = (self.sample[rows] for rows in self.folds[fold])
+        sample = replace(
+            self.sample, columns=self.sample.columns | (self.own_columns[fold] if self.own_columns else {})
+        )
+        train, validation = (sample[rows] for rows in self.folds[fold])
         sides = replace(train, max_seconds=np.inf, features=self.features[fold] if self.features else None), validation
         return self._sides.setdefault(fold, sides) if fold < KEPT_FOLDS else sides
 

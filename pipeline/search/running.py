@@ -10,6 +10,7 @@ from pipeline.search.halving import require_folds, search_grid
 from pipeline.search.plan import SearchPlan, Strategy
 from pipeline.search.result import SearchResult
 from pipeline.search.tables import search_table
+from pipeline.search.text_scores import for_text_scores
 from pipeline.search.texts import search_with_text
 from pipeline.search.transforms import learn_features, starting_features
 from pipeline.search.trials import TrialLog
@@ -22,6 +23,8 @@ logger = logging.getLogger(__name__)
 def run_search(data: TrainingSet, plan: SearchPlan, log: TrialLog) -> SearchResult:
     """Settles all that the plan leaves open. For a named model on a fixed scale, that is nothing."""
     context = SearchContext(data.without(plan.hidden_columns, plan.recipe.preprocess), plan, log)
+    if plan.requires_transforms and context.data.default_preprocessor.texts:
+        context = for_text_scores(context)
     if plan.strategy is Strategy.AUTOMATIC:
         has_text = context.data.default_preprocessor.texts and not plan.requires_transforms
         result = search_with_text(context) if has_text else search_table(context)

@@ -29,6 +29,7 @@ from pipeline.search.context import SearchContext
 from pipeline.search.cross_validation import CrossValidator
 from pipeline.search.plan import Step
 from pipeline.search.sample import Sample
+from pipeline.search.text_scores import scored_inputs
 from pipeline.search.trials import Trial
 from svm_core.stored.matrices import Array
 
@@ -52,15 +53,14 @@ def starting_features(context: SearchContext, sample: Sample) -> FeatureSet | No
     data = context.data
     if not can_learn_transforms(data.default_preprocessor):
         if context.plan.requires_transforms:
-            raise DataError(
-                "preprocess.scale=learned takes no text, sparse rows or hundreds of numbers: use another scale"
-            )
+            raise DataError("preprocess.scale=learned takes no sparse rows or hundreds of numbers: use another scale")
         return None
     if not context.takes(Step.LEARNED_TRANSFORMS):
         return None
     rows, table = sample.labelled, Table(len(data), data.rows.statistics.columns, partial(_sums, data, sample))
     encodings = Encodings(*map(context.takes, (Step.CATEGORY_ENCODING, Step.NUMBER_ENCODING, Step.FEATURE_CROSSES)))
-    return normalised(initial_features(sample.inputs, rows, table, context.plan.recipe.preprocess, encodings), rows)
+    inputs = scored_inputs(context, sample)
+    return normalised(initial_features(inputs, rows, table, context.plan.recipe.preprocess, encodings), rows)
 
 
 def target_transform(
