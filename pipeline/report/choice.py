@@ -23,6 +23,9 @@ def choice_reason(result: SearchResult, plan: SearchPlan) -> str:
     scored = [trial for trial in result.trials if not math.isnan(trial.mean(validation.scorer.metric))]
     scored.sort(key=lambda trial: -validation.scorer.direction * trial.mean(validation.scorer.metric))
     parts = [_winner(result, validation), _field(scored, len(result.trials), validation)]
+    if chosen.scale == "learned" and (texts := result.data.default_preprocessor.texts):
+        kept = [name for name in texts if name not in (chosen.drop or ())]
+        parts.append(f"it reads {', '.join(map(repr, kept))} as the scores of a linear SVM")
     if chosen.target == "log":
         parts.append("the target is skewed, and is fitted better by its logarithm")
     if dropped := [name for name in chosen.drop or () if name not in plan.hidden_columns]:

@@ -33,6 +33,7 @@ class Step(Enum):
     CLASS_WEIGHTS = auto()
     EPSILON = auto()
     FEATURE_SELECTION = auto()
+    TEXT_SCORES = auto()
 
 
 @dataclass(frozen=True)

@@ -1,27 +1,52 @@
-"""The automatic search for a table with text: a linear SVM, which must beat the best model without the text."""
+"""The automatic search for a table with text. It chooses among three models.
+
+They are a linear SVM on TF-IDF and the other columns; the best model without the text; and a kernel model that reads
+each text as the scores of a linear SVM.
+"""
 
 import math
 from dataclasses import replace
+from typing import NamedTuple
 
+from pipeline.features.initial import can_learn_transforms
+from pipeline.features.text_score import predicts_target
 from pipeline.search import imbalance
 from pipeline.search.candidate import Candidate, rounded
 from pipeline.search.context import SearchContext
 from pipeline.search.pattern_search import HOPELESS, PatternSearch, StepSize
 from pipeline.search.plan import Step
 from pipeline.search.result import SearchResult, Validation
+from pipeline.search.sample import Sample
 from pipeline.search.tables import search_table
+from pipeline.search.text_scores import TEXT_ROW_BYTES, for_text_scores, rows_for_scores
 from pipeline.search.transforms import target_transform
+from pipeline.search.trials import TIE
 
-TEXT_ROW_BYTES = 10_000  # the width that a budget's `sample_rows` are meant for: the n-grams of 400 characters
 STEP_SIZES = {"linear": StepSize(2.5, 1.0)}  # set by hand with `make bench SUITE=text`
+SCORES_MARGIN = 0.03  # of the loss, as for feature crosses. A smaller lead is often chance, and a kernel is slower
+LEARNING_CURVE = 0.16  # a text's loss falls as its rows to this power: clothing_reviews, from 1,500 rows to 18,000
+
+
+class _Linear(NamedTuple):
+    """The best linear model, and which of the other two could match it."""
+
+    result: SearchResult
+    text_may_be_useless: bool = False
+    others_help: bool = False
 
 
 def search_with_text(context: SearchContext) -> SearchResult:
-    texts, plan = context.data.default_preprocessor.texts, context.plan
-    linear, text_may_be_useless = _search_linear(context, texts)
-    if not text_may_be_useless:
-        return linear
-    other = search_table(replace(context, data=context.data.without(texts, plan.recipe.preprocess)))
+    texts = context.data.default_preprocessor.texts
+    sampled, sample = context.first_sample(context.plan.budget, TEXT_ROW_BYTES)
+    linear = _search_linear(sampled, sample, texts)
+    best = _try_without_text(context, texts, linear.result) if linear.text_may_be_useless else linear.result
+    if linear.others_help and _scores_may_help(context, sample):
+        return _try_text_scores(context, texts, best)
+    return best
+
+
+def _try_without_text(context: SearchContext, texts: list[str], linear: SearchResult) -> SearchResult:
+    other = search_table(replace(context, data=context.data.without(texts, context.plan.recipe.preprocess)))
     trials = [*linear.trials, *other.trials]
     if _beats(linear, other):
         return replace(linear, trials=trials)
@@ -29,14 +54,38 @@ def search_with_text(context: SearchContext) -> SearchResult:
     return replace(other, chosen=replace(other.chosen, drop=dropped), trials=trials)
 
 
-def _search_linear(context: SearchContext, texts: list[str]) -> tuple[SearchResult, bool]:
-    """Returns the best linear model, and whether one without the texts could match it."""
+def _scores_may_help(context: SearchContext, sample: Sample) -> bool:
+    """One linear fit tells whether a text is more than noise, which saves a whole search where it is not."""
+    is_wanted = context.takes(Step.TEXT_SCORES) and context.takes(Step.LEARNED_TRANSFORMS)
+    if not (is_wanted and can_learn_transforms(preprocessor := context.data.default_preprocessor)):
+        return False
+    texts = [spec for spec in sample.inputs if spec.name in preprocessor.texts]
+    return any(predicts_target(spec, sample.labelled) for spec in texts)
+
+
+def _try_text_scores(context: SearchContext, texts: list[str], best: SearchResult) -> SearchResult:
+    """Searches as for `preprocess.scale=learned` with the Laplacian kernel, and takes that model if it clearly wins."""
+    plan, data, learned = context.plan, context.data, Candidate(scale="learned")
+    steps, fixed = plan.steps - {Step.RBF_KERNEL, Step.LINEAR_KERNEL}, plan.fixed | {"preprocess.scale"}
+    own_plan = replace(plan, recipe=learned.applied_to(plan.recipe), fixed=fixed, steps=steps)
+    scored = search_table(for_text_scores(replace(context, plan=own_plan)))
+    trials, dropped = [*best.trials, *scored.trials], set(texts).intersection(scored.chosen.drop or ())
+
+    # A linear model will learn the text from all the rows, and the scores from a bounded number of them.
+    handicap = (rows_for_scores(data) / len(data)) ** LEARNING_CURVE if best.data.default_preprocessor.texts else 1.0
+    keeps_enough = not dropped if plan.keeps_texts else len(dropped) < len(texts)
+    if not (scored.validation and keeps_enough and _beats(scored, best, 1 - (1 - SCORES_MARGIN) * handicap)):
+        return replace(best, trials=trials)
+    validation = scored.validation._replace(baseline=None)  # which read the scores too, so it is no plain model
+    return replace(scored, chosen=scored.chosen | learned, trials=trials, validation=validation)
+
+
+def _search_linear(context: SearchContext, sample: Sample, texts: list[str]) -> _Linear:
     plan = context.plan
-    context, sample = context.first_sample(plan.budget, TEXT_ROW_BYTES)
     data, start = context.data, _start(context)
     validator = context.validator("text", sample, plan.budget, linear=True)
     if validator is None:
-        return SearchResult(data, imbalance.fallback(plan, data) | start), False
+        return _Linear(SearchResult(data, imbalance.fallback(plan, data) | start))
     settled = target_transform(context, validator, None, replace(start, scale="auto"))
     settled |= imbalance.default_threshold(plan, data)
     base = settled.applied_to(plan.recipe)
@@ -44,7 +93,7 @@ def _search_linear(context: SearchContext, texts: list[str]) -> tuple[SearchResu
     search = PatternSearch(validator, base, plan.fixed, scorer, plan.budget.moves, STEP_SIZES)
     winner = search.climb(search.trial(start | imbalance.class_weights(plan, data)[0]))
     if math.isinf(scorer.loss(winner)):
-        return SearchResult(data, imbalance.fallback(plan, data) | start, search.trials), False
+        return _Linear(SearchResult(data, imbalance.fallback(plan, data) | start, search.trials))
 
     others = sorted({spec.name for spec in sample.inputs} - set(texts))
     if others and context.takes(Step.FEATURE_SELECTION):
@@ -55,10 +104,11 @@ def _search_linear(context: SearchContext, texts: list[str]) -> tuple[SearchResu
         chosen = replace(chosen, C=rounded(chosen.C * math.sqrt(validator.fit_rows / len(data))))
     result = SearchResult(data, chosen, search.trials, Validation.of(winner, scorer, validator))
 
+    others_help = bool(others) and not winner.candidate.drop
     if not others or plan.keeps_texts:
-        return result, False
+        return _Linear(result, others_help=others_help)
     without = search.trial(replace(winner.candidate, drop=texts))
-    return result, bool(without.failure) or scorer.loss(without) < HOPELESS * scorer.loss(winner)
+    return _Linear(result, bool(without.failure) or scorer.loss(without) < HOPELESS * scorer.loss(winner), others_help)
 
 
 def _start(context: SearchContext) -> Candidate:
@@ -67,11 +117,11 @@ def _start(context: SearchContext) -> Candidate:
     return Candidate(kernel="linear", C=1.0, multiclass=multiclass).without(context.plan.fixed)
 
 
-def _beats(with_text: SearchResult, other: SearchResult) -> bool:
+def _beats(with_text: SearchResult, other: SearchResult, margin: float = TIE) -> bool:
     assert with_text.validation is not None
     if other.validation is None:
         return True
     scorer = with_text.validation.scorer
     # The winner of a round on more rows need not be the best on these.
     rival = scorer.best(other.trials) if other.validation.larger_sample else other.validation.winner
-    return scorer.beats(with_text.validation.winner, rival)
+    return scorer.beats(with_text.validation.winner, rival, margin)

@@ -141,7 +141,8 @@ def test_prose_is_told_from_names_and_ids(texts, expected):
         assert is_prose(list(map(case, texts))) == expected
 
 
-def test_text_is_found_and_works_wherever_a_model_goes(train, cli, tmp_path):
+def test_text_is_found_and_works_wherever_a_model_goes(train, cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("pipeline.search.texts.SCORES_MARGIN", 1.0)  # so that the linear model wins
     frame, new = reviews(500).assign(mail=[f"u{at}@example.org" for at in range(500)]), reviews(400, seed=1)
     frame.loc[:3, "review"] = [None, "", "?", "splendid " * 1_200_000]
     outcome = train(write(frame, tmp_path / "a.parquet"), automatic=True)
