@@ -19,6 +19,7 @@ from pipeline.errors import DataError
 from svm_core.stored.categories import unpadded
 from svm_core.stored.columns import Categories, Column, ColumnError
 from svm_core.stored.inputs import Calendar, Input, is_null_time
+from svm_core.stored.matrices import to_dense
 from svm_core.stored.timestamps import YEAR_MONTH, read_time
 
 log = logging.getLogger(__name__)
@@ -48,14 +49,21 @@ def infer_kinds(roles: Roles, sample: Mapping[str, Column], config: Config) -> t
 
 
 def _with_times(roles: Roles, sample: Mapping[str, Column], config: Config) -> tuple[Roles, dict[str, Column]]:
-    """Turns each category of ISO times into calendar features, or leaves it out, as `preprocess.timestamps` says."""
+    """Turns each category of ISO times into calendar features, or leaves it out, as `preprocess.timestamps` says.
+
+    The sample is returned without dates, so that the rule for duplicates is the same with them as without.
+    """
     inputs, columns, location = list[Input](), dict(sample), config.data.train or "data.train"
+    has_date = config.preprocess.timestamps in ("date", "trend")
     for spec in roles.inputs:
         calendar = calendar_of(spec.name, _rows_by_text(sample[spec.name])) if kind_for(spec).is_categorical else None
         dropped = spec.name in config.preprocess.drop
-        if calendar is None:
+        if isinstance(spec, Calendar):
+            inputs.append(replace(spec, has_date=has_date))
+            columns[spec.name] = to_dense(sample[spec.name])[:, : Calendar.DATE]
+        elif calendar is None:
             inputs.append(spec)
-        elif config.preprocess.timestamps == "calendar":
+        elif has_date or config.preprocess.timestamps == "calendar":
             try:
                 columns[spec.name] = _as_calendar(sample[spec.name], calendar)
             except ColumnError as error:  # a cell that scoring would refuse too
@@ -63,7 +71,7 @@ def _with_times(roles: Roles, sample: Mapping[str, Column], config: Config) -> t
                     del columns[spec.name]
                     continue
                 raise DataError(f"{location}: {error}: correct it, or name the column in data.exclude") from None
-            inputs.append(replace(calendar, header=spec.header))
+            inputs.append(replace(calendar, header=spec.header, has_date=has_date))
             if not dropped and (strays := list(calendar.null_texts[:3])):
                 log.warning("column %r holds times, so its other text, such as %.200s, is null", spec.name, strays)
         else:

@@ -129,7 +129,7 @@ class Preprocess(Section):
     scale: Annotated[Literal["auto", "learned", "standard", "minmax", "none"], AnyCase] = "auto"
     missing: Annotated[Literal["impute", "error"], AnyCase] = "impute"
     max_categories: Annotated[Count, Field(le=10_000)] = 100
-    timestamps: Annotated[Literal["auto", "ignore", "calendar"], AnyCase] = "auto"
+    timestamps: Annotated[Literal["auto", "ignore", "calendar", "date", "trend"], AnyCase] = "auto"
     target: Annotated[Literal["auto", "plain", "log"], AnyCase] = "auto"
     drop: Names = []
     pruned: Names = []

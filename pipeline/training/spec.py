@@ -49,7 +49,7 @@ def job_spec(config: Config, tune: bool, frames: Frames | None = None) -> JobSpe
         raise ConfigError(f"{judging[0]} needs test rows: set data.test, data.test_last or data.holdout")
 
     datasets = open_for_training(config.data.train, config.data, frames)
-    labelled, calendar = learner.task.labelled(datasets, config.data), config.preprocess.timestamps == "calendar"
+    labelled, calendar = learner.task.labelled(datasets, config.data), config.preprocess.timestamps != "ignore"
     config = _with_drop_as_spelled(config, datasets["train"])
     roles = training_roles(datasets["train"], config.data, "train" in labelled, calendar, config.preprocess.drop)
     small = sum(dataset.rows for dataset in datasets.values()) * roles.row_bytes <= KEPT_BYTES

@@ -25,7 +25,7 @@ from .scaling import Scaling
 from .transforms import packed, unpacked
 
 FORMAT = "svm-pipeline-model"
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 _TASKS: dict[str, type[Model]] = {each.task: each for each in (ClassModel, OutlierModel, RegressionModel)}
 _INPUT_KEYS = {"size": 1, "categories": (), "other": False, "null": False, "growable": False}  # of every kind
 _DAMAGE = (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError, EOFError, zipfile.BadZipFile)
@@ -165,7 +165,8 @@ def _described(spec: Input) -> dict[str, Any]:
 
 def _input(description: dict[str, Any]) -> Input:
     kind = INPUTS[description["kind"]]
-    values: dict[str, Any] = {"header": None} | description | {"categories": tuple(description["categories"])}
+    values: dict[str, Any] = {"header": None, "has_date": False} | description
+    values |= {"categories": tuple(description["categories"])}
     values["null_texts"] = tuple(description.get("null_texts", ()))
     return kind(**{each.name: values[each.name] for each in fields(kind) if each.name not in kind.arrays})
 

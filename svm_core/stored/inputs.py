@@ -283,16 +283,26 @@ class Vector(Input):
 
 @dataclass(frozen=True)
 class Calendar(Input):
-    """Hour, weekday and month, each as a point on a circle, so that 23:00 lies beside midnight."""
+    """Hour, weekday and month, each as a point on a circle, so that 23:00 lies beside midnight.
+
+    With `has_date`, a last reading is the date as a number: the whole seconds since 1970 on the same clock.
+    """
 
     zone: str | None = None  # whose clocks count. None takes each time as its own clock shows it
     null_texts: tuple[str, ...] = ()  # what training found among the times, such as "never"
+    has_date: bool = False
 
     kind, noun = "calendar", "time"
-    width = 6
     example = "2000-01-01"
+    DATE: ClassVar[int] = 6  # its place among the readings, after the circles
+
+    @property
+    def width(self) -> int:
+        return self.DATE + self.has_date
 
     def feature_name(self, at: int) -> str:
+        if at == self.DATE:
+            return f"{self.name}: date"
         return f"{self.name}: {('sine', 'cosine')[at % 2]} of the {('hour', 'weekday', 'month')[at // 2]}"
 
     def converted(self, series: Any) -> Any:
@@ -301,31 +311,51 @@ class Calendar(Input):
 
     def read(self, series: Any) -> Array:
         if series.dtype.kind == "M":
+            series = series.dt.as_unit("s")  # in nanoseconds, a zone's offset can overflow
             clock = (series.dt.tz_convert(self.zone) if self.zone and series.dt.tz else series).dt
             parts = [
                 each.to_numpy(np.float64, na_value=np.nan) for each in (clock.hour, clock.day_of_week, clock.month)
             ]
+            if self.has_date:
+                seconds = clock.tz_localize(None).to_numpy()
+                parts.append(np.where(np.isnat(seconds), np.nan, seconds.astype(np.int64)))
             places = np.column_stack(parts)
         else:
             codes, values = series.factorize()
-            places = np.array([*map(self._place, values), (np.nan,) * 3])[codes]
-        angles = 2 * np.pi * (places - [0, 0, 1]) / [24, 7, 12]
-        return np.stack([np.sin(angles), np.cos(angles)], axis=2).reshape(len(series), self.width)
+            places = np.array([*map(self._place, values), (np.nan,) * 4])[codes]
+        angles = 2 * np.pi * (places[:, :3] - [0, 0, 1]) / [24, 7, 12]
+        circles = np.stack([np.sin(angles), np.cos(angles)], axis=2).reshape(len(series), self.DATE)
+        return np.column_stack([circles, places[:, 3]]) if self.has_date else circles
+
+    def readings(self, column: Column) -> Array:
+        return super().readings(to_dense(column)[:, : self.width])
+
+    def encode(self, column: Column, fill: Array | None) -> Matrix:
+        """The column may have been read with a date that this input leaves out."""
+        return super().encode(to_dense(column)[:, : self.width], fill)
 
     @cached_property
     def null_words(self) -> frozenset[str]:
         return NULL_TIMES.union(self.null_texts)
 
-    def _place(self, value: Any) -> tuple[float, float, float]:
+    def _place(self, value: Any) -> tuple[float, float, float, float]:
+        """Returns the hour, the weekday, the month and the seconds since 1970."""
         import pandas as pd
 
         if isinstance(value, str | bytes):
             if (text := unpadded(category_name(value))) in self.null_words:
-                return np.nan, np.nan, np.nan
+                return np.nan, np.nan, np.nan, np.nan
             value = read_time(text)
         if not isinstance(value, date):
             raise TypeError(f"{value!r} is neither a timestamp nor ISO text such as 2025-12-31T23:00")
         if not isinstance(value, datetime):
-            return 0, value.weekday(), value.month
+            return 0, value.weekday(), value.month, self._midnight(value)
         timestamp = pd.Timestamp(value).tz_convert(self.zone) if self.zone and value.tzinfo else value
-        return timestamp.hour, timestamp.weekday(), timestamp.month
+        seconds = self._midnight(timestamp) + 3600 * timestamp.hour + 60 * timestamp.minute + timestamp.second
+        return timestamp.hour, timestamp.weekday(), timestamp.month, seconds
+
+    @staticmethod
+    def _midnight(day: date) -> int:
+        """In seconds since 1970. A zone can push a day out of Python's years, so it counts in cycles of 400 years."""
+        cycles, year = divmod(day.year - 1970, 400)
+        return 86_400 * (146_097 * cycles + (date(1970 + year, day.month, day.day) - date(1970, 1, 1)).days)

@@ -1,9 +1,9 @@
-"""From seconds since 1970 to the hour, weekday and month on their circles."""
+"""From seconds since 1970 to the hour, weekday and month on their circles, and the date."""
 
 import numpy as np
 import pandas as pd
 
-from pipeline.export.onnx.graph import INT64, Graph, Value
+from pipeline.export.onnx.graph import DOUBLE, INT64, Graph, Value
 from svm_core.stored.matrices import Array
 
 HOUR, DAY = 3600, 86_400
@@ -13,8 +13,8 @@ ZONE_YEARS = ("1900", "2100")  # between which a zone's clock changes are in the
 MOST_SECONDS = 1e12  # some 30,000 years
 
 
-def calendar_features(g: Graph, column: Value, zone: str | None) -> Value:
-    """(rows, 1) to (rows, 6), with NaN for null."""
+def calendar_features(g: Graph, column: Value, zone: str | None, has_date: bool) -> Value:
+    """(rows, 1) to the readings of `Calendar`, with NaN for null."""
     null = g("IsNaN", column)
     seconds = g("Where", null, 0.0, column)
     too_far = g("Greater", g("Abs", seconds), MOST_SECONDS)
@@ -24,10 +24,11 @@ def calendar_features(g: Graph, column: Value, zone: str | None) -> Value:
         changes, offsets = clock_changes(zone)
         offset = g("Gather", offsets, _passed(g, clock, changes)) if len(changes) else offsets
         clock = g("Add", clock, offset)
+    date = [g("Cast", clock, to=DOUBLE)] if has_date else []
     clock = g("Mod", clock, CYCLE_DAYS * DAY)
     days = g("Div", clock, DAY)
     places = [(g("Div", clock, HOUR), 24), (g("Add", days, THURSDAY), 7), (_months(g, days), 12)]
-    return g("Where", null, np.nan, g("Concat", *(_on_circle(g, *each) for each in places), axis=1))
+    return g("Where", null, np.nan, g("Concat", *(_on_circle(g, *each) for each in places), *date, axis=1))
 
 
 def clock_changes(zone: str) -> tuple[Array, Array]:

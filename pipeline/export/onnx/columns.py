@@ -41,7 +41,7 @@ class TimestampGraph(ColumnGraph):
         return "Seconds since 1970; NaN is null."
 
     def encoded(self, g: Graph, spec: Calendar, column: Value, refuse_nulls: bool) -> Value:
-        return calendar_features(g, column, spec.zone)
+        return calendar_features(g, column, spec.zone, spec.has_date)
 
 
 class StringGraph(ColumnGraph):

@@ -10,11 +10,13 @@ import onnxruntime
 import pandas as pd
 import pytest
 
+from pipeline.columns.kinds import summarise
 from pipeline.commands.export import export
-from pipeline.config.schema import Config
+from pipeline.config.schema import Config, Preprocess
 from pipeline.errors import ConfigError
 from pipeline.export.onnx import graph, products, scoring
 from pipeline.export.onnx.columns import null_text
+from pipeline.features.preprocessor import fit_preprocessor
 from svm_core.stored.inputs import Calendar, Category, Number
 from svm_core.stored.kernel import KERNELS, Kernel
 from svm_core.stored.machines import KernelMachine, LinearMachine
@@ -157,6 +159,20 @@ def test_the_calendar_follows_the_clocks_of_its_zone(zone, repeats):
     model = model_of("regression", machine, Preprocessor((Calendar("at", zone),), np.full(6, 0.1), None, False))
     frame = pd.DataFrame({"at": times.dt.tz_localize("UTC") if zone else times})
     assert repeats(model, frame)["prediction"].nunique() > 500
+
+
+@pytest.mark.parametrize("zone", [None, "Europe/Berlin"])
+@pytest.mark.parametrize("timestamps", ["date", "trend"])
+def test_the_date_within_and_beyond_the_training_range(zone, timestamps, repeats):
+    seconds = np.random.default_rng(0).uniform(1.5e9, 1.9e9, 300).astype("datetime64[s]")
+    times = pd.Series([*seconds, *np.array(["0001-01-02", "9999-12-30", "NaT"], "datetime64[s]")], dtype="M8[s]")
+    frame = pd.DataFrame({"at": times.dt.tz_localize("UTC") if zone else times})
+    spec = Calendar("at", zone, has_date=True)
+    columns = {"at": spec.read(frame["at"][:300].sort_values()[100:200])}
+    settings = Preprocess(timestamps=timestamps)
+    preprocessor = fit_preprocessor([spec], summarise(columns, [spec]), 100, settings, columns, clips=True)
+    model = model_of("regression", LinearMachine(np.eye(7)[-1:], np.zeros(1)), preprocessor)
+    assert repeats(model, frame)["prediction"].round(8).nunique() == (101 if timestamps == "date" else 301)
 
 
 def test_names_and_classes_stay_text(repeats, tmp_path):
