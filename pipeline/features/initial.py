@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from pipeline.columns.kinds import kind_for
 from pipeline.config.schema import Preprocess
 from pipeline.features.crosses import find_crosses
+from pipeline.features.dates import without_sentinels
 from pipeline.features.one_hot import one_hot_features
 from pipeline.features.quantiles import constant_feature, quantile_features
 from pipeline.features.rows import LabelledRows
@@ -100,7 +101,7 @@ def _column_features(spec: Input, evidence: Evidence) -> ColumnFeatures:
 
 def _add_quantiles(column: ColumnFeatures, evidence: Evidence) -> None:
     readings = column.spec.readings(evidence.sample.columns[column.spec.name])
-    column.features += quantile_features(column.spec.name, readings, column.summary)
+    column.features += quantile_features(column.spec.name, *without_sentinels(column.spec, readings, column.summary))
 
 
 def _add_one_hot(column: ColumnFeatures, evidence: Evidence) -> None:
