@@ -130,7 +130,7 @@ class SearchPlan:
         """What `preprocess.timestamps` comes to."""
         if self.recipe.preprocess.timestamps != "auto":
             return self.recipe.preprocess.timestamps
-        return "calendar" if self.strategy is Strategy.AUTOMATIC else "ignore"
+        return "date" if self.strategy is Strategy.AUTOMATIC else "ignore"
 
     @property
     def identity(self) -> list[Any]:
