@@ -143,6 +143,13 @@ def test_the_date_changes_no_split(others, tmp_path):
     assert sides(path, "preprocess.timestamps=date") == sides(path, "preprocess.timestamps=calendar")
 
 
+def test_the_background_has_the_training_dates():
+    kind, column = kind_for(DATED), DATED.read_list([None, *DAYS])
+    values, _ = kind.background(DATED, kind.profile(DATED, column, None))
+    assert np.isnan(values[-1]).all()
+    assert values[:-1, -1].mean() == pytest.approx(column[1:, -1].mean(), abs=86_400)
+
+
 def test_a_trend_reaches_every_way_of_scoring(train, cli, tmp_path):
     draw = np.random.default_rng(0)
     frame = pd.DataFrame({"at": DAYS, "x": draw.normal(size=len(DAYS))})
