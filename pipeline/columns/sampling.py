@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from pipeline.cluster.partitioning import mix
 from pipeline.data.chunks import Batch
-from svm_core.stored.columns import Categories, Column
+from svm_core.stored.columns import Categories, Column, count_rows
 from svm_core.stored.matrices import Array, is_sparse, stack
+from svm_core.stored.text import Texts
 
 LEAST_ROWS, MOST_ROWS, MOST_BYTES = 300, 4000, 4 << 20
 _SEED = 2**32 + 1  # beyond any job's, so that the sample is independent of the holdout and the partitions
@@ -48,13 +48,14 @@ class RowSample:
 def select(columns: Mapping[str, Column], rows: Array) -> dict[str, Column]:
     """`rows` is sorted and unique, so if there are as many as in a column they are all of them."""
 
-    def pick(values: Any) -> Any:
-        return values if values.shape[0] == len(rows) else _take(values, rows)
+    def pick(column: Column) -> Column:
+        if count_rows(column) == len(rows):
+            return column
+        if isinstance(column, Categories) and not isinstance(column.names, Texts):  # each text would be counted
+            return Categories(column.codes.take(rows), column.names)
+        return _take(column, rows)
 
-    return {
-        name: Categories(pick(each.codes), each.names) if isinstance(each, Categories) else pick(each)
-        for name, each in columns.items()
-    }
+    return {name: pick(each) for name, each in columns.items()}
 
 
 def _take(column: Column, rows: Array) -> Column:
@@ -62,7 +63,8 @@ def _take(column: Column, rows: Array) -> Column:
     if not isinstance(column, Categories):
         return column[rows] if is_sparse(column) else column.take(rows, axis=0)
     used, codes = np.unique(np.append(column.codes[rows], -1), return_inverse=True)
-    return Categories(codes[:-1] - 1, [column.names[code] for code in used[1:]])
+    names = [column.names[code] for code in used[1:]]
+    return Categories(codes[:-1] - 1, Texts(names) if isinstance(column.names, Texts) else names)
 
 
 def join_columns(parts: Sequence[Column]) -> Column:

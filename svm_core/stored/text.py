@@ -1,8 +1,10 @@
 """A column of free text: its hashed terms, weighted by TF-IDF."""
 
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -13,11 +15,24 @@ from .inputs import NULL_REFUSED, Input
 from .matrices import Array, Matrix, to_sparse
 from .words import BUCKETS, GROUP_BUCKETS, term_counts
 
+_BLOCK_TERMS = 1 << 16  # that are weighted at a time, so that the working arrays stay in the processor's cache
+
 
 class Texts(list[str]):
     """A column's distinct texts. They keep their terms once counted, since a search encodes the same rows often."""
 
-    terms: Matrix = None
+    def __init__(self, texts: Iterable[str] = ()) -> None:
+        super().__init__(texts)
+        self._terms: Matrix = None
+        self._counting = threading.Lock()
+
+    @property
+    def terms(self) -> Matrix:
+        """A row for each text, and an empty one at the end for nulls."""
+        with self._counting:
+            if self._terms is None:
+                self._terms = term_counts([*self, ""])
+        return self._terms
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Texts, (list(self),)  # the terms are twenty times as large
@@ -25,10 +40,11 @@ class Texts(list[str]):
 
 def terms_of(column: Categories) -> Matrix:
     """Counts each row's terms in each hash bucket. A null has none."""
-    texts = column.names if isinstance(column.names, Texts) else Texts(column.names)
-    if texts.terms is None:
-        texts.terms = term_counts([*texts, ""])
-    return texts.terms[column.codes]
+    return _distinct_terms(column)[column.codes]
+
+
+def _distinct_terms(column: Categories) -> Matrix:
+    return (column.names if isinstance(column.names, Texts) else Texts(column.names)).terms
 
 
 @dataclass(frozen=True)
@@ -68,7 +84,21 @@ class Text(Input):
     def encode(self, column: Categories, fill: Array | None) -> Matrix:
         if fill is None and (column.codes < 0).any():
             raise ColumnError(self.name, NULL_REFUSED)
-        terms = terms_of(column)
+        terms, codes = _distinct_terms(column), column.codes
+        ends = np.cumsum(np.diff(terms.indptr)[codes] + 1, dtype=np.int64)  # of each row's room in the result
+        room = int(ends[-1]) if len(ends) else 0
+        index_type = np.int32 if room < 2**31 else np.int64
+        values, features, starts = np.empty(room), np.empty(room, index_type), np.zeros(len(codes) + 1, index_type)
+        tops = np.flatnonzero(np.diff(ends // _BLOCK_TERMS, prepend=-1)).tolist()
+        for top, bottom in pairwise([*tops, len(codes)]):
+            own_values, own_features, own_starts = self._weighted(terms[codes[top:bottom]])
+            starts[top : bottom + 1] = starts[top] + own_starts
+            span = slice(starts[top], starts[bottom])
+            values[span], features[span] = own_values, own_features
+        return to_sparse((values[: starts[-1]], features[: starts[-1]], starts), (len(codes), self.width))
+
+    def _weighted(self, terms: Matrix) -> tuple[Array, Array, Array]:
+        """The values, features and row starts of some rows."""
         features = self._features.take(terms.indices)
         known = np.flatnonzero(features >= 0)
         features, starts = features[known], known.searchsorted(terms.indptr)
@@ -78,8 +108,7 @@ class Text(Input):
         unknown = 1 - np.diff(starts) / np.maximum(np.diff(terms.indptr), 1)
         strangeness = 2 * np.maximum(2 * unknown - 1, 0) ** 2
         values, features = np.insert(values, starts[1:], strangeness), np.insert(features, starts[1:], len(self.slots))
-        starts = (starts + np.arange(len(starts))).astype(terms.indptr.dtype)
-        return to_sparse((values, features, starts), (terms.shape[0], self.width))
+        return values, features, starts + np.arange(len(starts))
 
     @cached_property
     def _features(self) -> Array:

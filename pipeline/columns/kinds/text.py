@@ -3,7 +3,6 @@
 Its drift is that of its *familiarity*: the share of a text's words and word pairs that were common in training.
 """
 
-import re
 import string
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -33,7 +32,7 @@ MOST_BUCKETS_WITH_SINGLES = 1 << 16  # beyond, a term that only one row has is l
 NGRAM_SHARE = 0.5  # the length of a row's character n-grams, beside 1 for its words and word pairs
 COMMON_TERMS, LEAST_ROWS = 300, 3
 STRANGE = 0.5  # of the median familiarity
-_WORD_GAPS = re.compile(rf"[\s{re.escape(string.punctuation)}\u3001\u3002\uff01\uff0c\uff1f]+")
+_WORD_GAPS = str.maketrans(dict.fromkeys(f"{string.punctuation}\u3001\u3002\uff01\uff0c\uff1f", " "))
 
 
 @dataclass(frozen=True)
@@ -100,7 +99,7 @@ class TextKind(StringKind):
 
     def hashes(self, spec: Input, column: Categories, rounded: bool = True) -> Array:
         """Ignores what a model does: letter case and punctuation."""
-        plain = [_WORD_GAPS.sub(" ", text.casefold()).strip() or text for text in column.names]
+        plain = [" ".join(text.casefold().translate(_WORD_GAPS).split()) or text for text in column.names]
         return super().hashes(spec, Categories(column.codes, plain), rounded)
 
     def duplicates_agree(self, column: Column, settings: Preprocess) -> bool:
