@@ -5,6 +5,8 @@ are mixed within *groups* of a few sources taken from across the data, which is 
 label-sorted data every class. A worker reads a group itself and keeps only the partitions that it is to hold.
 """
 
+import ctypes
+import sys
 from collections.abc import Callable, Iterable, Iterator, MutableMapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -14,7 +16,7 @@ import pyarrow as pa
 
 from svm_core.partitions.partition import Partition
 from svm_core.partitions.stores import DiskStore
-from svm_core.stored.matrices import Array, size_in_bytes, stack
+from svm_core.stored.matrices import Array, Matrix, is_sparse, size_in_bytes, stack
 from svm_core.stored.scaling import Scaling
 from svm_core.threads import run_each
 
@@ -23,6 +25,7 @@ BUFFER_BYTES = 32 << 20
 NODE_BYTES = 128 << 20
 LEAF_ROWS = 16_384
 ROOT_ROWS, ROOT_SHARE = 65_536, 1 / 16  # on large data a larger root saves rounds, each of which scans the rows
+WIDE_FEATURES = 1024  # beyond this, sparse rows have their own solver
 IN_MEMORY_SHARE = 0.3  # of the workers' memory; the rest is for their code, tasks and results
 
 Block = dict[str, Any]  # a partition's `arrays`, or a part of them: one entry for each row
@@ -68,17 +71,25 @@ def plan_layout(
 ) -> Layout:
     """`memory` decides only where the partitions are kept, never what they hold."""
     total = sum(rows)
-    fitting = max(1024, int(NODE_BYTES // row_bytes))
     if partitions is None:  # leaves a little under a node, and enough of them to share out
-        leaf = 0.95 * max(max_rows or min(fitting, LEAF_ROWS), 1024)
+        leaf = 0.95 * max(max_rows or min(_fitting_rows(row_bytes), LEAF_ROWS), 1024)
         partitions = max(int(np.ceil(total / leaf / 8)) * 8 if total > 8 * 1024 else total // 1024, 1)
-    max_rows = max_rows or min(fitting, int(np.clip(ROOT_SHARE * total, LEAF_ROWS, ROOT_ROWS)))
+    max_rows = max_rows or node_rows(total, row_bytes)
     partitions, count = min(partitions, total), min(partitions, total, -(-len(sources) // GROUP_SOURCES))
     shares = np.cumsum([0, *(sum(rows[group::count]) for group in range(count))]) / total
     edges = np.arange(count + 1) + np.round(shares * (partitions - count)).astype(int)
     groups = [Group(list(sources[at::count]), range(edges[at], edges[at + 1])) for at in range(count)]
     on_disk = total * (2 * row_bytes + 64) > IN_MEMORY_SHARE * memory  # the rows, their prepared copy, the solver
     return Layout(Dealing(read, scaling, seed, on_disk), groups, max_rows)
+
+
+def node_rows(total: int, row_bytes: float) -> int:
+    """The default of `cascade.max_rows`."""
+    return min(_fitting_rows(row_bytes), int(np.clip(ROOT_SHARE * total, LEAF_ROWS, ROOT_ROWS)))
+
+
+def _fitting_rows(row_bytes: float) -> int:
+    return max(1024, int(NODE_BYTES // row_bytes))
 
 
 def mix(values: Array, seed: int = 0) -> Array:
@@ -101,6 +112,8 @@ def build_partitions(
     def deal(source: Any) -> tuple[MutableMapping[str, Any], int]:
         pieces, runs = new_store(), 0
         for runs, block in enumerate(_buffered(dealing.read(source)), 1):
+            if dealing.scaling and _is_kept_scaled(block["X"]):
+                block = block | {"X": dealing.scaling.apply(block["X"])}
             places = (mix(block["row_ids"], dealing.seed) % np.uint64(len(group))).astype(
                 np.min_scalar_type(len(group))
             )
@@ -112,11 +125,25 @@ def build_partitions(
 
     def assemble(index: int) -> Partition:
         store = new_store()
-        store.update(join([pieces.pop(f"{index}.{run + 1}") for pieces, runs in dealt for run in range(runs)]))
-        return Partition(index, store, dealing.scaling, cache=new_store())
+        block = join([pieces.pop(f"{index}.{run + 1}") for pieces, runs in dealt for run in range(runs)])
+        store.update(block)
+        if size_in_bytes(block["X"]) >= BUFFER_BYTES:
+            _return_freed_memory()
+        return Partition(index, store, None if _is_kept_scaled(block["X"]) else dealing.scaling, cache=new_store())
 
     dealt = run_each(deal, sources, threads)
     return run_each(assemble, wanted, threads)
+
+
+def _is_kept_scaled(X: Matrix) -> bool:
+    """Wide, sparse rows, such as text, take no more room once scaled. Their solver then needs no copy of them."""
+    return is_sparse(X) and X.shape[1] > WIDE_FEATURES
+
+
+def _return_freed_memory() -> None:
+    """glibc would keep the memory of a partition's pieces, which is as much again as the partition's own."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 def take(block: Block, rows: Array) -> Block:
