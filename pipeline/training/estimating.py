@@ -10,7 +10,7 @@ import numpy as np
 import psutil
 
 from pipeline.cluster.engine import Threads
-from pipeline.cluster.partitioning import IN_MEMORY_SHARE, LEAF_ROWS, NODE_BYTES, ROOT_ROWS
+from pipeline.cluster.partitioning import IN_MEMORY_SHARE, LEAF_ROWS, NODE_BYTES, ROOT_ROWS, node_rows
 from pipeline.config.schema import AUTOMATIC_TYPES, LOSSES, ModelSection, Recipe
 from pipeline.errors import DataError, UnavailableError
 from pipeline.learners import learner_of
@@ -26,6 +26,7 @@ from svm_core.errors import UnsolvableError
 from svm_core.folds import ENOUGH_ROWS
 from svm_core.forecast import Forecast, Patience, forecast
 from svm_core.kernels.cache import LEAST_TERMS
+from svm_core.methods.sparse.whole import suits_sparse
 from svm_core.partitions.partition import FOLDS
 from svm_core.stored.matrices import Array
 from svm_core.svm import SvmSettings
@@ -35,6 +36,9 @@ BEFORE_A_FIT = Patience(share=0.025, most_seconds=15.0, most_rows=1 << 17)
 IN_A_CHECK = Patience(share=0.2, most_seconds=20.0, most_rows=1 << 17)
 LONG_SECONDS = 3600.0
 SCALING = 0.8  # n tasks at once are n ** SCALING times as fast as one
+# Samples are fitted in one place. Across partitions, wide, sparse rows took so many times as long, on generated long
+# texts and on clothing_reviews: the first where the support vectors fit in one node, and the second where they do not.
+IN_ROUNDS, BY_PROXIMAL_STEPS = 2.0, 4.0
 REPORT_BYTES, SOLVER_BYTES = 120 << 20, 100 << 20  # of the code that a driver, and a worker, has yet to load
 log = logging.getLogger(__name__)
 
@@ -52,6 +56,7 @@ def estimate_of(inputs: FitInputs[Any], prepared: Prepared, patience: Patience =
         log.info("there is no estimate: %s", error)
         return None
     seconds = found.seconds * (1 + _folds(inputs.recipe, class_rows) * (1 - 1 / FOLDS) ** found.exponent)
+    seconds *= _cost_of_partitions(inputs, prepared, found, row_bytes)
     estimate = Estimate(
         fit_seconds=float(f"{seconds / speedup:.2g}"),
         n_support=found.n_support,
@@ -95,6 +100,18 @@ def _folds(recipe: Recipe, class_rows: Array) -> int:
     if not calibrated and not recipe.threshold.has_goal:
         return 0
     return min(FOLDS, math.ceil(ENOUGH_ROWS * FOLDS / max(class_rows.min(), 1)))
+
+
+def _cost_of_partitions(inputs: FitInputs[Any], prepared: Prepared, found: Forecast, row_bytes: float) -> float:
+    """How many times as long the fit takes as it would in one place."""
+    settings, preprocessor, rows = inputs.settings, inputs.preprocessor, prepared.rows.statistics.rows
+    if not isinstance(settings, SvmSettings) or not suits_sparse(settings, preprocessor.width, preprocessor.sparse):
+        return 1.0
+    node = prepared.spec.config.cascade.max_rows or node_rows(rows, row_bytes)
+    in_pairs = len(prepared.data.class_totals) > 2 and not settings.against_rest  # each is solved in one node
+    if rows <= node or in_pairs:
+        return 1.0
+    return IN_ROUNDS if found.n_support <= node else BY_PROXIMAL_STEPS
 
 
 def _tasks_at_once(prepared: Prepared) -> int:
