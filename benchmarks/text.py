@@ -1,4 +1,4 @@
-"""Text: the default job beside TF-IDF with LinearSVC, the hashing beside HashingVectorizer, and many documents."""
+"""Text: the job beside TF-IDF with LinearSVC, the hashing beside HashingVectorizer, many documents, and long ones."""
 
 import tempfile
 from argparse import Namespace
@@ -16,6 +16,7 @@ from svm_core.stored.words import term_counts
 TEXTS = {"banking77": ["text"], "clothing_reviews": ["Title", "Review Text"]}
 HASHED_TEXTS = 5000
 VOCABULARY, WORDS, FILE_ROWS = 50_000, 12, 100_000
+LONG_WORDS = 1000
 
 
 def text(options: Namespace) -> None:
@@ -54,12 +55,24 @@ def documents(options: Namespace) -> None:
         row(f"{count:,}", *times, job.driver_mib, job.worker_mib, found["test_roc_auc"])
 
 
-def _generated(rows: int, seed: int) -> pd.DataFrame:
+def long_texts(options: Namespace) -> None:
+    header("documents", "command s", "search s", "fit s", "MiB", "ROC AUC")
+    for count in map(int, options.only or (600, 6000)):
+        with tempfile.TemporaryDirectory() as home:
+            _generated(count, 0, LONG_WORDS).to_parquet(file := Path(home, "rows.parquet"))
+            job = run_job(Path(home), "train", f"data.train={file}")
+        found = job.result["metrics"]
+        times = (job.seconds, found["search_seconds"], found["fit_seconds"])
+        row(f"{count:,}", *times, job.driver_mib, found["test_roc_auc"])
+
+
+def _generated(rows: int, seed: int, length: int = WORDS) -> pd.DataFrame:
     """Made-up words by Zipf's law, each of which leans to one class."""
     language, draw = np.random.default_rng(0), np.random.default_rng(seed + 1)
     letters = list("abcdefghijklmnopqrstuvwxyz")
     words = np.array(["".join(language.choice(letters, size)) for size in language.integers(2, 8, VOCABULARY)], object)
     leaning, shares = language.normal(size=VOCABULARY), 1 / np.arange(10, VOCABULARY + 10)
-    drawn = draw.choice(VOCABULARY, (rows, WORDS), p=shares / shares.sum())
-    label = leaning[drawn].sum(axis=1) + draw.normal(size=rows) > 0
+    drawn = draw.choice(VOCABULARY, (rows, length), p=shares / shares.sum())
+    scores = leaning[drawn].sum(axis=1) + draw.normal(size=rows)
+    label = scores > (length - WORDS) * np.average(leaning, weights=shares)  # so that length does not tip the classes
     return pd.DataFrame({"text": list(map(" ".join, words[drawn])), "label": label})
