@@ -60,7 +60,7 @@ def long_texts(options: Namespace) -> None:
     for count in map(int, options.only or (600, 6000)):
         with tempfile.TemporaryDirectory() as home:
             _generated(count, 0, LONG_WORDS).to_parquet(file := Path(home, "rows.parquet"))
-            job = run_job(Path(home), "train", f"data.train={file}")
+            job = run_job(Path(home), "train", f"data.train={file}", also_accept=5)  # a few may show no skill
         found = job.result["metrics"]
         times = (job.seconds, found["search_seconds"], found["fit_seconds"])
         row(f"{count:,}", *times, job.driver_mib, found["test_roc_auc"])
