@@ -9,18 +9,21 @@ from svm_core.kernels.sources import PRECOMPUTED, whole_matrix
 from svm_core.methods.problem_set import ProblemSet
 from svm_core.methods.settings import SolverSettings
 from svm_core.methods.solutions import Solutions, Support, Vectors
+from svm_core.methods.sparse.whole import suits_sparse
 from svm_core.partitions.partition import FOLDS, Partition
 from svm_core.problems.certificate import Certificate, Ending, Placement, Sums
 from svm_core.solver.many import GAP, NOISE, OFFSET, STEPS, Many, solve_many
 from svm_core.solver.outcome import Outcome
 from svm_core.solver.rounding import Rounding
-from svm_core.stored.matrices import Array, size_in_bytes
+from svm_core.stored.matrices import Array, is_sparse, size_in_bytes
 
 BLOCK_ROWS = 1024  # a batch has the classes of two blocks
 # A pair of more rows needs too few of its kernel values to compute them all, unless other pairs use them again.
 MOST_PAIR_ROWS, MOST_SHARED_ROWS = 512, 2 * BLOCK_ROWS
 MOST_FOLD_VARIABLES = 3.2e6
 WIDE_BYTES = 256  # of a row whose kernel values are worth sharing
+# Of a sparse row, and of a pair's rows, from which coordinate descent beat a batch on generated texts.
+LONG_BYTES, DESCENT_ROWS = 6000, 200
 
 
 class _Batch(NamedTuple):
@@ -79,8 +82,17 @@ def unseen_values(partition: Partition, settings: SolverSettings, problems: Prob
 def _most_rows(partition: Partition, settings: SolverSettings, problems: ProblemSet) -> int:
     if not problems.template.in_batches or problems.against_rest:
         return -1
+    if _descent_is_cheaper(partition, settings, problems):
+        return -1
     wide = settings.kernel == PRECOMPUTED or size_in_bytes(partition.X) >= WIDE_BYTES * len(partition)
     return MOST_SHARED_ROWS if wide and len(partition) <= MOST_SHARED_ROWS else MOST_PAIR_ROWS
+
+
+def _descent_is_cheaper(partition: Partition, settings: SolverSettings, problems: ProblemSet) -> bool:
+    """A Gram matrix takes a pass over the rows for each row. On long sparse rows, coordinate descent takes fewer."""
+    X, rivals = partition.X, len(problems.totals) - 1
+    is_long = size_in_bytes(X) >= LONG_BYTES * len(partition)
+    return is_long and suits_sparse(settings, X.shape[1], is_sparse(X)) and len(partition) > DESCENT_ROWS * rivals
 
 
 def _blocks(problems: ProblemSet, counts: Array, most_rows: int) -> Iterator[ProblemSet]:

@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
+from scipy import sparse
 from sklearn import svm
 
 from pipeline import CascadeSVC
 from svm_core import SVC
+from svm_core.methods import batches
 from svm_core.monitor import Monitor
 from svm_core.partitions.interface import InMemory
 from svm_core.partitions.partition import Weighting
@@ -58,3 +60,13 @@ def test_the_threads_change_no_bit_of_wide_pairs():
     X, y = noisy(3600, 100, classes=4)
     for kind in (SVC, CascadeSVC):
         np.testing.assert_array_equal(*(kind(n_jobs=threads).fit(X, y).dual_coef_ for threads in (1, 2)))
+
+
+@pytest.mark.parametrize(("density", "classes", "matrices"), [(0.5, 2, 0), (0.01, 2, 1), (0.5, 10, 1)])
+def test_long_sparse_rows_get_a_gram_matrix_only_if_many_pairs_share_it(density, classes, matrices, monkeypatch):
+    built, build, draw = [], batches.whole_matrix, np.random.default_rng(0)
+    monkeypatch.setattr(batches, "whole_matrix", lambda *arguments: built.append(1) or build(*arguments))
+    X, y = sparse.csr_array(1.0 * (draw.random((300, 2000)) < density)), np.arange(300) % classes
+    partitions, weighting = InMemory.of(X, y, None, 1), Weighting(np.ones(classes))
+    assert train(partitions, SvmSettings(Kernel("linear")), weighting, False, Monitor()).fit.converged
+    assert len(built) == matrices
