@@ -36,3 +36,7 @@ def estimated(train, tmp_path, monkeypatch):
 )
 def test_it_counts_the_folds_and_the_cost_of_partitions(estimated, setting, fits):
     assert estimated(*LINEAR, setting) == fits
+
+
+def test_check_counts_the_folds_of_the_automatic_models_threshold(estimated):
+    assert estimated() == 1 + 5 * 0.8
