@@ -49,18 +49,16 @@ def infer_kinds(roles: Roles, sample: Mapping[str, Column], config: Config) -> t
 
 
 def _with_times(roles: Roles, sample: Mapping[str, Column], config: Config) -> tuple[Roles, dict[str, Column]]:
-    """Turns each category of ISO times into calendar features, or leaves it out, as `preprocess.timestamps` says.
-
-    The sample is returned without dates, so that the rule for duplicates is the same with them as without.
-    """
+    """Turns each category of ISO times into calendar features, or leaves it out, as `preprocess.timestamps` says."""
     inputs, columns, location = list[Input](), dict(sample), config.data.train or "data.train"
     has_date = config.preprocess.timestamps in ("date", "trend")
     for spec in roles.inputs:
         calendar = calendar_of(spec.name, _rows_by_text(sample[spec.name])) if kind_for(spec).is_categorical else None
+        calendar = calendar and replace(calendar, has_date=has_date)
         dropped = spec.name in config.preprocess.drop
         if isinstance(spec, Calendar):
             inputs.append(replace(spec, has_date=has_date))
-            columns[spec.name] = to_dense(sample[spec.name])[:, : Calendar.DATE]
+            columns[spec.name] = to_dense(sample[spec.name])[:, : inputs[-1].width]
         elif calendar is None:
             inputs.append(spec)
         elif has_date or config.preprocess.timestamps == "calendar":
@@ -71,7 +69,7 @@ def _with_times(roles: Roles, sample: Mapping[str, Column], config: Config) -> t
                     del columns[spec.name]
                     continue
                 raise DataError(f"{location}: {error}: correct it, or name the column in data.exclude") from None
-            inputs.append(replace(calendar, header=spec.header, has_date=has_date))
+            inputs.append(replace(calendar, header=spec.header))
             if not dropped and (strays := list(calendar.null_texts[:3])):
                 log.warning("column %r holds times, so its other text, such as %.200s, is null", spec.name, strays)
         else:

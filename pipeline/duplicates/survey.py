@@ -68,7 +68,9 @@ class Survey:
         hashes, firsts, sizes = np.unique(values, return_index=True, return_counts=True)
         rule = DuplicateRule(inputs, ids)
         if len(hashes) < len(self):
-            patterns = select({spec.name: self.columns[spec.name] for spec in inputs}, np.sort(firsts))
+            patterns = select(
+                {spec.name: kind_for(spec).compared(self.columns[spec.name]) for spec in inputs}, np.sort(firsts)
+            )
             hashes, sizes = hashes[np.argsort(firsts)], sizes[np.argsort(firsts)]
             common = hashes[common_patterns(patterns, sizes)]
             rule = DuplicateRule(inputs, ids, all_are_common(patterns, len(hashes), len(self)), common)

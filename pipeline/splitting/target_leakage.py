@@ -83,12 +83,21 @@ def _predictor(
     # Ties are judged against their own labels: a rare class may lie where values are too sparse to tie.
     ties_agree = tied.mean() > LEAST_REPEATS and follows(truth[order][1:][tied], steps[tied])
     predicts = follows(truth, steps) or (tied.mean() > 0.8 and ties_agree)  # the latter for codes
+    if not predicts and (trend := kind_for(spec).trend_keys(column)) is not None:
+        predicts = _follows_trend(trend[rows], truth, follows)
     if not (predicts or ties_agree):
         return None
-    hashes = column_hashes(column, spec.name)[rows]
+    hashes = column_hashes(kind_for(spec).compared(column), spec.name)[rows]
     shares = np.unique(hashes, return_counts=True)[1] / len(rows)
     only_by_ties = ties_agree and not follows(truth, steps[~tied])
     return _Predictor(spec, keys, hashes, float(1 / (shares @ shares)), predicts, only_by_ties)
+
+
+def _follows_trend(keys: Array, truth: Array, follows: Callable[[Array, Array], bool]) -> bool:
+    """Whether the label follows the keys' order, and not only their ties, as the rows of one day may."""
+    order = np.argsort(keys, kind="stable")
+    steps = np.diff(truth[order])
+    return follows(truth, steps) and follows(truth, steps[np.diff(keys[order]) != 0])
 
 
 def _group_id(candidates: Sequence[_Predictor], used: set[str]) -> _Predictor | None:

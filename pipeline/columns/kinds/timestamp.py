@@ -57,8 +57,11 @@ class TimestampKind(ColumnKind):
         encoding.fill[:DATE], encoding.factor[:DATE] = summary.mean[:DATE], moves
         return encoding
 
-    def hashes(self, spec: Input, column: Column, rounded: bool = True) -> Array:
-        return super().hashes(spec, column[:, :DATE], rounded)  # so that the date changes no split and no record
+    def compared(self, column: Column) -> Column:
+        return column[:, :DATE]  # so that the date changes no split and no record
+
+    def trend_keys(self, column: Column) -> Array | None:
+        return column[:, DATE] if column.shape[1] > DATE else None
 
     def duplicates_agree(self, column: Column, settings: Preprocess) -> bool:
         return False  # a row that comes again may get a new time

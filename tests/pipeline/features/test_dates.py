@@ -1,5 +1,6 @@
 """A timestamp's date as a feature."""
 
+from contextlib import closing
 from datetime import date, datetime
 
 import mlflow
@@ -8,12 +9,18 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
+from pipeline.cluster.engine import Threads
 from pipeline.columns.kinds import column_of, kind_for, summarise
+from pipeline.columns.roles import training_roles
+from pipeline.columns.targets import Classes
+from pipeline.config.loading import load_config
 from pipeline.config.schema import Preprocess
+from pipeline.data.dataset import open_dataset
 from pipeline.features.dates import real_range
 from pipeline.features.initial import Encodings, Table, initial_features
 from pipeline.features.preprocessor import fit_preprocessor
 from pipeline.features.rows import LabelledRows
+from pipeline.prepare.training_rows import training_rows
 from pipeline.serve.compatibility import breaking_changes
 from svm_core.stored.inputs import Calendar
 from tests.pipeline.prepared import sides
@@ -148,6 +155,20 @@ def test_the_background_has_the_training_dates():
     values, _ = kind.background(DATED, kind.profile(DATED, column, None))
     assert np.isnan(values[-1]).all()
     assert values[:-1, -1].mean() == pytest.approx(column[1:, -1].mean(), abs=86_400)
+
+
+@pytest.mark.parametrize("otherwise", [None, "9999-12-31"])
+def test_a_date_that_only_one_class_has_is_named_as_a_leak(otherwise, tmp_path):
+    draw = np.random.default_rng(0)
+    frame = pd.DataFrame({"x": draw.normal(size=len(DAYS)), "label": draw.integers(2, size=len(DAYS))})
+    frame["closed"] = [day if label else otherwise for day, label in zip(DAYS, frame["label"], strict=True)]
+    dataset, config = (
+        open_dataset(str(write(frame, tmp_path / "a.parquet"))),
+        load_config(["preprocess.timestamps=date"]),
+    )
+    with closing(Threads()) as engine:
+        rows = training_rows(engine, dataset, training_roles(dataset, config.data), Classes("label"), config)
+    assert rows.leakage.columns == ["closed"]
 
 
 def test_a_trend_reaches_every_way_of_scoring(train, cli, tmp_path):
