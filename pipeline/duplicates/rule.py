@@ -96,14 +96,14 @@ class DuplicateRule:
 
     def _columns(self, batch: Batch, read: Read) -> dict[str, Column]:
         """Takes from `read` what it can. A model may read a column as another kind, or respell its categories."""
-        by_name, columns = {spec.name: spec for spec in read}, {}
+        by_name, columns, unread = {spec.name: spec for spec in read}, {}, []
         for spec in self.inputs:
             theirs = by_name.get(spec.name)
             if theirs is not None and kind_for(spec).reads_alike(theirs, spec, batch.table):
                 columns[spec.name] = read[theirs]
             else:
-                columns |= columns_of(batch.table, [spec])
-        return columns
+                unread.append(spec)
+        return columns | columns_of(batch.table, unread)
 
     def _bands(self, columns: Mapping[str, Column]) -> Array:
         """Returns (rows, BANDS) of hashes, which also cover the columns in which near-duplicates are equal."""
