@@ -170,18 +170,20 @@ class ModelSection(Section):
         return rows
 
     @property
+    def loss_suits_type(self) -> bool:
+        """Where it does not, the key has no effect."""
+        return self.loss in LOSSES.get(self.type, ())
+
+    @property
     def has_squared_loss(self) -> bool:
-        return self.loss.startswith("squared_")
+        return self.loss_suits_type and self.loss.startswith("squared_")
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.sigma is not None and self.gamma != "scale":
             raise ValueError("give model.sigma or model.gamma, not both")
-        losses = LOSSES.get(self.type, (self.loss,))
-        if "loss" not in self.model_fields_set:
-            vars(self)["loss"] = losses[0]
-        elif self.loss not in losses:
-            raise ValueError(f"model.loss={self.loss} does not suit {self.type}, which has {' and '.join(losses)}")
+        if "loss" not in self.model_fields_set and self.type in LOSSES:
+            vars(self)["loss"] = LOSSES[self.type][0]
         if "kernel" not in self.model_fields_set:
             automatic = self.type in AUTOMATIC_TYPES and self.model_fields_set.isdisjoint(NAMING_KEYS)
             vars(self)["kernel"] = "auto" if automatic else "rbf"

@@ -66,7 +66,7 @@ class _Svm(Learner):
 class ClassSvm(_Svm):
     def keys(self, model: ModelSection) -> set[str]:
         against_rest = {"multiclass"} if model.kernel in ("linear", "auto") else set()
-        slack = {"loss"} if math.isfinite(model.C) else set()
+        slack = {"loss"} if math.isfinite(model.C) and model.loss_suits_type else set()
         return super().keys(model) | CLASS_KEYS | (set() if model.nu else {"C"} | slack | against_rest)
 
     def grid(self, model: ModelSection, typical_gamma: float) -> Grid:
@@ -85,7 +85,8 @@ class ValueSvm(_Svm):
     task = REGRESSION
 
     def keys(self, model: ModelSection) -> set[str]:
-        return super().keys(model) | ({"C"} if model.nu else {"C", "epsilon", "loss"})
+        tube = set() if model.nu else {"epsilon", "loss"} if model.loss_suits_type else {"epsilon"}
+        return super().keys(model) | tube | {"C", "mean_correction", "non_negative"}
 
     def grid(self, model: ModelSection, typical_gamma: float) -> Grid:
         return {"C": _costs(model)[:-1]} | _gammas(model, typical_gamma)

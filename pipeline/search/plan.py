@@ -151,6 +151,7 @@ def _strategy(config: Config, tune: bool) -> Strategy:
 
 def _fixed_keys(config: Config) -> frozenset[str]:
     keys = config.model.model_fields_set & (SEARCHED_KEYS | {"multiclass"})
+    keys -= set() if config.model.loss_suits_type else {"loss"}
     keys |= {"gamma"} if "sigma" in keys else set()
     keys |= {"class_weight"} if config.model.class_weight or config.data.weight else set()
     return frozenset(keys | ({"preprocess.scale"} if config.preprocess.scale != "auto" else set()))

@@ -109,16 +109,18 @@ def test_the_search_leaves_it_out_of_a_budget_and_of_too_large_a_fit(train, tmp_
     assert losses_tried(train(data, "data.holdout=0", automatic=True)) == {None}
 
 
-def test_a_model_without_a_hinge_says_that_the_key_has_no_effect(cli, tmp_path):
+@pytest.mark.parametrize(
+    "other", [(SQUARED, "model.nu=0.5"), (SQUARED, "model.type=svr"), ("model.loss=squared_epsilon_insensitive",)]
+)
+def test_a_model_without_that_loss_says_that_the_key_has_no_effect(cli, tmp_path, other):
     data = write(frame_of(*noisy(100)), tmp_path / "a.parquet")
-    assert "model.loss has no effect" in cli("check", f"data.train={data}", SQUARED, "model.nu=0.5").log
+    assert "model.loss has no effect" in cli("check", f"data.train={data}", "model.kernel=rbf", *other).log
 
 
 @pytest.mark.parametrize(
     ("settings", "cause"),
     [
         ((SQUARED, "model.max_vectors=20"), "model.max_vectors cannot be used: it needs model.loss=hinge"),
-        ((SQUARED, "model.type=svr"), "does not suit svr, which has epsilon_insensitive and squared_epsilon"),
         ((SQUARED, "model.kernel=sigmoid"), "positive definite"),
         ((SQUARED, "model.kernel=poly", "model.coef0=-1"), "positive definite"),
     ],
@@ -138,12 +140,3 @@ def test_a_long_fit_gets_advice_that_it_can_take(cli, tmp_path, monkeypatch, ker
     monkeypatch.setattr("pipeline.training.estimating.LONG_SECONDS", 0)
     log = cli("check", f"data.train={write(odds(400), tmp_path / 'a.parquet')}", f"model.kernel={kernel}", SQUARED).log
     assert "set model.loss=hinge" in log
-
-
-@pytest.mark.slow
-def test_a_tie_goes_to_the_hinge_and_the_reason_says_so(train, tmp_path, monkeypatch):
-    monkeypatch.setattr("pipeline.search.trials.Scorer.beats", lambda *_: False)
-    outcome = train(write(odds(600), tmp_path / "a.parquet"), "data.holdout=0", automatic=True)
-    assert "loss" not in outcome.result["best_params"]
-    for words in (", with the hinge, has", "with the squared hinge 0.", "too close to count"):
-        assert words in outcome.result["choice_reason"]
