@@ -37,6 +37,8 @@ def intervals_of(
             found[name] = wilson(value, trials if counted and independent else _worth(value, margin, trials, counted))
         elif name in LOSSES:
             found[name] = _of_a_loss(value, margin)
+        elif name == "bias":
+            found[name] = [value - margin, value + margin]
         elif name == "r2":
             found[name] = [1 - end for end in reversed(_of_a_loss(1 - value, margin))]
     if "margin_median" in metrics:

@@ -8,7 +8,7 @@ from typing import Any
 # In the order in which they are shown.
 SCORES = (
     *("roc_auc", "accuracy", "balanced_accuracy", "precision", "recall", "f1", "average_precision"),
-    *("log_loss", "brier_score", "r2", "rmse", "mae", "outlier_share"),
+    *("log_loss", "brier_score", "r2", "rmse", "mae", "bias", "outlier_share"),
 )
 _NAMES = {"roc_auc": "ROC AUC", "f1": "F1", "r2": "R²", "rmse": "RMSE", "mae": "MAE", "brier_score": "Brier score"}
 
