@@ -43,6 +43,7 @@ class RegressionModel(Model):
     scale: float
     epsilon: float  # the half-width of the tube, before `scale`
     logarithm: Logarithm | None = None
+    non_negative: bool = False  # a prediction under zero becomes zero
 
     @property
     def machine(self) -> KernelMachine | LinearMachine:
@@ -56,7 +57,8 @@ class RegressionModel(Model):
 
     def scores_of(self, decisions: Array) -> Estimates:
         values = decisions[:, 0] * self.scale + self.shift
-        return Estimates(self.logarithm.undone(values) if self.logarithm else values)
+        values = self.logarithm.undone(values) if self.logarithm else values
+        return Estimates(np.maximum(values, 0.0) if self.non_negative else values)
 
     def outputs(self, scores: Estimates) -> dict[str, Array]:
         return {"prediction": scores.score}
@@ -66,7 +68,7 @@ class RegressionModel(Model):
         return ["prediction"]
 
     def stored(self) -> tuple[dict[str, Any], dict[str, Array | None]]:
-        target = {"shift": self.shift, "scale": self.scale, "epsilon": self.epsilon}
+        target = {"shift": self.shift, "scale": self.scale, "epsilon": self.epsilon, "non_negative": self.non_negative}
         return {"target": target, "logarithm": self.logarithm._asdict() if self.logarithm else None}, {}
 
     @classmethod

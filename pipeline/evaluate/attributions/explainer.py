@@ -105,6 +105,19 @@ class Explainer:
 
     def _exact(self, X: Matrix, margins: Margins) -> Attributions:
         mean, values = self._expansion.exact(self._expansion.terms(X), self._means, margins.weights)
-        baseline = self._score(mean + margins.offsets.sum() + margins.intercepts)
-        unit = self.model.scale if isinstance(self.model, RegressionModel) else 1.0
-        return Attributions(np.full(len(values), baseline), unit * (values - margins.offsets[:, 0]))
+        mean, values = mean + margins.offsets.sum() + margins.intercepts, values - margins.offsets[:, 0]
+        baseline = self._score(mean)
+        if isinstance(self.model, RegressionModel):
+            values = _in_targets_unit(self.model, float(mean.item()), values)
+        return Attributions(np.full(len(values), baseline), values)
+
+
+def _in_targets_unit(model: RegressionModel, mean: float, values: Array) -> Array:
+    """Where the lower limit has cut a prediction off, its row's attributions all shrink by one factor."""
+    values, baseline = model.scale * values, model.scale * mean + model.shift
+    if not model.non_negative:
+        return values
+    totals = values.sum(axis=1)
+    cut = (np.minimum(baseline + totals, baseline) < 0) & (totals != 0)
+    values[cut] *= ((np.maximum(baseline + totals[cut], 0) - max(baseline, 0)) / totals[cut])[:, None]
+    return values

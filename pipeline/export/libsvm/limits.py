@@ -46,6 +46,8 @@ def _obstacles(model: Model) -> Iterator[str]:
             yield f"the {kind.features_noun} of {_listed(columns)}"
     if isinstance(model.machine, KernelMachine) and model.machine.kernel.name == "laplacian":
         yield "the laplacian kernel"
+    if isinstance(model, RegressionModel) and model.non_negative:
+        yield "the lower limit of model.non_negative"
     if not isinstance(model, ClassModel):
         return
     if classes := [each for each in model.classes if label_of(each) is None]:

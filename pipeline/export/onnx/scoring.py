@@ -28,7 +28,8 @@ def scored(g: Graph, model: Model, X: Value) -> Value:
         decisions = g.refusing(decisions, overflows, "a row is far outside the range of the training data")
         if isinstance(model, RegressionModel):
             values = g("Add", g("Mul", decisions, float(model.scale)), float(model.shift))
-            return _undone(g, model.logarithm, values) if model.logarithm else values
+            values = _undone(g, model.logarithm, values) if model.logarithm else values
+            return g("Max", values, 0.0) if model.non_negative else values
         assert isinstance(model, ClassModel)
         return classified(g, model.classifier, decisions)
 

@@ -129,6 +129,17 @@ def test_the_closed_forms_equal_enumeration(task, kernel, form):
     np.testing.assert_allclose(*both_ways(profiled(model_on(preprocessor(form), task, kernel), TRAINING)), atol=1e-10)
 
 
+@pytest.mark.parametrize("shift", [0.05, -0.05])
+def test_under_a_lower_limit_the_values_keep_their_signs_and_add_up(shift):
+    free = profiled(model_on(preprocessor(), "regression", None), TRAINING)
+    free = replace(free, shift=free.shift - attributions(free, NEW).baseline[0] + shift)
+    limited, rows = replace(free, non_negative=True), TRAINING[::11]
+    found, predictions = attributions(limited, rows), scored(limited, rows)[2].score
+    assert 0 < np.mean(predictions == 0) < 1
+    np.testing.assert_allclose(found.baseline + found.values.sum(axis=1), predictions, atol=1e-10)
+    assert (found.values * attributions(free, rows).values >= 0).all()
+
+
 @pytest.mark.parametrize(
     ("task", "kernel", "form"),
     [

@@ -125,6 +125,7 @@ def test_text_classes_that_spell_integers(repeats):
             with_transforms({"b": (transform([0, 1]),)}, inputs=NUMBERS),
             "the learned transforms of 'b'. Use --format onnx.*scale=standard",
         ),
+        (replace(made_up("regression", None, NUMBERS), non_negative=True), "the lower limit of model.non_negative"),
         (replace(made_up("regression", None, NUMBERS), logarithm=Logarithm(1, 9)), "the logarithm.*target=plain"),
         (fixture("laplacian")[0], "the laplacian kernel"),
         (fixture("calendar")[0], "the calendar features of 'seen'; classes that are not 32-bit integers: '<=50K'"),

@@ -328,6 +328,14 @@ def test_the_logarithm_is_undone_near_zero_and_up_to_its_limit(unit, floor, expo
     pd.testing.assert_frame_equal(answers(exported(model), model, frame), model.predict(frame), rtol=1e-13, atol=0)
 
 
+def test_a_prediction_under_the_lower_limit_is_zero(exported):
+    preprocessor = Preprocessor((Number("a"),), None, None, False)
+    model = model_of("regression", LinearMachine(np.ones((1, 1)), np.zeros(1)), preprocessor)
+    model, frame = replace(model, shift=1.0, scale=2.0, non_negative=True), pd.DataFrame({"a": [-3, -0.25, 4]})
+    for found in (answers(exported(model), model, frame), model.predict(frame)):
+        assert found["prediction"].tolist() == [0, 0.5, 9]
+
+
 def peak_mib(path):
     """Of a process that scores 20,000 rows."""
     script = """import sys, numpy, onnxruntime
