@@ -57,24 +57,24 @@ TUNE_BUDGET = Budget(
     sample_rows=64_000, fit_rows=16_000, validation_rows=30_000, moves=10, coarse_grid=True, halvings=2
 )
 
-# Precision or recall alone would be best with a threshold that flags one row, or all of them.
-_THRESHOLD_METRICS: dict[str | None, str] = {name: name for name in ("accuracy", "balanced_accuracy", "f1")}
-_THRESHOLD_METRICS |= {"precision": "f1", "recall": "f1"}
+_THRESHOLD_METRICS = ("accuracy", "balanced_accuracy", "f1")
 
 
 @dataclass(frozen=True)
 class SearchPlan:
+    """All that the config says about a search. No other code of the search reads the config."""
+
     strategy: Strategy
     recipe: Recipe  # the config's own. A candidate changes some of its keys
     fixed: frozenset[str]  # the keys that no candidate may change
     steps: frozenset[Step]
     metric: str | None  # None leaves it to the task and the target
-    threshold_metric: str | None  # what the job's metric asks a threshold to maximise, if it depends on one
+    gate_metric: str | None  # if the config names only one of the two, that counts for both
     budget: Budget
     # The transforms are always learnt within `train`'s budget, so that any run's config.yaml repeats its model.
     transform_budget: Budget
     tune: Tune | None  # the settings of the command `tune`, which also logs a child run for each candidate
-    keeps_texts: bool  # the config names them, so the search may not drop them
+    keeps_texts: bool  # the config names the text columns, so the search may not drop them
 
     @classmethod
     def of(cls, config: Config, tune: bool = False) -> "SearchPlan":
@@ -82,7 +82,7 @@ class SearchPlan:
         strategy, recipe = _strategy(config, tune), config.recipe
         if strategy is Strategy.GRID and recipe.model.kernel == "auto":
             recipe = config.changed({"model.kernel": "rbf"}).recipe
-        metric = None if strategy is Strategy.NONE else config.tune.metric
+        metric = None if strategy is Strategy.NONE else config.tune.metric or _shared(config.promotion.metric)
         budget = replace(TUNE_BUDGET, max_rows=config.tune.max_rows) if tune else TRAIN_BUDGET
         folds = config.tune.folds if "folds" in config.tune.model_fields_set else None
         budget = replace(budget, folds=folds, oversample=not metric)  # a metric may depend on the classes' shares
@@ -92,7 +92,7 @@ class SearchPlan:
             fixed=_fixed_keys(config),
             steps=frozenset(Step) - _steps_ruled_out(config, strategy),
             metric=metric,
-            threshold_metric=_THRESHOLD_METRICS.get(metric) or _THRESHOLD_METRICS.get(config.promotion.metric),
+            gate_metric=config.promotion.metric or _shared(metric),
             budget=budget,
             transform_budget=TRAIN_BUDGET,
             tune=config.tune if tune else None,
@@ -103,6 +103,17 @@ class SearchPlan:
     def validates(self) -> bool:
         """Whether it compares candidates."""
         return self.strategy is not Strategy.NONE
+
+    @property
+    def threshold_metric(self) -> str | None:
+        """What the job's metric asks a threshold to maximise, if it depends on one."""
+        return next(
+            (each for each in map(_shared, (self.metric, self.gate_metric)) if each in _THRESHOLD_METRICS), None
+        )
+
+    @property
+    def aims_at_median(self) -> bool:
+        return (self.metric or self.gate_metric) == "mae"
 
     @property
     def requires_transforms(self) -> bool:
@@ -121,11 +132,6 @@ class SearchPlan:
         return [name for name in settings.drop if self.strategy is Strategy.AUTOMATIC or name not in settings.pruned]
 
     @property
-    def finds_texts(self) -> bool:
-        """Whether columns of prose become text without being named in `data.text`."""
-        return self.strategy is Strategy.AUTOMATIC and not self.requires_transforms
-
-    @property
     def timestamps(self) -> str:
         """What `preprocess.timestamps` comes to."""
         if self.recipe.preprocess.timestamps != "auto":
@@ -135,8 +141,14 @@ class SearchPlan:
     @property
     def identity(self) -> list[Any]:
         """What tells two plans apart whose recipes have the same values."""
-        automatic = [sorted(self.fixed), self.metric, self.budget.folds] if self.strategy is Strategy.AUTOMATIC else []
-        return [self.strategy.name, *automatic, self.tune and self.tune.model_dump()]
+        automatic = [sorted(self.fixed), self.metric, self.threshold_metric, self.budget.folds]
+        own = automatic if self.strategy is Strategy.AUTOMATIC else []
+        return [self.strategy.name, *own, self.tune and self.tune.model_dump()]
+
+
+def _shared(metric: str | None) -> str | None:
+    """Precision or recall alone would be best with a threshold that flags one row, or all of them."""
+    return "f1" if metric in ("precision", "recall") else metric
 
 
 def _strategy(config: Config, tune: bool) -> Strategy:

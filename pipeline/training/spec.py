@@ -73,6 +73,9 @@ def _settled(config: Config, learner: Learner, plan: SearchPlan) -> Config:
     if "probability" not in learner.keys(config.model):
         changes["model.probability"] = False
     changes |= {"preprocess.timestamps": plan.timestamps, "tune.metric": plan.metric}
+    changes["promotion.metric"] = plan.gate_metric
+    if config.preprocess.target == "log" and "mean_correction" not in config.model.model_fields_set:
+        changes["model.mean_correction"] = not plan.aims_at_median
     if config.preprocess.target == "log" and task is not REGRESSION:
         raise ConfigError(f"preprocess.target=log is for model.type=svr, not {kind}")
     if plan.requires_transforms and not task.learns_label:

@@ -31,12 +31,13 @@ def test_a_dropped_column_shapes_as_little_as_an_excluded_one(tmp_path, model):
 
 
 def test_the_chosen_recipe_keeps_the_configs_drop_and_learns_the_same_transforms_again(tmp_path):
+    frame = table().assign(noise=np.random.default_rng(0).permutation(200))  # a counter, which always goes
     settings = (*QUICK, "data.id=key", "preprocess.drop=echo", "preprocess.scale=learned")
-    first = searched(table(), tmp_path, *settings)
+    first = searched(frame, tmp_path, *settings)
     chosen = first.recipe(load_config(settings).recipe).preprocess
     assert (chosen.drop, chosen.pruned) == (["echo", "noise"], ["noise"])
     named = ("model.kernel=laplacian", "preprocess.drop=echo,noise", "preprocess.pruned=noise")
-    again = searched(table(), tmp_path, *settings, *named)
+    again = searched(frame, tmp_path, *settings, *named)
     np.testing.assert_array_equal(again.data.features.weights, first.data.features.weights)
 
 
@@ -64,6 +65,22 @@ def test_the_folds_and_the_metric_are_the_configs(tmp_path, tune, folds):
 def test_the_threshold_follows_the_jobs_metric(tmp_path, settings, maximized):
     with context_of(table(), tmp_path, "data.features=a,b", *settings) as context:
         assert default_threshold(context.plan, context.data).threshold == maximized
+
+
+@pytest.mark.parametrize(
+    ("settings", "metrics"),
+    [
+        ([], (None, None)),
+        (["promotion.metric=mae"], ("mae", "mae")),
+        (["tune.metric=mae"], ("mae", "mae")),
+        (["tune.metric=r2", "promotion.metric=mae"], ("r2", "mae")),
+        (["tune.metric=mae", "model.C=1"], (None, None)),
+        (["promotion.metric=recall"], ("f1", "recall")),
+    ],
+)
+def test_one_named_metric_counts_for_the_search_and_the_gate(settings, metrics):
+    plan = SearchPlan.of(load_config(settings))
+    assert (plan.metric, plan.gate_metric) == metrics
 
 
 @pytest.mark.parametrize(("first_positive", "words"), [(0, "over 5 folds"), (150, "on a single split")])
