@@ -13,7 +13,8 @@ from svm_core.rules import RULES
 MOST_CANDIDATES = 1000
 # A config that has one of these keys names its model. Without any, an SVM for classes or values is automatic.
 NAMING_KEYS = {"kernel", "C", "gamma", "sigma", "nu", "epsilon", "degree", "coef0"}
-SEARCHED_KEYS = NAMING_KEYS - {"kernel"} | {"loss"}  # a search keeps those that are set, even to their default
+# A search keeps those of these that are set, even to their default.
+SEARCHED_KEYS = NAMING_KEYS - {"kernel"} | {"loss", "mean_correction", "non_negative"}
 AUTOMATIC_TYPES = ("svm", "svr")
 LOSSES = {"svm": ("hinge", "squared_hinge"), "svr": ("epsilon_insensitive", "squared_epsilon_insensitive")}
 
@@ -144,6 +145,8 @@ class ModelSection(Section):
         Literal["hinge", "squared_hinge", "epsilon_insensitive", "squared_epsilon_insensitive"], AnyCase
     ] = "hinge"
     epsilon: Annotated[float, _ruled("epsilon")] = 0.1
+    mean_correction: bool = False
+    non_negative: bool = False
     gamma: Positive | Annotated[Literal["scale", "auto"], AnyCase] = "scale"
     sigma: Annotated[float, _ruled("sigma")] | None = None
     degree: Annotated[Count, _ruled("degree")] = 3

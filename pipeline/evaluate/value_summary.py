@@ -33,13 +33,20 @@ class ValueSummary:
     def predicts_a_constant(self) -> bool:
         return bool(self.moments.least[1] == self.moments.most[1])
 
+    @property
+    def lead_over_the_median(self) -> float:
+        """By how many standard errors its absolute error is under that of the best constant, on the kept points."""
+        truth, predicted = self.points.T
+        gains = np.abs(truth - np.median(truth)) - np.abs(truth - predicted)
+        return float(gains.sum() / (np.linalg.norm(gains) or 1.0))
+
     def metrics(self) -> dict[str, float]:
         """As scikit-learn's, but with no R² where the truth is constant. The baseline predicts these rows' mean."""
         if not self.rows:
             return {"rows": 0}
-        (spread, _, error_spread, _), (*_, bias, mae) = self.moments.squares / self.rows, self.moments.mean
-        squared = error_spread + bias**2
-        found = {"rmse": np.sqrt(squared), "mae": mae, "baseline_rmse": np.sqrt(spread)}
+        (spread, _, error_spread, _), (*_, mean_error, mae) = self.moments.squares / self.rows, self.moments.mean
+        squared = error_spread + mean_error**2
+        found = {"rmse": np.sqrt(squared), "mae": mae, "bias": -mean_error, "baseline_rmse": np.sqrt(spread)}
         found |= {"r2": 1 - squared / spread} if self.moments.least[0] < self.moments.most[0] else {}
         return {"rows": self.rows} | {name: float(value) for name, value in found.items()}
 

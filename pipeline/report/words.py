@@ -40,7 +40,7 @@ def advice(model: Model, recipe: Recipe) -> str:
         return "try another model.gamma, most often a lower one"
     if isinstance(model, RegressionModel):
         scaling = "scale the data, since C and epsilon are in its unit; " if recipe.preprocess.scale == "none" else ""
-        return f"{scaling}lower model.epsilon, or `tune`"
+        return f"{scaling}{'lower model.epsilon' if model.epsilon else 'check the target'}, or `tune`"
     if recipe.model.class_weight or recipe.threshold.rule:
         return "check the labels, or `tune`"
     return "try model.class_weight=balanced, a threshold, or `tune`"
@@ -70,7 +70,7 @@ def limits_of(model: Model) -> list[str]:
     limits.append("it holds for rows like its training rows, and `drift` tells when they differ")
     if model.about.get("skill") not in (None, "clear"):
         limits.append(f"on the test rows it {skill_in_words(model.task, Skill[model.about['skill'].upper()])}")
-    if isinstance(model, RegressionModel):
+    if isinstance(model, RegressionModel) and model.epsilon:
         tube = model.epsilon * model.scale
         limits.append(f"errors within {f'about {tube:.0%}' if model.logarithm else f'{tube:.4g}'} cost the fit nothing")
     if isinstance(model, ClassModel) and model.classifier.threshold is not None:

@@ -17,6 +17,8 @@ _KEYS = {
     "class_weight": "class_weight",
     "loss": "loss",
     "epsilon": "epsilon",
+    "mean_correction": "mean_correction",
+    "non_negative": "non_negative",
     "drop": "preprocess.drop",
     "target": "preprocess.target",
     "threshold": "threshold.maximize",
@@ -32,9 +34,11 @@ class Candidate:
     C: float | None = None
     gamma: float | None = None
     multiclass: str | None = None
-    class_weight: str | dict[str, float] | None = None
+    class_weight: str | None = None
     loss: str | None = None
     epsilon: float | None = None
+    mean_correction: bool | None = None
+    non_negative: bool | None = None
     drop: list[str] | None = None
     target: str | None = None
     threshold: str | None = None  # the metric that the threshold maximises

@@ -70,9 +70,8 @@ class SearchContext:
         return Scorer(metric, learner_of(base.model).task.directions[metric], validator.validation_rows)
 
     def _default_metric(self, recipe: Recipe) -> str:
-        """A few rows would decide the squared error of a target that needs its logarithm."""
         if not isinstance(self.data.target, Classes):
-            return "mae" if recipe.preprocess.target == "log" else "r2"
+            return "r2"
         if len(self.data.target.classes) == 2:
             return "roc_auc"
         return "balanced_accuracy" if recipe.model.class_weight else "accuracy"

@@ -28,10 +28,7 @@ class Step(Enum):
     PATTERN_SEARCH = auto()
     GAMMA_BISECTION = auto()
     SQUARED_HINGE = auto()
-    CHEAPEST_TIE = auto()
     LARGER_SAMPLE = auto()
-    CLASS_WEIGHTS = auto()
-    EPSILON = auto()
     FEATURE_SELECTION = auto()
     TEXT_SCORES = auto()
 

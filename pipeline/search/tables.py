@@ -13,7 +13,7 @@ from pipeline.search.pattern_search import LEAST_C, PatternSearch
 from pipeline.search.plan import Step
 from pipeline.search.result import SearchResult, Validation
 from pipeline.search.transforms import (
-    FLEXIBLE,
+    FIRST_PROBES,
     LearnedFeatures,
     learn_features,
     learn_weights,
@@ -26,8 +26,6 @@ from svm_core.stored.inputs import Vector
 BASELINE = Candidate(kernel="rbf", scale="auto")  # scikit-learn's SVC, on standardised columns
 # These were set by hand on the quality suite.
 SQUARED_HINGE_C = 1 / 4  # times the hinge's C, where its search starts
-WEIGHTS_MARGIN = 0.015  # of the loss. The lead of other class weights tends to shrink on more rows
-EPSILONS = (0.03, 0.3)  # beside the default of 0.1
 # Rows x support vectors x work for each kernel value, of a fit on all the rows: 200,000 noisy rows of 30 features.
 MOST_SQUARED_HINGE_COST = 6e12
 
@@ -35,12 +33,14 @@ MOST_SQUARED_HINGE_COST = 6e12
 def search_table(context: SearchContext) -> SearchResult:
     plan = context.plan
     context, sample = context.first_sample(plan.transform_budget)
+    aim = regression.default_aim(plan, context.data)
+    fallback = imbalance.fallback(plan, context.data) | aim
     initial = starting_features(context, sample)
     validator = context.validator("table", sample, plan.transform_budget)
     if validator is None:
-        return SearchResult(replace(context.data, features=initial), imbalance.fallback(plan, context.data))
+        return SearchResult(replace(context.data, features=initial), fallback)
 
-    settled = target_transform(context, validator, initial, FLEXIBLE[0] if initial else BASELINE)
+    settled = aim | target_transform(context, validator, initial, FIRST_PROBES if initial else [BASELINE])
     base = settled.applied_to(plan.recipe)
     learned = learn_features(context, validator, base, initial) if initial else None
     context = replace(context, data=replace(context.data, features=learned.final if learned else None))
@@ -51,25 +51,24 @@ def search_table(context: SearchContext) -> SearchResult:
     settled |= imbalance.default_threshold(plan, context.data)
     base, validator = settled.applied_to(plan.recipe), validator.using("search", learned.by_fold if learned else [])
     search = PatternSearch(validator, base, plan.fixed, context.scorer(validator, base, plan.metric), _moves(context))
-    weights, *other_weights = imbalance.class_weights(plan, context.data)
+    weights = imbalance.class_weights(plan, context.data)
     baseline, *starts = search.evaluate([BASELINE, *(each | weights for each in _starts(context, search, learned))])
     tops = _climb_each_kernel(search, starts or [baseline], plan.budget.coarse_grid)
     if math.isinf(search.scorer.loss(search.leader)):
-        return SearchResult(context.data, imbalance.fallback(plan, context.data), search.trials)
+        return SearchResult(context.data, fallback, search.trials)
 
     if context.takes(Step.GAMMA_BISECTION):
         search.bisect_gamma(tops)
     if context.takes(Step.SQUARED_HINGE):
         _try_squared_hinge(context, search)
     search.refine(plan.budget.halvings)
-    winner = search.cheapest_tie() if context.takes(Step.CHEAPEST_TIE) else search.leader
-    winner, larger_sample = compare_on_larger_sample(context, search, winner)
-    if context.takes(Step.CLASS_WEIGHTS) and not _is_oversampled(context, search):
-        winner = search.improved(winner, other_weights, WEIGHTS_MARGIN)
-    if context.takes(Step.EPSILON) and isinstance(context.data.target, Values):
-        winner = search.improved(winner, [Candidate(epsilon=each) for each in EPSILONS])
-    if context.takes(Step.FEATURE_SELECTION) and learned:
-        winner = _select_columns(context, search, learned, winner)
+    winner, larger_sample = compare_on_larger_sample(context, search, search.leader)
+    extrapolates = (linear := linear_if_tied(search, winner)) is not winner
+    if extrapolates:
+        winner, larger_sample = linear, None
+    if context.takes(Step.FEATURE_SELECTION):
+        winner = without_a_useless_time(context, search, winner)
+        winner = select_columns(context, search, learned, winner) if learned else winner
 
     validation = Validation.of(winner, search.scorer, validator)._replace(
         baseline=baseline, larger_sample=larger_sample

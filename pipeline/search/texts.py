@@ -10,13 +10,14 @@ from typing import NamedTuple
 
 from pipeline.features.initial import can_learn_transforms
 from pipeline.features.text_score import predicts_target
-from pipeline.search import imbalance
+from pipeline.search import imbalance, regression
 from pipeline.search.candidate import Candidate, rounded
 from pipeline.search.context import SearchContext
 from pipeline.search.pattern_search import HOPELESS, PatternSearch, StepSize
 from pipeline.search.plan import Step
 from pipeline.search.result import SearchResult, Validation
 from pipeline.search.sample import Sample
+from pipeline.search.selection import without_a_useless_time
 from pipeline.search.tables import search_table
 from pipeline.search.text_scores import TEXT_ROW_BYTES, for_text_scores, rows_for_scores
 from pipeline.search.transforms import target_transform
@@ -82,29 +83,30 @@ def _try_text_scores(context: SearchContext, texts: list[str], best: SearchResul
 
 def _search_linear(context: SearchContext, sample: Sample, texts: list[str]) -> _Linear:
     plan = context.plan
-    data, start = context.data, _start(context)
+    data, start, aim = context.data, _start(context), regression.default_aim(plan, context.data)
     validator = context.validator("text", sample, plan.budget, linear=True)
     if validator is None:
-        return _Linear(SearchResult(data, imbalance.fallback(plan, data) | start))
-    settled = target_transform(context, validator, None, replace(start, scale="auto"))
+        return _Linear(SearchResult(data, imbalance.fallback(plan, data) | start | aim))
+    settled = aim | target_transform(context, validator, None, [replace(start, scale="auto")])
     settled |= imbalance.default_threshold(plan, data)
     base = settled.applied_to(plan.recipe)
     scorer = context.scorer(validator, base, plan.metric)
     search = PatternSearch(validator, base, plan.fixed, scorer, plan.budget.moves, STEP_SIZES)
-    winner = search.climb(search.trial(start | imbalance.class_weights(plan, data)[0]))
+    winner = search.climb(search.trial(start | imbalance.class_weights(plan, data)))
     if math.isinf(scorer.loss(winner)):
-        return _Linear(SearchResult(data, imbalance.fallback(plan, data) | start, search.trials))
+        return _Linear(SearchResult(data, imbalance.fallback(plan, data) | start | aim, search.trials))
 
     others = sorted({spec.name for spec in sample.inputs} - set(texts))
     if others and context.takes(Step.FEATURE_SELECTION):
         text_alone = search.trial(replace(winner.candidate, drop=others))
         winner = winner if scorer.beats(winner, text_alone) else text_alone
+        winner = without_a_useless_time(context, search, winner)
     chosen = winner.candidate | settled
     if chosen.C:  # a linear model's best C falls about with the square root of its rows
         chosen = replace(chosen, C=rounded(chosen.C * math.sqrt(validator.fit_rows / len(data))))
     result = SearchResult(data, chosen, search.trials, Validation.of(winner, scorer, validator))
 
-    others_help = bool(others) and not winner.candidate.drop
+    others_help = bool(set(others).difference(winner.candidate.drop or ()))
     if not others or plan.keeps_texts:
         return _Linear(result, others_help=others_help)
     without = search.trial(replace(winner.candidate, drop=texts))

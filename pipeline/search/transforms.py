@@ -5,12 +5,13 @@ hyperparameters gets the same transforms again.
 """
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from pipeline.columns.kinds import kind_for
 from pipeline.columns.labels import read_weights
 from pipeline.columns.sampling import select
 from pipeline.columns.targets import Values
@@ -24,6 +25,7 @@ from pipeline.features.target_encoding import Cells, sums_by_fold
 from pipeline.features.transforms import FeatureSet
 from pipeline.learners.training_set import TrainingSet
 from pipeline.prepare.examples import Examples
+from pipeline.search import regression
 from pipeline.search.candidate import Candidate
 from pipeline.search.context import SearchContext
 from pipeline.search.cross_validation import CrossValidator
@@ -35,9 +37,10 @@ from svm_core.stored.matrices import Array
 
 # These were set by hand on the quality suite.
 ROUNDS = 3
-CROSSES_MARGIN = 0.03  # of the loss
+CROSSES_MARGIN, LOG_MARGIN = 0.03, 0.1  # of the validation error
 SMOOTH = [Candidate(C=0.25, gamma=1.0), Candidate(C=1.0, gamma=0.25)]  # for noisy tables
 FLEXIBLE = [Candidate(C=4.0, gamma=1.0), Candidate(C=4.0, gamma=2.0)]  # for clean ones
+FIRST_PROBES = [SMOOTH[0], FLEXIBLE[0]]
 
 
 class LearnedFeatures(NamedTuple):
@@ -64,26 +67,28 @@ def starting_features(context: SearchContext, sample: Sample) -> FeatureSet | No
 
 
 def target_transform(
-    context: SearchContext, validator: CrossValidator, features: FeatureSet | None, start: Candidate
+    context: SearchContext, validator: CrossValidator, features: FeatureSet | None, starts: Sequence[Candidate]
 ) -> Candidate:
-    """Chooses a skewed target's logarithm, if it gains more in absolute error than it loses in squared error."""
-    target = context.data.target
+    """Chooses a skewed target's logarithm, if that is clearly better by the job's metric."""
+    target, plan = context.data.target, context.plan
     if not (isinstance(target, Values) and target.skewed and context.takes(Step.LOG_TARGET)):
         return Candidate()
-    validator = validator.using("target", [features] * validator.n_folds if features else [])
-    forms = [start | Candidate(target=form) for form in ("plain", "log")]
-    trials = validator.evaluate(_probe(context, context.plan.recipe), forms)
-    plain, logged = (np.inf if each.failure else each.mean("rmse") ** 2 * each.mean("mae") for each in trials)
-    return Candidate(target="log" if logged < plain else None)
+    validator = validator.using("target", validator.by_fold(features))
+    probe, change = probe_recipe(context, plan.recipe), regression.logarithm(plan)
+    loss = Candidate(loss="epsilon_insensitive") | regression.ABSOLUTE if plan.aims_at_median else Candidate()
+    trials = validator.evaluate(probe, [start | loss | form for form in (Candidate(), change) for start in starts])
+    scorer = context.scorer(validator, probe, plan.metric)
+    plain, logged = scorer.best(trials[: len(starts)]), scorer.best(trials[len(starts) :])
+    return change if scorer.beats(logged, plain, LOG_MARGIN) else Candidate()
 
 
 def learn_features(
     context: SearchContext, validator: CrossValidator, base: Recipe, initial: FeatureSet
 ) -> LearnedFeatures:
     """Keeps the feature crosses only if they clearly help, since they draw weight away from their own columns."""
-    is_single = [not feature.is_cross for feature in initial.features]
-    plain = learn_weights(context, validator, base, initial.only(is_single))
-    if all(is_single):
+    stage, initial = _with_or_without_number_encodings(context, validator, base, initial)
+    plain = learn_weights(context, validator.using(stage, []), base, initial.without_crosses)
+    if not any(each.is_cross for each in initial.features):
         return plain
     crossed = learn_weights(context, validator.using("crossed", []), base, initial)
     return crossed if context.scorer(validator, base).beats(crossed.best, plain.best, CROSSES_MARGIN) else plain
@@ -119,14 +124,17 @@ def learn_weights(
 
 def _probe(context: SearchContext, base: Recipe) -> Recipe:
     """Returns the recipe of the SVM that the transforms are learnt with."""
-    target = context.data.target
-    kind, weights = "svr" if isinstance(target, Values) else "svm", "balanced" if len(target.classes) == 2 else None
-    model = ModelSection.model_validate({"type": kind, "kernel": "laplacian", "class_weight": weights})
+    target, keys = context.data.target, dict[str, Any](kernel="laplacian")
+    if isinstance(target, Values):
+        keys |= {"type": "svr", "mean_correction": base.preprocess.target == "log"} | regression.SQUARED.params
+    elif len(target.classes) == 2:
+        keys["class_weight"] = "balanced"
+    model = ModelSection.model_validate(keys)
     preprocess = base.preprocess.model_copy(update={"scale": "learned", "drop": []})
     return Recipe(preprocess=preprocess, model=model, seed=base.seed)
 
 
-def _sums(data: TrainingSet, sample: Sample, cells: Sequence[Cells]) -> list[Array]:
+def table_sums(data: TrainingSet, sample: Sample, cells: Sequence[Cells]) -> list[Array]:
     """Returns a target encoding's sums over all the training rows, in one pass unless the sample holds them all."""
     if not cells or len(sample) == len(data):
         return sums_by_fold(cells, sample.labelled)

@@ -10,6 +10,7 @@ from pipeline.config.schema import Data, ModelSection, Threshold
 from pipeline.data.dataset import Dataset
 from pipeline.evaluate.skill import Skill
 from pipeline.evaluate.value_summary import ValueSummary
+from pipeline.tasks.mean_correction import corrected
 from pipeline.tasks.task import FitInputs, FitResult, Task
 from svm_core import training
 from svm_core.monitor import Monitor
@@ -42,7 +43,10 @@ class Regression(Task[RegressionModel, Values, ValueSummary]):
             scale=inputs.target.scale,
             logarithm=inputs.target.logarithm,
             epsilon=fit.metrics.get("epsilon", inputs.recipe.model.epsilon),
+            non_negative=inputs.recipe.model.non_negative,
         )
+        if inputs.recipe.model.mean_correction and not fit.outcome:
+            model = corrected(model, inputs, monitor)
         return FitResult(model, fit)
 
     def target_of(self, model: RegressionModel, dataset: Dataset, data: Data) -> Values:
@@ -57,7 +61,11 @@ class Regression(Task[RegressionModel, Values, ValueSummary]):
     def skill(self, model: RegressionModel, summary: ValueSummary, independence: float = 1.0) -> Skill | None:
         if (r2 := summary.metrics().get("r2")) is None:
             return None
-        if summary.predicts_a_constant or r2 <= 0:
-            return Skill.DEGENERATE if summary.predicts_a_constant else Skill.NONE
+        if summary.predicts_a_constant:
+            return Skill.DEGENERATE
+        if model.about.get("metric") == "mae":  # a model of the median can have an R² under zero
+            return Skill.of_lead(summary.lead_over_the_median, len(summary.points), independence)
+        if r2 <= 0:
+            return Skill.NONE
         errors = np.sqrt(-summary.rows * np.log(max(1 - r2, 1e-16)))  # the root of the likelihood ratio test
         return Skill.of_lead(errors, summary.rows, independence)

@@ -50,6 +50,7 @@ def fit(chosen: Chosen, journal: Journal) -> Fitted:
         result = _learn_with_proof(inputs, prepared, journal)
         window = prepared.rows.examples.split.window
         about = result.model.about | ({"trained_up_to": window.cut} if window else {})
+        about |= {"metric": metric} if (metric := chosen.config.promotion.metric) else {}
         if isinstance(result.fit, BudgetFit):
             found = result.fit.metrics
             about["approximation"] = approximation_within_budget(int(found["n_vectors"]), found["duality_gap"])
