@@ -15,7 +15,7 @@ from pipeline.features.dates import without_sentinels
 from pipeline.features.one_hot import one_hot_features
 from pipeline.features.quantiles import constant_feature, quantile_features
 from pipeline.features.rows import LabelledRows
-from pipeline.features.target_encoding import Cells, category_cells, encode_target, number_cells, usable_targets
+from pipeline.features.target_encoding import Cells, TargetEncoder, category_cells, number_cells, usable_targets
 from pipeline.features.text_score import score_features
 from pipeline.features.transforms import Feature, FeatureSet
 from svm_core.stored.inputs import Input
@@ -26,7 +26,7 @@ MOST_NUMBERS = 512  # in a row. On more, as with pixels and embeddings, learned 
 
 
 class Encodings(NamedTuple):
-    """What may be target encoded."""
+    """Those that may be made. The first three are target encodings."""
 
     categories: bool = True
     numbers: bool = True
@@ -81,9 +81,8 @@ def initial_features(
 
     null_places = {name: each.null_place for name, each in columns.items()}
     for (cells, targets), sums in zip(wanted, table.sums_by_fold([cells for cells, _ in wanted]), strict=True):
-        sums = sums * table.rows / sums[0].sum()  # so that the mean weight is one
-        encoded = (encode_target(cells, sums, target, sample, null_places) for target in targets)
-        columns[cells.spec.name].features += filter(None, encoded)
+        encoders = (TargetEncoder.of(cells, target, sums, table.rows, null_places) for target in targets)
+        columns[cells.spec.name].features += filter(None, (encoder.feature(sample) for encoder in encoders))
     for name, each in columns.items():
         if all(feature.is_cross for feature in each.features):
             each.features.insert(0, constant_feature(name))

@@ -24,8 +24,11 @@ from svm_core.stored.transforms import PiecewiseLinear, nearest
 
 # In standard errors. Under a normal law, chance passes 4 in one test of 30,000, and 3 in one of 700.
 SIGNIFICANT, STABLE = 4.0, 3.0
-FEW_CATEGORIES = 8  # one-hot columns are enough for so few. Set by hand on the quality suite, as is the next
-LEAST_REPEATS = 4  # rows for each value of a number, below which no spike can show
+FEW_CATEGORIES = 8  # one-hot columns are enough for so few. Set by hand on the quality suite
+LEAST_REPEATS = 2  # rows for each value of a number, so that most have another row to learn from
+MOST_STRETCH = (
+    4.0  # a fold takes at most half of a class away, which halves the means and shrinks them about as much again
+)
 
 
 class Cells(Protocol):
@@ -92,24 +95,66 @@ def sums_by_fold(cells: Sequence[Cells], rows: LabelledRows) -> list[Array]:
     return found
 
 
-def encode_target(
-    cells: Cells, sums: Array, target: int, sample: LabelledRows, null_places: Mapping[str, int]
-) -> Feature | None:
-    """Returns the encoding of one target, or None unless its means differ significantly and predict other folds.
+@dataclass(frozen=True)
+class TargetEncoder:
+    """One target's means in the cells of one column or cross."""
 
-    `sums` are those of all the training rows, by fold, with a mean weight of one. The knots come from `sample`.
-    """
-    by_fold = _of_target(sums, target)
-    whole = by_fold.sum(axis=1)
-    means, significance = cells.means(whole)
-    if significance <= SIGNIFICANT or _out_of_fold_gain(by_fold, cells.blocks) <= 0:
-        return None
-    out_of_fold = [cells.means(whole - by_fold[:, fold])[0] for fold in range(ENCODING_FOLDS)]
-    knots = knots_of(means[cells.of(sample.columns)])
-    if len(knots) < 2:
-        return constant_feature(cells.spec.name)
-    overall, *others = (cells.source(each, null_places) for each in (means, *out_of_fold))
-    return Feature.evenly_weighted(cells.spec.name, overall, knots, tuple(others))
+    cells: Cells
+    target: int
+    by_fold: Array  # the sums (3, folds, cells) of all the training rows
+    mean_weight: float  # of a training row. The sums are divided by it, so that their first term counts rows
+    null_places: Mapping[str, int]
+
+    @classmethod
+    def of(cls, cells: Cells, target: int, sums: Array, rows: int, null_places: Mapping[str, int]) -> "TargetEncoder":
+        mean_weight = float(sums[0].sum()) / rows
+        return cls(cells, target, _of_target(sums, target) / mean_weight, mean_weight, null_places)
+
+    def feature(self, sample: LabelledRows) -> Feature | None:
+        """Returns None unless the means pass two tests: they differ by more than chance, and they predict other folds.
+
+        The feature's knots are the quantiles of the means over `sample`.
+        """
+        means, significance = self.cells.means(self.by_fold.sum(axis=1))
+        if significance <= SIGNIFICANT or _out_of_fold_gain(self.by_fold, self.cells.blocks) <= 0:
+            return None
+        knots, name = knots_of(means[self.cells.of(sample.columns)]), self.cells.spec.name
+        if len(knots) < 2:
+            return constant_feature(name)
+        source, *out_of_fold = self._sources(self._means(self.by_fold))
+        feature = Feature.evenly_weighted(name, source, knots)
+        return replace(feature, out_of_fold=tuple(out_of_fold), sources_without=self.sources_without)
+
+    def sources_without(self, rows: LabelledRows) -> list[PiecewiseLinear]:
+        """The means keep their centre and spread, so that they still suit the feature's knots.
+
+        Those would otherwise move where `rows` hold much of a rare class.
+        """
+        theirs = _of_target(sums_by_fold([self.cells], rows)[0], self.target) / self.mean_weight
+        means, counts = self._means(self.by_fold - theirs), self.by_fold[0].sum(axis=0)
+        centre, spread = _centre_and_spread(means[0], counts)
+        old_centre, old_spread = _centre_and_spread(self.cells.means(self.by_fold.sum(axis=1))[0], counts)
+        stretch = min(old_spread / spread, MOST_STRETCH) if spread else 1.0
+        return self._sources(old_centre + (means - centre) * stretch)
+
+    def _means(self, by_fold: Array) -> Array:
+        """Returns the cells' means over all the folds, and then without each fold."""
+        whole = by_fold.sum(axis=1)
+        parts = [whole, *(whole - by_fold[:, fold] for fold in range(ENCODING_FOLDS))]
+        return np.array([self.cells.means(sums)[0] for sums in parts])
+
+    def _sources(self, means: Array) -> list[PiecewiseLinear]:
+        return [self.cells.source(each, self.null_places) for each in means]
+
+
+def _centre_and_spread(means: Array, counts: Array) -> tuple[float, float]:
+    centre = np.average(means, weights=counts)
+    return float(centre), float(np.sqrt(np.average((means - centre) ** 2, weights=counts)))
+
+
+def significance_of(cells: Cells, sums: Array) -> float:
+    """Returns how clearly some target's means differ between the cells, in standard errors. `sums` are by fold."""
+    return max(cells.means(_of_target(sums, target).sum(axis=1))[1] for target in range(len(sums) // 2))
 
 
 def usable_targets(cells: Cells, sample: LabelledRows) -> list[int]:

@@ -5,7 +5,7 @@ a linear model of so many terms nearly remembers its own rows.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
@@ -69,7 +69,7 @@ def score_features(spec: CrossFittedScore, sample: LabelledRows) -> Iterator[Fea
             yield constant_feature(spec.name)
             continue
         whole, *others = (PiecewiseLinear(at, knots, knots, intercepts[at]) for at in range(part, FITS * count, count))
-        yield Feature.evenly_weighted(spec.name, whole, knots, tuple(others))
+        yield replace(Feature.evenly_weighted(spec.name, whole, knots), out_of_fold=tuple(others))
 
 
 def predicts_target(spec: Input, rows: LabelledRows) -> bool:

@@ -5,13 +5,14 @@ A feature has a *source*: a number, a one-hot column or a target encoding. Knots
 quantiles give a quantile transform; metric learning then changes them.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from pipeline.config.schema import Preprocess
 from pipeline.features.dates import as_asked
+from pipeline.features.rows import LabelledRows
 from svm_core.stored.columns import Column, at_rows
 from svm_core.stored.inputs import Calendar, Input
 from svm_core.stored.matrices import Array, Matrix
@@ -28,14 +29,14 @@ class Feature:
     knots: Array  # rising values of the source
     weights: Array  # one for each segment between two knots
     out_of_fold: tuple[PiecewiseLinear, ...] = ()  # of a target encoding: the source without each fold's rows
+    # Of a target encoding: gives the source and then the out-of-fold ones, had some rows not been there.
+    sources_without: Callable[[LabelledRows], Sequence[PiecewiseLinear]] | None = None
 
     @classmethod
-    def evenly_weighted(
-        cls, column: str, source: PiecewiseLinear, knots: Array, out_of_fold: tuple[PiecewiseLinear, ...] = ()
-    ) -> "Feature":
+    def evenly_weighted(cls, column: str, source: PiecewiseLinear, knots: Array) -> "Feature":
         """Its whole range is 1. A one-hot column's is a half, so that two categories lie 1 apart."""
         segments = len(knots) - 1
-        return cls(column, source, knots, np.full(segments, 1 / max(segments, 2)), out_of_fold)
+        return cls(column, source, knots, np.full(segments, 1 / max(segments, 2)))
 
     @property
     def is_cross(self) -> bool:
@@ -50,6 +51,13 @@ class Feature:
     def outputs(self) -> Array:
         """Its value at each knot."""
         return np.append(0.0, np.cumsum(self.weights))
+
+    def without(self, rows: LabelledRows) -> "Feature":
+        """Returns the feature as it would be without these rows' targets. Its knots and weights stay."""
+        if self.sources_without is None:
+            return self
+        source, *out_of_fold = self.sources_without(rows)
+        return replace(self, source=source, out_of_fold=tuple(out_of_fold), sources_without=None)
 
     def transform(self, fold: int | None = None) -> PiecewiseLinear:
         """The source and the weights as one map. With `fold`, the map for that fold's training rows."""
@@ -68,10 +76,18 @@ class FeatureSet:
         """Those of all the features' segments, end to end."""
         return np.concatenate([feature.weights for feature in self.features])
 
+    @property
+    def without_crosses(self) -> "FeatureSet":
+        return self.only([not feature.is_cross for feature in self.features])
+
     def with_weights(self, weights: Array) -> "FeatureSet":
         parts = np.split(weights, np.cumsum([len(feature.weights) for feature in self.features])[:-1])
         changed = (replace(feature, weights=part) for feature, part in zip(self.features, parts, strict=True))
         return replace(self, features=tuple(changed))
+
+    def without(self, rows: LabelledRows) -> "FeatureSet":
+        """Takes these rows' targets out of the target encodings, so that they can validate a model."""
+        return replace(self, features=tuple(feature.without(rows) for feature in self.features))
 
     def only(self, wanted: Sequence[bool]) -> "FeatureSet":
         return replace(self, features=tuple(each for each, keep in zip(self.features, wanted, strict=True) if keep))
@@ -82,7 +98,7 @@ class FeatureSet:
         for spec in (spec for spec in inputs if isinstance(spec, Calendar) and not spec.has_date):
             kept = _without_date(kept, spec)
         fill = np.zeros(len(kept)) if settings.missing == "impute" else None
-        encodings = tuple((at, feature) for at, feature in enumerate(kept) if feature.out_of_fold)
+        encodings = tuple((at, replace(each, sources_without=None)) for at, each in enumerate(kept) if each.out_of_fold)
         return _TrainingPreprocessor(inputs, fill, None, False, _transforms(kept), dropped, encodings)
 
 

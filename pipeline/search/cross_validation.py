@@ -27,6 +27,7 @@ from svm_core.monitor import Event, Monitor
 from svm_core.solver.outcome import Outcome
 from svm_core.stored.columns import Column
 from svm_core.stored.machines import KernelMachine
+from svm_core.stored.matrices import Array
 from svm_core.stored.model import Model
 from svm_core.threads import single_threaded_blas
 from svm_core.timing import without_loading
@@ -114,6 +115,17 @@ class CrossValidator:
         """The rows that score a candidate, over all the folds."""
         return sum(len(fold.validation) for fold in self.data.folds)
 
+    def by_fold(self, features: FeatureSet | None) -> list[FeatureSet]:
+        """Returns the features of each fold, whose target encodings have not seen its validation rows."""
+        return [features.without(self.sample[self._unseen(fold)].labelled) for fold in self.data.folds if features]
+
+    def _unseen(self, fold: Fold) -> Array:
+        """In time, these are also the rows that come later."""
+        times = self.sample.times
+        if times is None or not np.ptp(times):
+            return np.unique(fold.validation)
+        return np.flatnonzero(times >= times[fold.validation].min())
+
     def using(self, stage: str, features: Sequence[FeatureSet], with_sensitivities: bool = False) -> "CrossValidator":
         """Returns a validator on the same folds with these features. `stage` keeps its trials apart in the log."""
         data = replace(self.data, features=features, with_sensitivities=with_sensitivities)
@@ -122,7 +134,11 @@ class CrossValidator:
     def evaluate(
         self, base: Recipe, candidates: Sequence[Candidate], rung: int | None = None, progress: Event | None = None
     ) -> list[Trial]:
-        """Returns each candidate's trial on top of `base`. Only those that the log lacks are fitted."""
+        """Returns each candidate's trial on top of `base`. Only those that the log lacks are fitted.
+
+        The log knows a trial by this validator's name and the candidate, so one name must go with one `base`.
+        `rung` only labels the trials, for the record of the search.
+        """
         wanted = {self.log.key(self.name, candidate): candidate for candidate in candidates}
         new = {key: candidate for key, candidate in wanted.items() if key not in self.log.trials}
         if new:

@@ -40,6 +40,11 @@ def exact_fits(
     metric: str, max_seconds: float, engine: Engine, recipes: Sequence[Recipe], data: FoldData
 ) -> list[list[Score]]:
     """Scores each recipe on each fold by `metric`. A fit that takes over `max_seconds` fails."""
+    if data.features:  # dask-ml cuts one sample into folds, and these each have features of their own
+        pairs = zip(data.features, data.folds, strict=True)
+        alone = (FoldData(replace(data.sample, features=features), [fold]) for features, fold in pairs)
+        by_fold = [exact_fits(metric, max_seconds, engine, recipes, each) for each in alone]
+        return [[scores[at][0] for scores in by_fold] for at in range(len(recipes))]
     grid = GridSearchCV(
         RecipeEstimator(max_seconds=max_seconds),
         {"recipe": list(recipes)},

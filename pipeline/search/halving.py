@@ -81,6 +81,8 @@ def _halve(
     for rung, rows in enumerate(sizes):
         data = FoldData(part := sample.head(rows), make_folds(part, tune.folds, recipe.seed))
         validator = CrossValidator(f"rung {rung} of {len(sample)} rows", engine, context.log, data, runner)
+        if recipe.preprocess.scale == "learned":
+            validator = validator.using("learned", validator.by_fold(part.features))
         scorer, own = context.scorer(validator, recipe, metric), list[Trial]()
         for wave in paced(candidates, engine.width, most=8, first=2):
             own += validator.evaluate(recipe, wave, rung, Event("candidate", len(own) + len(wave), {}, len(candidates)))

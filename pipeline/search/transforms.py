@@ -94,35 +94,60 @@ def learn_features(
     return crossed if context.scorer(validator, base).beats(crossed.best, plain.best, CROSSES_MARGIN) else plain
 
 
+def _with_or_without_number_encodings(
+    context: SearchContext, validator: CrossValidator, base: Recipe, initial: FeatureSet
+) -> tuple[str, FeatureSet]:
+    """Returns a name for the choice, and the features. One round decides.
+
+    Such an encoding finds spikes, but it differs from fold to fold, and so parts rows that are otherwise alike.
+    """
+    numbers = {spec.name for spec in initial.inputs if kind_for(spec).is_scalar}
+    is_plain = [each.is_cross or not (each.out_of_fold and each.column in numbers) for each in initial.features]
+    plain, encoded = ("plain numbers", initial.only(is_plain)), ("encoded numbers", initial)
+    if all(is_plain):
+        return plain
+
+    def first_trial(stage: str, features: FeatureSet) -> Trial:
+        return next(_rounds(context, validator.using(stage, []), base, features.without_crosses))[0]
+
+    return encoded if context.scorer(validator, base).beats(first_trial(*encoded), first_trial(*plain)) else plain
+
+
 def learn_weights(
     context: SearchContext, validator: CrossValidator, base: Recipe, initial: FeatureSet
 ) -> LearnedFeatures:
-    """Alternates fitting and reweighting while the loss falls, and returns the features of the best round."""
-    scorer, probe, rows = context.scorer(validator, base), _probe(context, base), validator.sample.labelled
-    rounds = ROUNDS if context.takes(Step.METRIC_LEARNING) else 0
-    by_fold, candidates = [normalised(initial, rows)] * validator.n_folds, [SMOOTH[0], FLEXIBLE[0]]
-    best: Trial | None = None
-    kept, latest = by_fold, initial
-    for number in range(rounds + 1):
-        trial = scorer.best(validator.using(f"round {number}", by_fold, number < rounds).evaluate(probe, candidates))
-        weights = [] if trial.failure or number == rounds else [np.array(each.sensitivities) for each in trial.scores]
-        if weights:
-            latest = initial.with_weights(np.mean(weights, axis=0))
-        improves = best is None or scorer.beats(trial, best)
-        if best is None or scorer.loss(trial) < scorer.loss(best):
+    """Runs rounds of metric learning while the validation error falls, and returns the features of the best one."""
+    scorer, rounds = context.scorer(validator, base), _rounds(context, validator, base, initial)
+    best, kept = next(rounds)
+    for trial, by_fold in rounds:
+        improves = scorer.beats(trial, best)
+        if scorer.loss(trial) < scorer.loss(best):
             best, kept = trial, by_fold
-        if not (improves and weights and all(each.any() for each in weights)):
+        if not improves:
             break
-        by_fold = [normalised(initial.with_weights(each), rows) for each in weights]
-        candidates = SMOOTH if trial.candidate in SMOOTH else FLEXIBLE
-
-    assert best is not None
     final = initial.with_weights(np.mean([each.weights for each in kept], axis=0))
-    used, importance = worth_keeping(final), column_importance(latest, rows)
+    used, importance = worth_keeping(final), column_importance(final, validator.sample.labelled)
     return LearnedFeatures(final.only(used), [each.only(used) for each in kept], best, importance, initial)
 
 
-def _probe(context: SearchContext, base: Recipe) -> Recipe:
+def _rounds(
+    context: SearchContext, validator: CrossValidator, base: Recipe, initial: FeatureSet
+) -> Iterator[tuple[Trial, list[FeatureSet]]]:
+    """Yields each round's trial and its features by fold. A round weights them by the last one's sensitivities."""
+    scorer, probe, rows = context.scorer(validator, base), probe_recipe(context, base), validator.sample.labelled
+    count, own = ROUNDS if context.takes(Step.METRIC_LEARNING) else 0, validator.by_fold(initial)
+    weights, candidates = [initial.weights] * validator.n_folds, FIRST_PROBES
+    for number in range(count + 1):
+        by_fold = [normalised(features.with_weights(each), rows) for features, each in zip(own, weights, strict=True)]
+        trial = scorer.best(validator.using(f"round {number}", by_fold, number < count).evaluate(probe, candidates))
+        yield trial, by_fold
+        weights = [np.array(score.sensitivities or []) for score in trial.scores]
+        if not all(each.any() for each in weights):
+            return
+        candidates = SMOOTH if trial.candidate in SMOOTH else FLEXIBLE
+
+
+def probe_recipe(context: SearchContext, base: Recipe) -> Recipe:
     """Returns the recipe of the SVM that the transforms are learnt with."""
     target, keys = context.data.target, dict[str, Any](kernel="laplacian")
     if isinstance(target, Values):

@@ -35,3 +35,24 @@ def test_what_only_identifies_a_customer_is_not_encoded(tmp_path, town_effect):
     visits = customers.loc[customers.index.repeat(6)].assign(spent=draw.normal(size=1800))
     features, _ = initial_features(visits, tmp_path, "data.id=who")
     assert [each.column for each in features.features if each.out_of_fold] == ["town"] * bool(town_effect)
+
+
+def shops(rows=1500):
+    draw = np.random.default_rng(0)
+    shop = draw.integers(100, size=rows)
+    frame = pd.DataFrame({"shop": shop.astype(str), "size": draw.normal(size=rows)})
+    return frame.assign(label=draw.normal(size=100)[shop] + draw.normal(size=rows), w=draw.uniform(1, 9, rows))
+
+
+def test_without_some_rows_an_encoding_does_not_depend_on_their_targets(tmp_path):
+    frame, maps = shops(), []
+    is_left_out = frame["size"] > 0.5
+    shuffled = frame.label.mask(is_left_out, np.random.default_rng(1).permutation(frame.label))
+    for labels in (frame.label, shuffled):
+        features, sample = initial_features(frame.assign(label=labels), tmp_path, "model.type=svr", "data.weight=w")
+        (encoding,) = (each for each in features.features if each.out_of_fold)
+        blind = encoding.without(sample[sample.columns["size"][:, 0] > 0.5].labelled)
+        maps.append([each.outputs for each in (encoding.source, blind.source, *blind.out_of_fold)])
+    whole, *blind = (np.corrcoef(one, other)[0, 1] for one, other in zip(*maps, strict=True))
+    assert whole < 0.99
+    np.testing.assert_allclose(blind, 1, atol=1e-9)
