@@ -12,6 +12,7 @@ from pipeline.columns.kinds import kind_for
 from pipeline.config.schema import Preprocess
 from pipeline.features.crosses import find_crosses
 from pipeline.features.dates import without_sentinels
+from pipeline.features.frequency import frequency_features
 from pipeline.features.one_hot import one_hot_features
 from pipeline.features.quantiles import constant_feature, quantile_features
 from pipeline.features.rows import LabelledRows
@@ -31,6 +32,7 @@ class Encodings(NamedTuple):
     categories: bool = True
     numbers: bool = True
     crosses: bool = True
+    frequencies: bool = True
 
 
 class Table(NamedTuple):
@@ -108,6 +110,12 @@ def _add_one_hot(column: ColumnFeatures, evidence: Evidence) -> None:
     column.features += one_hot_features(column.spec, column.summary, column.null_place, most)
 
 
+def _add_frequency(column: ColumnFeatures, evidence: Evidence) -> None:
+    if evidence.encodings.frequencies:
+        places = column.spec.readings(evidence.sample.columns[column.spec.name])
+        column.features += frequency_features(column.spec, column.summary, places, column.null_place)
+
+
 def _add_number_target_encoding(column: ColumnFeatures, evidence: Evidence) -> None:
     if evidence.encodings.numbers and column.summary.varies[0]:
         readings = column.spec.readings(evidence.sample.columns[column.spec.name])
@@ -127,6 +135,7 @@ LEARNED_FEATURES: dict[str, Callable[[ColumnFeatures, Evidence], None]] = {
     "quantiles": _add_quantiles,
     "one_hot": _add_one_hot,
     "text_scores": _add_text_scores,
+    "frequency": _add_frequency,
     "number_target_encoding": _add_number_target_encoding,
     "category_target_encoding": _add_category_target_encoding,
 }

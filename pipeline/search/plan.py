@@ -22,6 +22,7 @@ class Step(Enum):
     CATEGORY_ENCODING = auto()
     NUMBER_ENCODING = auto()
     FEATURE_CROSSES = auto()
+    FREQUENCY_ENCODING = auto()
     METRIC_LEARNING = auto()
     RBF_KERNEL = auto()
     LINEAR_KERNEL = auto()

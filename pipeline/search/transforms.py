@@ -60,8 +60,9 @@ def starting_features(context: SearchContext, sample: Sample) -> FeatureSet | No
         return None
     if not context.takes(Step.LEARNED_TRANSFORMS):
         return None
-    rows, table = sample.labelled, Table(len(data), data.rows.statistics.columns, partial(_sums, data, sample))
-    encodings = Encodings(*map(context.takes, (Step.CATEGORY_ENCODING, Step.NUMBER_ENCODING, Step.FEATURE_CROSSES)))
+    rows, table = sample.labelled, Table(len(data), data.rows.statistics.columns, partial(table_sums, data, sample))
+    steps = (Step.CATEGORY_ENCODING, Step.NUMBER_ENCODING, Step.FEATURE_CROSSES, Step.FREQUENCY_ENCODING)
+    encodings = Encodings(*map(context.takes, steps))
     inputs = scored_inputs(context, sample)
     return normalised(initial_features(inputs, rows, table, context.plan.recipe.preprocess, encodings), rows)
 

@@ -37,7 +37,7 @@ _UNKNOWN = "\0(other)"
 class CategoryKind(StringKind):
     input = Category
     is_categorical = True
-    learned_features = ("one_hot", "category_target_encoding")
+    learned_features = ("one_hot", "frequency", "category_target_encoding")
     export_formats = ("onnx",)
 
     def accepts(self, arrow_type: Any) -> bool:
