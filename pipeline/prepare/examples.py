@@ -40,6 +40,7 @@ class Examples:
     testing: bool = False  # which side
     has_folds: bool = False  # blocks say which rows a fold keeps together
     periods: Periods | None = None  # the folds are in time
+    block_rows: int = 0  # a fold keeps so many adjacent rows together, because they form families
     without: SeenRows | None = None  # the test side leaves out the duplicates of these rows
 
     def batches(self, chunk: Chunk) -> Iterator[Batch]:
@@ -66,6 +67,8 @@ class Examples:
     def groups(self, batch: Batch, columns: dict[str, Column]) -> Array:
         """Equal for the rows that a fold keeps together. They are mixed anew, to be independent of the holdout."""
         assert self.split.duplicate_rule is not None
+        if self.block_rows:
+            return mix(batch.row_ids // self.block_rows, 2**32)
         return mix(self.split.duplicate_rule.groups(batch, self.read(columns)), 2**32)
 
     def occurrences(self, batch: Batch, columns: dict[str, Column]) -> tuple[Array, Array]:

@@ -10,13 +10,14 @@ from pipeline.cluster.engine import Engine
 from pipeline.columns.inference import infer_kinds
 from pipeline.columns.kinds import columns_of
 from pipeline.columns.labels import NULL, too_many_classes
-from pipeline.columns.roles import Roles, leave_out, scoring_roles
-from pipeline.columns.sampling import RowSample
+from pipeline.columns.roles import Roles, leave_out, require_features, scoring_roles
+from pipeline.columns.sampling import RowSample, select
 from pipeline.columns.targets import LabelCounts, Target
 from pipeline.config.schema import Config
 from pipeline.data.chunks import Batch, Chunk, batch_rows_for
 from pipeline.data.dataset import Dataset
 from pipeline.duplicates.disguised import rule_for_disguised
+from pipeline.duplicates.rule import VALUES
 from pipeline.duplicates.sample import DuplicateSample, Sampler
 from pipeline.duplicates.survey import Survey
 from pipeline.errors import DataError
@@ -25,10 +26,12 @@ from pipeline.features.transforms import split_dropped
 from pipeline.prepare.examples import Examples, TrainingRows
 from pipeline.prepare.first_pass import RowStatistics, statistics_of
 from pipeline.prepare.surveying import survey_of, with_links
+from pipeline.splitting import families
 from pipeline.splitting.split import Split, no_rows_meet_the_filters
 from pipeline.splitting.target_leakage import Leakage, find_leakage
 from svm_core.weights import MOST_CLASSES
 
+LEAST_DISTINCT = 0.75  # of the rows. With more duplicates, the folds keep those together, and not adjacent rows
 log = logging.getLogger(__name__)
 
 
@@ -72,10 +75,12 @@ def training_rows(
 
     left_out = unusable_columns(roles.inputs, statistics.columns, config.preprocess)
     for name, reason in left_out.items():
-        leave_out(name, reason, dataset, roles.asked)
+        if name not in config.preprocess.drop:
+            leave_out(name, reason, dataset, roles.asked)
     assert statistics.sample is not None
     whole, sample = config.preprocess.model_copy(update={"drop": []}), statistics.sample.columns
     preprocessor = fit_preprocessor(roles.inputs, statistics.columns, statistics.rows, whole, sample, fitted.clips)
+    require_features(preprocessor.inputs, dataset.location, config.preprocess.drop)
     if any(spec.name in left_out for spec in rule.inputs):  # rows must be compared by what the model sees
         kept = tuple(spec for spec in roles.inputs if spec.name not in left_out)
         rows = training_rows(engine, dataset, roles.with_inputs(kept), target, config, test_labels, test_files)
@@ -90,9 +95,23 @@ def training_rows(
     examples = Examples(roles.with_inputs(preprocessor.inputs), preprocessor, fitted, split)
     assert statistics.seen is not None
     seen = statistics.seen.finished(preprocessor.inputs)
+    has_groups = roles.ids or rule.near or seen.row_hashes[VALUES].count < LEAST_DISTINCT * statistics.rows
+    if not (has_groups or split.window):
+        examples = replace(examples, block_rows=_block_rows(examples, chunks[0]))
     return TrainingRows(
         dataset, examples, statistics, chunks, chunk_rows, row_bytes, seen, _leakage(survey, examples, config)
     )
+
+
+def _block_rows(examples: Examples, chunk: Chunk) -> int:
+    """Looks for families among the first training rows."""
+
+    def of_batch(batch: Batch) -> int:
+        rows, truth, columns = examples.choose(batch)
+        return families.block_rows(examples.preprocessor.inputs, select(columns, rows), examples.target.signals(truth))
+
+    first = next(examples.batches(replace(chunk, batch_rows=min(chunk.batch_rows, families.ROWS))))
+    return first.apply(of_batch)
 
 
 def _leakage(survey: Survey, examples: Examples, config: Config) -> Leakage:
