@@ -46,9 +46,9 @@ def _from_pandas(frame: Any, name: str, data: Data) -> Any:
         return {spelled_as(each, columns) for each in names if each}
 
     keys = among(data.label, data.weight, *data.id)
-    needed = keys | among(data.time, *data.text, *(each[0] for each in data.filters))
+    needed = keys | among(data.time_column, *data.text, *(each[0] for each in data.filters))
     needed |= (among(*data.features) if data.features else set(columns)) - among(*data.exclude)
-    periods_as_numbers = (keys | among(*data.features or ())) - among(data.time)
+    periods_as_numbers = (keys | among(*data.features or ())) - among(data.time_column)
     arrays, notes = {}, []
     for column, series in columns.items():
         try:

@@ -55,25 +55,30 @@ class Roles:
 
 
 def training_roles(
-    dataset: Dataset, data: Data, labelled: bool = True, calendar: bool = False, dropped: Collection[str] = ()
+    dataset: Dataset,
+    data: Data,
+    labelled: bool = True,
+    calendar: bool = False,
+    dropped: Collection[str] = (),
+    time_is_feature: bool = False,
 ) -> Roles:
     """`dropped` is `preprocess.drop`, as the dataset spells it."""
-    data = _as_spelled(dataset, data)
+    data = _as_spelled(dataset, data.model_copy(update={"time": data.time_column}))
     named = {
         "data.label": [data.label] if labelled else [],
         "data.weight": [data.weight] if data.weight else [],
         "data.id": data.id,
     }
     named |= {"data.exclude": data.exclude, "data.features": data.features or [], "data.text": data.text}
-    named["data.time"] = [data.time] if data.time else []
-    for key, names in named.items():
+    for key, names in (named | {"data.time": [data.time] if data.time else []}).items():
         for name in names:
             dataset.column(name, key)
     for key in ("data.label", "data.weight", "data.id"):
         if clashes := [name for name in named[key] if name in dropped]:
             raise ConfigError(f"preprocess.drop names {clashes[0]!r}, which is {key} and not a feature")
     others = {name for key, names in named.items() if key not in ("data.features", "data.text") for name in names}
-    others -= {data.time} & set(data.features or ())
+    if data.time and not (time_is_feature or data.time in (data.features or ())):
+        others.add(data.time)
     inputs = []
     for name in dict.fromkeys([*(data.features or dataset.columns), *data.text]):
         column = dataset.columns[name]

@@ -103,9 +103,14 @@ class Data(Section):
     test_last: Span | None = None
     train_last: Span | None = None
 
+    @property
+    def time_column(self) -> str | None:
+        """`time`, unless that says that no column is to be taken for it."""
+        return None if (self.time or "").lower() == "none" else self.time
+
     @model_validator(mode="after")
     def _windows_have_a_time(self) -> Self:
-        if (self.test_last or self.train_last) and not self.time:
+        if (self.test_last or self.train_last) and not self.time_column:
             raise ValueError(f"data.{'test' if self.test_last else 'train'}_last needs data.time, the column of times")
         if self.test_last and self.test:
             raise ValueError("give data.test or data.test_last, not both")

@@ -28,9 +28,11 @@ def choice_reason(result: SearchResult, plan: SearchPlan) -> str:
         parts.append(f"it reads {', '.join(map(repr, kept))} as the scores of a linear SVM")
     if chosen.target == "log":
         parts.append("the target is skewed, and is fitted better by its logarithm")
+    if validation.extrapolates:
+        parts.append("it is within one standard error of the best, and can follow a target that moves with time")
     if dropped := [name for name in chosen.drop or () if name not in plan.hidden_columns]:
         parts.append(f"it has no use for {', '.join(map(repr, dropped[:10]))}{' and more' if dropped[10:] else ''}")
-    return "; ".join(filter(None, [*parts, _crosses(result, plan), _why_not_the_best(scored[0], validation)]))
+    return "; ".join(filter(None, [*parts, _crosses(result, plan), _gain_from_more_rows(validation)]))
 
 
 def _score(validation: Validation) -> str:
@@ -75,14 +77,12 @@ def _crosses(result: SearchResult, plan: SearchPlan) -> str:
     return f"it reads {', '.join(named)} as one category{' each' if named[1:] else ''}" if named else ""
 
 
-def _why_not_the_best(best: Trial, validation: Validation) -> str:
+def _gain_from_more_rows(validation: Validation) -> str:
     larger, metric = validation.larger_sample, validation.scorer.metric
-    if larger and larger.winner is not larger.favourite:
-        other = "fails" if larger.favourite.failure else f"has {larger.favourite.mean(metric):.4g}"
-        return (
-            f"it gains most from more rows: on {larger.fit_rows:,} it has {larger.winner.mean(metric):.4g}, "
-            f"where the best on fewer {other}"
-        )
-    if best.degenerate or f"{best.mean(metric):.4g}" == f"{validation.score:.4g}":
+    if larger is None or larger.winner is larger.favourite:
         return ""
-    return "the better scores are too close to count, so it takes the simpler model"
+    other = "fails" if larger.favourite.failure else f"has {larger.favourite.mean(metric):.4g}"
+    return (
+        f"it gains most from more rows: on {larger.fit_rows:,} it has {larger.winner.mean(metric):.4g}, "
+        f"where the best on fewer {other}"
+    )

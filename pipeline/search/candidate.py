@@ -20,6 +20,7 @@ _KEYS = {
     "mean_correction": "mean_correction",
     "non_negative": "non_negative",
     "drop": "preprocess.drop",
+    "timestamps": "preprocess.timestamps",
     "target": "preprocess.target",
     "threshold": "threshold.maximize",
 }
@@ -40,6 +41,7 @@ class Candidate:
     mean_correction: bool | None = None
     non_negative: bool | None = None
     drop: list[str] | None = None
+    timestamps: str | None = None
     target: str | None = None
     threshold: str | None = None  # the metric that the threshold maximises
     others: dict[str, Any] = field(default_factory=dict)  # a grid may hold any key of `model`

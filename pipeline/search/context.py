@@ -27,6 +27,12 @@ class SearchContext:
     plan: SearchPlan
     log: TrialLog
 
+    @property
+    def time_input(self) -> str | None:
+        """The column of `data.time`, if it may be a feature too."""
+        window, inputs = self.data.rows.examples.split.window, self.data.default_preprocessor.inputs
+        return next((spec.name for spec in inputs if window and spec.name == window.column), None)
+
     def takes(self, step: Step) -> bool:
         return step in self.plan.steps
 

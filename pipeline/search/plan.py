@@ -32,6 +32,7 @@ class Step(Enum):
     LARGER_SAMPLE = auto()
     FEATURE_SELECTION = auto()
     TEXT_SCORES = auto()
+    TREND = auto()
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,7 @@ class SearchPlan:
     budget: Budget
     # The transforms are always learnt within `train`'s budget, so that any run's config.yaml repeats its model.
     transform_budget: Budget
+    finds_time: bool  # a column may be taken for `data.time`
     tune: Tune | None  # the settings of the command `tune`, which also logs a child run for each candidate
     keeps_texts: bool  # the config names the text columns, so the search may not drop them
 
@@ -93,6 +95,7 @@ class SearchPlan:
             gate_metric=config.promotion.metric or _shared(metric),
             budget=budget,
             transform_budget=TRAIN_BUDGET,
+            finds_time=strategy is Strategy.AUTOMATIC and config.data.time is None,
             tune=config.tune if tune else None,
             keeps_texts=bool(config.data.text or config.data.features),
         )
@@ -173,6 +176,8 @@ def _steps_ruled_out(config: Config, strategy: Strategy) -> set[Step]:
         Step.LOG_TARGET: not automatic or config.preprocess.target != "auto",
         Step.LEARNED_TRANSFORMS: not (scale == "learned" or (automatic and scale == "auto")),
         Step.SQUARED_HINGE: "loss" in config.model.model_fields_set or config.model.max_vectors,
+        Step.TREND: config.preprocess.timestamps not in ("auto", "date"),
+        Step.SCREENING: config.data.features,
         Step.FEATURE_SELECTION: config.data.features,
     }
     return {step for step, is_out in ruled_out.items() if is_out}

@@ -28,6 +28,7 @@ class Validation(NamedTuple):
     n_folds: int
     baseline: Trial | None = None  # of the plain RBF model
     larger_sample: LargerSample | None = None
+    extrapolates: bool = False  # the winner is linear for that reason, and not the best in validation
 
     @classmethod
     def of(cls, winner: Trial, scorer: Scorer, validator: CrossValidator) -> "Validation":

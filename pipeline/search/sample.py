@@ -40,6 +40,7 @@ class Sample:
     weights: Array | None
     groups: Array | None = None  # equal for rows that stay together: those of one id, or duplicates
     times: Array | None = None  # when each row was first sent
+    row_ids: Array | None = None  # each row's place in the table
     max_seconds: float | None = None  # that a candidate's fit on it may take
     features: FeatureSet | None = None  # for `preprocess.scale=learned`
     # Candidates mostly differ in C and gamma alone, so the latest preprocessor and encoded rows are kept for the next.
@@ -97,10 +98,9 @@ class Sample:
     def __getitem__(self, rows: Any) -> "Sample":
         rows = rows[0] if isinstance(rows, tuple) else rows
         columns = at_rows(self.columns, rows)
-        weights, groups, times = (
-            None if each is None else each[rows] for each in (self.weights, self.groups, self.times)
-        )
-        return replace(self, columns=columns, truth=self.truth[rows], weights=weights, groups=groups, times=times)
+        optional = {name: getattr(self, name) for name in ("weights", "groups", "times", "row_ids")}
+        optional = {name: each[rows] for name, each in optional.items() if each is not None}
+        return replace(self, columns=columns, truth=self.truth[rows], **optional)
 
     def head(self, rows: int) -> "Sample":
         """Returns about so many rows, stratified. Their order is seeded, so each head lies within every larger one."""
@@ -137,7 +137,9 @@ def draw_sample(data: TrainingSet, rows: int, seed: int, least: int = 0) -> Samp
         occurrences = Occurrences.of(drawn["originals"], drawn["times"], drawn["times"])
         times = occurrences.first.take(occurrences.hashes.searchsorted(drawn["originals"]), mode="clip")
     columns, truth, groups = columns_of(table, inputs), drawn["truth"], drawn["groups"]
-    return Sample(inputs, examples.target, columns, truth, weights, groups, times, features=data.features)
+    return Sample(
+        inputs, examples.target, columns, truth, weights, groups, times, drawn["row_ids"], features=data.features
+    )
 
 
 def _draw(chunk: Chunk, examples: Examples, shares: Array, seed: int) -> list[Block]:
@@ -145,7 +147,7 @@ def _draw(chunk: Chunk, examples: Examples, shares: Array, seed: int) -> list[Bl
         rows, truth, columns = examples.choose(batch)
         lots = mix(batch.row_ids[rows], seed) / 2.0**64
         chosen = lots <= shares[examples.target.strata(truth)]
-        whole = {"table": batch.table, "groups": examples.groups(batch, columns)}
+        whole = {"table": batch.table, "row_ids": batch.row_ids, "groups": examples.groups(batch, columns)}
         if examples.split.window:
             whole["originals"], whole["times"] = examples.occurrences(batch, columns)
         return take(whole, rows[chosen]) | {"truth": truth[chosen], "lots": lots[chosen]}

@@ -71,7 +71,7 @@ def search_table(context: SearchContext) -> SearchResult:
         winner = select_columns(context, search, learned, winner) if learned else winner
 
     validation = Validation.of(winner, search.scorer, validator)._replace(
-        baseline=baseline, larger_sample=larger_sample
+        baseline=baseline, larger_sample=larger_sample, extrapolates=extrapolates
     )
     return SearchResult(context.data, winner.candidate | settled, search.trials, validation)
 
@@ -94,7 +94,10 @@ def _starts(context: SearchContext, search: PatternSearch, learned: LearnedFeatu
     if learned:
         starts[0] |= learned.best.candidate
     starts += [search.start("rbf", scale) for scale in rbf if context.takes(Step.RBF_KERNEL)]
-    return starts + [search.start("linear", scale) for scale in linear if context.takes(Step.LINEAR_KERNEL)]
+    starts += [search.start("linear", scale) for scale in linear if context.takes(Step.LINEAR_KERNEL)]
+    if context.takes(Step.TREND) and context.time_input:  # only forward validation can support a trend
+        starts += [replace(each, timestamps="trend") for each in starts if each.kernel != "laplacian"]
+    return starts
 
 
 def _climb_each_kernel(search: PatternSearch, starts: list[Trial], coarse_grid: bool) -> list[Trial]:
@@ -112,7 +115,7 @@ def _climb_each_kernel(search: PatternSearch, starts: list[Trial], coarse_grid: 
 def _try_squared_hinge(context: SearchContext, search: PatternSearch) -> None:
     """Climbs with the squared hinge, which ranks two noisy classes better and takes several times as long.
 
-    It starts from the best non-linear trial, since the linear kernel's quick methods take only the hinge.
+    It starts from the best non-linear trial, whose support vectors tell what the fit on all the rows would cost.
     """
     non_linear = [trial for trial in search.trials if trial.candidate.kernel != "linear" and not trial.failure]
     if len(context.data.target.classes) != 2 or not non_linear:

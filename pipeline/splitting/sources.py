@@ -96,7 +96,9 @@ def _some(names: list[str]) -> str:
 def _open(location: str, listed: list[FileEntry], data: Data, kept: Array, allow_empty: bool = False) -> Dataset:
     if not kept.any():
         raise no_rows_meet_the_filters(location)
-    return dataset_of(location, list(compress(listed, kept)), list(compress(listed, ~kept)), allow_empty, data.time)
+    return dataset_of(
+        location, list(compress(listed, kept)), list(compress(listed, ~kept)), allow_empty, data.time_column
+    )
 
 
 def _pass_filters(listed: list[FileEntry], data: Data) -> Array:

@@ -42,7 +42,7 @@ class Split:
     def in_window(cls, engine: Engine, dataset: Dataset, data: Data) -> "Split":
         """The rows of a training job. With `data.time`, this reads that column once."""
         split = replace(cls.for_scoring(dataset, data), all_test=False)
-        if not data.time:
+        if not data.time_column:
             return split
         window = _find_window(engine, dataset, split, data)
         return replace(split, fields=(*split.fields, *dataset.schema([window.column])), window=window)

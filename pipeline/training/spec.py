@@ -51,7 +51,8 @@ def job_spec(config: Config, tune: bool, frames: Frames | None = None) -> JobSpe
     datasets = open_for_training(config.data.train, config.data, frames)
     labelled, calendar = learner.task.labelled(datasets, config.data), config.preprocess.timestamps != "ignore"
     config = _with_drop_as_spelled(config, datasets["train"])
-    roles = training_roles(datasets["train"], config.data, "train" in labelled, calendar, config.preprocess.drop)
+    dropped, with_time = config.preprocess.drop, _time_is_feature(config, datasets)
+    roles = training_roles(datasets["train"], config.data, "train" in labelled, calendar, dropped, with_time)
     small = sum(dataset.rows for dataset in datasets.values()) * roles.row_bytes <= KEPT_BYTES
     for file in (file for dataset in datasets.values() for file in dataset.files):
         file.decoded.enabled = small
@@ -81,6 +82,14 @@ def _settled(config: Config, learner: Learner, plan: SearchPlan) -> Config:
     if plan.requires_transforms and not task.learns_label:
         raise ConfigError(f"preprocess.scale=learned needs a label to learn from, which {kind} does not")
     return config.changed(changes)
+
+
+def _time_is_feature(config: Config, datasets: dict[str, Dataset]) -> bool:
+    """The test files must have the column too. A partition key such as 20250301 would only be a plain number."""
+    if config.preprocess.timestamps not in ("date", "trend") or not (name := config.data.time_column):
+        return False
+    columns = [dataset.columns.get(dataset.find(name)) for dataset in datasets.values()]
+    return all(column and (column.holds_times or column.kind == "category") for column in columns)
 
 
 def _with_drop_as_spelled(config: Config, dataset: Dataset) -> Config:
