@@ -17,6 +17,7 @@ class Strategy(Enum):
 class Step(Enum):
     """The parts of a search that can be left out. `make bench SUITE=ablation` measures each by doing so."""
 
+    SCREENING = auto()
     LOG_TARGET = auto()
     LEARNED_TRANSFORMS = auto()
     CATEGORY_ENCODING = auto()

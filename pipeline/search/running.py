@@ -4,11 +4,13 @@ import logging
 from dataclasses import replace
 
 from pipeline.learners.training_set import TrainingSet
+from pipeline.search import imbalance
 from pipeline.search.candidate import Candidate
 from pipeline.search.context import SearchContext
 from pipeline.search.halving import require_folds, search_grid
 from pipeline.search.plan import SearchPlan, Strategy
 from pipeline.search.result import SearchResult
+from pipeline.search.screening import screened_out
 from pipeline.search.tables import search_table
 from pipeline.search.text_scores import for_text_scores
 from pipeline.search.texts import search_with_text
@@ -26,14 +28,20 @@ def run_search(data: TrainingSet, plan: SearchPlan, log: TrialLog) -> SearchResu
     if plan.requires_transforms and context.data.default_preprocessor.texts:
         context = for_text_scores(context)
     if plan.strategy is Strategy.AUTOMATIC:
-        has_text = context.data.default_preprocessor.texts and not plan.requires_transforms
-        result = search_with_text(context) if has_text else search_table(context)
-        if more := result.chosen.drop:
-            return replace(result, chosen=replace(result.chosen, drop=sorted({*plan.hidden_columns, *more})))
-        return result
+        return _search_automatically(context)
     if plan.learns_preprocessing:
         context = _with_learned_preprocessing(context)
     return search_grid(context, plan.tune) if plan.tune else SearchResult(context.data)
+
+
+def _search_automatically(context: SearchContext) -> SearchResult:
+    plan, unwanted = context.plan, screened_out(context)
+    context = replace(context, data=context.data.without(unwanted, plan.recipe.preprocess))
+    has_text = context.data.default_preprocessor.texts and not plan.requires_transforms
+    result = search_with_text(context) if has_text else search_table(context)
+    if more := [*unwanted, *(result.chosen.drop or ())]:
+        return replace(result, chosen=replace(result.chosen, drop=sorted({*plan.hidden_columns, *more})))
+    return result
 
 
 def check_search(data: TrainingSet, plan: SearchPlan) -> None:
@@ -51,7 +59,8 @@ def likely_model(data: TrainingSet, plan: SearchPlan) -> SearchResult:
         return run_search(data, plan, trial_log)
     logger.info("on so few rows, the estimate is that of a plain model, and not of the one that `train` will choose")
     kernel, scale = "linear" if data.default_preprocessor.texts else "rbf", "auto" if plan.requires_transforms else None
-    return SearchResult(data, Candidate(kernel=kernel, scale=scale, target="plain"))
+    plain = Candidate(kernel=kernel, scale=scale, target="plain")
+    return SearchResult(data, plain | imbalance.default_threshold(plan, data))  # whose folds are most of the time
 
 
 def _with_learned_preprocessing(context: SearchContext) -> SearchContext:

@@ -3,15 +3,16 @@
 import math
 from dataclasses import replace
 
-from pipeline.columns.targets import Classes, Values
-from pipeline.features.selection import counters, sets_to_drop, uninformative_columns
-from pipeline.search import imbalance
+from pipeline.columns.targets import Classes
+from pipeline.search import imbalance, regression
 from pipeline.search.candidate import Candidate, rounded
 from pipeline.search.context import SearchContext
+from pipeline.search.extrapolation import linear_if_tied
 from pipeline.search.larger_sample import compare_on_larger_sample
 from pipeline.search.pattern_search import LEAST_C, PatternSearch
 from pipeline.search.plan import Step
 from pipeline.search.result import SearchResult, Validation
+from pipeline.search.selection import select_columns, without_a_useless_time
 from pipeline.search.transforms import (
     FIRST_PROBES,
     LearnedFeatures,
@@ -129,25 +130,3 @@ def _try_squared_hinge(context: SearchContext, search: PatternSearch) -> None:
     if cost * len(context.data) ** 2 / search.validator.fit_rows <= MOST_SQUARED_HINGE_COST:
         rival = search.leader
         search.climb(search.trial(start), rival)
-
-
-def _is_oversampled(context: SearchContext, search: PatternSearch) -> bool:
-    """Class weights that suit such a sample would mean something else on all the rows."""
-    sampled, whole = search.validator.sample.class_totals, context.data.class_totals
-    return bool(sampled.min() / sampled.sum() > 1.5 * whole.min() / whole.sum())
-
-
-def _select_columns(context: SearchContext, search: PatternSearch, learned: LearnedFeatures, winner: Trial) -> Trial:
-    """Drops the largest set of uninformative columns without which the winner does as well.
-
-    An uninformative counter goes whatever the score says, because all later rows will lie beyond its range.
-    """
-    sample, data = search.validator.sample, context.data
-    uninformative = uninformative_columns(learned.final, sample.labelled)
-    dropped = uninformative & counters(sample.inputs, sample.labelled, data.rows.statistics.columns, len(data))
-    if 0 < len(dropped) < len(sample.inputs):
-        without = search.trial(replace(winner.candidate, drop=sorted(dropped)))
-        winner = winner if without.failure else without
-    choices = sets_to_drop(learned.importance, uninformative, dropped)
-    smaller = search.evaluate([replace(winner.candidate, drop=each) for each in choices])
-    return [winner, *(trial for trial in smaller if not search.scorer.beats(winner, trial))][-1]

@@ -1,0 +1,37 @@
+"""The automatic search's last step: leaving out the columns that its winner is better without."""
+
+from dataclasses import replace
+
+from pipeline.features.selection import counters, sets_to_drop, uninformative_columns
+from pipeline.search.candidate import Candidate
+from pipeline.search.context import SearchContext
+from pipeline.search.pattern_search import PatternSearch
+from pipeline.search.transforms import LearnedFeatures
+from pipeline.search.trials import Trial
+
+MARGIN = 0.02  # of the validation error. By hand: a smaller lead often picked a set that then lost on the test rows
+
+
+def without_a_useless_time(context: SearchContext, search: PatternSearch, winner: Trial) -> Trial:
+    """The column of `data.time` stays a feature only if it clearly helps, since every caller must then send it."""
+    dropped = {*(winner.candidate.drop or ()), context.time_input}
+    if context.time_input is None or len(dropped) == len(search.validator.sample.inputs):
+        return winner
+    without = search.trial(replace(winner.candidate, drop=sorted(map(str, dropped)), timestamps=None))
+    return winner if search.scorer.beats(winner, without, MARGIN) else without
+
+
+def select_columns(context: SearchContext, search: PatternSearch, learned: LearnedFeatures, winner: Trial) -> Trial:
+    """Drops a set of uninformative columns if the winner does clearly better without them.
+
+    An uninformative counter goes whatever the score says, because all later rows will lie beyond its range.
+    """
+    sample, data = search.validator.sample, context.data
+    uninformative = uninformative_columns(learned.final, sample.labelled)
+    dropped = uninformative & counters(sample.inputs, sample.labelled, data.rows.statistics.columns, len(data))
+    dropped |= set(winner.candidate.drop or ())
+    if 0 < len(dropped) < len(sample.inputs):
+        without = search.trial(replace(winner.candidate, drop=sorted(dropped)))
+        winner = winner if without.failure else without
+    choices = sets_to_drop(learned.importance, uninformative, dropped)
+    return search.improved(winner, [Candidate(drop=each) for each in choices], MARGIN)
