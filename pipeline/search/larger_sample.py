@@ -24,7 +24,10 @@ MARGIN = 0.03  # of the loss, to replace the leader. A smaller lead is often cha
 def compare_on_larger_sample(
     context: SearchContext, search: PatternSearch, favourite: Trial
 ) -> tuple[Trial, LargerSample | None]:
-    """Returns the winner's trial in `search`, and this round. There is none unless the table has many more rows."""
+    """Returns the new winner, as its trial on the first sample, and the record of this round.
+
+    If the table has too few rows for a larger sample, it returns the `favourite` and None.
+    """
     leader, rivals = favourite.candidate, _rivals(search, favourite)
     is_open = context.takes(Step.LARGER_SAMPLE) and (rivals or search.more_flexible(leader))
     larger = _search_on_more_rows(context, search) if is_open else None
@@ -49,11 +52,18 @@ def compare_on_larger_sample(
         for each in (search, larger):  # in one batch, for the workers to share
             each.evaluate(candidates)
         best = min(candidates, key=extrapolated_loss)
-        if not extrapolated_loss(best) < (1 - MARGIN) * extrapolated_loss(leader):
+        if not extrapolated_loss(best) < (loss := extrapolated_loss(leader)) - MARGIN * _at_stake(search, loss):
             break
         leader = best
     found = LargerSample(more, larger.trial(favourite.candidate), larger.trial(leader), larger.trials)
     return search.trial(leader), found
+
+
+def _at_stake(search: PatternSearch, loss: float) -> float:
+    """Returns the error, or on a noisy table the score, which is then the smaller: an R² of 0.25 has little to gain."""
+    if math.isinf(loss):
+        return 0.0
+    return min(loss, max(1 - loss, 0.1)) if search.scorer.direction > 0 else loss
 
 
 def _search_on_more_rows(context: SearchContext, search: PatternSearch) -> PatternSearch | None:
@@ -65,7 +75,7 @@ def _search_on_more_rows(context: SearchContext, search: PatternSearch) -> Patte
     validator = context.validator("larger sample", context.sample(budget), budget)
     if validator is None or not _tells_more(validator, search.validator):
         return None
-    features = [context.data.features] * validator.n_folds if context.data.features else []
+    features = validator.by_fold(context.data.features)
     scorer = search.scorer._replace(validation_rows=validator.validation_rows)
     return replace(search, validator=validator.using("search", features), scorer=scorer, rung=1, trials=[])
 
