@@ -20,6 +20,7 @@ from benchmarks.quality import chosen_tables, metric_of, read_parts
 from pipeline.cluster.engine import Threads
 from pipeline.columns.kinds import columns_of
 from pipeline.config.loading import load_config
+from pipeline.config.schema import Preprocess
 from pipeline.learners.learning import fit_inputs, learn
 from pipeline.search.cross_validation import FoldData
 from pipeline.search.plan import SearchPlan, Step
@@ -37,6 +38,7 @@ LEAST_MEAN_GAIN, LEAST_BEST_GAIN = 0.0005, 0.005  # a step must reach one of the
 class Outcome(NamedTuple):
     score: float
     fit_seconds: float
+    bias: float  # of a regression: the predictions' total over the truth's, less one
 
 
 class _Remembering(Threads):
@@ -92,7 +94,7 @@ def _ablate(folder: Path, most_rows: int) -> tuple[Outcome, dict[Step, Outcome]]
         def outcome(plan: SearchPlan) -> Outcome:
             result = run_search(data, plan, TrialLog(Monitor()))
             features = result.data.features if result.chosen.scale == "learned" else None
-            key = f"{result.chosen.name} {features and joblib.hash(features.features)}"
+            key = f"{result.chosen.name} {features and joblib.hash(features.preprocessor(Preprocess()).transforms)}"
             if key not in fitted:
                 fitted[key] = _tested(result, plan, test, metric)
             return fitted[key]
@@ -109,4 +111,6 @@ def _tested(result: SearchResult, plan: SearchPlan, test: Any, metric: str) -> O
         model = learn(inputs, Monitor()).model
     seconds, task, preprocessor = time.process_time() - began, task_of(model), model.preprocessor
     scores = model.score(preprocessor.transform(columns_of(test, preprocessor.inputs)), data.engine.width)
-    return Outcome(task.metrics(task.summarise(data.target, scores, data.target.truth(test)[0]))[metric], seconds)
+    truth = data.target.truth(test)[0]
+    metrics = task.metrics(task.summarise(data.target, scores, truth))
+    return Outcome(metrics[metric], seconds, round(metrics.get("bias", 0) / truth.mean(), 3))

@@ -24,7 +24,9 @@ NEGLIGIBLE = 1e-3  # of the mean distance between rows. Such a feature moves a k
 
 
 def sensitivities(model: Model, X: Array, features: FeatureSet) -> Array:
-    """Returns, for every segment, the root mean square change of the output as some of the rows `X` cross it.
+    """Returns, for every segment, the root mean square change of the output when a row is moved across it.
+
+    Each of up to `PROBE_ROWS` rows of `X` is put at the segment's two ends, whatever its own value.
 
     The kernel is a product over the features, so moving a row along one feature changes only that factor.
     """

@@ -1,12 +1,9 @@
 """The automatic model's answer to two classes of unequal size: class weights, and a threshold."""
 
-import numpy as np
-
 from pipeline.columns.targets import Classes
 from pipeline.learners.training_set import TrainingSet
 from pipeline.search.candidate import Candidate
 from pipeline.search.plan import SearchPlan
-from svm_core.stored.columns import category_name
 
 RARE = 1 / 5  # of the rows. Accuracy says little about such a positive class. A convention, as is the next
 EVEN = 1.5  # the ratio of two classes' sizes up to which they get no weights
@@ -24,14 +21,12 @@ def default_threshold(plan: SearchPlan, data: TrainingSet) -> Candidate:
     return Candidate(threshold="f1" if _positives_are_rare(data) else "accuracy")
 
 
-def class_weights(plan: SearchPlan, data: TrainingSet) -> list[Candidate]:
-    """Returns the weights to search with, then others to try on the winner. Balanced classes are ranked best."""
+def class_weights(plan: SearchPlan, data: TrainingSet) -> Candidate:
+    """Balances two classes of unequal size, which ranks their rows best."""
     totals, is_fixed = data.class_totals, "class_weight" in plan.fixed or plan.recipe.threshold.value is not None
     if is_fixed or len(totals) != 2 or totals.max() < EVEN * totals.min():
-        return [Candidate()]
-    halfway = zip(data.target.classes, np.sqrt(totals.mean() / totals), strict=True)
-    by_name = {category_name(label): round(float(weight), 3) for label, weight in halfway}
-    return [Candidate(class_weight="balanced"), Candidate(class_weight=by_name)]
+        return Candidate()
+    return Candidate(class_weight="balanced")
 
 
 def fallback(plan: SearchPlan, data: TrainingSet) -> Candidate:

@@ -28,7 +28,6 @@ class StepSize(NamedTuple):
 STEP_SIZES = {"laplacian": StepSize(4, 2), "rbf": StepSize(4, 3), "linear": StepSize(10, 1)}
 LEAST_C, START_C, MOST_C = 1 / 16, 4.0, 1024.0  # for a kernel with values up to 1
 CLOSE, HOPELESS = 1.2, 2.5  # times the leader's loss
-CLEARLY_CHEAPER = 0.8  # times the leader's cost
 
 Directions = Sequence[tuple[int, int]]  # in steps of C and gamma
 PATTERN = ((1, 0), (-1, 0), (0, 1), (0, -1), (1, -1))  # the last follows the ridge on which C times gamma is constant
@@ -79,7 +78,11 @@ class PatternSearch:
         return replace(candidate, C=START_C, gamma=unit)
 
     def climb(self, trial: Trial, rival: Trial | None = None) -> Trial:
-        """Moves to the best neighbour until none is clearly better, or until the `rival` is out of reach."""
+        """Moves to the best neighbour until none is clearly better, and returns where it ends.
+
+        It gives up early on a kernel that cannot catch the `rival`: one that starts far behind it, or that two more
+        moves like the last would still leave behind it.
+        """
         loss, to_beat = self.scorer.loss, self.scorer.loss(rival) if rival else math.inf
         if math.inf > loss(trial) > HOPELESS * to_beat:
             return trial
@@ -120,13 +123,6 @@ class PatternSearch:
         """Takes the best of these changes, if it lowers the loss by the share `margin`."""
         best = self.scorer.best([trial, *self.evaluate([trial.candidate | change for change in changes])])
         return best if self.scorer.beats(best, trial, margin) else trial
-
-    def cheapest_tie(self) -> Trial:
-        """Returns the leader, unless a candidate that ties with it is clearly cheaper to fit."""
-        leader = self.leader
-        ties = [trial for trial in self.trials if not trial.failure and not self.scorer.beats(leader, trial)]
-        cheaper = [trial for trial in ties if trial.cost < CLEARLY_CHEAPER * leader.cost]
-        return min(cheaper, key=lambda trial: trial.cost, default=leader)
 
     def neighbours(self, candidate: Candidate, directions: Directions = PATTERN, power: float = 1) -> list[Candidate]:
         size, alike = self.step_sizes[str(candidate.kernel)].power(power), self._alike(candidate)

@@ -49,7 +49,7 @@ class Sweep(NamedTuple):
 class ColumnKind:
     """A kind of column. The defaults suit one that its `Input` reads as a few numbers in each row.
 
-    A subclass must give only `input` and `accepts`.
+    A subclass must set `input`. It overrides `accepts` unless it takes exactly the Arrow types of `input.kind`.
     """
 
     input: ClassVar[type[Input]]
@@ -152,9 +152,13 @@ class ColumnKind:
 
     # Duplicates and target leakage
 
+    def compared(self, column: Column) -> Column:
+        """Returns the part of the column by which rows are compared."""
+        return column
+
     def hashes(self, spec: Input, column: Column, rounded: bool = True) -> Array:
         """Returns each row's hash. Models store these, so they must never change."""
-        return column_hashes(column, spec.name, rounded)
+        return column_hashes(self.compared(column), spec.name, rounded)
 
     def duplicates_agree(self, column: Column, settings: Preprocess) -> bool:
         """Tells whether a row that comes again would have the same value in this column."""
@@ -167,6 +171,10 @@ class ColumnKind:
     def sort_keys(self, spec: Input, column: Column) -> Array | None:
         """Returns keys that put like values side by side, to look for target leakage. None skips the column."""
         return np.asarray(column[:, 0])
+
+    def trend_keys(self, column: Column) -> Array | None:
+        """Returns keys of a second order, along which the label may leak too."""
+        return None
 
     # Drift, reasons and partial dependence
 
