@@ -1,13 +1,14 @@
-"""From prepared rows to decision values: a sum of kernels, or a hyperplane."""
+"""From prepared rows to decision values: a hyperplane, a sum of kernels, or a sum over the cells of random grids."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
 from importlib import import_module
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
+from .grids import Grids
 from .kernel import Kernel
 from .matrices import Array, Matrix, to_dense
 
@@ -35,10 +36,27 @@ class LinearMachine(_Machine):
         return np.asarray(to_dense(X @ self.weights.T) + self.intercepts)
 
 
+class _CompiledMachine(_Machine):
+    """It has a fast path, where the training package is installed beside this copy."""
+
+    compiled_in: ClassVar[str]  # the module whose `Predictor` takes it
+
+    @cached_property
+    def _compiled(self) -> Any:
+        try:
+            return import_module(self.compiled_in).Predictor(self)
+        except ImportError:
+            return None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_compiled"}
+
+
 @dataclass(frozen=True)
-class KernelMachine(_Machine):
+class KernelMachine(_CompiledMachine):
     """Output t has the coefficients `beta[starts[t]:starts[t + 1]]` on those rows of `index` in `vectors`."""
 
+    compiled_in: ClassVar[str] = "svm_core.kernels.predict"
     kernel: Kernel
     vectors: Matrix  # each support vector once, however many outputs use it
     beta: Array
@@ -62,13 +80,29 @@ class KernelMachine(_Machine):
                 out[top : top + height, output] += tile[:, self.index[span]] @ self.beta[span]
         return out
 
-    @cached_property
-    def _compiled(self) -> Any:
-        """The fast path, where the training package is installed beside this copy."""
-        try:
-            return import_module("svm_core.kernels.predict").Predictor(self)
-        except ImportError:
-            return None
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_compiled"}
+@dataclass(frozen=True)
+class BinnedMachine(_CompiledMachine):
+    """An output is its intercept plus the weights of the row's cell in each grid. It holds no training row."""
+
+    compiled_in: ClassVar[str] = "svm_core.binned.predict"
+    kernel: Kernel  # the Laplacian kernel that the grids were drawn for
+    grids: Grids
+    weights: Array  # float32, (cells, outputs)
+    intercepts: Array
+
+    def decide(self, X: Matrix, threads: int = 1, signs_only: bool = False) -> Array:
+        if X.shape[0] and self._compiled is not None:
+            return np.asarray(self._compiled(X, threads))
+        return self.decide_with_numpy(X)
+
+    def decide_with_numpy(self, X: Matrix) -> Array:
+        out = np.tile(self.intercepts, (X.shape[0], 1))
+        height = max(1, TILE_BYTES // (8 * (len(self.grids.cuts) + len(self.grids) * len(self.intercepts))))
+        for top in range(0, X.shape[0], height):
+            cells = self.grids.cells(to_dense(X[top : top + height]))
+            out[top : top + height] += self.weights[cells].sum(axis=1, dtype=np.float64)
+        return out
+
+
+Machine = LinearMachine | KernelMachine | BinnedMachine
