@@ -25,6 +25,7 @@ SUITES = {
     "estimate": "budget:estimate",
     "serving": "serving:serving",
     "quality": "quality:quality",
+    "set-aside": "quality:set_aside",
     "ablation": "ablation:ablation",
     "searched": "search:searched_rbf",
     "search-size": "search:search_size",
@@ -56,6 +57,7 @@ def main() -> None:
         parser.error("--rows must be at least 1")
     if not options.data.is_dir() and options.suite not in (
         "memory",
+        "set-aside",
         "status",
         "documents",
         "long-texts",

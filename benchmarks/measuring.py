@@ -53,6 +53,7 @@ class MeasuredJob(NamedTuple):
     seconds: float
     driver_mib: int
     worker_mib: int
+    cpu_seconds: float  # of the command and its children
 
 
 def run_job(
@@ -65,7 +66,7 @@ def run_job(
     """
     command = [sys.executable, "-m", "pipeline", *map(str, arguments), "--json"]
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as log:
-        began, driver, worker = time.perf_counter(), 0, 0
+        began, cpu_before, driver, worker = time.perf_counter(), _children_cpu_seconds(), 0, 0
         process = subprocess.Popen(
             command, stdout=output, stderr=log, cwd=source, env=os.environ | {"SVM_PIPELINE_HOME": str(home)}
         )
@@ -83,7 +84,11 @@ def run_job(
         log.seek(0)
         if code not in (0, also_accept):
             sys.exit(f"{' '.join(command)} ended with {code}:\n{log.read()[-3000:]}")
-        return MeasuredJob(json.load(output), seconds, driver >> 20, worker >> 20)
+        return MeasuredJob(json.load(output), seconds, driver >> 20, worker >> 20, _children_cpu_seconds() - cpu_before)
+
+
+def _children_cpu_seconds() -> float:
+    return os.times().children_user + os.times().children_system
 
 
 def peak_bytes(process: Any) -> int:

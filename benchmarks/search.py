@@ -10,7 +10,8 @@ import pyarrow.parquet as pq
 from benchmarks import cases
 from benchmarks.budget import write_hands
 from benchmarks.measuring import header, row, run_job
-from benchmarks.quality import NO_CHAMPION, PARTS
+from benchmarks.quality import NO_CHAMPION
+from benchmarks.tables import PARTS
 
 MOST_ROWS = 20_000
 
