@@ -2,7 +2,7 @@
 
 import math
 
-from pipeline.config.schema import AUTOMATIC_TYPES, LOSSES, ModelSection
+from pipeline.config.schema import AUTOMATIC_TYPES, ModelSection
 from pipeline.errors import ConfigError
 from pipeline.learners.learner import ResourceLimits
 from svm_core.budget.fitting import BudgetSettings, driver_bytes
@@ -29,9 +29,6 @@ def obstacle(model: ModelSection) -> str | None:
         )
     if math.isinf(model.C):
         return "it needs a finite model.C"
-    if model.has_squared_loss:
-        plain = LOSSES[model.type][0]
-        return f"it needs model.loss={plain}. With a squared loss, compact.agreement gives a small model"
     if not Kernel(model.kernel, coef0=model.coef0).definite:
         return "it needs a positive definite kernel: rbf, laplacian, or poly with a coef0 of at least 0"
     return None

@@ -1,8 +1,9 @@
 """A lower bound on the exact SVM's optimum, from the alphas that a model on a few vectors implies.
 
-Any feasible beta gives one: p'beta - beta'K beta / 2. The part of beta'K beta within the vectors' span is known. The
-rest is the sum over the rows of beta_i r(x_i), where r is what the span misses of the function K beta. Each term costs
-a kernel value for every row, so beyond a certain size a sample estimates the sum, and its error widens the bound.
+Any feasible beta gives one: p'beta - beta'K beta / 2, where a squared loss adds its ridge to K. The part of beta'K beta
+within the vectors' span is known, and so is the ridge's. The rest is the sum over the rows of beta_i r(x_i), where r is
+what the span misses of the function K beta. Each term costs a kernel value for every row, so beyond a certain size a
+sample estimates the sum, and its error widens the bound.
 """
 
 from typing import NamedTuple
@@ -47,7 +48,7 @@ def exact_bounds(
         return max(0.0, linear * (1 - SUMMING_ERROR)), primal
     pull = balance @ found.slope.pull
     spanned = basis.coefficients(basis.whitener @ pull)
-    known, most = float(spanned @ pull), max(FIRST_ROWS, SMALL_WORK / support)
+    known, most = float(spanned @ pull + balance**2 @ found.slope.ridge), max(FIRST_ROWS, SMALL_WORK / support)
     rate, terms, sizes, before = 0.0, np.zeros(0), np.zeros(0), 0.0
     while True:
         before, rate = rate, np.inf if support <= len(terms) + 2 * FIRST_ROWS else rate + FIRST_ROWS / size

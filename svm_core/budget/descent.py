@@ -1,7 +1,7 @@
-"""One problem on given vectors, by Newton's method on a smoothed hinge.
+"""One problem on given vectors, by Newton's method on a smoothed hinge or a squared loss.
 
 The alphas that a model implies are a point of the dual, so each step knows how far it is at most from the best model on
-these vectors. The band narrows until that gap is within tol, as a share of the primal.
+these vectors. It ends when that gap is within tol, as a share of the primal. The hinge's band narrows until then.
 """
 
 import time
@@ -26,6 +26,7 @@ LEAST_NARROWING, MOST_NARROWING = 1.5, 4.0
 ROWS_PER_VECTOR = 5  # in the Hessian's sample
 LEAST_SAMPLE_ROWS, MOST_SAMPLE_ROWS, MOST_SAMPLE_VALUES = 4096, 1 << 17, 16 << 20
 SHORT_STEP = 0.4  # of a Newton step. Under this, the Hessian was a poor one
+MOST_IMBALANCE = 1e-4  # of sum(beta), as a share of sum(alpha): far below a mean's sampling error at a million rows
 _LENGTHS = np.append(0, 2.0 ** np.arange(-5, 2.1, 0.5))
 
 
@@ -53,6 +54,8 @@ class Descent:
         while True:
             primal, gap = self._objectives()
             if gap <= self.settings.tol:
+                if self.point.number < limit and self._centre():
+                    continue
                 outcome = Outcome.CONVERGED
             elif self.point.number >= limit:
                 outcome = Outcome.OUT_OF_BUDGET
@@ -69,7 +72,8 @@ class Descent:
         count, total, squares = in_order(self.partitions, passes.moments, self.task.problem)
         self.variables, mean = count, total / max(count, 1)
         self.theta, steps = np.append(np.zeros(len(self.basis)), mean), 0
-        self.band = 4 * float(np.sqrt(max(squares / max(count, 1) - mean**2, 0))) or 1.0
+        spread = float(np.sqrt(max(squares / max(count, 1) - mean**2, 0)))
+        self.band = self.task.loss.fixed_band or 4 * spread or 1.0
         if saved := self.monitor.saved("descent"):
             self.theta, self.band, steps = saved["theta"], float(saved["band"]), int(saved["steps"])
         self.point = self._as_point(self.theta, steps)
@@ -87,10 +91,11 @@ class Descent:
         self.gradient = np.append(self.theta[:-1] - self.pulls.sum(axis=0), slope.alpha[1] - slope.alpha[0])
 
     def _objectives(self) -> tuple[float, float]:
-        """The primal of the true hinge, and its gap to the dual on these vectors."""
+        """The primal of the true loss, and its gap to the dual on these vectors."""
         w, balance = self.theta[:-1], self.slope.balance
         primal = float(w @ w / 2 + self.slope.penalty)
-        dual = max(0.0, float(balance @ self.slope.linear - np.sum((balance @ self.pulls) ** 2) / 2))
+        squared_norm = np.sum((balance @ self.pulls) ** 2) + balance**2 @ self.slope.ridge
+        dual = max(0.0, float(balance @ self.slope.linear - squared_norm / 2))
         gap = max(0.0, 1 - dual / primal) if primal else 0.0
         self.monitor.report(Event("budget", self.point.number, {"objective": primal, "gap": gap}))
         return primal, gap
@@ -98,25 +103,43 @@ class Descent:
     def _step(self, primal: float) -> bool:
         """False if nothing can be gained."""
         direction, allowed = self._direction(), 0.7 * self.settings.tol * primal
-        if self.slope.excess > allowed and -(self.gradient @ direction) < 0.5 * self.slope.excess:
+        may_narrow = self.task.loss.fixed_band is None and self.slope.excess > allowed
+        if may_narrow and -(self.gradient @ direction) < 0.5 * self.slope.excess:
             self.band /= float(np.clip(1.3 * np.sqrt(self.slope.excess / allowed), LEAST_NARROWING, MOST_NARROWING))
             self.curvature = None
             self._measure()
             direction = self._direction()
-        length = self._line_search(direction)
-        theta, gradient = self.theta + length * direction, self.gradient
-        if np.array_equal(theta, self.theta):
+        gradient = self.gradient
+        if not (length := self._move(direction)):
             return False
-        self.theta, self.point = theta, self._as_point(theta, self.point.number + 1, length)
-        state = {"theta": theta, "band": np.array(self.band), "steps": np.array(self.point.number)}
-        self.monitor.offer("descent", lambda: state)
-        self._measure()
         assert self.curvature is not None
         self.curvature.learn(length * direction, self.gradient - gradient)
         self.credit += self._pass_work
         if self.credit >= 0 and (self.complete or not SHORT_STEP < length < 1 / SHORT_STEP):
             self.curvature, self.effort = None, self.effort * (1 if self.complete else 2)
         return True
+
+    def _centre(self) -> bool:
+        """Moves the intercept of a squared loss to its own optimum. False if it is there.
+
+        A gap of tol would let the residuals' mean be sqrt(tol) of their spread, which would bias a regression.
+        """
+        imbalance, slope = self.gradient[-1], self.slope
+        if not self.task.problem.has_ridge or abs(imbalance) <= MOST_IMBALANCE * slope.alpha.sum():
+            return False
+        return bool(self._move(np.append(np.zeros(len(self.basis)), -imbalance * self.band / slope.band_bounds)))
+
+    def _move(self, direction: Array) -> float:
+        """Steps to the minimum along `direction`. Returns the step's length, or 0 if it changes nothing."""
+        length = self._line_search(direction)
+        theta = self.theta + length * direction
+        if np.array_equal(theta, self.theta):
+            return 0.0
+        self.theta, self.point = theta, self._as_point(theta, self.point.number + 1, length)
+        state = {"theta": theta, "band": np.array(self.band), "steps": np.array(self.point.number)}
+        self.monitor.offer("descent", lambda: state)
+        self._measure()
+        return length
 
     @property
     def _pass_work(self) -> float:

@@ -36,7 +36,7 @@ class BudgetFit(Fit):
 
 @dataclass(frozen=True)
 class BudgetSettings:
-    """For C-classification and epsilon-regression, with a finite C and a definite kernel that is not linear."""
+    """For C-classification and epsilon-regression, squared or not, with a finite C and a definite, nonlinear kernel."""
 
     exact: SvmSettings
     max_vectors: int

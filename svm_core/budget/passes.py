@@ -1,7 +1,8 @@
-"""What one partition contributes to a step on the smoothed hinge.
+"""What one partition contributes to a step of Newton's method.
 
 A variable's slack is y (p - g), with y the sign of its box. The hinge is rounded off within a *band* of slacks around
-zero, across which the variable's alpha rises evenly from 0 to its bound.
+zero, across which the variable's alpha rises evenly from 0 to its bound. A squared loss needs no rounding off,
+and all its positive slacks count as within the band.
 
 A partition caches a few numbers for each row. Any of them can be rebuilt from the `Point` alone.
 """
@@ -13,6 +14,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from svm_core.budget.losses import Loss, loss_of
 from svm_core.kernels.form import KernelForm
 from svm_core.kernels.gram import Gram
 from svm_core.kernels.rows import Rows
@@ -32,6 +34,10 @@ class BudgetTask:
     vectors: Rows
     token: str
 
+    @property
+    def loss(self) -> Loss:
+        return loss_of(self.problem)
+
 
 class Point(NamedTuple):
     """A model, or a direction in which to change one."""
@@ -43,13 +49,14 @@ class Point(NamedTuple):
 
 
 class Slope(NamedTuple):
-    """Sums over the variables. The first three are for each side apart."""
+    """Sums over the variables. The first four are for each side apart."""
 
     pull: Array  # beta K(x, vectors)
     alpha: Array
     linear: Array  # p'beta
-    penalty: float  # bound * slack
-    excess: float  # the duality gap that smoothing leaves
+    ridge: Array  # what a squared loss adds to beta'K beta
+    penalty: float  # the true loss
+    excess: float  # the duality gap that smoothing leaves, if the loss is smoothed
     in_band: int
     band_bounds: float
 
@@ -112,7 +119,7 @@ def _slacks(partition: Partition, task: BudgetTask, block: Block, point: Point) 
 
 
 def alphas(partition: Partition, task: BudgetTask, block: Block, point: Point, band: float) -> Array:
-    return np.asarray(block.bounds * np.clip(_slacks(partition, task, block, point) / band + 0.5, 0, 1))
+    return np.asarray(block.bounds * task.loss.shares(_slacks(partition, task, block, point) / band))
 
 
 def towards(task: BudgetTask, targets: Rows, block: Block) -> Gram:
@@ -140,11 +147,11 @@ def slope(partition: Partition, task: BudgetTask, point: Point, band: float) -> 
     pull = pull + [gram.product(np.arange(count), block.places[at], change[at]) for at in moved]
     partition.cache["budget.pull"] = (task.token, (alpha, pull))
 
-    gains, inside = alpha * block.y * block.linear, np.abs(slacks) < band / 2
-    penalty = float(np.sum(block.bounds * np.maximum(slacks, 0)))
-    sizes, linear = (np.array([each[side].sum() for side in sides]) for each in (alpha, gains))
+    gains, inside = alpha * block.y * block.linear, task.loss.curved(slacks / band)
+    penalty, ridges = task.loss.penalty(block.bounds, slacks), alpha**2 * task.loss.ridges(block.bounds)
+    sizes, linear, ridge = (np.array([each[side].sum() for side in sides]) for each in (alpha, gains, ridges))
     excess = penalty - float(np.sum(alpha * slacks))
-    return Slope(pull, sizes, linear, penalty, excess, int(inside.sum()), float(block.bounds[inside].sum()))
+    return Slope(pull, sizes, linear, ridge, penalty, excess, int(inside.sum()), float(block.bounds[inside].sum()))
 
 
 def line(partition: Partition, task: BudgetTask, point: Point, band: float, direction: Point, lengths: Array) -> Array:
@@ -154,8 +161,8 @@ def line(partition: Partition, task: BudgetTask, point: Point, band: float, dire
     if rates is None:
         rates = _products(block, task, direction)
         partition.cache["budget.rates"] = (key, rates)
-    shares, falls, weights = slacks / band + 0.5, rates / band, block.bounds * rates
-    return np.array([-np.einsum("i,i", np.clip(shares - length * falls, 0, 1), weights) for length in lengths])
+    widths, falls, weights, shares = slacks / band, rates / band, block.bounds * rates, task.loss.shares
+    return np.array([-np.einsum("i,i", shares(widths - length * falls), weights) for length in lengths])
 
 
 def band_rows(partition: Partition, task: BudgetTask, point: Point, band: float, rate: float) -> tuple[Matrix, Array]:
@@ -163,7 +170,7 @@ def band_rows(partition: Partition, task: BudgetTask, point: Point, band: float,
     block = block_of(partition, task)
     chances = np.minimum(rate * block.bounds, 1)
     drawn = lots(partition, task.problem, 1, len(chances)) < chances
-    drawn &= np.abs(_slacks(partition, task, block, point)) < band / 2
+    drawn &= task.loss.curved(_slacks(partition, task, block, point) / band)
     return features_at(partition, block.positions[drawn]), block.bounds[drawn] / chances[drawn]
 
 

@@ -67,6 +67,17 @@ def test_the_exports_repeat_the_model(train, cli, tmp_path, gamma):
     np.testing.assert_array_equal(test_libsvm.answers(tmp_path / "m", model, frame)[:, 0], expected["prediction"])
 
 
+def test_a_squared_regression_keeps_to_the_budget_and_predicts_the_mean(train, tmp_path):
+    X, y = curved(600)
+    frame, loss = frame_of(X, np.exp(y)), ("model.loss=squared_epsilon_insensitive", "model.epsilon=0")
+    outcome = train(
+        write(frame, tmp_path / "a.parquet"), "model.type=svr", *loss, "model.max_vectors=20", "data.holdout=0"
+    )
+    assert outcome.metrics["n_vectors"] == 20
+    predicted = load_model(outcome.result["model_uri"]).model.predict(frame)["prediction"]
+    assert predicted.mean() == pytest.approx(np.exp(y).mean(), rel=1e-3)
+
+
 def test_a_budget_that_the_exact_model_keeps_changes_nothing(train, small):
     outcome = train(small, "model.max_vectors=1000")
     assert (outcome.result["converged"], outcome.result["approximation"]) == (True, False)

@@ -120,7 +120,6 @@ def test_a_model_without_that_loss_says_that_the_key_has_no_effect(cli, tmp_path
 @pytest.mark.parametrize(
     ("settings", "cause"),
     [
-        ((SQUARED, "model.max_vectors=20"), "model.max_vectors cannot be used: it needs model.loss=hinge"),
         ((SQUARED, "model.kernel=sigmoid"), "positive definite"),
         ((SQUARED, "model.kernel=poly", "model.coef0=-1"), "positive definite"),
     ],
@@ -129,7 +128,7 @@ def test_what_cannot_take_it_is_refused(train, tmp_path, settings, cause):
     assert cause in train(write(odds(100), tmp_path / "a.parquet"), *settings, code=2).error
 
 
-@pytest.mark.parametrize("grid", ["{loss: [hinge, squared_hinge]}", "{nu: [0.5]}", "{kernel: [rbf, sigmoid]}"])
+@pytest.mark.parametrize("grid", ["{nu: [0.5]}", "{kernel: [rbf, sigmoid]}"])
 def test_a_grid_cannot_slip_an_exact_model_past_a_budget(train, tmp_path, grid):
     job = (write(odds(100), tmp_path / "a.parquet"), "model.max_vectors=20", f"tune.grid={grid}")
     assert "in tune.grid: model.max_vectors cannot be used" in train(*job, command="tune", code=2).error

@@ -3,9 +3,10 @@
 from dataclasses import replace
 from itertools import combinations
 
+import clarabel
 import numpy as np
 import pytest
-from scipy.sparse import csr_array
+from scipy.sparse import csc_array, csr_array
 from sklearn import svm
 
 from svm_core import training
@@ -30,9 +31,12 @@ def small_pilot(monkeypatch):
     monkeypatch.setattr(choosing, "MOST_ROWS", 100)
 
 
-def fitted(X, y, vectors, kernel=RBF, C=1.0, epsilon=None, weights=None, threads=1, monitor=None, **limits):
+def fitted(
+    X, y, vectors, kernel=RBF, C=1.0, epsilon=None, weights=None, threads=1, monitor=None, squared=False, **limits
+):
     codes, targets = (y, None) if epsilon is None else (np.zeros(len(y), int), y)
-    exact = SvmSettings(kernel, classification(C) if epsilon is None else regression(C, epsilon), max_rows=256)
+    problem = classification(C, squared=squared) if epsilon is None else regression(C, epsilon, squared=squared)
+    exact = SvmSettings(kernel, problem, max_rows=256)
     settings, partitions = (
         BudgetSettings(replace(exact, **limits), vectors),
         InMemory.of(X, codes, weights, threads, 200, targets),
@@ -49,15 +53,32 @@ def optimum(gram, y, C, epsilon, weights):
     return gain - beta @ gram[np.ix_(at, at)] @ beta / 2
 
 
-def require_true_bounds(fit, output, X, y, C=1.0, epsilon=None, weights=None, tol=1e-3):
+def squared_optimum(gram, y, C, epsilon, weights):
+    """The dual's maximum for a squared loss, by an interior-point method."""
+    rows, prices = np.arange(len(y)), C * (np.ones(len(y)) if weights is None else weights)
+    if epsilon is None:
+        signs, gains = np.where(y == y.max(), 1.0, -1.0), np.ones(len(y))
+    else:
+        rows, signs, gains = np.tile(rows, 2), np.repeat([1.0, -1.0], len(y)), np.append(y, -y) - epsilon
+    quadratic = gram[np.ix_(rows, rows)] * np.outer(signs, signs) + np.diag(0.5 / prices[rows])
+    constraints, settings = csc_array(np.vstack([signs, -np.eye(len(rows))])), clarabel.DefaultSettings()
+    cones, settings.verbose = [clarabel.ZeroConeT(1), clarabel.NonnegativeConeT(len(rows))], False
+    arguments = (csc_array(np.triu(quadratic)), -gains, constraints, np.zeros(len(rows) + 1), cones, settings)
+    solution = clarabel.DefaultSolver(*arguments).solve()
+    assert "Solved" in str(solution.status)
+    return -solution.obj_val
+
+
+def require_true_bounds(fit, output, X, y, C=1.0, epsilon=None, weights=None, tol=1e-3, squared=False):
+    oracle, power = (squared_optimum, 2) if squared else (optimum, 1)
     kernel, Z, solved = fit.machine.kernel, fit.machine.vectors, fit.solved.take([output])
     within, across, c = kernel(Z, Z), kernel(X, Z), solved.coefficients[0]
     values = fit.machine.decide(X)[:, output]
     slacks = 1 - np.where(y == y.max(), 1, -1) * values if epsilon is None else np.abs(y - values) - epsilon
-    primal = c @ within @ c / 2 + C * np.sum(np.maximum(slacks, 0) * (1 if weights is None else weights))
+    primal = c @ within @ c / 2 + C * np.sum(np.maximum(slacks, 0) ** power * (1 if weights is None else weights))
     assert primal <= solved.primal[0] <= primal * (1 + 1e-6)
-    assert 0 < solved.dual[0] <= optimum(kernel(X, X), y, C, epsilon, weights) <= primal
-    best = optimum(across @ np.linalg.solve(within, across.T), y, C, epsilon, weights)
+    assert 0 < solved.dual[0] <= oracle(kernel(X, X), y, C, epsilon, weights) <= primal
+    best = oracle(across @ np.linalg.solve(within, across.T), y, C, epsilon, weights)
     assert 1 - best / primal <= solved.budget_gap[0] + 1e-6 <= tol + 1e-6
 
 
@@ -82,6 +103,38 @@ def test_it_is_the_best_on_its_vectors_and_bounds_the_exact_optimum(kernel, C, e
     assert 28 <= fit.metrics["n_vectors"] <= 30
     fit = replace(fit, machine=replace(fit.machine, vectors=fit.machine.vectors.toarray())) if sparse else fit
     require_true_bounds(fit, 0, X, y, C, epsilon, weights)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "C", "epsilon", "weighted"),
+    [
+        (RBF, 1.0, None, False),
+        (RBF, 100.0, None, True),
+        (RBF, 3.0, 0.1, True),
+        (Kernel("laplacian", 0.2), 1.0, 0.0, False),
+        (Kernel("poly", 0.2, 3, 1.0), 1000.0, 0.0, True),
+    ],
+)
+def test_a_squared_loss_has_the_same_bounds_after_few_steps(kernel, C, epsilon, weighted):
+    X, y = noisy(300) if epsilon is None else curved(220)
+    weights = np.random.default_rng(0).gamma(2, size=len(y)) if weighted else None
+    fit = fitted(X, y, 15, kernel, C, epsilon, weights, squared=True)
+    assert fit.outcome is Outcome.CONVERGED
+    assert fit.metrics["newton_steps"] <= 10
+    require_true_bounds(fit, 0, X, y, C, epsilon, weights, squared=True)
+
+
+def test_the_bounds_of_a_squared_loss_meet_when_the_vectors_span_the_rows():
+    X, y = noisy(300, 2)
+    assert 0 <= fitted(X, y, 20, Kernel("poly", 1.0, 2, 1.0), squared=True).metrics["duality_gap"] < 2e-3
+
+
+def test_a_squared_regression_predicts_the_mean_even_at_a_rough_tol():
+    draw = np.random.default_rng(0)
+    X, weights = draw.normal(size=(12_000, 3)), draw.gamma(2, size=12_000)
+    y = np.exp(X[:, 0] + draw.normal(size=len(X)))
+    fit = fitted(X, y, 20, C=0.01, epsilon=0.0, weights=weights, squared=True, tol=0.1)
+    assert weights @ fit.machine.decide(X)[:, 0] == pytest.approx(weights @ y, rel=1e-4)
 
 
 def test_a_small_tol_is_met():
