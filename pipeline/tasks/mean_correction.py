@@ -15,7 +15,7 @@ from pipeline.tasks.task import FitInputs
 from svm_core import training
 from svm_core.monitor import Monitor, Scoped
 from svm_core.partitions.partition import Partition, Weighting
-from svm_core.stored.machines import KernelMachine, LinearMachine
+from svm_core.stored.machines import Machine
 from svm_core.stored.matrices import Array
 from svm_core.stored.regression_model import RegressionModel
 
@@ -60,8 +60,8 @@ def _matching_total(model: RegressionModel, decisions: Array, weights: Array, tr
 
 def _decide(
     partition: Partition,
-    first: KernelMachine | LinearMachine,
-    second: KernelMachine | LinearMachine,
+    first: Machine,
+    second: Machine,
     target: Values,
     fold: Weighting,
     stride: int,

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from .classifier import Classifier, Scores
-from .machines import KernelMachine, LinearMachine
+from .machines import Machine
 from .matrices import Array, Matrix
 from .model import Model
 
@@ -19,10 +19,10 @@ class ClassModel(Model):
     classes: tuple[Any, ...]
 
     @property
-    def machine(self) -> KernelMachine | LinearMachine:
+    def machine(self) -> Machine:
         return self.classifier.machine
 
-    def with_machine(self, machine: KernelMachine | LinearMachine) -> Self:
+    def with_machine(self, machine: Machine) -> Self:
         return replace(self, classifier=replace(self.classifier, machine=machine))
 
     def score(self, X: Matrix, threads: int = 1) -> Scores:
@@ -57,9 +57,7 @@ class ClassModel(Model):
         return keys | {"label": {"classes": self.classes}}, {"platt": rule.platt, "class_weights": rule.class_weights}
 
     @classmethod
-    def restored(
-        cls, machine: KernelMachine | LinearMachine, keys: Mapping[str, Any], arrays: Mapping[str, Array], **common: Any
-    ) -> Self:
+    def restored(cls, machine: Machine, keys: Mapping[str, Any], arrays: Mapping[str, Array], **common: Any) -> Self:
         classes, tables = tuple(keys["label"]["classes"]), (arrays.get("platt"), arrays.get("class_weights"))
         rule = (keys.get("positive", 1), keys.get("threshold"))
         classifier = Classifier(machine, len(classes), keys["pairwise"], keys["softmax"], *tables, *rule)
@@ -79,7 +77,5 @@ class OutlierModel(ClassModel):
         return keys | {"outlier_label": self.outlier_label}, arrays
 
     @classmethod
-    def restored(
-        cls, machine: KernelMachine | LinearMachine, keys: Mapping[str, Any], arrays: Mapping[str, Array], **common: Any
-    ) -> Self:
+    def restored(cls, machine: Machine, keys: Mapping[str, Any], arrays: Mapping[str, Array], **common: Any) -> Self:
         return super().restored(machine, keys, arrays, outlier_label=keys["outlier_label"], **common)

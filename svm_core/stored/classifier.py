@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .machines import KernelMachine, LinearMachine
+from .machines import Machine
 from .matrices import Array, Matrix
 
 BLOCK_VALUES = 4 << 20
@@ -28,7 +28,7 @@ class Classifier:
     `pairwise`; else one for each class.
     """
 
-    machine: KernelMachine | LinearMachine
+    machine: Machine
     n_classes: int
     pairwise: bool
     softmax: bool = False  # the outputs are log-odds

@@ -14,9 +14,10 @@ import numpy as np
 
 from . import text_score  # noqa: F401  # which lists its kind in INPUTS
 from .class_model import ClassModel, OutlierModel
+from .grids import Grids
 from .inputs import INPUTS, Input
 from .kernel import Kernel
-from .machines import KernelMachine, LinearMachine
+from .machines import BinnedMachine, KernelMachine, LinearMachine, Machine
 from .matrices import Array, Matrix, is_sparse, to_sparse
 from .model import Model
 from .preprocessor import Preprocessor
@@ -62,14 +63,7 @@ def files_of(model: Model) -> dict[str, bytes]:
         arrays |= {f"input_{at}_{name}": getattr(spec, name) for name in spec.arrays}
     if preprocessor.scaling:
         arrays |= vars(preprocessor.scaling)
-    if isinstance(machine, KernelMachine):
-        arrays |= _pack("vectors", machine.vectors) | {
-            "beta": machine.beta,
-            "index": machine.index,
-            "starts": machine.starts,
-        }
-    else:
-        arrays |= _pack("weights", machine.weights)
+    arrays |= _arrays_of(machine)
     description = {
         "format": FORMAT,
         "format_version": FORMAT_VERSION,
@@ -79,7 +73,7 @@ def files_of(model: Model) -> dict[str, bytes]:
         "inputs": list(map(_described, preprocessor.inputs)),
         "dropped": list(map(_described, preprocessor.dropped)),
         "sparse": preprocessor.sparse,
-        "kernel": asdict(machine.kernel) if isinstance(machine, KernelMachine) else None,
+        "kernel": None if isinstance(machine, LinearMachine) else asdict(machine.kernel),
         **keys,
         "about": model.about,
     }
@@ -142,20 +136,47 @@ def _build(description: dict[str, Any], arrays: Mapping[str, Array]) -> Model:
     scaling = Scaling(arrays["shift"], arrays["factor"]) if "shift" in arrays else None
     transforms, dropped = unpacked(arrays, [each.name for each in inputs]), map(_input, description.get("dropped", ()))
     preprocessor = Preprocessor(inputs, arrays.get("fill"), scaling, description["sparse"], transforms, tuple(dropped))
-    machine: KernelMachine | LinearMachine
-    if description["kernel"]:
-        vectors, parts = (
-            _unpack("vectors", arrays, preprocessor.width),
-            (arrays[name] for name in ("beta", "index", "starts", "intercepts")),
-        )
-        machine = KernelMachine(Kernel(**description["kernel"]), vectors, *parts)
-        if len(machine.index) and not 0 <= machine.index.min() <= machine.index.max() < vectors.shape[0]:
-            raise ValueError("a coefficient has no support vector")
-    else:
-        machine = LinearMachine(_unpack("weights", arrays, preprocessor.width), arrays["intercepts"])
+    machine = _machine(description["kernel"], arrays, preprocessor.width)
     common = {"label": description["label"]["name"], "label_type": description["label"]["type"]}
     common |= {"preprocessor": preprocessor, "ids": tuple(description["ids"]), "about": description["about"]}
     return _TASKS[description.get("task", ClassModel.task)].restored(machine, description, arrays, **common)
+
+
+def _arrays_of(machine: Machine) -> dict[str, Array]:
+    if isinstance(machine, LinearMachine):
+        return _pack("weights", machine.weights)
+    if isinstance(machine, BinnedMachine):
+        grids = {f"grid_{each.name}": getattr(machine.grids, each.name) for each in fields(Grids)}
+        return grids | {"cell_weights": machine.weights}
+    return _pack("vectors", machine.vectors) | {"beta": machine.beta, "index": machine.index, "starts": machine.starts}
+
+
+def _machine(kernel: dict[str, Any] | None, arrays: Mapping[str, Array], width: int) -> Machine:
+    """Compiled code will trust the indices in these arrays, so they are checked here."""
+    intercepts = arrays["intercepts"]
+    if not kernel:
+        return LinearMachine(_unpack("weights", arrays, width), intercepts)
+    if "cell_weights" in arrays:
+        grids, weights = Grids(*(arrays[f"grid_{each.name}"] for each in fields(Grids))), arrays["cell_weights"]
+        _require_sound(grids, width)
+        if weights.shape != (grids.offsets[-1], len(intercepts)):
+            raise ValueError("cell_weights does not have a weight for each cell and output")
+        return BinnedMachine(Kernel(**kernel), grids, weights, intercepts)
+    vectors, index = _unpack("vectors", arrays, width), arrays["index"]
+    if len(index) and not 0 <= index.min() <= index.max() < vectors.shape[0]:
+        raise ValueError("a coefficient has no support vector")
+    return KernelMachine(Kernel(**kernel), vectors, arrays["beta"], index, arrays["starts"], intercepts)
+
+
+def _require_sound(grids: Grids, width: int) -> None:
+    features, starts, sizes = grids.features, grids.starts, grids.sizes
+    if np.any((features < 0) | (features >= width)):
+        raise ValueError(f"a grid cuts none of the {width} features of the inputs")
+    if np.any((sizes < 1) | (sizes > 1 << 16) | (sizes & (sizes - 1) != 0)):
+        raise ValueError("a grid's size is not a power of two up to 65,536")
+    is_in_order = starts.shape == (len(sizes) + 1,) and starts[0] == 0 and np.all(starts[:-1] <= starts[1:])
+    if not is_in_order or not features.shape == grids.cuts.shape == grids.keys.shape == (starts[-1],):
+        raise ValueError("grid_starts does not divide the cuts among the grids")
 
 
 def _described(spec: Input) -> dict[str, Any]:

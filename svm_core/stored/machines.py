@@ -13,12 +13,18 @@ from .kernel import Kernel
 from .matrices import Array, Matrix, to_dense
 
 TILE_BYTES = 32 << 20
+# For `row_work`: the cost of finishing one sum of products, and of fetching one cell's weights from memory.
+SUM_WORK, CELL_WORK = 12, 48
 
 
 class _Machine(ABC):
     @abstractmethod
     def decide(self, X: Matrix, threads: int = 1, signs_only: bool = False) -> Array:
         """(rows, outputs). With `signs_only`, values far from zero may have only float32's precision."""
+
+    @abstractmethod
+    def row_work(self, values: float) -> float:
+        """About the time of deciding one row that has so many values, counted in multiply-adds."""
 
     def decide_finitely(self, X: Matrix, threads: int = 1, signs_only: bool = False) -> Array:
         decisions = self.decide(X, threads, signs_only)
@@ -34,6 +40,9 @@ class LinearMachine(_Machine):
 
     def decide(self, X: Matrix, threads: int = 1, signs_only: bool = False) -> Array:
         return np.asarray(to_dense(X @ self.weights.T) + self.intercepts)
+
+    def row_work(self, values: float) -> float:
+        return len(self.intercepts) * (values + SUM_WORK)
 
 
 class _CompiledMachine(_Machine):
@@ -71,6 +80,9 @@ class KernelMachine(_CompiledMachine):
             return np.asarray(self._compiled(X, threads, signs_only))
         return self.decide_with_numpy(X)
 
+    def row_work(self, values: float) -> float:
+        return float(self.vectors.shape[0] * (values + SUM_WORK))
+
     def decide_with_numpy(self, X: Matrix) -> Array:
         out = np.tile(self.intercepts, (X.shape[0], 1))
         height = max(1, TILE_BYTES // (8 * self.vectors.shape[0]))
@@ -96,9 +108,13 @@ class BinnedMachine(_CompiledMachine):
             return np.asarray(self._compiled(X, threads))
         return self.decide_with_numpy(X)
 
+    def row_work(self, values: float) -> float:
+        return values + len(self.grids.cuts) + len(self.grids) * (CELL_WORK + SUM_WORK * len(self.intercepts))
+
     def decide_with_numpy(self, X: Matrix) -> Array:
         out = np.tile(self.intercepts, (X.shape[0], 1))
-        height = max(1, TILE_BYTES // (8 * (len(self.grids.cuts) + len(self.grids) * len(self.intercepts))))
+        row_values = X.shape[1] + len(self.grids.cuts) + len(self.grids) * len(self.intercepts)
+        height = max(1, TILE_BYTES // (8 * row_values))
         for top in range(0, X.shape[0], height):
             cells = self.grids.cells(to_dense(X[top : top + height]))
             out[top : top + height] += self.weights[cells].sum(axis=1, dtype=np.float64)

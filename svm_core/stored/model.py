@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from .machines import KernelMachine, LinearMachine
+from .machines import LinearMachine, Machine
 from .matrices import Array, Matrix
 from .preprocessor import Preprocessor
 
@@ -25,10 +25,10 @@ class Model(ABC):
 
     @property
     @abstractmethod
-    def machine(self) -> KernelMachine | LinearMachine: ...
+    def machine(self) -> Machine: ...
 
     @abstractmethod
-    def with_machine(self, machine: KernelMachine | LinearMachine) -> Self: ...
+    def with_machine(self, machine: Machine) -> Self: ...
 
     @abstractmethod
     def score(self, X: Matrix, threads: int = 1) -> Any:
@@ -54,7 +54,7 @@ class Model(ABC):
     @classmethod
     @abstractmethod
     def restored(
-        cls, machine: KernelMachine | LinearMachine, keys: Mapping[str, Any], arrays: Mapping[str, Array], **common: Any
+        cls, machine: Machine, keys: Mapping[str, Any], arrays: Mapping[str, Array], **common: Any
     ) -> Self: ...
 
     def predict(self, frame: Any, threads: int = 1) -> Any:

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from .machines import KernelMachine, LinearMachine
+from .machines import Machine
 from .matrices import Array, Matrix
 from .model import Model
 
@@ -38,7 +38,7 @@ class RegressionModel(Model):
     """The machine was fitted to (target - shift) / scale; with `logarithm`, that takes the target's place."""
 
     task: ClassVar[str] = "regression"
-    regressor: KernelMachine | LinearMachine
+    regressor: Machine
     shift: float
     scale: float
     epsilon: float  # the half-width of the tube, before `scale`
@@ -46,10 +46,10 @@ class RegressionModel(Model):
     non_negative: bool = False  # a prediction under zero becomes zero
 
     @property
-    def machine(self) -> KernelMachine | LinearMachine:
+    def machine(self) -> Machine:
         return self.regressor
 
-    def with_machine(self, machine: KernelMachine | LinearMachine) -> Self:
+    def with_machine(self, machine: Machine) -> Self:
         return replace(self, regressor=machine)
 
     def score(self, X: Matrix, threads: int = 1) -> Estimates:
@@ -72,8 +72,6 @@ class RegressionModel(Model):
         return {"target": target, "logarithm": self.logarithm._asdict() if self.logarithm else None}, {}
 
     @classmethod
-    def restored(
-        cls, machine: KernelMachine | LinearMachine, keys: Mapping[str, Any], arrays: Mapping[str, Array], **common: Any
-    ) -> Self:
+    def restored(cls, machine: Machine, keys: Mapping[str, Any], arrays: Mapping[str, Array], **common: Any) -> Self:
         logarithm = Logarithm(**keys["logarithm"]) if keys.get("logarithm") else None
         return cls(regressor=machine, logarithm=logarithm, **keys["target"], **common)

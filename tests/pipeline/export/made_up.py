@@ -9,9 +9,10 @@ from scipy import sparse
 from svm_core.stored.class_model import ClassModel, OutlierModel
 from svm_core.stored.classifier import Classifier
 from svm_core.stored.files import load_model, save_model
+from svm_core.stored.grids import Grids
 from svm_core.stored.inputs import Category, Number, Vector
 from svm_core.stored.kernel import Kernel
-from svm_core.stored.machines import KernelMachine, LinearMachine
+from svm_core.stored.machines import BinnedMachine, KernelMachine, LinearMachine
 from svm_core.stored.preprocessor import Preprocessor
 from svm_core.stored.regression_model import RegressionModel
 from svm_core.stored.scaling import Scaling
@@ -55,7 +56,7 @@ def rows(count=300, nulls=True):
 
 
 def made_up(task="two", kernel="rbf", inputs=MIXED, vectors=40):
-    """`kernel=None` makes a linear machine. The intercepts put each border among `rows()`."""
+    """`kernel=None` makes a linear machine, and "binned" grids. The intercepts put each border among `rows()`."""
     draw = np.random.default_rng(0)
     width = sum(each.width for each in inputs)
     numeric = np.arange(width) < 6
@@ -66,6 +67,8 @@ def made_up(task="two", kernel="rbf", inputs=MIXED, vectors=40):
     outputs = classes * (classes - 1) // 2 if rule["pairwise"] or classes == 2 else classes
     if kernel is None:
         machine = LinearMachine(draw.normal(size=(outputs, width)), np.zeros(outputs))
+    elif kernel == "binned":
+        machine = binned_machine(width, outputs)
     else:
         machine = kernel_machine(Kernel(kernel, 0.15, 3, 0.3), draw.normal(size=(vectors, width)), outputs)
     machine = replace(machine, intercepts=-machine.decide(draw.normal(size=(50, width)) * numeric).mean(axis=0))
@@ -76,6 +79,16 @@ def kernel_machine(kernel, vectors, outputs=1):
     draw, count = np.random.default_rng(2), vectors.shape[0]
     used = sparse.csr_array(draw.normal(size=(outputs, count)) * (draw.random((outputs, count)) < 0.8))
     return KernelMachine(kernel, vectors, used.data, used.indices, used.indptr, np.zeros(outputs))
+
+
+def binned_machine(width, outputs=1, count=40):
+    """Its grids are hashed, and have from no cut to several on one feature."""
+    draw = np.random.default_rng(5)
+    starts, sizes = np.cumsum([0, *np.arange(count) % 8]), 2 ** draw.integers(0, 7, count)
+    features, cuts = draw.integers(width, size=starts[-1], dtype=np.int32), draw.normal(size=starts[-1])
+    grids = Grids(features, cuts.astype(np.float32), draw.integers(1 << 16, size=starts[-1], dtype="u2"), starts, sizes)
+    weights = draw.normal(0, count**-0.5, (sizes.sum(), outputs)).astype(np.float32)
+    return BinnedMachine(Kernel("laplacian", 0.15), grids, weights, np.zeros(outputs))
 
 
 def model_of(task, machine, preprocessor):
