@@ -15,7 +15,6 @@ from pipeline.evaluate.row_scores import scores_at, with_features
 from pipeline.evaluate.telling_words import telling_words
 from svm_core.stored.class_model import ClassModel
 from svm_core.stored.columns import Column
-from svm_core.stored.machines import KernelMachine
 from svm_core.stored.matrices import Array, Matrix, size_in_bytes, squared_norms
 from svm_core.stored.model import Model
 
@@ -27,8 +26,7 @@ LEAST_ROWS, MOST_ROWS, LEAST_COLUMNS = 100, 500, 10
 def row_work(model: Model, X: Matrix) -> float:
     """About the multiply-adds of scoring one row like these."""
     machine, values = model.machine, size_in_bytes(X) / 8 / max(X.shape[0], 1)
-    vectors = machine.vectors.shape[0] if isinstance(machine, KernelMachine) else len(machine.intercepts)
-    return float((vectors + 100) * (values + 12) + 200 * len(machine.intercepts))
+    return float(machine.row_work(values) + 100 * (values + 12) + 200 * len(machine.intercepts))
 
 
 def importance(model: Model, sample: RowSample, training_rows: int, threads: int) -> list[dict[str, Any]]:

@@ -106,8 +106,8 @@ class Served:
         most_rows = max(
             len(body) / (2 * len(preprocessor.inputs)), body.count(b"{")
         )  # a record may leave out every key
-        work_per_row = preprocessor.width
-        if isinstance(machine, KernelMachine):
+        work_per_row = preprocessor.width + machine.row_work(0)
+        if isinstance(machine, KernelMachine):  # a row of any width meets only the values that the vectors hold
             work_per_row = machine.vectors.size + 12 * len(machine.beta)
         return most_rows * work_per_row <= QUICK_MULTIPLY_ADDS
 

@@ -9,7 +9,6 @@ from pipeline.prepare.examples import TrainingRows
 from pipeline.tasks import task_of
 from pipeline.tasks.task import FitInputs
 from svm_core.partitions.partition import Partition
-from svm_core.stored.machines import KernelMachine
 from svm_core.stored.model import Model
 
 # Scoring the training rows is a second kernel pass. Beyond this many multiply-adds, a sample of them is scored.
@@ -34,8 +33,6 @@ def _summarise(partition: Partition, model: Model, target: Target, stride: int) 
 
 
 def _stride(model: Model, rows: TrainingRows) -> int:
-    if not isinstance(model.machine, KernelMachine):
-        return 1
     count = rows.statistics.rows
-    work = count * model.machine.vectors.shape[0] * (rows.bytes_of(model.preprocessor) / 8 + 12)
+    work = count * model.machine.row_work(rows.bytes_of(model.preprocessor) / 8)
     return max(1, min(int(work / TRAINING_SCORE_WORK), count // LEAST_SCORED_ROWS))
