@@ -7,7 +7,7 @@ from typing import Any
 from pipeline.columns.kinds import KINDS
 from pipeline.errors import ConfigError
 from svm_core.stored.class_model import ClassModel
-from svm_core.stored.machines import KernelMachine
+from svm_core.stored.machines import BinnedMachine, KernelMachine
 from svm_core.stored.model import Model
 from svm_core.stored.regression_model import RegressionModel
 
@@ -46,6 +46,8 @@ def _obstacles(model: Model) -> Iterator[str]:
             yield f"the {kind.features_noun} of {_listed(columns)}"
     if isinstance(model.machine, KernelMachine) and model.machine.kernel.name == "laplacian":
         yield "the laplacian kernel"
+    if isinstance(model.machine, BinnedMachine):
+        yield "the grids of a binned kernel"
     if isinstance(model, RegressionModel) and model.non_negative:
         yield "the lower limit of model.non_negative"
     if not isinstance(model, ClassModel):

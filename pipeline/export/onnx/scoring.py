@@ -1,29 +1,38 @@
 """From prepared rows to a table of the outputs, a tile of rows at a time."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from pipeline.export.coefficients import expansion
 from pipeline.export.onnx.classes import classified
-from pipeline.export.onnx.graph import Graph, Value
+from pipeline.export.onnx.graph import DOUBLE, Graph, Value
+from pipeline.export.onnx.grids import cells
 from pipeline.export.onnx.kernels import kernel_values
 from pipeline.export.onnx.products import packed, product, values_per_row
 from svm_core.stored.class_model import ClassModel
+from svm_core.stored.machines import BinnedMachine, Machine
 from svm_core.stored.model import Model
 from svm_core.stored.regression_model import Logarithm, RegressionModel
 
 TILE_VALUES = 1 << 19
 
 
+class Sums(NamedTuple):
+    """A machine's decision values without its intercepts."""
+
+    of_tile: Callable[[Value], Value]
+    widest: int  # the size of the largest intermediate value, for one row
+
+
 def scored(g: Graph, model: Model, X: Value) -> Value:
     """(rows, outputs) in float64. A class is given by its place."""
-    kernel, vectors, coefficients = expansion(model.machine)
-    vectors, coefficients = packed(vectors), packed(coefficients)
+    machine = model.machine
+    sums, widest = _cell_sums(g, machine) if isinstance(machine, BinnedMachine) else _kernel_sums(g, machine)
 
     def score(tile: Value) -> Value:
-        sums = product(g, kernel_values(g, kernel, tile, vectors), coefficients)
-        decisions = g("Add", sums, model.machine.intercepts.astype(np.float64))
+        decisions = g("Add", sums(tile), machine.intercepts.astype(np.float64))
         overflows = g("Or", g("IsInf", decisions), g("IsNaN", decisions))
         decisions = g.refusing(decisions, overflows, "a row is far outside the range of the training data")
         if isinstance(model, RegressionModel):
@@ -33,8 +42,23 @@ def scored(g: Graph, model: Model, X: Value) -> Value:
         assert isinstance(model, ClassModel)
         return classified(g, model.classifier, decisions)
 
-    widest = max(values_per_row(vectors), values_per_row(coefficients), 2 * coefficients.shape[0], vectors.shape[1])
+    widest = max(widest, 2 * len(machine.intercepts), model.preprocessor.width)
     return _in_tiles(g, score, X, model.preprocessor.width, max(1, TILE_VALUES // widest))
+
+
+def _kernel_sums(g: Graph, machine: Machine) -> Sums:
+    kernel, vectors, coefficients = expansion(machine)
+    vectors, coefficients = packed(vectors), packed(coefficients)
+    widest = max(values_per_row(vectors), values_per_row(coefficients))
+    return Sums(lambda tile: product(g, kernel_values(g, kernel, tile, vectors), coefficients), widest)
+
+
+def _cell_sums(g: Graph, machine: BinnedMachine) -> Sums:
+    def sums(tile: Value) -> Value:
+        weights = g("Gather", machine.weights, cells(g, machine.grids, tile))
+        return g("ReduceSum", g("Cast", weights, to=DOUBLE), [0], keepdims=0)
+
+    return Sums(sums, max(len(machine.grids.cuts), len(machine.grids) * len(machine.intercepts)))
 
 
 def _undone(g: Graph, logarithm: Logarithm, values: Value) -> Value:

@@ -128,6 +128,7 @@ def test_text_classes_that_spell_integers(repeats):
         (replace(made_up("regression", None, NUMBERS), non_negative=True), "the lower limit of model.non_negative"),
         (replace(made_up("regression", None, NUMBERS), logarithm=Logarithm(1, 9)), "the logarithm.*target=plain"),
         (fixture("laplacian")[0], "the laplacian kernel"),
+        (made_up("two", "binned", NUMBERS), "the grids of a binned kernel"),
         (fixture("calendar")[0], "the calendar features of 'seen'; classes that are not 32-bit integers: '<=50K'"),
         (replace(made_up("two", None, NUMBERS), classes=("01", "1"), label_type="string"), r"integers: '01'\."),
         (replace(made_up("two", None, NUMBERS), classes=(0.5, 2.0**31), label_type="float64"), "0.5, 2147483648"),

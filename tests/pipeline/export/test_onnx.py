@@ -27,6 +27,7 @@ from tests.pipeline.export.made_up import (
     FIXTURES,
     MIXED,
     TASKS,
+    binned_machine,
     fixture,
     kernel_machine,
     made_up,
@@ -111,10 +112,24 @@ def test_every_rule_with_every_kernel_on_nulls_and_unseen_categories(task, kerne
     assert repeats(made_up(task, kernel), rows())["prediction"].nunique() > 1
 
 
+@pytest.mark.parametrize("task", ["platt and threshold", "rest and platt", "regression"])
+def test_a_binned_model(task, repeats):
+    assert repeats(made_up(task, "binned"), rows())["prediction"].nunique() > 1
+
+
+@pytest.mark.parametrize("grids", [1, 40])  # the first grid has no cut
+def test_a_value_beside_a_cut_is_rounded_to_float32_first(grids, repeats):
+    machine = binned_machine(1, count=grids)
+    model = model_of("regression", machine, Preprocessor((Number("a"),), None, None, False))
+    near = np.outer(machine.grids.cuts, 1 + np.array([-2e-7, -1e-9, 0, 1e-9, 2e-7]))
+    repeats(model, pd.DataFrame({"a": [*near.ravel(), 1e300, -1e300]}))
+
+
 @pytest.mark.parametrize("count", [0, 1, 7, 8, 50])
-def test_any_number_of_rows_fills_the_tiles(count, exported, monkeypatch):
+@pytest.mark.parametrize(("task", "kernel"), [("coupled", "laplacian"), ("rest", "binned")])
+def test_any_number_of_rows_fills_the_tiles(task, kernel, count, exported, monkeypatch):
     monkeypatch.setattr(scoring, "TILE_VALUES", 7 * 40)
-    model = made_up("coupled", "laplacian")
+    model = made_up(task, kernel)
     found, expected = answers(exported(model), model, rows()[:count]), model.predict(rows())[:count]
     pd.testing.assert_frame_equal(found, expected, rtol=0, atol=1e-8)
 
