@@ -4,7 +4,6 @@ Tables write "always" and "never" as dates such as 0001-01-01 and 9999-12-31, of
 *sentinels* count as the oldest or the newest real date, so that they do not squeeze the real ones together.
 """
 
-from dataclasses import replace
 from typing import Any, TypeGuard
 
 import numpy as np
@@ -25,23 +24,10 @@ def has_date(spec: Input) -> TypeGuard[Calendar]:
     return isinstance(spec, Calendar) and spec.has_date
 
 
-def as_asked(spec: Input, settings: Preprocess) -> Input:
-    """Returns the input without its date, if the settings ask for the calendar alone."""
-    return replace(spec, has_date=False) if has_date(spec) and settings.timestamps == "calendar" else spec
-
-
-def summary_for(spec: Input, summary: Any) -> Any:
-    """Returns the column's summary, without a date that was read but that this input does not have."""
-    if not isinstance(spec, Calendar) or len(summary.count) == spec.width:
-        return summary
-    circles = {name: each[..., : spec.width] for name, each in vars(summary).items() if isinstance(each, np.ndarray)}
-    return replace(summary, entries=summary.entries - int(summary.count[Calendar.DATE]), **circles)
-
-
 def without_sentinels(spec: Input, readings: Array, summary: Any) -> tuple[Array, Any]:
     """Returns a sample's readings with any date clipped to the range of the real ones, and the summary to match."""
     if not has_date(spec):
-        return readings, summary_for(spec, summary)
+        return readings, summary
     dates = readings[:, Calendar.DATE]
     clipped = np.clip(dates, *real_range(_distinct(dates, summary)))
     return np.column_stack([readings[:, : Calendar.DATE], clipped]), summary

@@ -9,7 +9,7 @@ from pipeline.columns.kinds import kind_for
 from pipeline.columns.kinds.base import NO_VALUES
 from pipeline.config.schema import Preprocess
 from pipeline.errors import DataError
-from pipeline.features.dates import as_asked, calendar_transforms, has_date, summary_for
+from pipeline.features.dates import calendar_transforms, has_date
 from pipeline.features.robust_scaling import robustly_scaled
 from pipeline.features.transforms import split_dropped
 from svm_core.kernels.form import SPARSE_BELOW
@@ -38,8 +38,6 @@ def fit_preprocessor(
     clips: bool,
 ) -> Preprocessor:
     """Fits it on the columns that can be features. Without `clips`, outliers stay, but do not set a column's scale."""
-    inputs = [as_asked(spec, settings) for spec in inputs]
-    columns = {spec.name: summary_for(spec, columns[spec.name]) for spec in inputs}
     unusable = unusable_columns(inputs, columns, settings)
     vetted = {spec.name for spec in inputs if kind_for(spec).is_vetted(spec)}
     unusable = {name: reason for name, reason in unusable.items() if reason == NO_VALUES or name not in vetted}

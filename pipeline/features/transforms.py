@@ -11,10 +11,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pipeline.config.schema import Preprocess
-from pipeline.features.dates import as_asked
 from pipeline.features.rows import LabelledRows
 from svm_core.stored.columns import Column, at_rows
-from svm_core.stored.inputs import Calendar, Input
+from svm_core.stored.inputs import Input
 from svm_core.stored.matrices import Array, Matrix
 from svm_core.stored.preprocessor import Preprocessor
 from svm_core.stored.transforms import PiecewiseLinear, Transforms
@@ -93,10 +92,8 @@ class FeatureSet:
         return replace(self, features=tuple(each for each, keep in zip(self.features, wanted, strict=True) if keep))
 
     def preprocessor(self, settings: Preprocess) -> Preprocessor:
-        inputs, dropped = split_dropped([as_asked(spec, settings) for spec in self.inputs], settings)
+        inputs, dropped = split_dropped(self.inputs, settings)
         kept = [feature for feature in self.features if feature.columns.isdisjoint(settings.drop)]
-        for spec in (spec for spec in inputs if isinstance(spec, Calendar) and not spec.has_date):
-            kept = _without_date(kept, spec)
         fill = np.zeros(len(kept)) if settings.missing == "impute" else None
         encodings = tuple((at, replace(each, sources_without=None)) for at, each in enumerate(kept) if each.out_of_fold)
         return _TrainingPreprocessor(inputs, fill, None, False, _transforms(kept), dropped, encodings)
@@ -133,15 +130,6 @@ def split_dropped(inputs: Sequence[Input], settings: Preprocess) -> tuple[tuple[
     """Returns the inputs that the model keeps, and those of `preprocess.drop`."""
     kept = tuple(spec for spec in inputs if spec.name not in settings.drop)
     return kept, tuple(spec for spec in inputs if spec.name in settings.drop)
-
-
-def _without_date(features: Sequence[Feature], spec: Input) -> list[Feature]:
-    """Leaves out the date of a timestamp. If that was its only feature, a constant holds the column's place."""
-    kept = [each for each in features if each.column != spec.name or each.source.part < spec.width]
-    if any(each.column == spec.name for each in kept):
-        return kept
-    constant = Feature.evenly_weighted(spec.name, PiecewiseLinear(0, np.zeros(1), np.zeros(1), 0.0), np.arange(2.0))
-    return [constant if each.column == spec.name else each for each in features]
 
 
 def _transforms(features: Sequence[Feature]) -> Transforms:

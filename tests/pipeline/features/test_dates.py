@@ -117,21 +117,8 @@ def test_the_date_is_scaled_as_a_number_is():
 
 
 @pytest.mark.parametrize("scale", SCALES)
-def test_rows_that_were_read_with_the_date_can_give_the_calendar_alone(scale):
-    texts, plain = [*DAYS, None], Calendar("at")
-    found, expected = fitted(texts, scale, "calendar"), fitted(texts, scale, "calendar", plain)
-    assert found.inputs == (plain,)
-    for spec in (DATED, plain):
-        X = found.transform({"at": spec.read_list(texts)})
-        np.testing.assert_array_equal(X, expected.transform({"at": plain.read_list(texts)}))
-    assert not breaking_changes(found, fitted(texts, scale, "date"))
-
-
-def test_a_column_whose_only_learned_feature_was_its_date_keeps_its_place():
-    features = learned(DAYS)
-    only_date = features.only([each.source.part == Calendar.DATE for each in features.features])
-    X = only_date.preprocessor(Preprocess(timestamps="calendar")).transform({"at": DATED.read_list(DAYS[:3])})
-    assert X.tolist() == [[0]] * 3
+def test_adding_the_date_breaks_no_caller(scale):
+    assert not breaking_changes(fitted(DAYS, scale, "calendar", Calendar("at")), fitted(DAYS, scale, "date"))
 
 
 def test_sweeps_move_one_part_and_keep_a_real_date():
