@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 from pipeline.columns.kinds import kind_for
 from pipeline.config.schema import Preprocess
 from pipeline.features.crosses import find_crosses
-from pipeline.features.dates import without_sentinels
 from pipeline.features.frequency import frequency_features
 from pipeline.features.one_hot import one_hot_features
 from pipeline.features.quantiles import constant_feature, quantile_features
@@ -101,8 +100,9 @@ def _column_features(spec: Input, evidence: Evidence) -> ColumnFeatures:
 
 
 def _add_quantiles(column: ColumnFeatures, evidence: Evidence) -> None:
-    readings = column.spec.readings(evidence.sample.columns[column.spec.name])
-    column.features += quantile_features(column.spec.name, *without_sentinels(column.spec, readings, column.summary))
+    spec, summary = column.spec, column.summary
+    readings = kind_for(spec).readings_for_quantiles(spec, evidence.sample.columns[spec.name], summary)
+    column.features += quantile_features(spec.name, readings, summary)
 
 
 def _add_one_hot(column: ColumnFeatures, evidence: Evidence) -> None:

@@ -9,7 +9,6 @@ from pipeline.columns.kinds import kind_for
 from pipeline.columns.kinds.base import NO_VALUES
 from pipeline.config.schema import Preprocess
 from pipeline.errors import DataError
-from pipeline.features.dates import calendar_transforms, has_date
 from pipeline.features.robust_scaling import robustly_scaled
 from pipeline.features.transforms import split_dropped
 from svm_core.kernels.form import SPARSE_BELOW
@@ -54,8 +53,8 @@ def fit_preprocessor(
     )
     if settings.scale == "auto":
         fitted, transforms = robustly_scaled([fitted[spec.name] for spec in kept], columns, sample, sparse, clips)
-    dated = (spec.name for spec in kept if has_date(spec))
-    transforms = {**transforms, **{name: calendar_transforms(sample[name], columns[name], settings) for name in dated}}
+    own = {spec.name: kind_for(spec).transforms(spec, sample, columns[spec.name], settings) for spec in kept}
+    transforms = {**transforms, **{name: maps for name, maps in own.items() if maps}}
     require_width(kept, sparse)
     fill, shift, factor = map(np.concatenate, zip(*(fitted[spec.name][1:] for spec in kept), strict=True))
     scaling = None if settings.scale == "none" else Scaling(np.zeros(len(shift)) if sparse else shift, factor)

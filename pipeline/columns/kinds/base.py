@@ -20,6 +20,7 @@ from svm_core.stored.columns import Categories, Column, ColumnError
 from svm_core.stored.inputs import NULL_REFUSED, Category, Input
 from svm_core.stored.matrices import Array, is_sparse, squared_norms
 from svm_core.stored.text import Text
+from svm_core.stored.transforms import PiecewiseLinear
 
 NO_VALUES = "it has no values in the training rows"
 HEIGHT_BESIDE_TEXT = 0.25  # of another column's feature, beside a text's row of length 1
@@ -138,6 +139,12 @@ class ColumnKind:
             raise DataError(f"column {spec.name!r} has values too large or too small to be scaled in float64")
         return Encoding(spec, fill, shift, factor)
 
+    def transforms(
+        self, spec: Any, sample: Mapping[str, Column], summary: Any, settings: Preprocess
+    ) -> tuple[PiecewiseLinear, ...]:
+        """Returns a map for each feature that `fit` encodes, if the kind needs them. `scale=learned` has its own."""
+        return ()
+
     def factor_beside_text(self, encoding: Encoding, summary: Any, longest_text: int, clips: bool) -> Array:
         """Returns its features' factors in a table with text, whose many small features it must not drown."""
         return encoding.factor * HEIGHT_BESIDE_TEXT
@@ -145,6 +152,10 @@ class ColumnKind:
     def fit_for_learning(self, spec: Any, summary: Any, rows: int, settings: Preprocess) -> tuple[Input, int]:
         """Returns the input that learned features read, and the place of the value that a null counts as, or -1."""
         return spec, -1
+
+    def readings_for_quantiles(self, spec: Any, column: Column, summary: Any) -> Array:
+        """Returns the readings whose quantiles become the knots of its learned transforms."""
+        return np.asarray(spec.readings(column))
 
     def levels(self, spec: Any, column: Column) -> Array | None:
         """Returns the distinct readings that a feature cross would tell apart, or None if it takes part in none."""

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from pipeline.columns.dates import calendar_transforms, without_sentinels
 from pipeline.columns.kinds.base import ColumnKind, Encoding, Sweep
 from pipeline.columns.profiles import (
     MIDDLES,
@@ -21,6 +22,7 @@ from pipeline.data.types import common_type, is_text, is_time, kind_of
 from svm_core.stored.columns import Column
 from svm_core.stored.inputs import Calendar, Category, Input
 from svm_core.stored.matrices import Array
+from svm_core.stored.transforms import PiecewiseLinear
 
 DATE = Calendar.DATE
 SWEPT_DATES = np.linspace(0.02, 0.98, 7)  # quantiles, as a number's; fewer, since their labels are long
@@ -50,12 +52,21 @@ class TimestampKind(ColumnKind):
     def fit(self, spec: Any, summary: Any, rows: int, settings: Preprocess) -> Encoding:
         """Leaves the circles unscaled, and switches off one on which training never moved, as a constant is.
 
-        A date is filled and scaled by its transform, which `features/dates.py` fits.
+        A date is filled and scaled by its map in `transforms`.
         """
         moves = np.repeat((summary.most > summary.least)[:DATE].reshape(-1, 2).any(axis=1), 2)
         encoding = Encoding.unscaled(spec, spec.width)
         encoding.fill[:DATE], encoding.factor[:DATE] = summary.mean[:DATE], moves
         return encoding
+
+    def transforms(
+        self, spec: Calendar, sample: Mapping[str, Column], summary: Any, settings: Preprocess
+    ) -> tuple[PiecewiseLinear, ...]:
+        return calendar_transforms(sample[spec.name], summary, settings) if spec.has_date else ()
+
+    def readings_for_quantiles(self, spec: Calendar, column: Column, summary: Any) -> Array:
+        readings = spec.readings(column)
+        return without_sentinels(readings, summary) if spec.has_date else readings
 
     def compared(self, column: Column) -> Column:
         return column[:, :DATE]  # so that the date changes no split and no record

@@ -10,13 +10,13 @@ import pyarrow as pa
 import pytest
 
 from pipeline.cluster.engine import Threads
+from pipeline.columns.dates import real_range
 from pipeline.columns.kinds import column_of, kind_for, summarise
 from pipeline.columns.roles import training_roles
 from pipeline.columns.targets import Classes
 from pipeline.config.loading import load_config
 from pipeline.config.schema import Preprocess
 from pipeline.data.dataset import open_dataset
-from pipeline.features.dates import real_range
 from pipeline.features.initial import Encodings, Table, initial_features
 from pipeline.features.preprocessor import fit_preprocessor
 from pipeline.features.rows import LabelledRows

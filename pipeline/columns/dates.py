@@ -4,13 +4,11 @@ Tables write "always" and "never" as dates such as 0001-01-01 and 9999-12-31, of
 *sentinels* count as the oldest or the newest real date, so that they do not squeeze the real ones together.
 """
 
-from typing import Any, TypeGuard
-
 import numpy as np
 
 from pipeline.columns.statistics import Moments
 from pipeline.config.schema import Preprocess
-from svm_core.stored.inputs import Calendar, Input
+from svm_core.stored.inputs import Calendar
 from svm_core.stored.matrices import Array
 from svm_core.stored.transforms import PiecewiseLinear
 
@@ -20,17 +18,11 @@ YEAR = 366 * 86_400.0
 HORIZON = 10
 
 
-def has_date(spec: Input) -> TypeGuard[Calendar]:
-    return isinstance(spec, Calendar) and spec.has_date
-
-
-def without_sentinels(spec: Input, readings: Array, summary: Any) -> tuple[Array, Any]:
-    """Returns a sample's readings with any date clipped to the range of the real ones, and the summary to match."""
-    if not has_date(spec):
-        return readings, summary
+def without_sentinels(readings: Array, summary: Moments) -> Array:
+    """Returns a sample's readings, with the date clipped to the range of the real ones."""
     dates = readings[:, Calendar.DATE]
     clipped = np.clip(dates, *real_range(_distinct(dates, summary)))
-    return np.column_stack([readings[:, : Calendar.DATE], clipped]), summary
+    return np.column_stack([readings[:, : Calendar.DATE], clipped])
 
 
 def real_range(distinct: Array) -> tuple[float, float]:
