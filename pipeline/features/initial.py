@@ -63,8 +63,7 @@ class ColumnFeatures:
 
 
 def can_learn_transforms(preprocessor: Preprocessor) -> bool:
-    others = [spec for spec in preprocessor.inputs if not kind_for(spec).is_free_text]
-    numbers = sum(spec.width for spec in others if not kind_for(spec).is_categorical)
+    numbers = sum(spec.width for spec in preprocessor.inputs if "quantiles" in kind_for(spec).learned_features)
     return (bool(preprocessor.texts) or not preprocessor.sparse) and numbers <= MOST_NUMBERS
 
 

@@ -21,7 +21,7 @@ def for_text_scores(context: SearchContext) -> SearchContext:
     def bounded(budget: Budget) -> Budget:
         return replace(budget, max_rows=context.sample_rows(budget, TEXT_ROW_BYTES))
 
-    width = sum(1 if kind_for(spec).is_free_text else spec.width for spec in data.default_preprocessor.inputs)
+    width = sum(kind_for(spec).learned_width(spec) for spec in data.default_preprocessor.inputs)
     return replace(
         context,
         data=replace(data, rows=replace(data.rows, row_bytes=8.0 * width)),

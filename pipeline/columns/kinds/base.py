@@ -57,7 +57,7 @@ class ColumnKind:
 
     is_scalar: ClassVar[bool] = False  # one number in each row: it may have outliers, or be a row counter
     is_categorical: ClassVar[bool] = False  # its values are names, which have no order
-    is_free_text: ClassVar[bool] = False  # it makes the features sparse, and its reasons name words
+    is_free_text: ClassVar[bool] = False  # its reasons name words, and `fit` gives it sparse features
     is_wide: ClassVar[bool] = False  # it may have thousands of features, so no profile can describe its values
 
     learned_features: ClassVar[tuple[str, ...]] = ("quantiles",)  # keys of `features.initial.LEARNED_FEATURES`
@@ -152,6 +152,10 @@ class ColumnKind:
     def fit_for_learning(self, spec: Any, summary: Any, rows: int, settings: Preprocess) -> tuple[Input, int]:
         """Returns the input that learned features read, and the place of the value that a null counts as, or -1."""
         return spec, -1
+
+    def learned_width(self, spec: Input) -> int:
+        """Returns about how many features it has under `scale=learned`, to size a search."""
+        return spec.width
 
     def readings_for_quantiles(self, spec: Any, column: Column, summary: Any) -> Array:
         """Returns the readings whose quantiles become the knots of its learned transforms."""

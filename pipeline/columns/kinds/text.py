@@ -97,6 +97,9 @@ class TextKind(StringKind):
             factor[-1] *= STRANGENESS_AS_A_WORD
         return factor
 
+    def learned_width(self, spec: Input) -> int:
+        return 1  # the score of a linear model, in place of its terms
+
     def hashes(self, spec: Input, column: Categories, rounded: bool = True) -> Array:
         """Ignores what a model does: letter case and punctuation."""
         plain = [" ".join(text.casefold().translate(_WORD_GAPS).split()) or text for text in column.names]
