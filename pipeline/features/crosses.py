@@ -12,7 +12,7 @@ import numpy as np
 
 from pipeline.columns.kinds import kind_for
 from pipeline.features.rows import LabelledRows
-from pipeline.features.target_encoding import SIGNIFICANT, shrunk_means
+from pipeline.features.target_encoding import LEAST_EFFECT_Z, shrunk_means
 from svm_core.stored.columns import Column
 from svm_core.stored.inputs import Input
 from svm_core.stored.matrices import Array
@@ -120,7 +120,7 @@ def _interaction_variance(cells: CrossCells, counts: Array, totals: Array) -> fl
         in_blocks = np.bincount(cells.blocks, rest) / np.maximum(np.bincount(cells.blocks, count), 1e-9)
         means.append((rest - count * in_blocks[cells.blocks]) / np.maximum(count, 1e-9))
     agreement = counts.sum(axis=0) * means[0] * means[1]
-    significant = agreement.sum() > SIGNIFICANT * np.linalg.norm(agreement)
+    significant = agreement.sum() > LEAST_EFFECT_Z * np.linalg.norm(agreement)
     return float(agreement.sum() / counts.sum()) if significant else 0.0
 
 

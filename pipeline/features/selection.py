@@ -13,7 +13,7 @@ from pipeline.features.transforms import FeatureSet, training_features
 from svm_core.stored.inputs import Input
 from svm_core.stored.matrices import Array
 
-SIGNIFICANT = 3.5  # standard errors of a trend, which chance passes for one column in 2,000
+LEAST_TREND_Z = 3.5  # standard errors of a trend, which chance passes for one column in 2,000
 BINS = 16  # as many as a quantile transform has segments
 LEAST_FILL = 0.45  # of a counter's range, by the training rows. The held-out rows may have half of it
 
@@ -60,6 +60,6 @@ def _is_associated(x: Array, targets: Array) -> bool:
         sums = np.array([np.bincount(bins, term, BINS) for term in (None, target, target**2)], float)
         trend = abs(centred @ target) / max(np.linalg.norm(centred) * target.std(), 1e-12)
         # The F-test's tail is far heavier than a normal one, so it needs twice the errors.
-        if trend > SIGNIFICANT or shrunk_means(sums, np.zeros(BINS, int))[1] > 2 * SIGNIFICANT:
+        if trend > LEAST_TREND_Z or shrunk_means(sums, np.zeros(BINS, int))[1] > 2 * LEAST_TREND_Z:
             return True
     return False

@@ -23,7 +23,7 @@ from svm_core.stored.matrices import Array
 from svm_core.stored.transforms import PiecewiseLinear, nearest
 
 # In standard errors. Under a normal law, chance passes 4 in one test of 30,000, and 3 in one of 700.
-SIGNIFICANT, STABLE = 4.0, 3.0
+LEAST_EFFECT_Z, STABLE = 4.0, 3.0
 FEW_CATEGORIES = 8  # one-hot columns are enough for so few. Set by hand on the quality suite
 LEAST_REPEATS = 2  # rows for each value of a number, so that most have another row to learn from
 MOST_STRETCH = (
@@ -116,7 +116,7 @@ class TargetEncoder:
         The feature's knots are the quantiles of the means over `sample`.
         """
         means, significance = self.cells.means(self.by_fold.sum(axis=1))
-        if significance <= SIGNIFICANT or _out_of_fold_gain(self.by_fold, self.cells.blocks) <= 0:
+        if significance <= LEAST_EFFECT_Z or _out_of_fold_gain(self.by_fold, self.cells.blocks) <= 0:
             return None
         knots, name = knots_of(means[self.cells.of(sample.columns)]), self.cells.spec.name
         if len(knots) < 2:

@@ -26,7 +26,7 @@ from svm_core.threads import single_threaded_blas
 FITS = 1 + ENCODING_FOLDS  # on all the rows, then without each fold
 PENALTY = 2.0  # of 0.3, 1, 3 and 10, 1 or 3 was best on each text of `make bench SUITE=text`
 TOLERANCE = 0.01  # of the residual. A tenth of it moved the ROC AUC of those texts by 0.0005 at most
-SIGNIFICANT = 3.0  # standard errors, which chance passes in one test of 700
+LEAST_CORRELATION_Z = 3.0  # standard errors, which chance passes in one test of 700
 MOST_ITERATIONS = 200  # bounds the time where the rows' weights are very uneven
 
 
@@ -76,7 +76,7 @@ def predicts_target(spec: Input, rows: LabelledRows) -> bool:
     """Tells whether one of a text's out-of-fold scores is significantly correlated with its target."""
     scores, centred = _fit(spec, rows)[1], rows.targets - rows.targets.mean(axis=0)
     products = scores * centred
-    return bool(np.any(products.sum(axis=0) > SIGNIFICANT * np.linalg.norm(products, axis=0)))
+    return bool(np.any(products.sum(axis=0) > LEAST_CORRELATION_Z * np.linalg.norm(products, axis=0)))
 
 
 def _fit(spec: Input, rows: LabelledRows) -> tuple[CrossFittedScore, Array]:
