@@ -23,7 +23,7 @@ from svm_core.stored.matrices import Array
 from svm_core.stored.transforms import PiecewiseLinear, nearest
 
 # In standard errors. Under a normal law, chance passes 4 in one test of 30,000, and 3 in one of 700.
-LEAST_EFFECT_Z, STABLE = 4.0, 3.0
+LEAST_EFFECT_Z, LEAST_STABILITY_Z = 4.0, 3.0
 FEW_CATEGORIES = 8  # one-hot columns are enough for so few. Set by hand on the quality suite
 LEAST_REPEATS = 2  # rows for each value of a number, so that most have another row to learn from
 MOST_STRETCH = (
@@ -180,7 +180,7 @@ def stable_targets(earlier: Array, later: Array, blocks: Array) -> list[int]:
         first, second = _of_target(earlier, target), _of_target(later, target)
         before, after = (shrunk_means(each, blocks)[0] - _block_means(each, blocks) for each in (first, second))
         agreement = before * after
-        if _gain(first, second, blocks) > 0 and agreement.sum() > STABLE * np.linalg.norm(agreement):
+        if _gain(first, second, blocks) > 0 and agreement.sum() > LEAST_STABILITY_Z * np.linalg.norm(agreement):
             found.append(target)
     return found
 
