@@ -19,7 +19,6 @@ from pipeline.errors import DataError
 from svm_core.stored.categories import unpadded
 from svm_core.stored.columns import Categories, Column, ColumnError
 from svm_core.stored.inputs import Calendar, Input, is_null_time
-from svm_core.stored.matrices import to_dense
 from svm_core.stored.timestamps import YEAR_MONTH, read_time
 
 log = logging.getLogger(__name__)
@@ -51,17 +50,13 @@ def infer_kinds(roles: Roles, sample: Mapping[str, Column], config: Config) -> t
 def _with_times(roles: Roles, sample: Mapping[str, Column], config: Config) -> tuple[Roles, dict[str, Column]]:
     """Turns each category of ISO times into calendar features, or leaves it out, as `preprocess.timestamps` says."""
     inputs, columns, location = list[Input](), dict(sample), config.data.train or "data.train"
-    has_date = config.preprocess.timestamps in ("date", "trend")
     for spec in roles.inputs:
         calendar = calendar_of(spec.name, _rows_by_text(sample[spec.name])) if kind_for(spec).is_categorical else None
-        calendar = calendar and replace(calendar, has_date=has_date)
+        calendar = calendar and replace(calendar, has_date=config.preprocess.uses_date)
         dropped = spec.name in config.preprocess.drop
-        if isinstance(spec, Calendar):
-            inputs.append(replace(spec, has_date=has_date))
-            columns[spec.name] = to_dense(sample[spec.name])[:, : inputs[-1].width]
-        elif calendar is None:
+        if calendar is None:
             inputs.append(spec)
-        elif has_date or config.preprocess.timestamps == "calendar":
+        elif config.preprocess.uses_timestamps:
             try:
                 columns[spec.name] = _as_calendar(sample[spec.name], calendar)
             except ColumnError as error:  # a cell that scoring would refuse too

@@ -10,7 +10,7 @@ import pyarrow as pa
 from pyarrow import types
 
 from pipeline.columns.kinds import KINDS, kind_by_type, kind_for
-from pipeline.config.schema import Data
+from pipeline.config.schema import Data, Preprocess
 from pipeline.data.chunks import Chunk, batch_rows_for, plan_chunks
 from pipeline.data.dataset import ColumnInfo, Dataset
 from pipeline.data.types import kind_of
@@ -58,11 +58,12 @@ def training_roles(
     dataset: Dataset,
     data: Data,
     labelled: bool = True,
-    calendar: bool = False,
-    dropped: Collection[str] = (),
+    settings: Preprocess | None = None,
     time_is_feature: bool = False,
 ) -> Roles:
-    """`dropped` is `preprocess.drop`, as the dataset spells it."""
+    """`settings.drop` must name its columns as the dataset spells them."""
+    settings = settings or Preprocess()
+    dropped = settings.drop
     data = _as_spelled(dataset, data.model_copy(update={"time": data.time_column}))
     named = {
         "data.label": [data.label] if labelled else [],
@@ -86,9 +87,9 @@ def training_roles(
             continue
         kind = kind_by_type(column)
         if name in data.text and column.kind != "null":
-            inputs.append(_text(column, dataset))
-        elif kind and (calendar if column.holds_times else data.features or not column.period):
-            inputs.append(kind.propose(column))
+            inputs.append(_text(column, dataset, settings))
+        elif kind and (settings.uses_timestamps if column.holds_times else data.features or not column.period):
+            inputs.append(kind.propose(column, settings))
         elif name in dropped:
             continue
         elif column.kind != "null" or (column.period and not data.features):
@@ -104,11 +105,11 @@ def training_roles(
     return replace(roles, asked=bool(data.features))
 
 
-def _text(column: ColumnInfo, dataset: Dataset) -> Input:
+def _text(column: ColumnInfo, dataset: Dataset, settings: Preprocess) -> Input:
     for arrow_type in column.types:
         if kind_of(arrow_type) not in ("category", "null") and column.first_filled(arrow_type):
             raise DataError(f"{dataset.location}: column {column.name!r} in data.text is {arrow_type}, and not text")
-    return KINDS[Text.kind].propose(column)
+    return KINDS[Text.kind].propose(column, settings)
 
 
 def _as_spelled(dataset: Dataset, data: Data) -> Data:

@@ -140,6 +140,14 @@ class Preprocess(Section):
     drop: Names = []
     pruned: Names = []
 
+    @property
+    def uses_date(self) -> bool:
+        return self.timestamps in ("date", "trend")
+
+    @property
+    def uses_timestamps(self) -> bool:
+        return self.uses_date or self.timestamps == "calendar"
+
 
 class ModelSection(Section):
     type: Annotated[str, AnyCase] = "svm"  # one of `learners`, which says what the other keys mean to it

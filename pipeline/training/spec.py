@@ -49,10 +49,10 @@ def job_spec(config: Config, tune: bool, frames: Frames | None = None) -> JobSpe
         raise ConfigError(f"{judging[0]} needs test rows: set data.test, data.test_last or data.holdout")
 
     datasets = open_for_training(config.data.train, config.data, frames)
-    labelled, calendar = learner.task.labelled(datasets, config.data), config.preprocess.timestamps != "ignore"
+    labelled = learner.task.labelled(datasets, config.data)
     config = _with_drop_as_spelled(config, datasets["train"])
-    dropped, with_time = config.preprocess.drop, _time_is_feature(config, datasets)
-    roles = training_roles(datasets["train"], config.data, "train" in labelled, calendar, dropped, with_time)
+    with_time = _time_is_feature(config, datasets)
+    roles = training_roles(datasets["train"], config.data, "train" in labelled, config.preprocess, with_time)
     small = sum(dataset.rows for dataset in datasets.values()) * roles.row_bytes <= KEPT_BYTES
     for file in (file for dataset in datasets.values() for file in dataset.files):
         file.decoded.enabled = small
@@ -86,7 +86,7 @@ def _settled(config: Config, learner: Learner, plan: SearchPlan) -> Config:
 
 def _time_is_feature(config: Config, datasets: dict[str, Dataset]) -> bool:
     """The test files must have the column too. A partition key such as 20250301 would only be a plain number."""
-    if config.preprocess.timestamps not in ("date", "trend") or not (name := config.data.time_column):
+    if not config.preprocess.uses_date or not (name := config.data.time_column):
         return False
     columns = [dataset.columns.get(dataset.find(name)) for dataset in datasets.values()]
     return all(column and (column.holds_times or column.kind == "category") for column in columns)

@@ -17,7 +17,7 @@ def sides(location, *settings):
     """The keys of the training rows and of the test rows."""
     config = load_config(["data.id=key", *settings])
     dataset = open_for_training(str(location), config.data)["train"]
-    roles = training_roles(dataset, config.data, calendar=config.preprocess.timestamps in ("calendar", "date", "trend"))
+    roles = training_roles(dataset, config.data, settings=config.preprocess)
     with closing(Threads()) as engine:
         found = prepare(engine, dataset, roles, Classes(roles.label), config).examples
     return [

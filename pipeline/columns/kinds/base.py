@@ -71,8 +71,8 @@ class ColumnKind:
         """Tells whether it can read a column of this type."""
         return kind_of(arrow_type) == self.input.kind
 
-    def propose(self, column: ColumnInfo) -> Input:
-        """Returns the input, as far as the files' footers tell."""
+    def propose(self, column: ColumnInfo, settings: Preprocess) -> Input:
+        """Returns the input, as far as the files' footers and the config tell."""
         return self.input(column.name)
 
     def extra_bytes(self, spec: Any) -> float:

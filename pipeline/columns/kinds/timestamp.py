@@ -42,9 +42,8 @@ class TimestampKind(ColumnKind):
     def accepts(self, arrow_type: Any) -> bool:
         return is_time(arrow_type) or kind_of(arrow_type) == "category"
 
-    def propose(self, column: ColumnInfo) -> Input:
-        """With the date, which `inference.py` takes away if the config does not ask for it."""
-        return Calendar(column.name, zone_of(common_type(column.types)), has_date=True)
+    def propose(self, column: ColumnInfo, settings: Preprocess) -> Input:
+        return Calendar(column.name, zone_of(common_type(column.types)), has_date=settings.uses_date)
 
     def read(self, array: Any, spec: Calendar) -> Column:
         return super().read(as_timestamps(array, spec.zone, spec.null_words) if is_text(array.type) else array, spec)

@@ -23,7 +23,7 @@ class VectorKind(ColumnKind):
     near_duplicates = "jitter"
     export_formats = ("onnx", "libsvm")
 
-    def propose(self, column: ColumnInfo) -> Input:
+    def propose(self, column: ColumnInfo, settings: Preprocess) -> Input:
         size = max(column.growable_size, column.least_size())
         return Vector(column.name, size or 1, growable=bool(size))
 
