@@ -33,6 +33,11 @@ class SearchContext:
         window, inputs = self.data.rows.examples.split.window, self.data.default_preprocessor.inputs
         return next((spec.name for spec in inputs if window and spec.name == window.column), None)
 
+    @property
+    def scores_texts(self) -> bool:
+        """Whether the table has texts that the model reads as the scores of a linear SVM."""
+        return self.plan.requires_transforms and bool(self.data.default_preprocessor.texts)
+
     def takes(self, step: Step) -> bool:
         return step in self.plan.steps
 
@@ -67,7 +72,7 @@ class SearchContext:
         except DataError:
             return None
         data = FoldData(sample, folds)
-        if self.plan.requires_transforms and self.data.default_preprocessor.texts:
+        if self.scores_texts:
             name, data = f"{name} with text scores", data.with_text_scores()
         return CrossValidator(name, self.data.engine, self.log, data) if folds else None
 

@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 def run_search(data: TrainingSet, plan: SearchPlan, log: TrialLog) -> SearchResult:
     """Settles all that the plan leaves open. For a named model on a fixed scale, that is nothing."""
     context = SearchContext(data.without(plan.hidden_columns, plan.recipe.preprocess), plan, log)
-    if plan.requires_transforms and context.data.default_preprocessor.texts:
+    if context.scores_texts:
         context = for_text_scores(context)
     if plan.strategy is Strategy.AUTOMATIC:
         return _search_automatically(context)
@@ -37,7 +37,7 @@ def run_search(data: TrainingSet, plan: SearchPlan, log: TrialLog) -> SearchResu
 def _search_automatically(context: SearchContext) -> SearchResult:
     plan, unwanted = context.plan, screened_out(context)
     context = replace(context, data=context.data.without(unwanted, plan.recipe.preprocess))
-    has_text = context.data.default_preprocessor.texts and not plan.requires_transforms
+    has_text = context.data.default_preprocessor.texts and not context.scores_texts
     result = search_with_text(context) if has_text else search_table(context)
     if more := [*unwanted, *(result.chosen.drop or ())]:
         return replace(result, chosen=replace(result.chosen, drop=sorted({*plan.hidden_columns, *more})))
