@@ -35,3 +35,7 @@ class InfeasibleNuError(UnsolvableError):
 
 class KernelOverflowError(UnsolvableError):
     """Kernel values do not fit in a float64."""
+
+
+class CannotBinError(UnsolvableError):
+    """The binned kernel cannot take these rows or settings, or would pass its limit on cuts or cells."""

@@ -9,12 +9,12 @@ from svm_core.monitor import Monitor
 from svm_core.partitions.interface import Partitions
 from svm_core.partitions.partition import Weighting
 from svm_core.solver.outcome import Outcome
-from svm_core.stored.machines import KernelMachine, LinearMachine
+from svm_core.stored.machines import Machine
 
 
 @dataclass(frozen=True)
 class Fit:
-    machine: KernelMachine | LinearMachine
+    machine: Machine
     outcome: Outcome = Outcome.CONVERGED  # anything else is a failure; a perceptron that ends on max_epochs is none
     metrics: dict[str, float] = field(default_factory=dict)
     doubt: str | None = None  # about a fit that has converged

@@ -196,6 +196,51 @@ def if_greater(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
 
 
 @intrinsic
+def add_if_greater(_: Any, total: Any, a: Any, b: Any, amount: Any) -> Any:
+    """`total + amount` in the lanes where a > b. `total` holds integers as wide as the numbers in `a`."""
+
+    def code(context: Any, builder: Builder, signature: Any, values: Any) -> Value:
+        is_greater = builder.fcmp_ordered(">", values[1], _broadcast(context, builder, values[2], b, a))
+        more = builder.add(values[0], _broadcast(context, builder, values[3], amount, total))
+        return builder.select(is_greater, more, values[0])
+
+    return total(total, a, b, amount), code
+
+
+@intrinsic
+def store_masked_bits(_: Any, array: Any, offset: Any, vector: Any, mask: Any) -> Any:
+    """Store `vector & mask` in an array of narrower integers."""
+
+    def code(context: Any, builder: Builder, signature: Any, values: Any) -> None:
+        bits = builder.and_(values[2], _broadcast(context, builder, values[3], mask, vector))
+        narrow = builder.trunc(bits, ir.VectorType(context.get_value_type(array.dtype), vector.lanes))
+        pointer = _pointer(context, builder, array, *values[:2])
+        builder.store(narrow, builder.bitcast(pointer, narrow.type.as_pointer()), align=1)
+
+    return types.void(array, types.intp, vector, mask), code
+
+
+def run_adder(length: int) -> Any:
+    """Makes `add(to, offset, source, source_offset)` for runs of this many numbers. `to` may be the more precise."""
+
+    def add(_: Any, to: Any, offset: Any, source: Any, source_offset: Any) -> Any:
+        def code(context: Any, builder: Builder, signature: Any, values: Any) -> None:
+            def place(array: Any, *at: Value) -> Value:
+                element = context.get_value_type(array.dtype)
+                kind = element if length == 1 else ir.VectorType(element, length)
+                return builder.bitcast(_pointer(context, builder, array, *at), kind.as_pointer())
+
+            target = place(to, *values[:2])
+            old, more = builder.load(target, align=1), builder.load(place(source, *values[2:]), align=1)
+            more = more if to.dtype == source.dtype else builder.fpext(more, old.type)
+            builder.store(builder.fadd(old, more), target, align=1)
+
+        return types.void(to, types.intp, source, types.intp), code
+
+    return intrinsic(add)
+
+
+@intrinsic
 def maximum(_: Any, a: Any, b: Any) -> Any:
     return _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b), a, b)
 
