@@ -58,13 +58,13 @@ def exact_bounds(
         estimate = known + max(0.0, float(np.sum(terms / chances)))
         error = STANDARD_ERRORS * np.sqrt(np.sum((1 - chances) * (terms / chances) ** 2))
         error += SUMMING_ERROR * (known + np.sum(np.abs(terms) / chances)) + basis.rounding(basis.whitener @ pull)
-        hoped, bound = (_best_dual(linear * (1 - SUMMING_ERROR), each) for each in (estimate, estimate + error))
+        hoped, bound = (best_dual(linear * (1 - SUMMING_ERROR), each) for each in (estimate, estimate + error))
         monitor.report(Event("bound", len(terms), {"gap": 1 - bound / primal}))
         if rate == np.inf or rate * size + FIRST_ROWS > most or hoped - bound <= MOST_WIDENING * (primal - hoped):
             return bound, primal
 
 
-def _best_dual(linear: float, squared_norm: float) -> float:
+def best_dual(linear: float, squared_norm: float) -> float:
     """Any share of a feasible beta is feasible too."""
     share = 1.0 if squared_norm <= linear else linear / squared_norm
     return float(share * linear - share**2 * squared_norm / 2)

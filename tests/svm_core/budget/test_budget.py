@@ -10,12 +10,13 @@ from scipy.sparse import csc_array, csr_array
 from sklearn import svm
 
 from svm_core import training
-from svm_core.budget import bound, choosing, passes
+from svm_core.budget import bound, choosing, outputs, passes
 from svm_core.budget.fitting import BudgetFit, BudgetSettings
 from svm_core.monitor import Monitor
 from svm_core.partitions.interface import InMemory
 from svm_core.partitions.partition import Weighting
 from svm_core.problems.kinds import classification, regression
+from svm_core.solver import many
 from svm_core.solver.outcome import Outcome
 from svm_core.stored.kernel import Kernel
 from svm_core.svm import SvmSettings
@@ -142,13 +143,55 @@ def test_a_small_tol_is_met():
     require_true_bounds(fitted(X, y, 20, tol=1e-6), 0, X, y, tol=1e-6)
 
 
-@pytest.mark.parametrize("max_rows", [128, 1000])
-def test_class_pairs_share_the_vectors(max_rows):
+@pytest.mark.parametrize(
+    ("max_rows", "small_rows", "by_newton"),
+    [(128, 2048, True), (1000, 0, True), (1000, 2048, False)],
+    ids=["across the partitions", "gathered", "small"],
+)
+def test_class_pairs_share_the_vectors(monkeypatch, max_rows, small_rows, by_newton):
+    monkeypatch.setattr(outputs, "MOST_PAIR_ROWS", small_rows)
     X, y = noisy(600, classes=4)
     fit = fitted(X, y, 25, max_rows=max_rows)
+    assert ((fit.solved.steps > 0) == by_newton).all()
     assert len(fit.machine.vectors) == 25
     for output, pair in enumerate(combinations(range(4), 2)):
         require_true_bounds(fit, output, X[np.isin(y, pair)], y[np.isin(y, pair)])
+
+
+@pytest.mark.parametrize(("C", "squared"), [(0.01, False), (1000.0, False), (10.0, True)])
+def test_small_pairs_with_weights_need_no_newton_step(C, squared):
+    (X, y), weights = noisy(300, classes=4), np.random.default_rng(0).gamma(2, size=300)
+    fit = fitted(X, y, 25, C=C, weights=weights, squared=squared)
+    assert fit.metrics["newton_steps"] == 0
+    for output, pair in enumerate(combinations(range(4), 2)):
+        own = np.isin(y, pair)
+        require_true_bounds(fit, output, X[own], y[own], C, weights=weights[own], squared=squared)
+
+
+def test_small_pairs_are_solved_on_the_driver_when_the_basis_is_too_large_to_share(monkeypatch):
+    X, y = noisy(300, classes=4)
+    shared = fitted(X, y, 25)
+    monkeypatch.setattr(outputs, "MOST_SHARED_VECTORS", 0)
+    here = fitted(csr_array(X), y, 25, threads=3)
+    assert here.metrics["newton_steps"] == 0
+    assert here.solved.primal == pytest.approx(shared.solved.primal, rel=1e-3)
+
+
+def test_newtons_method_takes_a_small_pair_that_smo_leaves_unfinished(monkeypatch):
+    monkeypatch.setattr("svm_core.budget.small_pairs.solve_many", lambda *job: many.solve_many(*job[:3], 2, 1))
+    X, y = noisy(300, classes=3)
+    fit = fitted(X, y, 15, threads=3)
+    assert (fit.solved.steps > 0).all()
+    require_true_bounds(fit, 0, X[y < 2], y[y < 2])
+
+
+def test_a_fold_that_lacks_a_class_never_predicts_it():
+    X, y = noisy(300, classes=3)
+    rows, settings = InMemory.of(X, y, 1.0 * (y != 1), 1), BudgetSettings(SvmSettings(RBF), 15, may_be_exact=False)
+    fit = training.fit(rows, settings, Weighting(np.ones(3), held_out=0), Monitor())
+    assert fit.outcome is Outcome.CONVERGED
+    values = fit.machine.decide(X)
+    assert values[:, 0].max() < 0 < values[:, 2].min()
 
 
 def test_a_sampled_bound_is_below_the_one_from_all_rows_and_near_it(monkeypatch):
