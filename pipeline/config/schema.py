@@ -11,6 +11,7 @@ from pipeline.config.rows import read_filters, read_span
 from svm_core.rules import RULES
 
 MOST_CANDIDATES = 1000
+MOST_GRIDS = 16_384  # a kernel value's standard error is then at most 0.004
 # A config that has one of these keys names its model. Without any, an SVM for classes or values is automatic.
 NAMING_KEYS = {"kernel", "C", "gamma", "sigma", "nu", "epsilon", "degree", "coef0"}
 # A search keeps those of these that are set, even to their default.
@@ -167,6 +168,8 @@ class ModelSection(Section):
     tol: Annotated[float, _ruled("tol")] = 1e-3
     max_iter: Count | None = None
     max_vectors: Count | None = None
+    grids: Annotated[Whole, Field(ge=1, le=MOST_GRIDS)] | Annotated[Literal["auto"], AnyCase] | None = None
+    exact: bool = False
     class_weight: Annotated[Literal["balanced"], AnyCase] | dict[str, Annotated[Finite, Field(ge=0)]] | None = None
     probability: bool = False
     multiclass: Annotated[Literal["pairs", "rest"], AnyCase] = "pairs"
@@ -194,6 +197,11 @@ class ModelSection(Section):
     def has_squared_loss(self) -> bool:
         return self.loss_suits_type and self.loss.startswith("squared_")
 
+    @property
+    def default_kernel(self) -> str:
+        """Of a named model whose config gives no kernel."""
+        return "laplacian" if self.grids else "rbf"
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.sigma is not None and self.gamma != "scale":
@@ -202,7 +210,7 @@ class ModelSection(Section):
             vars(self)["loss"] = LOSSES[self.type][0]
         if "kernel" not in self.model_fields_set:
             automatic = self.type in AUTOMATIC_TYPES and self.model_fields_set.isdisjoint(NAMING_KEYS)
-            vars(self)["kernel"] = "auto" if automatic else "rbf"
+            vars(self)["kernel"] = "auto" if automatic else self.default_kernel
         elif self.kernel == "auto" and self.type == "one_class":
             raise ValueError("model.kernel=auto needs a label to search by, so it is for svm and svr")
         elif self.type not in (*AUTOMATIC_TYPES, "one_class"):
@@ -371,9 +379,12 @@ class Config(Section):
     force: bool = False
 
     @model_validator(mode="after")
-    def _one_way_to_a_small_model(self) -> Self:
-        if self.model.max_vectors and self.compact.agreement:
-            raise ValueError("give model.max_vectors or compact.agreement, not both")
+    def _one_approximation(self) -> Self:
+        fits = {"model.grids": self.model.grids, "model.max_vectors": self.model.max_vectors}
+        for others in ({"compact.agreement": self.compact.agreement}, {"model.exact=true": self.model.exact}):
+            given = [key for key, value in (fits | others).items() if value]
+            if len(given) > 1:
+                raise ValueError(f"give {given[0]} or {given[1]}, not both")
         return self
 
     @property

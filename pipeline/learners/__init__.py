@@ -4,7 +4,7 @@ import logging
 
 from pipeline.config.schema import ModelSection
 from pipeline.errors import ConfigError
-from pipeline.learners import budget, lda, logistic, perceptron, svm
+from pipeline.learners import binning, budget, lda, logistic, perceptron, svm
 from pipeline.learners.learner import Learner
 
 LEARNERS: dict[str, Learner] = {
@@ -29,5 +29,6 @@ def learner_of(model: ModelSection) -> Learner:
 def check_model_keys(model: ModelSection) -> None:
     learner = learner_of(model)
     budget.require_possible(model)
-    for key in sorted(model.model_fields_set - learner.keys(model)):
+    binning.require_possible(model)
+    for key in sorted(model.model_fields_set - learner.keys(model) - {"exact"}):  # a named model is exact anyway
         log.warning("model.%s has no effect on %s", key, learner.name(model))

@@ -7,11 +7,12 @@ from typing import Any
 
 from pipeline.config.schema import ModelSection, Recipe
 from pipeline.errors import ConfigError, DataError
-from pipeline.learners import budget
+from pipeline.learners import binning, budget
 from pipeline.learners.learner import CLASS_KEYS, LINEAR_COSTS, Grid, Learner, ResourceLimits
 from pipeline.prepare.examples import TrainingRows
 from pipeline.tasks import OUTLIERS, REGRESSION
 from svm_core import training
+from svm_core.binned.fitting import BinnedSettings
 from svm_core.budget.fitting import BudgetSettings
 from svm_core.errors import UnsolvableError
 from svm_core.partitions.interface import Partitions
@@ -24,6 +25,7 @@ _SHAPES = {"linear": set(), "poly": {"gamma", "sigma", "degree", "coef0"}, "sigm
 class _Svm(Learner):
     def keys(self, model: ModelSection) -> set[str]:
         limit = set() if budget.obstacle(model) else {"max_vectors"}
+        limit |= set() if binning.obstacle(model) else {"grids"}
         return {"type", "kernel", "nu", "tol", "max_iter"} | limit | _SHAPES.get(model.kernel, {"gamma", "sigma"})
 
     def settings(self, recipe: Recipe, partitions: Partitions, limits: ResourceLimits) -> training.Settings:
@@ -33,11 +35,12 @@ class _Svm(Learner):
         settings = replace(settings, against_rest=model.multiclass == "rest" and "multiclass" in self.keys(model))
         if limits.max_seconds is not None:
             settings = replace(settings, max_seconds=limits.max_seconds, cache_bytes=settings.cache_bytes / 4)
-        return budget.within_budget(settings, model, partitions, limits)
+        return binning.binned(settings, model) or budget.within_budget(settings, model, partitions, limits)
 
     def name(self, model: ModelSection) -> str:
         """Such as "rbf svm"."""
         name = f"{model.kernel} {'nu-' if model.nu and self.task is not OUTLIERS else ''}{model.type}"
+        name = f"binned {name}" if binning.grids_of(model) else name
         return name + (
             f" with the {'squared hinge' if model.type == 'svm' else 'squared loss'}" * self._is_squared(model)
         )
@@ -52,15 +55,15 @@ class _Svm(Learner):
     def _is_squared(self, model: ModelSection) -> bool:
         return model.has_squared_loss and "loss" in self.keys(model)
 
-    def resolved(self, settings: SvmSettings | BudgetSettings) -> dict[str, Any]:
-        kernel = settings.exact.kernel if isinstance(settings, BudgetSettings) else settings.kernel
+    def resolved(self, settings: SvmSettings | BudgetSettings | BinnedSettings) -> dict[str, Any]:
+        kernel = settings.kernel if isinstance(settings, SvmSettings) else settings.exact.kernel
         return {} if kernel.name == "linear" else {"gamma": kernel.gamma}
 
     def require_fitting(self, recipe: Recipe, rows: TrainingRows) -> None:
         budget.require_possible(recipe.model, max(1, math.comb(len(rows.class_totals), 2)), rows.row_bytes)
 
     def warm_up(self, model: ModelSection) -> Callable[[], None] | None:
-        return None if model.kernel == "linear" else training.warm_up
+        return None if model.kernel == "linear" or binning.grids_of(model) else training.warm_up
 
 
 class ClassSvm(_Svm):

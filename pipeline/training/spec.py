@@ -12,6 +12,7 @@ from pipeline.data.chunks import WINDOW, plan_chunks
 from pipeline.data.dataset import Dataset
 from pipeline.errors import ConfigError
 from pipeline.learners import learner_of
+from pipeline.learners.binning import DEFAULT_GRIDS
 from pipeline.learners.learner import Learner
 from pipeline.search.grid import check_grid
 from pipeline.search.plan import SearchPlan
@@ -73,6 +74,8 @@ def _settled(config: Config, learner: Learner, plan: SearchPlan) -> Config:
             raise ConfigError(f"{key}={values[key]} does not suit {kind}, which has {', '.join(task.directions)}")
     if "probability" not in learner.keys(config.model):
         changes["model.probability"] = False
+    if config.model.grids == "auto" and config.model.kernel != "auto":
+        changes["model.grids"] = DEFAULT_GRIDS
     changes |= {"preprocess.timestamps": plan.timestamps, "tune.metric": plan.metric}
     changes["promotion.metric"] = plan.gate_metric
     if config.preprocess.target == "log" and "mean_correction" not in config.model.model_fields_set:
