@@ -1,4 +1,4 @@
-"""A model's margins, taken apart by raw column: for a hyperplane, and for a sum of kernels.
+"""A model's margins, taken apart by raw column: for a hyperplane, a sum of kernels, and a binned kernel.
 
 A margin is a linear combination of the machine's outputs. An expansion leaves out the intercepts.
 """
@@ -12,8 +12,9 @@ from scipy.sparse import csc_array
 
 from pipeline.evaluate.attributions.background import Marginal, has_no_marginal
 from pipeline.evaluate.crosses import cross_features
+from svm_core.binned.shapley import CellTerms
 from svm_core.kernels.shapley import LANES, KernelTerms, tiled
-from svm_core.stored.machines import KernelMachine, LinearMachine
+from svm_core.stored.machines import SUM_WORK, BinnedMachine, KernelMachine, LinearMachine
 from svm_core.stored.matrices import Array, Matrix, is_sparse, to_dense, to_sparse
 from svm_core.stored.model import Model
 from svm_core.stored.preprocessor import Preprocessor
@@ -40,13 +41,13 @@ class Expansion(ABC):
     def weights(self, contrast: Matrix) -> Matrix:
         """The margins that a sparse (margins, outputs) matrix describes, as `exact` and `walk` take them."""
 
-    @abstractmethod
     def background_means(self, marginals: Sequence[Marginal]) -> Array:
-        """All that `exact` needs to know of the background."""
+        """All that `exact` needs to know of the background. Both are only for an expansion that `has_closed_form`."""
+        raise NotImplementedError
 
-    @abstractmethod
     def exact(self, terms: Array, means: Array, weights: Matrix) -> tuple[float, Array]:
         """Of a single margin: its mean in the background, and (rows, columns) its Shapley values."""
+        raise NotImplementedError
 
     @abstractmethod
     def walk(self, terms: Array, background: Array, order: Array, crosses: Array, weights: Matrix) -> Array:
@@ -57,6 +58,8 @@ def expansion_of(model: Model) -> Expansion:
     machine, preprocessor = model.machine, model.preprocessor
     if isinstance(machine, LinearMachine):
         return _Hyperplanes(machine.weights.T, preprocessor)
+    if isinstance(machine, BinnedMachine):
+        return _Cells(machine, preprocessor)
     shape = (machine.vectors.shape[0], len(machine.intercepts))
     coefficients = csc_array((machine.beta, machine.index, machine.starts), shape=shape, dtype=np.float64)
     if machine.kernel.name == "linear" or not len(machine.beta):
@@ -151,3 +154,24 @@ class _Kernels(Expansion):
 
     def walk(self, terms: Array, background: Array, order: Array, crosses: Array, weights: Array) -> Array:
         return self._terms.walk(terms, background, order, crosses, weights)
+
+
+class _Cells(Expansion):
+    has_closed_form = False
+
+    def __init__(self, machine: BinnedMachine, preprocessor: Preprocessor) -> None:
+        places = {spec.name: at for at, spec in enumerate(preprocessor.inputs)}
+        crosses = [(each.place, places[each.column], places[each.partner]) for each in cross_features(preprocessor)]
+        self._terms = CellTerms(machine, preprocessor.spans, crosses)
+        self.size = max(-(-len(self._terms) // len(places)), 2 * len(machine.intercepts))
+        self.term_work = len(machine.grids.cuts) + SUM_WORK * len(self._terms) * (len(machine.intercepts) - 1)
+
+    def terms(self, X: Matrix) -> Array:
+        return self._terms.of(X)
+
+    def weights(self, contrast: Matrix) -> Matrix:
+        return contrast.T
+
+    def walk(self, terms: Array, background: Array, order: Array, crosses: Array, weights: Matrix) -> Array:
+        sums = self._terms.walk(terms, background[0], order, crosses)
+        return _combined(sums.reshape(len(terms), -1, sums.shape[3]), weights).reshape(*sums.shape[:3], -1)

@@ -3,7 +3,7 @@
 import json
 import pickle
 from dataclasses import replace
-from itertools import product
+from itertools import permutations, product
 from math import comb
 from types import SimpleNamespace
 
@@ -57,7 +57,9 @@ def model_on(preprocessor, task="two", kernel="rbf", gamma=0.3):
     draw, outputs = np.random.default_rng(0), {"votes": 6, "rest": 4}.get(task, 1)
     vectors = draw.normal(size=(45, preprocessor.width)) * (draw.random((45, preprocessor.width)) < 0.7)
     machine = LinearMachine(vectors[:outputs], np.zeros(outputs))
-    if kernel:
+    if kernel == "binned":
+        machine = made_up.binned_machine(preprocessor.width, outputs)
+    elif kernel:
         stored = sparse.csr_array(vectors) if preprocessor.sparse else vectors
         machine = made_up.kernel_machine(Kernel(kernel, gamma, 3, 0.5), stored, outputs)
     machine = replace(machine, intercepts=draw.normal(0, 0.3, outputs))
@@ -146,6 +148,8 @@ def test_under_a_lower_limit_the_values_keep_their_signs_and_add_up(shift):
         *product(["two"], ["poly", "sigmoid"], ["scaled", "sparse"]),
         *product(["votes", "rest", "logarithm"], [None, "laplacian"], ["scaled"]),
         *product(["two", "votes"], [None, "rbf", "poly"], ["crossed"]),
+        *product(["first is positive", "rest"], ["binned"], ["sparse", "crossed"]),
+        ("logarithm", "binned", "learned"),
     ],
 )
 def test_the_estimate_is_close_to_enumeration(task, kernel, form):
@@ -153,7 +157,7 @@ def test_the_estimate_is_close_to_enumeration(task, kernel, form):
     assert np.abs(found - expected).max() < 0.05 * np.abs(expected[:, 1:]).max()
 
 
-@pytest.mark.parametrize(("task", "kernel"), list(product(["two", "votes"], [None, "rbf"])))
+@pytest.mark.parametrize(("task", "kernel"), [*product(["two", "votes"], [None, "rbf"]), ("rest", "binned")])
 @pytest.mark.parametrize("form", ["learned", "sparse", "crossed"])
 def test_a_row_has_the_same_values_in_any_batch_thread_or_process(task, kernel, form, monkeypatch):
     model, rows = profiled(model_on(preprocessor(form), task, kernel), TRAINING), TRAINING[::37]
@@ -171,7 +175,18 @@ def test_a_huge_value_does_not_swallow_the_other_columns(kernel):
     assert np.abs(found - expected).max() < 0.05 * np.abs(expected[:, 1:]).max()
 
 
-@pytest.mark.parametrize("kernel", [None, "rbf", "poly"])
+@pytest.mark.parametrize("form", ["scaled", "crossed"])
+@pytest.mark.parametrize("task", ["two", "rest"])
+def test_against_one_background_row_a_binned_models_values_are_those_of_all_orders(task, form, monkeypatch):
+    orders = np.array(list(permutations(range(4))))
+    monkeypatch.setattr("pipeline.evaluate.attributions.permutations.DRAWS", len(orders))
+    monkeypatch.setattr("pipeline.evaluate.attributions.permutations._evenly_spread", lambda *_: np.tile(orders, 2))
+    background = TRAINING.iloc[[81] * 4]
+    model = profiled(model_on(preprocessor(form), task, "binned"), background)
+    np.testing.assert_allclose(*both_ways(model, background=background), atol=1e-10)
+
+
+@pytest.mark.parametrize("kernel", [None, "rbf", "poly", "binned"])
 def test_a_column_that_never_varied_has_no_effect(kernel):
     model = profiled(model_on(preprocessor(), "two", kernel), TRAINING.assign(c=0.7))
     assert not attributions(model, NEW.assign(c=0.7)).values[:, 3].any()
