@@ -1,10 +1,11 @@
-"""`certificate.json` for a model that was fitted within `model.max_vectors`."""
+"""`certificate.json` where the proof is two bounds: with `model.max_vectors`, and for a binned model."""
 
 from itertools import combinations
 from pathlib import Path
 from typing import Any
 
 from pipeline.report.files import MOST_LISTED_PAIRS, write_json
+from svm_core.binned.fitting import BinnedFit
 from svm_core.budget.fitting import BudgetFit, summary
 from svm_core.solver.outcome import Outcome
 
@@ -19,3 +20,10 @@ def write_bounds(folder: Path, fit: BudgetFit, classes: tuple[Any, ...], tol: fl
             for at, pair in enumerate(combinations(classes, 2))
         ]
     write_json(folder / "certificate.json", content)
+
+
+def write_binned_bounds(folder: Path, fit: BinnedFit, tol: float) -> None:
+    """The optimum is that for the kernel of the model's own grids."""
+    content: dict[str, Any] = {"converged": fit.converged, "global_optimum": fit.converged, "kernel": "binned"}
+    content |= {"tol": tol} | ({"failure": fit.failure(tol)} if fit.outcome else {})
+    write_json(folder / "certificate.json", content | fit.metrics)

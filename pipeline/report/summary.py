@@ -58,6 +58,8 @@ def _trained(result: dict[str, Any], carried: Sequence[str]) -> Fields:
         state = "the best on its vectors"
     elif metrics.get("kkt_gap") is not None:
         gap = f", KKT gap {metrics['kkt_gap']:.2g}"
+    elif metrics.get("n_grids") is not None:
+        gap = f", duality gap {metrics['duality_gap']:.2g}"
     yield "fit", f"{state}{gap}, on {metrics['train_rows']:,.0f} rows in {metrics['fit_seconds']:,.1f} s"
     yield "run_id", result["run_id"]
     yield "report", result["report"]

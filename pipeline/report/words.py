@@ -5,6 +5,7 @@ import math
 from pipeline.config.schema import Recipe
 from pipeline.evaluate.skill import Skill
 from svm_core.stored.class_model import ClassModel, OutlierModel
+from svm_core.stored.machines import BinnedMachine
 from svm_core.stored.model import Model
 from svm_core.stored.regression_model import RegressionModel
 
@@ -60,12 +61,18 @@ def approximation_within_budget(vectors: int, gap: float) -> str:
     )
 
 
+def approximation_by_binning(grids: int) -> str:
+    return f"a binned model, whose {grids:,} random grids approximate the Laplacian kernel"
+
+
 def limits_of(model: Model) -> list[str]:
     """What a reader of its outputs must know."""
     limits = []
     if "approximation" in model.about:
         is_compacted = "kkt_gap" in model.about.get("fit", {})
         proof = ", and the certificate is the exact model's" if is_compacted else ""
+        if isinstance(model.machine, BinnedMachine):
+            proof = ", and its certificate proves the optimum for the kernel of those grids"
         limits.append(f"it is {model.about['approximation']}{proof}")
     limits.append("it holds for rows like its training rows, and `drift` tells when they differ")
     if model.about.get("skill") not in (None, "clear"):

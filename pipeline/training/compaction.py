@@ -34,8 +34,9 @@ log = logging.getLogger(__name__)
 def compacted(exact: Model, share: float, inputs: FitInputs[Any], prepared: Prepared, journal: Journal) -> Model:
     """The model to serve. If it is a smaller one, the exact one stays among the run's files."""
     if not isinstance(exact.machine, KernelMachine):
+        kind = "linear" if isinstance(exact.machine, LinearMachine) else "binned"
         log.warning(
-            "compact.agreement has no effect: a linear model has no vectors to spare, and is registered as it is"
+            "compact.agreement has no effect: a %s model has no vectors to spare, and is registered as it is", kind
         )
         return exact
     began, rows, test, unseen = time.perf_counter(), prepared.rows, prepared.test, None

@@ -13,8 +13,8 @@ from pipeline.errors import DataError, NotConvergedError
 from pipeline.learners.learning import fit_inputs, learn
 from pipeline.report import files, plots
 from pipeline.report.activity import begin_step
-from pipeline.report.bounds import write_bounds
-from pipeline.report.words import approximation_within_budget
+from pipeline.report.bounds import write_binned_bounds, write_bounds
+from pipeline.report.words import approximation_by_binning, approximation_within_budget
 from pipeline.tasks import task_of
 from pipeline.tasks.task import FitInputs, FitResult
 from pipeline.training.compaction import compacted
@@ -23,8 +23,10 @@ from pipeline.training.journal import Journal
 from pipeline.training.preparing import Prepared
 from pipeline.training.profiling import summarise_training_rows
 from pipeline.training.searching import Chosen
+from svm_core.binned.fitting import BinnedFit
 from svm_core.budget.fitting import BudgetFit
 from svm_core.errors import UnsolvableError
+from svm_core.fitting import Fit
 from svm_core.stored.model import Model
 from svm_core.svm import SvmSettings
 
@@ -51,18 +53,25 @@ def fit(chosen: Chosen, journal: Journal) -> Fitted:
         window = prepared.rows.examples.split.window
         about = result.model.about | ({"trained_up_to": window.cut} if window else {})
         about |= {"metric": metric} if (metric := chosen.config.promotion.metric) else {}
-        if isinstance(result.fit, BudgetFit):
-            found = result.fit.metrics
-            about["approximation"] = approximation_within_budget(int(found["n_vectors"]), found["duality_gap"])
-            log.info("the model to register is %s", about["approximation"])
+        if approximation := _approximation(result.fit):
+            about["approximation"] = approximation
+            log.info("the model to register is %s", approximation)
         model = replace(result.model, ids=prepared.spec.roles.ids, about=about)
-        begin_step("writing the support vectors")
-        files.write_training_rows(journal.folder, model, result.fit, inputs, prepared.rows.statistics.rows)
+        if not isinstance(result.fit, BinnedFit):  # which holds no training row, and nor does its run
+            begin_step("writing the support vectors")
+            files.write_training_rows(journal.folder, model, result.fit, inputs, prepared.rows.statistics.rows)
         if share := chosen.config.compact.agreement:
             begin_step("looking for a smaller model")
             model = compacted(model, share, inputs, prepared, journal)
         training = _score_training_rows(model, inputs, prepared)
     return Fitted(chosen, model, result.fit.converged, result.shortfall, training)
+
+
+def _approximation(found: Fit) -> str | None:
+    """In words, how the model differs from the one of the exact kernel."""
+    if isinstance(found, BudgetFit):
+        return approximation_within_budget(int(found.metrics["n_vectors"]), found.metrics["duality_gap"])
+    return approximation_by_binning(int(found.metrics["n_grids"])) if isinstance(found, BinnedFit) else None
 
 
 def _announce_fit(inputs: FitInputs[Any], prepared: Prepared, journal: Journal) -> None:
@@ -100,12 +109,16 @@ def _learn_with_proof(inputs: FitInputs[Any], prepared: Prepared, journal: Journ
     files.write_certificate(journal.folder, found, inputs.target.classes)
     if isinstance(found, BudgetFit):
         write_bounds(journal.folder, found, inputs.target.classes, tol)
+    elif isinstance(found, BinnedFit):
+        write_binned_bounds(journal.folder, found, tol)
     if found.outcome:
         raise NotConvergedError(f"not converged: {found.failure(tol)}")
     if found.doubt:
         log.warning("%s", found.doubt)
     if "kkt_gap" in found.metrics:
         log.info("converged in %.1f s (KKT gap %.3g, tol %g)", seconds, found.metrics["kkt_gap"], tol)
+    elif isinstance(found, BinnedFit):
+        log.info("converged in %.1f s (duality gap %.3g, tol %g)", seconds, found.metrics["duality_gap"], tol)
     else:
         log.info("fitted in %.1f s", seconds)
     return result

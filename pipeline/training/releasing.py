@@ -51,7 +51,7 @@ def release(assessed: Assessed, journal: Journal, registry: Registry) -> Decisio
             report=f"{run.location}/{REPORT}",
             positive=rows.examples.target.positive_label,
             slices=assessed.slices if config.evaluate.by else None,
-            approximation=model.about.get("approximation", False) if may_approximate else None,
+            approximation=model.about.get("approximation", False if may_approximate else None),
             **chosen.search,
         )
         for key in ("drift", "slices"):

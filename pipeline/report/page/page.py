@@ -22,12 +22,14 @@ MOST_COLUMNS = 12
 _PROOF = {
     "kkt_gap": "KKT gap over all training rows",
     "budget_gap": "Gap to the best model on its vectors",
-    "tol": "Its limit, model.tol",
+    "tol": "The gap's limit, model.tol",
     "dual_objective": "Dual objective: the optimum is no lower",
     "primal_objective": "Primal objective: the optimum is no higher",
     "duality_gap": "Duality gap",
     "margin": "Margin",
     "n_support": "Vectors",
+    "n_grids": "Grids",
+    "n_cells": "Cells",
 }
 
 
