@@ -25,7 +25,7 @@ class Fold(NamedTuple):
 def cross_fit(
     partitions: Partitions, fit: Callable[[Weighting, Monitor], Classifier], weighting: Weighting, monitor: Monitor
 ) -> Iterator[Fold]:
-    grouped, counts = _groups_repeat(partitions), np.zeros(len(weighting.classes), int)
+    grouped, counts = groups_repeat(partitions), np.zeros(len(weighting.classes), int)
     for number in range(FOLDS):
         held_out = replace(weighting, held_out=number, grouped=grouped)
         unseen = partitions.total(_unseen_counts, held_out)
@@ -42,7 +42,7 @@ def _unseen_counts(partition: Partition, weighting: Weighting) -> Array:
     return np.bincount(partition.codes[counted], minlength=len(weighting.classes))
 
 
-def _groups_repeat(partitions: Partitions) -> bool:
+def groups_repeat(partitions: Partitions) -> bool:
     """Groups are hashes, so the lowest are a fair sample in which each has all its rows."""
     lowest = np.sort(np.concatenate(partitions.map(_lowest_groups)))[:SAMPLED_GROUPS]
     return len(np.unique(lowest)) < len(lowest)

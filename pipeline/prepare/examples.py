@@ -13,7 +13,7 @@ from pipeline.columns.kinds import columns_of
 from pipeline.columns.labels import read_weights
 from pipeline.columns.roles import Roles
 from pipeline.columns.sampling import select
-from pipeline.columns.targets import Target
+from pipeline.columns.targets import Target, Values
 from pipeline.config.schema import Cascade, Recipe
 from pipeline.data.chunks import WINDOW, Batch, Chunk, batch_rows_for, plan_chunks
 from pipeline.data.dataset import Dataset
@@ -123,9 +123,10 @@ class TrainingRows:
     def layout(self, engine: Engine, recipe: Recipe, cascade: Cascade, preprocessor: Preprocessor) -> Layout:
         """How the rows are dealt into partitions for this recipe, whose fitted preprocessing is `preprocessor`."""
         target = self.examples.target.prepared_by(recipe.preprocess)
-        has_folds = recipe.model.probability or recipe.threshold.has_goal
+        has_folds = recipe.model.probability or recipe.threshold.has_goal or recipe.model.mean_correction
         examples = replace(self.examples, preprocessor=preprocessor, target=target, has_folds=has_folds)
-        if has_folds and examples.split.window:
+        # The mean correction's fold stays random, since one in time would mix drift into the correction.
+        if has_folds and examples.split.window and not isinstance(target, Values):
             occurrences = reduce(operator.add, engine.stream(_occurrences, self.chunks, examples))
             examples = replace(examples, periods=Periods.of(occurrences, FOLDS))
         sizes, limits = (

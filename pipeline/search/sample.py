@@ -21,6 +21,7 @@ from pipeline.learners.training_set import TrainingSet
 from pipeline.prepare.examples import Examples
 from pipeline.splitting.periods import Occurrences
 from svm_core.partitions.interface import InMemory, Partitions
+from svm_core.partitions.partition import Partition
 from svm_core.stored.columns import Column, at_rows
 from svm_core.stored.inputs import Input
 from svm_core.stored.matrices import Array, Matrix
@@ -87,10 +88,9 @@ class Sample:
     @contextmanager
     def partitions(self, recipe: Recipe, preprocessor: Preprocessor) -> Iterator[tuple[Partitions, ResourceLimits]]:
         block, X = self.target.prepared_by(recipe.preprocess).block(self.truth), self.encoded(preprocessor)
-        yield (
-            InMemory.of(X, block["codes"], self.weights, 1, len(self), block.get("targets")),
-            ResourceLimits(None, self.max_seconds),
-        )
+        block |= {"X": X, "row_ids": np.arange(len(self))}
+        block |= {name: each for name in ("weights", "groups") if (each := getattr(self, name)) is not None}
+        yield InMemory([Partition(0, block)]), ResourceLimits(None, self.max_seconds)
 
     def __len__(self) -> int:
         return len(self.truth)

@@ -13,6 +13,7 @@ from scipy.optimize import brentq
 from pipeline.columns.targets import Values
 from pipeline.tasks.task import FitInputs
 from svm_core import training
+from svm_core.folds import groups_repeat
 from svm_core.monitor import Monitor, Scoped
 from svm_core.partitions.partition import Partition, Weighting
 from svm_core.stored.machines import Machine
@@ -33,17 +34,27 @@ class _Rows(NamedTuple):
 
 def corrected(model: RegressionModel, inputs: FitInputs[Values], monitor: Monitor) -> RegressionModel:
     """A model lies closer to its own rows than to new ones. A second fit without a fifth of them shows how much."""
-    fold = replace(inputs.weighting, held_out=0)
-    second = training.fit(inputs.partitions, inputs.settings, fold, Scoped(monitor, "fold0")).machine
+    fold = replace(inputs.weighting, held_out=0, grouped=groups_repeat(inputs.partitions))
+    second = _second_machine(inputs, fold, monitor)
     stride = -(-inputs.partitions.total(len) // MOST_ROWS)
-    parts = inputs.partitions.map(_decide, model.machine, second, inputs.target, fold, stride)
+    parts = inputs.partitions.map(_decide, model.machine, second or model.machine, inputs.target, fold, stride)
     rows = _Rows._make(map(np.concatenate, zip(*parts, strict=True)))
     on_own_rows = _matching_total(model, rows.decisions, rows.weights, rows.truth)
-    if not (weights := rows.weights[rows.held_out]).any():
+    if second is None or not (weights := rows.weights[rows.held_out]).any():
         return on_own_rows
     # The held-out rows' predictions stand in for their truth, whose noise would otherwise enter the correction.
     wanted = on_own_rows.scores_of(rows.decisions[rows.held_out]).score
     return _matching_total(model, rows.second_decisions, weights, wanted)
+
+
+def _second_machine(
+    inputs: FitInputs[Values], fold: Weighting, monitor: Monitor
+) -> KernelMachine | LinearMachine | None:
+    """Returns None if the fold leaves no rows to fit, as it may with very few ids, or if the fit does not converge."""
+    if not inputs.partitions.total(fold.class_totals).any():
+        return None
+    fit = training.fit(inputs.partitions, inputs.settings, fold, Scoped(monitor, "fold0"))
+    return None if fit.outcome else fit.machine
 
 
 def _matching_total(model: RegressionModel, decisions: Array, weights: Array, truth: Array) -> RegressionModel:

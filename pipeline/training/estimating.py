@@ -98,7 +98,7 @@ def _class_rows(prepared: Prepared) -> Array:
 def _folds(recipe: Recipe, class_rows: Array) -> int:
     calibrated = recipe.model.probability and not learner_of(recipe.model).has_probabilities
     if not calibrated and not recipe.threshold.has_goal:
-        return 0
+        return int(recipe.model.mean_correction)
     return min(FOLDS, math.ceil(ENOUGH_ROWS * FOLDS / max(class_rows.min(), 1)))
 
 
