@@ -40,7 +40,8 @@ class Examples:
     testing: bool = False  # which side
     has_folds: bool = False  # blocks say which rows a fold keeps together
     periods: Periods | None = None  # the folds are in time
-    block_rows: int = 0  # a fold keeps so many adjacent rows together, because they form families
+    block_rows: int = 0  # a fold keeps so many adjacent rows together, because their targets are correlated
+    across_blocks: Occurrences | None = None  # duplicates in several blocks, which all go with the first of those
     without: SeenRows | None = None  # the test side leaves out the duplicates of these rows
 
     def batches(self, chunk: Chunk) -> Iterator[Batch]:
@@ -67,9 +68,11 @@ class Examples:
     def groups(self, batch: Batch, columns: dict[str, Column]) -> Array:
         """Equal for the rows that a fold keeps together. They are mixed anew, to be independent of the holdout."""
         assert self.split.duplicate_rule is not None
-        if self.block_rows:
-            return mix(batch.row_ids // self.block_rows, 2**32)
-        return mix(self.split.duplicate_rule.groups(batch, self.read(columns)), 2**32)
+        groups = mix(self.split.duplicate_rule.groups(batch, self.read(columns)), 2**32)
+        if not self.block_rows:
+            return groups
+        blocks = batch.row_ids // self.block_rows
+        return mix(self.across_blocks.first_of(groups, blocks) if self.across_blocks else blocks, 2**32)
 
     def occurrences(self, batch: Batch, columns: dict[str, Column]) -> tuple[Array, Array]:
         """Returns a hash that the duplicates of a row share, and each row's time."""

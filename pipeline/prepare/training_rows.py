@@ -11,27 +11,25 @@ from pipeline.columns.inference import infer_kinds
 from pipeline.columns.kinds import columns_of
 from pipeline.columns.labels import NULL, too_many_classes
 from pipeline.columns.roles import Roles, leave_out, require_features, scoring_roles
-from pipeline.columns.sampling import RowSample, select
+from pipeline.columns.sampling import RowSample
 from pipeline.columns.targets import LabelCounts, Target
 from pipeline.config.schema import Config
 from pipeline.data.chunks import Batch, Chunk, batch_rows_for
 from pipeline.data.dataset import Dataset
 from pipeline.duplicates.disguised import rule_for_disguised
-from pipeline.duplicates.rule import VALUES
 from pipeline.duplicates.sample import DuplicateSample, Sampler
 from pipeline.duplicates.survey import Survey
 from pipeline.errors import DataError
 from pipeline.features.preprocessor import fit_preprocessor, require_width, unusable_columns
 from pipeline.features.transforms import split_dropped
+from pipeline.prepare.blocks import with_blocks
 from pipeline.prepare.examples import Examples, TrainingRows
 from pipeline.prepare.first_pass import RowStatistics, statistics_of
 from pipeline.prepare.surveying import survey_of, with_links
-from pipeline.splitting import families
 from pipeline.splitting.split import Split, no_rows_meet_the_filters
 from pipeline.splitting.target_leakage import Leakage, find_leakage
 from svm_core.weights import MOST_CLASSES
 
-LEAST_DISTINCT = 0.75  # of the rows. With more duplicates, the folds keep those together, and not adjacent rows
 log = logging.getLogger(__name__)
 
 
@@ -95,23 +93,11 @@ def training_rows(
     examples = Examples(roles.with_inputs(preprocessor.inputs), preprocessor, fitted, split)
     assert statistics.seen is not None
     seen = statistics.seen.finished(preprocessor.inputs)
-    has_groups = roles.ids or rule.near or seen.row_hashes[VALUES].count < LEAST_DISTINCT * statistics.rows
-    if not (has_groups or split.window):
-        examples = replace(examples, block_rows=_block_rows(examples, chunks[0]))
+    if not (roles.ids or rule.near or split.window):
+        examples = with_blocks(engine, examples, chunks)
     return TrainingRows(
         dataset, examples, statistics, chunks, chunk_rows, row_bytes, seen, _leakage(survey, examples, config)
     )
-
-
-def _block_rows(examples: Examples, chunk: Chunk) -> int:
-    """Looks for families among the first training rows."""
-
-    def of_batch(batch: Batch) -> int:
-        rows, truth, columns = examples.choose(batch)
-        return families.block_rows(examples.preprocessor.inputs, select(columns, rows), examples.target.signals(truth))
-
-    first = next(examples.batches(replace(chunk, batch_rows=min(chunk.batch_rows, families.ROWS))))
-    return first.apply(of_batch)
 
 
 def _leakage(survey: Survey, examples: Examples, config: Config) -> Leakage:

@@ -30,30 +30,38 @@ class Occurrences:
     def __add__(self, other: "Occurrences") -> "Occurrences":
         return Occurrences.of(*map(np.append, vars(self).values(), vars(other).values()))
 
+    def repeated(self) -> "Occurrences":
+        """Returns those of the rows that occur again later."""
+        again = self.first != self.last
+        return Occurrences(self.hashes[again], self.first[again], self.last[again])
+
+    def first_of(self, hashes: Array, times: Array) -> Array:
+        """Returns when each of these rows first occurred. One that is not recorded keeps its own time."""
+        if not len(self.hashes):
+            return times
+        at = np.minimum(self.hashes.searchsorted(hashes), len(self.hashes) - 1)
+        return np.where(self.hashes[at] == hashes, self.first[at], times)
+
 
 @dataclass(frozen=True)
 class Periods:
     """A row that occurs again counts in the period of its first occurrence, so that duplicates stay together."""
 
     cuts: Array  # rising. Fold 0 tests the rows after the last one
-    repeated: Array  # sorted hashes
-    first_times: Array
+    repeated: Occurrences
 
     @classmethod
     def of(cls, occurrences: Occurrences, folds: int) -> "Periods | None":
         """Up to so many periods, with equal numbers of rows. None if all rows have one time."""
-        times, again = np.sort(occurrences.first), occurrences.first != occurrences.last
+        times = np.sort(occurrences.first)
         earlier = times[times < times[-1]]
         if not len(earlier):
             return None
         places = np.linspace(FIRST_SHARE, 1, folds, endpoint=False) * len(times)
         cuts = np.unique(earlier.take(places.astype(int) - 1, mode="clip"))
-        return cls(cuts, occurrences.hashes[again], occurrences.first[again])
+        return cls(cuts, occurrences.repeated())
 
     def folds(self, hashes: Array, times: Array) -> Array:
         """The fold that tests each row. The oldest rows get a number beyond the last fold's."""
-        if len(self.repeated):
-            at = np.minimum(self.repeated.searchsorted(hashes), len(self.repeated) - 1)
-            times = np.where(self.repeated[at] == hashes, self.first_times[at], times)
-        before = self.cuts.searchsorted(times)
+        before = self.cuts.searchsorted(self.repeated.first_of(hashes, times))
         return np.where(before > 0, len(self.cuts) - before, np.iinfo(np.int8).max).astype(np.int8)
