@@ -47,9 +47,7 @@ def corrected(model: RegressionModel, inputs: FitInputs[Values], monitor: Monito
     return _matching_total(model, rows.second_decisions, weights, wanted)
 
 
-def _second_machine(
-    inputs: FitInputs[Values], fold: Weighting, monitor: Monitor
-) -> KernelMachine | LinearMachine | None:
+def _second_machine(inputs: FitInputs[Values], fold: Weighting, monitor: Monitor) -> Machine | None:
     """Returns None if the fold leaves no rows to fit, as it may with very few ids, or if the fit does not converge."""
     if not inputs.partitions.total(fold.class_totals).any():
         return None
