@@ -39,3 +39,10 @@ def test_a_wide_table_is_screened_unless_all_its_columns_matter(tmp_path, spread
     with context_of(frame, tmp_path, *QUICK) as context:
         unwanted = screened_out(context)
     assert not unwanted if spread else (len(unwanted) > 490 and {"x0", "x1"}.isdisjoint(unwanted))
+
+
+@pytest.mark.parametrize("copies", [1, 3])
+def test_screening_finds_nothing_in_noise(tmp_path, copies):
+    frame = noise(150, 520).assign(label=np.random.default_rng(1).integers(2, size=150))
+    with context_of(pd.concat([frame] * copies), tmp_path) as context:
+        assert screened_out(context) == []
