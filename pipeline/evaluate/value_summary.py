@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from pipeline.cluster.partitioning import mix
 from pipeline.columns.statistics import Moments
@@ -15,15 +16,18 @@ MOST_POINTS = 3000
 class ValueSummary:
     moments: Moments  # of the truth, the prediction, the error and its size
     points: Array  # (rows, 2): truth and prediction, for the rows of lowest hash
+    lots: Array  # those hashes
 
     @classmethod
     def of(cls, predicted: Array, truth: Array) -> "ValueSummary":
         errors = truth - predicted
         moments = Moments.of(np.column_stack([truth, predicted, errors, np.abs(errors)]))
-        return cls(moments, _some(np.column_stack([truth, predicted])))
+        points = np.column_stack([truth, predicted]).astype(np.float64, copy=False)
+        return cls(moments, *_lowest(points, _lots(points)))
 
     def __add__(self, other: "ValueSummary") -> "ValueSummary":
-        return ValueSummary(self.moments + other.moments, _some(np.vstack([self.points, other.points])))
+        points, lots = np.vstack([self.points, other.points]), np.append(self.lots, other.lots)
+        return ValueSummary(self.moments + other.moments, *_lowest(points, lots))
 
     @property
     def rows(self) -> int:
@@ -36,23 +40,37 @@ class ValueSummary:
     @property
     def lead_over_the_median(self) -> float:
         """By how many standard errors its absolute error is under that of the best constant, on the kept points."""
-        truth, predicted = self.points.T
-        gains = np.abs(truth - np.median(truth)) - np.abs(truth - predicted)
+        gains = self._gains_over_the_median()
         return float(gains.sum() / (np.linalg.norm(gains) or 1.0))
 
+    def _gains_over_the_median(self) -> Array:
+        truth, predicted = self.points.T
+        return np.asarray(np.abs(truth - np.median(truth)) - np.abs(truth - predicted))
+
     def metrics(self) -> dict[str, float]:
-        """As scikit-learn's, but with no R² where the truth is constant. The baseline predicts these rows' mean."""
+        """As scikit-learn's, but with no R² where the truth is constant.
+
+        The baselines predict these rows' mean and their median. The latter is an estimate beyond `MOST_POINTS` rows.
+        """
         if not self.rows:
             return {"rows": 0}
         (spread, _, error_spread, _), (*_, mean_error, mae) = self.moments.squares / self.rows, self.moments.mean
         squared = error_spread + mean_error**2
         found = {"rmse": np.sqrt(squared), "mae": mae, "bias": -mean_error, "baseline_rmse": np.sqrt(spread)}
+        found["baseline_mae"] = max(mae + self._gains_over_the_median().mean(), 0)
         found |= {"r2": 1 - squared / spread} if self.moments.least[0] < self.moments.most[0] else {}
         return {"rows": self.rows} | {name: float(value) for name, value in found.items()}
 
 
-def _some(points: Array) -> Array:
-    if len(points) <= MOST_POINTS:
-        return points
+def _lots(points: Array) -> Array:
+    """Equal points get different hashes. The zeros of a count would otherwise be kept, or left out, all together."""
     bits = points.view(np.uint64)
-    return points[np.argpartition(mix(mix(bits[:, 0]) + bits[:, 1]), MOST_POINTS)[:MOST_POINTS]]
+    lots = mix(mix(bits[:, 0]) + bits[:, 1])
+    repeats = np.flatnonzero(pd.Index(lots).duplicated())
+    lots[repeats] = mix(lots.sum() + repeats.astype(np.uint64))
+    return lots
+
+
+def _lowest(points: Array, lots: Array) -> tuple[Array, Array]:
+    kept = np.argpartition(lots, MOST_POINTS)[:MOST_POINTS] if len(lots) > MOST_POINTS else slice(None)
+    return points[kept], lots[kept]

@@ -18,8 +18,8 @@ _SKILLS = {
     ),
     RegressionModel.task: (
         "predicts one value for every row",
-        "does no better than their mean",
-        "does better than their mean",
+        "does no better than their {centre}",
+        "does better than their {centre}",
     ),
     OutlierModel.task: (
         "flags a share of the rows that is far from model.nu",
@@ -29,9 +29,9 @@ _SKILLS = {
 }
 
 
-def skill_in_words(task: str, skill: Skill) -> str:
-    """The end of a sentence that begins "the model"."""
-    degenerate, none, clear = _SKILLS[task]
+def skill_in_words(task: str, skill: Skill, metric: str | None = None) -> str:
+    """The end of a sentence that begins "the model". `metric` is the job's."""
+    degenerate, none, clear = (each.format(centre="median" if metric == "mae" else "mean") for each in _SKILLS[task])
     return (degenerate, none, f"perhaps {none}, but there are too few rows to tell", clear)[skill]
 
 
@@ -41,7 +41,11 @@ def advice(model: Model, recipe: Recipe) -> str:
         return "try another model.gamma, most often a lower one"
     if isinstance(model, RegressionModel):
         scaling = "scale the data, since C and epsilon are in its unit; " if recipe.preprocess.scale == "none" else ""
-        return f"{scaling}{'lower model.epsilon' if model.epsilon else 'check the target'}, or `tune`"
+        tube = "lower model.epsilon, or " if model.epsilon and not recipe.model.nu else ""
+        if model.about.get("metric") == "mae":
+            mean = "try promotion.metric=r2, which predicts the mean; if most targets are equal, so are the medians"
+            return f"{scaling}{tube}{mean}"
+        return f"{scaling}{tube or 'check the target, or '}`tune`"
     if recipe.model.class_weight or recipe.threshold.rule:
         return "check the labels, or `tune`"
     return "try model.class_weight=balanced, a threshold, or `tune`"
@@ -76,7 +80,8 @@ def limits_of(model: Model) -> list[str]:
         limits.append(f"it is {model.about['approximation']}{proof}")
     limits.append("it holds for rows like its training rows, and `drift` tells when they differ")
     if model.about.get("skill") not in (None, "clear"):
-        limits.append(f"on the test rows it {skill_in_words(model.task, Skill[model.about['skill'].upper()])}")
+        words = skill_in_words(model.task, Skill[model.about["skill"].upper()], model.about.get("metric"))
+        limits.append(f"on the test rows it {words}")
     if isinstance(model, RegressionModel) and model.epsilon:
         tube = model.epsilon * model.scale
         limits.append(f"errors within {f'about {tube:.0%}' if model.logarithm else f'{tube:.4g}'} cost the fit nothing")

@@ -6,7 +6,7 @@ from pipeline.search.candidate import Candidate
 from pipeline.search.plan import SearchPlan
 
 SQUARED = Candidate(loss="squared_epsilon_insensitive", epsilon=0.0)  # which aims at the mean
-ABSOLUTE = Candidate(epsilon=0.03)  # at the median. The default tube of 0.1 would hold most rows of a skewed target
+ABSOLUTE = Candidate(epsilon=0.0)  # at the median. With a tube, a target that is mostly zero is predicted at its edge
 
 
 def default_aim(plan: SearchPlan, data: TrainingSet) -> Candidate:

@@ -5,6 +5,9 @@ import pandas as pd
 import pytest
 
 from pipeline import AutoSVR, load_model
+from pipeline.evaluate.skill import Skill
+from pipeline.evaluate.value_summary import ValueSummary
+from pipeline.report.words import skill_in_words
 from tests.samples import write
 
 QUICK = {"model.C": 1, "model.gamma": 0.5, "tune.folds": 2}
@@ -75,3 +78,19 @@ def test_under_the_absolute_error_skill_is_a_lead_over_the_median(train, tmp_pat
     job = (write(frame, tmp_path / "a.parquet"), "model.type=svr", "model.epsilon=0.01")
     assert train(*job, code=5).metrics["test_r2"] < 0
     assert train(*job, "promotion.metric=mae").result["promoted"]
+
+
+def test_a_model_of_the_median_predicts_zero_where_most_targets_are():
+    (X, y, _), (new, _, means) = claims(600), claims(1000, seed=1)
+    found = AutoSVR(settings=QUICK | {"tune.metric": "mae"}).fit(X, y).predict(new[means < 20])
+    assert np.median(found) < 0.002 * y.std()
+
+
+def test_the_median_is_the_baseline_of_the_absolute_error_on_many_equal_rows():
+    _, truth, means = claims(40_000)
+    predicted = np.where(means > 50, 30.0, 0)
+    blocks = [ValueSummary.of(predicted[at::4], truth[at::4]) for at in range(4)]
+    summary = sum(blocks[1:], blocks[0])
+    assert np.mean(summary.points[:, 0] == 0) == pytest.approx(np.mean(truth == 0), abs=0.03)
+    assert summary.metrics()["baseline_mae"] == pytest.approx(np.abs(truth - np.median(truth)).mean(), rel=0.03)
+    assert skill_in_words("regression", Skill.NONE, "mae") == "does no better than their median"

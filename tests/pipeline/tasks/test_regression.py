@@ -44,6 +44,7 @@ def test_every_way_of_scoring_gives_libsvms_values_in_the_targets_unit(train, cl
     pair, evaluated = (test["label"], found["prediction"]), cli("evaluate", uri, tmp_path / "test.parquet")
     expected = {"r2": metrics.r2_score(*pair), "rmse": metrics.root_mean_squared_error(*pair), "rows": 600}
     expected |= {"mae": metrics.mean_absolute_error(*pair), "baseline_rmse": test["label"].std(ddof=0)}
+    expected["baseline_mae"] = (test["label"] - test["label"].median()).abs().mean()
     expected["bias"] = found["prediction"].mean() - test["label"].mean()
     assert evaluated.metrics == pytest.approx(expected | {"repeated_test_rows": 0})
     assert {name: outcome.metrics[f"test_{name}"] for name in expected} == pytest.approx(expected)
