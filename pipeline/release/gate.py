@@ -11,7 +11,7 @@ from pipeline.evaluate.skill import Skill
 from pipeline.release.evidence import Basis, Evidence, Incumbent
 
 
-class ColumnDependence(Enum):
+class Effect(Enum):
     PROMOTES = auto()
     HOLDS_BACK = auto()
     FAILS_THE_JOB = auto()  # and holds back
@@ -38,23 +38,23 @@ class Verdict(Enum):
 
     @property
     def promotes(self) -> bool:
-        return self.effect is ColumnDependence.PROMOTES
+        return self.effect is Effect.PROMOTES
 
     @property
-    def effect(self) -> ColumnDependence:
+    def effect(self) -> Effect:
         match self:
             case Verdict.MISSES_A_GOAL | Verdict.FAILS_A_FLOOR:
-                return ColumnDependence.FAILS_THE_JOB
+                return Effect.FAILS_THE_JOB
             case Verdict.HAS_NO_SKILL | Verdict.IS_UNTESTED | Verdict.CANNOT_BE_COMPARED:
-                return ColumnDependence.HOLDS_BACK
+                return Effect.HOLDS_BACK
             case Verdict.HAS_ANOTHER_TASK | Verdict.HAS_ANOTHER_LABEL | Verdict.LACKS_A_CLASS:
-                return ColumnDependence.HOLDS_BACK
+                return Effect.HOLDS_BACK
             case Verdict.IS_WORSE | Verdict.DECIDES_WORSE:
-                return ColumnDependence.HOLDS_BACK
+                return Effect.HOLDS_BACK
             case Verdict.CHAMPION_IS_DAMAGED | Verdict.CHAMPION_IS_USELESS | Verdict.CHAMPION_FAILS_A_FLOOR:
-                return ColumnDependence.PROMOTES
+                return Effect.PROMOTES
             case Verdict.CHAMPION_LEAKED | Verdict.IS_THE_FIRST | Verdict.IS_SOUND | Verdict.IS_NO_WORSE:
-                return ColumnDependence.PROMOTES
+                return Effect.PROMOTES
         assert_never(self)
 
 
@@ -73,7 +73,7 @@ def judge(evidence: Evidence) -> Verdict:
 
 def fails_the_job(evidence: Evidence, verdict: Verdict) -> bool:
     """Whether someone must look: a condition of theirs is not met, or no model can serve."""
-    if verdict.effect is ColumnDependence.FAILS_THE_JOB:
+    if verdict.effect is Effect.FAILS_THE_JOB:
         return True
     return not verdict.promotes and (evidence.champion is None or evidence.champion.damaged)
 

@@ -21,13 +21,13 @@ def linear_if_tied(search: PatternSearch, winner: Trial) -> Trial:
     """
     scorer, folds = search.scorer, search.validator.n_folds
     linear = [trial for trial in search.trials if trial.candidate.kernel == "linear"]
-    if not linear or winner.candidate.kernel == "linear" or folds < 2 or not _level_moves(search.validator.sample):
+    if not linear or winner.candidate.kernel == "linear" or folds < 2 or not _has_drift(search.validator.sample):
         return winner
     best, error = scorer.best(linear), winner.std(scorer.metric) / math.sqrt(folds - 1)
     return best if scorer.loss(best) < min(scorer.loss(winner) + error, CLOSE * scorer.loss(winner)) else winner
 
 
-def _level_moves(sample: Sample) -> bool:
+def _has_drift(sample: Sample) -> bool:
     if sample.times is None or not isinstance(sample.target, Values):
         return False
     periods = np.array_split(sample.truth[np.argsort(sample.times, kind="stable")], PERIODS)
