@@ -64,7 +64,7 @@ class Classification(Task[ClassModel, Classes, ClassSummary]):
         classifier, fit = training.train(
             inputs.partitions, inputs.settings, inputs.weighting, recipe.model.probability, monitor, on_fold
         )
-        threshold, shortfall = search.choice()
+        threshold, shortfall = search.choice(classifier)
         model = ClassModel(
             preprocessor=inputs.preprocessor,
             label=target.column,

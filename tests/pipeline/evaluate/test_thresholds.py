@@ -10,7 +10,7 @@ from sklearn import metrics
 
 from pipeline.config.schema import Threshold
 from pipeline.evaluate.class_summary import Sketch
-from pipeline.evaluate.thresholds import LEAST_FLAGGED, choose
+from pipeline.evaluate.thresholds import LEAST_FLAGGED, choose, is_steadily_better
 from tests.outputs import predictions
 from tests.ports import free_port
 from tests.processes import ask, listening, wait_until
@@ -55,6 +55,23 @@ def test_a_threshold_meets_its_goal_wherever_the_model_is_used(
     served = mlflow.pyfunc.load_model(outcome.result["model_uri"])
     assert served.metadata.metadata["format_version"] == 4
     assert served.predict(pd.read_parquet(rows))["prediction"].tolist() == scores["prediction"].tolist()
+
+
+@pytest.mark.parametrize("folds", [("data.time=at", "data.holdout=0"), ("data.holdout=0",)])
+def test_a_threshold_carries_over_from_folds_whose_intercepts_differ(train, tmp_path, folds):
+    """With so small a C, the intercept is near 1 or -1, by whichever class is the larger among a fit's rows."""
+    draw, hours = np.random.default_rng(0), np.arange(1000)
+    urge = (x := draw.normal(size=1000)) + 0.5 * draw.normal(size=1000) + 0.8 * (hours > 700)
+    frame = pd.DataFrame({"at": pd.to_datetime(hours, unit="h"), "x": x, "label": urge > np.quantile(urge, 0.498)})
+    job = ("model.kernel=linear", "model.C=0.00005", "data.features=x", "threshold.maximize=accuracy")
+    outcome = train(write(frame, tmp_path / "a.parquet"), *job, *folds)
+    assert outcome.metrics["train_accuracy"] > metrics.accuracy_score(frame["label"], x > 0) - 0.03
+
+
+@pytest.mark.parametrize(("hits", "better"), [([95, 90, 10, 20, 85], False), ([60, 62, 58, 65, 60], True)])
+def test_a_cut_must_win_in_most_periods_and_not_only_in_their_sum(hits, better):
+    periods = [Sketch.of(np.zeros(1), np.array([[100 - each, each]]), 10) for each in hits]
+    assert is_steadily_better(periods, -1, 1) == better
 
 
 def test_a_threshold_depends_on_neither_the_test_rows_nor_the_workers(train, fraud, tmp_path, cluster):
