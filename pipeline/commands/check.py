@@ -23,6 +23,7 @@ def check(config: Config, client: Any = None, frames: Frames | None = None) -> C
         services.experiment.try_writing()
         begin_step("reading the rows")
         prepared = prepare(spec, services.engine, partial(model_in_service, services.registry))
+        spec = prepared.spec
         check_search(prepared.data, spec.plan)
         estimate = estimate_from_a_sample(prepared)
     window = prepared.rows.examples.split.window

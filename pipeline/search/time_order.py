@@ -5,6 +5,7 @@ reward a model for remembering its neighbours in time.
 """
 
 import math
+import re
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -30,19 +31,16 @@ LATER_SHARE = 0.25  # of the rows, as about a holdout
 LEAST_TIMES = 10  # distinct ones, so that five folds in time can be cut
 # The forward error must exceed the shuffled one by this share, plus three standard errors, and by this much. By hand.
 LEAST_EXCESS, LEAST_LEAD = 0.1, 0.01
+RISES = 0.5  # the rank correlation from which one time rises with another, as a delivery's with its order's. By hand
+BIRTH = re.compile(r"birth|geburt|naissance|nacimiento|(?<![a-z])(dob|born|bday)(?![a-z])")
 
 
 class FoundTime(NamedTuple):
     column: str
-    seconds: Array  # of a sample's rows
+    seconds: Array  # of a sample's rows, on the column's own clock
     metric: str
     shuffled: float  # a probe's score on later rows, when it has trained on their neighbours too
     forward: float  # and when it has trained on earlier rows alone
-
-    def newest_span(self, share: float) -> str:
-        """Returns the `data.test_last` that holds about this share of the rows."""
-        hours = math.ceil((self.seconds.max() - np.quantile(self.seconds, 1 - share)) / 3600)
-        return f"{min(hours // 24, 99_999)}d" if hours >= 10 * 24 else f"{max(hours, 1)}h"
 
 
 def find_time(data: TrainingSet, plan: SearchPlan, first_tested: Callable[[str], float | None]) -> FoundTime | None:
@@ -52,25 +50,57 @@ def find_time(data: TrainingSet, plan: SearchPlan, first_tested: Callable[[str],
     """
     preprocessor, summaries = data.default_preprocessor, data.rows.statistics.columns
     dated = (spec.name for spec in preprocessor.inputs if isinstance(spec, Calendar) and spec.has_date)
-    names = [name for name in dated if name not in plan.hidden_columns and summaries[name].count.min() == len(data)]
+    names = [name for name in dated if name not in plan.hidden_columns]
     if not names or len(data) < LEAST_ROWS / LATER_SHARE:
         return None
     unwanted = [*plan.hidden_columns, *preprocessor.texts]
     context = SearchContext(data.without(unwanted, plan.recipe.preprocess), plan, TrialLog(Monitor()))
     context, sample = context.first_sample(plan.transform_budget)
-    ordering = {name: _ordering(sample, name, first_tested(name)) for name in names}
-    name = max(names, key=ordering.__getitem__)
-    seconds = sample.columns[name][:, Calendar.DATE]
-    if ordering[name] < ORDERED or len(np.unique(seconds)) < LEAST_TIMES:
+    times = pd.DataFrame({name: sample.columns[name][:, Calendar.DATE] for name in names}, index=sample.row_ids)
+    ordering = {name: _ordering(times, name, first_tested(name)) for name in names}
+    ordered = [name for name in names if ordering[name] >= ORDERED]
+    if not ordered:
         return None
-    return _compare(context, sample, name, seconds)
+    name = max(ordered, key=lambda name: (summaries[name].count.min(), ordering[name]))  # the fewest nulls first
+    rows = np.flatnonzero(_is_usual(times[name]))
+    if len(rows) < min(LEAST_ROWS / LATER_SHARE, len(sample) / 2):
+        return None
+    return _compare(context, sample[rows], name, times[name].to_numpy()[rows])
 
 
-def _ordering(sample: Sample, name: str, first_tested: float | None) -> float:
-    seconds = sample.columns[name][:, Calendar.DATE]
+def _ordering(times: pd.DataFrame, name: str, first_tested: float | None) -> float:
+    """Returns how well the column orders the rows that have a time, from 0 to 1. The index holds the rows' places."""
+    seconds = times[name].dropna()
+    if seconds.nunique() < LEAST_TIMES:
+        return 0.0
     if first_tested is not None:
         return float(np.mean(seconds <= first_tested))
-    return float(abs(pd.Series(seconds).rank().corr(pd.Series(sample.row_ids).rank()))) if np.ptp(seconds) else 0.0
+    if _names_a_birth(name) or any(_is_long_before(times[name], times[other]) for other in times if other != name):
+        return 0.0
+    return abs(_rank_correlation(seconds.to_numpy(), seconds.index.to_numpy()))
+
+
+def _names_a_birth(name: str) -> bool:
+    return bool(BIRTH.search(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()))
+
+
+def _is_long_before(seconds: pd.Series, other: pd.Series) -> bool:
+    """Whether the other time is always later and does not rise with this one, as a visit's beside a date of joining."""
+    both = (seconds.notna() & other.notna()).to_numpy()
+    first, second = seconds.to_numpy()[both], other.to_numpy()[both]
+    if 2 * len(first) < seconds.count() or min(len(np.unique(each)) for each in (first, second)) < LEAST_TIMES:
+        return False
+    return bool((second >= first).all()) and _rank_correlation(first, second) < RISES
+
+
+def _rank_correlation(first: Array, second: Array) -> float:
+    return float(pd.Series(first).rank().corr(pd.Series(second).rank()))
+
+
+def _is_usual(seconds: pd.Series) -> Array:
+    """False for nulls, and for far dates such as 9999-12-31, beside which a probe could not tell the others apart."""
+    low, high = seconds.quantile([0.05, 0.95])
+    return np.asarray(seconds.between(2 * low - high, 2 * high - low))
 
 
 def _compare(context: SearchContext, sample: Sample, name: str, seconds: Array) -> FoundTime | None:

@@ -31,7 +31,9 @@ class Trained(NamedTuple):
 def train_in_memory(config: Config, frames: Frames, threads: int) -> Trained:
     spec = job_spec(config, tune=False, frames=frames)
     with closing(Threads(threads, memory=sys.maxsize)) as engine:
-        result = run_search(prepare(spec, engine, lambda: None).data, spec.plan, TrialLog(Monitor()))
+        prepared = prepare(spec, engine, lambda: None)
+        spec = prepared.spec
+        result = run_search(prepared.data, spec.plan, TrialLog(Monitor()))
         rows = result.data.rows
         with fit_inputs(result.recipe(spec.plan.recipe), result.data) as inputs:
             model, fit, _ = learn(inputs, Monitor())

@@ -1,7 +1,6 @@
 """Step 1: all that is done with the rows before a fit. `check` does the same, and so fails where `train` would."""
 
 import logging
-import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -16,9 +15,9 @@ from pipeline.evaluate.testing import TestRows
 from pipeline.learners.training_set import TrainingSet
 from pipeline.prepare.examples import TrainingRows
 from pipeline.prepare.training_rows import TestFiles, training_rows
-from pipeline.search.time_order import find_time
 from pipeline.splitting.split import Split
 from pipeline.splitting.target_leakage import Leakage
+from pipeline.training.found_time import in_found_time
 from pipeline.training.spec import JobSpec
 from svm_core.stored.columns import plain_name
 from svm_core.stored.model import Model
@@ -36,6 +35,7 @@ class Prepared:
     test: TestRows | None
     repeats: Repeats  # among the test rows, before any are left out
     began: float  # on time.perf_counter()
+    found_time: bool = False  # the job has set `data.time` itself
 
     @property
     def engine(self) -> Engine:
@@ -53,8 +53,8 @@ class Prepared:
 def prepare(spec: JobSpec, engine: Engine, in_service: Callable[[], Model | None]) -> Prepared:
     """`in_service` gives the champion, and is called only if that matters."""
     began, rows = time.perf_counter(), _training_rows(spec, engine)
-    if spec.plan.finds_time:
-        spec, rows = _in_found_time(spec, engine, rows)
+    in_time = in_found_time(spec, engine, rows, partial(_training_rows, engine=engine))
+    spec, rows = in_time or (spec, rows)
     config, learner = spec.config, spec.learner
     target = rows.examples.target
     if config.data.positive is None and target.positive_label is not None and (champion := in_service()):
@@ -71,7 +71,7 @@ def prepare(spec: JobSpec, engine: Engine, in_service: Callable[[], Model | None
         learner.require_feasible(config.recipe, rows)
     _warn_of(rows.leakage)
     test, repeats = _test_rows(spec, engine, rows)
-    return Prepared(spec, TrainingSet(engine, rows, config.cascade), test, repeats, began)
+    return Prepared(spec, TrainingSet(engine, rows, config.cascade), test, repeats, began, in_time is not None)
 
 
 def _training_rows(spec: JobSpec, engine: Engine) -> TrainingRows:
@@ -79,44 +79,6 @@ def _training_rows(spec: JobSpec, engine: Engine) -> TrainingRows:
     test_labels = target.test_labels(lambda: _test_files(spec, engine).labels()) if "test" in spec.labels else None
     test_files = TestFiles(spec.datasets["test"], spec.labels.get("test")) if "test" in spec.datasets else None
     return training_rows(engine, spec.datasets["train"], spec.roles, target, spec.config, test_labels, test_files)
-
-
-def _in_found_time(spec: JobSpec, engine: Engine, rows: TrainingRows) -> tuple[JobSpec, TrainingRows]:
-    """Splits the rows again if the search finds a column for `data.time`. The newest rows then replace a holdout."""
-    config = spec.config
-    found = find_time(TrainingSet(engine, rows, config.cascade), spec.plan, partial(_first_tested, spec, engine))
-    if found is None:
-        return spec, rows
-    keys = {"data.time": found.column} | (
-        {"data.test_last": found.newest_span(config.holdout)} if config.holdout else {}
-    )
-    usable = {each.name for each in rows.examples.preprocessor.inputs}
-    roles = spec.roles.with_inputs(tuple(each for each in spec.roles.inputs if each.name in usable))
-    in_time = replace(spec, config=config.changed(keys), roles=roles)
-    try:
-        rows = replace(_training_rows(in_time, engine), leakage=rows.leakage)
-    except DataError as error:  # such as a null time in a test row, or one class among the newest rows
-        log.warning("column %r orders the rows, but cannot be data.time: %s", found.column, error)
-        return spec, rows
-    log.warning(
-        "a model does worse on later rows than on shuffled ones (%s %.3f against %.3f), so the job takes %s; "
-        "set data.time yourself to settle this, or data.time=none if time does not matter",
-        *(found.metric, found.forward, found.shuffled),
-        " ".join(f"{key}={value}" for key, value in keys.items()),
-    )
-    return in_time, rows
-
-
-def _first_tested(spec: JobSpec, engine: Engine, column: str) -> float | None:
-    """Returns the column's earliest time in `data.test`, in seconds. Where that cannot be read, nothing is earlier."""
-    if "test" not in spec.datasets:
-        return None
-    try:
-        window = Split.in_window(engine, spec.datasets["test"], spec.config.changed({"data.time": column}).data).window
-    except DataError:
-        return -math.inf
-    assert window is not None
-    return window.oldest / 1e6
 
 
 def _warn_of(leakage: Leakage) -> None:
