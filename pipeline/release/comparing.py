@@ -30,6 +30,7 @@ from svm_core.stored.model import Model
 
 NOTICEABLE, CLEAR_ERRORS = 0.02, 4  # a change from the champion's own score: as a share of that, and in standard errors
 FEW_MISTAKEN = 0.05  # of the rows that a champion takes for new. So few duplicates add little to its own score
+MUCH_SEEN = 1 / 6  # of a test period. With a holdout of 0.2, FEW_MISTAKEN of the other rows then lie among those
 MANY_ROWS = 144  # from here on, skill must show by the full three standard errors
 
 
@@ -41,6 +42,7 @@ class Tested:
     target: Target
     test: TestRows
     rows: RowScores
+    later_is_harder: bool = False  # it is tested on later rows, and time is known to matter
 
 
 @dataclass(frozen=True)
@@ -97,10 +99,23 @@ def meet(champion: Champion, ours: Tested | None, metric: str) -> Encounter:
     # A champion that lives up to its own test on many new rows was tested fairly: the duplicates came after it.
     vindicated = not too_few and len(mine) >= MANY_ROWS and errors.get(metric, 0) >= 0
     known = replace(known, leaked=mistaken > FEW_MISTAKEN and not vindicated)
+    known = replace(known, saw_the_period=_saw_the_period(rival, their_record, scored.rows, ours))
     if too_few:
         return Encounter(_by_own_test(known, own_test, ours, len(mine)), comparison, drift)
     basis = Basis.CAPPED if capped else Basis.SAME_ROWS
     return Encounter(replace(known, skill=skill, basis=basis, against=against), comparison, drift)
+
+
+def _saw_the_period(rival: Model, record: SeenRows | None, scored: RowScores, ours: Tested) -> bool:
+    """Whether today's test is one in time, and the rows that the champion held out of it lie among its training rows.
+
+    A champion that was tested in time has trained up to some moment, and the rows after that are a fair test of it.
+    """
+    had_holdout = rival.about.get("holdout", "trained_up_to" not in rival.about)  # 0.3.0 did not record its holdout
+    if record is None or not (ours.later_is_harder and had_holdout):
+        return False
+    seen, known = record.duplicates(scored.take(np.isin(scored.lots, ours.rows.lots)).row_hashes)
+    return bool(np.sum(seen & known) > MUCH_SEEN * known.sum())
 
 
 def remembers(

@@ -74,6 +74,7 @@ class Incumbent:
     scoring_error: str = ""  # on today's test rows
     new_rows: int = 0  # with Basis.OWN_TEST, the few that are new to both
     leaked: bool = False  # its split parted rows that are duplicates by today's notion, so its own test flatters it
+    saw_the_period: bool = False  # it was tested on a random holdout, and trained on much of today's test period
 
     @property
     def metrics(self) -> dict[str, float]:

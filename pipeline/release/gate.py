@@ -30,6 +30,7 @@ class Verdict(Enum):
     CHAMPION_IS_USELESS = auto()
     CHAMPION_FAILS_A_FLOOR = auto()
     CHAMPION_LEAKED = auto()
+    CHAMPION_SAW_THE_PERIOD = auto()
     IS_SOUND = auto()
     CANNOT_BE_COMPARED = auto()
     IS_WORSE = auto()
@@ -53,7 +54,9 @@ class Verdict(Enum):
                 return Effect.HOLDS_BACK
             case Verdict.CHAMPION_IS_DAMAGED | Verdict.CHAMPION_IS_USELESS | Verdict.CHAMPION_FAILS_A_FLOOR:
                 return Effect.PROMOTES
-            case Verdict.CHAMPION_LEAKED | Verdict.IS_THE_FIRST | Verdict.IS_SOUND | Verdict.IS_NO_WORSE:
+            case Verdict.CHAMPION_LEAKED | Verdict.CHAMPION_SAW_THE_PERIOD:
+                return Effect.PROMOTES
+            case Verdict.IS_THE_FIRST | Verdict.IS_SOUND | Verdict.IS_NO_WORSE:
                 return Effect.PROMOTES
         assert_never(self)
 
@@ -65,7 +68,8 @@ def judge(evidence: Evidence) -> Verdict:
     champion = evidence.champion
     if champion is None:
         return Verdict.IS_THE_FIRST
-    for rule in (_other_purpose, _damaged_champion, _untested, _failing_champion, _leaky_champion, _ranking, _deciding):
+    unfit_champion = (_failing_champion, _champion_saw_the_period, _leaky_champion)
+    for rule in (_other_purpose, _damaged_champion, _untested, *unfit_champion, _ranking, _deciding):
         if verdict := rule(evidence, champion):
             return verdict
     return Verdict.IS_NO_WORSE
@@ -113,6 +117,11 @@ def _failing_champion(evidence: Evidence, champion: Incumbent) -> Verdict | None
     if useless_now or never_useful:
         return Verdict.CHAMPION_IS_USELESS
     return Verdict.CHAMPION_FAILS_A_FLOOR if evidence.floors_failed_by(champion) else None
+
+
+def _champion_saw_the_period(evidence: Evidence, champion: Incumbent) -> Verdict | None:
+    """It never passed a test on later rows, and today's would reward its memory of their neighbours."""
+    return Verdict.CHAMPION_SAW_THE_PERIOD if champion.saw_the_period else None
 
 
 def _leaky_champion(evidence: Evidence, champion: Incumbent) -> Verdict | None:

@@ -55,6 +55,11 @@ def reason_for(verdict: Verdict, evidence: Evidence) -> str:
                 f"it has skill, and {name} was tested on duplicates of its training rows, "
                 "and is not clearly better on rows that are new to both"
             )
+        case Verdict.CHAMPION_SAW_THE_PERIOD:
+            return (
+                f"it has skill on later rows, and {name} was tested on a random holdout "
+                "and has trained on much of the test period, so the two cannot be compared there"
+            )
         case Verdict.IS_SOUND:
             return "no test row is labelled as an outlier, and it flags a sound share of them"
         case Verdict.CANNOT_BE_COMPARED:

@@ -3,6 +3,7 @@
 import logging
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 from pipeline.evaluate.explain import importance
 from pipeline.evaluate.fair_rows import new_rows
@@ -14,6 +15,7 @@ from pipeline.jsonable import finite
 from pipeline.release.champion import purpose_of
 from pipeline.release.comparing import Tested
 from pipeline.release.evidence import Challenger
+from pipeline.release.moving_level import level_moves
 from pipeline.report import files
 from pipeline.report.choice import MORE_ROWS, TOO_FEW
 from pipeline.report.words import advice, skill_in_words
@@ -21,6 +23,7 @@ from pipeline.results import SliceEntry
 from pipeline.tasks import task_of
 from pipeline.training.fitting import Fitted
 from pipeline.training.journal import Journal
+from pipeline.training.preparing import Prepared
 from pipeline.training.profiling import profile
 from svm_core.stored.model import Model
 from svm_core.threads import usable_cores
@@ -65,13 +68,26 @@ def assess(fitted: Fitted, journal: Journal) -> Assessed:
         words = skill_in_words(model.task, skill)
         too_few = fitted.chosen.search.get("choice_reason") == TOO_FEW  # which no search or setting can mend
         mend = MORE_ROWS if too_few else advice(model, fitted.chosen.config.recipe)
+        if prepared.found_time:
+            column = prepared.spec.config.data.time
+            mend = f"if {column!r} is not when each row happened, set data.time=none; otherwise {mend}"
         log.warning("on the test rows the model %s: %s", words, mend)
-    record = {"skill": None if skill is None else skill.name.lower(), "test": finite(dict(challenger.metrics))}
+    record: dict[str, Any] = {"skill": None if skill is None else skill.name.lower()}
+    record["test"] = finite(dict(challenger.metrics))
+    record["holdout"] = prepared.spec.config.holdout
     found = profile(model, prepared.rows, fitted.training, test.summary if test else None)
     model = replace(model, profile=found, about=model.about | record)
-    ours = Tested(model, target, prepared.test, rows) if prepared.test and rows else None
+    ours = Tested(model, target, prepared.test, rows, _later_is_harder(prepared)) if prepared.test and rows else None
     slices, intervals = (test.slice_metrics(task.slice_metrics), task.intervals(target, test)) if test else ([], {})
     return Assessed(fitted, model, challenger, ours, slices, {f"test_{key}": ends for key, ends in intervals.items()})
+
+
+def _later_is_harder(prepared: Prepared) -> bool:
+    """A `data.time` that the user gave may not matter at all, and a champion then gains nothing by its neighbours."""
+    config = prepared.spec.config
+    if prepared.found_time:
+        return not config.holdout
+    return bool(config.data.test_last) and level_moves(prepared.rows.statistics.days)
 
 
 def _challenger(fitted: Fitted, test: Scored | None, rows: RowScores | None) -> Challenger:

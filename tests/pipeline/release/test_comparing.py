@@ -47,6 +47,25 @@ def test_returning_customers_stay_in_the_comparison(train, tmp_path):
     assert train(write(frame, tmp_path / "a.parquet"), *job).result["comparison"]["rows"] == 7 * 24
 
 
+@pytest.mark.parametrize(("wander", "promoted"), [(0.6, True), (0, False)])
+def test_a_champion_from_a_holdout_does_not_win_on_its_neighbours_in_time(train, tmp_path, wander, promoted):
+    """Where time does not matter, its lead is real."""
+    draw, day = np.random.default_rng(0), np.arange(800) // 8
+    a, b = draw.normal(size=(2, 800))
+    label = 2 * a + b + wander * draw.normal(size=100)[day // 5] + draw.normal(0, 0.2, 800)
+    at = pd.Timestamp("2025-01-01") + pd.to_timedelta(day, "D")
+    path = write(pd.DataFrame({"at": at, "a": a, "b": b, "label": label}), tmp_path / "a.parquet")
+    job = (path, "model.type=svr", "model.kernel=linear")
+    in_time = ("data.time=at", "data.test_last=20d")
+    train(*job)
+    found = train(*job, *in_time, "data.exclude=b").result
+    assert found["comparison"]["metrics"]["r2"]["difference"] < 0
+    assert (found["promoted"], "test period" in found["promotion_reason"]) == (promoted, promoted)
+    if promoted:  # a champion that was tested in time is compared on the rows after its own
+        worse = train(*job, "data.time=at", "data.test_last=40d", "data.exclude=b", "model.C=0.002").result
+        assert "is worse than" in worse["promotion_reason"]
+
+
 def test_a_champion_that_needs_a_lost_column_stays_unless_it_is_useless(train, cli, name, tmp_path):
     whole = write(frame_of(*noisy(1000, noise=0.1)), tmp_path / "a.parquet")
     without = write(pd.read_parquet(whole).drop(columns="x4"), tmp_path / "b.parquet")

@@ -43,6 +43,12 @@ CASES = {
     "a leaky champion, with a far lower error": (
         ({"direction": -1}, {}, {"leaked": True} | against(roc_auc=BETTER), Verdict.IS_WORSE, 0, "worse")
     ),
+    "a champion that has trained on the test period": (
+        ({}, {}, {"saw_the_period": True} | against(roc_auc=WORSE), Verdict.CHAMPION_SAW_THE_PERIOD, 0, "test period")
+    ),
+    "no skill, and a champion that has trained on the test period": (
+        ({}, {"skill": Skill.DOUBTFUL}, {"saw_the_period": True}, Verdict.HAS_NO_SKILL, 0, "few rows")
+    ),
     "a tie": ({}, {}, {}, Verdict.IS_NO_WORSE, 0, "0.8 is no worse than version 1's 0.8"),
     "the first": ({}, {}, NO_CHAMPION, Verdict.IS_THE_FIRST, 0, "no champion"),
     "the first, a constant": ({}, {"skill": Skill.DEGENERATE}, NO_CHAMPION, Verdict.HAS_NO_SKILL, 5, "one class"),

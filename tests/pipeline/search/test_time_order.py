@@ -1,5 +1,7 @@
 """A time column that the job finds by itself, and what the search then does with it."""
 
+from contextlib import closing
+
 import mlflow
 import numpy as np
 import pandas as pd
@@ -7,6 +9,10 @@ import pytest
 from sklearn.metrics import r2_score
 
 from pipeline import load_model
+from pipeline.cluster.engine import Threads
+from pipeline.config.loading import load_config
+from pipeline.training.preparing import prepare
+from pipeline.training.spec import job_spec
 from tests.pipeline.searched import context_of, searched
 from tests.samples import write
 
@@ -48,12 +54,67 @@ def test_it_is_taken_said_and_tested_on_the_newest_rows(train, cli, tmp_path):
         (days(), ("model.C=1",), False),
         (days(), ("preprocess.drop=at",), False),
         (days(wander=0), (), False),
-        (days().sample(frac=1, random_state=0), (), False),  # as a date of birth would be
-        (days().assign(at=lambda rows: rows["at"].where(rows.index != 5)), (), False),
+        (days().sample(frac=1, random_state=0), (), False),
+        (days().assign(who=np.arange(800) % 90), ("data.id=who",), False),
+        (days().assign(who=np.arange(800)), ("data.id=who",), True),
+        (days().rename(columns={"at": "customerDOB"}), (), False),
+        (days().rename(columns={"at": "date_of_birth"}), (), False),
+        (days().rename(columns={"at": "airborne_at"}), (), True),
+        (days().assign(visit=pd.to_datetime(21_000 + np.arange(800) * 37 % 101, unit="D")), (), False),
+        (days().assign(sent=lambda rows: rows["at"] + pd.to_timedelta(rows.index % 4, "D")), (), True),
     ],
 )
 def test_it_must_order_the_rows_and_matter(tmp_path, frame, settings, found):
     assert bool(window_of(frame, tmp_path, *settings)) == found
+
+
+def with_time(frame, row, time):
+    frame = frame.astype({"at": "datetime64[us]"})
+    frame.loc[row, "at"] = pd.Timestamp(time)
+    return frame
+
+
+def prepared(frame, tmp_path, *settings):
+    spec = job_spec(load_config([f"data.train={write(frame, tmp_path / 'a.parquet')}", SVR, *settings]), tune=False)
+    with closing(Threads()) as engine:
+        return prepare(spec, engine, lambda: None)
+
+
+@pytest.mark.parametrize(("far", "window"), [("2035-03-01", True), ("9999-12-31", False), ("1900-01-01", True)])
+def test_one_far_date_leaves_the_usual_share_of_test_rows(tmp_path, caplog, far, window):
+    for row in (300, 301):
+        found = prepared(with_time(days(), row, far), tmp_path)
+        assert (found.spec.config.data.time, bool(found.spec.config.data.test_last)) == ("at", window)
+        assert found.rows.statistics.labels.test.total() == pytest.approx(160, abs=30)
+    assert ("keeps the random holdout" in caplog.text) != window
+
+
+def test_a_last_day_with_most_of_the_newest_rows_keeps_the_holdout(tmp_path, caplog):
+    frame = days().assign(at=lambda rows: rows["at"].clip(upper=rows["at"][630]))
+    frame["label"] += 5 * (frame.index >= 630)
+    config = prepared(frame, tmp_path, "data.holdout=0.05").spec.config
+    assert (config.data.time, config.holdout, "keeps the random holdout" in caplog.text) == ("at", 0.05, True)
+
+
+def test_the_span_is_measured_on_the_columns_clock(tmp_path):
+    at = pd.date_range("2025-01-01", periods=800, freq="3min", tz="Asia/Tokyo")
+    found = prepared(days().assign(at=at), tmp_path)
+    assert found.spec.config.data.test_last in ("8h", "9h")
+
+
+def test_a_null_time_is_named_with_the_filter_that_drops_it(tmp_path, caplog):
+    frame = with_time(days(), 5, None)
+    assert not window_of(frame, tmp_path)
+    assert "data.filters=[[at, '!=', null]]" in caplog.text
+    assert window_of(frame, tmp_path, "data.filters=[[at, '!=', null]]")
+    test = write(with_time(days(1000), 900, None)[800:], tmp_path / "test.parquet")
+    assert window_of(days(1000)[:800], tmp_path, f"data.test={test}")
+
+
+def test_a_model_without_skill_names_the_way_out(train, tmp_path):
+    frame = days(wander=0).assign(label=lambda rows: rows["label"] + 20 * np.abs(np.sin(rows.index / 210)))
+    outcome = train(write(frame.drop(columns="a"), tmp_path / "a.parquet"), *QUICK, code=5)
+    assert "if 'at' is not when each row happened, set data.time=none" in outcome.log
 
 
 @pytest.mark.parametrize("later", [True, False])
