@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields
-from typing import Any, TypedDict, dataclass_transform
+from typing import Any, NotRequired, TypedDict, dataclass_transform
 
 from pipeline import readable, secrets
 from pipeline.jsonable import finite
@@ -32,6 +32,7 @@ class ComparisonEntry(TypedDict):
 class Estimate(TypedDict):
     fit_seconds: float
     n_support: int
+    n_grids: NotRequired[int]  # of a binned model
     driver_mib: int
     worker_mib: int
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from svm_core import training
+from svm_core.binned.fitting import BinnedSettings
 from svm_core.budget.choosing import CANDIDATES_PER_VECTOR
 from svm_core.budget.fitting import BudgetSettings
 from svm_core.errors import UnsolvableError
@@ -30,6 +31,8 @@ CLEAR_SECONDS = 0.2  # a shorter fit is mostly overhead, and says little about g
 # A kernel fit's work is rows x support vectors. Larger fits do it more efficiently, which this takes off the exponent.
 ECONOMY = 0.17
 UNFINISHED = 3  # a fit that is cut off is taken to need so many times as long
+# A binned fit on fewer rows is mostly the drawing of its grids. Its first sample is this share, up to so many rows.
+BINNED_SHARE, BINNED_ROWS = 1 / 64, 8192
 BOUND_COST = 1.3  # of a fit within a budget, with its bound against without
 
 
@@ -63,6 +66,9 @@ def forecast(
     Raises UnsolvableError if a sample cannot be fitted.
     """
     trials = _Trials.of(partitions, weighting, class_rows, MOST_CLASSES)
+    if isinstance(settings, BinnedSettings):
+        least = min(BINNED_SHARE * trials.rows, BINNED_ROWS, patience.most_rows)
+        return trials.forecast(partial(trials.binned, settings), extrapolated, patience, least)
     if not isinstance(settings, BudgetSettings):
         return trials.forecast(partial(trials.exact, settings), extrapolated, patience)
 
@@ -155,6 +161,9 @@ class _Trials:
         if isinstance(settings, SolverSettings):
             settings = replace(settings, max_rows=None, max_seconds=seconds)
         return self._timed(settings, rows)
+
+    def binned(self, settings: BinnedSettings, rows: float, seconds: float) -> Timing:
+        return self._timed(replace(settings, exact=replace(settings.exact, max_seconds=seconds)), rows)
 
     def within_budget(self, settings: BudgetSettings, rows: float, seconds: float) -> Timing:
         exact: SvmSettings = replace(settings.exact, max_rows=None, max_seconds=seconds)

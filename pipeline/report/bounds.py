@@ -22,8 +22,15 @@ def write_bounds(folder: Path, fit: BudgetFit, classes: tuple[Any, ...], tol: fl
     write_json(folder / "certificate.json", content)
 
 
-def write_binned_bounds(folder: Path, fit: BinnedFit, tol: float) -> None:
+def write_binned_bounds(folder: Path, fit: BinnedFit, classes: tuple[Any, ...], tol: float) -> None:
     """The optimum is that for the kernel of the model's own grids."""
     content: dict[str, Any] = {"converged": fit.converged, "global_optimum": fit.converged, "kernel": "binned"}
     content |= {"tol": tol} | ({"failure": fit.failure(tol)} if fit.outcome else {})
-    write_json(folder / "certificate.json", content | fit.metrics)
+    content |= fit.metrics
+    if 2 < len(classes) <= MOST_LISTED_PAIRS:
+        proof = fit.certificate
+        content["classes"] = [
+            {"class": label, "primal_objective": primal, "dual_objective": dual, "duality_gap": gap}
+            for label, primal, dual, gap in zip(classes, proof.primal, proof.dual, proof.gap, strict=True)
+        ]
+    write_json(folder / "certificate.json", content)

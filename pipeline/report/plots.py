@@ -31,6 +31,8 @@ _SERIES = {
     "margin": "least signed distance",
 }
 
+_GAPS = {"budget": "budget gap", "epoch": "duality gap"}  # of the stages whose gap is not the KKT gap
+
 
 @in_background
 def plot_convergence(events: Sequence[Event], tol: float, path: Path) -> None:
@@ -47,7 +49,7 @@ def plot_convergence(events: Sequence[Event], tol: float, path: Path) -> None:
             axes.plot(
                 steps, np.maximum(values, tol / 100) if name == "gap" else values, "." if stage == "pair" else ".-"
             )
-            axes.set(xlabel=_STEPS[stage], ylabel="budget gap" if (stage, name) == ("budget", "gap") else _SERIES[name])
+            axes.set(xlabel=_STEPS[stage], ylabel=_GAPS.get(stage, _SERIES[name]) if name == "gap" else _SERIES[name])
             axes.locator_params("x", nbins=6, integer=True, min_n_ticks=1, steps=None)
             axes.ticklabel_format(axis="y", useOffset=False)
             if name == "gap":

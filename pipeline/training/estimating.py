@@ -2,7 +2,6 @@
 
 import logging
 import math
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +12,7 @@ from pipeline.cluster.engine import Threads
 from pipeline.cluster.partitioning import IN_MEMORY_SHARE, LEAF_ROWS, NODE_BYTES, ROOT_ROWS, node_rows
 from pipeline.config.schema import AUTOMATIC_TYPES, LOSSES, ModelSection, Recipe
 from pipeline.errors import DataError, UnavailableError
-from pipeline.learners import learner_of
+from pipeline.learners import binning, budget, learner_of
 from pipeline.learners.learning import fit_inputs
 from pipeline.report.activity import begin_step, duration
 from pipeline.results import Estimate
@@ -21,8 +20,10 @@ from pipeline.search.running import likely_model
 from pipeline.search.sample import draw_sample
 from pipeline.tasks.task import FitInputs
 from pipeline.training.preparing import Prepared
+from svm_core.binned.drawing import MOST_CELLS, MOST_WEIGHTS
+from svm_core.binned.fitting import BinnedSettings
 from svm_core.budget.fitting import BudgetSettings, driver_bytes
-from svm_core.errors import UnsolvableError
+from svm_core.errors import CannotBinError, UnsolvableError
 from svm_core.folds import ENOUGH_ROWS
 from svm_core.forecast import Forecast, Patience, forecast
 from svm_core.kernels.cache import LEAST_TERMS
@@ -40,6 +41,8 @@ SCALING = 0.8  # n tasks at once are n ** SCALING times as fast as one
 # texts and on clothing_reviews: the first where the support vectors fit in one node, and the second where they do not.
 IN_ROUNDS, BY_PROXIMAL_STEPS = 2.0, 4.0
 REPORT_BYTES, SOLVER_BYTES = 120 << 20, 100 << 20  # of the code that a driver, and a worker, has yet to load
+# Of a binned fit: each weight has three copies in float32 and one in float64, and each row's coefficient three.
+WEIGHT_BYTES, COEFFICIENT_BYTES = 20, 12
 log = logging.getLogger(__name__)
 
 
@@ -52,6 +55,8 @@ def estimate_of(inputs: FitInputs[Any], prepared: Prepared, patience: Patience =
     try:
         found = forecast(inputs.partitions, inputs.settings, inputs.weighting, class_rows, patience)
         driver, worker = _memory(inputs, prepared, found, row_bytes)
+    except CannotBinError as error:  # more rows would not mend that
+        raise DataError(f"{prepared.rows.dataset.location}: {error}") from error
     except (UnsolvableError, np.linalg.LinAlgError, UnavailableError) as error:  # the fit may outlive a lost worker
         log.info("there is no estimate: %s", error)
         return None
@@ -63,6 +68,8 @@ def estimate_of(inputs: FitInputs[Any], prepared: Prepared, patience: Patience =
         driver_mib=math.ceil(driver / 2**20),
         worker_mib=math.ceil(worker / 2**20),
     )
+    if isinstance(inputs.settings, BinnedSettings):
+        estimate["n_grids"] = inputs.settings.grids
     _say(estimate, inputs.recipe)
     return estimate
 
@@ -70,7 +77,7 @@ def estimate_of(inputs: FitInputs[Any], prepared: Prepared, patience: Patience =
 def estimate_from_a_sample(prepared: Prepared) -> Estimate | None:
     """Without dealing the rows into partitions."""
     config = prepared.spec.config
-    with suppress(DataError):  # a sample may lack what all the rows have
+    try:
         begin_step("searching")
         likely = likely_model(prepared.data, prepared.spec.plan)
         prepared, recipe = replace(prepared, data=likely.data), likely.recipe(config.recipe)
@@ -81,7 +88,10 @@ def estimate_from_a_sample(prepared: Prepared) -> Estimate | None:
             if recipe.model.max_vectors and isinstance(exact, SvmSettings) and exact.kernel.name != "linear":
                 inputs = replace(inputs, settings=BudgetSettings(exact, recipe.model.max_vectors))
             return estimate_of(inputs, prepared, IN_A_CHECK)
-    return None
+    except DataError as error:  # a sample may lack what all the rows have
+        if isinstance(error.__cause__, CannotBinError):
+            raise
+        return None
 
 
 def _most_rows(patience: Patience, row_bytes: float) -> int:
@@ -134,6 +144,11 @@ def _memory(inputs: FitInputs[Any], prepared: Prepared, found: Forecast, row_byt
         model = driver_bytes(found.n_support, max(1, math.comb(len(prepared.data.class_totals), 2)), row_bytes)
         if len(prepared.data.class_totals) > 2:  # a task solves small pairs whole
             task += min(driver_bytes(found.n_support, 1, row_bytes), NODE_BYTES)
+    elif isinstance(settings, BinnedSettings):
+        classes = len(prepared.data.class_totals)
+        outputs = classes if classes > 2 else 1
+        weights = WEIGHT_BYTES * min(outputs * min(MOST_CELLS, rows * settings.grids), MOST_WEIGHTS)
+        model, task = weights + COEFFICIENT_BYTES * rows * outputs, task + weights
     elif isinstance(settings, SvmSettings) and settings.needs_vectors:
         model = found.n_support * (3 * row_bytes + 200)
         task += min(settings.cache_bytes, 4.0 * rows**2) if row_bytes >= 8 * LEAST_TERMS else 0
@@ -148,10 +163,13 @@ def _memory(inputs: FitInputs[Any], prepared: Prepared, found: Forecast, row_byt
 
 def _say(estimate: Estimate, recipe: Recipe) -> None:
     model, support = recipe.model, estimate["n_support"]
+    size = f", with {support:,} support vectors" if support else ""
+    if "n_grids" in estimate:
+        size = f", for a binned model of {estimate['n_grids']:,} grids"
     log.info(
         "estimate: the fit takes about %s%s; %s MiB for the driver, %s MiB for a worker",
         duration(estimate["fit_seconds"]),
-        f", with {support:,} support vectors" if support else "",
+        size,
         f"{estimate['driver_mib']:,}",
         f"{estimate['worker_mib']:,}",
     )
@@ -160,6 +178,12 @@ def _say(estimate: Estimate, recipe: Recipe) -> None:
 
 
 def _quicker(model: ModelSection) -> str | None:
+    if binning.grids_of(model):
+        return "lower model.grids" if model.has_squared_loss else f"set model.loss={LOSSES[model.type][1]}"
+    if model.exact and model.kernel != "linear" and not budget.obstacle(model):
+        return "leave out model.exact, so that the automatic model may be one whose time follows the rows"
+    if model.kernel == "laplacian" and not model.max_vectors and not binning.obstacle(model):
+        return "set model.grids=auto, for a binned model whose time follows the rows"
     if model.has_squared_loss and "loss" in learner_of(model).keys(model):
         return f"set model.loss={LOSSES[model.type][0]}"
     if model.type not in AUTOMATIC_TYPES or model.kernel == "linear":

@@ -110,7 +110,7 @@ def _learn_with_proof(inputs: FitInputs[Any], prepared: Prepared, journal: Journ
     if isinstance(found, BudgetFit):
         write_bounds(journal.folder, found, inputs.target.classes, tol)
     elif isinstance(found, BinnedFit):
-        write_binned_bounds(journal.folder, found, tol)
+        write_binned_bounds(journal.folder, found, inputs.target.classes, tol)
     if found.outcome:
         raise NotConvergedError(f"not converged: {found.failure(tol)}")
     if found.doubt:

@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from pipeline.config.schema import ModelSection, Recipe
+from pipeline.results import Estimate
 from pipeline.training import estimating
 from svm_core.forecast import Forecast
 from tests.samples import write
@@ -40,3 +42,19 @@ def test_it_counts_the_folds_and_the_cost_of_partitions(estimated, setting, fits
 
 def test_check_counts_the_folds_of_the_automatic_models_threshold(estimated):
     assert estimated() == 1 + 5 * 0.8
+
+
+@pytest.mark.parametrize(
+    ("settings", "advice"),
+    [
+        ({"kernel": "laplacian"}, "set model.grids=auto"),
+        ({"kernel": "laplacian", "exact": True}, "leave out model.exact"),
+        ({"kernel": "laplacian", "grids": 64}, "set model.loss=squared_hinge"),
+        ({"kernel": "laplacian", "grids": 64, "loss": "squared_hinge"}, "lower model.grids"),
+        ({"kernel": "rbf"}, "set model.max_vectors"),
+    ],
+)
+def test_a_long_fit_is_told_of_a_quicker_model(settings, advice, caplog):
+    estimate = Estimate(fit_seconds=1e5, n_support=0, driver_mib=1, worker_mib=1)
+    estimating._say(estimate, Recipe(model=ModelSection(**settings)))
+    assert advice in caplog.text
