@@ -140,7 +140,7 @@ class AutoSVC(ClassifierMixin, _Automatic):
     """The automatic classifier of ``svm-pipeline train``, on raw frames and arrays.
 
     It learns a transform for each column, chooses the kernel and its hyperparameters by cross-validation, and fits an
-    exact SVM on all the rows. ``settings`` takes config keys, such as ``{"threshold.min_recall": 0.9}``.
+    SVM on all the rows. ``settings`` takes config keys, such as ``{"threshold.min_recall": 0.9}``.
     ``random_state`` is the job's ``seed``, and ``n_jobs`` the number of threads, all cores by default.
 
     After `fit` it has ``best_params_``, ``best_score_``, ``choice_reason_``, ``converged_``, and the certificate of the

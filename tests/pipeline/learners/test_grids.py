@@ -9,10 +9,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pipeline import Job, load_model
+from pipeline import AutoSVC, Job, load_model
 from pipeline.config.loading import load_config
 from pipeline.errors import ConfigError
 from pipeline.learners import binning, check_model_keys
+from pipeline.serve.bodies import JSON
+from pipeline.serve.served import Served
 from tests.pipeline.export import test_onnx
 from tests.samples import curved, frame_of, noisy, write
 
@@ -109,6 +111,20 @@ def test_a_fit_that_runs_out_of_epochs_leaves_each_classs_gap(train, tmp_path):
     proof = json.loads((Path(result["report"]).parent / "certificate.json").read_text())
     assert (proof["converged"], proof["global_optimum"], len(proof["classes"])) == (False, False, 3)
     assert max(each["duality_gap"] for each in proof["classes"]) == proof["duality_gap"] > proof["tol"]
+
+
+def test_an_estimator_saves_a_binned_model_that_the_server_explains(tmp_path):
+    X, y = noisy(300, classes=3)
+    frame = frame_of(X, y).drop(columns="label")
+    estimator = AutoSVC(settings={"model.grids": 32, "model.kernel": "laplacian"}).fit(frame, y)
+    estimator.save(tmp_path / "saved")
+    model = load_model(str(tmp_path / "saved")).model
+    assert len(model.machine.grids) == 32
+    body = json.dumps({"dataframe_records": frame[:9].to_dict("records"), "params": {"reasons": 9}}).encode()
+    answers = json.loads(Served(model, "1").tried().answer(body, JSON, 1 << 20, 1).body)["predictions"]
+    assert [each["prediction"] for each in answers] == estimator.predict(frame[:9]).tolist()
+    for each in answers:
+        assert each["baseline"] + sum(reason["effect"] for reason in each["reasons"]) == pytest.approx(each["score"])
 
 
 @pytest.mark.slow
