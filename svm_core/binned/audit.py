@@ -36,6 +36,12 @@ class BinnedCertificate(NamedTuple):
         """Relative to the primal objective."""
         return np.asarray(np.maximum(self.primal - self.dual, 0) / np.maximum(self.primal, 1e-300))
 
+    def centred(self, sums: Sums, total_price: float) -> "BinnedCertificate":
+        """For least squares: with the intercept at which the weighted residuals add up to zero."""
+        shift = sums.residuals / total_price
+        primal, dual = self.primal - shift * sums.residuals, self.dual - shift * sums.beta
+        return BinnedCertificate(primal, dual, self.squared_norm, self.intercept + shift)
+
 
 def audit_rows(rows: Rows, beta: Array, weights: Array, grids: Grids, loss: Loss) -> tuple[Sums, Array]:
     """These rows' sums under the `widened` weights, and the sum of their beta in each cell."""
@@ -45,12 +51,6 @@ def audit_rows(rows: Rows, beta: Array, weights: Array, grids: Grids, loss: Loss
     fixed = read_only(rows.X), np.arange(len(beta)), beta.any(axis=1), widened(beta), Layout.of(grids)
     _audit(*fixed, read_only(weights), width, *room, scores.ravel(), cell_sums)
     return Sums.of(loss, rows, beta, scores[:, : beta.shape[1]]), cell_sums
-
-
-def squares_by_output(flat: Array, grids: Grids, outputs: int) -> Array:
-    """The sum over the cells of the squares of `widened` values, in float64."""
-    values = flat.reshape(grids.offsets[-1], -1)
-    return np.asarray(np.einsum("ij,ij->j", values, values, dtype=np.float64)[:outputs])
 
 
 @compiled

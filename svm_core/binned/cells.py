@@ -11,14 +11,16 @@ import numpy as np
 
 from svm_core.jit import compiled, inlined, read_only
 from svm_core.kernels.simd import (
+    RUN,
     add_if_greater,
     aligned_zeros,
     item,
     lanes,
     load,
+    load_run,
     prefetch,
-    run_adder,
     splat,
+    store,
     store_masked_bits,
 )
 from svm_core.stored.grids import Grids
@@ -27,9 +29,6 @@ from svm_core.stored.matrices import Array
 BATCH = 512  # rows
 STRIDE = BATCH + 32  # not a power of two, or the lines would compete for the same places in the cache
 BUNDLE = 8  # grids that are worked on together, so that an addition to a cell does not wait for the one before
-RUN = 8  # outputs that one instruction adds
-
-_add_one, _add_run = run_adder(1), run_adder(RUN)
 
 
 class Layout(NamedTuple):
@@ -119,7 +118,7 @@ def read_weights(
             for row in range(count):
                 cell = offsets[grid] + item(cells, (grid - first) * STRIDE + row)
                 for output in range(width):
-                    _add_one(scores, row * width + output, weights, cell * width + output)
+                    scores[row * width + output] += weights[cell * width + output]
         return
     bases = _bundle(offsets, first)
     if width == 1:
@@ -131,9 +130,10 @@ def read_weights(
         return
     for output in range(0, width, RUN):
         for row in range(count):
+            run = load_run(scores, row * width + output, scores)
             for grid in range(BUNDLE):
-                cell = bases[grid] + item(cells, grid * STRIDE + row)
-                _add_run(scores, row * width + output, weights, cell * width + output)
+                run = run + load_run(weights, (bases[grid] + item(cells, grid * STRIDE + row)) * width + output, scores)
+            store(scores, row * width + output, run)
 
 
 @compiled
@@ -146,7 +146,7 @@ def add_steps(
             for row in rows:
                 cell = offsets[grid] + item(cells, (grid - first) * STRIDE + row)
                 for output in range(width):
-                    _add_one(weights, cell * width + output, steps, row * width + output)
+                    weights[cell * width + output] += steps[row * width + output]
         return
     bases = _bundle(offsets, first)
     if width == 1:
@@ -157,6 +157,7 @@ def add_steps(
         return
     for output in range(0, width, RUN):
         for row in rows:
+            run = load_run(steps, row * width + output, weights)
             for grid in range(BUNDLE):
-                cell = bases[grid] + item(cells, grid * STRIDE + row)
-                _add_run(weights, cell * width + output, steps, row * width + output)
+                place = (bases[grid] + item(cells, grid * STRIDE + row)) * width + output
+                store(weights, place, load_run(weights, place, weights) + run)

@@ -8,105 +8,158 @@ from functools import partial
 
 import numpy as np
 
-from svm_core.binned.audit import BinnedCertificate, audit_rows, squares_by_output
+from svm_core.binned.audit import BinnedCertificate, audit_rows
 from svm_core.binned.cells import BATCH, Layout, width_for
 from svm_core.binned.drawing import Drawn
-from svm_core.binned.groups import Groups
+from svm_core.binned.groups import Group, Groups
 from svm_core.binned.losses import Loss, Sums
 from svm_core.binned.predict import scores_of
-from svm_core.binned.rows import Rows
 from svm_core.binned.survey import Survey
-from svm_core.binned.sweep import Swept, sweep
-from svm_core.monitor import Event, Monitor
+from svm_core.binned.sweep import Sweep
+from svm_core.jit import compiled, read_only
+from svm_core.kernels.simd import aligned_zeros
+from svm_core.monitor import Event, Monitor, State
 from svm_core.solver.outcome import Outcome
 from svm_core.stored.matrices import Array
 
+# Two lanes take about (2 + ridge) / (1 + ridge) times the epochs of one. Up to this price, that is at most 4/3.
+MOST_PRICE_FOR_LANES = 0.25
+AUDIT_BYTES = 256 << 20  # of the sums that the audits of several groups bring back at once
+ROUNDING = 1e-6  # of |w|^2, from a sweep's additions in float32
+PATIENCE = 30  # epochs in which neither the gap falls nor the dual objective rises, before the descent has stalled
+LEAST_RISE = 1e-9  # of the dual objective, in an epoch
+
 
 class Descent:
-    def __init__(self, groups: Groups, survey: Survey, drawn: Drawn, gamma: float, loss: Loss, seed: int) -> None:
-        self.groups, self.survey, self.drawn, self.gamma, self.loss, self.seed = (
-            groups,
-            survey,
-            drawn,
-            gamma,
-            loss,
-            seed,
-        )
+    def __init__(self, groups: Groups, survey: Survey, drawn: Drawn, loss: Loss, seed: int) -> None:
+        self.groups, self.survey, self.drawn, self.loss, self.seed = groups, survey, drawn, loss, seed
         self.grids, self.outputs = drawn.grids, len(loss.intercepts)
         self.beta = np.zeros((survey.counts.sum(), self.outputs), np.float32)
-        self.weights = np.zeros(self.grids.offsets[-1] * width_for(self.outputs), np.float32)
+        self.weights = aligned_zeros(self.grids.offsets[-1] * width_for(self.outputs), np.float32)
         self.dual_terms, self.squared_norm = np.zeros((2, self.outputs))
-        self.epochs, self.batch = 0, int(np.clip(len(self.grids) // 2, 1, BATCH))
-
-    @property
-    def dual(self) -> Array:
-        return np.asarray(self.dual_terms - self.squared_norm / 2)
+        self.epochs = self.idle_epochs = 0
+        self.batch = int(np.clip(len(self.grids) // 2, 1, BATCH))  # fewer grids are further from the Laplacian kernel
+        self.least_gap, self.bias = np.inf, 1.0  # the bias is the last audit's gap over the sample's
+        price = loss.C * survey.class_totals.sum() / len(self.beta)
+        is_cheap = loss.is_squared and round(price, 6) <= MOST_PRICE_FOR_LANES
+        self.lanes = 2 if groups.count > 1 and is_cheap else 1
 
     def run(
         self, tol: float, most_epochs: int, deadline: float, audited: bool, monitor: Monitor
     ) -> tuple[Outcome, BinnedCertificate]:
         """Unless it is `audited`, the gap is that of a sample."""
         if saved := monitor.saved("binned"):
-            self.beta, self.weights, self.dual_terms = np.array(saved["beta"]), saved["weights"], saved["dual_terms"]
-            self.epochs, self.batch = saved["counts"].tolist()
-            self.squared_norm = self._squared_norm(self.weights)
+            self._restore(saved)
+        else:
+            self._run_epoch(deadline, monitor)
         while True:
-            found = self._estimate()
-            if self.epochs:
-                values = {"objective": float(found.dual.sum()), "gap": float(found.gap.max())}
-                monitor.report(Event("epoch", self.epochs, values))
-            limit = Outcome.OUT_OF_BUDGET if self.epochs >= most_epochs else None
-            limit = Outcome.OUT_OF_TIME if self.epochs and time.monotonic() > deadline else limit
-            if audited and (limit or found.gap.max() <= tol):
-                found = self._audit()
-            if found.gap.max() <= tol:
-                return Outcome.CONVERGED, found
-            if limit:
-                return limit, found
-            self._run_epoch()
-            state = {"beta": self.beta, "weights": self.weights, "dual_terms": self.dual_terms}
-            monitor.offer("binned", partial(dict, state, counts=np.array([self.epochs, self.batch])))
+            found, limit = self._estimate(), self._limit(most_epochs, deadline)
+            estimate, cell_sums = found.gap.max(), None
+            if audited and (limit or estimate * self.bias <= tol):
+                found, cell_sums = self._audit(tol)
+            gap = float(found.gap.max())
+            monitor.report(Event("epoch", self.epochs, {"objective": float(found.dual.sum()), "gap": gap}))
+            if gap <= tol or limit:
+                return Outcome.CONVERGED if gap <= tol or not limit else limit, found
+            if cell_sums is not None:  # they are the weights without the rounding that has piled up
+                self.bias = min(gap / max(estimate, 1e-300), 100.0)
+                self.weights = (cell_sums / len(self.grids)).astype(np.float32)
+                self.squared_norm = self._squared_norm(self.weights)
+            if gap < self.least_gap:
+                self.least_gap, self.idle_epochs = gap, 0
+            self._run_epoch(deadline, monitor)
 
-    def _run_epoch(self) -> None:
+    def _limit(self, most_epochs: int, deadline: float) -> Outcome | None:
+        if self.epochs >= most_epochs:
+            return Outcome.OUT_OF_BUDGET
+        if self.idle_epochs >= PATIENCE:
+            return Outcome.STALLED
+        return Outcome.OUT_OF_TIME if time.monotonic() > deadline else None
+
+    def _run_epoch(self, deadline: float, monitor: Monitor) -> None:
         self.beta = self.beta.copy()  # a checkpoint may still hold the old one
-        for number, group in enumerate(self.groups.deal(np.random.default_rng([self.seed, self.epochs]))):
-            places = self.groups.places(group)
-            fixed = self.weights, self.drawn, self.gamma, self.loss, self.batch
-            work = partial(_sweep_shuffled, [self.seed, self.epochs, number + 1], self.beta[places], fixed)
-            (swept,) = self.groups.run([(group, work)])
-            squared_norm = self._squared_norm(swept.weights)
-            rise = np.sum(swept.dual_terms - (squared_norm - self.squared_norm) / 2)
-            if self.batch > 1 and not rise >= 0.5 * swept.promised:
-                self.batch //= 2
-                if not rise > 0:
-                    continue
-            self.beta[places], self.weights, self.squared_norm = swept.beta, swept.weights, squared_norm
-            self.dual_terms = self.dual_terms + swept.dual_terms
+        promised = 0.0
+        for number, wave in enumerate(self.groups.deal(self.lanes, np.random.default_rng([self.seed, self.epochs]))):
+            promised += self._sweep(wave, number)
+            if time.monotonic() > deadline:
+                break
         self.epochs += 1
+        self.idle_epochs = 0 if promised > LEAST_RISE * self.dual_terms.sum() else self.idle_epochs + 1
+        counts, figures = np.array([self.epochs, self.idle_epochs, self.batch]), np.array([self.least_gap, self.bias])
+        state = {"beta": self.beta, "weights": self.weights, "dual_terms": self.dual_terms}
+        monitor.offer("binned", partial(dict, state, counts=counts, figures=figures))
 
-    def _squared_norm(self, weights: Array) -> Array:
-        return len(self.grids) * squares_by_output(weights, self.grids, self.outputs)
+    def _restore(self, saved: State) -> None:
+        self.beta, self.weights, self.dual_terms = saved["beta"], saved["weights"], saved["dual_terms"]
+        self.epochs, self.idle_epochs, self.batch = saved["counts"].tolist()
+        self.least_gap, self.bias = saved["figures"].tolist()
+        self.squared_norm = self._squared_norm(self.weights)
+
+    def _sweep(self, wave: list[Group], number: int) -> float:
+        """Sweep the groups side by side, and return the rise in the dual objective that they promised."""
+        sweep = Sweep(self.weights, self.drawn, self.loss, self.batch, self.lanes, may_skip=self.epochs > 1)
+        jobs = [
+            partial(sweep.run, beta=self.groups.take(self.beta, group), seed=[self.seed, self.epochs, number, lane + 1])
+            for lane, group in enumerate(wave)
+        ]
+        found = self.groups.run(wave, jobs)
+        weights = found[0].weights if len(found) == 1 else sum(each.weights for each in found) / np.float32(len(found))
+        dual_terms, promised = sum(each.dual_terms for each in found), sum(each.promised for each in found)
+        squared_norm = self._squared_norm(weights)
+        rise = np.sum(dual_terms - (squared_norm - self.squared_norm) / 2 + ROUNDING * self.squared_norm)
+        if self.batch > 1 and not rise >= promised / 2:
+            self.batch //= 2
+            if not rise > 0:
+                return self._sweep(wave, number)
+        for group, each in zip(wave, found, strict=True):
+            self.groups.put(self.beta, group, each.beta)
+        self.weights, self.squared_norm, self.dual_terms = weights, squared_norm, self.dual_terms + dual_terms
+        return float(promised)
 
     def _estimate(self) -> BinnedCertificate:
         """The gap is a sum over the rows, of terms that are never negative. So a sample tells its size."""
         sample, beta = self.survey.sample, self.beta[self.survey.sample_places]
         sums = Sums.of(self.loss, sample, beta, scores_of(sample.X, Layout.of(self.grids), self.weights, self.outputs))
         gap = (sums.penalty - sums.dual_terms + sums.products) * len(self.beta) / len(beta)
-        return BinnedCertificate(self.dual + gap, self.dual, self.squared_norm, self.loss.intercepts)
+        dual = self.dual_terms - self.squared_norm / 2
+        return BinnedCertificate(dual + gap, dual, self.squared_norm, self.loss.intercepts)
 
-    def _audit(self) -> BinnedCertificate:
-        groups, at_once = self.groups.deal(), self.groups.partitions.width
-        totals, cell_sums = np.zeros((3, self.outputs)), np.zeros(len(self.weights))
-        work = partial(audit_rows, weights=self.weights, grids=self.grids, loss=self.loss)
+    def _audit(self, tol: float) -> tuple[BinnedCertificate, Array]:
+        """Also returns the sum of beta in each cell."""
+        groups = [group for wave in self.groups.deal(min(2, self.groups.count)) for group in wave]
+        totals, cell_sums = np.zeros((len(Sums._fields), self.outputs)), np.zeros(len(self.weights))
+        audit = partial(audit_rows, weights=self.weights, grids=self.grids, loss=self.loss)
+        at_once = max(1, min(self.groups.partitions.width, AUDIT_BYTES // cell_sums.nbytes))
         for first in range(0, len(groups), at_once):
             wave = groups[first : first + at_once]
-            for sums, own in self.groups.run([(g, partial(work, beta=self.beta[self.groups.places(g)])) for g in wave]):
-                totals += sums
-                cell_sums += own
+            jobs = [partial(audit, beta=self.groups.take(self.beta, group)) for group in wave]
+            for own_sums, own_cell_sums in self.groups.run(wave, jobs):  # in one order, whatever the workers
+                totals += own_sums
+                cell_sums += own_cell_sums
         sums = Sums(*totals)
-        dual = sums.dual_terms - squares_by_output(cell_sums, self.grids, self.outputs) / (2 * len(self.grids))
-        return BinnedCertificate(self.squared_norm / 2 + sums.penalty, dual, self.squared_norm, self.loss.intercepts)
+        dual = sums.dual_terms - self._squared_norm(cell_sums) / (2 * len(self.grids) ** 2)
+        primal = self.squared_norm / 2 + sums.penalty
+        found = BinnedCertificate(primal, dual, self.squared_norm, self.loss.intercepts)
+        if self.loss.is_least_squares:
+            centred = found.centred(sums, self.loss.C * self.survey.class_totals.sum())
+            found = centred if centred.gap.max() <= max(tol, found.gap.max()) else found
+        return found, cell_sums
+
+    def _squared_norm(self, weights: Array) -> Array:
+        """|w|^2 of each output. A row's features are 1 / sqrt(grids), so w is sqrt(grids) times the weights."""
+        sums = np.zeros(width_for(self.outputs))
+        _add_squares(read_only(weights).reshape(-1, len(sums)), sums)
+        return np.asarray(len(self.grids) * sums[: self.outputs])
 
 
-def _sweep_shuffled(seed: list[int], beta: Array, fixed: tuple[Array, Drawn, float, Loss, int], rows: Rows) -> Swept:
-    return sweep(rows, np.random.default_rng(seed).permutation(len(beta)), beta, *fixed)
+@compiled
+def _add_squares(values: Array, sums: Array) -> None:
+    if len(sums) == 1:
+        total = 0.0
+        for cell in range(len(values)):
+            total += np.float64(values[cell, 0]) ** 2
+        sums[0] = total
+        return
+    for cell in range(len(values)):
+        for output in range(len(sums)):
+            sums[output] += np.float64(values[cell, output]) ** 2

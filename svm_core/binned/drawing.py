@@ -24,6 +24,7 @@ REACH = 3.0  # cuts go on for REACH / gamma into a tail, by when the kernel with
 
 class Drawn(NamedTuple):
     grids: Grids
+    gamma: float
     low: Array  # float32. The kernel is that of features which are clipped to low..high
     high: Array
     collisions: float  # the chance that two rows in different boxes share a cell
@@ -49,7 +50,7 @@ def draw(survey: Survey, gamma: float, count: int, outputs: int, seed: int) -> D
     sizes = _sizes(boxes, _occupied(hashed, survey), most_cells)
     is_exact = boxes <= sizes
     keys = np.where(is_exact[owners], place_values, random_keys).astype(np.uint16)
-    return Drawn(replace(hashed, keys=keys, sizes=sizes), low, high, float(np.mean(~is_exact / sizes)))
+    return Drawn(replace(hashed, keys=keys, sizes=sizes), gamma, low, high, float(np.mean(~is_exact / sizes)))
 
 
 def _cuts(

@@ -15,12 +15,17 @@ from svm_core.fitting import Fit
 from svm_core.monitor import Monitor
 from svm_core.partitions.interface import Partitions
 from svm_core.partitions.partition import Weighting
+from svm_core.solver.outcome import Outcome
 from svm_core.stored.machines import BinnedMachine
 from svm_core.svm import SvmSettings
 from svm_core.weights import require_weight
 
 MOST_EPOCHS = 1000
-FOLD_GAP = 0.02
+FOLD_GAP = 0.02  # takes about half the epochs of the usual tol
+_ADVICE = {
+    Outcome.OUT_OF_BUDGET: "the solver used up its epochs; lower C, use a squared loss, or raise tol or max_iter",
+    Outcome.STALLED: "the float32 rounding of the cells' weights undoes each further step; raise tol, or lower C",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,7 +35,8 @@ class BinnedFit(Fit):
     certificate: BinnedCertificate
 
     def failure(self, tol: float) -> str:
-        return f"the duality gap is {self.certificate.gap.max():.3g}, over tol={tol:g}: {self.outcome.advice}"
+        advice = _ADVICE.get(self.outcome, self.outcome.advice)
+        return f"the duality gap is {self.certificate.gap.max():.3g}, over tol={tol:g}: {advice}"
 
 
 @dataclass(frozen=True)
@@ -38,7 +44,10 @@ class BinnedSettings:
     """For C-classification and epsilon-regression, with plain or squared slacks. Many classes go against the rest.
 
     The intercept is not a variable. It is the weighted mean of the targets, which for classes are +1 and -1, and the
-    cells' weights fit what is left.
+    cells' weights fit what is left. Least squares then shifts it a little, so that the residuals add up to zero, unless
+    that would put the gap over tol. The certificate is for the intercept that is stored.
+
+    A fold's fit stops at a rough gap, which is measured on a sample of the rows.
     """
 
     exact: SvmSettings  # gives gamma, the problem, tol, max_seconds, and max_steps, which counts epochs
@@ -53,7 +62,7 @@ class BinnedSettings:
         loss = Loss.of(exact.problem, seen)
         outputs = len(loss.intercepts)
         drawn = draw(seen, gamma, self.grids, outputs, weighting.seed)
-        descent = Descent(Groups(partitions, weighting, seen, drawn), seen, drawn, gamma, loss, weighting.seed)
+        descent = Descent(Groups(partitions, weighting, seen, drawn, outputs), seen, drawn, loss, weighting.seed)
         tol = max(exact.tol, FOLD_GAP) if is_fold else exact.tol
         outcome, certificate = descent.run(tol, exact.max_steps or MOST_EPOCHS, deadline, not is_fold, monitor)
 

@@ -18,7 +18,11 @@ from svm_core.jit import compiled, inlined, read_only
 from svm_core.problems.classification import CClassification
 from svm_core.problems.problem import Problem
 from svm_core.problems.regression import EpsilonRegression
+from svm_core.problems.squared_hinge import SquaredHinge
+from svm_core.problems.squared_regression import SquaredEpsilonRegression
 from svm_core.stored.matrices import Array
+
+PROBLEMS = (CClassification, SquaredHinge, EpsilonRegression, SquaredEpsilonRegression)
 
 
 class Loss(NamedTuple):
@@ -31,7 +35,7 @@ class Loss(NamedTuple):
     @classmethod
     def of(cls, problem: Problem, survey: Survey) -> "Loss":
         """Each intercept is the weighted mean of its output's targets."""
-        if not isinstance(problem, CClassification | EpsilonRegression) or not np.isfinite(problem.C):
+        if type(problem) not in PROBLEMS or not np.isfinite(problem.C):
             raise CannotBinError("the binned kernel needs C-classification or epsilon-regression, with a finite C")
         totals = survey.class_totals
         if isinstance(problem, EpsilonRegression):
@@ -40,6 +44,10 @@ class Loss(NamedTuple):
             epsilon, first_class = 0.0, int(len(totals) == 2)
             means = 2 * totals[first_class:] / totals.sum() - 1
         return cls(float(problem.C), problem.has_ridge, float(epsilon), first_class, read_only(means))
+
+    @property
+    def is_least_squares(self) -> bool:
+        return self.is_squared and self.first_class < 0 and not self.epsilon
 
 
 @inlined
@@ -52,12 +60,15 @@ def _aim(loss: Loss, target: float, output: int) -> tuple[float, float]:
 
 
 @inlined
-def best_beta(loss: Loss, target: float, weight: float, output: int, score: float, beta: float) -> float:
-    """The best value for one coefficient while the others stay. The kernel's diagonal is 1."""
+def best_beta(
+    loss: Loss, target: float, weight: float, output: int, score: float, beta: float, diagonal: float
+) -> float:
+    """The best value for one coefficient while the others stay, given the kernel's diagonal."""
     aim, sign = _aim(loss, target, output)
-    pull, price = aim - score + beta, loss.C * weight
+    pull, price = aim - score + diagonal * beta, loss.C * weight
     size = max(abs(pull) - loss.epsilon, 0.0) if pull * sign >= 0 else 0.0
-    return float(np.copysign(size * (price / (price + 0.5)) if loss.is_squared else min(size, price), pull))
+    size = size * (price / (diagonal * price + 0.5)) if loss.is_squared else min(size / diagonal, price)
+    return float(np.copysign(size, pull))
 
 
 @inlined
@@ -72,10 +83,12 @@ class Sums(NamedTuple):
     penalty: Array  # the primal's term for the slacks
     dual_terms: Array
     products: Array  # sum(beta score), which over all rows is |w|^2
+    residuals: Array  # each times its row's price
+    beta: Array
 
     @classmethod
     def of(cls, loss: Loss, rows: Rows, beta: Array, scores: Array) -> "Sums":
-        sums = np.zeros((3, beta.shape[1]))
+        sums = np.zeros((len(cls._fields), beta.shape[1]))
         _add_up(loss, *map(read_only, (rows.targets, rows.weights, beta, scores)), sums)
         return cls(*sums)
 
@@ -90,3 +103,5 @@ def _add_up(loss: Loss, targets: Array, weights: Array, beta: Array, scores: Arr
             sums[0, output] += loss.C * weights[row] * (slack * slack if loss.is_squared else slack)
             sums[1, output] += dual_term(loss, targets[row], weights[row], output, own)
             sums[2, output] += own * scores[row, output]
+            sums[3, output] += loss.C * weights[row] * miss
+            sums[4, output] += own

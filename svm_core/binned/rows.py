@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from svm_core.jit import compiled, read_only
 from svm_core.partitions.partition import Partition, Weighting
 from svm_core.stored.matrices import Array, to_dense
 
-LARGEST = float(np.finfo(np.float32).max)
+CHUNK_VALUES = 1 << 16  # are scaled at a time, so that their float64 copy stays in the cache
 
 
 class Rows(NamedTuple):
@@ -24,12 +25,26 @@ class Rows(NamedTuple):
         return Rows(*(array[places] for array in self))
 
 
-def rows_of(partition: Partition, weighting: Weighting) -> Rows:
-    """Those that have a weight."""
+def rows_of(
+    weighting: Weighting, low: Array, high: Array, partition: Partition, spans: Sequence[slice] = (slice(None),)
+) -> Rows:
+    """Spans of the rows that have a weight, with each feature clipped to low..high."""
     weights = weighting.of(partition)
-    kept = np.flatnonzero(weights > 0)
-    with np.errstate(over="ignore"):
-        X = to_dense(partition.features(kept)).astype(np.float32, order="C")
+    weighted = np.flatnonzero(weights > 0)
+    kept = np.concatenate([weighted[span] for span in spans])
+    X, height = np.empty((len(kept), len(low)), np.float32), max(256, CHUNK_VALUES // max(1, len(low)))
+    for top in range(0, len(kept), height):
+        chunk = kept[top : top + height]
+        is_unbroken = chunk[-1] - chunk[0] == len(chunk) - 1
+        features = to_dense(partition.features(slice(chunk[0], chunk[-1] + 1) if is_unbroken else chunk))
+        _clip(read_only(features, np.float64), read_only(low), read_only(high), X[top:])
     targets = partition.codes if len(weighting.classes) > 1 else partition.targets
     assert targets is not None
-    return Rows(X.clip(-LARGEST, LARGEST, out=X), targets[kept].astype(np.float64), weights[kept].astype(np.float64))
+    return Rows(X, targets[kept].astype(np.float64), weights[kept].astype(np.float64))
+
+
+@compiled
+def _clip(X: Array, low: Array, high: Array, out: Array) -> None:
+    for row in range(X.shape[0]):
+        for feature in range(X.shape[1]):
+            out[row, feature] = min(max(np.float32(X[row, feature]), low[feature]), high[feature])

@@ -6,11 +6,13 @@ import numpy as np
 
 from svm_core.binned.rows import Rows, rows_of
 from svm_core.errors import CannotBinError
+from svm_core.jit import compiled
 from svm_core.partitions.interface import Partitions
 from svm_core.partitions.partition import Partition, Weighting
 from svm_core.stored.matrices import Array, is_sparse
 
 SAMPLE_ROWS = 4096
+LARGEST = np.finfo(np.float32).max
 MOST_SPARSE_FEATURES = 1024  # sparse rows are made dense, a partition at a time
 
 
@@ -49,9 +51,20 @@ def _survey(partition: Partition, weighting: Weighting, wanted: int) -> Survey:
             f"the binned kernel takes sparse rows of up to {MOST_SPARSE_FEATURES:,} features, and these have "
             f"{partition.width:,}. Use the linear kernel, or the exact one"
         )
-    X, targets, weights = rows = rows_of(partition, weighting)
-    low, high = X.min(axis=0, initial=np.inf), X.max(axis=0, initial=-np.inf)
-    between = ((low < X) & (high > X)).any(axis=0)
+    largest = np.full(partition.width, LARGEST)
+    X, targets, weights = rows = rows_of(weighting, -largest, largest, partition)
+    low, high, between = largest.copy(), -largest, np.zeros(partition.width, bool)
+    _find_ranges(X, low, high, between)
     places = np.sort(np.random.default_rng(partition.index).choice(len(X), min(wanted, len(X)), replace=False))
-    totals = weighting.class_totals(partition), float(weights @ targets)
+    totals = weighting.class_totals(partition), float(np.sum(weights * targets))
     return Survey(np.array([len(X)]), low, high, between, *totals, rows.take(places), places)
+
+
+@compiled
+def _find_ranges(X: Array, low: Array, high: Array, between: Array) -> None:
+    for row in range(X.shape[0]):
+        for feature in range(X.shape[1]):
+            low[feature], high[feature] = min(low[feature], X[row, feature]), max(high[feature], X[row, feature])
+    for row in range(X.shape[0]):
+        for feature in range(X.shape[1]):
+            between[feature] |= (low[feature] < X[row, feature]) & (X[row, feature] < high[feature])

@@ -4,6 +4,9 @@ A batch of rows reads its scores from the weights, takes its steps one row after
 weights. Meanwhile, what a step does to the later rows of the batch is taken from the Laplacian kernel itself, which
 the grids' kernel is close to. So the optimum is that of the grids, but a step is only nearly the best one: the caller
 checks that the dual objective has risen as promised. With batches of one row, it always has.
+
+Sweeps that run side by side are lanes. Each multiplies the kernel by their number, as if the others took the same steps
+as it does, and their weights are then averaged (CoCoA+, of Ma and others, 2015).
 """
 
 from typing import NamedTuple
@@ -20,13 +23,31 @@ from svm_core.binned.cells import (
     lines,
     load_columns,
     read_weights,
+    width_for,
 )
 from svm_core.binned.drawing import Drawn
 from svm_core.binned.losses import Loss, best_beta, dual_term
 from svm_core.binned.rows import Rows
-from svm_core.jit import compiled, read_only
-from svm_core.kernels.simd import absolute, aligned_zeros, exp2, fma, item, lanes, load, splat, store
+from svm_core.jit import compiled, inlined, read_only
+from svm_core.kernels.simd import (
+    absolute,
+    aligned_empty,
+    aligned_zeros,
+    exp2,
+    fma,
+    item,
+    lanes,
+    load,
+    prefetch,
+    splat,
+    store,
+)
 from svm_core.stored.matrices import Array
+
+# Half of the rows at zero sit out a sweep. That saved a fifth of the time where half were support vectors, and cost an
+# epoch where six in seven were.
+MOST_SUPPORT_TO_SKIP = 0.7
+TILE = 4  # rows whose kernel values are worked out together, from one reading of the batch's features
 
 
 class Swept(NamedTuple):
@@ -41,32 +62,63 @@ class _Room(NamedTuple):
     cells: Array
     scores: Array  # as the weights give them, row by row
     running: Array  # the same with a line for each output, and with the steps of the batch so far
+    shared: Array  # for each row of a tile, about how many grids it shares with each later row of the batch
     steps: Array
     moved: Array  # the rows of the batch that took a step
 
 
-def sweep(
-    rows: Rows, order: Array, beta: Array, weights: Array, drawn: Drawn, gamma: float, loss: Loss, batch: int
-) -> Swept:
-    """`rows` are clipped to the grids' range. `beta` and the `widened` weights are left as they were."""
-    grids, outputs = drawn.grids, beta.shape[1]
-    width = len(weights) // grids.offsets[-1]
-    scores, steps = (aligned_zeros(BATCH * width, np.float32) for _ in range(2))
-    columns, cells = lines(rows.X.shape[1], np.float32), lines(len(grids), np.uint16)
-    room = _Room(columns, cells, scores, lines(outputs, np.float32), steps, np.zeros(BATCH, np.int64))
-    new_beta, new_weights, dual_terms = np.array(beta), aligned_zeros(len(weights), np.float32), np.zeros(outputs)
-    new_weights[:] = weights
-    kernel = np.float32(-gamma / np.log(2)), np.float32(drawn.collisions)
-    fixed = Rows(*map(read_only, rows)), Layout.of(grids), kernel, loss._replace(intercepts=read_only(loss.intercepts))
-    promised = _sweep(*fixed, order, batch, room, new_beta, new_weights, dual_terms)
-    return Swept(new_beta, new_weights, dual_terms, promised)
+class _Kernel(NamedTuple):
+    """The grids' kernel is about collisions + (1 - collisions) 2^(rate distance)."""
+
+    rate: float
+    collisions: float
+    grids: int
+    lanes: int
+
+
+class Sweep(NamedTuple):
+    weights: Array  # `widened`
+    drawn: Drawn
+    loss: Loss
+    batch: int
+    lanes: int
+    may_skip: bool  # some of the rows whose coefficients are all zero
+
+    def run(self, rows: Rows, beta: Array, seed: list[int]) -> Swept:
+        """`rows` are clipped to the grids' range. `beta` and the weights are left as they were, for a second try."""
+        drawn, grids, outputs = self.drawn, self.drawn.grids, beta.shape[1]
+        scores, steps = (aligned_zeros(BATCH * width_for(outputs), np.float32) for _ in range(2))
+        columns, cells = lines(rows.X.shape[1], np.float32), lines(len(grids), np.uint16)
+        room = _Room(
+            columns,
+            cells,
+            scores,
+            lines(outputs, np.float32),
+            lines(TILE, np.float32),
+            steps,
+            np.zeros(BATCH, np.int64),
+        )
+        beta, weights, dual_terms = np.array(beta), aligned_empty(len(self.weights), np.float32), np.zeros(outputs)
+        weights[:] = self.weights
+        kernel = _Kernel(-drawn.gamma / np.log(2), drawn.collisions, len(grids), self.lanes)
+        loss = self.loss._replace(intercepts=read_only(self.loss.intercepts))
+        order = self._order(beta, np.random.default_rng(seed))
+        fixed = Rows(*map(read_only, rows)), Layout.of(grids), kernel, loss, order, self.batch
+        promised = _sweep(*fixed, room, beta, weights, dual_terms)
+        return Swept(beta, weights, dual_terms, promised)
+
+    def _order(self, beta: Array, rng: np.random.Generator) -> Array:
+        is_visited = beta.any(axis=1)
+        if not self.may_skip or is_visited.mean() > MOST_SUPPORT_TO_SKIP:
+            return rng.permutation(len(beta))
+        return rng.permutation(np.flatnonzero(is_visited | (rng.random(len(beta)) < 0.5)))
 
 
 @compiled
 def _sweep(
     rows: Rows,
     layout: Layout,
-    kernel: tuple[float, float],
+    kernel: _Kernel,
     loss: Loss,
     order: Array,
     batch: int,
@@ -75,17 +127,21 @@ def _sweep(
     weights: Array,
     dual_terms: Array,
 ) -> float:
-    grids, width, moved, promised = len(layout.starts) - 1, len(room.steps) // BATCH, 0, 0.0
+    grids, width, moved, promised = kernel.grids, len(room.steps) // BATCH, 0, 0.0
     for top in range(0, len(order) + batch, batch):  # the last batch is empty, and only adds the steps before it
         chosen = order[top : top + batch]
         load_columns(rows.X, chosen, room.columns)
         room.scores[: len(chosen) * width] = 0
+        for row in chosen:
+            prefetch(rows.targets, row)
+            prefetch(rows.weights, row)
+            prefetch(beta, row * beta.shape[1])
         for first in range(0, grids, BUNDLE):
             last, cells = min(first + BUNDLE, grids), room.cells[first * STRIDE :]
             add_steps(layout.offsets, first, last, cells, room.moved[:moved], room.steps, width, weights)
             find_cells(layout, first, last, room.columns, len(chosen), cells)
             read_weights(layout.offsets, first, last, cells, len(chosen), weights, width, room.scores)
-        moved, rise = _take_steps(rows, chosen, kernel, loss, grids, room, beta, dual_terms)
+        moved, rise = _take_steps(rows, chosen, kernel, loss, room, beta, dual_terms)
         promised += rise
     return promised
 
@@ -94,15 +150,15 @@ def _sweep(
 def _take_steps(
     rows: Rows,
     chosen: Array,
-    kernel: tuple[float, float],
+    kernel: _Kernel,
     loss: Loss,
-    grids: int,
     room: _Room,
     beta: Array,
     dual_terms: Array,
 ) -> tuple[int, float]:
     """Returns how many rows moved, and the promised rise."""
     outputs, width, moved, rise = beta.shape[1], len(room.steps) // BATCH, 0, 0.0
+    tile = -TILE
     for output in range(outputs):
         room.running[output * STRIDE : (output + 1) * STRIDE] = 0
         for at in range(len(chosen)):
@@ -111,35 +167,50 @@ def _take_steps(
         target, weight, has_moved = rows.targets[row], rows.weights[row], False
         for output in range(outputs):
             old, score = np.float64(beta[row, output]), np.float64(room.running[output * STRIDE + at])
-            best = best_beta(loss, target, weight, output, score, old)
-            beta[row, output] = best * (1 - 2.0**-24) if abs(np.float32(best)) > abs(best) else best  # stay in the box
+            best = best_beta(loss, target, weight, output, score, old, kernel.lanes)
+            is_outside = not loss.is_squared and abs(np.float32(best)) > loss.C * weight  # only by rounding
+            beta[row, output] = best * (1 - 2.0**-23) if is_outside else best
             new = np.float64(beta[row, output])
-            room.steps[at * width + output] = (new - old) / grids
+            room.steps[at * width + output] = (new - old) * (kernel.lanes / kernel.grids)
             if new != old:
                 change = dual_term(loss, target, weight, output, new) - dual_term(loss, target, weight, output, old)
                 dual_terms[output] += change
-                rise += change - (new - old) * (score + (new - old) / 2)
+                rise += change - (new - old) * (score + kernel.lanes * (new - old) / 2)
                 has_moved = True
         if has_moved:
             room.moved[moved] = at
             moved += 1
-            _tell_later_rows(at, len(chosen), rows.X.shape[1], outputs, kernel, grids, room)
+            if at >= tile + TILE:
+                tile = at
+                _fill_tile(tile, len(chosen), rows.X.shape[1], kernel, room.columns, room.shared)
+            for output in range(outputs):
+                step, shared = room.steps[at * width + output], room.shared[(at - tile) * STRIDE :]
+                if step != 0:
+                    _add_from(at + 1, len(chosen), step, shared, room.running[output * STRIDE :])
     return moved, rise
 
 
 @compiled
-def _tell_later_rows(
-    at: int, count: int, features: int, outputs: int, kernel: tuple[float, float], grids: int, room: _Room
-) -> None:
-    (rate, collisions), columns, step = kernel, room.columns, lanes(room.columns)
-    own_steps = at * (len(room.steps) // BATCH)
-    for top in range((at + 1) // step * step, count, step):
-        distance = splat(columns, 0)
+def _fill_tile(first: int, count: int, features: int, kernel: _Kernel, columns: Array, shared: Array) -> None:
+    step = lanes(columns)
+    least, rest = kernel.grids * kernel.collisions, kernel.grids * (1 - kernel.collisions)
+    for top in range((first + 1) // step * step, count, step):
+        a = b = c = d = splat(columns, 0)
         for line in range(0, features * STRIDE, STRIDE):
-            distance = distance + absolute(load(columns, line + top) - item(columns, line + at))
-        shared = fma(exp2(distance * rate), grids * (1 - collisions), grids * collisions)
-        for output in range(outputs):
-            own = item(room.steps, own_steps + output)
-            if own != 0:
-                place = output * STRIDE + top
-                store(room.running, place, fma(shared, own, load(room.running, place)))
+            later = load(columns, line + top)
+            a = a + absolute(later - item(columns, line + first))
+            b = b + absolute(later - item(columns, line + first + 1))
+            c = c + absolute(later - item(columns, line + first + 2))
+            d = d + absolute(later - item(columns, line + first + 3))
+        store(shared, top, fma(exp2(a * kernel.rate), rest, least))
+        store(shared, top + STRIDE, fma(exp2(b * kernel.rate), rest, least))
+        store(shared, top + 2 * STRIDE, fma(exp2(c * kernel.rate), rest, least))
+        store(shared, top + 3 * STRIDE, fma(exp2(d * kernel.rate), rest, least))
+
+
+@inlined
+def _add_from(first: int, count: int, factor: float, line: Array, out: Array) -> None:
+    """Also spoils a few entries before `first`, whose rows have had their turn."""
+    step = lanes(line)
+    for top in range(first // step * step, count, step):
+        store(out, top, fma(load(line, top), factor, load(out, top)))

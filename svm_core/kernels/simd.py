@@ -18,15 +18,16 @@ from numba.extending import intrinsic, models, overload, register_model
 
 _FEATURES = cpu_target.target_context.codegen().magic_tuple()[2]
 VECTOR_BYTES = 256 if "+avx512f" in _FEATURES else 64
+RUN = 8  # lanes of a short vector, on any processor
 
 Builder = Any
 Value = Any
 
 
 class SimdVector(types.Type):
-    def __init__(self, dtype: Any) -> None:
+    def __init__(self, dtype: Any, lanes: int | None = None) -> None:
         self.dtype = dtype
-        self.lanes = VECTOR_BYTES * 8 // dtype.bitwidth
+        self.lanes = lanes or VECTOR_BYTES * 8 // dtype.bitwidth
         super().__init__(f"SimdVector({dtype} x {self.lanes})")
 
 
@@ -143,17 +144,30 @@ def load(_: Any, array: Any, offset: Any) -> Any:
     return vector(array, types.intp), code
 
 
+def _load_widened(array: Any, vector: SimdVector) -> Callable[..., Value]:
+    """Code whose first two arguments are an array and an offset. The array may be less precise than the vector."""
+
+    def code(context: Any, builder: Builder, signature: Any, values: Any) -> Value:
+        stored = ir.VectorType(context.get_value_type(array.dtype), vector.lanes)
+        pointer = _pointer(context, builder, array, *values[:2])
+        value = builder.load(builder.bitcast(pointer, stored.as_pointer()), align=1)
+        return value if array.dtype == vector.dtype else builder.fpext(value, context.get_value_type(vector))
+
+    return code
+
+
 @intrinsic
 def load_float64(_: Any, array: Any, offset: Any) -> Any:
     """As many elements as a float64 vector holds, from an array of either precision."""
     vector = SimdVector(types.float64)
+    return vector(array, types.intp), _load_widened(array, vector)
 
-    def code(context: Any, builder: Builder, signature: Any, values: Any) -> Value:
-        stored = ir.VectorType(context.get_value_type(array.dtype), vector.lanes)
-        value = builder.load(builder.bitcast(_pointer(context, builder, array, *values), stored.as_pointer()), align=1)
-        return value if array.dtype == vector.dtype else builder.fpext(value, context.get_value_type(vector))
 
-    return vector(array, types.intp), code
+@intrinsic
+def load_run(_: Any, array: Any, offset: Any, like: Any) -> Any:
+    """A short vector of `RUN` elements, with the precision of the array `like`."""
+    vector = SimdVector(like.dtype, RUN)
+    return vector(array, types.intp, like), _load_widened(array, vector)
 
 
 @intrinsic
@@ -162,7 +176,7 @@ def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
         pointer = _pointer(context, builder, array, *values[:2])
         builder.store(values[2], builder.bitcast(pointer, values[2].type.as_pointer()), align=1)
 
-    return types.void(array, types.intp, SimdVector(array.dtype)), code
+    return types.void(array, types.intp, SimdVector(array.dtype, vector.lanes)), code
 
 
 @intrinsic
@@ -218,26 +232,6 @@ def store_masked_bits(_: Any, array: Any, offset: Any, vector: Any, mask: Any) -
         builder.store(narrow, builder.bitcast(pointer, narrow.type.as_pointer()), align=1)
 
     return types.void(array, types.intp, vector, mask), code
-
-
-def run_adder(length: int) -> Any:
-    """Makes `add(to, offset, source, source_offset)` for runs of this many numbers. `to` may be the more precise."""
-
-    def add(_: Any, to: Any, offset: Any, source: Any, source_offset: Any) -> Any:
-        def code(context: Any, builder: Builder, signature: Any, values: Any) -> None:
-            def place(array: Any, *at: Value) -> Value:
-                element = context.get_value_type(array.dtype)
-                kind = element if length == 1 else ir.VectorType(element, length)
-                return builder.bitcast(_pointer(context, builder, array, *at), kind.as_pointer())
-
-            target = place(to, *values[:2])
-            old, more = builder.load(target, align=1), builder.load(place(source, *values[2:]), align=1)
-            more = more if to.dtype == source.dtype else builder.fpext(more, old.type)
-            builder.store(builder.fadd(old, more), target, align=1)
-
-        return types.void(to, types.intp, source, types.intp), code
-
-    return intrinsic(add)
 
 
 @intrinsic
