@@ -103,7 +103,7 @@ class Descent:
             for lane, group in enumerate(wave)
         ]
         found = self.groups.run(wave, jobs)
-        weights = found[0].weights if len(found) == 1 else sum(each.weights for each in found) / np.float32(len(found))
+        weights = found[0].weights if len(found) == 1 else np.mean([each.weights for each in found], axis=0)
         dual_terms, promised = sum(each.dual_terms for each in found), sum(each.promised for each in found)
         squared_norm = self._squared_norm(weights)
         rise = np.sum(dual_terms - (squared_norm - self.squared_norm) / 2 + ROUNDING * self.squared_norm)

@@ -13,6 +13,9 @@ from svm_core.stored.grids import Grids
 from svm_core.stored.matrices import Array
 
 MOST_CELLS = 1_200_000  # 4.8 MB for one output
+# With several outputs a cell is 8 or more weights, and a fit waits on memory. On covtype's seven classes, this many
+# cells took 0.6 of the time of MOST_CELLS, for 0.002 of accuracy.
+MOST_WIDE_CELLS = 500_000
 MOST_WEIGHTS = 16_000_000  # cells x outputs: 64 MB
 MOST_CUTS = 512  # in a grid, on average
 LARGEST_GRID = 1 << 16  # a cell's number has 16 bits
@@ -30,8 +33,12 @@ class Drawn(NamedTuple):
     collisions: float  # the chance that two rows in different boxes share a cell
 
 
+def cell_limit(outputs: int) -> int:
+    return MOST_CELLS if outputs == 1 else min(MOST_WIDE_CELLS, MOST_WEIGHTS // outputs)
+
+
 def draw(survey: Survey, gamma: float, count: int, outputs: int, seed: int) -> Drawn:
-    most_cells = min(MOST_CELLS, MOST_WEIGHTS // outputs)
+    most_cells = cell_limit(outputs)
     if count * SMALLEST_HASH > most_cells:
         raise CannotBinError(
             f"{count:,} grids need more than the {most_cells:,} cells that a binned model with {outputs:,} "
