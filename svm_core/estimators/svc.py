@@ -13,7 +13,7 @@ from svm_core.monitor import Monitor
 from svm_core.partitions.interface import Partitions
 from svm_core.problems.kinds import classification
 from svm_core.problems.problem import Problem
-from svm_core.stored.machines import KernelMachine, LinearMachine
+from svm_core.stored.machines import Machine
 from svm_core.stored.matrices import Array, is_sparse
 from svm_core.svm import MOST_DENSE_WEIGHTS, SvmSettings
 from svm_core.training import Fit, train
@@ -52,7 +52,7 @@ class _OneAgainstOne(Classifying, Svm):
         return found
 
     @property
-    def _fitted_machine(self) -> KernelMachine | LinearMachine:
+    def _fitted_machine(self) -> Machine:
         return self._classifier.machine
 
     @property

@@ -20,7 +20,7 @@ from svm_core.partitions.partition import Partition, Weighting
 from svm_core.problems.problem import Problem
 from svm_core.solver.outcome import Outcome
 from svm_core.stored.kernel import KERNELS, Kernel
-from svm_core.stored.machines import KernelMachine, LinearMachine
+from svm_core.stored.machines import LinearMachine, Machine
 from svm_core.stored.matrices import Array, Matrix, is_sparse, stack, to_dense, to_sparse
 from svm_core.svm import SvmSettings
 from svm_core.training import Fit, fit, resolve_kernel
@@ -31,7 +31,7 @@ MOST_CELLS_MADE_DENSE = 1 << 18
 
 class Svm(Estimator):
     _rules: ClassVar[Mapping[str, rules.Rule]] = rules.RULES | {"kernel": rules.ANY_KERNEL}
-    _machine: KernelMachine | LinearMachine
+    _machine: Machine
     _sparse = False  # the input of the fit
 
     def __sklearn_tags__(self) -> Any:
@@ -76,7 +76,7 @@ class Svm(Estimator):
         return found
 
     @property
-    def _fitted_machine(self) -> KernelMachine | LinearMachine:
+    def _fitted_machine(self) -> Machine:
         return self._machine
 
     def _decide(self, X: Any) -> Array:
