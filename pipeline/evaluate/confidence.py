@@ -19,7 +19,7 @@ from svm_core.stored.matrices import Array
 
 Z = float(ndtri(0.975))
 SHARES = (*METRICS, "baseline_accuracy", "outlier_share")
-LOSSES = ("rmse", "mae", "baseline_rmse", "log_loss", "brier_score")
+LOSSES = ("rmse", "mae", "baseline_rmse", "baseline_mae", "log_loss", "brier_score")
 
 
 def intervals_of(

@@ -23,7 +23,8 @@ def reason_for(verdict: Verdict, evidence: Evidence) -> str:
             if model.skill is None:
                 return f"the test rows are too few, or hold one class or value, so they show no skill; {_OVERRIDE}"
             rows = "test" if model.tested else "training"
-            return f"on the {rows} rows it {skill_in_words(model.purpose.task, model.skill)}; {_OVERRIDE}"
+            words = skill_in_words(model.purpose.task, model.skill, evidence.criteria.metric)
+            return f"on the {rows} rows it {words}; {_OVERRIDE}"
         case Verdict.IS_THE_FIRST:
             return "there was no champion"
 
@@ -46,7 +47,7 @@ def reason_for(verdict: Verdict, evidence: Evidence) -> str:
             return f"there are no test rows on which to compare its {metric} with that of {name}; {_OVERRIDE}"
         case Verdict.CHAMPION_IS_USELESS:
             shown = champion.own_skill if champion.skill is None else champion.skill
-            return f"it has skill, and {name} {skill_in_words(ours.task, shown or Skill.DEGENERATE)}"
+            return f"it has skill, and {name} {skill_in_words(ours.task, shown or Skill.DEGENERATE, metric)}"
         case Verdict.CHAMPION_FAILS_A_FLOOR:
             floor = evidence.floors_failed_by(champion)[0]
             return f"it meets the floors, and {name}'s {_failure(floor, champion.metrics)}"

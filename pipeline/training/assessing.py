@@ -65,7 +65,7 @@ def assess(fitted: Fitted, journal: Journal) -> Assessed:
     challenger = _challenger(fitted, test, rows)
     skill = challenger.skill if challenger.tested else None
     if skill is not None and skill < Skill.CLEAR:
-        words = skill_in_words(model.task, skill)
+        words = skill_in_words(model.task, skill, model.about.get("metric"))
         too_few = fitted.chosen.search.get("choice_reason") == TOO_FEW  # which no search or setting can mend
         mend = MORE_ROWS if too_few else advice(model, fitted.chosen.config.recipe)
         if prepared.found_time:
