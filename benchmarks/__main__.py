@@ -26,6 +26,8 @@ SUITES = {
     "serving": "serving:serving",
     "quality": "quality:quality",
     "set-aside": "quality:set_aside",
+    "large": "large:large",
+    "large-scale": "large:large_scale",
     "ablation": "ablation:ablation",
     "searched": "search:searched_rbf",
     "search-size": "search:search_size",
@@ -58,6 +60,7 @@ def main() -> None:
     if not options.data.is_dir() and options.suite not in (
         "memory",
         "set-aside",
+        "large-scale",
         "status",
         "documents",
         "long-texts",

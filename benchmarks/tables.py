@@ -131,10 +131,10 @@ def _trend(_: Path) -> pd.DataFrame:
     return frame.assign(day=pd.Timestamp("2024-01-01") + pd.to_timedelta(frame.index // 4, "D"))
 
 
-def _friedman(_: Path) -> pd.DataFrame:
-    """Friedman's first function of 5 among 20 columns. A million rows train, and half of the variance is noise."""
-    draw = np.random.default_rng(1)
-    X = draw.random((1_333_000, 20), np.float32)
+def friedman(rows: int, seed: int) -> pd.DataFrame:
+    """Friedman's first function of 5 among 20 columns. Half of the target's variance is noise."""
+    draw = np.random.default_rng(seed)
+    X = draw.random((rows, 20), np.float32)
     mean = 10 * np.sin(np.pi * X[:, 0] * X[:, 1]) + 20 * (X[:, 2] - 0.5) ** 2 + 10 * X[:, 3] + 5 * X[:, 4]
     return pd.DataFrame(X).add_prefix("x").assign(label=mean + draw.normal(0, 5, len(X)))
 
@@ -147,5 +147,5 @@ SPECIAL: dict[str, Callable[[Path], pd.DataFrame]] = {
     "trend": _trend,
     "product": lambda _: _generated(6, lambda X, noise: np.exp(X.sum(axis=1) / 2.5 + noise / 10)),
     "noise_columns": lambda _: _generated(20, lambda X, noise: X.x0 * X.x1 + X.x2 + noise / 2, rows=1500),
-    "friedman": _friedman,
+    "friedman": lambda _: friedman(1_333_000, 1),  # of which a million train
 }
