@@ -17,7 +17,7 @@ def default_aim(plan: SearchPlan, data: TrainingSet) -> Candidate:
     assert values is not None
     if plan.aims_at_median:
         aim = Candidate() if model.nu else ABSOLUTE
-    elif model.nu or model.max_vectors:  # which have no squared loss
+    elif model.nu:  # which has no squared loss
         aim = Candidate(mean_correction=True)
     else:
         aim = SQUARED if model.has_squared_loss or "loss" not in plan.fixed else Candidate()

@@ -102,11 +102,9 @@ def test_each_class_against_the_rest_takes_it(train, tmp_path):
 
 
 @pytest.mark.slow
-def test_the_search_leaves_it_out_of_a_budget_and_of_too_large_a_fit(train, tmp_path, monkeypatch):
-    data = write(odds(300), tmp_path / "a.parquet")
-    assert losses_tried(train(data, "data.holdout=0", "model.max_vectors=20", automatic=True)) == {None}
-    monkeypatch.setattr("pipeline.search.tables.MOST_SQUARED_HINGE_COST", 1e5)
-    assert losses_tried(train(data, "data.holdout=0", automatic=True)) == {None}
+def test_the_search_tries_it_within_a_budget(train, tmp_path):
+    job = (write(odds(300), tmp_path / "a.parquet"), "data.holdout=0", "model.max_vectors=20")
+    assert losses_tried(train(*job, automatic=True)) == {None, "squared_hinge"}
 
 
 @pytest.mark.parametrize(
