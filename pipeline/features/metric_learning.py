@@ -13,11 +13,12 @@ from pipeline.features.rows import LabelledRows
 from pipeline.features.transforms import FeatureSet, training_features
 from svm_core.stored.class_model import ClassModel
 from svm_core.stored.columns import at_rows
-from svm_core.stored.machines import KernelMachine
+from svm_core.stored.machines import BinnedMachine, KernelMachine
 from svm_core.stored.matrices import Array
 from svm_core.stored.model import Model
 
 PROBE_ROWS = 128  # a root mean square over so many is good to about 6%
+PERMUTED_ROWS = 4000  # of a binned model, which scores them in a few milliseconds
 DISTANCE_ROWS = 1000  # a mean distance among so many is good to a few percent
 DIGITS = 3  # the last bits of a product can differ from run to run, and the next round's fit would magnify that
 NEGLIGIBLE = 1e-3  # of the mean distance between rows. Such a feature moves a kernel value by a thousandth of gamma
@@ -30,6 +31,8 @@ def sensitivities(model: Model, X: Array, features: FeatureSet) -> Array:
 
     The kernel is a product over the features, so moving a row along one feature changes only that factor.
     """
+    if isinstance(model.machine, BinnedMachine):
+        return _rounded(_by_permutation(model, X[:: -(-len(X) // PERMUTED_ROWS)], features))
     machine, X = model.machine, X[:: -(-len(X) // PROBE_ROWS)]
     assert isinstance(machine, KernelMachine)
     gamma = machine.kernel.gamma
@@ -42,7 +45,31 @@ def sensitivities(model: Model, X: Array, features: FeatureSet) -> Array:
         other_factors = beta * np.exp(np.abs(x[:, None] - z) - distances)
         at_knots = other_factors @ np.exp(-np.abs(z[:, None] - gamma * feature.outputs))
         changes.append(np.sqrt(np.mean(np.diff(at_knots) ** 2, axis=0)))
-    fraction, exponent = np.frexp(np.concatenate(changes))
+    return _rounded(np.concatenate(changes))
+
+
+def _by_permutation(model: Model, X: Array, features: FeatureSet) -> Array:
+    """Scales each feature as a whole, until its part of the distance between rows is its effect on the output.
+
+    A binned model has only a few cuts in one segment, so its change across that is mostly noise.
+    """
+    outputs, weights = model.machine.decide(X), []
+    for at, feature in enumerate(features.features):
+        permuted = X.copy()
+        permuted[:, at] = np.roll(X[:, at], 1)
+        moves = np.flatnonzero(permuted[:, at] != X[:, at])
+        if not len(moves):  # a rare flag, of which these rows say nothing
+            weights.append(np.full(len(feature.weights), np.nan))
+            continue
+        change = np.sqrt(np.mean((model.machine.decide(permuted[moves]) - outputs[moves]) ** 2))
+        weights.append(feature.weights * change / np.abs(permuted[moves, at] - X[moves, at]).mean())
+    found, old = np.concatenate(weights), features.weights
+    known = ~np.isnan(found)
+    return np.where(known, found, old * found[known].sum() / (old[known].sum() or 1.0))
+
+
+def _rounded(weights: Array) -> Array:
+    fraction, exponent = np.frexp(weights)
     return np.asarray(np.ldexp(fraction.round(DIGITS), exponent))
 
 

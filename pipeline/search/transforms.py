@@ -36,11 +36,24 @@ from pipeline.search.trials import Trial
 from svm_core.stored.matrices import Array
 
 # These were set by hand on the quality suite.
-ROUNDS = 3
 CROSSES_MARGIN, LOG_MARGIN = 0.03, 0.1  # of the validation error
+
+
+class Probes(NamedTuple):
+    """The Laplacian SVMs that metric learning fits. Its first round tries one of each family, and keeps the better."""
+
+    families: list[list[Candidate]]
+    rounds: int  # after the first
+    grids: int | None = None
+
+    @property
+    def first(self) -> list[Candidate]:
+        return [family[0] for family in self.families]
+
+
 SMOOTH = [Candidate(C=0.25, gamma=1.0), Candidate(C=1.0, gamma=0.25)]  # for noisy tables
 FLEXIBLE = [Candidate(C=4.0, gamma=1.0), Candidate(C=4.0, gamma=2.0)]  # for clean ones
-FIRST_PROBES = [SMOOTH[0], FLEXIBLE[0]]
+PROBES = Probes([SMOOTH, FLEXIBLE], rounds=3)
 
 
 class LearnedFeatures(NamedTuple):
@@ -109,16 +122,16 @@ def _with_or_without_number_encodings(
         return plain
 
     def first_trial(stage: str, features: FeatureSet) -> Trial:
-        return next(_rounds(context, validator.using(stage, []), base, features.without_crosses))[0]
+        return next(_rounds(context, validator.using(stage, []), base, features.without_crosses, PROBES))[0]
 
     return encoded if context.scorer(validator, base).beats(first_trial(*encoded), first_trial(*plain)) else plain
 
 
 def learn_weights(
-    context: SearchContext, validator: CrossValidator, base: Recipe, initial: FeatureSet
+    context: SearchContext, validator: CrossValidator, base: Recipe, initial: FeatureSet, probes: Probes = PROBES
 ) -> LearnedFeatures:
     """Runs rounds of metric learning while the validation error falls, and returns the features of the best one."""
-    scorer, rounds = context.scorer(validator, base), _rounds(context, validator, base, initial)
+    scorer, rounds = context.scorer(validator, base), _rounds(context, validator, base, initial, probes)
     best, kept = next(rounds)
     for trial, by_fold in rounds:
         improves = scorer.beats(trial, best)
@@ -132,12 +145,16 @@ def learn_weights(
 
 
 def _rounds(
-    context: SearchContext, validator: CrossValidator, base: Recipe, initial: FeatureSet
+    context: SearchContext, validator: CrossValidator, base: Recipe, initial: FeatureSet, probes: Probes
 ) -> Iterator[tuple[Trial, list[FeatureSet]]]:
     """Yields each round's trial and its features by fold. A round weights them by the last one's sensitivities."""
-    scorer, probe, rows = context.scorer(validator, base), probe_recipe(context, base), validator.sample.labelled
-    count, own = ROUNDS if context.takes(Step.METRIC_LEARNING) else 0, validator.by_fold(initial)
-    weights, candidates = [initial.weights] * validator.n_folds, FIRST_PROBES
+    scorer, probe, rows = (
+        context.scorer(validator, base),
+        probe_recipe(context, base, probes.grids),
+        validator.sample.labelled,
+    )
+    count, own = probes.rounds if context.takes(Step.METRIC_LEARNING) else 0, validator.by_fold(initial)
+    weights, candidates = [initial.weights] * validator.n_folds, probes.first
     for number in range(count + 1):
         by_fold = [normalised(features.with_weights(each), rows) for features, each in zip(own, weights, strict=True)]
         trial = scorer.best(validator.using(f"round {number}", by_fold, number < count).evaluate(probe, candidates))
@@ -145,16 +162,18 @@ def _rounds(
         weights = [np.array(score.sensitivities or []) for score in trial.scores]
         if not all(each.any() for each in weights):
             return
-        candidates = SMOOTH if trial.candidate in SMOOTH else FLEXIBLE
+        candidates = next(family for family in probes.families if trial.candidate in family)
 
 
-def probe_recipe(context: SearchContext, base: Recipe) -> Recipe:
+def probe_recipe(context: SearchContext, base: Recipe, grids: int | None = None) -> Recipe:
     """Returns the recipe of the SVM that the transforms are learnt with."""
     target, keys = context.data.target, dict[str, Any](kernel="laplacian")
     if isinstance(target, Values):
         keys |= {"type": "svr", "mean_correction": base.preprocess.target == "log"} | regression.SQUARED.params
     elif len(target.classes) == 2:
         keys["class_weight"] = "balanced"
+    if grids:
+        keys = {"grids": grids, "loss": "squared_hinge"} | keys
     model = ModelSection.model_validate(keys)
     preprocess = base.preprocess.model_copy(update={"scale": "learned", "drop": []})
     return Recipe(preprocess=preprocess, model=model, seed=base.seed)
