@@ -10,6 +10,11 @@ from pipeline.search.transforms import LearnedFeatures
 from pipeline.search.trials import Trial
 
 MARGIN = 0.02  # of the validation error. By hand: a smaller lead often picked a set that then lost on the test rows
+MANY_ROWS = 30_000  # that validate. On so many, any lead counts
+
+
+def _margin(search: PatternSearch) -> float:
+    return MARGIN if search.scorer.validation_rows < MANY_ROWS else 0.0
 
 
 def without_a_useless_time(context: SearchContext, search: PatternSearch, winner: Trial) -> Trial:
@@ -34,4 +39,4 @@ def select_columns(context: SearchContext, search: PatternSearch, learned: Learn
         without = search.trial(replace(winner.candidate, drop=sorted(dropped)))
         winner = winner if without.failure else without
     choices = sets_to_drop(learned.importance, uninformative, dropped)
-    return search.improved(winner, [Candidate(drop=each) for each in choices], MARGIN)
+    return search.improved(winner, [Candidate(drop=each) for each in choices], _margin(search))
