@@ -13,6 +13,8 @@ _KEYS = {
     "scale": "preprocess.scale",
     "C": "C",
     "gamma": "gamma",
+    "grids": "grids",
+    "max_vectors": "max_vectors",
     "multiclass": "multiclass",
     "class_weight": "class_weight",
     "loss": "loss",
@@ -34,6 +36,8 @@ class Candidate:
     scale: str | None = None
     C: float | None = None
     gamma: float | None = None
+    grids: int | None = None
+    max_vectors: int | None = None
     multiclass: str | None = None
     class_weight: str | None = None
     loss: str | None = None
@@ -80,6 +84,7 @@ class Candidate:
         """Raises ConfigError for a value that the config could not hold."""
         params = self.params
         replaced = {"gamma", "sigma"} if params.keys() & {"gamma", "sigma"} else set()
+        replaced |= {"grids"} if recipe.model.kernel == "auto" else set()  # there it only asks the search for some
         own = recipe.model_dump(exclude_unset=True, exclude={"model": replaced, "seed": True})
         values = {f"{section}.{key}": each for section, keys in own.items() for key, each in keys.items()}
         values |= {key if "." in key else f"model.{key}": each for key, each in params.items()}

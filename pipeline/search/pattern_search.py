@@ -27,6 +27,7 @@ class StepSize(NamedTuple):
 # The constants of this block were set by hand on the quality suite.
 STEP_SIZES = {"laplacian": StepSize(4, 2), "rbf": StepSize(4, 3), "linear": StepSize(10, 1)}
 LEAST_C, START_C, MOST_C = 1 / 16, 4.0, 1024.0  # for a kernel with values up to 1
+BINNED_C = (1 / 256, 1.0)  # the epochs of a binned fit grow with C, and many rows do with a small one
 CLOSE, HOPELESS = 1.2, 2.5  # times the leader's loss
 
 Directions = Sequence[tuple[int, int]]  # in steps of C and gamma
@@ -126,11 +127,11 @@ class PatternSearch:
 
     def neighbours(self, candidate: Candidate, directions: Directions = PATTERN, power: float = 1) -> list[Candidate]:
         size, alike = self.step_sizes[str(candidate.kernel)].power(power), self._alike(candidate)
-        found = []
+        (least, most), found = BINNED_C if candidate.grids else (LEAST_C, MOST_C), []
         for on_c, on_gamma in directions:
             C = _moved(candidate.C, size.C**on_c, [each.candidate.C for each in alike])
             gamma = _moved(candidate.gamma, size.gamma**on_gamma, [each.candidate.gamma for each in alike])
-            in_range = candidate.kernel == "linear" or C is None or LEAST_C <= C <= MOST_C
+            in_range = candidate.kernel == "linear" or C is None or least <= C <= most
             if in_range and (C, gamma) != (candidate.C, candidate.gamma):
                 found.append(replace(candidate, C=C, gamma=gamma))
         return found

@@ -1,5 +1,6 @@
 """What a search may choose, by which metric and within which budget. It is read from the config once, here."""
 
+import math
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import Any
@@ -31,6 +32,7 @@ class Step(Enum):
     GAMMA_BISECTION = auto()
     SQUARED_HINGE = auto()
     LARGER_SAMPLE = auto()
+    LINEAR_TIME = auto()
     FEATURE_SELECTION = auto()
     TEXT_SCORES = auto()
     TREND = auto()
@@ -82,7 +84,7 @@ class SearchPlan:
         """With `tune`, the plan of that command. Else that of `train`."""
         strategy, recipe = _strategy(config, tune), config.recipe
         if strategy is Strategy.GRID and recipe.model.kernel == "auto":
-            recipe = config.changed({"model.kernel": "rbf"}).recipe
+            recipe = config.changed({"model.kernel": recipe.model.default_kernel}).recipe
         metric = None if strategy is Strategy.NONE else config.tune.metric or _shared(config.promotion.metric)
         budget = replace(TUNE_BUDGET, max_rows=config.tune.max_rows) if tune else TRAIN_BUDGET
         folds = config.tune.folds if "folds" in config.tune.model_fields_set else None
@@ -176,7 +178,11 @@ def _steps_ruled_out(config: Config, strategy: Strategy) -> set[Step]:
     ruled_out = {
         Step.LOG_TARGET: not automatic or config.preprocess.target != "auto",
         Step.LEARNED_TRANSFORMS: not (scale == "learned" or (automatic and scale == "auto")),
-        Step.SQUARED_HINGE: "loss" in config.model.model_fields_set or config.model.max_vectors,
+        Step.SQUARED_HINGE: "loss" in config.model.model_fields_set,
+        Step.LINEAR_TIME: config.model.exact
+        or config.model.max_vectors
+        or config.model.nu
+        or math.isinf(config.model.C),
         Step.TREND: config.preprocess.timestamps not in ("auto", "date"),
         Step.SCREENING: config.data.features,
         Step.FEATURE_SELECTION: config.data.features,

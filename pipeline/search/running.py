@@ -8,6 +8,7 @@ from pipeline.search import imbalance
 from pipeline.search.candidate import Candidate
 from pipeline.search.context import SearchContext
 from pipeline.search.halving import require_folds, search_grid
+from pipeline.search.linear_time import large_validator, reweighted
 from pipeline.search.plan import SearchPlan, Strategy
 from pipeline.search.result import SearchResult
 from pipeline.search.screening import screened_out
@@ -69,4 +70,8 @@ def _with_learned_preprocessing(context: SearchContext) -> SearchContext:
     features = starting_features(context, sample)
     if features and (validator := context.validator("table", sample, budget)):
         features = learn_features(context, validator, context.plan.recipe, features).final
+        if context.plan.recipe.model.grids:
+            context = replace(context, data=replace(context.data, features=features))
+            if large := large_validator(context):
+                features = reweighted(context, large, context.plan.recipe, features).final
     return replace(context, data=replace(context.data, features=features))

@@ -7,14 +7,22 @@ from pipeline.columns.targets import Classes
 from pipeline.search import imbalance, regression
 from pipeline.search.candidate import Candidate, rounded
 from pipeline.search.context import SearchContext
+from pipeline.search.cross_validation import CrossValidator
 from pipeline.search.extrapolation import linear_if_tied
 from pipeline.search.larger_sample import compare_on_larger_sample
+from pipeline.search.linear_time import (
+    at_full_size,
+    large_validator,
+    needs_linear_time,
+    reweighted,
+    search_in_linear_time,
+)
 from pipeline.search.pattern_search import LEAST_C, PatternSearch
 from pipeline.search.plan import Step
 from pipeline.search.result import SearchResult, Validation
 from pipeline.search.selection import select_columns, without_a_useless_time
 from pipeline.search.transforms import (
-    FIRST_PROBES,
+    PROBES,
     LearnedFeatures,
     learn_features,
     learn_weights,
@@ -25,10 +33,7 @@ from pipeline.search.trials import Trial
 from svm_core.stored.inputs import Vector
 
 BASELINE = Candidate(kernel="rbf", scale="auto")  # scikit-learn's SVC, on standardised columns
-# These were set by hand on the quality suite.
-SQUARED_HINGE_C = 1 / 4  # times the hinge's C, where its search starts
-# Rows x support vectors x work for each kernel value, of a fit on all the rows: 200,000 noisy rows of 30 features.
-MOST_SQUARED_HINGE_COST = 6e12
+SQUARED_HINGE_C = 1 / 4  # times the hinge's C, where its search starts. Set by hand on the quality suite
 
 
 def search_table(context: SearchContext) -> SearchResult:
@@ -41,7 +46,7 @@ def search_table(context: SearchContext) -> SearchResult:
     if validator is None:
         return SearchResult(replace(context.data, features=initial), fallback)
 
-    settled = aim | target_transform(context, validator, initial, FIRST_PROBES if initial else [BASELINE])
+    settled = aim | target_transform(context, validator, initial, PROBES.first if initial else [BASELINE])
     base = settled.applied_to(plan.recipe)
     learned = learn_features(context, validator, base, initial) if initial else None
     context = replace(context, data=replace(context.data, features=learned.final if learned else None))
@@ -58,23 +63,50 @@ def search_table(context: SearchContext) -> SearchResult:
     if math.isinf(search.scorer.loss(search.leader)):
         return SearchResult(context.data, fallback, search.trials)
 
+    if needs_linear_time(context, search) and (large := large_validator(context)):
+        result = _finish_in_linear_time(context, search, large, learned)
+    else:
+        result = _finish_exactly(context, search, tops, baseline, learned)
+    return replace(result, chosen=result.chosen | settled)
+
+
+def _finish_exactly(
+    context: SearchContext, search: PatternSearch, tops: list[Trial], baseline: Trial, learned: LearnedFeatures | None
+) -> SearchResult:
     if context.takes(Step.GAMMA_BISECTION):
         search.bisect_gamma(tops)
     if context.takes(Step.SQUARED_HINGE):
         _try_squared_hinge(context, search)
-    search.refine(plan.budget.halvings)
+    search.refine(context.plan.budget.halvings)
     winner, larger_sample = compare_on_larger_sample(context, search, search.leader)
-    extrapolates = (linear := linear_if_tied(search, winner)) is not winner
-    if extrapolates:
-        winner, larger_sample = linear, None
+    validation = _last_steps(context, search, learned, winner)
+    validation = validation._replace(
+        baseline=baseline, larger_sample=None if validation.extrapolates else larger_sample
+    )
+    return SearchResult(context.data, validation.winner.candidate, search.trials, validation)
+
+
+def _finish_in_linear_time(
+    context: SearchContext, first: PatternSearch, validator: CrossValidator, learned: LearnedFeatures | None
+) -> SearchResult:
+    if learned:
+        learned = reweighted(context, validator, first.base, learned.final)
+        context = replace(context, data=replace(context.data, features=learned.final))
+    search, winner = search_in_linear_time(context, first, validator, learned)
+    validation = _last_steps(context, search, learned, winner)
+    chosen = at_full_size(context, search, validation.winner)
+    return SearchResult(context.data, chosen, [*first.trials, *search.trials], validation)
+
+
+def _last_steps(
+    context: SearchContext, search: PatternSearch, learned: LearnedFeatures | None, favourite: Trial
+) -> Validation:
+    winner = linear_if_tied(search, favourite)
+    extrapolates = winner is not favourite
     if context.takes(Step.FEATURE_SELECTION):
         winner = without_a_useless_time(context, search, winner)
         winner = select_columns(context, search, learned, winner) if learned else winner
-
-    validation = Validation.of(winner, search.scorer, validator)._replace(
-        baseline=baseline, larger_sample=larger_sample, extrapolates=extrapolates
-    )
-    return SearchResult(context.data, winner.candidate | settled, search.trials, validation)
+    return Validation.of(winner, search.scorer, search.validator)._replace(extrapolates=extrapolates)
 
 
 def _moves(context: SearchContext) -> int:
@@ -114,10 +146,7 @@ def _climb_each_kernel(search: PatternSearch, starts: list[Trial], coarse_grid: 
 
 
 def _try_squared_hinge(context: SearchContext, search: PatternSearch) -> None:
-    """Climbs with the squared hinge, which ranks two noisy classes better and takes several times as long.
-
-    It starts from the best non-linear trial, whose support vectors tell what the fit on all the rows would cost.
-    """
+    """Climbs on from the best non-linear trial with the squared hinge, which ranks two noisy classes better."""
     non_linear = [trial for trial in search.trials if trial.candidate.kernel != "linear" and not trial.failure]
     if len(context.data.target.classes) != 2 or not non_linear:
         return
@@ -126,7 +155,5 @@ def _try_squared_hinge(context: SearchContext, search: PatternSearch) -> None:
         return
     if start.C:
         start = replace(start, C=max(rounded(SQUARED_HINGE_C * start.C), LEAST_C))
-    cost = replace(search, trials=[]).trial(start).cost  # apart from the search, which must not choose it yet
-    if cost * len(context.data) ** 2 / search.validator.fit_rows <= MOST_SQUARED_HINGE_COST:
-        rival = search.leader
-        search.climb(search.trial(start), rival)
+    rival = search.leader
+    search.climb(search.trial(start), rival)

@@ -21,7 +21,7 @@ from pipeline.search.selection import without_a_useless_time
 from pipeline.search.tables import search_table
 from pipeline.search.text_scores import TEXT_ROW_BYTES, for_text_scores, rows_for_scores
 from pipeline.search.transforms import target_transform
-from pipeline.search.trials import TIE
+from pipeline.search.trials import TIE, Trial
 
 STEP_SIZES = {"linear": StepSize(2.5, 1.0)}  # set by hand with `make bench SUITE=text`
 SCORES_MARGIN = 0.03  # of the loss, as for feature crosses. A smaller lead is often chance, and a kernel is slower
@@ -124,6 +124,13 @@ def _beats(with_text: SearchResult, other: SearchResult, margin: float = TIE) ->
     if other.validation is None:
         return True
     scorer = with_text.validation.scorer
-    # The winner of a round on more rows need not be the best on these.
-    rival = scorer.best(other.trials) if other.validation.larger_sample else other.validation.winner
-    return scorer.beats(with_text.validation.winner, rival, margin)
+    return scorer.beats(_on_first_sample(with_text), _on_first_sample(other), margin)
+
+
+def _on_first_sample(result: SearchResult) -> Trial:
+    """Returns the winner's trial, or the best of the first sample if the search went on to more rows."""
+    validation = result.validation
+    assert validation is not None
+    if validation.larger_sample or validation.winner.rung:
+        return validation.scorer.best(trial for trial in result.trials if not trial.rung)
+    return validation.winner
