@@ -2,7 +2,9 @@
 
 import math
 
-from pipeline.search.plan import SearchPlan, Strategy
+from pipeline.columns.targets import Values
+from pipeline.search.candidate import Candidate
+from pipeline.search.plan import SearchPlan, Step, Strategy
 from pipeline.search.result import SearchResult, Validation
 from pipeline.search.trials import Trial
 
@@ -20,19 +22,33 @@ def choice_reason(result: SearchResult, plan: SearchPlan) -> str:
     if plan.strategy is Strategy.GRID:
         return f"the best setting is {chosen.name}, with {_score(validation)}"
 
-    scored = [trial for trial in result.trials if not math.isnan(trial.mean(validation.scorer.metric))]
+    trials = [trial for trial in result.trials if trial.rung == validation.winner.rung]
+    scored = [trial for trial in trials if not math.isnan(trial.mean(validation.scorer.metric))]
     scored.sort(key=lambda trial: -validation.scorer.direction * trial.mean(validation.scorer.metric))
-    parts = [_winner(result, validation), _field(scored, len(result.trials), validation)]
+    parts = [_winner(result, validation), _field(scored, len(trials), validation), _approximation(chosen, plan)]
     if chosen.scale == "learned" and (texts := result.data.default_preprocessor.texts):
         kept = [name for name in texts if name not in (chosen.drop or ())]
         parts.append(f"it reads {', '.join(map(repr, kept))} as the scores of a linear SVM")
     if chosen.target == "log":
         parts.append("the target is skewed, and is fitted better by its logarithm")
-    if validation.extrapolates:
-        parts.append("it is within one standard error of the best, and can follow a target that moves with time")
+    elif isinstance(target := result.data.target, Values) and target.skewed and Step.LOG_TARGET in plan.steps:
+        parts.append("the target is skewed, but its logarithm is not clearly better")
     if dropped := [name for name in chosen.drop or () if name not in plan.hidden_columns]:
-        parts.append(f"it has no use for {', '.join(map(repr, dropped[:10]))}{' and more' if dropped[10:] else ''}")
-    return "; ".join(filter(None, [*parts, _crosses(result, plan), _gain_from_more_rows(validation)]))
+        more = f" and {len(dropped) - 10:,} more" if dropped[10:] else ""
+        parts.append(f"it has no use for {', '.join(map(repr, dropped[:10]))}{more}")
+    return "; ".join(filter(None, [*parts, _crosses(result, plan), _why_not_the_best(scored[0], validation)]))
+
+
+def _approximation(chosen: Candidate, plan: SearchPlan) -> str:
+    if chosen.grids:
+        model = f"the kernel is binned by {chosen.grids:,} random grids, and the certificate is for that kernel"
+    elif chosen.max_vectors:
+        model = (
+            f"the model has at most {chosen.max_vectors:,} vectors, and bounds on the exact optimum for a certificate"
+        )
+    else:
+        return ""
+    return model if plan.recipe.model.grids else f"an exact fit would be slow, so {model} (see model.exact)"
 
 
 def _score(validation: Validation) -> str:
@@ -77,12 +93,15 @@ def _crosses(result: SearchResult, plan: SearchPlan) -> str:
     return f"it reads {', '.join(named)} as one category{' each' if named[1:] else ''}" if named else ""
 
 
-def _gain_from_more_rows(validation: Validation) -> str:
+def _why_not_the_best(best: Trial, validation: Validation) -> str:
     larger, metric = validation.larger_sample, validation.scorer.metric
-    if larger is None or larger.winner is larger.favourite:
-        return ""
-    other = "fails" if larger.favourite.failure else f"has {larger.favourite.mean(metric):.4g}"
-    return (
-        f"it gains most from more rows: on {larger.fit_rows:,} it has {larger.winner.mean(metric):.4g}, "
-        f"where the best on fewer {other}"
-    )
+    if larger and larger.winner is not larger.favourite:
+        other = "fails" if larger.favourite.failure else f"has {larger.favourite.mean(metric):.4g}"
+        return (
+            f"it gains most from more rows: on {larger.fit_rows:,} it has {larger.winner.mean(metric):.4g}, "
+            f"where the best on fewer {other}"
+        )
+    if validation.extrapolates:
+        return "it is within one standard error of the best, and can follow a target that moves with time"
+    is_as_good = best.degenerate or f"{best.mean(metric):.4g}" == f"{validation.score:.4g}"
+    return "" if is_as_good else "the better scores are too close to count"
