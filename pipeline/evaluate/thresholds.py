@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import chdtrc
 
 from pipeline.config.schema import Threshold
 from pipeline.evaluate.class_summary import SKETCH_VALUES, ClassSummary, Sketch
@@ -51,6 +52,8 @@ class ThresholdSearch:
         pooled = choose(sum(folds, Sketch.of(np.zeros(0), np.zeros((0, 2)), SKETCH_VALUES)), self.rule)
         if self.rule.maximize != "accuracy" or len(folds) < LEAST_PERIODS or not self.partitions.total(_has_periods):
             return pooled
+        if not shares_differ(folds):  # then every row counts as evidence
+            return pooled
         training = Sketch.of(*self._anchors(final, replace(self._folds[0].weighting, held_out=None)), SKETCH_VALUES)
         own = choose(training, self.rule)
         return pooled if is_steadily_better(folds, pooled.value or 0.0, own.value or 0.0) else own
@@ -65,6 +68,13 @@ class ThresholdSearch:
         parts = self.partitions.map(_score_anchors, classifier, weighting, rows, self.positive)
         scores, counts = map(np.concatenate, zip(*parts, strict=True))
         return scores, counts
+
+
+def shares_differ(periods: list[Sketch]) -> bool:
+    """A chi-squared test of the classes' shares in the periods, which steady rows pass once in a thousand times."""
+    counts = np.array([period.counts.sum(axis=0) for period in periods], float)
+    expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
+    return bool(expected.all() and chdtrc(len(periods) - 1, np.sum((counts - expected) ** 2 / expected)) < 1e-3)
 
 
 def is_steadily_better(periods: list[Sketch], cut: float, other: float) -> bool:

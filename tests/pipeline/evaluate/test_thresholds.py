@@ -10,7 +10,7 @@ from sklearn import metrics
 
 from pipeline.config.schema import Threshold
 from pipeline.evaluate.class_summary import Sketch
-from pipeline.evaluate.thresholds import LEAST_FLAGGED, choose, is_steadily_better
+from pipeline.evaluate.thresholds import LEAST_FLAGGED, choose, is_steadily_better, shares_differ
 from tests.outputs import predictions
 from tests.ports import free_port
 from tests.processes import ask, listening, wait_until
@@ -72,6 +72,7 @@ def test_a_threshold_carries_over_from_folds_whose_intercepts_differ(train, tmp_
 def test_a_cut_must_win_in_most_periods_and_not_only_in_their_sum(hits, better):
     periods = [Sketch.of(np.zeros(1), np.array([[100 - each, each]]), 10) for each in hits]
     assert is_steadily_better(periods, -1, 1) == better
+    assert shares_differ(periods) != better
 
 
 def test_a_threshold_depends_on_neither_the_test_rows_nor_the_workers(train, fraud, tmp_path, cluster):
