@@ -36,9 +36,9 @@ class BinnedCertificate(NamedTuple):
         """Relative to the primal objective."""
         return np.asarray(np.maximum(self.primal - self.dual, 0) / np.maximum(self.primal, 1e-300))
 
-    def centred(self, sums: Sums, total_price: float) -> "BinnedCertificate":
+    def centred(self, sums: Sums, total_cost: float) -> "BinnedCertificate":
         """For least squares: with the intercept at which the weighted residuals add up to zero."""
-        shift = sums.residuals / total_price
+        shift = sums.residuals / total_cost
         primal, dual = self.primal - shift * sums.residuals, self.dual - shift * sums.beta
         return BinnedCertificate(primal, dual, self.squared_norm, self.intercept + shift)
 
@@ -47,9 +47,9 @@ def audit_rows(rows: Rows, beta: Array, weights: Array, grids: Grids, loss: Loss
     """These rows' sums under the `widened` weights, and the sum of their beta in each cell."""
     width = len(weights) // grids.offsets[-1]
     scores, cell_sums = np.zeros((len(beta), width)), aligned_zeros(len(weights), np.float64)
-    room = lines(rows.X.shape[1], np.float32), lines(BUNDLE, np.uint16), np.zeros(BATCH, np.int64)
+    workspace = lines(rows.X.shape[1], np.float32), lines(BUNDLE, np.uint16), np.zeros(BATCH, np.int64)
     fixed = read_only(rows.X), np.arange(len(beta)), beta.any(axis=1), widened(beta), Layout.of(grids)
-    _audit(*fixed, read_only(weights), width, *room, scores.ravel(), cell_sums)
+    _audit(*fixed, read_only(weights), width, *workspace, scores.ravel(), cell_sums)
     return Sums.of(loss, rows, beta, scores[:, : beta.shape[1]]), cell_sums
 
 

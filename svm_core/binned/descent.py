@@ -22,8 +22,8 @@ from svm_core.monitor import Event, Monitor, State
 from svm_core.solver.outcome import Outcome
 from svm_core.stored.matrices import Array
 
-# Two lanes take about (2 + ridge) / (1 + ridge) times the epochs of one. Up to this price, that is at most 4/3.
-MOST_PRICE_FOR_LANES = 0.25
+# Two parallel sweeps take about (2 + ridge) / (1 + ridge) times the epochs of one: up to this mean cost, at most 4/3.
+MOST_PARALLEL_COST = 0.25
 AUDIT_BYTES = 256 << 20  # of the sums that the audits of several groups bring back at once
 ROUNDING = 1e-6  # of |w|^2, from a sweep's additions in float32
 PATIENCE = 30  # epochs in which neither the gap falls nor the dual objective rises, before the descent has stalled
@@ -39,10 +39,10 @@ class Descent:
         self.dual_terms, self.squared_norm = np.zeros((2, self.outputs))
         self.epochs = self.idle_epochs = 0
         self.batch = int(np.clip(len(self.grids) // 2, 1, BATCH))  # fewer grids are further from the Laplacian kernel
-        self.least_gap, self.bias = np.inf, 1.0  # the bias is the last audit's gap over the sample's
-        price = loss.C * survey.class_totals.sum() / len(self.beta)
-        is_cheap = loss.is_squared and round(price, 6) <= MOST_PRICE_FOR_LANES
-        self.lanes = 2 if groups.count > 1 and is_cheap else 1
+        self.least_gap, self.gap_ratio = np.inf, 1.0  # the ratio is the last audit's gap over the sample's
+        mean_cost = loss.C * survey.class_totals.sum() / len(self.beta)
+        is_cheap = loss.is_squared and round(mean_cost, 6) <= MOST_PARALLEL_COST
+        self.parallel_sweeps = 2 if groups.count > 1 and is_cheap else 1
 
     def run(
         self, tol: float, most_epochs: int, deadline: float, audited: bool, monitor: Monitor
@@ -55,14 +55,14 @@ class Descent:
         while True:
             found, limit = self._estimate(), self._limit(most_epochs, deadline)
             estimate, cell_sums = found.gap.max(), None
-            if audited and (limit or estimate * self.bias <= tol):
+            if audited and (limit or estimate * self.gap_ratio <= tol):
                 found, cell_sums = self._audit(tol)
             gap = float(found.gap.max())
             monitor.report(Event("epoch", self.epochs, {"objective": float(found.dual.sum()), "gap": gap}))
             if gap <= tol or limit:
                 return Outcome.CONVERGED if gap <= tol or not limit else limit, found
             if cell_sums is not None:  # they are the weights without the rounding that has piled up
-                self.bias = min(gap / max(estimate, 1e-300), 100.0)
+                self.gap_ratio = min(gap / max(estimate, 1e-300), 100.0)
                 self.weights = (cell_sums / len(self.grids)).astype(np.float32)
                 self.squared_norm = self._squared_norm(self.weights)
             if gap < self.least_gap:
@@ -79,28 +79,33 @@ class Descent:
     def _run_epoch(self, deadline: float, monitor: Monitor) -> None:
         self.beta = self.beta.copy()  # a checkpoint may still hold the old one
         promised = 0.0
-        for number, wave in enumerate(self.groups.deal(self.lanes, np.random.default_rng([self.seed, self.epochs]))):
+        for number, wave in enumerate(
+            self.groups.deal(self.parallel_sweeps, np.random.default_rng([self.seed, self.epochs]))
+        ):
             promised += self._sweep(wave, number)
             if time.monotonic() > deadline:
                 break
         self.epochs += 1
         self.idle_epochs = 0 if promised > LEAST_RISE * self.dual_terms.sum() else self.idle_epochs + 1
-        counts, figures = np.array([self.epochs, self.idle_epochs, self.batch]), np.array([self.least_gap, self.bias])
+        counts, figures = (
+            np.array([self.epochs, self.idle_epochs, self.batch]),
+            np.array([self.least_gap, self.gap_ratio]),
+        )
         state = {"beta": self.beta, "weights": self.weights, "dual_terms": self.dual_terms}
         monitor.offer("binned", partial(dict, state, counts=counts, figures=figures))
 
     def _restore(self, saved: State) -> None:
         self.beta, self.weights, self.dual_terms = saved["beta"], saved["weights"], saved["dual_terms"]
         self.epochs, self.idle_epochs, self.batch = saved["counts"].tolist()
-        self.least_gap, self.bias = saved["figures"].tolist()
+        self.least_gap, self.gap_ratio = saved["figures"].tolist()
         self.squared_norm = self._squared_norm(self.weights)
 
     def _sweep(self, wave: list[Group], number: int) -> float:
         """Sweep the groups side by side, and return the rise in the dual objective that they promised."""
-        sweep = Sweep(self.weights, self.drawn, self.loss, self.batch, self.lanes, may_skip=self.epochs > 1)
+        sweep = Sweep(self.weights, self.drawn, self.loss, self.batch, self.parallel_sweeps, may_skip=self.epochs > 1)
         jobs = [
-            partial(sweep.run, beta=self.groups.take(self.beta, group), seed=[self.seed, self.epochs, number, lane + 1])
-            for lane, group in enumerate(wave)
+            partial(sweep.run, beta=self.groups.take(self.beta, group), seed=[self.seed, self.epochs, number, at + 1])
+            for at, group in enumerate(wave)
         ]
         found = self.groups.run(wave, jobs)
         weights = found[0].weights if len(found) == 1 else np.mean([each.weights for each in found], axis=0)

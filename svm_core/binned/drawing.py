@@ -109,8 +109,8 @@ def _occupied(hashed: Grids, survey: Survey) -> Array:
     columns = [lines(X.shape[1], np.float32) for _ in range(0, len(X), BATCH)]
     for number, batch in enumerate(columns):
         load_columns(X, np.arange(number * BATCH, min((number + 1) * BATCH, len(X))), batch)
-    room = lines(len(columns), np.uint16), np.zeros(LARGEST_GRID, np.int32)
-    _count_boxes(Layout.of(hashed), np.array(columns), len(X), *room, found, alone)
+    workspace = lines(len(columns), np.uint16), np.zeros(LARGEST_GRID, np.int32)
+    _count_boxes(Layout.of(hashed), np.array(columns), len(X), *workspace, found, alone)
     return np.asarray(found * (survey.counts.sum() / len(X)) ** (alone / found))
 
 

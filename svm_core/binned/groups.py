@@ -50,12 +50,12 @@ class Groups:
         if self.count == 1:  # they need to be fetched only once
             self._all_rows = Rows.join(partitions.map(self._select, each=_by_partition(self._pieces)))
 
-    def deal(self, lanes: int = 1, rng: np.random.Generator | None = None) -> list[list[Group]]:
-        """Waves of `lanes` groups each. The pieces are dealt at random, or else in order."""
+    def deal(self, parallel_sweeps: int = 1, rng: np.random.Generator | None = None) -> list[list[Group]]:
+        """Waves of `parallel_sweeps` groups each. The pieces are dealt at random, or else in order."""
         order = np.arange(len(self._pieces)) if rng is None else rng.permutation(len(self._pieces))
-        hands = np.array_split(order, -(-self.count // lanes) * lanes)
+        hands = np.array_split(order, -(-self.count // parallel_sweeps) * parallel_sweeps)
         groups = [[self._pieces[at] for at in np.sort(hand)] for hand in hands]
-        return [groups[first : first + lanes] for first in range(0, len(groups), lanes)]
+        return [groups[first : first + parallel_sweeps] for first in range(0, len(groups), parallel_sweeps)]
 
     def take(self, values: Array, group: Group) -> Array:
         """The group's part of an array with an entry for each row."""

@@ -1,10 +1,10 @@
 """The four losses in one form, for one row and one output.
 
-primal:  minimise |w|^2 / 2 + sum(price slack), or sum(price slack^2), where a row's price is C times its weight
-dual:    maximise sum(beta aim - epsilon |beta| - ridge beta^2 / 2) - |w(beta)|^2 / 2
+primal:  minimise |w|^2 / 2 + sum(cost slack), or sum(cost slack^2), where a row's cost C_i is C times its weight
+dual:    maximise sum(beta y - epsilon |beta| - ridge beta^2 / 2) - |w(beta)|^2 / 2
 
-A row's aim is its target less the intercept; a class's target is +1 or -1, and beta has that sign. Squared slacks have
-a ridge of 1 / (2 price). Plain ones have none, and keep |beta| within the price.
+y is the centred target: the target less the intercept. A class's target is +1 or -1, and beta has that sign. Squared
+slacks have a ridge of 1 / (2 cost). Plain ones have none, and keep |beta| within the cost.
 """
 
 from typing import NamedTuple
@@ -51,7 +51,7 @@ class Loss(NamedTuple):
 
 
 @inlined
-def _aim(loss: Loss, target: float, output: int) -> tuple[float, float]:
+def _centred_target(loss: Loss, target: float, output: int) -> tuple[float, float]:
     """And the sign that beta must have, or 0 if it may have either."""
     if loss.first_class < 0:
         return target - loss.intercepts[output], 0.0
@@ -64,17 +64,17 @@ def best_beta(
     loss: Loss, target: float, weight: float, output: int, score: float, beta: float, diagonal: float
 ) -> float:
     """The best value for one coefficient while the others stay, given the kernel's diagonal."""
-    aim, sign = _aim(loss, target, output)
-    pull, price = aim - score + diagonal * beta, loss.C * weight
+    centred, sign = _centred_target(loss, target, output)
+    pull, cost = centred - score + diagonal * beta, loss.C * weight
     size = max(abs(pull) - loss.epsilon, 0.0) if pull * sign >= 0 else 0.0
-    size = size * (price / (diagonal * price + 0.5)) if loss.is_squared else min(size / diagonal, price)
+    size = size * (cost / (diagonal * cost + 0.5)) if loss.is_squared else min(size / diagonal, cost)
     return float(np.copysign(size, pull))
 
 
 @inlined
 def dual_term(loss: Loss, target: float, weight: float, output: int, beta: float) -> float:
     ridge_term = beta * beta / (4 * loss.C * weight) if loss.is_squared and beta else 0.0
-    return beta * _aim(loss, target, output)[0] - loss.epsilon * abs(beta) - ridge_term
+    return beta * _centred_target(loss, target, output)[0] - loss.epsilon * abs(beta) - ridge_term
 
 
 class Sums(NamedTuple):
@@ -83,7 +83,7 @@ class Sums(NamedTuple):
     penalty: Array  # the primal's term for the slacks
     dual_terms: Array
     products: Array  # sum(beta score), which over all rows is |w|^2
-    residuals: Array  # each times its row's price
+    residuals: Array  # each times its row's cost
     beta: Array
 
     @classmethod
@@ -97,8 +97,8 @@ class Sums(NamedTuple):
 def _add_up(loss: Loss, targets: Array, weights: Array, beta: Array, scores: Array, sums: Array) -> None:
     for row in range(len(targets)):
         for output in range(beta.shape[1]):
-            aim, sign = _aim(loss, targets[row], output)
-            miss, own = aim - scores[row, output], np.float64(beta[row, output])
+            centred, sign = _centred_target(loss, targets[row], output)
+            miss, own = centred - scores[row, output], np.float64(beta[row, output])
             slack = max(sign * miss if sign else abs(miss) - loss.epsilon, 0.0)
             sums[0, output] += loss.C * weights[row] * (slack * slack if loss.is_squared else slack)
             sums[1, output] += dual_term(loss, targets[row], weights[row], output, own)

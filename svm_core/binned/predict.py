@@ -37,8 +37,8 @@ def scores_of(X: Matrix, layout: Layout, weights: Array, outputs: int, threads: 
     def score(top: int) -> None:
         with np.errstate(over="ignore"):
             rows = read_only(to_dense(X[top : top + TASK_ROWS]), np.float32)
-        room = lines(X.shape[1], np.float32), lines(BUNDLE, np.uint16)
-        _score(rows, np.arange(len(rows)), layout, weights, *room, scores.shape[1], scores[top:].ravel())
+        workspace = lines(X.shape[1], np.float32), lines(BUNDLE, np.uint16)
+        _score(rows, np.arange(len(rows)), layout, weights, *workspace, scores.shape[1], scores[top:].ravel())
 
     run_each(score, range(0, X.shape[0], TASK_ROWS), threads)
     return scores[:, :outputs]

@@ -5,7 +5,7 @@ weights. Meanwhile, what a step does to the later rows of the batch is taken fro
 the grids' kernel is close to. So the optimum is that of the grids, but a step is only nearly the best one: the caller
 checks that the dual objective has risen as promised. With batches of one row, it always has.
 
-Sweeps that run side by side are lanes. Each multiplies the kernel by their number, as if the others took the same steps
+Each of several parallel sweeps multiplies the kernel by their number, as if the others took the same steps
 as it does, and their weights are then averaged (CoCoA+, of Ma and others, 2015).
 """
 
@@ -57,7 +57,7 @@ class Swept(NamedTuple):
     promised: float  # the rise in the dual objectives, had the Laplacian kernel been the grids' own
 
 
-class _Room(NamedTuple):
+class _Workspace(NamedTuple):
     columns: Array
     cells: Array
     scores: Array  # as the weights give them, row by row
@@ -73,7 +73,7 @@ class _Kernel(NamedTuple):
     rate: float
     collisions: float
     grids: int
-    lanes: int
+    parallel_sweeps: int
 
 
 class Sweep(NamedTuple):
@@ -81,7 +81,7 @@ class Sweep(NamedTuple):
     drawn: Drawn
     loss: Loss
     batch: int
-    lanes: int
+    parallel_sweeps: int
     may_skip: bool  # some of the rows whose coefficients are all zero
 
     def run(self, rows: Rows, beta: Array, seed: list[int]) -> Swept:
@@ -89,7 +89,7 @@ class Sweep(NamedTuple):
         drawn, grids, outputs = self.drawn, self.drawn.grids, beta.shape[1]
         scores, steps = (aligned_zeros(BATCH * width_for(outputs), np.float32) for _ in range(2))
         columns, cells = lines(rows.X.shape[1], np.float32), lines(len(grids), np.uint16)
-        room = _Room(
+        workspace = _Workspace(
             columns,
             cells,
             scores,
@@ -100,11 +100,11 @@ class Sweep(NamedTuple):
         )
         beta, weights, dual_terms = np.array(beta), aligned_empty(len(self.weights), np.float32), np.zeros(outputs)
         weights[:] = self.weights
-        kernel = _Kernel(-drawn.gamma / np.log(2), drawn.collisions, len(grids), self.lanes)
+        kernel = _Kernel(-drawn.gamma / np.log(2), drawn.collisions, len(grids), self.parallel_sweeps)
         loss = self.loss._replace(intercepts=read_only(self.loss.intercepts))
         order = self._order(beta, np.random.default_rng(seed))
         fixed = Rows(*map(read_only, rows)), Layout.of(grids), kernel, loss, order, self.batch
-        promised = _sweep(*fixed, room, beta, weights, dual_terms)
+        promised = _sweep(*fixed, workspace, beta, weights, dual_terms)
         return Swept(beta, weights, dual_terms, promised)
 
     def _order(self, beta: Array, rng: np.random.Generator) -> Array:
@@ -122,26 +122,26 @@ def _sweep(
     loss: Loss,
     order: Array,
     batch: int,
-    room: _Room,
+    workspace: _Workspace,
     beta: Array,
     weights: Array,
     dual_terms: Array,
 ) -> float:
-    grids, width, moved, promised = kernel.grids, len(room.steps) // BATCH, 0, 0.0
+    grids, width, moved, promised = kernel.grids, len(workspace.steps) // BATCH, 0, 0.0
     for top in range(0, len(order) + batch, batch):  # the last batch is empty, and only adds the steps before it
         chosen = order[top : top + batch]
-        load_columns(rows.X, chosen, room.columns)
-        room.scores[: len(chosen) * width] = 0
+        load_columns(rows.X, chosen, workspace.columns)
+        workspace.scores[: len(chosen) * width] = 0
         for row in chosen:
             prefetch(rows.targets, row)
             prefetch(rows.weights, row)
             prefetch(beta, row * beta.shape[1])
         for first in range(0, grids, BUNDLE):
-            last, cells = min(first + BUNDLE, grids), room.cells[first * STRIDE :]
-            add_steps(layout.offsets, first, last, cells, room.moved[:moved], room.steps, width, weights)
-            find_cells(layout, first, last, room.columns, len(chosen), cells)
-            read_weights(layout.offsets, first, last, cells, len(chosen), weights, width, room.scores)
-        moved, rise = _take_steps(rows, chosen, kernel, loss, room, beta, dual_terms)
+            last, cells = min(first + BUNDLE, grids), workspace.cells[first * STRIDE :]
+            add_steps(layout.offsets, first, last, cells, workspace.moved[:moved], workspace.steps, width, weights)
+            find_cells(layout, first, last, workspace.columns, len(chosen), cells)
+            read_weights(layout.offsets, first, last, cells, len(chosen), weights, width, workspace.scores)
+        moved, rise = _take_steps(rows, chosen, kernel, loss, workspace, beta, dual_terms)
         promised += rise
     return promised
 
@@ -152,41 +152,41 @@ def _take_steps(
     chosen: Array,
     kernel: _Kernel,
     loss: Loss,
-    room: _Room,
+    workspace: _Workspace,
     beta: Array,
     dual_terms: Array,
 ) -> tuple[int, float]:
     """Returns how many rows moved, and the promised rise."""
-    outputs, width, moved, rise = beta.shape[1], len(room.steps) // BATCH, 0, 0.0
+    outputs, width, moved, rise = beta.shape[1], len(workspace.steps) // BATCH, 0, 0.0
     tile = -TILE
     for output in range(outputs):
-        room.running[output * STRIDE : (output + 1) * STRIDE] = 0
+        workspace.running[output * STRIDE : (output + 1) * STRIDE] = 0
         for at in range(len(chosen)):
-            room.running[output * STRIDE + at] = room.scores[at * width + output]
+            workspace.running[output * STRIDE + at] = workspace.scores[at * width + output]
     for at, row in enumerate(chosen):
         target, weight, has_moved = rows.targets[row], rows.weights[row], False
         for output in range(outputs):
-            old, score = np.float64(beta[row, output]), np.float64(room.running[output * STRIDE + at])
-            best = best_beta(loss, target, weight, output, score, old, kernel.lanes)
+            old, score = np.float64(beta[row, output]), np.float64(workspace.running[output * STRIDE + at])
+            best = best_beta(loss, target, weight, output, score, old, kernel.parallel_sweeps)
             is_outside = not loss.is_squared and abs(np.float32(best)) > loss.C * weight  # only by rounding
             beta[row, output] = best * (1 - 2.0**-23) if is_outside else best
             new = np.float64(beta[row, output])
-            room.steps[at * width + output] = (new - old) * (kernel.lanes / kernel.grids)
+            workspace.steps[at * width + output] = (new - old) * (kernel.parallel_sweeps / kernel.grids)
             if new != old:
                 change = dual_term(loss, target, weight, output, new) - dual_term(loss, target, weight, output, old)
                 dual_terms[output] += change
-                rise += change - (new - old) * (score + kernel.lanes * (new - old) / 2)
+                rise += change - (new - old) * (score + kernel.parallel_sweeps * (new - old) / 2)
                 has_moved = True
         if has_moved:
-            room.moved[moved] = at
+            workspace.moved[moved] = at
             moved += 1
             if at >= tile + TILE:
                 tile = at
-                _fill_tile(tile, len(chosen), rows.X.shape[1], kernel, room.columns, room.shared)
+                _fill_tile(tile, len(chosen), rows.X.shape[1], kernel, workspace.columns, workspace.shared)
             for output in range(outputs):
-                step, shared = room.steps[at * width + output], room.shared[(at - tile) * STRIDE :]
+                step, shared = workspace.steps[at * width + output], workspace.shared[(at - tile) * STRIDE :]
                 if step != 0:
-                    _add_from(at + 1, len(chosen), step, shared, room.running[output * STRIDE :])
+                    _add_from(at + 1, len(chosen), step, shared, workspace.running[output * STRIDE :])
     return moved, rise
 
 

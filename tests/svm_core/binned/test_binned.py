@@ -37,23 +37,23 @@ def share_of_grids(machine, X):
     return np.mean(cells[:, None] == cells, axis=2)
 
 
-def optimum(K, y, intercept, prices, squared, epsilon=None):
+def optimum(K, y, intercept, costs, squared, epsilon=None):
     """The oracle's, for a fixed intercept. Without `epsilon`, y is -1 or 1."""
     if epsilon is None:
         rows, signs, linear = np.arange(len(y)), y, y - intercept
     else:
         rows, signs = np.tile(np.arange(len(y)), 2), np.repeat([1.0, -1.0], len(y))
         linear = y[rows] - intercept - epsilon * signs
-    K = K[np.ix_(rows, rows)] + squared * np.diag(0.5 / prices[rows])
-    bounds = signs * prices[rows] * (100 if squared else 1)  # no slack comes near 50
+    K = K[np.ix_(rows, rows)] + squared * np.diag(0.5 / costs[rows])
+    bounds = signs * costs[rows] * (100 if squared else 1)  # no slack comes near 50
     return reference.Dual(np.arange(len(rows)), linear, bounds, np.zeros((1, len(rows))), [0]).optimum(K)[0]
 
 
-def primal(machine, X, y, prices, squared, epsilon=None, output=0):
+def primal(machine, X, y, costs, squared, epsilon=None, output=0):
     g = machine.decide_with_numpy(X)[:, output]
     slack = np.maximum(0, 1 - y * g if epsilon is None else np.abs(y - g) - epsilon)
     squared_norm = len(machine.grids) * np.sum(machine.weights[:, output].astype(float) ** 2)
-    return squared_norm / 2 + prices @ slack ** (1 + squared)
+    return squared_norm / 2 + costs @ slack ** (1 + squared)
 
 
 @pytest.fixture
@@ -73,12 +73,12 @@ def test_each_loss_reaches_the_oracles_optimum_with_weights(request, epsilon, sq
     problem = classification(0.2, squared=squared) if epsilon is None else regression(0.2, epsilon, squared=squared)
     found = fitted(X, y, settings(problem, tol=1e-5), weights, classes)
 
-    prices, kept = 0.2 * weights * (1 if classes is None else classes[y]), weights > 0
-    X, y, prices = X[kept], (2.0 * y - 1 if epsilon is None else y)[kept], prices[kept]
-    best = optimum(share_of_grids(found.machine, X), y, found.machine.intercepts[0], prices, squared, epsilon)
+    costs, kept = 0.2 * weights * (1 if classes is None else classes[y]), weights > 0
+    X, y, costs = X[kept], (2.0 * y - 1 if epsilon is None else y)[kept], costs[kept]
+    best = optimum(share_of_grids(found.machine, X), y, found.machine.intercepts[0], costs, squared, epsilon)
     assert found.converged
     assert found.metrics["primal_objective"] == pytest.approx(
-        primal(found.machine, X, y, prices, squared, epsilon), rel=1e-11
+        primal(found.machine, X, y, costs, squared, epsilon), rel=1e-11
     )
     assert found.metrics["dual_objective"] <= best * (1 + 1e-8)
     assert best * (1 - 1e-8) <= found.metrics["primal_objective"] <= best * (1 + 1.01e-5)
@@ -87,13 +87,13 @@ def test_each_loss_reaches_the_oracles_optimum_with_weights(request, epsilon, sq
 @pytest.mark.parametrize("classes", [3, 11])
 def test_each_of_many_classes_is_optimal_against_the_rest(classes):
     X, y = noisy(120, classes=classes)
-    found, prices = fitted(X, y, settings(tol=1e-6)), np.full(120, 0.25)
+    found, costs = fitted(X, y, settings(tol=1e-6)), np.full(120, 0.25)
     machine, K = found.machine, share_of_grids(found.machine, X)
     assert not found.pairwise
     for code in range(classes):
         signs = np.where(y == code, 1.0, -1.0)
-        best = optimum(K, signs, machine.intercepts[code], prices, True)
-        assert primal(machine, X, signs, prices, True, output=code) == pytest.approx(best, rel=1.1e-6)
+        best = optimum(K, signs, machine.intercepts[code], costs, True)
+        assert primal(machine, X, signs, costs, True, output=code) == pytest.approx(best, rel=1.1e-6)
         assert found.certificate.dual[code] == pytest.approx(best, rel=1.1e-6)
 
 
