@@ -44,10 +44,8 @@ class Descent:
         is_cheap = loss.is_squared and round(mean_cost, 6) <= MOST_PARALLEL_COST
         self.parallel_sweeps = 2 if groups.count > 1 and is_cheap else 1
 
-    def run(
-        self, tol: float, most_epochs: int, deadline: float, audited: bool, monitor: Monitor
-    ) -> tuple[Outcome, BinnedCertificate]:
-        """Unless it is `audited`, the gap is that of a sample."""
+    def run(self, tol: float, most_epochs: int, deadline: float, monitor: Monitor) -> tuple[Outcome, BinnedCertificate]:
+        """A sample can miss the rows that weigh most, so its gap only tells when to audit all the rows."""
         if saved := monitor.saved("binned"):
             self._restore(saved)
         else:
@@ -55,7 +53,7 @@ class Descent:
         while True:
             found, limit = self._estimate(), self._limit(most_epochs, deadline)
             estimate, cell_sums = found.gap.max(), None
-            if audited and (limit or estimate * self.gap_ratio <= tol):
+            if limit or estimate * self.gap_ratio <= tol:
                 found, cell_sums = self._audit(tol)
             gap = float(found.gap.max())
             monitor.report(Event("epoch", self.epochs, {"objective": float(found.dual.sum()), "gap": gap}))

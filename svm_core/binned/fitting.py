@@ -47,7 +47,7 @@ class BinnedSettings:
     cells' weights fit what is left. Least squares then shifts it a little, so that the residuals add up to zero, unless
     that would put the gap over tol. The certificate is for the intercept that is stored.
 
-    A fold's fit stops at a rough gap, which is measured on a sample of the rows.
+    A fold's fit stops at a rough gap.
     """
 
     exact: SvmSettings  # gives gamma, the problem, tol, max_seconds, and max_steps, which counts epochs
@@ -64,7 +64,7 @@ class BinnedSettings:
         drawn = draw(seen, gamma, self.grids, outputs, weighting.seed)
         descent = Descent(Groups(partitions, weighting, seen, drawn, outputs), seen, drawn, loss, weighting.seed)
         tol = max(exact.tol, FOLD_GAP) if is_fold else exact.tol
-        outcome, certificate = descent.run(tol, exact.max_steps or MOST_EPOCHS, deadline, not is_fold, monitor)
+        outcome, certificate = descent.run(tol, exact.max_steps or MOST_EPOCHS, deadline, monitor)
 
         weights = np.array(descent.weights.reshape(drawn.grids.offsets[-1], -1)[:, :outputs])
         machine = BinnedMachine(exact.kernel, drawn.grids, weights, np.array(certificate.intercept))

@@ -246,6 +246,24 @@ def test_a_fold_takes_fewer_epochs_and_learns_nothing_from_its_held_out_rows():
     assert first.metrics["epochs"] < fitted(X, y, chosen).metrics["epochs"]
 
 
+def rare_positives(rows=20_000, positives=8):
+    """And their balanced class weights."""
+    X = np.random.default_rng(0).normal(size=(rows, 4))
+    y = (np.arange(rows) < positives).astype(int)
+    return X + y[:, None], y, rows / (2 * np.bincount(y))
+
+
+def test_a_folds_gap_is_true_though_the_sample_misses_its_heavy_rows(monkeypatch):
+    monkeypatch.setattr("svm_core.binned.survey.SAMPLE_ROWS", 64)
+    X, y, classes = rare_positives()
+    partitions, fold = InMemory.of(X, y, None, 1, len(y)), Weighting(classes, held_out=0)
+    found = training.fit(partitions, settings(grids=64), fold, Monitor())
+    true = primal(found.machine, X, 2 * y - 1, 0.25 * fold.of(partitions.partitions[0]), True)
+    assert found.converged
+    assert found.metrics["primal_objective"] == pytest.approx(true)
+    assert true - found.metrics["dual_objective"] <= 0.02 * true
+
+
 @pytest.mark.parametrize("classes", [2, 3])
 def test_probabilities_are_calibrated(classes):
     X, y = noisy(5000, classes=classes)
