@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from svm_core import training
-from svm_core.binned.fitting import BinnedSettings
+from svm_core.binned.fitting import BinnedSettings, require_coefficients_fit
 from svm_core.budget.choosing import CANDIDATES_PER_VECTOR
 from svm_core.budget.fitting import BudgetSettings
 from svm_core.errors import UnsolvableError
@@ -67,6 +67,7 @@ def forecast(
     """
     trials = _Trials.of(partitions, weighting, class_rows, MOST_CLASSES)
     if isinstance(settings, BinnedSettings):
+        require_coefficients_fit(int(class_rows.sum()), len(class_rows))
         least = min(BINNED_SHARE * trials.rows, BINNED_ROWS, patience.most_rows)
         return trials.forecast(partial(trials.binned, settings), extrapolated, patience, least)
     if not isinstance(settings, BudgetSettings):

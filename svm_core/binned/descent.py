@@ -4,6 +4,7 @@ The driver holds the coefficients and the weights, and a partition holds nothing
 """
 
 import time
+import weakref
 from functools import partial
 
 import numpy as np
@@ -35,6 +36,7 @@ class Descent:
         self.groups, self.survey, self.drawn, self.loss, self.seed = groups, survey, drawn, loss, seed
         self.grids, self.outputs = drawn.grids, len(loss.intercepts)
         self.beta = np.zeros((survey.counts.sum(), self.outputs), np.float32)
+        self._held: weakref.WeakValueDictionary[str, Array] = weakref.WeakValueDictionary()  # by a checkpoint
         self.weights = aligned_zeros(self.grids.offsets[-1] * width_for(self.outputs), np.float32)
         self.dual_terms, self.squared_norm = np.zeros((2, self.outputs))
         self.epochs = self.idle_epochs = 0
@@ -75,7 +77,8 @@ class Descent:
         return Outcome.OUT_OF_TIME if time.monotonic() > deadline else None
 
     def _run_epoch(self, deadline: float, monitor: Monitor) -> None:
-        self.beta = self.beta.copy()  # a checkpoint may still hold the old one
+        if self._held.pop("beta", None) is not None:
+            self.beta = self.beta.copy()
         promised = 0.0
         for number, wave in enumerate(
             self.groups.deal(self.parallel_sweeps, np.random.default_rng([self.seed, self.epochs]))
@@ -89,11 +92,12 @@ class Descent:
             np.array([self.epochs, self.idle_epochs, self.batch]),
             np.array([self.least_gap, self.gap_ratio]),
         )
-        state = {"beta": self.beta, "weights": self.weights, "dual_terms": self.dual_terms}
+        self._held["beta"] = offered = self.beta.view()  # the entry lasts as long as the monitor keeps this view
+        state = {"beta": offered, "weights": self.weights, "dual_terms": self.dual_terms}
         monitor.offer("binned", partial(dict, state, counts=counts, figures=figures))
 
     def _restore(self, saved: State) -> None:
-        self.beta, self.weights, self.dual_terms = saved["beta"], saved["weights"], saved["dual_terms"]
+        self.beta, self.weights, self.dual_terms = saved["beta"].copy(), saved["weights"], saved["dual_terms"]
         self.epochs, self.idle_epochs, self.batch = saved["counts"].tolist()
         self.least_gap, self.gap_ratio = saved["figures"].tolist()
         self.squared_norm = self._squared_norm(self.weights)

@@ -11,6 +11,7 @@ from svm_core.binned.drawing import draw
 from svm_core.binned.groups import Groups
 from svm_core.binned.losses import Loss
 from svm_core.binned.survey import survey
+from svm_core.errors import CannotBinError
 from svm_core.fitting import Fit
 from svm_core.monitor import Monitor
 from svm_core.partitions.interface import Partitions
@@ -21,11 +22,21 @@ from svm_core.svm import SvmSettings
 from svm_core.weights import require_weight
 
 MOST_EPOCHS = 1000
+MOST_COEFFICIENTS = 500_000_000  # rows x outputs: 2 GB in the driver, and as much again for a checkpoint's copy
 FOLD_GAP = 0.02  # takes about half the epochs of the usual tol
 _ADVICE = {
     Outcome.OUT_OF_BUDGET: "the solver used up its epochs; lower C, use a squared loss, or raise tol or max_iter",
     Outcome.STALLED: "the float32 rounding of the cells' weights undoes each further step; raise tol, or lower C",
 }
+
+
+def require_coefficients_fit(rows: int, classes: int) -> None:
+    coefficients = rows * (classes if classes > 2 else 1)
+    if coefficients > MOST_COEFFICIENTS:
+        raise CannotBinError(
+            f"the binned kernel keeps a coefficient in memory for each row and output, which makes {coefficients:,}, "
+            f"and the limit is {MOST_COEFFICIENTS:,}. Train on fewer rows or classes, or use the linear kernel"
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,6 +70,7 @@ class BinnedSettings:
         seen = survey(partitions, weighting)
         if not is_fold or not seen.counts.any():  # a fold makes do with the classes that it has
             require_weight(seen.class_totals)
+        require_coefficients_fit(int(seen.counts.sum()), len(seen.class_totals))
         loss = Loss.of(exact.problem, seen)
         outputs = len(loss.intercepts)
         drawn = draw(seen, gamma, self.grids, outputs, weighting.seed)

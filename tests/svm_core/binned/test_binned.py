@@ -8,6 +8,7 @@ from svm_core import training
 from svm_core.binned import drawing, groups
 from svm_core.binned.fitting import BinnedSettings
 from svm_core.errors import CannotBinError, UnsolvableError
+from svm_core.forecast import Patience, forecast
 from svm_core.monitor import Monitor
 from svm_core.partitions.interface import InMemory
 from svm_core.partitions.partition import Weighting
@@ -287,6 +288,26 @@ def test_probabilities_are_calibrated(classes):
 def test_what_cannot_be_binned_is_refused(chosen, cause):
     with pytest.raises(CannotBinError, match=cause):
         fitted(*noisy(50), chosen)
+
+
+def test_too_many_coefficients_are_refused_by_the_forecast_and_by_the_fit(monkeypatch):
+    X, y = noisy(60, classes=3)
+    partitions, weighting = InMemory.of(X, y, None, 1), Weighting(np.ones(3))
+    with pytest.raises(CannotBinError, match="makes 900,000,000, and the limit is 500,000,000"):
+        forecast(partitions, settings(), weighting, np.full(3, 10**8), Patience(0.1, 1, 100))
+    monkeypatch.setattr("svm_core.binned.fitting.MOST_COEFFICIENTS", 179)
+    with pytest.raises(CannotBinError, match="makes 180"):
+        fitted(X, y, settings())
+
+
+def test_coefficients_that_no_checkpoint_holds_are_not_copied():
+    class Forgetful(Monitor):
+        def offer(self, name, state):
+            addresses.append(state()["beta"].ctypes.data)
+
+    addresses = []
+    fitted(*noisy(100), settings(), monitor=Forgetful())
+    assert len(addresses) > 1 == len(set(addresses))
 
 
 def test_wide_sparse_rows_and_rows_without_weight_are_refused():
