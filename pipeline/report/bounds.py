@@ -23,9 +23,9 @@ def write_bounds(folder: Path, fit: BudgetFit, classes: tuple[Any, ...], tol: fl
 
 
 def write_binned_bounds(folder: Path, fit: BinnedFit, classes: tuple[Any, ...], tol: float) -> None:
-    """The optimum is that for the kernel of the model's own grids."""
+    """The optimum is that for the kernel of the model's own grids, with the intercept fixed."""
     content: dict[str, Any] = {"converged": fit.converged, "global_optimum": fit.converged, "kernel": "binned"}
-    content |= {"tol": tol} | ({"failure": fit.failure(tol)} if fit.outcome else {})
+    content |= {"intercept": "fixed", "tol": tol} | ({"failure": fit.failure(tol)} if fit.outcome else {})
     content |= fit.metrics
     if 2 < len(classes) <= MOST_LISTED_PAIRS:
         proof = fit.certificate

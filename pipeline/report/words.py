@@ -76,7 +76,7 @@ def limits_of(model: Model) -> list[str]:
         is_compacted = "kkt_gap" in model.about.get("fit", {})
         proof = ", and the certificate is the exact model's" if is_compacted else ""
         if isinstance(model.machine, BinnedMachine):
-            proof = ", and its certificate proves the optimum for the kernel of those grids"
+            proof = ", and its certificate proves the optimum for the kernel of those grids, with the intercept fixed"
         limits.append(f"it is {model.about['approximation']}{proof}")
     limits.append("it holds for rows like its training rows, and `drift` tells when they differ")
     if model.about.get("skill") not in (None, "clear"):

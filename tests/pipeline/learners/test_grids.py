@@ -69,13 +69,13 @@ def test_a_binned_model_is_trained_described_explained_and_exported(train, cli, 
     result, metrics, version = outcome.result, outcome.metrics, tracking.get_model_version(name, "1")
     assert (result["promoted"], result["converged"], metrics["n_grids"]) == (True, True, 1024)
     assert "1,024 random grids" in version.tags["approximation"] == result["approximation"]
-    assert "the optimum for the kernel of those grids" in version.description
+    assert "the optimum for the kernel of those grids, with the intercept fixed" in version.description
     assert "support vector" not in outcome.log
     folder = Path(result["plots"]).parent
     proof = json.loads((folder / "certificate.json").read_text())
-    assert proof["converged"]
+    assert (proof["converged"], proof["intercept"]) == (True, "fixed")
     assert proof["duality_gap"] == metrics["duality_gap"] <= proof["tol"]
-    assert "Yes, for the kernel of its grids" in (folder / "report.html").read_text()
+    assert "Yes, for the kernel of its grids, with the intercept fixed" in (folder / "report.html").read_text()
     assert not (folder / "support_vectors.parquet").exists()
 
     cli("predict", result["model_uri"], data, tmp_path / "scores.parquet", "predict.reasons=99")
