@@ -102,16 +102,19 @@ class Sweep(NamedTuple):
         weights[:] = self.weights
         kernel = _Kernel(-drawn.gamma / np.log(2), drawn.collisions, len(grids), self.parallel_sweeps)
         loss = self.loss._replace(intercepts=read_only(self.loss.intercepts))
-        order = self._order(beta, np.random.default_rng(seed))
+        order = self._order(beta, rows.weights, np.random.default_rng(seed))
         fixed = Rows(*map(read_only, rows)), Layout.of(grids), kernel, loss, order, self.batch
         promised = _sweep(*fixed, workspace, beta, weights, dual_terms)
         return Swept(beta, weights, dual_terms, promised)
 
-    def _order(self, beta: Array, rng: np.random.Generator) -> Array:
+    def _order(self, beta: Array, row_weights: Array, rng: np.random.Generator) -> Array:
+        """Importance sampling (Zhao and Zhang, 2015): a row's visits follow 1 + 2 C_i, and are at least one."""
+        importance = 1 + 2 * self.loss.C * row_weights
+        visits = np.maximum(importance * (len(beta) / max(importance.sum(), 1)), 1).astype(np.int64)
         is_visited = beta.any(axis=1)
-        if not self.may_skip or is_visited.mean() > MOST_SUPPORT_TO_SKIP:
-            return rng.permutation(len(beta))
-        return rng.permutation(np.flatnonzero(is_visited | (rng.random(len(beta)) < 0.5)))
+        if self.may_skip and is_visited.mean() <= MOST_SUPPORT_TO_SKIP:
+            visits *= is_visited | (visits > 1) | (rng.random(len(beta)) < 0.5)
+        return rng.permutation(np.repeat(np.arange(len(beta)), visits))
 
 
 @compiled

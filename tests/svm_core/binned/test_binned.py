@@ -254,6 +254,11 @@ def rare_positives(rows=20_000, positives=8):
     return X + y[:, None], y, rows / (2 * np.bincount(y))
 
 
+def test_a_few_heavy_rows_take_few_epochs():
+    X, y, classes = rare_positives()
+    assert fitted(X, y, settings(grids=64, max_steps=12), classes=classes).converged  # with one visit each it takes 35
+
+
 def test_a_folds_gap_is_true_though_the_sample_misses_its_heavy_rows(monkeypatch):
     monkeypatch.setattr("svm_core.binned.survey.SAMPLE_ROWS", 64)
     X, y, classes = rare_positives()
