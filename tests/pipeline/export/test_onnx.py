@@ -101,7 +101,7 @@ def repeats(exported):
     return call
 
 
-@pytest.mark.parametrize("name", [name for name in FIXTURES if name != "text"])  # which has no export
+@pytest.mark.parametrize("name", [name for name in FIXTURES if not name.startswith("text")])  # which have no export
 def test_every_stored_kind_of_model(name, repeats):
     assert repeats(*fixture(name))["prediction"].nunique() > 1
 
