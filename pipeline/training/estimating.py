@@ -20,7 +20,7 @@ from pipeline.search.running import likely_model
 from pipeline.search.sample import draw_sample
 from pipeline.tasks.task import FitInputs
 from pipeline.training.preparing import Prepared
-from svm_core.binned.drawing import MOST_CELLS, MOST_WEIGHTS
+from svm_core.binned.drawing import cell_limit
 from svm_core.binned.fitting import BinnedSettings
 from svm_core.budget.fitting import BudgetSettings, driver_bytes
 from svm_core.errors import CannotBinError, UnsolvableError
@@ -147,7 +147,7 @@ def _memory(inputs: FitInputs[Any], prepared: Prepared, found: Forecast, row_byt
     elif isinstance(settings, BinnedSettings):
         classes = len(prepared.data.class_totals)
         outputs = classes if classes > 2 else 1
-        weights = WEIGHT_BYTES * min(outputs * min(MOST_CELLS, rows * settings.grids), MOST_WEIGHTS)
+        weights = WEIGHT_BYTES * outputs * min(cell_limit(outputs), rows * settings.grids)
         model, task = weights + COEFFICIENT_BYTES * rows * outputs, task + weights
     elif isinstance(settings, SvmSettings) and settings.needs_vectors:
         model = found.n_support * (3 * row_bytes + 200)
