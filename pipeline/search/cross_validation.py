@@ -34,6 +34,7 @@ from svm_core.timing import without_loading
 
 # A rough fit ranks candidates as an exact one does. Both limits were set by hand on the quality suite.
 ROUGH_TOL, ITERATIONS_PER_ROW = 0.01, 40
+EPOCHS = 100  # of a binned candidate: a tenth of the last fit's limit, whose tolerance is tighter
 KEPT_FOLDS = 5  # all of them, unless `tune.folds` asks for more
 KERNEL_OVERHEAD = 20  # what a kernel value costs beside its features, in features
 SQUARED_LOSS_COST = 3  # times the hinge's, on as many vectors: `make bench SUITE=squared`
@@ -184,7 +185,8 @@ def score_fold(recipe: Recipe, fitted: Model | Score, validation: Sample, featur
 def _rough_fit(task: tuple[Recipe, int], data: FoldData) -> Score:
     (recipe, fold), began = task, time.perf_counter()
     train, validation = data.sides(fold)
-    limits = {"tol": max(recipe.model.tol, ROUGH_TOL), "max_iter": ITERATIONS_PER_ROW * len(train) + 10**4}
+    steps = EPOCHS if recipe.model.grids else ITERATIONS_PER_ROW * len(train) + 10**4
+    limits = {"tol": max(recipe.model.tol, ROUGH_TOL), "max_iter": steps}
     lenient = recipe.preprocess.model_copy(update={"missing": "impute"})  # the first pass has refused true nulls
     rough = recipe.model_copy(update={"model": recipe.model.model_copy(update=limits), "preprocess": lenient})
     with single_threaded_blas():

@@ -1,7 +1,6 @@
 """The automatic model's answer to two classes of unequal size: class weights, and a threshold."""
 
 from pipeline.columns.targets import Classes
-from pipeline.learners.binning import DEFAULT_GRIDS
 from pipeline.learners.training_set import TrainingSet
 from pipeline.search.candidate import Candidate
 from pipeline.search.plan import SearchPlan
@@ -33,8 +32,7 @@ def class_weights(plan: SearchPlan, data: TrainingSet) -> Candidate:
 def fallback(plan: SearchPlan, data: TrainingSet) -> Candidate:
     """Returns the model for rows that are too few to search on. They are too few for a threshold too."""
     rare = "class_weight" not in plan.fixed and default_threshold(plan, data).threshold and _positives_are_rare(data)
-    grids = DEFAULT_GRIDS if plan.recipe.model.grids == "auto" else plan.recipe.model.grids
-    return Candidate(kernel="laplacian" if grids else "rbf", grids=grids, class_weight="balanced" if rare else None)
+    return Candidate(kernel="rbf", class_weight="balanced" if rare else None)
 
 
 def _positives_are_rare(data: TrainingSet) -> bool:

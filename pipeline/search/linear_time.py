@@ -7,7 +7,6 @@ compared on many more rows than an exact kernel could be.
 from dataclasses import replace
 
 from pipeline.config.schema import Recipe
-from pipeline.features.transforms import FeatureSet
 from pipeline.search.candidate import Candidate, rounded
 from pipeline.search.context import SearchContext
 from pipeline.search.cross_validation import SQUARED_LOSS_COST, CrossValidator
@@ -15,6 +14,7 @@ from pipeline.search.pattern_search import CLOSE, PatternSearch
 from pipeline.search.plan import Budget, Step
 from pipeline.search.transforms import LearnedFeatures, Probes, learn_weights
 from pipeline.search.trials import TIE, Trial
+from svm_core.binned.drawing import MOST_CUTS
 
 # An exact fit's work is rows x support vectors x the work of a kernel value. A core does about 3e10 of it in a second.
 MOST_WORK = 1e11  # from here on, binning is the faster, with its longer search
@@ -28,10 +28,12 @@ TRIAL_GRIDS, GRIDS = 512, 2048
 MANY_CLASSES_SHARE = 4  # such a model gets a quarter of the grids, since each cell has a weight for each class
 GAMMA_GROWTH = 0.1  # the best gamma grows as this power of rows x grids
 TRIAL_VECTORS, VECTORS = 512, 2048
-SMOOTH, FLEXIBLE = Candidate(C=0.0625, gamma=1.0), Candidate(C=0.25, gamma=4.0)  # for metric learning
+# These are for rows of weight 1. A binned fit's epochs grow with C times the weight, and many rows do with a small C.
+C_RANGE = (1 / 256, 1.0)
+PROBES = ((1 / 16, 1.0), (1 / 4, 4.0))  # C and gamma, for metric learning on noisy rows and on clean ones
 
 
-def needs_linear_time(context: SearchContext, search: PatternSearch) -> bool:
+def is_needed(context: SearchContext, search: PatternSearch) -> bool:
     """Tells whether the config asks for a binned model, or the best kernel model so far would take too long."""
     model, rows = context.plan.recipe.model, len(context.data)
     if model.grids:
@@ -47,32 +49,59 @@ def needs_linear_time(context: SearchContext, search: PatternSearch) -> bool:
     return work > (MOST_RBF_WORK if is_clearly_rbf else MOST_WORK)
 
 
-def large_validator(context: SearchContext) -> CrossValidator | None:
-    budget = replace(SAMPLE, max_rows=context.plan.transform_budget.max_rows)
-    return context.validator("linear time", context.sample(budget, ROW_BYTES), budget, linear=True)
-
-
-def reweighted(
-    context: SearchContext, validator: CrossValidator, base: Recipe, features: FeatureSet
-) -> LearnedFeatures:
-    """Goes on with metric learning on a binned model. A small sample cannot tell a weak column from a useless one."""
-    return learn_weights(
-        context, validator, base, features, Probes([[SMOOTH], [FLEXIBLE]], 2, _grids(context, TRIAL_GRIDS))
+def fallback(context: SearchContext) -> Candidate:
+    """Returns what keeps the plain model's time linear, if a search has come to nothing."""
+    asked = context.plan.recipe.model.grids
+    if not (asked or (context.takes(Step.LINEAR_TIME) and len(context.data) > EXACT_ROWS)):
+        return Candidate()
+    if context.data.default_preprocessor.sparse:
+        return Candidate(kernel="linear")
+    C = rounded(PROBES[-1][0] / _mean_weight(context))
+    return (_binned(context, asked if isinstance(asked, int) else _grids(context, GRIDS)) | Candidate(C=C)).without(
+        context.plan.fixed
     )
+
+
+def large_validator(context: SearchContext, like: Budget) -> CrossValidator | None:
+    """It takes its folds and the shares of the classes from the budget `like`."""
+    most_rows = context.plan.transform_budget.max_rows
+    budget = replace(SAMPLE, max_rows=most_rows, folds=like.folds, oversample=like.oversample)
+    name = f"linear time, {like.folds} folds, oversampled {like.oversample}"
+    return context.validator(name, context.sample(budget, ROW_BYTES), budget, linear=True)
+
+
+def reweighted(context: SearchContext, validator: CrossValidator, base: Recipe) -> LearnedFeatures | None:
+    """Goes on with metric learning on a binned model. A small sample cannot tell a weak column from a useless one."""
+    if context.data.features is None:
+        return None
+    families = [[Candidate(C=rounded(C / _mean_weight(context)), gamma=gamma)] for C, gamma in PROBES]
+    probes = Probes(families, rounds=2, grids=_grids(context, TRIAL_GRIDS))
+    return learn_weights(context, validator, base, context.data.features, probes)
 
 
 def search_in_linear_time(
     context: SearchContext, first: PatternSearch, validator: CrossValidator, learned: LearnedFeatures | None
-) -> tuple[PatternSearch, Trial]:
-    """Returns the search on the large sample, and its winner. `first` is the search of the exact kernels."""
-    scorer = first.scorer._replace(validation_rows=validator.validation_rows)
-    validator = validator.using("search", learned.by_fold if learned else [])
-    search = replace(first, validator=validator, scorer=scorer, moves=min(first.moves, SAMPLE.moves), rung=1, trials=[])
-    binned = _binned_start(context, first, learned)
+) -> tuple[PatternSearch, Trial | None]:
+    """Returns the search on the large sample, and its winner unless all fail. `first` is that of the exact kernels."""
+    least, most = (each / _mean_weight(context) for each in C_RANGE)
+    search = PatternSearch(
+        validator.using("search", learned.by_fold if learned else []),
+        first.base,
+        first.fixed,
+        first.scorer._replace(validation_rows=validator.validation_rows),
+        min(first.moves, SAMPLE.moves),
+        c_range=(least, most),
+        rung=1,
+    )
+    start = _binned_start(context, first, learned, most)
+    top = _most_flexible_tie(context, search, search.climb(search.trial(start))) if start else None
+    binned = [top] if top and not top.failure else []
     others = [] if binned and context.plan.recipe.model.grids else _other_starts(first, has_binned=bool(binned))
-    top = _most_flexible_tie(context, search, search.climb(search.trial(binned))) if binned else None
-    best = scorer.best([*search.evaluate(others), *filter(None, [top])])
-    return search, top if top and not scorer.beats(best, top) else best
+    fitted = [trial for trial in (*binned, *search.evaluate(others)) if not trial.failure]
+    if not fitted:
+        return search, None
+    best = search.scorer.best(fitted)
+    return search, best if search.scorer.beats(best, fitted[0]) else fitted[0]
 
 
 def at_full_size(context: SearchContext, search: PatternSearch, winner: Trial) -> Candidate:
@@ -83,8 +112,21 @@ def at_full_size(context: SearchContext, search: PatternSearch, winner: Trial) -
     if not chosen.grids:
         return chosen
     grids = asked if isinstance(asked, int) else _grids(context, GRIDS)
+    if not (chosen.gamma and chosen.scale == "learned" and context.data.features):  # only their ranges are known
+        return replace(chosen, grids=grids)
     growth = (len(context.data) / search.validator.fit_rows * grids / chosen.grids) ** GAMMA_GROWTH
-    return replace(chosen, grids=grids, gamma=rounded(chosen.gamma * growth) if chosen.gamma else None)
+    most = max(chosen.gamma, 0.99 * MOST_CUTS / context.data.features.weights.sum())
+    return replace(chosen, grids=grids, gamma=rounded(min(chosen.gamma * growth, most)))
+
+
+def _mean_weight(context: SearchContext) -> float:
+    return float(context.data.class_totals.sum() / len(context.data))
+
+
+def _binned(context: SearchContext, grids: int) -> Candidate:
+    """Coordinate descent converges far sooner on a squared loss, which a regression has already."""
+    loss = "squared_hinge" if len(context.data.target.classes) > 1 else None
+    return Candidate(kernel="laplacian", grids=grids, loss=loss)
 
 
 def _grids(context: SearchContext, count: int) -> int:
@@ -100,14 +142,15 @@ def _most_flexible_tie(context: SearchContext, search: PatternSearch, top: Trial
     return max(ties, key=lambda trial: (trial.candidate.gamma or 0, trial.candidate.C or 0))
 
 
-def _binned_start(context: SearchContext, first: PatternSearch, learned: LearnedFeatures | None) -> Candidate | None:
-    """Grids need dense rows. Coordinate descent converges far sooner on a squared loss."""
+def _binned_start(
+    context: SearchContext, first: PatternSearch, learned: LearnedFeatures | None, most_c: float
+) -> Candidate | None:
+    """Returns None for sparse rows, which grids cannot take."""
     laplacian = _best_of(first, "laplacian")
     if laplacian is None or context.data.preprocessor(laplacian.candidate.applied_to(first.base).preprocess).sparse:
         return None
-    loss = "squared_hinge" if len(context.data.target.classes) > 1 else None
-    start = laplacian.candidate | Candidate(grids=_grids(context, TRIAL_GRIDS), loss=loss)
-    return start | learned.best.candidate if learned else replace(start, C=start.C and min(start.C, 1.0))
+    start = laplacian.candidate | _binned(context, _grids(context, TRIAL_GRIDS))
+    return start | learned.best.candidate if learned else replace(start, C=rounded(most_c / 4))
 
 
 def _other_starts(first: PatternSearch, has_binned: bool) -> list[Candidate]:

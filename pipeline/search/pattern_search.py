@@ -27,7 +27,6 @@ class StepSize(NamedTuple):
 # The constants of this block were set by hand on the quality suite.
 STEP_SIZES = {"laplacian": StepSize(4, 2), "rbf": StepSize(4, 3), "linear": StepSize(10, 1)}
 LEAST_C, START_C, MOST_C = 1 / 16, 4.0, 1024.0  # for a kernel with values up to 1
-BINNED_C = (1 / 256, 1.0)  # the epochs of a binned fit grow with C, and many rows do with a small one
 CLOSE, HOPELESS = 1.2, 2.5  # times the leader's loss
 
 Directions = Sequence[tuple[int, int]]  # in steps of C and gamma
@@ -46,6 +45,7 @@ class PatternSearch:
     scorer: Scorer
     moves: int  # of one climb
     step_sizes: Mapping[str, StepSize] = field(default_factory=lambda: STEP_SIZES)
+    c_range: tuple[float, float] = (LEAST_C, MOST_C)
     rung: int = 0
     trials: list[Trial] = field(default_factory=list)
 
@@ -127,7 +127,7 @@ class PatternSearch:
 
     def neighbours(self, candidate: Candidate, directions: Directions = PATTERN, power: float = 1) -> list[Candidate]:
         size, alike = self.step_sizes[str(candidate.kernel)].power(power), self._alike(candidate)
-        (least, most), found = BINNED_C if candidate.grids else (LEAST_C, MOST_C), []
+        (least, most), found = self.c_range, []
         for on_c, on_gamma in directions:
             C = _moved(candidate.C, size.C**on_c, [each.candidate.C for each in alike])
             gamma = _moved(candidate.gamma, size.gamma**on_gamma, [each.candidate.gamma for each in alike])

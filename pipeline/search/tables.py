@@ -4,19 +4,11 @@ import math
 from dataclasses import replace
 
 from pipeline.columns.targets import Classes
-from pipeline.search import imbalance, regression
+from pipeline.search import imbalance, linear_time, regression
 from pipeline.search.candidate import Candidate, rounded
 from pipeline.search.context import SearchContext
-from pipeline.search.cross_validation import CrossValidator
 from pipeline.search.extrapolation import linear_if_tied
 from pipeline.search.larger_sample import compare_on_larger_sample
-from pipeline.search.linear_time import (
-    at_full_size,
-    large_validator,
-    needs_linear_time,
-    reweighted,
-    search_in_linear_time,
-)
 from pipeline.search.pattern_search import LEAST_C, PatternSearch
 from pipeline.search.plan import Step
 from pipeline.search.result import SearchResult, Validation
@@ -40,7 +32,7 @@ def search_table(context: SearchContext) -> SearchResult:
     plan = context.plan
     context, sample = context.first_sample(plan.transform_budget)
     aim = regression.default_aim(plan, context.data)
-    fallback = imbalance.fallback(plan, context.data) | aim
+    fallback = imbalance.fallback(plan, context.data) | linear_time.fallback(context) | aim
     initial = starting_features(context, sample)
     validator = context.validator("table", sample, plan.transform_budget)
     if validator is None:
@@ -63,11 +55,11 @@ def search_table(context: SearchContext) -> SearchResult:
     if math.isinf(search.scorer.loss(search.leader)):
         return SearchResult(context.data, fallback, search.trials)
 
-    if needs_linear_time(context, search) and (large := large_validator(context)):
-        result = _finish_in_linear_time(context, search, large, learned)
+    if linear_time.is_needed(context, search):
+        result = _finish_in_linear_time(context, search)
     else:
         result = _finish_exactly(context, search, tops, baseline, learned)
-    return replace(result, chosen=result.chosen | settled)
+    return replace(result, chosen=result.chosen | settled if result.validation else fallback)
 
 
 def _finish_exactly(
@@ -86,15 +78,21 @@ def _finish_exactly(
     return SearchResult(context.data, validation.winner.candidate, search.trials, validation)
 
 
-def _finish_in_linear_time(
-    context: SearchContext, first: PatternSearch, validator: CrossValidator, learned: LearnedFeatures | None
-) -> SearchResult:
-    if learned:
-        learned = reweighted(context, validator, first.base, learned.final)
+def _finish_in_linear_time(context: SearchContext, first: PatternSearch) -> SearchResult:
+    plan, validator = context.plan, linear_time.large_validator(context, context.plan.transform_budget)
+    if validator is None:
+        return SearchResult(context.data, trials=first.trials)
+    learned = linear_time.reweighted(context, validator, first.base)
+    if plan.budget.folds or not plan.budget.oversample:
+        validator = linear_time.large_validator(context, plan.budget) or validator
+        learned = learned and learned._replace(by_fold=validator.by_fold(learned.final))
+    search, winner = linear_time.search_in_linear_time(context, first, validator, learned)
+    if winner is None:
+        return SearchResult(context.data, trials=[*first.trials, *search.trials])
+    if learned and winner.candidate.grids:  # a config without grids would not learn these weights again
         context = replace(context, data=replace(context.data, features=learned.final))
-    search, winner = search_in_linear_time(context, first, validator, learned)
     validation = _last_steps(context, search, learned, winner)
-    chosen = at_full_size(context, search, validation.winner)
+    chosen = linear_time.at_full_size(context, search, validation.winner)
     return SearchResult(context.data, chosen, [*first.trials, *search.trials], validation)
 
 
