@@ -56,7 +56,7 @@ def likely_model(data: TrainingSet, plan: SearchPlan) -> SearchResult:
     trial_log = TrialLog(Monitor())
     if plan.strategy is not Strategy.AUTOMATIC:
         return run_search(data, replace(plan, tune=None), trial_log)
-    if len(data) > QUICK_FIT_ROWS:
+    if len(data) > QUICK_FIT_ROWS or plan.recipe.model.grids:
         return run_search(data, plan, trial_log)
     logger.info("on so few rows, the estimate is that of a plain model, and not of the one that `train` will choose")
     kernel, scale = "linear" if data.default_preprocessor.texts else "rbf", "auto" if plan.requires_transforms else None
@@ -70,8 +70,8 @@ def _with_learned_preprocessing(context: SearchContext) -> SearchContext:
     features = starting_features(context, sample)
     if features and (validator := context.validator("table", sample, budget)):
         features = learn_features(context, validator, context.plan.recipe, features).final
-        if context.plan.recipe.model.grids:
-            context = replace(context, data=replace(context.data, features=features))
-            if large := large_validator(context):
-                features = reweighted(context, large, context.plan.recipe, features).final
-    return replace(context, data=replace(context.data, features=features))
+    context = replace(context, data=replace(context.data, features=features))
+    large = large_validator(context, budget) if features and context.plan.recipe.model.grids else None
+    if large and (learned := reweighted(context, large, context.plan.recipe)):
+        return replace(context, data=replace(context.data, features=learned.final))
+    return context

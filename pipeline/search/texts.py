@@ -38,6 +38,8 @@ class _Linear(NamedTuple):
 
 def search_with_text(context: SearchContext) -> SearchResult:
     texts = context.data.default_preprocessor.texts
+    if context.plan.recipe.model.grids and _can_score_texts(context):  # only scores can be binned
+        return _search_on_scores(context)
     sampled, sample = context.first_sample(context.plan.budget, TEXT_ROW_BYTES)
     linear = _search_linear(sampled, sample, texts)
     best = _try_without_text(context, texts, linear.result) if linear.text_may_be_useless else linear.result
@@ -57,19 +59,30 @@ def _try_without_text(context: SearchContext, texts: list[str], linear: SearchRe
 
 def _scores_may_help(context: SearchContext, sample: Sample) -> bool:
     """One linear fit tells whether a text is more than noise, which saves a whole search where it is not."""
-    is_wanted = context.takes(Step.TEXT_SCORES) and context.takes(Step.LEARNED_TRANSFORMS)
-    if not (is_wanted and can_learn_transforms(preprocessor := context.data.default_preprocessor)):
+    if not (context.takes(Step.TEXT_SCORES) and _can_score_texts(context)):
         return False
-    texts = [spec for spec in sample.inputs if spec.name in preprocessor.texts]
+    texts = [spec for spec in sample.inputs if spec.name in context.data.default_preprocessor.texts]
     return any(predicts_target(spec, sample.labelled) for spec in texts)
 
 
-def _try_text_scores(context: SearchContext, texts: list[str], best: SearchResult) -> SearchResult:
-    """Searches as for `preprocess.scale=learned` with the Laplacian kernel, and takes that model if it clearly wins."""
-    plan, data, learned = context.plan, context.data, Candidate(scale="learned")
+def _can_score_texts(context: SearchContext) -> bool:
+    return context.takes(Step.LEARNED_TRANSFORMS) and can_learn_transforms(context.data.default_preprocessor)
+
+
+def _search_on_scores(context: SearchContext) -> SearchResult:
+    """Searches as for `preprocess.scale=learned` with the Laplacian kernel."""
+    plan, learned = context.plan, Candidate(scale="learned")
     steps, fixed = plan.steps - {Step.RBF_KERNEL, Step.LINEAR_KERNEL}, plan.fixed | {"preprocess.scale"}
-    own_plan = replace(plan, recipe=learned.applied_to(plan.recipe), fixed=fixed, steps=steps)
+    recipe = plan.recipe.model_copy(update={"preprocess": learned.applied_to(plan.recipe).preprocess})
+    own_plan = replace(plan, recipe=recipe, fixed=fixed, steps=steps)
     scored = search_table(for_text_scores(replace(context, plan=own_plan)))
+    validation = scored.validation and scored.validation._replace(baseline=None)  # which read the scores too
+    return replace(scored, chosen=scored.chosen | learned, validation=validation)
+
+
+def _try_text_scores(context: SearchContext, texts: list[str], best: SearchResult) -> SearchResult:
+    """Takes the model on the texts' scores if it clearly wins."""
+    plan, data, scored = context.plan, context.data, _search_on_scores(context)
     trials, dropped = [*best.trials, *scored.trials], set(texts).intersection(scored.chosen.drop or ())
 
     # A linear model will learn the text from all the rows, and the scores from a bounded number of them.
@@ -77,8 +90,7 @@ def _try_text_scores(context: SearchContext, texts: list[str], best: SearchResul
     keeps_enough = not dropped if plan.keeps_texts else len(dropped) < len(texts)
     if not (scored.validation and keeps_enough and _beats(scored, best, 1 - (1 - SCORES_MARGIN) * handicap)):
         return replace(best, trials=trials)
-    validation = scored.validation._replace(baseline=None)  # which read the scores too, so it is no plain model
-    return replace(scored, chosen=scored.chosen | learned, trials=trials, validation=validation)
+    return replace(scored, trials=trials)
 
 
 def _search_linear(context: SearchContext, sample: Sample, texts: list[str]) -> _Linear:
