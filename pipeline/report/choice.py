@@ -25,7 +25,8 @@ def choice_reason(result: SearchResult, plan: SearchPlan) -> str:
     trials = [trial for trial in result.trials if trial.rung == validation.winner.rung]
     scored = [trial for trial in trials if not math.isnan(trial.mean(validation.scorer.metric))]
     scored.sort(key=lambda trial: -validation.scorer.direction * trial.mean(validation.scorer.metric))
-    parts = [_winner(result, validation), _field(scored, len(trials), validation), _approximation(chosen, plan)]
+    parts = [_winner(result, validation), _field(scored, len(trials), validation)]
+    parts += [_why_not_the_best(scored[0], validation), _approximation(chosen, plan)]
     if chosen.scale == "learned" and (texts := result.data.default_preprocessor.texts):
         kept = [name for name in texts if name not in (chosen.drop or ())]
         parts.append(f"it reads {', '.join(map(repr, kept))} as the scores of a linear SVM")
@@ -36,10 +37,12 @@ def choice_reason(result: SearchResult, plan: SearchPlan) -> str:
     if dropped := [name for name in chosen.drop or () if name not in plan.hidden_columns]:
         more = f" and {len(dropped) - 10:,} more" if dropped[10:] else ""
         parts.append(f"it has no use for {', '.join(map(repr, dropped[:10]))}{more}")
-    return "; ".join(filter(None, [*parts, _crosses(result, plan), _why_not_the_best(scored[0], validation)]))
+    return "; ".join(filter(None, [*parts, _crosses(result, plan)]))
 
 
 def _approximation(chosen: Candidate, plan: SearchPlan) -> str:
+    if plan.recipe.model.grids and not chosen.grids:
+        return "model.grids has no effect, since these rows cannot be binned"
     if chosen.grids:
         model = f"the kernel is binned by {chosen.grids:,} random grids, and the certificate is for that kernel"
     elif chosen.max_vectors:
@@ -104,4 +107,4 @@ def _why_not_the_best(best: Trial, validation: Validation) -> str:
     if validation.extrapolates:
         return "it is within one standard error of the best, and can follow a target that moves with time"
     is_as_good = best.degenerate or f"{best.mean(metric):.4g}" == f"{validation.score:.4g}"
-    return "" if is_as_good else "the better scores are too close to count"
+    return "" if is_as_good else "the best one's lead over it is too small to count"
