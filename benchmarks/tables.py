@@ -117,7 +117,7 @@ def _with_reviews(folder: Path) -> pd.DataFrame:
     houses, reviews = (each.sample(6000, random_state=0).reset_index(drop=True) for each in (houses, reviews))
     text = max(reviews.select_dtypes(exclude="number"), key=lambda name: reviews[name].astype(str).str.len().mean())
     is_good = reviews["label"] == reviews["label"].mode()[0]
-    return houses.assign(review=reviews[text], label=houses["label"] * np.where(is_good, 1.0, 0.6))
+    return houses.assign(review=reviews[text], label=houses["label"] * np.where(is_good, 1.0, 0.3))
 
 
 def _generated(columns: int, label: Callable[[pd.DataFrame, np.ndarray], pd.Series], rows: int = 3000) -> pd.DataFrame:
