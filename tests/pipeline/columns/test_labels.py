@@ -37,7 +37,9 @@ def test_an_id_or_label_that_widening_would_round_is_refused(train, tmp_path, ro
     column = "key" if role == "id" else "label"
     write({"x": np.arange(40.0), **names, column: names[column] + 2**60}, tmp_path / "data" / "ints.parquet")
     write({"x": np.arange(40.0), **names, column: names[column] * 1.0}, tmp_path / "data" / "floats.parquet")
-    assert f"ints.parquet: column '{column}'" in train(tmp_path / "data", "data.id=key", code=3).error
+    error = train(tmp_path / "data", "data.id=key", code=3).error
+    assert f"floats.parquet: column '{column}'" in error
+    assert "ints.parquet" in error
 
 
 def test_a_held_out_label_that_training_lacks_is_reported(train, tmp_path):
