@@ -33,12 +33,13 @@ def test_check_estimates_every_kind_of_model(train, small, settings, has_support
     assert estimate["n_support"] <= (20 if "max_vectors" in settings else 300)
 
 
-def test_a_fit_of_over_an_hour_names_the_budget(train, tracking, small, monkeypatch):
-    plain = train(small)
+@pytest.mark.parametrize(("kernel", "key"), [("rbf", "model.max_vectors"), ("laplacian", "model.grids")])
+def test_a_fit_of_over_an_hour_names_a_quicker_model(train, tracking, small, monkeypatch, kernel, key):
+    plain = train(small, f"model.kernel={kernel}")
     assert "estimate: the fit takes about" in plain.log
-    assert "max_vectors" not in plain.log
+    assert key not in plain.log
     assert tracking.get_run(plain.result["run_id"]).data.metrics["estimated_n_support"] > 0
     monkeypatch.setattr(estimating, "forecast", lambda *_: Forecast(1e6, 10**6, 2.0))
-    slow = train(small, "force=true")
-    assert "set model.max_vectors" in slow.log
+    slow = train(small, f"model.kernel={kernel}", "force=true")
+    assert f"set {key}" in slow.log
     assert slow.metrics["dual_objective"] == plain.metrics["dual_objective"]
