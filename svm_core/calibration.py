@@ -16,6 +16,7 @@ from svm_core.stored.classifier import Classifier
 from svm_core.stored.matrices import Array
 
 MOST_ROWS = 10_000  # of a class, from one fold
+ANCHOR_ROWS = 1000  # on which two models' values are aligned: a mean is then good to 3% of a deviation
 
 
 class Decided(NamedTuple):
@@ -36,9 +37,13 @@ class Calibration:
     def __init__(self, partitions: Partitions) -> None:
         self.partitions = partitions
         self._gathered: list[Decided] = []
+        self._forward_folds: list[Fold] = []
 
     def add(self, fold: Fold) -> None:
-        self._gathered += self._gather(fold)
+        if self.partitions.total(_has_periods):
+            self._forward_folds.append(fold)
+        else:
+            self._gathered += self._gather(fold)
 
     def add_at_once(self, settings: SolverSettings | None, weighting: Weighting) -> bool:
         """Small SVMs in memory need no model for each fold. False if this is not one."""
@@ -49,15 +54,40 @@ class Calibration:
     def sigmoids(self, classifier: Classifier, weighting: Weighting) -> Array:
         """(outputs, 2): a > 0 and b of P(positive) = sigmoid(a * g + b), for the model of all rows."""
         sides = _sides(classifier)
-        found = _fit(self._gathered, sides)
+        aligned = [part for fold in self._forward_folds for part in self._aligned(fold, classifier)]
+        found = _fit(self._gathered + aligned, sides)
         # Without one of its few rows a class is gone, or is another class: its folds say nothing of the model.
         fewest, rises = found[:, FEWEST], found[:, SLOPE] > 0
         if (doubtful := (fewest == 1) | ((fewest > 0) & (fewest < FOLDS) & ~rises)).any():
             found[doubtful] = _fit(self._gather(Fold(classifier, weighting)), sides[doubtful])
         return np.where(found[:, [SLOPE]] > 0, found[:, [SLOPE, OFFSET]], found[:, [FLAT, PRIOR]])
 
-    def _gather(self, fold: Fold) -> list[Decided]:
-        return self.partitions.map(_decide, *fold, max(16, MOST_ROWS // len(self.partitions)))
+    def _aligned(self, fold: Fold, final: Classifier) -> list[Decided]:
+        """A fold in time trains on fewer rows, with other class shares, so it has another intercept and scale.
+
+        Its values are given the final model's mean and standard deviation, on rows that both have trained on.
+        """
+        most = -(-ANCHOR_ROWS // len(self.partitions))
+        own, wanted = np.concatenate(self.partitions.map(_decide_anchors, fold, final, most), axis=1)
+        if not len(own):
+            return self._gather(fold)
+        varies = (np.ptp(own, axis=0) > 0) & (np.ptp(wanted, axis=0) > 0)
+        stretch = np.divide(wanted.std(axis=0), own.std(axis=0), out=np.ones(len(varies)), where=varies)
+        return self._gather(fold, stretch, wanted.mean(axis=0) - stretch * own.mean(axis=0))
+
+    def _gather(self, fold: Fold, stretch: Array | float = 1.0, shift: Array | float = 0.0) -> list[Decided]:
+        return self.partitions.map(_decide, *fold, max(16, MOST_ROWS // len(self.partitions)), stretch, shift)
+
+
+def _has_periods(partition: Partition) -> int:
+    return int(partition.periods is not None)
+
+
+def _decide_anchors(partition: Partition, fold: Fold, final: Classifier, most: int) -> Array:
+    """Both models' values for up to `most` of the fold's training rows."""
+    rows = np.flatnonzero(fold.weighting.of(partition) > 0)
+    X = partition.features(rows[:: max(1, -(-len(rows) // most))])
+    return np.stack([fold.classifier.decide(X), final.decide(X)])
 
 
 def _fit(parts: list[Decided], sides: Array) -> Array:
@@ -77,7 +107,14 @@ def _decide_at_once(
     return [] if values is None else [Decided.of(partition, weighting, values)]
 
 
-def _decide(partition: Partition, classifier: Classifier, weighting: Weighting, most: int) -> Decided:
+def _decide(
+    partition: Partition,
+    classifier: Classifier,
+    weighting: Weighting,
+    most: int,
+    stretch: Array | float,
+    shift: Array | float,
+) -> Decided:
     """The held-out rows, or all if none is held out, thinned to about `most` of a class."""
     weights, classes = _own_weights(partition, weighting), classifier.n_classes
     rows = np.flatnonzero((weights > 0) & (weighting.held_out is None or weighting.unseen(partition)))
@@ -88,7 +125,7 @@ def _decide(partition: Partition, classifier: Classifier, weighting: Weighting, 
     rows, codes = rows[kept], codes[kept]
     values = []
     for span in classifier.blocks(np.arange(len(rows))):
-        decisions = classifier.decide(partition.features(rows[span]))
+        decisions = stretch * classifier.decide(partition.features(rows[span])) + shift
         values.append(
             np.take_along_axis(decisions, _own_pairs(codes[span], classes), 1) if classifier.pairwise else decisions
         )

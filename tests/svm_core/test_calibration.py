@@ -2,7 +2,13 @@ import numpy as np
 import pytest
 from sklearn import linear_model
 
-from svm_core import SVC, LogisticRegression
+from svm_core import SVC, LogisticRegression, training
+from svm_core.monitor import Monitor
+from svm_core.partitions.interface import InMemory
+from svm_core.partitions.partition import Partition, Weighting
+from svm_core.problems.kinds import classification
+from svm_core.stored.kernel import Kernel
+from svm_core.svm import SvmSettings
 from tests.samples import rare
 
 
@@ -37,3 +43,17 @@ def test_the_logistic_estimator_keeps_the_probabilities_of_scikit_learn():
         kind(class_weight="balanced", tol=1e-8) for kind in (LogisticRegression, linear_model.LogisticRegression)
     )
     np.testing.assert_allclose(ours.fit(X, y).predict_proba(X), theirs.fit(X, y).predict_proba(X), atol=1e-4)
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_folds_in_time_give_useful_probabilities_though_the_class_shares_drift(kernel):
+    """With a small C, each fold's intercept jumps to the class that was larger until then."""
+    draw, periods = np.random.default_rng(0), np.repeat(np.arange(6)[::-1], 200)
+    y = (draw.random(1200) < np.repeat([0.2, 0.8, 0.8, 0.1, 0.7, 0.7], 200)).astype(int)
+    X = draw.normal(size=(1200, 2)) + y[:, None]
+    arrays = {"X": X, "codes": y, "row_ids": np.arange(1200), "periods": periods}
+    halves = [Partition(at, {name: np.split(each, 2)[at] for name, each in arrays.items()}) for at in (0, 1)]
+    settings = SvmSettings(Kernel(kernel, 0.5), classification(1e-4))
+    classifier, _ = training.train(InMemory(halves), settings, Weighting(np.ones(2)), True, Monitor(), lambda _: None)
+    chances = classifier.score(X).probabilities[np.arange(1200), y]
+    assert -np.log(chances).mean() < 0.6  # a constant has 0.69, and the true probabilities 0.5
