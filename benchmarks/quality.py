@@ -14,18 +14,20 @@ from benchmarks.tables import Table
 METRICS = {"roc_auc": "ROC AUC", "accuracy": "accuracy", "r2": "R²"}
 LEVEL = 0.002  # a shortfall that still counts as a draw
 NO_CHAMPION = 5  # the exit code of a job whose model was tested, and not promoted
-TOO_SLOW_FOR_CATBOOST = {"mnist"}  # 784 columns and ten classes
+TOO_SLOW_FOR_RIVALS = {"mnist"}  # 784 columns and ten classes
 
 
 class Outcome(NamedTuple):
     table: str
     is_regression: bool
     difference: float  # ours, less the better rival's
-    time_ratio: float | None  # our whole command's CPU time, to that of CatBoost's fit
+    time_ratio: float  # our whole command's CPU time, to that of CatBoost's fit
 
 
 def quality(options: Namespace) -> None:
-    _compare_all(tables.chosen(options, tables.names_in(options.data)))
+    _compare_all(
+        tables.chosen(options, [name for name in tables.names_in(options.data) if name not in TOO_SLOW_FOR_RIVALS])
+    )
 
 
 def set_aside(options: Namespace) -> None:
@@ -51,11 +53,11 @@ def _compare(table: Table, home: Path, warm_up: bool) -> Outcome:
         run_job(home / "warm", "train", *settings, also_accept=NO_CHAMPION)
     job = run_job(home / "default", "train", *settings, also_accept=NO_CHAMPION)
     metrics, trees = job.result["metrics"], boosting.hist_gradient_boosting(*parts)
-    catboost = None if table.name in TOO_SLOW_FOR_CATBOOST else boosting.catboost(*parts)
+    catboost = boosting.catboost(*parts)
     ours = metrics[f"test_{table.metric}"]
-    lead = ours - max(each.score for each in (trees, catboost) if each)
+    lead = ours - max(trees.score, catboost.score)
     total = f"{1 + metrics['test_bias'] / table.test['label'].to_numpy().mean():.0%}" if table.is_regression else ""
-    rivals = [text for each in (trees, catboost) for text in (_figures(*each[:2]) if each else ("", ""))]
+    rivals = [text for each in (trees, catboost) for text in _figures(*each[:2])]
     own = (*_figures(ours, job.cpu_seconds), f"{lead:+.4f}")
     row(
         table.name,
@@ -66,7 +68,7 @@ def _compare(table: Table, home: Path, warm_up: bool) -> Outcome:
         job.result["best_params"]["kernel"],
         total,
     )
-    return Outcome(table.name, table.is_regression, lead, job.cpu_seconds / catboost.fit_seconds if catboost else None)
+    return Outcome(table.name, table.is_regression, lead, job.cpu_seconds / catboost.fit_seconds)
 
 
 def _figures(score: float, seconds: float) -> tuple[str, str]:
@@ -77,5 +79,5 @@ def _summarise(kind: str, outcomes: list[Outcome]) -> None:
     worst, level = min(outcomes, key=lambda each: each.difference), sum(each.difference >= -LEVEL for each in outcomes)
     print(f"\n{kind}: ahead or within {LEVEL} on {level} of {len(outcomes)} tables")
     print(f"mean lead {mean(each.difference for each in outcomes):+.4f}, worst {worst.difference:+.4f} ({worst.table})")
-    if ratios := [each.time_ratio for each in outcomes if each.time_ratio]:
-        print(f"CPU time against CatBoost's, in the geometric mean: {geometric_mean(ratios):.2f}")
+    ratio = geometric_mean([each.time_ratio for each in outcomes])
+    print(f"CPU time against CatBoost's, in the geometric mean: {ratio:.2f}")

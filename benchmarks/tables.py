@@ -146,6 +146,7 @@ SPECIAL: dict[str, Callable[[Path], pd.DataFrame]] = {
     "with_reviews": _with_reviews,
     "trend": _trend,
     "product": lambda _: _generated(6, lambda X, noise: np.exp(X.sum(axis=1) / 2.5 + noise / 10)),
+    "long_product": lambda _: _generated(6, lambda X, noise: np.exp(X.sum(axis=1) / 1.5 + noise / 10)),
     "noise_columns": lambda _: _generated(20, lambda X, noise: X.x0 * X.x1 + X.x2 + noise / 2, rows=1500),
     "friedman": lambda _: friedman(1_333_000, 1),  # of which a million train
 }
