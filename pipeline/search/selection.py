@@ -8,6 +8,7 @@ from pipeline.search.context import SearchContext
 from pipeline.search.pattern_search import PatternSearch
 from pipeline.search.transforms import LearnedFeatures
 from pipeline.search.trials import Trial
+from svm_core.stored.inputs import Calendar
 
 MARGIN = 0.02  # of the validation error. By hand: a smaller lead often picked a set that then lost on the test rows
 MANY_ROWS = 30_000  # that validate. On so many, any lead counts
@@ -19,20 +20,27 @@ def _margin(search: PatternSearch) -> float:
 
 def without_a_useless_time(context: SearchContext, search: PatternSearch, winner: Trial) -> Trial:
     """The column of `data.time` stays a feature only if it clearly helps, since every caller must then send it."""
-    dropped = {*(winner.candidate.drop or ()), context.time_input}
-    if context.time_input is None or len(dropped) == len(search.validator.sample.inputs):
+    return _dropped_unless_needed(search, winner, {context.time_input} if context.time_input else set())
+
+
+def _dropped_unless_needed(search: PatternSearch, winner: Trial, names: set[str]) -> Trial:
+    dropped = names.union(winner.candidate.drop or ())
+    if not names or len(dropped) == len(search.validator.sample.inputs):
         return winner
-    without = search.trial(replace(winner.candidate, drop=sorted(map(str, dropped)), timestamps=None))
+    without = search.trial(replace(winner.candidate, drop=sorted(dropped)))
     return winner if search.scorer.beats(winner, without, MARGIN) else without
 
 
 def select_columns(context: SearchContext, search: PatternSearch, learned: LearnedFeatures, winner: Trial) -> Trial:
     """Drops a set of uninformative columns if the winner does clearly better without them.
 
-    An uninformative counter goes whatever the score says, because all later rows will lie beyond its range.
+    An uninformative counter goes whatever the score says, because all later rows will lie beyond its range. They
+    may lie beyond a timestamp's too, so an uninformative one stays only if it clearly helps.
     """
     sample, data = search.validator.sample, context.data
     uninformative = uninformative_columns(learned.final, sample.labelled)
+    timestamps = {spec.name for spec in sample.inputs if isinstance(spec, Calendar)} - {context.time_input}
+    winner = _dropped_unless_needed(search, winner, uninformative & timestamps)
     dropped = uninformative & counters(sample.inputs, sample.labelled, data.rows.statistics.columns, len(data))
     dropped |= set(winner.candidate.drop or ())
     if 0 < len(dropped) < len(sample.inputs):

@@ -20,6 +20,13 @@ def test_noise_goes_and_columns_that_matter_only_together_stay(tmp_path):
     assert searched(frame, tmp_path, *QUICK).chosen.drop == ["x3", "x4", "x5"]
 
 
+def test_a_useless_timestamp_goes_without_a_gain(tmp_path, monkeypatch):
+    monkeypatch.setattr("pipeline.search.selection.MARGIN", 0.9)
+    frame = noise(200, 2).assign(label=lambda rows: rows.x0 + rows.x1)
+    frame["at"] = pd.Timestamp("2025-01-01") + pd.to_timedelta(np.random.default_rng(1).permutation(200), "D")
+    assert searched(frame, tmp_path, *QUICK).chosen.drop == ["at"]
+
+
 def test_named_features_stay(tmp_path):
     frame = noise(200, 3).assign(label=lambda rows: np.sin(2 * rows.x0))
     assert searched(frame, tmp_path, *QUICK).chosen.drop
