@@ -33,7 +33,8 @@ class _Process:
 
     def __init__(self) -> None:
         # It imports what this process does, and nothing from the working directory.
-        environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"}
+        path = os.pathsep.join(filter(None, sys.path))  # an empty entry stands for that directory
+        environment = os.environ | {"PYTHONPATH": path, "OPENBLAS_NUM_THREADS": "1"}
         self._child: Any = subprocess.Popen(
             [sys.executable, "-P", "-m", "pipeline.report.painter"],
             stdin=subprocess.PIPE,
