@@ -29,7 +29,7 @@ from svm_core.stored.matrices import Array
 ORDERED = 0.9  # the rank correlation with the rows' places, either way. Late rows and unsorted files still pass it
 LATER_SHARE = 0.25  # of the rows, as about a holdout
 LEAST_TIMES = 10  # distinct ones, so that five folds in time can be cut
-# The forward error must exceed the shuffled one by this share, plus three standard errors, and by this much. By hand.
+# The forward error must exceed the shuffled one by this share, plus two standard errors, and by this much. By hand.
 LEAST_EXCESS, LEAST_LEAD = 0.1, 0.01
 RISES = 0.5  # the rank correlation from which one time rises with another, as a delivery's with its order's. By hand
 BIRTH = re.compile(r"birth|geburt|naissance|nacimiento|(?<![a-z])(dob|born|bday)(?![a-z])")
@@ -119,12 +119,15 @@ def _compare(context: SearchContext, sample: Sample, name: str, seconds: Array) 
     search = PatternSearch(validator, base, frozenset(), scorer, moves=0)
     trial = search.trial(search.start("laplacian", "minmax"))
     shuffled, forward = (score.metrics.get(scorer.metric, math.nan) for score in trial.scores)
-    excess = LEAST_EXCESS + 3 / math.sqrt(_deciding_rows(sample[validates]))
-    is_clearly_worse = shuffled - forward > max(LEAST_LEAD, excess * (1 - shuffled))
+    error = 1 - shuffled
+    is_clearly_worse = shuffled - forward > max(LEAST_LEAD, LEAST_EXCESS * error + _chance(sample[validates], error))
     return FoundTime(name, seconds, scorer.metric, shuffled, forward) if is_clearly_worse else None
 
 
-def _deciding_rows(validation: Sample) -> int:
-    """A ROC AUC is only as certain as the rarer class allows."""
-    is_binary = len(validation.target.classes) == 2
-    return max(1, np.bincount(validation.codes, minlength=2).min() if is_binary else len(validation))
+def _chance(validation: Sample, error: float) -> float:
+    """Returns about two standard errors of this error. A ROC AUC is only as certain as the rarer class allows."""
+    classes = len(validation.target.classes)
+    if classes < 2:
+        return 2 * error * math.sqrt(2 / len(validation))
+    rows = np.bincount(validation.codes, minlength=2).min() if classes == 2 else len(validation)
+    return 2 * math.sqrt(error * (1 - error) / max(rows, 1))

@@ -117,6 +117,15 @@ def test_a_model_without_skill_names_the_way_out(train, tmp_path):
     assert "if 'at' is not when each row happened, set data.time=none" in outcome.log
 
 
+def test_chance_does_not_find_it_in_small_steady_tables(tmp_path):
+    for seed in range(12):
+        draw = np.random.default_rng(seed)
+        frame = days(320).assign(a=draw.normal(size=320))
+        frame["label"] = 3 * frame.a + draw.logistic(size=320) > 1
+        with context_of(frame, tmp_path) as context:
+            assert context.data.rows.examples.split.window is None, seed
+
+
 @pytest.mark.parametrize("later", [True, False])
 def test_test_files_tell_whether_service_comes_later(tmp_path, later):
     frame = days(1000).sample(frac=1, random_state=0) if later else days(1000)
