@@ -156,6 +156,9 @@ class Dataset:
     def require_unchanged(self) -> None:
         run_each(File.require_unchanged, self.files, threads=8 if self.files[0].place.scheme else 1)
 
+    def is_partition_key(self, name: str) -> bool:
+        return self.find(name) in self.files[0].hive
+
     def find(self, name: str) -> str:
         return spelled_as(name, self.columns)
 

@@ -11,6 +11,7 @@ from pipeline.search.trials import Trial
 from svm_core.stored.inputs import Calendar
 
 MARGIN = 0.02  # of the validation error. By hand: a smaller lead often picked a set that then lost on the test rows
+TIME_MARGIN = 0.1  # for a timestamp. Forward folds are noisy, and at 2% a useless one stayed on some nights of a month
 MANY_ROWS = 30_000  # that validate. On so many, any lead counts
 
 
@@ -28,7 +29,7 @@ def _dropped_unless_needed(search: PatternSearch, winner: Trial, names: set[str]
     if not names or len(dropped) == len(search.validator.sample.inputs):
         return winner
     without = search.trial(replace(winner.candidate, drop=sorted(dropped)))
-    return winner if search.scorer.beats(winner, without, MARGIN) else without
+    return winner if search.scorer.beats(winner, without, TIME_MARGIN) else without
 
 
 def select_columns(context: SearchContext, search: PatternSearch, learned: LearnedFeatures, winner: Trial) -> Trial:

@@ -40,6 +40,8 @@ def in_found_time(
         f"({found.metric} {found.forward:.3f} against {found.shuffled:.3f})"
     )
     usable = {each.name for each in rows.examples.preprocessor.inputs}
+    if spec.datasets["train"].is_partition_key(found.column) and not spec.config.data.features and len(usable) > 1:
+        usable.discard(found.column)  # as when the config names it, so that the run's config.yaml repeats the fit
     roles = spec.roles.with_inputs(tuple(each for each in spec.roles.inputs if each.name in usable))
     spec = replace(spec, config=spec.config.changed({"data.time": found.column}), roles=roles)
     try:

@@ -88,8 +88,10 @@ def _settled(config: Config, learner: Learner, plan: SearchPlan) -> Config:
 
 
 def _time_is_feature(config: Config, datasets: dict[str, Dataset]) -> bool:
-    """The test files must have the column too. A partition key such as 20250301 would only be a plain number."""
+    """The test files must have the column too. A partition key does not count, since callers' rows seldom have it."""
     if not config.preprocess.uses_date or not (name := config.data.time_column):
+        return False
+    if datasets["train"].is_partition_key(name):
         return False
     columns = [dataset.columns.get(dataset.find(name)) for dataset in datasets.values()]
     return all(column and (column.holds_times or column.kind == "category") for column in columns)

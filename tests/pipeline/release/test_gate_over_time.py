@@ -52,7 +52,7 @@ def test_no_promotion_makes_the_service_clearly_worse_and_a_new_regime_is_learnt
 
         assert run(["train", *job, f"mlflow.experiment={name}", f"mlflow.model_name={name}", "--json"]) == 0
         before, service = service, load_model(f"models:/{name}@champion")
-        fresh = customers(20_000, night, draw).assign(day=str(np.datetime64("2025-02-01") + night + 1))
+        fresh = customers(20_000, night, draw)
         if night < BACKFILLED:
             fresh["visits"] = fresh["visits"].where(fresh["visits"] > 1)
         if before is not None:
