@@ -25,7 +25,7 @@ def main() -> None:
 
 def _get_ready() -> None:
     """Loads the code and the font while the job is still starting."""
-    for module in ("plots", "effect_plot"):
+    for module in ("plots", "partial_dependence_plot"):
         import_module(f"pipeline.report.{module}")
     with drawing.picture(Path("first.png"), 2, 2) as figure:
         figure.subplots()
