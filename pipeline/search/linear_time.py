@@ -10,7 +10,7 @@ from pipeline.config.schema import Recipe
 from pipeline.search.candidate import Candidate, rounded
 from pipeline.search.context import SearchContext
 from pipeline.search.cross_validation import SQUARED_LOSS_COST, CrossValidator
-from pipeline.search.pattern_search import CLOSE, PatternSearch
+from pipeline.search.pattern_search import CLOSE, NON_LINEAR, PatternSearch
 from pipeline.search.plan import Budget, Step
 from pipeline.search.transforms import LearnedFeatures, Probes, learn_weights
 from pipeline.search.trials import TIE, Trial
@@ -38,10 +38,9 @@ def is_needed(context: SearchContext, search: PatternSearch) -> bool:
     model, rows = context.plan.recipe.model, len(context.data)
     if model.grids:
         return True
-    kernels = [trial for trial in search.trials if trial.candidate.kernel != "linear" and not trial.failure]
-    if not (kernels and context.takes(Step.LINEAR_TIME)) or rows <= EXACT_ROWS:
+    best, laplacian = search.best_of(*NON_LINEAR), search.best_of("laplacian")
+    if not (best and context.takes(Step.LINEAR_TIME)) or rows <= EXACT_ROWS:
         return False
-    best, laplacian = search.scorer.best(kernels), _best_of(search, "laplacian")
     work = best.cost * rows**2 / search.validator.fit_rows
     if len(context.data.target.classes) == 2 and context.takes(Step.SQUARED_HINGE):  # which is still to be tried
         work *= SQUARED_LOSS_COST
@@ -146,7 +145,7 @@ def _binned_start(
     context: SearchContext, first: PatternSearch, learned: LearnedFeatures | None, most_c: float
 ) -> Candidate | None:
     """Returns None for sparse rows, which grids cannot take."""
-    laplacian = _best_of(first, "laplacian")
+    laplacian = first.best_of("laplacian")
     if laplacian is None or context.data.preprocessor(laplacian.candidate.applied_to(first.base).preprocess).sparse:
         return None
     start = laplacian.candidate | _binned(context, _grids(context, TRIAL_GRIDS))
@@ -156,15 +155,10 @@ def _binned_start(
 def _other_starts(first: PatternSearch, has_binned: bool) -> list[Candidate]:
     """More rows favour the Laplacian kernel, so another is tried only if it led on few."""
     leader, found = first.leader.candidate.kernel, []
-    if (rbf := _best_of(first, "rbf")) and (leader == "rbf" or not has_binned):
+    if (rbf := first.best_of("rbf")) and (leader == "rbf" or not has_binned):
         found.append(replace(rbf.candidate, max_vectors=TRIAL_VECTORS))
-    if (linear := _best_of(first, "linear")) and (
+    if (linear := first.best_of("linear")) and (
         leader == "linear" or first.validator.sample.times is not None or not has_binned
     ):
         found.append(linear.candidate)
     return found
-
-
-def _best_of(search: PatternSearch, kernel: str) -> Trial | None:
-    own = [trial for trial in search.trials if trial.candidate.kernel == kernel and not trial.failure]
-    return search.scorer.best(own) if own else None

@@ -27,6 +27,7 @@ class StepSize(NamedTuple):
 # The constants of this block were set by hand on the quality suite.
 STEP_SIZES = {"laplacian": StepSize(4, 2), "rbf": StepSize(4, 3), "linear": StepSize(10, 1)}
 LEAST_C, START_C, MOST_C = 1 / 16, 4.0, 1024.0  # for a kernel with values up to 1
+NON_LINEAR = tuple(kernel for kernel in STEP_SIZES if kernel != "linear")
 CLOSE, HOPELESS = 1.2, 2.5  # times the leader's loss
 
 Directions = Sequence[tuple[int, int]]  # in steps of C and gamma
@@ -52,6 +53,11 @@ class PatternSearch:
     @property
     def leader(self) -> Trial:
         return self.scorer.best(self.trials)
+
+    def best_of(self, *kernels: str) -> Trial | None:
+        """Returns the best trial with one of these kernels, unless all have failed."""
+        own = [trial for trial in self.trials if trial.candidate.kernel in kernels and not trial.failure]
+        return self.scorer.best(own) if own else None
 
     def evaluate(self, candidates: Sequence[Candidate]) -> list[Trial]:
         found = self.validator.evaluate(self.base, list(map(self.allowed, candidates)), self.rung)

@@ -9,7 +9,7 @@ from pipeline.search.candidate import Candidate, rounded
 from pipeline.search.context import SearchContext
 from pipeline.search.extrapolation import linear_if_tied
 from pipeline.search.larger_sample import compare_on_larger_sample
-from pipeline.search.pattern_search import LEAST_C, PatternSearch
+from pipeline.search.pattern_search import LEAST_C, NON_LINEAR, PatternSearch
 from pipeline.search.plan import Step
 from pipeline.search.result import SearchResult, Validation
 from pipeline.search.selection import select_columns, without_a_useless_time
@@ -145,10 +145,10 @@ def _climb_each_kernel(search: PatternSearch, starts: list[Trial], coarse_grid: 
 
 def _try_squared_hinge(context: SearchContext, search: PatternSearch) -> None:
     """Climbs on from the best non-linear trial with the squared hinge, which ranks two noisy classes better."""
-    non_linear = [trial for trial in search.trials if trial.candidate.kernel != "linear" and not trial.failure]
-    if len(context.data.target.classes) != 2 or not non_linear:
+    best = search.best_of(*NON_LINEAR)
+    if len(context.data.target.classes) != 2 or best is None:
         return
-    start = search.allowed(replace(search.scorer.best(non_linear).candidate, loss="squared_hinge"))
+    start = search.allowed(replace(best.candidate, loss="squared_hinge"))
     if start.loss is None:  # the model has no hinge
         return
     if start.C:
