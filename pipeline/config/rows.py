@@ -1,6 +1,7 @@
-"""The written forms that choose rows: filters, and spans of time."""
+"""The written forms that choose rows: filters, days, and spans of time."""
 
 import re
+from datetime import date
 from typing import Any
 
 OPERATORS = ("==", "!=", "<", "<=", ">", ">=", "in", "not in")
@@ -34,6 +35,13 @@ def _triple(triple: Any) -> tuple[str, str, Any]:
         raise ValueError(f"{operator} cannot take {value}")
     texts = [None if each is None else str(each) for each in values]
     return column, operator, texts if listed else texts[0]
+
+
+def read_day(value: Any) -> str:
+    try:
+        return date.fromisoformat(str(value).strip()).isoformat()
+    except ValueError:
+        raise ValueError("must be days such as 2025-06-07") from None
 
 
 def read_span(value: Any) -> str:

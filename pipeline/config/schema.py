@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
-from pipeline.config.rows import read_filters, read_span
+from pipeline.config.rows import read_day, read_filters, read_span
 from svm_core.rules import RULES
 
 MOST_CANDIDATES = 1000
@@ -66,6 +66,7 @@ Count = Annotated[Whole, Field(ge=1, le=10**12)]
 Text = Annotated[str, Field(min_length=1)]
 Names = Annotated[list[Text], BeforeValidator(_listed), AfterValidator(_distinct)]
 Span = Annotated[str, BeforeValidator(read_span)]
+Day = Annotated[str, BeforeValidator(read_day)]
 AnyCase = BeforeValidator(_folded)
 Metric = Annotated[
     Literal[
@@ -103,6 +104,7 @@ class Data(Section):
     time: Text | None = None
     test_last: Span | None = None
     train_last: Span | None = None
+    skip_days: Annotated[list[Day], BeforeValidator(_listed), Field(max_length=10_000)] = []
 
     @property
     def time_column(self) -> str | None:
@@ -113,6 +115,8 @@ class Data(Section):
     def _windows_have_a_time(self) -> Self:
         if (self.test_last or self.train_last) and not self.time_column:
             raise ValueError(f"data.{'test' if self.test_last else 'train'}_last needs data.time, the column of times")
+        if self.skip_days and not self.time_column:
+            raise ValueError("data.skip_days needs data.time, the column of times")
         if self.test_last and self.test:
             raise ValueError("give data.test or data.test_last, not both")
         return self
@@ -334,6 +338,7 @@ class Evaluate(Section):
 
 class Predict(Section):
     reasons: Annotated[Whole, Field(ge=0, le=1000)] = 0
+    interval: Annotated[Finite, Field(gt=0, lt=1)] | None = None
 
 
 class Tune(Section):
@@ -342,6 +347,7 @@ class Tune(Section):
     metric: Metric | None = None  # the task then chooses
     max_rows: Annotated[Count, Field(ge=10)] = 64_000
     candidate_seconds: Positive = 120.0
+    from_champion: bool = True
 
     @field_validator("grid")
     @classmethod
@@ -377,6 +383,7 @@ class Config(Section):
     seed: Annotated[Whole, Field(ge=0, lt=2**32)] = 0
     max_seconds: Positive | None = None
     force: bool = False
+    refit: bool | None = None  # None leaves it to the split: see `refits`
 
     @model_validator(mode="after")
     def _one_approximation(self) -> Self:
@@ -402,6 +409,12 @@ class Config(Section):
     @property
     def holdout(self) -> float:
         return 0.0 if self.data.test or self.data.test_last else self.data.holdout
+
+    @property
+    def refits(self) -> bool:
+        """Whether the model to serve is fitted again, with the test rows. The files of `data.test` are never learnt."""
+        wanted = bool(self.data.test_last or self.data.train_last) if self.refit is None else self.refit
+        return wanted and bool(self.data.test_last or self.holdout)
 
     @property
     def has_test_rows(self) -> bool:
