@@ -76,7 +76,7 @@ def assess(fitted: Fitted, journal: Journal) -> Assessed:
     record["test"] = finite(dict(challenger.metrics))
     record["holdout"] = prepared.spec.config.holdout
     found = profile(model, prepared.rows, fitted.training, test.summary if test else None)
-    model = replace(model, profile=found, about=model.about | record)
+    model = replace(model, profile=found, about=model.about | fitted.chosen.about | record)
     ours = Tested(model, target, prepared.test, rows, _later_is_harder(prepared)) if prepared.test and rows else None
     slices, intervals = (test.slice_metrics(task.slice_metrics), task.intervals(target, test)) if test else ([], {})
     return Assessed(fitted, model, challenger, ours, slices, {f"test_{key}": ends for key, ends in intervals.items()})

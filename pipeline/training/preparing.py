@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 
 from pipeline.cluster.engine import Engine
 from pipeline.columns.targets import Target
@@ -35,6 +35,7 @@ class Prepared:
     test: TestRows | None
     repeats: Repeats  # among the test rows, before any are left out
     began: float  # on time.perf_counter()
+    champion: Callable[[], Model | None]  # loads it on the first call
     found_time: bool = False  # the job has set `data.time` itself
 
     @property
@@ -52,6 +53,7 @@ class Prepared:
 
 def prepare(spec: JobSpec, engine: Engine, in_service: Callable[[], Model | None]) -> Prepared:
     """`in_service` gives the champion, and is called only if that matters."""
+    in_service = cache(in_service)
     began, rows = time.perf_counter(), _training_rows(spec, engine)
     in_time = in_found_time(spec, engine, rows, partial(_training_rows, engine=engine))
     spec, rows = in_time or (spec, rows)
@@ -71,7 +73,8 @@ def prepare(spec: JobSpec, engine: Engine, in_service: Callable[[], Model | None
         learner.require_feasible(config.recipe, rows)
     _warn_of(rows.leakage)
     test, repeats = _test_rows(spec, engine, rows)
-    return Prepared(spec, TrainingSet(engine, rows, config.cascade), test, repeats, began, in_time is not None)
+    data = TrainingSet(engine, rows, config.cascade)
+    return Prepared(spec, data, test, repeats, began, in_service, in_time is not None)
 
 
 def _training_rows(spec: JobSpec, engine: Engine) -> TrainingRows:

@@ -21,6 +21,7 @@ class Chosen:
     prepared: Prepared
     config: Config  # with the chosen recipe in it, so that it repeats the fit
     search: dict[str, Any] = field(default_factory=dict)  # the result's fields about a search
+    about: dict[str, Any] = field(default_factory=dict)  # what the model keeps of it, for the next job's search
 
 
 def search(prepared: Prepared, journal: Journal) -> Chosen:
