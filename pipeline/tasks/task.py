@@ -17,6 +17,7 @@ from pipeline.evaluate.row_scores import RowScores
 from pipeline.evaluate.skill import Skill
 from pipeline.evaluate.testing import Scored
 from pipeline.prepare.examples import TrainingRows
+from pipeline.tasks.out_of_fold import OutOfFold
 from svm_core.monitor import Monitor
 from svm_core.partitions.interface import Partitions
 from svm_core.partitions.partition import Weighting
@@ -97,6 +98,10 @@ class Task(ABC, Generic[M, T, S]):
 
     @abstractmethod
     def learn(self, inputs: FitInputs[T], monitor: Monitor) -> FitResult: ...
+
+    def calibrated(self, model: M, recipe: Recipe, folds: OutOfFold) -> M:
+        """The fitted model, with what it needs to say how sure it is. Its `prediction` and `score` stay as they are."""
+        return model
 
     # The metrics.
     def default_metric(self, target: T) -> str:

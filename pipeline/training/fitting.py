@@ -15,6 +15,7 @@ from pipeline.report import files, plots
 from pipeline.report.activity import begin_step
 from pipeline.report.bounds import write_binned_bounds, write_bounds
 from pipeline.report.words import approximation_by_binning, approximation_within_budget
+from pipeline.search.out_of_fold import calibrated
 from pipeline.tasks import task_of
 from pipeline.tasks.task import FitInputs, FitResult
 from pipeline.training.compaction import compacted
@@ -56,7 +57,8 @@ def fit(chosen: Chosen, journal: Journal) -> Fitted:
         if approximation := _approximation(result.fit):
             about["approximation"] = approximation
             log.info("the model to register is %s", approximation)
-        model = replace(result.model, ids=prepared.spec.roles.ids, about=about)
+        model = calibrated(result.model, inputs.recipe, prepared.data)
+        model = replace(model, ids=prepared.spec.roles.ids, about=about)
         if not isinstance(result.fit, BinnedFit):  # which holds no training row, and nor does its run
             begin_step("writing the support vectors")
             files.write_training_rows(journal.folder, model, result.fit, inputs, prepared.rows.statistics.rows)

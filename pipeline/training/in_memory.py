@@ -9,6 +9,7 @@ from pipeline.cluster.engine import Threads
 from pipeline.config.schema import Config
 from pipeline.learners.learning import fit_inputs, learn
 from pipeline.report.choice import choice_reason
+from pipeline.search.out_of_fold import calibrated
 from pipeline.search.result import SearchResult
 from pipeline.search.running import run_search
 from pipeline.search.trials import TrialLog
@@ -37,6 +38,7 @@ def train_in_memory(config: Config, frames: Frames, threads: int) -> Trained:
         rows = result.data.rows
         with fit_inputs(result.recipe(spec.plan.recipe), result.data) as inputs:
             model, fit, _ = learn(inputs, Monitor())
+            model = calibrated(model, inputs.recipe, result.data)
             training = summarise_training_rows(model, inputs, rows)
     model = replace(model, ids=spec.roles.ids, seen_rows=rows.seen.stored(), profile=profile(model, rows, training))
     return Trained(model, fit, result, choice_reason(result, spec.plan))
