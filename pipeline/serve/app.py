@@ -59,11 +59,11 @@ class App:
         uvicorn.Server(config).run([listener])
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        served = scope["served"] = self._served
+        scope["served"] = self._served
 
         async def send_with_version(message: Message) -> None:
             if message["type"] == "http.response.start":
-                message["headers"] = [*message["headers"], (b"X-Model-Version", served.version.encode())]
+                message["headers"] = [*message["headers"], (b"X-Model-Version", scope["served"].version.encode())]
             await send(message)
 
         await self._routes(scope, receive, send_with_version)
@@ -98,7 +98,8 @@ class App:
 
         def score() -> bytes:
             answer = served.answer(body, kind, self._most_bytes, self._threads)
-            self._metrics.scored(served, answer)
+            request.scope["served"] = answer.by
+            self._metrics.scored(answer.by, answer)
             return answer.body
 
         if served.is_quick(body, kind):

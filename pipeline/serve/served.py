@@ -33,6 +33,7 @@ class Answer(NamedTuple):
     body: bytes
     columns: dict[str, Column]
     predictions: Array
+    by: "Served"  # the version that gave it
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ class Served:
             fields[name] = finite(list(values))
         records = [dict(zip(fields, row, strict=True)) for row in zip(*fields.values(), strict=True)]
         text = json.dumps(records if table.bare else {"predictions": records}, default=str)
-        return Answer(text.encode(), columns, outputs["prediction"])
+        return Answer(text.encode(), columns, outputs["prediction"], self)
 
     def _outputs(self, columns: dict[str, Column], reason_count: int, threads: int) -> dict[str, Array]:
         """Scores a block of rows at a time, because one short cell can become a hundred features or more."""
