@@ -4,6 +4,7 @@ import math
 
 from pipeline.columns.targets import Values
 from pipeline.search.candidate import Candidate
+from pipeline.search.from_champion import Outcome
 from pipeline.search.plan import SearchPlan, Step, Strategy
 from pipeline.search.result import SearchResult, Validation
 from pipeline.search.trials import Trial
@@ -38,6 +39,16 @@ def choice_reason(result: SearchResult, plan: SearchPlan) -> str:
         more = f" and {len(dropped) - 10:,} more" if dropped[10:] else ""
         parts.append(f"it has no use for {', '.join(map(repr, dropped[:10]))}{more}")
     return "; ".join(filter(None, [*parts, _crosses(result, plan)]))
+
+
+def with_champion(reason: str, outcome: Outcome) -> str:
+    """Adds to a `choice_reason` what has become of the champion's recipe."""
+    if outcome.result.validation is None or not (outcome.kept or outcome.why_in_full):
+        return reason
+    if not outcome.why_in_full:
+        return f"the champion's recipe is kept, with no full search: {reason}"
+    verdict = "it found nothing clearly better than the champion's recipe, which is kept: " if outcome.kept else ""
+    return f"a full search ran, since {outcome.why_in_full}; {verdict}{reason}"
 
 
 def _approximation(chosen: Candidate, plan: SearchPlan) -> str:

@@ -116,6 +116,12 @@ class CrossValidator:
         """The rows that score a candidate, over all the folds."""
         return sum(len(fold.validation) for fold in self.data.folds)
 
+    @property
+    def telling_rows(self) -> int:
+        """The validation rows, or with two classes those of the rarer one, which bound how certain a score is."""
+        codes = np.concatenate([self.sample.codes[fold.validation] for fold in self.data.folds])
+        return int(np.bincount(codes, minlength=2).min()) if len(self.sample.target.classes) == 2 else len(codes)
+
     def by_fold(self, features: FeatureSet | None) -> list[FeatureSet]:
         """Returns the features of each fold, whose target encodings have not seen its validation rows."""
         return [features.without(self.sample[self._unseen(fold)].labelled) for fold in self.data.folds if features]

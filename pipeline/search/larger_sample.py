@@ -3,8 +3,6 @@
 import math
 from dataclasses import replace
 
-import numpy as np
-
 from pipeline.search.candidate import Candidate
 from pipeline.search.context import SearchContext
 from pipeline.search.cross_validation import CrossValidator
@@ -82,8 +80,7 @@ def _search_on_more_rows(context: SearchContext, search: PatternSearch) -> Patte
 
 def _tells_more(validator: CrossValidator, first: CrossValidator) -> bool:
     """A sample of wide rows can hardly grow, and a few rows of a rare class would leave the round to chance."""
-    codes = np.concatenate([validator.sample.codes[fold.validation] for fold in validator.data.folds])
-    if len(validator.sample.target.classes) == 2 and np.bincount(codes, minlength=2).min() < LEAST_CLASS_ROWS:
+    if len(validator.sample.target.classes) == 2 and validator.telling_rows < LEAST_CLASS_ROWS:
         return False
     return validator.fit_rows >= LEAST_ACTUAL_GROWTH * first.fit_rows
 

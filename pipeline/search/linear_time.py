@@ -41,11 +41,21 @@ def is_needed(context: SearchContext, search: PatternSearch) -> bool:
     best, laplacian = search.best_of(*NON_LINEAR), search.best_of("laplacian")
     if not (best and context.takes(Step.LINEAR_TIME)) or rows <= EXACT_ROWS:
         return False
-    work = best.cost * rows**2 / search.validator.fit_rows
+    work = _exact_work(context, best, search.validator.fit_rows)
     if len(context.data.target.classes) == 2 and context.takes(Step.SQUARED_HINGE):  # which is still to be tried
         work *= SQUARED_LOSS_COST
     is_clearly_rbf = laplacian is None or CLOSE * search.scorer.loss(best) < search.scorer.loss(laplacian)
     return work > (MOST_RBF_WORK if is_clearly_rbf else MOST_WORK)
+
+
+def may_be_slow(context: SearchContext, trial: Trial, fit_rows: int) -> bool:
+    """Tells whether an exact fit of this trial's candidate takes so long that a search might not choose it."""
+    is_large = context.takes(Step.LINEAR_TIME) and len(context.data) > EXACT_ROWS
+    return is_large and _exact_work(context, trial, fit_rows) > MOST_WORK
+
+
+def _exact_work(context: SearchContext, trial: Trial, fit_rows: int) -> float:
+    return trial.cost * len(context.data) ** 2 / fit_rows
 
 
 def fallback(context: SearchContext) -> Candidate:
@@ -61,11 +71,11 @@ def fallback(context: SearchContext) -> Candidate:
     )
 
 
-def large_validator(context: SearchContext, like: Budget) -> CrossValidator | None:
+def large_validator(context: SearchContext, like: Budget, name: str = "table") -> CrossValidator | None:
     """It takes its folds and the shares of the classes from the budget `like`."""
     most_rows = context.plan.transform_budget.max_rows
     budget = replace(SAMPLE, max_rows=most_rows, folds=like.folds, oversample=like.oversample)
-    name = f"linear time, {like.folds} folds, oversampled {like.oversample}"
+    name = f"{name}, linear time, {like.folds} folds, oversampled {like.oversample}"
     return context.validator(name, context.sample(budget, ROW_BYTES), budget, linear=True)
 
 

@@ -78,6 +78,7 @@ class SearchPlan:
     finds_time: bool  # a column may be taken for `data.time`
     tune: Tune | None  # the settings of the command `tune`, which also logs a child run for each candidate
     keeps_texts: bool  # the config names the text columns, so the search may not drop them
+    from_champion: bool = False  # the automatic search starts from the champion's recipe
 
     @classmethod
     def of(cls, config: Config, tune: bool = False) -> "SearchPlan":
@@ -101,6 +102,7 @@ class SearchPlan:
             finds_time=strategy is Strategy.AUTOMATIC and config.data.time is None,
             tune=config.tune if tune else None,
             keeps_texts=bool(config.data.text or config.data.features),
+            from_champion=config.tune.from_champion and strategy is Strategy.AUTOMATIC and not tune,
         )
 
     @property
@@ -145,7 +147,7 @@ class SearchPlan:
     @property
     def identity(self) -> list[Any]:
         """What tells two plans apart whose recipes have the same values."""
-        automatic = [sorted(self.fixed), self.metric, self.threshold_metric, self.budget.folds]
+        automatic = [sorted(self.fixed), self.metric, self.threshold_metric, self.budget.folds, self.from_champion]
         own = automatic if self.strategy is Strategy.AUTOMATIC else []
         return [self.strategy.name, *own, self.tune and self.tune.model_dump()]
 

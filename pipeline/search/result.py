@@ -29,10 +29,11 @@ class Validation(NamedTuple):
     baseline: Trial | None = None  # of the plain RBF model
     larger_sample: LargerSample | None = None
     extrapolates: bool = False  # the winner is linear for that reason, and not the best in validation
+    telling_rows: int = 0  # the validation rows that bound the score's noise: of two classes, those of the rarer
 
     @classmethod
     def of(cls, winner: Trial, scorer: Scorer, validator: CrossValidator) -> "Validation":
-        return cls(winner, scorer, validator.fit_rows, validator.n_folds)
+        return cls(winner, scorer, validator.fit_rows, validator.n_folds, telling_rows=validator.telling_rows)
 
     @property
     def score(self) -> float:
@@ -45,6 +46,7 @@ class SearchResult:
     chosen: Candidate = field(default_factory=Candidate)  # what to change in the plan's recipe
     trials: list[Trial] = field(default_factory=list)
     validation: Validation | None = None  # None if no candidate was scored
+    searched_text: bool = False  # some of the trials read a text
 
     def recipe(self, base: Recipe) -> Recipe:
         """Returns `base` with the chosen values. As a config, it gives the same model without a search."""

@@ -7,6 +7,7 @@ from pipeline.learners.training_set import TrainingSet
 from pipeline.search import imbalance
 from pipeline.search.candidate import Candidate
 from pipeline.search.context import SearchContext
+from pipeline.search.cross_validation import CrossValidator
 from pipeline.search.halving import require_folds, search_grid
 from pipeline.search.linear_time import large_validator, reweighted
 from pipeline.search.plan import SearchPlan, Strategy
@@ -15,7 +16,7 @@ from pipeline.search.screening import screened_out
 from pipeline.search.tables import search_table
 from pipeline.search.text_scores import for_text_scores
 from pipeline.search.texts import search_with_text
-from pipeline.search.transforms import learn_features, starting_features
+from pipeline.search.transforms import LearnedFeatures, learn_features, starting_features
 from pipeline.search.trials import TrialLog
 from svm_core.monitor import Monitor
 
@@ -31,7 +32,7 @@ def run_search(data: TrainingSet, plan: SearchPlan, log: TrialLog) -> SearchResu
     if plan.strategy is Strategy.AUTOMATIC:
         return _search_automatically(context)
     if plan.learns_preprocessing:
-        context = _with_learned_preprocessing(context)
+        context, _, _ = with_learned_preprocessing(context)
     return search_grid(context, plan.tune) if plan.tune else SearchResult(context.data)
 
 
@@ -39,7 +40,7 @@ def _search_automatically(context: SearchContext) -> SearchResult:
     plan, unwanted = context.plan, screened_out(context)
     context = replace(context, data=context.data.without(unwanted, plan.recipe.preprocess))
     has_text = context.data.default_preprocessor.texts and not context.scores_texts
-    result = search_with_text(context) if has_text else search_table(context)
+    result = replace(search_with_text(context), searched_text=True) if has_text else search_table(context)
     if more := [*unwanted, *(result.chosen.drop or ())]:
         return replace(result, chosen=replace(result.chosen, drop=sorted({*plan.hidden_columns, *more})))
     return result
@@ -64,14 +65,16 @@ def likely_model(data: TrainingSet, plan: SearchPlan) -> SearchResult:
     return SearchResult(data, plain | imbalance.default_threshold(plan, data))  # whose folds are most of the time
 
 
-def _with_learned_preprocessing(context: SearchContext) -> SearchContext:
-    budget = context.plan.transform_budget
+def with_learned_preprocessing(
+    context: SearchContext, name: str = "table"
+) -> tuple[SearchContext, CrossValidator | None, LearnedFeatures | None]:
+    """Learns what the plan's named recipe needs. Also returns the last validator that it used, and the features."""
+    budget, recipe = context.plan.transform_budget, context.plan.recipe
     context, sample = context.first_sample(budget)
-    features = starting_features(context, sample)
-    if features and (validator := context.validator("table", sample, budget)):
-        features = learn_features(context, validator, context.plan.recipe, features).final
-    context = replace(context, data=replace(context.data, features=features))
-    large = large_validator(context, budget) if features and context.plan.recipe.model.grids else None
-    if large and (learned := reweighted(context, large, context.plan.recipe)):
-        return replace(context, data=replace(context.data, features=learned.final))
-    return context
+    features, validator = starting_features(context, sample), context.validator(name, sample, budget)
+    learned = learn_features(context, validator, recipe, features) if features and validator else None
+    context = replace(context, data=replace(context.data, features=learned.final if learned else features))
+    large = large_validator(context, budget, name) if features and recipe.model.grids else None
+    if large and (learned := reweighted(context, large, recipe)):
+        return replace(context, data=replace(context.data, features=learned.final)), large, learned
+    return context, validator, learned

@@ -17,6 +17,7 @@ from pipeline.search.candidate import Candidate
 from pipeline.search.context import LEAST_ROWS, SearchContext
 from pipeline.search.cross_validation import CrossValidator, FoldData
 from pipeline.search.folds import Fold, trimmed
+from pipeline.search.noise import sampling_error
 from pipeline.search.pattern_search import PatternSearch
 from pipeline.search.plan import SearchPlan
 from pipeline.search.sample import Sample
@@ -127,7 +128,5 @@ def _compare(context: SearchContext, sample: Sample, name: str, seconds: Array) 
 def _chance(validation: Sample, error: float) -> float:
     """Returns about two standard errors of this error. A ROC AUC is only as certain as the rarer class allows."""
     classes = len(validation.target.classes)
-    if classes < 2:
-        return 2 * error * math.sqrt(2 / len(validation))
     rows = np.bincount(validation.codes, minlength=2).min() if classes == 2 else len(validation)
-    return 2 * math.sqrt(error * (1 - error) / max(rows, 1))
+    return 2 * sampling_error(error, rows, of_classes=classes > 1)

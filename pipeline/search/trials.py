@@ -56,12 +56,12 @@ class Trial:
 
     def mean(self, metric: str) -> float:
         """Averages a metric over the folds. It is NaN if one of them has failed."""
-        return float(np.mean(self._values(metric)))
+        return float(np.mean(self.by_fold(metric)))
 
     def std(self, metric: str) -> float:
-        return float(np.std(self._values(metric))) if len(self.scores) > 1 else math.nan
+        return float(np.std(self.by_fold(metric))) if len(self.scores) > 1 else math.nan
 
-    def _values(self, metric: str) -> list[float]:
+    def by_fold(self, metric: str) -> list[float]:
         return [score.metrics.get(metric, math.nan) for score in self.scores]
 
 

@@ -7,11 +7,12 @@ from typing import Any
 
 from pipeline.jsonable import finite, spelled_infinity
 from pipeline.report import files
-from pipeline.report.choice import choice_reason
+from pipeline.report.choice import choice_reason, with_champion
 from pipeline.report.heat_map import plot_search
 from pipeline.search.candidate import Candidate
+from pipeline.search.from_champion import Outcome
 from pipeline.search.plan import SearchPlan, Strategy
-from pipeline.search.result import SearchResult, Validation
+from pipeline.search.result import Validation
 from pipeline.search.trials import Trial, by_candidate
 from pipeline.track.run import Child
 from pipeline.training.journal import Journal
@@ -19,9 +20,11 @@ from pipeline.training.journal import Journal
 log = logging.getLogger(__name__)
 
 
-def record_search(result: SearchResult, plan: SearchPlan, search_id: str, journal: Journal) -> dict[str, Any]:
+def record_search(outcome: Outcome, plan: SearchPlan, search_id: str, journal: Journal) -> dict[str, Any]:
     """Returns the fields of the job's result that are about the search."""
-    validation, reason, params = result.validation, choice_reason(result, plan), _params(result.chosen)
+    result = outcome.result
+    validation, params = result.validation, _params(result.chosen)
+    reason = with_champion(choice_reason(result, plan), outcome)
     larger = validation.larger_sample if validation else None
     trials = [*result.trials, *(larger.trials if larger else ())]
     failed = [own[-1] for own in by_candidate(trials) if own[-1].failure]

@@ -7,11 +7,13 @@ from typing import Any
 
 from pipeline.config.schema import Config
 from pipeline.errors import JobError
-from pipeline.search.running import run_search
+from pipeline.search.context import SearchContext
+from pipeline.search.from_champion import search_from
 from pipeline.search.trials import TrialLog
 from pipeline.training.journal import Journal
 from pipeline.training.preparing import Prepared
 from pipeline.training.search_record import log_child_runs, record_search
+from pipeline.training.starting import champion_for, recipe_record, search_record
 
 log = logging.getLogger(__name__)
 
@@ -29,26 +31,29 @@ def search(prepared: Prepared, journal: Journal) -> Chosen:
     config = prepared.spec.config.changed({"data.text": prepared.data.default_preprocessor.texts})
     _note_sizes(prepared, journal)
     if not (plan.validates or plan.learns_preprocessing):
-        return Chosen(prepared, config)
+        return Chosen(prepared, config, about={"recipe": recipe_record(config)})
 
+    champion, drifting = champion_for(prepared)
     began, trial_log = time.perf_counter(), TrialLog(journal)
     try:
         with journal.watching(prepared.engine):
-            result = run_search(prepared.data, plan, trial_log)
+            outcome = search_from(champion, SearchContext(prepared.data, plan, trial_log))
     except JobError:  # but not a signal, which must not wait for hundreds of child runs
         if plan.tune:
             metric = plan.metric or prepared.spec.learner.task.default_metric(prepared.target)
             log_child_runs(trial_log.id, trial_log.trials.values(), metric, journal)
         raise
     journal.note({"search_seconds": (seconds := time.perf_counter() - began)})
+    result, about = outcome.result, {"search": search_record(prepared, outcome, drifting)} if outcome.start else {}
     prepared = replace(prepared, data=result.data, began=prepared.began + seconds)
     if not plan.validates:
-        return Chosen(prepared, config)
+        return Chosen(prepared, config, about={"recipe": recipe_record(config)})
 
     config = config.model_copy(update=dict(result.recipe(plan.recipe)))
     if plan.tune and result.validation:
         config = config.changed({"tune.metric": result.validation.scorer.metric})
-    return Chosen(prepared, config, record_search(result, plan, trial_log.id, journal))
+    about["recipe"] = recipe_record(config)
+    return Chosen(prepared, config, record_search(outcome, plan, trial_log.id, journal), about)
 
 
 def _note_sizes(prepared: Prepared, journal: Journal) -> None:
