@@ -81,6 +81,16 @@ def earlier(instant: int, span: str, zone: str | None) -> int:
     return _instant(local - pd.DateOffset(months=min(count, 12 * (local.year - 2))), zone)
 
 
+def days_of(times: Array, zone: str | None) -> Array:
+    """Returns each instant's day on the clocks of `zone`, as its number since 1970."""
+    local = pd.DatetimeIndex(times.view("M8[us]"), tz="UTC").tz_convert(zone or "UTC").tz_localize(None)
+    return np.asarray(local.to_numpy().astype("M8[D]").astype(np.int64))
+
+
+def day_text(day: int) -> str:
+    return str(np.datetime64(day, "D"))
+
+
 def time_text(instant: int, zone: str | None) -> str:
     if instant not in _CLOCK_RANGE:
         return str(np.datetime64(instant, "us").astype("datetime64[D]"))

@@ -22,26 +22,35 @@ class _Days(NamedTuple):
     names: list[Any]
 
 
+def odd_day_numbers(daily: DailyLabels) -> Array:
+    days = _days(daily)
+    return days.numbers[_odd(days, bool(daily.sums)).any(axis=1)]
+
+
 def odd_days(daily: DailyLabels, column: str) -> list[Shift]:
     days = _days(daily)
-    if len(days.numbers) < LEAST_DAYS:
+    if not (odd := _odd(days, bool(daily.sums))).any():
         return []
-    usual, usual_variance = np.median(days.means, axis=0), np.median(days.variances, axis=0)
-    far = 0.5 * np.sqrt(usual_variance) if daily.sums else np.clip(np.minimum(days.means, usual), 0.02, FAR)
-    chance = np.sqrt(np.maximum(days.variances, usual_variance) / days.rows[:, None])
-    deviations = np.abs(days.means - _usual_for_weekday(days, usual))
-    spread = 1.48 * np.median(deviations, axis=0)  # a standard deviation that odd days do not move
-    allowed = np.maximum(far, BEYOND_CHANCE * np.maximum(chance, spread))
-    odd = np.minimum(deviations, np.abs(days.means - usual)) > allowed
-    if not odd.any():
-        return []
-
+    usual = np.median(days.means, axis=0)
     at = int(np.lexsort((usual, -odd.sum(axis=0)))[0])  # the class that shows it on most days, and then the rarer
     dates = list(days.numbers[odd.any(axis=1)].astype("M8[D]"))
     then = np.average(days.means[odd[:, at], at], weights=days.rows[odd[:, at]])
     if daily.sums:
         return [Shift(column, "odd means", (dates, then, usual[at]))]
     return [Shift(column, "odd shares", (dates, days.names[at], then, usual[at]))]
+
+
+def _odd(days: _Days, of_values: bool) -> Array:
+    """Returns which of the means are odd."""
+    if len(days.numbers) < LEAST_DAYS:
+        return np.zeros(days.means.shape, bool)
+    usual, usual_variance = np.median(days.means, axis=0), np.median(days.variances, axis=0)
+    far = 0.5 * np.sqrt(usual_variance) if of_values else np.clip(np.minimum(days.means, usual), 0.02, FAR)
+    chance = np.sqrt(np.maximum(days.variances, usual_variance) / days.rows[:, None])
+    deviations = np.abs(days.means - _usual_for_weekday(days, usual))
+    spread = 1.48 * np.median(deviations, axis=0)  # a standard deviation that odd days do not move
+    allowed = np.maximum(far, BEYOND_CHANCE * np.maximum(chance, spread))
+    return np.asarray(np.minimum(deviations, np.abs(days.means - usual)) > allowed)
 
 
 def _days(daily: DailyLabels) -> _Days:

@@ -81,7 +81,7 @@ class TestRows:
 
     def features(self, preprocessor: Preprocessor, target: Target, rows: int, most: int) -> Matrix:
         """Up to `most` of them, prepared, in seeded order. There are about `rows` in all."""
-        examples = self._examples(preprocessor, target, None)[0]
+        examples = self.examples(preprocessor, target, None)[0]
         chunks = scoring_chunks(self.engine, self.dataset, examples.roles, preprocessor)
         parts = [
             part for found in self.engine.stream(_features, chunks, examples, most / max(rows, 1)) for part in found
@@ -91,7 +91,7 @@ class TestRows:
 
     def check(self, preprocessor: Preprocessor, target: Target, seen: SeenRows) -> Repeats:
         """Read every row once, so that a fault in them shows before a long fit and not after it."""
-        examples, by = self._examples(preprocessor, target, seen)
+        examples, by = self.examples(preprocessor, target, seen)
         chunks = scoring_chunks(self.engine, self.dataset, examples.roles, preprocessor)
         repeats, unknown, slices = Repeats(), 0, set[Slice]()
         for found in self.engine.stream(_count, chunks, examples, by, seen):
@@ -103,7 +103,7 @@ class TestRows:
 
     def score(self, model: Model, target: Target, summarise: Summarise, checked: bool = False) -> Scored:
         seen = self.record_of(model)
-        examples, by = self._examples(model.preprocessor, target, seen)
+        examples, by = self.examples(model.preprocessor, target, seen)
         chunks = scoring_chunks(self.engine, self.dataset, examples.roles, model.preprocessor)
         shared = (examples, replace(model, seen_rows=None), seen, summarise, by, self.engine.threads_for(len(chunks)))
         total: Scored = reduce(operator.add, self.engine.stream(_score_chunk, chunks, *shared))
@@ -142,7 +142,7 @@ class TestRows:
         if self.split.all_test and not self.split.conditions and rows < self.dataset.rows:
             log.warning("%s has %d null(s); those rows are not scored", self._where, self.dataset.rows - rows)
 
-    def _examples(
+    def examples(
         self, preprocessor: Preprocessor, target: Target, seen: SeenRows | None
     ) -> tuple[Examples, list[str]]:
         """The rows with the model's columns, its ids where the files have them, and those of the slices."""

@@ -1,6 +1,6 @@
 """The one place that says whether a row trains, tests or is left out."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,7 +17,7 @@ from pipeline.data.filters import Condition, conditions_on
 from pipeline.data.times import zone_of
 from pipeline.duplicates.rule import DuplicateRule, Read
 from pipeline.errors import DataError
-from pipeline.splitting.windows import Window, read_times
+from pipeline.splitting.windows import NotOnDays, Window, read_times
 from svm_core.stored.matrices import Array
 
 
@@ -26,7 +26,7 @@ class Split:
     """The filters and the start of the window leave rows out. Of the rest, the newest or a holdout test."""
 
     fields: tuple[Any, ...]  # the columns that it reads
-    conditions: tuple[Condition, ...]
+    conditions: tuple[Condition | NotOnDays, ...]
     window: Window | None = None
     all_test: bool = False  # the whole dataset is for scoring
     duplicate_rule: DuplicateRule | None = None  # of a training job's rows
@@ -44,8 +44,13 @@ class Split:
         split = replace(cls.for_scoring(dataset, data), all_test=False)
         if not data.time_column:
             return split
+        name = dataset.column(dataset.find(data.time_column), "data.time").name
+        split = split.skipping(name, data.skip_days)
         window = _find_window(engine, dataset, split, data)
         return replace(split, fields=(*split.fields, *dataset.schema([window.column])), window=window)
+
+    def skipping(self, column: str, days: Sequence[str]) -> "Split":
+        return replace(self, conditions=(*self.conditions, NotOnDays(column, tuple(days)))) if days else self
 
     def holding_out(self, duplicate_rule: DuplicateRule, roles: Roles, config: Config) -> "Split":
         """A row's side is a seeded hash of what it is, so it does not change as the data grows."""
@@ -68,8 +73,8 @@ class Split:
         return np.full(len(batch), self.all_test)
 
     def _kept(self, batch: Batch) -> Batch:
-        if self.conditions:
-            batch = batch.where(np.all([each.holds(batch.table[each.column]) for each in self.conditions], axis=0))
+        for each in self.conditions:  # in turn, since a filter may be what drops the rows without a time
+            batch = batch.where(each.holds(batch.table[each.column]))
         if self.window:
             batch = batch.where(read_times(batch.table, self.window.column) > self.window.start)
         return batch
@@ -89,6 +94,8 @@ def _find_window(engine: Engine, dataset: Dataset, filtered: Split, data: Data) 
         )
     chunks = plan_chunks(dataset, MOST_BATCH_ROWS, 8 * MOST_BATCH_ROWS)
     if not (ends := [end for found in engine.stream(_ends, chunks, filtered, schema) for end in found]):
+        if data.skip_days:
+            raise DataError(f"{dataset.location} has no row left after data.filters and data.skip_days")
         raise no_rows_meet_the_filters(dataset.location)
     window = Window.of(data, column.name, zone_of(schema.field(0).type), min(ends), max(ends))
     if window.cut < window.oldest:

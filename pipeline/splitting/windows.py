@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from pipeline.config.schema import Data
-from pipeline.data.times import NO_TIME, earlier, instants, time_text
+from pipeline.data.times import NO_TIME, days_of, earlier, instants, time_text, zone_of
 from svm_core.stored.columns import ColumnError
 from svm_core.stored.matrices import Array
 
@@ -31,6 +33,12 @@ class Window:
     def has_test_rows(self) -> bool:
         return self.cut < self.newest
 
+    @property
+    def first_test_day(self) -> int:
+        """A day that the cut divides counts as a training day, unless it is the newest."""
+        of_cut, newest = days_of(np.array([self.cut, self.newest]), self.zone)
+        return int(min(of_cut + 1, newest))
+
     def text(self, instant: int) -> str:
         return time_text(instant, self.zone)
 
@@ -42,6 +50,18 @@ class Window:
     @property
     def test_text(self) -> str:
         return f"after {self.text(self.cut)} up to {self.text(self.newest)}"
+
+
+@dataclass(frozen=True)
+class NotOnDays:
+    """The condition that `data.skip_days` sets on the rows."""
+
+    column: str
+    days: tuple[str, ...]
+
+    def holds(self, array: Any) -> Array:
+        days = days_of(read_times({self.column: array}, self.column), zone_of(array.type))
+        return ~np.isin(days, np.array(self.days, "M8[D]").astype(np.int64))
 
 
 def read_times(table: Any, name: str) -> Array:
