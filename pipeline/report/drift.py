@@ -24,6 +24,7 @@ _SENTENCES = {
     "predicted share": "the share of rows predicted as {!r:.40} went from {:.1%} to {:.1%}",
     "odd shares": "on {} the share of {!r:.40} is {:.1%}, against {:.1%} on other days",
     "odd means": "on {} its mean is {:.4g}, against {:.4g} on other days",
+    "unrelated": "on {} it does not follow the columns as it does on other days",
     "lost ground": "its {} is {:.4g}, and was {:.4g} on its own test rows",
 }
 log = logging.getLogger(__name__)
