@@ -6,7 +6,7 @@ from pipeline.errors import ConfigError, DamagedModelError, DataError
 from pipeline.evaluate.skill import Skill
 from pipeline.release.evidence import Purpose
 from pipeline.tasks import task_of
-from pipeline.track.models import read_model
+from pipeline.track.models import read_model, read_tested
 from pipeline.track.registry import CHAMPION, Registry, downloaded
 from svm_core.stored.class_model import ClassModel
 from svm_core.stored.columns import category_name, plain_name
@@ -20,8 +20,9 @@ class Champion:
     version: int
     purpose: Purpose
     own_test: dict[str, float]  # its metrics on its own test rows, with their number as "rows"; empty if it had none
-    model: Model | None
+    model: Model | None  # the one that was tested, which today's test rows are new to
     fault: Exception | None = None  # why there is no model
+    newest: int | None = None  # the time up to which the model in service has learnt
 
     @property
     def own_skill(self) -> Skill | None:
@@ -43,13 +44,15 @@ def find_champion(registry: Registry) -> Champion | None:
     if version is None:
         return None
     try:
-        model = _load(registry, version)
+        served, model = _load(registry, version)
     except (DataError, ConfigError) as fault:
         tags, params, _ = registry.history_of(version)
         task, label = tags.get("task", ClassModel.task), params.get("data.label")  # release 0.1.0 had only that task
         return Champion(version, Purpose(task, label and plain_name(label)), {}, None, fault)
     metrics = {} if "test" in model.about else registry.history_of(version)[2]
-    return Champion(version, purpose_of(model), own_test_of(model, metrics), model)
+    return Champion(
+        version, purpose_of(model), own_test_of(model, metrics), model, None, served.about.get("trained_up_to")
+    )
 
 
 def own_test_of(model: Model, metrics: dict[str, float]) -> dict[str, float]:
@@ -63,8 +66,10 @@ def model_in_service(registry: Registry) -> Model | None:
     return champion.model if champion else None
 
 
-def _load(registry: Registry, version: int) -> Model:
+def _load(registry: Registry, version: int) -> tuple[Model, Model]:
+    """Returns the model that serves, and the one that was tested."""
     with downloaded(registry.store, registry.uri(version), patiently=True) as folder:
         if not any(folder.iterdir()):
             raise DamagedModelError(f"the files of {registry.uri(version)} are gone")
-        return read_model(folder, registry.uri(version))
+        served = read_model(folder, registry.uri(version))
+        return served, read_tested(folder) or served

@@ -64,7 +64,7 @@ def criteria_of(task: AnyTask, target: Target, settings: Promotion, champion: Ch
 def meet(champion: Champion, ours: Tested | None, metric: str) -> Encounter:
     """`ours` is None if there are no test rows. `metric` is the one that decides."""
     damaged = isinstance(champion.fault, DamagedModelError)
-    known = Incumbent(champion.version, champion.purpose, damaged, champion.own_skill)
+    known = Incumbent(champion.version, champion.purpose, damaged, champion.own_skill, newest=champion.newest)
     if champion.model is None:
         return Encounter(replace(known, loading_error=str(champion.fault)))
     if ours is None or purpose_of(ours.model)[:2] != champion.purpose[:2]:

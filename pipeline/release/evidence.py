@@ -31,6 +31,15 @@ class Difference(NamedTuple):
     def of(cls, first: float, second: float, margin: float) -> "Difference":
         return cls(first, second, second - first, second - first - margin, second - first + margin)
 
+    def shortfall(self, direction: int) -> float:
+        """By what share of the first's loss the second is worse, even at the kinder end of the interval.
+
+        The loss is the distance from a perfect score. `direction` is 1 where more is better, else -1.
+        """
+        loss = 1 - self.first if direction > 0 else self.first
+        behind = direction * (self.first - self.second) - (self.high - self.difference)
+        return behind / max(loss, 1e-12)
+
 
 class Basis(Enum):
     """Where the champion's side of a comparison comes from."""
@@ -57,6 +66,9 @@ class Challenger:
     tested: bool = True  # else the config has no test rows, and `skill` is that on the training rows
     metrics: Mapping[str, float] = field(default_factory=dict)  # on the test rows that repeat no training row
     missed_goal: str = ""  # of its threshold
+    newest: int | None = None  # the time up to which the model that would serve has learnt, if it has one
+    refitted: bool = False  # that model is a refit of the tested one
+    refit_fault: str = ""  # why it is not, where a refit was due
 
 
 @dataclass(frozen=True)
@@ -75,6 +87,7 @@ class Incumbent:
     new_rows: int = 0  # with Basis.OWN_TEST, the few that are new to both
     leaked: bool = False  # its split parted rows that are duplicates by today's notion, so its own test flatters it
     saw_the_period: bool = False  # it was tested on a random holdout, and trained on much of today's test period
+    newest: int | None = None  # the time up to which the model in service has learnt, if it has one
 
     @property
     def metrics(self) -> dict[str, float]:
@@ -87,6 +100,12 @@ class Evidence:
     criteria: Criteria
     challenger: Challenger
     champion: Incumbent | None = None
+
+    @property
+    def lead_in_time(self) -> int:
+        """How much newer the rows are that the challenger would serve from. It is 0 where that is not known."""
+        ours, theirs = self.challenger.newest, self.champion.newest if self.champion else None
+        return 0 if ours is None or theirs is None else ours - theirs
 
     def floors_failed(self, metrics: Mapping[str, float]) -> list[Floor]:
         return [floor for floor in self.criteria.floors if not floor.is_met(metrics.get(floor.metric, float("nan")))]

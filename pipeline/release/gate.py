@@ -10,6 +10,8 @@ from typing import assert_never
 from pipeline.evaluate.skill import Skill
 from pipeline.release.evidence import Basis, Evidence, Incumbent
 
+SLIGHT = 0.01  # of the champion's loss: about what a day of age costs it in `make bench SUITE=nights`
+
 
 class Effect(Enum):
     PROMOTES = auto()
@@ -31,10 +33,12 @@ class Verdict(Enum):
     CHAMPION_FAILS_A_FLOOR = auto()
     CHAMPION_LEAKED = auto()
     CHAMPION_SAW_THE_PERIOD = auto()
+    IS_STALER = auto()
     IS_SOUND = auto()
     CANNOT_BE_COMPARED = auto()
     IS_WORSE = auto()
     DECIDES_WORSE = auto()
+    IS_FRESHER = auto()
     IS_NO_WORSE = auto()
 
     @property
@@ -50,13 +54,13 @@ class Verdict(Enum):
                 return Effect.HOLDS_BACK
             case Verdict.HAS_ANOTHER_TASK | Verdict.HAS_ANOTHER_LABEL | Verdict.LACKS_A_CLASS:
                 return Effect.HOLDS_BACK
-            case Verdict.IS_WORSE | Verdict.DECIDES_WORSE:
+            case Verdict.IS_WORSE | Verdict.DECIDES_WORSE | Verdict.IS_STALER:
                 return Effect.HOLDS_BACK
             case Verdict.CHAMPION_IS_DAMAGED | Verdict.CHAMPION_IS_USELESS | Verdict.CHAMPION_FAILS_A_FLOOR:
                 return Effect.PROMOTES
             case Verdict.CHAMPION_LEAKED | Verdict.CHAMPION_SAW_THE_PERIOD:
                 return Effect.PROMOTES
-            case Verdict.IS_THE_FIRST | Verdict.IS_SOUND | Verdict.IS_NO_WORSE:
+            case Verdict.IS_THE_FIRST | Verdict.IS_SOUND | Verdict.IS_FRESHER | Verdict.IS_NO_WORSE:
                 return Effect.PROMOTES
         assert_never(self)
 
@@ -69,10 +73,10 @@ def judge(evidence: Evidence) -> Verdict:
     if champion is None:
         return Verdict.IS_THE_FIRST
     unfit_champion = (_failing_champion, _champion_saw_the_period, _leaky_champion)
-    for rule in (_other_purpose, _damaged_champion, _untested, *unfit_champion, _ranking, _deciding):
+    for rule in (_other_purpose, _damaged_champion, _untested, *unfit_champion, _failed_refit, _ranking, _deciding):
         if verdict := rule(evidence, champion):
             return verdict
-    return Verdict.IS_NO_WORSE
+    return Verdict.IS_FRESHER if _is_behind(evidence, champion) else Verdict.IS_NO_WORSE
 
 
 def fails_the_job(evidence: Evidence, verdict: Verdict) -> bool:
@@ -134,10 +138,23 @@ def _leaky_champion(evidence: Evidence, champion: Incumbent) -> Verdict | None:
     return None if clearly_better else Verdict.CHAMPION_LEAKED
 
 
+def _failed_refit(evidence: Evidence, champion: Incumbent) -> Verdict | None:
+    """The tested model may beat the champion's tested one, and still be weeks older than the model in service."""
+    return Verdict.IS_STALER if evidence.challenger.refit_fault and evidence.lead_in_time < 0 else None
+
+
+def _is_behind(evidence: Evidence, champion: Incumbent) -> bool:
+    scores = champion.against.get(evidence.criteria.metric)
+    return scores is not None and evidence.criteria.direction * scores.difference < 0
+
+
 def _ranking(evidence: Evidence, champion: Incumbent) -> Verdict | None:
+    """Two nights' models differ mostly by chance. A refit on newer rows is held back only if it is clearly worse."""
     criteria, model = evidence.criteria, evidence.challenger
-    if criteria.metric in champion.against:
-        return Verdict.IS_WORSE if criteria.direction * champion.against[criteria.metric].difference < 0 else None
+    if scores := champion.against.get(criteria.metric):
+        is_fresher = model.refitted and evidence.lead_in_time > 0 and champion.basis is Basis.SAME_ROWS
+        excused = is_fresher and scores.shortfall(criteria.direction) <= SLIGHT
+        return Verdict.IS_WORSE if _is_behind(evidence, champion) and not excused else None
     nothing_to_measure = model.purpose.label is None and criteria.metric not in model.metrics
     return Verdict.IS_SOUND if nothing_to_measure else Verdict.CANNOT_BE_COMPARED
 

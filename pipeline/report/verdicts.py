@@ -71,6 +71,10 @@ def reason_for(verdict: Verdict, evidence: Evidence) -> str:
             return f"{_standing(champion, key, 'clearly worse than')}, though its {metric} is no worse"
         case Verdict.IS_WORSE:
             return _standing(champion, metric, "worse than")
+        case Verdict.IS_STALER:
+            return f"{name} has learnt from newer rows, and the refit failed: {model.refit_fault}; {_OVERRIDE}"
+        case Verdict.IS_FRESHER:
+            return f"it is refitted on newer rows, and {_standing(champion, metric, 'level with')}"
         case Verdict.IS_NO_WORSE:
             return _standing(champion, metric, "no worse than")
     assert_never(verdict)

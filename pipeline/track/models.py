@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from pipeline.track.registry import Registry
 
 REGISTERED = re.compile(r"models:/(?P<name>[^/]+)(?P<selector>/[^/]+|@[^/@]+)/?")
+TESTED = "tested"  # the folder of the tested model, within that of a refitted one
 log = logging.getLogger(__name__)
 
 
@@ -40,6 +41,14 @@ def read_model(folder: Path, name: str) -> Model:
     except ModelFileError as error:
         kind = DamagedModelError if isinstance(error, files.DamagedFilesError) else DataError
         raise kind(str(error).replace(f"in {data}", name)) from None
+
+
+def read_tested(folder: Path) -> Model | None:
+    """Returns the tested model that a refitted one keeps beside it, unless there is none or it is damaged."""
+    try:
+        return load_model(folder / TESTED)
+    except ModelFileError:
+        return None
 
 
 @contextmanager
