@@ -14,9 +14,9 @@ from svm_core.stored.model import Model
 VERIFIED_ROWS = 200
 
 
-def log_verified(run: Run, model: Model, rows: TrainingRows) -> str:
+def log_verified(run: Run, model: Model, rows: TrainingRows, tested: Model | None = None) -> str:
     """Returns the logged model's id. A fresh download of it is given a raw frame, as a service would."""
-    model_id, preprocessor = run.upload_model(model), model.preprocessor
+    model_id, preprocessor = run.upload_model(model, tested), model.preprocessor
     for batch in rows.examples.batches(rows.chunks[0]):
         chosen = rows.examples.choose(batch)[0]
         if len(chosen):

@@ -23,10 +23,12 @@ from mlflow.entities import Dataset, DatasetInput, InputTag, LoggedModelOutput, 
 from pipeline import secrets
 from pipeline.errors import JobError
 from pipeline.track.claims import HEARTBEAT_SECONDS, PREFIX, owner_tags
+from pipeline.track.models import TESTED
 from pipeline.track.packaging import package
 from pipeline.track.store import Store, patient, prompt
 from pipeline.track.throttling import despite_throttling
 from svm_core.monitor import Event
+from svm_core.stored.files import save_model
 from svm_core.stored.model import Model
 
 FLUSH_SECONDS = 3.0
@@ -137,12 +139,14 @@ class Run:
         self._client.log_artifacts(self.id, str(folder), under)
         self._flush()
 
-    def upload_model(self, model: Model) -> str:
+    def upload_model(self, model: Model, tested: Model | None = None) -> str:
         """Returns the logged model's id. It is pending until `accept_model`."""
         create = partial(self._client.create_logged_model, self._experiment, "model", self.id)
         model_id = self.store.patiently(create).model_id
         with tempfile.TemporaryDirectory() as folder:
             package(model, Path(folder, "model"), self.id, model_id)
+            if tested:
+                save_model(tested, Path(folder, "model", TESTED))
             self.store.patiently(partial(self._client.log_model_artifacts, model_id, str(Path(folder, "model"))))
         return str(model_id)
 
