@@ -30,6 +30,13 @@ def checkpoint_folder(location: str | None) -> Place:
     return locate(location or home("checkpoints"))
 
 
+def _packed(arrays: State) -> tuple[list[str], bytes]:
+    stream = io.BytesIO()
+    for array in arrays.values():
+        np.lib.format.write_array(stream, np.asarray(array), allow_pickle=False)
+    return list(arrays), stream.getvalue()
+
+
 class Checkpoints:
     """The file is MAGIC, a SHA-256 of the rest, a line of JSON, then each state's arrays in NumPy's format."""
 
@@ -40,6 +47,7 @@ class Checkpoints:
                 self.place = folder / info.base_name
         self._packed: dict[str, tuple[list[str], bytes]] = {}
         self._pending: dict[str, Callable[[], State]] = {}
+        self._grounds: list[str] = []
         self._next_write = 0.0
         self._failing = False
         if self.place.info().type == fs.FileType.File:
@@ -59,6 +67,19 @@ class Checkpoints:
             held.pop(f"{name}.cascade", None)
             held.pop(f"{name}.sparse", None)
 
+    def rest_on(self, name: str, facts: Any) -> None:
+        """Notes what the coming states depend on beyond the job, such as a recipe that the champion has led to.
+
+        If the saved ones rest on other facts, they are forgotten.
+        """
+        digest, saved = hashlib.sha256(json.dumps(facts, default=str).encode()).hexdigest(), self.saved(name)
+        if saved and saved["digest"].item() != digest:
+            log.info("the checkpoint was made with other %s, so the fit starts again", name)
+            self._packed = {key: each for key, each in self._packed.items() if key in self._grounds}
+            self._loaded, self.resumed = {}, False
+        self._grounds.append(name)
+        self._packed[name] = _packed({"digest": np.array(digest)})
+
     def tick(self) -> None:
         if time.monotonic() >= self._next_write:
             self.flush()
@@ -69,10 +90,7 @@ class Checkpoints:
             return
         began = time.monotonic()
         for name, state in self._pending.items():
-            stream, arrays = io.BytesIO(), state()
-            for array in arrays.values():
-                np.lib.format.write_array(stream, np.asarray(array), allow_pickle=False)
-            self._packed[name] = (list(arrays), stream.getvalue())
+            self._packed[name] = _packed(state())
         index = [(name, keys, len(data)) for name, (keys, data) in self._packed.items()]
         header = json.dumps({"job": self.job, "states": index}).encode()
         body = b"".join([header, b"\n", *(data for _, data in self._packed.values())])

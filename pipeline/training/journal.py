@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from pipeline.cluster.engine import Engine
 from pipeline.errors import NotConvergedError
@@ -36,12 +36,24 @@ class Journal(Monitor):
     def note(self, metrics: Mapping[str, float]) -> None:
         """Metrics for the run and for the job's result."""
         self.metrics |= metrics
+        self.log_metrics(metrics)
+
+    def log_metrics(self, metrics: Mapping[str, float]) -> None:
+        """Metrics for the run alone."""
         self.run.log_metrics(metrics)
+
+    def log_params(self, params: Mapping[str, Any]) -> None:
+        self.run.log_params(params)
+
+    def part(self, name: str) -> "Journal":
+        """Returns a journal for a second fit, which has a folder of this name, and it as the prefix of all else."""
+        return _Part(self, name)
 
     def log_late_pictures(self) -> None:
         """Waits for the pictures that another process is drawing, and adds them to the run."""
-        if finish_pictures() and (self.folder / "plots").exists():
-            self.run.log_folder(self.folder / "plots", "plots")
+        if finish_pictures():
+            for plots in self.folder.glob("**/plots"):
+                self.run.log_folder(plots, plots.relative_to(self.folder).as_posix())
 
     @contextmanager
     def watching(self, engine: Engine) -> Iterator[None]:
@@ -57,6 +69,9 @@ class Journal(Monitor):
     def report(self, event: Event) -> None:
         self.events.append(event)
         self.run.log_event(event)
+        self._show(event)
+
+    def _show(self, event: Event) -> None:
         self._progress(_by_class(event) if self.against_rest else event)
         if event.stage != "round":  # a round is saved while the workers are busy with its scan
             self._tick()
@@ -75,6 +90,35 @@ class Journal(Monitor):
             raise NotConvergedError(
                 f"not converged within max_seconds={self._max_seconds:g}: run the job again to resume it"
             )
+
+
+class _Part(Journal):
+    def __init__(self, whole: Journal, name: str) -> None:
+        super().__init__(whole.run, whole.folder / name, whole.checkpoints, whole._progress, whole._max_seconds)
+        self._whole, self._name, self._began = whole, name, whole._began
+        self.folder.mkdir()
+
+    def note(self, metrics: Mapping[str, float]) -> None:
+        self._whole.note(self._named(metrics))
+
+    def log_metrics(self, metrics: Mapping[str, float]) -> None:
+        super().log_metrics(self._named(metrics))
+
+    def _named(self, metrics: Mapping[str, float]) -> dict[str, float]:
+        return {f"{self._name}_{key}": value for key, value in metrics.items()}
+
+    def log_params(self, params: Mapping[str, Any]) -> None:
+        super().log_params({f"{self._name}.{key}": value for key, value in params.items()})
+
+    def report(self, event: Event) -> None:
+        self.events.append(event)
+        self._show(replace(event, scope=f"{self._name}/{event.scope}".rstrip("/")))
+
+    def offer(self, name: str, state: Callable[[], State]) -> None:
+        super().offer(f"{self._name}.{name}", state)
+
+    def saved(self, name: str) -> State | None:
+        return super().saved(f"{self._name}.{name}")
 
 
 def _by_class(event: Event) -> Event:
