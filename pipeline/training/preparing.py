@@ -17,6 +17,7 @@ from pipeline.prepare.examples import TrainingRows
 from pipeline.prepare.training_rows import TestFiles, training_rows
 from pipeline.splitting.split import Split
 from pipeline.splitting.target_leakage import Leakage
+from pipeline.training.examining import broken_training_days
 from pipeline.training.found_time import in_found_time
 from pipeline.training.spec import JobSpec
 from svm_core.stored.columns import plain_name
@@ -57,24 +58,61 @@ def prepare(spec: JobSpec, engine: Engine, in_service: Callable[[], Model | None
     began, rows = time.perf_counter(), _training_rows(spec, engine)
     in_time = in_found_time(spec, engine, rows, partial(_training_rows, engine=engine))
     spec, rows = in_time or (spec, rows)
-    config, learner = spec.config, spec.learner
-    target = rows.examples.target
+    if in_time and spec.config.refit is None and spec.config.holdout:
+        spec = replace(spec, config=spec.config.model_copy(update={"refit": True}))
+    if spec.config.refit and "test" in spec.datasets:
+        log.warning("refit=true has no effect: the rows of data.test are never learnt, and all others are already")
+    if broken := _broken_training_days(spec, engine, rows, in_service):
+        log.warning("not training on the broken day(s) %s", ", ".join(broken))
+        spec = replace(
+            spec, config=spec.config.changed({"data.skip_days": sorted({*spec.config.data.skip_days, *broken})})
+        )
+        rows = _training_rows(spec, engine)
+    rows = _for_the_learner(spec, rows, in_service)
+    spec.learner.task.check(spec.config, rows, rows.examples.target)
+    _warn_of(rows.leakage)
+    test, repeats = _test_rows(spec, engine, rows)
+    data = TrainingSet(engine, rows, spec.config.cascade)
+    return Prepared(spec, data, test, repeats, began, in_service, in_time is not None)
+
+
+def prepare_again(first: Prepared, spec: JobSpec, tested: Model) -> Prepared:
+    """Prepares other training rows of the same table, for a refit. It reads no column that `first` has left out."""
+    began, usable = time.perf_counter(), {each.name for each in first.rows.examples.preprocessor.inputs}
+    spec = replace(spec, roles=spec.roles.with_inputs(tuple(each for each in spec.roles.inputs if each.name in usable)))
+    rows = _for_the_learner(spec, _training_rows(spec, first.engine), lambda: tested)
+    return replace(first, spec=spec, data=TrainingSet(first.engine, rows, spec.config.cascade), began=began)
+
+
+def _for_the_learner(spec: JobSpec, rows: TrainingRows, in_service: Callable[[], Model | None]) -> TrainingRows:
+    """Settles the positive class, and raises if the learner cannot fit these rows."""
+    config, learner, target = spec.config, spec.learner, rows.examples.target
     if config.data.positive is None and target.positive_label is not None and (champion := in_service()):
-        if (champion.task, plain_name(champion.label)) == (learner.task.name, plain_name(target.column or "")):
+        if _has_the_same_purpose(champion, spec, target):
             target = learner.task.following(champion, target)
         rows = replace(rows, examples=replace(rows.examples, target=target))
 
     learner.task.weighting(config.recipe, target, rows.class_totals)
     learner.require_fitting(config.recipe, rows)
-    learner.task.check(config, rows, target)
     if spec.plan.validates:
         learner.task.require_validation(rows, target)
     else:  # a search drops an infeasible candidate, and goes on
         learner.require_feasible(config.recipe, rows)
-    _warn_of(rows.leakage)
-    test, repeats = _test_rows(spec, engine, rows)
-    data = TrainingSet(engine, rows, config.cascade)
-    return Prepared(spec, data, test, repeats, began, in_service, in_time is not None)
+    return rows
+
+
+def _has_the_same_purpose(champion: Model, spec: JobSpec, target: Target) -> bool:
+    return (champion.task, plain_name(champion.label)) == (spec.learner.task.name, plain_name(target.column or ""))
+
+
+def _broken_training_days(
+    spec: JobSpec, engine: Engine, rows: TrainingRows, in_service: Callable[[], Model | None]
+) -> list[str]:
+    target, champion = rows.examples.target, in_service() if spec.config.refits and spec.config.data.test_last else None
+    if champion is None or not _has_the_same_purpose(champion, spec, target):
+        return []
+    window_rows = TestRows(engine, rows.dataset, spec.roles.label, rows.examples.split)
+    return broken_training_days(champion, target, window_rows, rows.statistics.days)
 
 
 def _training_rows(spec: JobSpec, engine: Engine) -> TrainingRows:
