@@ -119,6 +119,8 @@ class TrainResult(Result):
     best_score: float | None = None
     failed_candidates: int | None = None
     choice_reason: str | None = None
+    skipped_days: list[str] | None = None
+    renewed_version: int | None = None  # the champion's recipe on newer rows, which a run of refusals has led to
 
     def _in_short(self) -> dict[str, Any]:
         facts = {name: self[name] for name in ("status", "model_uri", "promoted", "promotion_reason", "converged")}

@@ -1,7 +1,7 @@
 """`train` and `tune`: the main job."""
 
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pipeline.config.schema import Config
 from pipeline.report.activity import begin_step
@@ -9,8 +9,11 @@ from pipeline.results import TrainResult
 from pipeline.splitting.sources import Frames
 from pipeline.training.journal import Listener
 from pipeline.training.reporting import failures_noted
-from pipeline.training.services import open_services
+from pipeline.training.services import Services, open_services
 from pipeline.training.spec import JobSpec, job_spec
+
+if TYPE_CHECKING:
+    from pipeline.training.registering import Decision
 
 
 def train(
@@ -18,29 +21,39 @@ def train(
 ) -> TrainResult:
     begin_step("starting")
     with failures_noted(config):
-        return _run(job_spec(config, tune, frames), progress, client)
+        spec = job_spec(config, tune, frames)
+        from pipeline.training.renewing import renewed  # as in `_run`
+
+        with open_services(spec, client) as services:
+            decision = _run(spec, services, progress)
+            decision = renewed(
+                decision, config, services.registry, lambda own: _run(job_spec(own, False, frames), services, progress)
+            )
+        return decision.outcome()
 
 
-def _run(spec: JobSpec, progress: Listener, client: Any) -> TrainResult:
+def _run(spec: JobSpec, services: Services, progress: Listener) -> "Decision":
     # These bring in MLflow and Matplotlib, which a typo in the config should not wait for.
     from pipeline.release.champion import model_in_service
     from pipeline.training.assessing import assess
     from pipeline.training.claiming import claim
-    from pipeline.training.fitting import fit
+    from pipeline.training.fitting import fit, record_config
     from pipeline.training.preparing import prepare
+    from pipeline.training.refitting import refit
     from pipeline.training.releasing import release
     from pipeline.training.searching import search
 
-    with open_services(spec, client) as services, claim(spec, services) as job:
-        decision = job.earlier_decision()
-        if decision is None:
-            with job.open_run(progress) as journal:
-                begin_step("reading the rows")
-                prepared = prepare(spec, services.engine, partial(model_in_service, services.registry))
-                begin_step("searching")
-                chosen = search(prepared, journal)
-                fitted = fit(chosen, journal)
-                assessed = assess(fitted, journal)
-                begin_step("comparing and registering the model")
-                decision = release(assessed, journal, services.registry)
-    return decision.outcome()
+    with claim(spec, services) as job:
+        if decision := job.earlier_decision():
+            return decision
+        with job.open_run(progress) as journal:
+            begin_step("reading the rows")
+            prepared = prepare(spec, services.engine, partial(model_in_service, services.registry))
+            journal.checkpoints.rest_on("skipped days", prepared.spec.config.data.skip_days)
+            begin_step("searching")
+            chosen = search(prepared, journal)
+            record_config(chosen, journal)
+            assessed = assess(fit(chosen, journal), journal)
+            refitted = refit(assessed, journal)
+            begin_step("comparing and registering the model")
+            return release(refitted, journal, services.registry)

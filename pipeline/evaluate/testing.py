@@ -142,9 +142,7 @@ class TestRows:
         if self.split.all_test and not self.split.conditions and rows < self.dataset.rows:
             log.warning("%s has %d null(s); those rows are not scored", self._where, self.dataset.rows - rows)
 
-    def examples(
-        self, preprocessor: Preprocessor, target: Target, seen: SeenRows | None
-    ) -> tuple[Examples, list[str]]:
+    def examples(self, preprocessor: Preprocessor, target: Target, seen: SeenRows | None) -> tuple[Examples, list[str]]:
         """The rows with the model's columns, its ids where the files have them, and those of the slices."""
         ids = [self.dataset.find(name) for name in seen.rule.ids] if seen else []
         if not all(name in self.dataset.columns and not self.dataset.columns[name].absent for name in ids):

@@ -45,7 +45,6 @@ class Fitted:
 
 def fit(chosen: Chosen, journal: Journal) -> Fitted:
     prepared = chosen.prepared
-    _log_config(chosen, journal)
     begin_step("dealing the rows into partitions")
     with fit_inputs(chosen.config.recipe, prepared.data) as inputs:
         journal.note({"n_features": inputs.preprocessor.width})
@@ -79,7 +78,7 @@ def _approximation(found: Fit) -> str | None:
 def _announce_fit(inputs: FitInputs[Any], prepared: Prepared, journal: Journal) -> None:
     estimate = estimate_of(inputs, prepared)
     if estimate:
-        journal.run.log_metrics({f"estimated_{key}": cast(float, value) for key, value in estimate.items()})
+        journal.log_metrics({f"estimated_{key}": cast(float, value) for key, value in estimate.items()})
     begin_step("fitting", estimate["fit_seconds"] if estimate and not journal.checkpoints.resumed else None)
     journal.against_rest = isinstance(inputs.settings, SvmSettings) and inputs.settings.against_rest
 
@@ -98,7 +97,7 @@ def _learn_with_proof(inputs: FitInputs[Any], prepared: Prepared, journal: Journ
     """Raises NotConvergedError, once the proof of that is written too."""
     began, tol = time.perf_counter(), inputs.recipe.model.tol
     journal.note({"prepare_seconds": began - prepared.began})
-    journal.run.log_params({f"resolved.{key}": value for key, value in inputs.resolved.items()})
+    journal.log_params({f"resolved.{key}": value for key, value in inputs.resolved.items()})
     try:
         with journal.watching(prepared.engine):
             result = learn(inputs, journal)
@@ -126,9 +125,10 @@ def _learn_with_proof(inputs: FitInputs[Any], prepared: Prepared, journal: Journ
     return result
 
 
-def _log_config(chosen: Chosen, journal: Journal) -> None:
-    """Without the keys that have no effect."""
+def record_config(chosen: Chosen, journal: Journal) -> None:
+    """Logs it without the keys that have no effect, and ties the fit's checkpoint to its recipe."""
     config, spec = chosen.config, chosen.prepared.spec
+    journal.checkpoints.rest_on("settings", config.recipe.model_dump())
     unused = type(config.model).model_fields.keys() - spec.learner.keys(config.model)
     params = {key: value for key, value in flat(config).items() if key.removeprefix("model.") not in unused}
     journal.run.log_params(

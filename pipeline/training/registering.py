@@ -8,6 +8,7 @@ import json
 import logging
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from pipeline.errors import FloorError
 from pipeline.report.verdicts import thwarted
@@ -29,6 +30,7 @@ class Decision:
     model_id: str  # of the logged model
     task: str
     champion: int | None  # against which it was made
+    renewal: dict[str, Any] | None = None  # if the champion's recipe is to be fitted again: the keys of that job's test
 
     def outcome(self) -> TrainResult:
         """The result, which is raised with FloorError if the job fails and nobody has overruled the gate since."""

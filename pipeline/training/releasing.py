@@ -1,6 +1,9 @@
-"""Step 5: log the model, put it before the gate, and register it."""
+"""Step 6: log the model, put it before the gate, and register it."""
 
 import logging
+from dataclasses import replace
+
+import numpy as np
 
 from pipeline.columns.profiles import Shift
 from pipeline.evaluate.odd_days import odd_days
@@ -16,24 +19,27 @@ from pipeline.report.drift import announce
 from pipeline.report.verdicts import reason_for
 from pipeline.results import DriftEntry, TrainResult
 from pipeline.track.registry import CHAMPION, Registry
-from pipeline.training.assessing import Assessed
 from pipeline.training.journal import Journal
+from pipeline.training.refitting import Refitted
 from pipeline.training.registering import Decision, register
+from pipeline.training.renewing import renewal_due
 from pipeline.training.reporting import REPORT
 
 log = logging.getLogger(__name__)
 
 
-def release(assessed: Assessed, journal: Journal, registry: Registry) -> Decision:
-    model, chosen, run = assessed.model, assessed.fitted.chosen, journal.run
+def release(refitted: Refitted, journal: Journal, registry: Registry) -> Decision:
+    assessed = refitted.assessed
+    model, chosen, run = refitted.model or assessed.model, assessed.fitted.chosen, journal.run
     config, rows, learner = chosen.config, chosen.prepared.rows, chosen.prepared.spec.learner
-    name = run_name(config, learner.name(config.model), learner.keys(config.model), rows.examples.split.window)
+    window = rows.examples.split.window
+    name = run_name(config, learner.name(config.model), learner.keys(config.model), window)
     run.describe(name, description(config, rows, model, journal.metrics))
     run.log_folder(journal.folder)  # first, so that a run that fails from here on has its files
-    model_id = log_verified(run, model, rows)
+    model_id = log_verified(run, model, rows, assessed.model if refitted.model else None)
     may_approximate = config.compact.agreement or config.model.max_vectors
     with registry.lock():
-        champion, evidence, met = _gather_evidence(assessed, registry)
+        champion, evidence, met = _gather_evidence(refitted, registry)
         verdict = judge(evidence)
         result = TrainResult(
             run_id=run.id,
@@ -41,17 +47,18 @@ def release(assessed: Assessed, journal: Journal, registry: Registry) -> Decisio
             model_version=None,
             promoted=verdict.promotes,
             promotion_reason=reason_for(verdict, evidence),
-            converged=assessed.fitted.converged,
+            converged=assessed.fitted.converged and refitted.converged,
             resumed=journal.checkpoints.resumed,
             metrics=journal.metrics,
             intervals=assessed.intervals,
             comparison=met.comparison,
-            drift=_drift(assessed, champion, met.drift),
+            drift=_drift(refitted, champion, met.drift),
             plots=f"{run.location}/plots",
             report=f"{run.location}/{REPORT}",
             positive=rows.examples.target.positive_label,
             slices=assessed.slices if config.evaluate.by else None,
             approximation=model.about.get("approximation", False if may_approximate else None),
+            skipped_days=model.about.get("refit", {}).get("skipped_days", config.data.skip_days) or None,
             **chosen.search,
         )
         for key in ("drift", "slices"):
@@ -61,7 +68,8 @@ def release(assessed: Assessed, journal: Journal, registry: Registry) -> Decisio
                 run.log_text(path.name, path.read_text("utf-8"))
         journal.log_late_pictures()  # as late as can be: once the decision is saved, no later run draws them
         holder = champion.version if champion else None
-        decision = Decision(result, fails_the_job(evidence, verdict), model_id, model.task, holder)
+        renewal = renewal_due(verdict, config, model, window.newest if window else None, champion, registry)
+        decision = Decision(result, fails_the_job(evidence, verdict), model_id, model.task, holder, renewal)
         decision = register(run, registry, decision, journal.folder)
     result = decision.result
     alias = "champion" if result.promoted else "challenger"
@@ -69,8 +77,9 @@ def release(assessed: Assessed, journal: Journal, registry: Registry) -> Decisio
     return decision
 
 
-def _gather_evidence(assessed: Assessed, registry: Registry) -> tuple[Champion | None, Evidence, Encounter]:
+def _gather_evidence(refitted: Refitted, registry: Registry) -> tuple[Champion | None, Evidence, Encounter]:
     """Against the present champion: if another machine moves the alias meanwhile, it is gathered again."""
+    assessed = refitted.assessed
     prepared = assessed.fitted.chosen.prepared
     while True:
         champion = find_champion(registry)
@@ -80,12 +89,17 @@ def _gather_evidence(assessed: Assessed, registry: Registry) -> tuple[Champion |
             break
     if champion and champion.fault:
         log.warning("the champion cannot be loaded: %s", champion.fault)
-    return champion, Evidence(criteria, assessed.challenger, met.champion), met
+    newest = (refitted.model or assessed.model).about.get("trained_up_to")
+    challenger = replace(assessed.challenger, newest=newest, refitted=bool(refitted.model), refit_fault=refitted.fault)
+    return champion, Evidence(criteria, challenger, met.champion), met
 
 
-def _drift(assessed: Assessed, champion: Champion | None, in_test_rows: list[Shift]) -> list[DriftEntry]:
+def _drift(refitted: Refitted, champion: Champion | None, in_test_rows: list[Shift]) -> list[DriftEntry]:
+    assessed = refitted.assessed
     rows, moves = assessed.fitted.chosen.prepared.rows, []
     if champion and champion.model and champion.model.task == assessed.model.task:
         moves = [move._replace(side="training") for move in moved_since(champion.model, rows, assessed.fitted.training)]
     moves += [move._replace(side="test") for move in in_test_rows]
+    if unrelated := refitted.broken.unrelated:
+        moves.append(Shift(assessed.model.label, "unrelated", (list(np.array(unrelated, "M8[D]")),)))
     return announce(moves + odd_days(rows.statistics.days, assessed.model.label))
