@@ -14,7 +14,9 @@ def level_moves(days: DailyLabels) -> bool:
     """An analysis of variance by day: of a regression's values, or of the classes' one-hot columns."""
     if not days.rows:
         return False
-    day, label = (pd.factorize(np.array(each, object))[0] for each in zip(*days.rows, strict=True))
+    day, label = (
+        pd.factorize(np.array(each, object), use_na_sentinel=False)[0] for each in zip(*days.rows, strict=True)
+    )
     counts = np.array(list(days.rows.values()), float)
     sizes, rows = np.bincount(day, counts), counts.sum()
     if days.squares:
