@@ -20,7 +20,7 @@ from pipeline.data.filters import Condition
 from pipeline.data.footers import read_footers
 from pipeline.data.hive import key_values
 from pipeline.data.listing import FileEntry, list_files
-from pipeline.data.times import NO_TIME, instants
+from pipeline.data.times import NO_TIME, days_of, instants
 from pipeline.errors import DataError
 from pipeline.splitting.split import Split, no_rows_meet_the_filters
 from pipeline.splitting.windows import Window
@@ -123,7 +123,8 @@ def _in_window(location: str, listed: list[FileEntry], kept: Array, data: Data) 
         times = instants(values)
     except ValueError as error:
         raise DataError(f"{location}: the partition key {name!r} cannot be data.time: {error}") from None
-    for newest in np.unique(times[kept & (times != NO_TIME)])[::-1].tolist():
+    skipped = np.isin(days_of(times, None), np.array(data.skip_days, "M8[D]").astype(np.int64))
+    for newest in np.unique(times[kept & ~skipped & (times != NO_TIME)])[::-1].tolist():
         if _has_a_row(_open(location, listed, data, kept & (times == newest), allow_empty=True), data):
             return np.asarray((times > Window.of(data, name, None, newest, newest).start) | (times == NO_TIME))
     return True
