@@ -87,12 +87,12 @@ def _unrelated(rows: Predictions, places: Array, tested: Array) -> Array:
 
 
 def _matthews(rows: Predictions, places: Array) -> tuple[Array, Array]:
-    """Returns each day's Matthews correlation, and how many rows of two even classes its rows are worth."""
+    """Returns each day's Matthews correlation, and what its rows are worth: about twice those of a rare class."""
     truth, predicted = _daily_means(rows, places)
     sizes = np.bincount(places)
     covariance = np.bincount(places, rows.truth == rows.predicted) / sizes - np.sum(truth * predicted, axis=1)
     of_truth, of_predicted = (1 - np.sum(shares**2, axis=1) for shares in (truth, predicted))
-    return _ratio(covariance, of_truth * of_predicted), sizes * np.minimum(2 * of_truth, 1)
+    return _ratio(covariance, of_truth * of_predicted), sizes * of_truth
 
 
 def _spearman(rows: Predictions, places: Array) -> tuple[Array, Array]:

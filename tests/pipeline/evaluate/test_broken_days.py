@@ -1,0 +1,74 @@
+"""Thirty days of predictions, of which the last seven are test days."""
+
+import numpy as np
+import pytest
+from scipy.stats import spearmanr
+from sklearn.metrics import matthews_corrcoef
+
+from pipeline.evaluate import broken_days as module
+from pipeline.evaluate.broken_days import Predictions, broken_days
+
+DAYS, FIRST_TEST_DAY = np.repeat(np.arange(30), 400), 23
+
+
+def predictions(kind, seed=0):
+    draw = np.random.default_rng(seed)
+    signal, noise = draw.normal(size=(2, len(DAYS)))
+    if kind in ("values", "claims"):
+        truth = signal + 0.7 * noise
+        return Predictions(DAYS, truth if kind == "values" else np.exp(truth) * (truth > 1.5), signal, False)
+    cuts = {"two": [0], "rare": [2.2], "five": [-1, -0.3, 0.3, 1]}[kind]
+    return Predictions(DAYS, np.digitize(signal + 0.4 * noise, cuts), np.digitize(signal, cuts), True)
+
+
+def shuffled_on(rows, days):
+    truth = rows.truth.copy()
+    for day in days:
+        truth[day == DAYS] = np.random.default_rng(day).permutation(truth[day == DAYS])
+    return rows._replace(truth=truth)
+
+
+def raised_on(days, foreseen=False):
+    rows, step = predictions("values"), 5 * np.isin(DAYS, days)
+    return rows._replace(truth=rows.truth + step, predicted=rows.predicted + foreseen * step)
+
+
+@pytest.mark.parametrize("kind", ["two", "rare", "five", "values", "claims"])
+def test_sound_days_are_not_broken(kind):
+    assert not any(broken_days(predictions(kind, seed), [], FIRST_TEST_DAY).all for seed in range(20))
+
+
+@pytest.mark.parametrize("kind", ["two", "five", "values"])
+@pytest.mark.parametrize("days", [[29], [4, 26, 27, 28]])
+def test_days_whose_labels_were_joined_to_the_wrong_rows(kind, days):
+    assert broken_days(shuffled_on(predictions(kind), days), [], FIRST_TEST_DAY) == ([], days)
+
+
+def test_a_day_on_which_the_model_gives_every_row_one_class():
+    rows = predictions("two")
+    assert broken_days(rows._replace(predicted=rows.predicted | (DAYS == 28)), [], FIRST_TEST_DAY).all == [28]
+
+
+@pytest.mark.parametrize(("foreseen", "broken"), [(False, [27]), (True, [])])
+def test_an_odd_day_is_broken_unless_the_model_foresaw_it(foreseen, broken):
+    assert broken_days(raised_on([27], foreseen), [27], FIRST_TEST_DAY) == (broken, [])
+
+
+@pytest.mark.parametrize(("first", "broken"), [(23, [3, *range(23, 30)]), (22, [3])])
+def test_a_change_that_outlasts_the_test_window_is_learnt(first, broken):
+    odd = [3, *range(first, 30)]
+    assert broken_days(raised_on(odd), odd, FIRST_TEST_DAY).all == broken
+
+
+def test_most_of_the_training_days_are_never_left_out():
+    assert broken_days(raised_on(range(13)), range(13), FIRST_TEST_DAY).all == []
+
+
+@pytest.mark.parametrize(
+    ("kind", "ours", "theirs"),
+    [("five", module._matthews, matthews_corrcoef), ("claims", module._spearman, lambda *both: spearmanr(*both)[0])],
+)
+def test_the_daily_correlations_are_the_usual_ones(kind, ours, theirs):
+    rows = predictions(kind)
+    expected = [theirs(rows.truth[day == DAYS], rows.predicted[day == DAYS]) for day in range(30)]
+    assert ours(rows, DAYS)[0] == pytest.approx(expected)
