@@ -16,6 +16,7 @@ BETTER, SAME, WORSE = (Difference.of(0.8, second, 0.03) for second in (0.9, 0.8,
 SLIGHTLY_WORSE = Difference.of(0.8, 0.79, 0.03)
 RECALL_FLOOR = {"floors": [Floor("min_recall", 0.6)]}
 NO_CHAMPION = None
+FRESH, STALE = {"newest": 20, "refitted": True}, {"newest": 10}
 
 
 def against(**changes):
@@ -33,6 +34,28 @@ def evidence(criteria, challenger, champion):
 
 # Changes to the criteria, the challenger and the champion; then the verdict, its exit code, and words of its reason.
 CASES = {
+    "fresher, and behind by chance": (
+        ({}, FRESH, STALE | against(roc_auc=SLIGHTLY_WORSE), Verdict.IS_FRESHER, 0, "level")
+    ),
+    "fresher, and surely but barely behind": (
+        ({}, FRESH, STALE | against(roc_auc=Difference.of(0.8, 0.7985, 0.0001)), Verdict.IS_FRESHER, 0, "newer rows")
+    ),
+    "fresher, but clearly worse": ({}, FRESH, STALE | against(roc_auc=WORSE), Verdict.IS_WORSE, 0, "worse"),
+    "fresher, but with a clearly higher error": (
+        ({"direction": -1}, FRESH, STALE | against(roc_auc=BETTER), Verdict.IS_WORSE, 0, "worse")
+    ),
+    "fresher, but it decides worse": (
+        ({}, FRESH, STALE | against(roc_auc=SLIGHTLY_WORSE, f1=WORSE), Verdict.DECIDES_WORSE, 0, "its f1")
+    ),
+    "refitted on the same rows, and a little worse": (
+        ({}, FRESH, {"newest": 20} | against(roc_auc=SLIGHTLY_WORSE), Verdict.IS_WORSE, 0, "worse")
+    ),
+    "a failed refit, and a champion that is fresher": (
+        ({}, {"newest": 5, "refit_fault": "it is odd"}, STALE | against(roc_auc=BETTER), Verdict.IS_STALER, 0, "is odd")
+    ),
+    "a failed refit, and a champion that is older still": (
+        ({}, {"newest": 15, "refit_fault": "it is odd"}, STALE, Verdict.IS_NO_WORSE, 0, "no worse")
+    ),
     "a leaky champion, by its own test": (
         ({}, {}, {"leaked": True, "basis": Basis.OWN_TEST} | against(roc_auc=WORSE), Verdict.CHAMPION_LEAKED, 0, "dupl")
     ),
@@ -129,7 +152,7 @@ CASES = {
         ({}, {"purpose": OUTLIERS, "metrics": {}}, {"purpose": OUTLIERS, "against": {}}, Verdict.IS_SOUND, 0, "sound")
     ),
 }
-PROMOTED = ("IS_THE_FIRST", "IS_NO_WORSE", "IS_SOUND", "CHAMPION_")
+PROMOTED = ("IS_THE_FIRST", "IS_NO_WORSE", "IS_FRESHER", "IS_SOUND", "CHAMPION_")
 
 
 @pytest.mark.parametrize("case", CASES)

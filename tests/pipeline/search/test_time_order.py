@@ -39,7 +39,9 @@ def test_it_is_taken_said_and_tested_on_the_newest_rows(train, cli, tmp_path):
     assert "the job takes data.time=at data.test_last=" in outcome.log
     newest = frame[-int(outcome.metrics["test_rows"]) :]
     assert len(newest) == pytest.approx(0.2 * len(frame), abs=16)
-    found = load_model(outcome.result["model_uri"]).predict(newest)
+    assert outcome.metrics["refit_rows"] == len(frame)
+    version = mlflow.artifacts.download_artifacts(outcome.result["model_uri"], dst_path=tmp_path / "version")
+    found = load_model(f"{version}/tested").predict(newest)
     assert outcome.metrics["test_rmse"] == pytest.approx(np.sqrt(np.mean((np.ravel(found) - newest.label) ** 2)))
     run = mlflow.artifacts.download_artifacts(run_id=outcome.result["run_id"], dst_path=tmp_path / "run")
     assert cli("train", f"{run}/config.yaml").metrics["test_rmse"] == pytest.approx(outcome.metrics["test_rmse"])
