@@ -1,18 +1,19 @@
 """`compare`: two stored models on the same labelled rows."""
 
 import logging
+from dataclasses import replace
 from typing import Any
 
 from pipeline.cluster.connect import open_engine
 from pipeline.config.schema import Config
 from pipeline.evaluate.testing import TestRows
 from pipeline.release.champion import own_test_of
-from pipeline.release.side_by_side import Side, require_comparable, side_by_side
+from pipeline.release.side_by_side import NoNewRowsError, Side, require_comparable, side_by_side
 from pipeline.results import CompareResult
 from pipeline.splitting.sources import open_for_scoring
 from pipeline.splitting.split import Split
 from pipeline.tasks import task_of
-from pipeline.track.models import Named, open_named
+from pipeline.track.models import Named, open_named, open_tested
 
 # The keys of a run that decide which model comes of a table.
 _SETTINGS = (
@@ -41,7 +42,18 @@ def compare(first_uri: str, second_uri: str, source: str, config: Config) -> Com
     label = config.data.label if "label" in config.data.model_fields_set else target.column
     with open_engine(config.cluster) as engine:
         test = TestRows(engine, dataset, label, Split.for_scoring(dataset, config.data))
-        found = side_by_side(first, second, test, target)
+        try:
+            found = side_by_side(first, second, test, target)
+        except NoNewRowsError:
+            if not any("refit" in each.model.about for each in named):
+                raise
+            first, second = (
+                replace(side, model=open_tested(each, config.mlflow))
+                for side, each in zip((first, second), named, strict=True)
+            )
+            target = task_of(second.model).target_of(second.model, dataset, config.data)
+            found = side_by_side(first, second, test, target)
+            log.warning("a refit has trained on these rows, so the models that were tested before it are compared")
 
     for side in found.unsure:
         cap = "counts for no more than it scored on its own test rows" if side.own_test else "may be flattered"

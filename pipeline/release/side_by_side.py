@@ -22,6 +22,10 @@ from svm_core.stored.matrices import Array
 from svm_core.stored.model import Model
 
 
+class NoNewRowsError(DataError):
+    """One of the two models has trained on each row."""
+
+
 @dataclass(frozen=True)
 class Side:
     uri: str
@@ -67,7 +71,7 @@ def side_by_side(first: Side, second: Side, test: TestRows, target: Target) -> S
     sample = count if count < scored[1].summary.rows else None
     if not ours:
         where = f"a sample of {sample:,} rows of " if sample else ""
-        raise DataError(
+        raise NoNewRowsError(
             f"{where}{test.dataset.location} has no row that is new to both models: give later or held-out rows"
         )
 

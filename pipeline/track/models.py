@@ -109,6 +109,14 @@ def open_named(uri: str, config: Config) -> Named:
     return named
 
 
+def open_tested(named: Named, settings: Mlflow) -> Model:
+    """Returns the model that its job tested: itself, unless it is a refit and still has that one beside it."""
+    if "refit" not in named.model.about:
+        return named.model
+    with model_folder(named.uri, settings) as folder:
+        return read_tested(folder) or named.model
+
+
 def open_to_score(uri: str, config: Config) -> Named:
     named = open_named(uri, config)
     if named.model.profile is None:

@@ -187,3 +187,11 @@ def test_the_windows_count_back_from_the_newest_day_that_is_not_skipped(train, n
     outcome = train(tmp_path / "rows", *WINDOWS, f"data.skip_days=[{date(15)}, {date(14)}, {date(7)}]")
     assert (outcome.metrics["train_rows"], outcome.metrics["test_rows"]) == (7 * ROWS_A_DAY, 3 * ROWS_A_DAY)
     assert served_scores(name, later) == pytest.approx(libsvm_scores(rows, [6, *range(8, 14)], later), abs=0.01)
+
+
+def test_compare_takes_the_tested_models_where_the_refitted_ones_have_seen_every_row(train, cli, tmp_path):
+    path = write(history(14), tmp_path / "rows.parquet")
+    first, second = (train(path, "refit=true", f"model.C={C}", "model.kernel=rbf") for C in (0.1, 1))
+    compared = cli("compare", first.result["model_uri"], second.result["model_uri"], path)
+    assert compared.result["comparison"] == second.result["comparison"]
+    assert "the models that were tested" in compared.log
