@@ -38,6 +38,11 @@ def description(config: Config, rows: TrainingRows, model: Model, metrics: dict[
     if window:
         tested = f"; tested {window.test_text}" if window.has_test_rows else ""
         lines["Window"] = f"{_code(window.column)}: trained {window.training_text}{tested}"
+    if "refit" in model.about:
+        lines["Refit"] = (
+            f"the tested recipe was fitted again on {metrics['refit_rows']:,} rows, the test rows among them; "
+            "the metrics are the tested model's"
+        )
     defaults = flat(Config())
     changed = {key: each for key, each in flat(config).items() if key.startswith(_SETTINGS) and each != defaults[key]}
     settings = {"model.type": config.model.type} | changed
