@@ -1,4 +1,4 @@
-"""`status`: what is in service, and what the recent jobs did."""
+"""`status`: which version is the champion, and what the recent jobs did."""
 
 from difflib import get_close_matches
 

@@ -13,14 +13,14 @@ _LONG_NUMBER = re.compile(r"\b0\.\d{5,}")
 def status_lines(status: Mapping[str, Any]) -> Iterator[str]:
     name, versions = status["name"], status["versions"]
     if champion := _champion(status):
-        yield f"{name}: version {champion['version']} is in service, trained {age(champion['created'])} ago"
+        yield f"{name}: version {champion['version']} is the champion, trained {age(champion['created'])} ago"
         metrics, intervals = champion["metrics"], champion["intervals"]
         for metric in (f"test_{each}" for each in SCORES if metrics.get(f"test_{each}") is not None):
             yield f"  {title_of(metric):<19}{figure(metrics[metric], intervals.get(metric))}"
         if champion["approximation"]:
             yield f"  It is {champion['approximation']}."
     else:
-        yield f"{name}: no version is in service"
+        yield f"{name}: no version is the champion"
 
     key = headline((champion or (versions[0] if versions else {})).get("metrics", {}))
     nights = [(each["created"], _night(each, status, key)) for each in versions]
@@ -39,7 +39,7 @@ def model_lines(models: Sequence[Mapping[str, Any]]) -> Iterator[str]:
 
 def outcome_of(version: Mapping[str, Any], champion: int | None) -> str:
     if version["version"] == champion:
-        return "in service"
+        return "champion"
     if version["rolled_back"]:
         return "rolled back"
     return "promoted" if version["promoted"] else "not promoted"

@@ -62,9 +62,9 @@ def test_status_tells_what_happened_in_a_week(train, cli, name, home, tmp_path, 
     assert [each["version"] for each in cli("status", name, "--last", 1).result["versions"]] == [4, 2]
 
     screen = printed(capfd, "status", name)
-    assert screen.startswith(f"{name}: version 2 is in service")
-    outcomes = re.findall(r"(?m)^\d{4}-\S+ \S+ +\d? +(not promoted|promoted|in service|FAILED)", screen)
-    assert outcomes == ["not promoted", "FAILED", "FAILED", "not promoted", "in service", "promoted"]
+    assert screen.startswith(f"{name}: version 2 is the champion")
+    outcomes = re.findall(r"(?m)^\d{4}-\S+ \S+ +\d? +(not promoted|promoted|champion|FAILED)", screen)
+    assert outcomes == ["not promoted", "FAILED", "FAILED", "not promoted", "champion", "promoted"]
     assert re.search(rf"(?m)^{name} +2 .* not promoted", printed(capfd, "status"))
     assert "did you mean" in cli("status", name + "x", code=2).error
 
