@@ -1,6 +1,7 @@
 """The parts of a column's profile that the kinds share, and the test of whether a share has drifted.
 
 A share has drifted if it is both far from the profile's and beyond what chance would do with so many rows.
+Where the rows of a day resemble each other, it must also be beyond what chance would do with so many days.
 docs/registry.md gives the limits, and docs/format.md the profile's form.
 """
 
@@ -16,6 +17,7 @@ from svm_core.stored.model import Model
 FAR = 0.15
 FAR_FOR_TAILS = 0.025  # so that one day in a new unit shows among a month of others
 BEYOND_CHANCE = 20.0  # of the G-test, for one column: about once in 100,000 tests
+BEYOND_CHANCE_OF_DAYS = 16.0  # four standard errors: a week beyond the deciles of four weeks scores 23
 # A column is described by this many values: the middle of each hundredth of its rows. So the outermost 0.5% on each
 # side, which the drift checks also treat as tails, cannot pull the background away from the bulk.
 POINTS = 100
@@ -33,21 +35,40 @@ class Shift(NamedTuple):
 
 class Judge(NamedTuple):
     limit: float
+    days: tuple[float, float] = (1.0, 1.0)  # that the profile's rows span, and the new ones
+    correlation: float = 0.0  # between the rows of a day, in what is judged
 
     @classmethod
-    def of(cls, model: Model) -> "Judge":
-        return cls(BEYOND_CHANCE + 2 * np.log(len(model.preprocessor.inputs)))
+    def of(cls, model: Model, rows: float = 0) -> "Judge":
+        """The new `rows` are taken to be whole days of the usual size, since their times are not read."""
+        judge = cls(BEYOND_CHANCE + 2 * np.log(len(model.preprocessor.inputs)))
+        days = (model.profile or {}).get("days")
+        return judge._replace(days=(days["count"], max(1.0, rows / days["rows"]))) if days else judge
+
+    def by_day(self, correlation: float) -> "Judge":
+        return self._replace(correlation=correlation)
 
     def moved(self, then: Any, rows_then: float, now: Any, rows_now: float, far: Any) -> int | None:
         """Which of these shares moved most, if any did."""
         then, now = np.atleast_1d(then), np.atleast_1d(now)
-        pooled = np.clip((then * rows_then + now * rows_now) / max(rows_then + rows_now, 1), 1e-15, 1 - 1e-15)
-        surprise = 2 * sum(
-            rows * (rel_entr(share, pooled) + rel_entr(1 - share, 1 - pooled))
-            for share, rows in ((then, rows_then), (now, rows_now))
-        )
-        distance = np.where((np.abs(now - then) > far) & (surprise > self.limit), np.abs(now - then), 0)
-        return int(distance.argmax()) if distance.any() else None
+        moved = (np.abs(now - then) > far) & (_surprise(then, rows_then, now, rows_now) > self.limit)
+        if self.correlation and moved.any():
+            before, after = map(self._effective_rows, (rows_then, rows_now), self.days)
+            moved &= _surprise(then, before, now, after) > BEYOND_CHANCE_OF_DAYS
+        return int(np.where(moved, np.abs(now - then), 0).argmax()) if moved.any() else None
+
+    def _effective_rows(self, rows: float, days: float) -> float:
+        """The rows over Kish's design effect."""
+        return rows / (1 + max(rows / days - 1, 0) * self.correlation)
+
+
+def _surprise(then: Array, rows_then: float, now: Array, rows_now: float) -> Any:
+    """The G-test's statistic for each pair of shares."""
+    pooled = np.clip((then * rows_then + now * rows_now) / max(rows_then + rows_now, 1), 1e-15, 1 - 1e-15)
+    return 2 * sum(
+        rows * (rel_entr(share, pooled) + rel_entr(1 - share, 1 - pooled))
+        for share, rows in ((then, rows_then), (now, rows_now))
+    )
 
 
 def number_profile(values: Array) -> dict[str, Any]:
@@ -77,6 +98,8 @@ def _ranks(values: Array, cuts: Array) -> Array:
 def number_moves(judge: Judge, name: str, noun: str, then: dict[str, Any], values: Array) -> Iterator[Shift]:
     """Of sorted values, against their `number_profile`."""
     others, cuts = values[values != 0], np.array(then["cuts"])
+    if judge.correlation and _is_far_out(judge, then, others):
+        judge = judge.by_day(0)
     zeros = (1 - then["nonzero"] / max(then["rows"], 1), 1 - len(others) / len(values))
     if judge.moved(zeros[0], then["rows"], zeros[1], len(values), FAR) is not None:
         yield Shift(name, "zeros", zeros)
@@ -89,6 +112,24 @@ def number_moves(judge: Judge, name: str, noun: str, then: dict[str, Any], value
     tails = (np.array(then["beyond"]) / then["nonzero"], _beyond(others, then["ends"]) / len(others))
     if (at := judge.moved(tails[0], then["nonzero"], np.maximum(*tails), len(others), FAR_FOR_TAILS)) is not None:
         yield Shift(name, ("low tail", "high tail")[at], (noun, then["ends"][at], tails[0][at], tails[1][at]))
+
+
+def _is_far_out(judge: Judge, then: dict[str, Any], others: Array) -> bool:
+    """Whether values lie where no usual day would, as in another unit. By rank alone, one day is never a surprise.
+
+    That is beyond the profile's ends by half their distance, which is about four standard deviations of a month's
+    days. Positive values may also be smaller than the low end by the ratio of the ends.
+    """
+    if not len(others) or not then["ends"]:
+        return False
+    low, high = then["ends"]
+    width = max(high, 0) - min(low, 0) if then["nonzero"] < then["rows"] else high - low
+    far_out = (others < low - width / 2) | (others > high + width / 2)
+    if low > 0:
+        far_out |= (others > 0) & (others < low * (low / high))
+    usual = sum(then["beyond"]) / then["nonzero"]
+    share = max(usual, far_out.mean())
+    return judge.by_day(0).moved(usual, then["nonzero"], share, len(others), FAR_FOR_TAILS) is not None
 
 
 def stratified(shares: Array, count: int) -> Array:

@@ -32,6 +32,11 @@ class RowSample:
     def __len__(self) -> int:
         return len(self.hashes)
 
+    @property
+    def drawn_from(self) -> float:
+        """About how many rows it stands for. The hashes are uniform, so the highest tells which share was kept."""
+        return len(self) if len(self) < self.size else max(len(self), len(self) * 2.0**64 / float(self.hashes.max()))
+
     def __add__(self, other: "RowSample") -> "RowSample":
         if not (self and other):
             return self or other

@@ -5,6 +5,7 @@ from typing import Any
 
 from pipeline.columns.kinds import kind_for
 from pipeline.columns.profiles import Judge, Shift
+from pipeline.columns.restated_time import off_the_calendar
 from pipeline.columns.sampling import RowSample
 from pipeline.evaluate.attributions.background import has_no_marginal, measured_offsets
 from pipeline.evaluate.explain import FREE_WORK, row_work
@@ -46,13 +47,19 @@ def drift_of(model: Model, sample: RowSample) -> list[Shift]:
     """Returns what has drifted in those of the model's columns that the sample has."""
     if model.profile is None or not len(sample):
         return []
-    found, judge = [], Judge.of(model)
+    found, judge = [], Judge.of(model, sample.drawn_from)
     for spec in (spec for spec in model.preprocessor.inputs if spec.name in sample.columns):
         then, column = model.profile["columns"][spec.name], sample.columns[spec.name]
         kind = kind_for(spec)
         nulls = kind.is_null(column)
-        if judge.moved(then["nulls"], model.profile["rows"], nulls.mean(), len(nulls), FAR_FOR_NULLS) is not None:
+        # A column that has gone blank is reported even if whole days were blank before.
+        of_nulls = judge.by_day(0 if nulls.all() else then.get("null_day_correlation", 0))
+        if of_nulls.moved(then["nulls"], model.profile["rows"], nulls.mean(), len(nulls), FAR_FOR_NULLS) is not None:
             found.append(Shift(spec.name, kind.null_drift, (then["nulls"], nulls.mean())))
-        if not nulls.all():
-            found += kind.drift(spec, column, then, judge)
+        if nulls.all():
+            continue
+        if "calendar" in then:
+            found += off_the_calendar(spec.name, column, then["calendar"], model.profile["rows"], judge)
+        else:
+            found += kind.drift(spec, column, then, judge.by_day(then.get("day_correlation", 0)))
     return found

@@ -40,11 +40,15 @@ def moved_predictions(model: Model, summary: Any) -> list[Shift]:
         return []
     if not isinstance(model, ClassModel):
         now = np.sort(summary.points[:, 1])
-        return list(number_moves(Judge.of(model), "prediction", "values", model.profile["predictions"], now))[:1]
+        return list(
+            number_moves(
+                _judge(model, "prediction", summary), "prediction", "values", model.profile["predictions"], now
+            )
+        )[:1]
     counts = np.array(model.profile["predicted"])
     then, now = counts / counts.sum(), summary.predicted / summary.rows
     far = np.clip(np.minimum(then, now), FAR_FOR_RARE, FAR) if model.profile["predicted_unseen"] else 2 * FAR
-    if (at := Judge.of(model).moved(then, counts.sum(), now, summary.rows, far)) is None:
+    if (at := _judge(model, "prediction", summary).moved(then, counts.sum(), now, summary.rows, far)) is None:
         return []
     at = model.classifier.positive if len(then) == 2 else at
     return [Shift("prediction", "predicted share", (model.classes[at], then[at], now[at]))]
@@ -56,17 +60,25 @@ def moved_label(model: Model, classes: Sequence[Any], summary: Any) -> list[Shif
         return []
     if not isinstance(model, ClassModel):
         now = np.sort(summary.points[:, 0])
-        return list(number_moves(Judge.of(model), model.label, "values", model.profile["label"], now))[:1]
+        return list(number_moves(_judge(model, "label", summary), model.label, "values", model.profile["label"], now))[
+            :1
+        ]
     sides = (model.profile["label"], _by_name(classes, summary))
     names = sorted(sides[0].keys() | sides[1].keys(), key=lambda name: (sides[0].get(name, 0), name))
     counts = np.array([[side.get(name, 0) for name in names] for side in sides])
     rows = np.maximum(counts.sum(axis=1), 1)
     then, now = counts / rows[:, None]
-    at = Judge.of(model).moved(then, rows[0], now, rows[1], np.clip(np.minimum(then, now), FAR_FOR_RARE, FAR))
+    at = _judge(model, "label", summary).moved(
+        then, rows[0], now, rows[1], np.clip(np.minimum(then, now), FAR_FOR_RARE, FAR)
+    )
     if at is None:
         return []
     at = 0 if len(names) == 2 else at  # the rarer
     return [Shift(model.label, "share", (names[at], then[at], now[at]))]
+
+
+def _judge(model: Model, outcome: str, summary: Any) -> Judge:
+    return Judge.of(model, summary.rows).by_day((model.profile or {}).get("days", {}).get(outcome, 0))
 
 
 def _by_name(classes: Sequence[Any], summary: ClassSummary) -> dict[str, int]:

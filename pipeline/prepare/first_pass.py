@@ -20,8 +20,16 @@ from pipeline.duplicates.seen import SeenRows
 from pipeline.features.preprocessor import entries_per_row
 from pipeline.splitting.split import Split
 from pipeline.splitting.windows import read_times
+from svm_core.stored.columns import Categories
 from svm_core.stored.matrices import Array
 from svm_core.stored.preprocessor import Preprocessor
+
+SECONDS, TESTED, LABEL = "\0seconds", "\0tested", "\0label"  # the further columns of `RowStatistics.dated`
+
+
+def _on_the_clock(times: Array, zone: str | None) -> Array:
+    local = pd.DatetimeIndex(times.view("M8[us]"), tz="UTC").tz_convert(zone or "UTC").tz_localize(None)
+    return np.asarray(local.to_numpy())
 
 
 @dataclass
@@ -34,8 +42,7 @@ class DailyLabels:
 
     @classmethod
     def of(cls, times: Array, zone: str | None, codes: Array, labels: list[Any], values: Array | None) -> "DailyLabels":
-        local = pd.DatetimeIndex(times.view("M8[us]"), tz="UTC").tz_convert(zone or "UTC").tz_localize(None)
-        places, days = pd.factorize(local.to_numpy().astype("M8[D]").astype(np.int64))
+        places, days = pd.factorize(_on_the_clock(times, zone).astype("M8[D]").astype(np.int64))
         cells, counts = np.unique(places * len(labels) + codes, return_counts=True)
         keys = [(int(days[cell // len(labels)]), labels[cell % len(labels)]) for cell in cells.tolist()]
         found = cls(Counter(dict(zip(keys, counts.tolist(), strict=True))))
@@ -61,6 +68,7 @@ class RowStatistics:
     tested: SeenRows | None = None  # the rows on the test side
     days: DailyLabels = field(default_factory=DailyLabels)  # of both sides
     duplicate_sample: RowSample | None = None  # of both sides
+    dated: RowSample | None = None  # of both sides, with each row's local time, side and label
 
     def add(self, other: "RowStatistics") -> None:
         self.rows += other.rows
@@ -68,6 +76,7 @@ class RowStatistics:
         self.days.add(other.days)
         self.sample = _sum(self.sample, other.sample)
         self.duplicate_sample = _sum(self.duplicate_sample, other.duplicate_sample)
+        self.dated = _sum(self.dated, other.dated)
         self.seen = _sum(self.seen, other.seen)
         self.tested = _sum(self.tested, other.tested)
         for name, summary in other.columns.items():
@@ -107,6 +116,7 @@ def statistics_of(
             counted(rows), counted(rows, weights), counted(labelled & held), int(np.sum(~labelled)), moments
         )
         drawn = sampler.draw(batch, columns, target, roles.ids, labelled) if sampler else None
+        whole = columns
         row_hashes, columns = split.duplicate_rule.row_hashes(batch, read), select(columns, rows)
         found = RowStatistics(len(rows), counts, summarise(columns, roles.inputs), duplicate_sample=drawn)
         found.sample = RowSample.of(batch, rows, columns, roles.row_bytes)
@@ -115,6 +125,13 @@ def statistics_of(
         if split.window:
             times = read_times(batch.table, split.window.column)[labelled]
             found.days = DailyLabels.of(times, split.window.zone, codes[labelled], labels, values)
+            dated = np.flatnonzero(labelled)
+            further = {
+                SECONDS: _on_the_clock(times, split.window.zone).astype("M8[s]").astype(np.int64)[:, None],
+                TESTED: held[dated, None],
+                LABEL: Categories(codes[dated], list(map(str, labels))) if values is None else values[dated],
+            }
+            found.dated = RowSample.of(batch, dated, select(whole, dated) | further, roles.row_bytes)
         return found
 
     statistics = RowStatistics()

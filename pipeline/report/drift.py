@@ -20,6 +20,7 @@ _SENTENCES = {
     "low tail": "the share of its {} under {:.6g} went from {:.1%} to {:.1%}: are some in another unit?",
     "high tail": "the share of its {} over {:.6g} went from {:.1%} to {:.1%}: are some in another unit?",
     "new values": "{:.1%} of its values are new to the model, such as {}",
+    "off the calendar": "it followed the time, and now {:.1%} of its values do not, such as {}: is it in another unit?",
     "share": "the share of {!r:.40} went from {:.1%} to {:.1%}",
     "predicted share": "the share of rows predicted as {!r:.40} went from {:.1%} to {:.1%}",
     "odd shares": "on {} the share of {!r:.40} is {:.1%}, against {:.1%} on other days",

@@ -5,6 +5,7 @@ from typing import Any
 from pipeline.columns.targets import Target
 from pipeline.evaluate.drift import profile_of
 from pipeline.evaluate.outcome_drift import outcome_profile
+from pipeline.evaluate.time_profile import with_time
 from pipeline.prepare.examples import TrainingRows
 from pipeline.tasks import task_of
 from pipeline.tasks.task import FitInputs
@@ -23,8 +24,10 @@ def summarise_training_rows(model: Model, inputs: FitInputs[Any], rows: Training
 
 def profile(model: Model, rows: TrainingRows, training: Any, test: Any = None) -> dict[str, Any]:
     """`training` and `test` are the task's summaries of the model on those rows."""
-    assert rows.statistics.sample is not None
-    return profile_of(model, rows.statistics.sample, rows.statistics.columns) | outcome_profile(model, training, test)
+    statistics = rows.statistics
+    assert statistics.sample is not None
+    found = profile_of(model, statistics.sample, statistics.columns) | outcome_profile(model, training, test)
+    return with_time(found, model, statistics.dated, statistics.rows) if statistics.dated else found
 
 
 def _summarise(partition: Partition, model: Model, target: Target, stride: int) -> Any:

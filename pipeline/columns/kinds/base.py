@@ -204,6 +204,10 @@ class ColumnKind:
         """Yields what has moved since the `profile`, apart from the nulls. Some row is not null."""
         return number_moves(judge, spec.name, "lengths", profile, _lengths(column))
 
+    def drifting_values(self, column: Column) -> Column | None:
+        """Returns what `drift` looks at, as `Categories` or one number for each row. None if it has no such form."""
+        return np.sqrt(squared_norms(column.astype(np.float64)))
+
     def background(self, spec: Any, profile: Mapping[str, Any]) -> tuple[Column, Array] | None:
         """Returns values that stand for the training rows, then a null; and the count of each but the null.
 
@@ -273,6 +277,9 @@ class StringKind(ColumnKind):
 
     def is_null(self, column: Categories) -> Array:
         return np.asarray(column.codes < 0)
+
+    def drifting_values(self, column: Categories) -> Column | None:
+        return column if self.is_categorical else None
 
     def breaking_change(self, old: Input, new: Any, was_sparse: bool) -> str | None:
         return None if isinstance(old, Category | Text) else super().breaking_change(old, new, was_sparse)

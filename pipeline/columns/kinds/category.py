@@ -125,7 +125,7 @@ class CategoryKind(StringKind):
         known = np.array([now.values[name] for name in spec.categories])
         new, far = 1 - known.sum() / now.rows, FAR_FOR_NEW_VALUES + FAR * expected
         shares = (np.array(profile["counts"]) / profile["rows"], known / now.rows)
-        if new > expected and judge.moved(expected, profile["rows"], new, now.rows, far) is not None:
+        if new > expected and judge.by_day(0).moved(expected, profile["rows"], new, now.rows, far) is not None:
             names = [name for name, _ in now.values.most_common() if name not in spec.places]
             yield Shift(spec.name, "new values", (new, names[:3]))
         elif (at := judge.moved(shares[0], profile["rows"], shares[1], now.rows, FAR)) is not None:

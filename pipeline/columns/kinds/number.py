@@ -52,6 +52,9 @@ class NumberKind(ColumnKind):
     def drift(self, spec: Input, column: Column, profile: dict[str, Any], judge: Judge) -> Iterable[Shift]:
         return number_moves(judge, spec.name, "values", profile, comparable(column[:, 0]))
 
+    def drifting_values(self, column: Column) -> Column:
+        return column[:, 0]
+
     def background(self, spec: Input, profile: Mapping[str, Any]) -> tuple[Column, Array] | None:
         if "cuts" not in profile:
             return None

@@ -84,6 +84,9 @@ class TimestampKind(ColumnKind):
     def drift(self, spec: Calendar, column: Column, profile: dict[str, Any], judge: Judge) -> Iterable[Shift]:
         return ()  # the calendar always moves
 
+    def drifting_values(self, column: Column) -> None:
+        return None
+
     def background(self, spec: Calendar, profile: Mapping[str, Any]) -> tuple[Column, Array] | None:
         if "hours" not in profile:
             return None
