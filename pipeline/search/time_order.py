@@ -39,15 +39,21 @@ BIRTH = re.compile(r"birth|geburt|naissance|nacimiento|(?<![a-z])(dob|born|bday)
 class FoundTime(NamedTuple):
     column: str
     seconds: Array  # of a sample's rows, on the column's own clock
-    metric: str
-    shuffled: float  # a probe's score on later rows, when it has trained on their neighbours too
-    forward: float  # and when it has trained on earlier rows alone
+    metric: str = ""  # empty if the column was `known`, so that no probe was fitted
+    shuffled: float = math.nan  # a probe's score on later rows, when it has trained on their neighbours too
+    forward: float = math.nan  # and when it has trained on earlier rows alone
 
 
-def find_time(data: TrainingSet, plan: SearchPlan, first_tested: Callable[[str], float | None]) -> FoundTime | None:
+def find_time(
+    data: TrainingSet,
+    plan: SearchPlan,
+    first_tested: Callable[[str], float | None],
+    known: Callable[[], str | None] = lambda: None,
+) -> FoundTime | None:
     """`first_tested` gives a column's earliest time in `data.test`, in seconds, or None without such files.
 
     Those files show what service looks like, so with them a column counts if they come later, whatever the rows' order.
+    `known` gives the column that was found for the champion. It is taken again as long as it orders the rows.
     """
     preprocessor, summaries = data.default_preprocessor, data.rows.statistics.columns
     dated = (spec.name for spec in preprocessor.inputs if isinstance(spec, Calendar) and spec.has_date)
@@ -62,11 +68,13 @@ def find_time(data: TrainingSet, plan: SearchPlan, first_tested: Callable[[str],
     ordered = [name for name in names if ordering[name] >= ORDERED]
     if not ordered:
         return None
-    name = max(ordered, key=lambda name: (summaries[name].count.min(), ordering[name]))  # the fewest nulls first
+    held = known()
+    name = max(ordered, key=lambda name: (name == held, summaries[name].count.min(), ordering[name]))  # few nulls first
     rows = np.flatnonzero(_is_usual(times[name]))
     if len(rows) < min(LEAST_ROWS / LATER_SHARE, len(sample) / 2):
         return None
-    return _compare(context, sample[rows], name, times[name].to_numpy()[rows])
+    seconds = times[name].to_numpy()[rows]
+    return FoundTime(name, seconds) if name == held else _compare(context, sample[rows], name, seconds)
 
 
 def _ordering(times: pd.DataFrame, name: str, first_tested: float | None) -> float:

@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import cast
 
 import numpy as np
 
@@ -17,6 +18,8 @@ from pipeline.search.time_order import FoundTime, find_time
 from pipeline.splitting.split import Split
 from pipeline.splitting.windows import Window
 from pipeline.training.spec import JobSpec
+from svm_core.stored.columns import plain_name
+from svm_core.stored.model import Model
 
 MOST_DAYS = 99_999  # that `data.test_last` takes
 FAR_OFF = 2  # the factor by which the test rows' share may differ from `data.holdout`. Set by hand
@@ -26,19 +29,23 @@ ReadRows = Callable[[JobSpec], TrainingRows]
 
 
 def in_found_time(
-    spec: JobSpec, engine: Engine, rows: TrainingRows, read_rows: ReadRows
+    spec: JobSpec,
+    engine: Engine,
+    rows: TrainingRows,
+    read_rows: ReadRows,
+    champion: Callable[[], Model | None] = lambda: None,
 ) -> tuple[JobSpec, TrainingRows] | None:
     """Returns the job with `data.time` set, and its rows. None leaves the job as it is."""
     rule = rows.seen.rule
     if not spec.plan.finds_time or (rule.ids and not rule.ids_name_rows):  # a split in time would part an id's rows
         return None
-    found = find_time(TrainingSet(engine, rows, spec.config.cascade), spec.plan, partial(_first_tested, spec, engine))
+    data, known = TrainingSet(engine, rows, spec.config.cascade), partial(_found_before, spec, champion)
+    found = find_time(data, spec.plan, partial(_first_tested, spec, engine), known)
     if found is None:
         return None
-    finding = (
-        "a model does worse on later rows than on shuffled ones "
-        f"({found.metric} {found.forward:.3f} against {found.shuffled:.3f})"
-    )
+    evidence = f"{found.metric} {found.forward:.3f} against {found.shuffled:.3f}"
+    finding = "a model does worse on later rows than on shuffled ones "
+    finding += f"({evidence if found.metric else 'as an earlier job found for the champion'})"
     usable = {each.name for each in rows.examples.preprocessor.inputs}
     if spec.datasets["train"].is_partition_key(found.column) and not spec.config.data.features and len(usable) > 1:
         usable.discard(found.column)  # as when the config names it, so that the run's config.yaml repeats the fit
@@ -53,6 +60,14 @@ def in_found_time(
         return None
     _announce(finding, spec, in_time)
     return spec, replace(in_time, leakage=rows.leakage)
+
+
+def _found_before(spec: JobSpec, champion: Callable[[], Model | None]) -> str | None:
+    """Returns the column that the champion's job found, if that had the same label."""
+    model = champion() if spec.plan.from_champion else None
+    if model is None or plain_name(model.label) != plain_name(spec.roles.label or ""):
+        return None
+    return cast(str | None, model.about.get("search", {}).get("found_time"))
 
 
 def _testing_on_newest(

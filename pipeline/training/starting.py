@@ -49,6 +49,7 @@ def search_record(prepared: Prepared, outcome: Outcome, drifting: list[str]) -> 
         "columns": _columns(prepared),
         "label": champion.about["search"]["label"] if champion else _label(prepared),
         "drifting": drifting,
+        "found_time": prepared.spec.config.data.time if prepared.found_time else None,
     }
 
 

@@ -1,6 +1,7 @@
 """A time column that the job finds by itself, and what the search then does with it."""
 
 from contextlib import closing
+from types import SimpleNamespace
 
 import mlflow
 import numpy as np
@@ -11,6 +12,7 @@ from sklearn.metrics import r2_score
 from pipeline import load_model
 from pipeline.cluster.engine import Threads
 from pipeline.config.loading import load_config
+from pipeline.training.found_time import in_found_time
 from pipeline.training.preparing import prepare
 from pipeline.training.spec import job_spec
 from tests.pipeline.searched import context_of, searched
@@ -68,6 +70,26 @@ def test_it_is_taken_said_and_tested_on_the_newest_rows(train, cli, tmp_path):
 )
 def test_it_must_order_the_rows_and_matter(tmp_path, frame, settings, found):
     assert bool(window_of(frame, tmp_path, *settings)) == found
+
+
+@pytest.mark.parametrize(
+    ("frame", "label", "settings", "found"),
+    [
+        (days(wander=0), "label", (), True),
+        (days(wander=0), "other", (), False),
+        (days(wander=0), "label", ("tune.from_champion=false",), False),
+        (days().sample(frac=1, random_state=0), "label", (), False),
+    ],
+)
+def test_the_champions_column_holds_while_it_orders_the_rows(tmp_path, frame, label, settings, found):
+    champion = SimpleNamespace(label=label, about={"search": {"found_time": "at"}})
+    spec = job_spec(load_config([f"data.train={write(frame, tmp_path / 'a.parquet')}", SVR, *settings]), tune=False)
+    with closing(Threads()) as engine:
+
+        def rows_of(job):
+            return prepare(job, engine, lambda: None).rows
+
+        assert bool(in_found_time(spec, engine, rows_of(spec), rows_of, lambda: champion)) == found
 
 
 def with_time(frame, row, time):
