@@ -92,6 +92,8 @@ def _field(best_first: list[Trial], count: int, validation: Validation) -> str:
             f"{kernel} with {_LOSSES[loss]}" if loss else str(kernel), trial.mean(validation.scorer.metric)
         )
     sizes = f"on {validation.fit_rows:,} rows, judged by {validation.scorer.validation_rows:,}"
+    if count == 1:
+        return f"it was fitted {sizes}"
     return f"of {count} candidates {sizes}, the best were {', '.join(f'{name} {at:.4g}' for name, at in bests.items())}"
 
 
