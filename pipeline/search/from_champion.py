@@ -6,27 +6,24 @@ that is learnt comes from today's rows, in the way that a config which names the
 """
 
 import logging
-import math
 from dataclasses import replace
 from typing import NamedTuple
 
-from pipeline.features.initial import can_learn_transforms
 from pipeline.search import linear_time, regression
 from pipeline.search.context import SearchContext
-from pipeline.search.cross_validation import CrossValidator
 from pipeline.search.noise import error_by_folds, error_by_rows
+from pipeline.search.one_recipe import has_quick_check, validate_recipe
 from pipeline.search.plan import Step, Strategy
-from pipeline.search.result import SearchResult, Validation
-from pipeline.search.running import run_search, with_learned_preprocessing
-from pipeline.search.start import Rival, Start
-from pipeline.search.text_scores import TEXT_ROW_BYTES, for_text_scores
-from pipeline.search.transforms import learn_weights
+from pipeline.search.result import SearchResult
+from pipeline.search.running import run_search
+from pipeline.search.start import Start
 from pipeline.search.trials import Trial
 
 # These were set by hand. A model's best C and gamma move by about one step of the search when its rows double.
 RESIZED = 2.0  # the factor in the training rows that calls for a full search
 GROWN = 1.1  # the same, where an exact kernel's fit has become slow
 WORSE = 2.0  # standard errors of the validation error
+OWN = "the champion's recipe"  # the name of its trials in the log
 
 logger = logging.getLogger(__name__)
 
@@ -49,32 +46,52 @@ class Outcome(NamedTuple):
 
 
 def search_from(champion: Champion, context: SearchContext) -> Outcome:
-    start, why, own = champion.start, champion.why_in_full, None
-    if start:
-        start = _as_allowed_today(start, context)
-        why = why or _resized(start, len(context.data))
-        own = _validate(context, start, "the champion's recipe", [] if why else start.rivals)
-        why = why or _why_in_full(context, start, own)
+    start, why, own = champion.start and _as_allowed_today(champion.start, context), champion.why_in_full, None
+    if start and not (why := why or _resized(start, len(context.data))):
+        own = validate_recipe(context, start, OWN, start.rivals, quick=True)
+        why = _why_in_full(context, start, own)
         if own and not why:
-            today = Start.of(own)
-            assert today is not None
-            first = replace(start, loss=today.loss, fold_error=today.fold_error, rows=today.rows)
-            return Outcome(own, first if start.loss is None else start, "", kept=True)
+            return Outcome(own, _measured_by(own, start) if start.loss is None else start, "", kept=True)
     if why:
         logger.info("searching in full, since %s", why)
-
     full = run_search(context.data, context.plan, context.log)
     if context.plan.strategy is not Strategy.AUTOMATIC or (found := Start.of(full)) is None:
         return Outcome(full, None, why, kept=False)
-    if start and own and _may_stay(start, own, full):
-        if new := champion.new_columns.intersection(found.chosen.drop or ()):
-            own = _validate(context, start.dropping([*(start.chosen.drop or ()), *new]), "without new columns") or own
-        if not _clearly_beats(full, own):
+
+    champion = champion._replace(start=start, why_in_full=why)
+    outcome = _tie_winner(champion, context, full, found, own) or Outcome(full, found, why, kept=False)
+    if outcome.start and has_quick_check(context, outcome.start):  # the next job compares with a score on as few rows
+        is_wanted = context.plan.from_champion
+        quick = validate_recipe(context, outcome.start, "the winner", quick=True) if is_wanted else None
+        return outcome._replace(start=_measured_by(quick, outcome.start))
+    return outcome
+
+
+def _measured_by(result: SearchResult | None, start: Start) -> Start:
+    if result is None or (today := Start.of(result)) is None:
+        return replace(start, loss=None)
+    return replace(start, loss=today.loss, fold_error=today.fold_error, rows=today.rows)
+
+
+def _tie_winner(
+    champion: Champion, context: SearchContext, full: SearchResult, found: Start, own: SearchResult | None
+) -> Outcome | None:
+    """Returns the champion's recipe, or else the nearest to it, unless the full search's winner is clearly better.
+
+    `own` is the validation of the champion's recipe, if there has been one.
+    """
+    start, why = champion.start, champion.why_in_full
+    if start and _may_stay(start, full):
+        if own is None or has_quick_check(context, start):
+            new = champion.new_columns.intersection(found.chosen.drop or ())
+            own = validate_recipe(context, start.dropping([*(start.chosen.drop or ()), *new]), OWN)
+        if own and not _clearly_beats(full, own):
             return _outcome(own, full, why, kept=True)
     for number, compromise in enumerate(_nearer_the_champion(champion, found, context)):
-        if (result := _validate(context, compromise, f"compromise {number}")) and not _clearly_beats(full, result):
+        result = validate_recipe(context, compromise, f"compromise {number}")
+        if result and not _clearly_beats(full, result):
             return _outcome(result, full, why, kept=False)
-    return Outcome(full, found, why, kept=False)
+    return None
 
 
 def _outcome(result: SearchResult, full: SearchResult, why: str, kept: bool) -> Outcome:
@@ -116,7 +133,7 @@ def _why_in_full(context: SearchContext, start: Start, own: SearchResult | None)
     return ""
 
 
-def _may_stay(start: Start, own: SearchResult, full: SearchResult) -> bool:
+def _may_stay(start: Start, full: SearchResult) -> bool:
     """False where the full search chose for a reason that a validation error on one sample does not show."""
     validation = full.validation
     assert validation is not None
@@ -125,7 +142,7 @@ def _may_stay(start: Start, own: SearchResult, full: SearchResult) -> bool:
         if needs_linear_time or validation.extrapolates:
             return False
     depends_on_size = validation.larger_sample or validation.winner.rung or start.on_large_sample
-    return not (depends_on_size and _resized(start, len(own.data)))
+    return not (depends_on_size and _resized(start, len(full.data)))
 
 
 def _nearer_the_champion(champion: Champion, found: Start, context: SearchContext) -> list[Start]:
@@ -166,45 +183,3 @@ def _noise(own: SearchResult, other: Trial) -> float:
 def _clearly_beats(result: SearchResult, own: SearchResult) -> bool:
     assert result.validation is not None
     return _loss(own) - _loss(result) > _noise(own, result.validation.winner)
-
-
-def _validate(
-    context: SearchContext, start: Start, name: str, rivals: list[Rival] | None = None
-) -> SearchResult | None:
-    """Learns the recipe's preprocessing, and scores it and its rivals. Returns None if it cannot be fitted."""
-    plan, others = context.plan, [replace(each.candidate, drop=start.validated.drop) for each in rivals or ()]
-    if {spec.name for spec in context.data.default_preprocessor.inputs}.issubset(start.chosen.drop or ()):
-        return None
-    data = context.data.without(sorted({*plan.hidden_columns, *start.hidden}), plan.recipe.preprocess)
-    recipe = start.chosen.applied_to(plan.recipe)
-    is_learned = "learned" in (recipe.preprocess.scale, *(each.scale for each in others))
-    if is_learned and not can_learn_transforms(data.default_preprocessor):
-        return None
-    steps = plan.steps if is_learned else plan.steps - {Step.LEARNED_TRANSFORMS}
-    named = SearchContext(data, replace(plan, recipe=recipe, steps=steps), context.log)
-    named, validator = _with_validator(for_text_scores(named) if named.scores_texts else named, start, name)
-    if validator is None:
-        return None
-    base = start.settled.applied_to(plan.recipe)
-    scorer = named.scorer(validator, base, plan.metric)
-    trials = validator.evaluate(base, [start.validated, *others], rung=int(start.on_large_sample))
-    if math.isinf(scorer.loss(trials[0])) or trials[0].degenerate:
-        return None
-    return SearchResult(named.data, start.chosen, trials, Validation.of(trials[0], scorer, validator))
-
-
-def _with_validator(context: SearchContext, start: Start, name: str) -> tuple[SearchContext, CrossValidator | None]:
-    """Learns the preprocessing, and cuts the folds on which a full search would score this recipe."""
-    plan = context.plan
-    if context.data.default_preprocessor.texts and not context.scores_texts:
-        context, sample = context.first_sample(plan.budget, TEXT_ROW_BYTES)
-        return context, context.validator(name, sample, plan.budget, linear=True)
-    context, validator, learned = with_learned_preprocessing(context, name)
-    has_own_folds = plan.budget != plan.transform_budget
-    if start.on_large_sample and (has_own_folds or not start.chosen.grids or not learned):
-        validator = linear_time.large_validator(context, plan.budget, name)
-        by_fold = validator.by_fold(context.data.features) if validator else []
-        return context, validator and validator.using("search", by_fold)
-    if has_own_folds and (own := context.validator(f"{name}, own budget", context.sample(plan.budget), plan.budget)):
-        validator, learned = own, learned and learn_weights(context, own, plan.recipe, learned.initial)
-    return context, validator and validator.using("search", learned.by_fold if learned else [])

@@ -116,6 +116,9 @@ def _search_linear(context: SearchContext, sample: Sample, texts: list[str]) -> 
     chosen = winner.candidate | settled
     if chosen.C:  # a linear model's best C falls about with the square root of its rows
         chosen = replace(chosen, C=rounded(chosen.C * math.sqrt(validator.fit_rows / len(data))))
+    if chosen.target == "log":  # fitted on the sample that a config which names this model draws
+        named = replace(context, data=data.without(chosen.drop or [], plan.recipe.preprocess))
+        data = data.with_target(named.first_sample(plan.transform_budget)[0].data.target)
     result = SearchResult(data, chosen, search.trials, Validation.of(winner, scorer, validator))
 
     others_help = bool(set(others).difference(winner.candidate.drop or ()))

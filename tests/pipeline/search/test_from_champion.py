@@ -13,7 +13,7 @@ from pipeline.cluster.engine import Threads
 from pipeline.config.loading import load_config, validate
 from pipeline.learners.learning import fit_inputs, learn
 from pipeline.report.choice import choice_reason, with_champion
-from pipeline.search import linear_time, plan
+from pipeline.search import linear_time, one_recipe, plan
 from pipeline.search.context import SearchContext
 from pipeline.search.from_champion import search_from
 from pipeline.search.trials import TrialLog
@@ -161,6 +161,25 @@ def test_a_table_that_outgrows_an_exact_kernel_gets_a_binned_one(night, monkeypa
     later = night(frame := table(2, 800, **curved), binned)
     assert (later.chosen, later.why_in_full) == (binned.chosen, "")
     assert_repeats(night, frame, later)
+
+
+def notes(seed, words):
+    """The label is whether a note has one of these words, where its other words say nothing."""
+    draw = np.random.default_rng(seed)
+    label, filler = draw.random(600) < 0.5, [f"thing{each}" for each in range(200)]
+    texts = [" ".join([*draw.choice(filler, 8), draw.choice(words[int(each)])]) for each in label]
+    return pd.DataFrame({"note": texts, "label": label ^ (draw.random(600) < 0.05)})
+
+
+def test_a_text_model_is_checked_on_fewer_rows_and_still_notices_a_worse_score(night, monkeypatch):
+    monkeypatch.setattr(one_recipe, "LEAST_QUICK_ROWS", 300)
+    telling = [["late", "broken"], ["quick", "lovely"]]
+    champion = night(notes(0, telling), None, "data.text=note")
+    later = night(notes(1, telling), champion, "data.text=note")
+    assert (later.chosen, later.why_in_full, later.fits) == (champion.chosen, "", 1)
+    assert later.result.validation.scorer.validation_rows <= 301
+    mixed = [["late", "broken", "quick"], ["quick", "lovely", "late"]]
+    assert "has risen" in night(notes(2, mixed), champion, "data.text=note").why_in_full
 
 
 def assert_repeats(night, frame, kept):
