@@ -68,7 +68,7 @@ class Start:
     def from_json(cls, saved: dict[str, Any]) -> "Start":
         """Raises KeyError or TypeError for a record of another form."""
         rivals = [Rival(Candidate(**each["candidate"]), each["lead"]) for each in saved["rivals"]]
-        own = {name: Candidate(**saved[name]) for name in ("chosen", "validated")}
+        own: dict[str, Any] = {name: Candidate(**saved[name]) for name in ("chosen", "validated")}
         return cls(**saved | own | {"rivals": rivals})
 
 

@@ -13,7 +13,7 @@ from pipeline.search.trials import TrialLog
 from pipeline.training.journal import Journal
 from pipeline.training.preparing import Prepared
 from pipeline.training.search_record import log_child_runs, record_search
-from pipeline.training.starting import champion_for, recipe_record, search_record
+from pipeline.training.starting import champion_for, named_record, recipe_record, search_record
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +31,7 @@ def search(prepared: Prepared, journal: Journal) -> Chosen:
     config = prepared.spec.config.changed({"data.text": prepared.data.default_preprocessor.texts})
     _note_sizes(prepared, journal)
     if not (plan.validates or plan.learns_preprocessing):
-        return Chosen(prepared, config, about={"recipe": recipe_record(config)})
+        return Chosen(prepared, config, about=named_record(prepared, config))
 
     champion, drifting = champion_for(prepared)
     began, trial_log = time.perf_counter(), TrialLog(journal)
@@ -47,7 +47,7 @@ def search(prepared: Prepared, journal: Journal) -> Chosen:
     result, about = outcome.result, {"search": search_record(prepared, outcome, drifting)} if outcome.start else {}
     prepared = replace(prepared, data=result.data, began=prepared.began + seconds)
     if not plan.validates:
-        return Chosen(prepared, config, about={"recipe": recipe_record(config)})
+        return Chosen(prepared, config, about=named_record(prepared, config))
 
     config = config.model_copy(update=dict(result.recipe(plan.recipe)))
     if plan.tune and result.validation:

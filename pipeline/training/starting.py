@@ -38,6 +38,16 @@ def recipe_record(config: Config) -> dict[str, Any]:
     }
 
 
+def named_record(prepared: Prepared, config: Config) -> dict[str, Any]:
+    """Returns what a named model keeps. A nightly job that fits the champion's recipe again passes its search on."""
+    about: dict[str, Any] = {"recipe": recipe_record(config)}
+    champion = prepared.champion() if config.refits else None
+    if champion and "search" in champion.about and champion.about["recipe"] == about["recipe"]:
+        is_alike = plain_name(champion.label) == plain_name(prepared.target.column or "")
+        about |= {"search": champion.about["search"]} if is_alike else {}
+    return about
+
+
 def search_record(prepared: Prepared, outcome: Outcome, drifting: list[str]) -> dict[str, Any]:
     """The label's figures stay those of the last full search, so that a slow change adds up."""
     assert outcome.start is not None

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from pipeline import load_model
 from pipeline.cluster.engine import Threads
 from pipeline.config.loading import load_config, validate
 from pipeline.learners.learning import fit_inputs, learn
@@ -230,9 +231,19 @@ def test_a_label_has_moved_if_it_is_far_and_beyond_chance(then, now, moved):
 
 
 @pytest.mark.parametrize("default_kernel", ["auto"])
-def test_train_starts_from_the_registered_champion_and_tune_does_not(train, tmp_path):
+def test_train_starts_from_the_registered_champion_also_after_its_recipe_was_fitted_again(train, tmp_path):
     path = write(table(0, 1000), tmp_path / "rows.parquet")
-    results = [train(path)[0], train(path, "force=true")[0], train(path, command="tune")[0]]
-    assert ["champion" in each["choice_reason"] for each in results] == [False, True, False]
-    assert results[0]["best_params"] == results[1]["best_params"]
-    assert results[0]["metrics"]["test_roc_auc"] == results[1]["metrics"]["test_roc_auc"]
+    first = train(path).result
+    recipe = load_model(first["model_uri"]).model.about["recipe"]
+    assert train(path, "refit=true", *(f"{key}={value}" for key, value in recipe.items())).result["promoted"]
+    again = train(path, "force=true").result
+    assert again["choice_reason"].startswith("the champion's recipe is kept")
+    assert again["best_params"] == first["best_params"]
+    assert again["metrics"]["test_roc_auc"] == first["metrics"]["test_roc_auc"]
+
+
+def test_only_the_automatic_search_of_train_starts_from_the_champion():
+    plans = [
+        plan.SearchPlan.of(load_config(keys), tune) for keys, tune in [([], False), ([], True), (["model.C=1"], False)]
+    ]
+    assert [each.from_champion for each in plans] == [True, False, False]
