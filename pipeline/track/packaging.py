@@ -12,12 +12,13 @@ import mlflow.pyfunc
 import yaml
 from mlflow.models import Model as MlflowModel
 from mlflow.models import ModelSignature
-from mlflow.types.schema import AnyType, ColSpec, Schema
+from mlflow.types.schema import AnyType, ColSpec, ParamSchema, ParamSpec, Schema
 
 import svm_core.stored
 from pipeline.columns.kinds import kind_for
 from svm_core.stored.files import FORMAT_VERSION, save_model
 from svm_core.stored.model import Model
+from svm_core.stored.regression_model import RegressionModel
 
 _LABEL_TYPES = {
     "string": "string",
@@ -89,7 +90,9 @@ def signature_of(model: Model) -> ModelSignature:
     outputs = [ColSpec(_LABEL_TYPES.get(model.label_type, "integer"), "prediction")]
     outputs += [ColSpec("double", name) for name in model.output_names[1:]]
     can_match = all(spec.name not in ("", spec.header) for spec in specs)
-    return ModelSignature(Schema(list(inputs)) if can_match else None, Schema(list(outputs)))
+    is_regression = isinstance(model, RegressionModel)
+    params: Any = ParamSchema([ParamSpec("interval", "double", 0.0)]) if is_regression else None  # 0 asks for none
+    return ModelSignature(Schema(list(inputs)) if can_match else None, Schema(list(outputs)), params)
 
 
 def load_pyfunc(folder: Path) -> Any:

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from .intervals import IntervalError
 from .machines import LinearMachine, Machine
 from .matrices import Array, Matrix
 from .preprocessor import Preprocessor
@@ -38,6 +39,18 @@ class Model(ABC):
         """The score of changed rows, about the same question as the `first` scores of those rows."""
         values: Array = scores.score
         return values
+
+    def with_interval(self, coverage: float | None) -> Self:
+        """Returns the model whose scores and outputs also have the ends of this interval. Raises IntervalError."""
+        if coverage is not None:
+            raise IntervalError(
+                f"only a regression (model.type=svr) gives intervals, and this model is for {self.task}"
+            )
+        return self
+
+    def for_testing(self) -> Self:
+        """Returns the model whose scores have all that the test metrics need."""
+        return self
 
     @abstractmethod
     def outputs(self, scores: Any) -> dict[str, Array]: ...
