@@ -1,16 +1,19 @@
 """Giving each row a number."""
 
+from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
 
 from pipeline.columns.roles import Roles
 from pipeline.columns.targets import Values
-from pipeline.config.schema import Data, ModelSection, Threshold
+from pipeline.config.schema import Data, ModelSection, Recipe, Threshold
 from pipeline.data.dataset import Dataset
 from pipeline.evaluate.skill import Skill
 from pipeline.evaluate.value_summary import ValueSummary
 from pipeline.tasks.mean_correction import corrected
+from pipeline.tasks.out_of_fold import OutOfFold
+from pipeline.tasks.prediction_intervals import intervals_for
 from pipeline.tasks.task import FitInputs, FitResult, Task
 from svm_core import training
 from svm_core.monitor import Monitor
@@ -49,11 +52,14 @@ class Regression(Task[RegressionModel, Values, ValueSummary]):
             model = corrected(model, inputs, monitor)
         return FitResult(model, fit)
 
+    def calibrated(self, model: RegressionModel, recipe: Recipe, folds: OutOfFold) -> RegressionModel:
+        return replace(model, intervals=intervals_for(model, folds))
+
     def target_of(self, model: RegressionModel, dataset: Dataset, data: Data) -> Values:
         return Values(model.label)
 
     def summarise(self, target: Values, scores: Estimates, truth: Array, size: int = 0) -> ValueSummary:
-        return ValueSummary.of(scores.score, truth)
+        return ValueSummary.of(scores.score, truth, scores.low, scores.high)
 
     def metrics(self, summary: ValueSummary) -> dict[str, float]:
         return summary.metrics()
