@@ -73,16 +73,16 @@ class Loaded(BaseEstimator):
     def n_features_in_(self) -> int:
         return len(self.model.preprocessor.inputs)
 
-    def outputs(self, X: Any, reasons: int = 0) -> Any:
-        """The frame that `predict` on the command line would write. `reasons` is its `predict.reasons`."""
+    def outputs(self, X: Any, reasons: int = 0, interval: float | None = None) -> Any:
+        """The frame that `predict` on the command line would write, with `predict.reasons` and `predict.interval`."""
         if not isinstance(reasons, Integral) or reasons < 0:
             raise ValueError(f"reasons must be a whole number of at least 0, not {reasons!r}")
-        model, threads = self.model, usable_cores()
+        model, threads = self.model.with_interval(interval), usable_cores()
         columns, index = columns_and_index(X, model.preprocessor.inputs)
         scores = model.score(features := model.preprocessor.transform(columns), threads)
         outputs = model.outputs(scores)
         if reasons:
-            told = explain.reasons(Explainer(model), columns, features, scores, reasons, threads)
+            told = explain.reasons(Explainer(self.model), columns, features, scores, reasons, threads)
             outputs |= {"baseline": told["baseline"].to_numpy(), "reasons": told["reasons"].to_pylist()}
         return pd.DataFrame(outputs, index=index)
 

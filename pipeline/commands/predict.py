@@ -19,7 +19,7 @@ from pipeline.data.dataset import Dataset
 from pipeline.data.listing import list_files
 from pipeline.data.outputs import output_place
 from pipeline.data.writers import columns_written, table_writer
-from pipeline.errors import DataError
+from pipeline.errors import ConfigError, DataError
 from pipeline.evaluate.attributions.explainer import Explainer
 from pipeline.evaluate.drift import drift_of
 from pipeline.evaluate.explain import reasons
@@ -32,6 +32,7 @@ from pipeline.splitting.split import Split
 from pipeline.track.models import model_files, open_to_score
 from pipeline.training.journal import Listener
 from svm_core.monitor import Event
+from svm_core.stored.intervals import IntervalError
 from svm_core.stored.model import Model
 
 
@@ -42,13 +43,14 @@ def predict(model_uri: str, source: str, output: str, config: Config, progress: 
     target = output_place(output, "predictions.parquet", inputs, source)
     named = open_to_score(model_uri, config)
     model, origin = named.model, {"model_name": named.name, "model_version": named.version}
+    answering = _with_interval(model, config.predict.interval)
     roles = scoring_roles(dataset, model.preprocessor.inputs, None, _id_columns(model, dataset, config.data))
     id_types = [dataset.columns[name].extension_type for name in roles.ids]
     # The output's n-th row answers the input's n-th only for one file, read whole.
     with_sources = not roles.ids and (len(listed) > 1 or bool(config.data.filters))
     split = Split.for_scoring(dataset, config.data)
     explainer = Explainer(model) if config.predict.reasons else None
-    scorer = _Scorer(model, roles, split, explainer, config.predict.reasons, id_types, with_sources)
+    scorer = _Scorer(answering, roles, split, explainer, config.predict.reasons, id_types, with_sources)
     empty, sample, predicted = scorer.batch(1, Batch(roles.schema.empty_table(), (Span(dataset.files[0], 0, 0),)))
 
     with table_writer(target, empty.schema, origin) as write, open_engine(config.cluster) as engine:
@@ -67,6 +69,13 @@ def predict(model_uri: str, source: str, output: str, config: Config, progress: 
         model_version=named.version,
         drift=drift,
     )
+
+
+def _with_interval(model: Model, coverage: float | None) -> Model:
+    try:
+        return model.with_interval(coverage)
+    except IntervalError as error:
+        raise ConfigError(f"predict.interval cannot be used: {error}") from None
 
 
 def _id_columns(model: Model, dataset: Dataset, data: Data) -> list[str]:

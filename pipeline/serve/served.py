@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,8 +14,8 @@ from pipeline.evaluate.explain import reasons
 from pipeline.jsonable import finite
 from pipeline.serve.bodies import JSON, PARQUET, read_body
 from pipeline.serve.refusals import Refusal, too_large
-from pipeline.serve.tables import Table
 from svm_core.stored.columns import Column, ColumnError, at_rows, count_rows
+from svm_core.stored.intervals import IntervalError
 from svm_core.stored.machines import KernelMachine
 from svm_core.stored.matrices import Array
 from svm_core.stored.model import Model
@@ -42,10 +42,13 @@ class Served:
     version: str  # digits, or hexadecimal: never a user's text
 
     def answer(self, body: bytes, kind: str, most_bytes: int, threads: int) -> Answer:
-        model = self.model
         try:
-            columns, table = read_body(body, kind, model, most_bytes)
-            outputs = self._outputs(columns, self._reasons_asked(table, _count(columns), most_bytes), threads)
+            columns, table = read_body(body, kind, self.model, most_bytes)
+            params = table.params if isinstance(table.params, dict) else {}  # unknown ones are ignored, as by MLflow
+            model = self.model.with_interval(params.get("interval"))
+            outputs = self._outputs(model, columns, self._reasons_asked(params, _count(columns), most_bytes), threads)
+        except IntervalError as error:
+            raise Refusal(f"params.interval cannot be used: {error}") from None
         except (ColumnError, OverflowError) as error:
             raise Refusal(brief(error), code="INVALID_PARAMETER_VALUE") from None
         fields = {name: values.tolist() for name, values in outputs.items()}
@@ -57,9 +60,9 @@ class Served:
         text = json.dumps(records if table.bare else {"predictions": records}, default=str)
         return Answer(text.encode(), columns, outputs["prediction"], self)
 
-    def _outputs(self, columns: dict[str, Column], reason_count: int, threads: int) -> dict[str, Array]:
+    def _outputs(self, model: Model, columns: dict[str, Column], reason_count: int, threads: int) -> dict[str, Array]:
         """Scores a block of rows at a time, because one short cell can become a hundred features or more."""
-        model, preprocessor = self.model, self.model.preprocessor
+        preprocessor = model.preprocessor
 
         def outputs_of(block: dict[str, Column]) -> dict[str, Array]:
             X = preprocessor.transform(block)
@@ -76,9 +79,9 @@ class Served:
         parts = [outputs_of(at_rows(columns, slice(top, top + height))) for top in range(0, rows, height)]
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
-    def _reasons_asked(self, table: Table, rows: int, most_bytes: int) -> int:
-        """How many for each row. Other `params` are ignored, as MLflow's own server does."""
-        count = table.params.get("reasons", 0) if isinstance(table.params, dict) else 0
+    def _reasons_asked(self, params: dict[str, Any], rows: int, most_bytes: int) -> int:
+        """How many for each row."""
+        count = params.get("reasons", 0)
         if type(count) is not int or count < 0:
             raise Refusal(f"params.reasons must be a whole number of at least 0, not {count!r:.50}")
         count = min(count, len(self.model.preprocessor.inputs))
