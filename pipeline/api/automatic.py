@@ -200,6 +200,11 @@ class AutoSVR(RegressorMixin, _Automatic):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
+    def outputs(self, X: Any, reasons: int = 0, interval: float | None = None) -> Any:
+        """With a coverage in ``interval``, such as 0.9, it also has ``prediction_low`` and ``prediction_high``."""
+        X = self._rows(X)
+        return self._loaded.outputs(X, reasons, interval)
+
     def _target(self, y: Any) -> Array:
         return checked_target(_column(y), "values")
 
