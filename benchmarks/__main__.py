@@ -26,6 +26,8 @@ SUITES = {
     "serving": "serving:serving",
     "quality": "quality:quality",
     "set-aside": "quality:set_aside",
+    "intervals": "intervals:intervals",
+    "intervals-set-aside": "intervals:set_aside",
     "large": "large:large",
     "large-scale": "large:large_scale",
     "ablation": "ablation:ablation",
@@ -49,7 +51,7 @@ def main() -> None:
     parser.add_argument("--libsvm", action="store_true", help="also run scikit-learn's LIBSVM, which is slow")
     parser.add_argument("--only", nargs="+", metavar="CASE", help="run these cases alone")
     parser.add_argument(
-        "--rows", type=int, default=50_000, help="the most training rows of a table, in `quality` and `ablation`"
+        "--rows", type=int, default=50_000, help="the most training rows of a table, in the suites of quality"
     )
     parser.add_argument("--release", type=Path, metavar="FOLDER", help="also time this checkout of another release")
     options = parser.parse_args()
@@ -60,6 +62,7 @@ def main() -> None:
     if not options.data.is_dir() and options.suite not in (
         "memory",
         "set-aside",
+        "intervals-set-aside",
         "large-scale",
         "status",
         "documents",

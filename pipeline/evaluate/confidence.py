@@ -18,7 +18,7 @@ from pipeline.evaluate.row_scores import RowScores
 from svm_core.stored.matrices import Array
 
 Z = float(ndtri(0.975))
-SHARES = (*METRICS, "baseline_accuracy", "outlier_share")
+SHARES = (*METRICS, "baseline_accuracy", "outlier_share", "interval_coverage")
 LOSSES = ("rmse", "mae", "baseline_rmse", "baseline_mae", "log_loss", "brier_score")
 
 
@@ -59,7 +59,7 @@ def wilson(share: float, trials: float) -> list[float]:
 
 def _trials(name: str, summary: ClassSummary) -> tuple[int, bool]:
     """About how many rows a share rests on, and whether it is a plain count among exactly those."""
-    if name in ("accuracy", "baseline_accuracy", "outlier_share"):
+    if name in ("accuracy", "baseline_accuracy", "outlier_share", "interval_coverage"):
         return summary.rows, True
     if len(summary.actual) == 2 and name in ("recall", "precision"):
         return int((summary.actual if name == "recall" else summary.predicted)[summary.positive]), True

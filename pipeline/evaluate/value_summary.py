@@ -17,17 +17,20 @@ class ValueSummary:
     moments: Moments  # of the truth, the prediction, the error and its size
     points: Array  # (rows, 2): truth and prediction, for the rows of lowest hash
     lots: Array  # those hashes
+    covered: int | None = None  # the rows whose truth is within their interval, if they have one
 
     @classmethod
-    def of(cls, predicted: Array, truth: Array) -> "ValueSummary":
+    def of(cls, predicted: Array, truth: Array, low: Array | None = None, high: Array | None = None) -> "ValueSummary":
         errors = truth - predicted
         moments = Moments.of(np.column_stack([truth, predicted, errors, np.abs(errors)]))
         points = np.column_stack([truth, predicted]).astype(np.float64, copy=False)
-        return cls(moments, *_lowest(points, _lots(points)))
+        covered = None if low is None or high is None else int(np.sum((low <= truth) & (truth <= high)))
+        return cls(moments, *_lowest(points, _lots(points)), covered)
 
     def __add__(self, other: "ValueSummary") -> "ValueSummary":
         points, lots = np.vstack([self.points, other.points]), np.append(self.lots, other.lots)
-        return ValueSummary(self.moments + other.moments, *_lowest(points, lots))
+        covered = None if self.covered is None or other.covered is None else self.covered + other.covered
+        return ValueSummary(self.moments + other.moments, *_lowest(points, lots), covered)
 
     @property
     def rows(self) -> int:
@@ -59,6 +62,7 @@ class ValueSummary:
         found = {"rmse": np.sqrt(squared), "mae": mae, "bias": -mean_error, "baseline_rmse": np.sqrt(spread)}
         found["baseline_mae"] = max(mae + self._gains_over_the_median().mean(), 0)
         found |= {"r2": 1 - squared / spread} if self.moments.least[0] < self.moments.most[0] else {}
+        found |= {} if self.covered is None else {"interval_coverage": self.covered / self.rows}
         return {"rows": self.rows} | {name: float(value) for name, value in found.items()}
 
 

@@ -15,6 +15,7 @@ from pipeline.report.page.doubtful import doubtful_rows
 from pipeline.report.page.trend import trend_of
 from pipeline.report.status import outcome_of
 from pipeline.results import VersionEntry
+from svm_core.stored.intervals import TESTED_COVERAGE
 
 TEMPLATE = "report.html"
 MOST_COLUMNS = 12
@@ -46,6 +47,8 @@ def page(
         champion=champion,
         failed=False,
         scores=_scores(result),
+        coverage=_coverage(result),
+        tested_coverage=TESTED_COVERAGE,
         key=key,
         versions=[{**each, "outcome": outcome_of(each, champion)} for each in versions],
         trend=trend_of(versions, key, champion),
@@ -88,6 +91,11 @@ def _scores(result: Mapping[str, Any]) -> list[dict[str, Any]]:
         for name in SCORES
         if metrics.get(f"test_{name}") is not None
     ]
+
+
+def _coverage(result: Mapping[str, Any]) -> str | None:
+    share = result["metrics"].get(key := "test_interval_coverage")
+    return None if share is None else figure(share, result.get("intervals", {}).get(key))
 
 
 def _number(value: float) -> str:
