@@ -69,7 +69,8 @@ class Start:
         """Raises KeyError or TypeError for a record of another form."""
         rivals = [Rival(Candidate(**each["candidate"]), each["lead"]) for each in saved["rivals"]]
         own: dict[str, Any] = {name: Candidate(**saved[name]) for name in ("chosen", "validated")}
-        return cls(**saved | own | {"rivals": rivals})
+        own["rivals"] = rivals
+        return cls(**saved | own)
 
 
 def _set_fields(candidate: Candidate) -> dict[str, Any]:
