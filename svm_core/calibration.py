@@ -1,10 +1,10 @@
 """Platt scaling, fitted on the decision values of rows that the fit did not see."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from svm_core.alignment import Alignment, anchors, folds_are_in_time, own_weights
 from svm_core.folds import Fold
 from svm_core.methods.batches import unseen_values
 from svm_core.methods.problem_set import ProblemSet
@@ -16,7 +16,6 @@ from svm_core.stored.classifier import Classifier
 from svm_core.stored.matrices import Array
 
 MOST_ROWS = 10_000  # of a class, from one fold
-ANCHOR_ROWS = 1000  # on which two models' values are aligned: a mean is then good to 3% of a deviation
 
 
 class Decided(NamedTuple):
@@ -27,7 +26,7 @@ class Decided(NamedTuple):
     @classmethod
     def of(cls, partition: Partition, weighting: Weighting, values: Array) -> "Decided":
         """From values for all the rows."""
-        kept = (weights := _own_weights(partition, weighting)) > 0
+        kept = (weights := own_weights(partition, weighting)) > 0
         return cls(partition.codes[kept], weights[kept], values[kept])
 
 
@@ -40,7 +39,7 @@ class Calibration:
         self._forward_folds: list[Fold] = []
 
     def add(self, fold: Fold) -> None:
-        if self.partitions.total(_has_periods):
+        if folds_are_in_time(self.partitions):
             self._forward_folds.append(fold)
         else:
             self._gathered += self._gather(fold)
@@ -63,40 +62,29 @@ class Calibration:
         return np.where(found[:, [SLOPE]] > 0, found[:, [SLOPE, OFFSET]], found[:, [FLAT, PRIOR]])
 
     def _aligned(self, fold: Fold, final: Classifier) -> list[Decided]:
-        """A fold in time trains on fewer rows, with other class shares, so it has another intercept and scale.
+        """A fold in time trains on fewer rows, with other class shares, so it has another intercept and scale."""
+        own, wanted = (anchors(self.partitions, fold.weighting, each.decide) for each in (fold.classifier, final))
+        return self._gather(fold, Alignment.between(own.values, wanted.values))
 
-        Its values are given the final model's mean and standard deviation, on rows that both have trained on.
-        """
-        most = -(-ANCHOR_ROWS // len(self.partitions))
-        own, wanted = np.concatenate(self.partitions.map(_decide_anchors, fold, final, most), axis=1)
-        if not len(own):
-            return self._gather(fold)
-        varies = (np.ptp(own, axis=0) > 0) & (np.ptp(wanted, axis=0) > 0)
-        stretch = np.divide(wanted.std(axis=0), own.std(axis=0), out=np.ones(len(varies)), where=varies)
-        return self._gather(fold, stretch, wanted.mean(axis=0) - stretch * own.mean(axis=0))
-
-    def _gather(self, fold: Fold, stretch: Array | float = 1.0, shift: Array | float = 0.0) -> list[Decided]:
-        return self.partitions.map(_decide, *fold, max(16, MOST_ROWS // len(self.partitions)), stretch, shift)
+    def _gather(self, fold: Fold, aligned: Alignment | None = None) -> list[Decided]:
+        return self.partitions.map(_decide, *fold, len(self.partitions), aligned or Alignment())
 
 
-def _has_periods(partition: Partition) -> int:
-    return int(partition.periods is not None)
-
-
-def _decide_anchors(partition: Partition, fold: Fold, final: Classifier, most: int) -> Array:
-    """Both models' values for up to `most` of the fold's training rows."""
-    rows = np.flatnonzero(fold.weighting.of(partition) > 0)
-    X = partition.features(rows[:: max(1, -(-len(rows) // most))])
-    return np.stack([fold.classifier.decide(X), final.decide(X)])
+def calibration_rows(partition: Partition, weighting: Weighting, partitions: int) -> tuple[Array, Array]:
+    """Returns the held-out rows, or all if none is held out, and their weights. A large class is thinned."""
+    weights, most = own_weights(partition, weighting), max(16, MOST_ROWS // partitions)
+    rows = np.flatnonzero((weights > 0) & (weighting.held_out is None or weighting.unseen(partition)))
+    rows = rows[np.argsort(partition.codes[rows], kind="stable")]
+    codes = partition.codes[rows]
+    sizes = np.bincount(codes, minlength=len(weighting.classes))
+    kept = (np.arange(len(rows)) - (np.cumsum(sizes) - sizes)[codes]) % -(-sizes[codes] // most) == 0
+    rows, codes = rows[kept], codes[kept]
+    return rows, weights[rows] * sizes[codes] / np.bincount(codes)[codes]
 
 
 def _fit(parts: list[Decided], sides: Array) -> Array:
     codes, weights, values = map(np.concatenate, zip(*parts, strict=True))
     return fit_sigmoids(codes, weights, values, sides)
-
-
-def _own_weights(partition: Partition, weighting: Weighting) -> Array:
-    return replace(weighting, classes=1.0 * (weighting.classes > 0), held_out=None).of(partition)
 
 
 def _decide_at_once(
@@ -108,28 +96,16 @@ def _decide_at_once(
 
 
 def _decide(
-    partition: Partition,
-    classifier: Classifier,
-    weighting: Weighting,
-    most: int,
-    stretch: Array | float,
-    shift: Array | float,
+    partition: Partition, classifier: Classifier, weighting: Weighting, partitions: int, aligned: Alignment
 ) -> Decided:
-    """The held-out rows, or all if none is held out, thinned to about `most` of a class."""
-    weights, classes = _own_weights(partition, weighting), classifier.n_classes
-    rows = np.flatnonzero((weights > 0) & (weighting.held_out is None or weighting.unseen(partition)))
-    rows = rows[np.argsort(partition.codes[rows], kind="stable")]
-    codes = partition.codes[rows]
-    sizes = np.bincount(codes, minlength=classes)
-    kept = (np.arange(len(rows)) - (np.cumsum(sizes) - sizes)[codes]) % -(-sizes[codes] // most) == 0
-    rows, codes = rows[kept], codes[kept]
-    values = []
+    rows, weights = calibration_rows(partition, weighting, partitions)
+    codes, classes, values = partition.codes[rows], classifier.n_classes, []
     for span in classifier.blocks(np.arange(len(rows))):
-        decisions = stretch * classifier.decide(partition.features(rows[span])) + shift
+        decisions = aligned(classifier.decide(partition.features(rows[span])))
         values.append(
             np.take_along_axis(decisions, _own_pairs(codes[span], classes), 1) if classifier.pairwise else decisions
         )
-    return Decided(codes, weights[rows] * sizes[codes] / np.bincount(codes)[codes], np.concatenate(values))
+    return Decided(codes, weights, np.concatenate(values))
 
 
 def _own_pairs(codes: Array, classes: int) -> Array:
