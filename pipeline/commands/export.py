@@ -8,7 +8,7 @@ from pipeline.config.schema import Config
 from pipeline.data.outputs import output_place
 from pipeline.data.storage import Place
 from pipeline.errors import ConfigError
-from pipeline.export.libsvm.limits import refuse_what_does_not_fit
+from pipeline.export.libsvm.limits import refuse_what_does_not_fit, without_spare_probabilities
 from pipeline.export.libsvm.model import model_lines
 from pipeline.export.libsvm.ranges import range_lines
 from pipeline.results import ExportResult
@@ -48,7 +48,8 @@ def _write_onnx(model: Model, target: Place) -> ExportResult:
     )
 
 
-def _write_libsvm(model: Model, target: Place) -> ExportResult:
+def _write_libsvm(whole: Model, target: Place) -> ExportResult:
+    model = without_spare_probabilities(whole)
     refuse_what_does_not_fit(model)
     ranges = target.at(f"{target.path}.range")
     with target.written_whole() as model_stream, ranges.written_whole() as range_stream:
@@ -56,6 +57,10 @@ def _write_libsvm(model: Model, target: Place) -> ExportResult:
         range_stream.writelines(f"{line}\n".encode() for line in range_lines(model.preprocessor))
     if isinstance(model, ClassModel) and model.classifier.platt is not None:
         log.warning("for this model's probabilities, and the class that they favour, run svm-predict with -b 1")
+    if model is not whole:
+        log.warning(
+            "the file gives this model's classes, but cannot hold its probabilities: for those, use --format onnx"
+        )
     inputs = [each.name for each in model.preprocessor.inputs]
     return ExportResult(output=str(target), format="libsvm", range=str(ranges), inputs=inputs)
 

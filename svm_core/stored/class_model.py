@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from .classifier import Classifier, Scores
+from .curve import CalibrationCurve
 from .machines import Machine
 from .matrices import Array, Matrix
 from .model import Model
@@ -54,14 +55,18 @@ class ClassModel(Model):
             "positive": rule.positive,
             "threshold": rule.threshold,
         }
-        return keys | {"label": {"classes": self.classes}}, {"platt": rule.platt, "class_weights": rule.class_weights}
+        if rule.probability_threshold is not None:
+            keys["probability_threshold"] = rule.probability_threshold
+        arrays = {"platt": rule.platt, "class_weights": rule.class_weights}
+        return keys | {"label": {"classes": self.classes}}, arrays | (rule.curve.stored() if rule.curve else {})
 
     @classmethod
     def restored(cls, machine: Machine, keys: Mapping[str, Any], arrays: Mapping[str, Array], **common: Any) -> Self:
         classes, tables = tuple(keys["label"]["classes"]), (arrays.get("platt"), arrays.get("class_weights"))
         rule = (keys.get("positive", 1), keys.get("threshold"))
         classifier = Classifier(machine, len(classes), keys["pairwise"], keys["softmax"], *tables, *rule)
-        return cls(classifier=classifier, classes=classes, **common)
+        curve, cut = CalibrationCurve.restored(arrays), keys.get("probability_threshold")
+        return cls(classifier=replace(classifier, curve=curve, probability_threshold=cut), classes=classes, **common)
 
 
 @dataclass(frozen=True, kw_only=True)

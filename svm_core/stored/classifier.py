@@ -1,10 +1,11 @@
 """From decision values to classes, scores and probabilities."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
+from .curve import CalibrationCurve
 from .machines import Machine
 from .matrices import Array, Matrix
 
@@ -37,10 +38,12 @@ class Classifier:
     positive: int = 1  # of two classes, the one that `score` speaks for
     threshold: float | None = None  # the positive class is predicted where `score` is above it, whatever else holds
     zero_votes_second: bool = False  # as in LIBSVM; for the estimators, and not stored
+    curve: CalibrationCurve | None = None  # gives probabilities, which take no part in the predicted class
+    probability_threshold: float | None = None  # `threshold` as a probability. Within rounding of it, this one decides
 
     @property
     def has_probabilities(self) -> bool:
-        return self.softmax or self.platt is not None
+        return self.softmax or self.platt is not None or self.curve is not None
 
     @property
     def pairs(self) -> Array:
@@ -53,6 +56,25 @@ class Classifier:
             return self.threshold or 0.0
         (slope, offset), odds = self.platt[0], 1 if self.class_weights is None else np.divide(*self.class_weights)
         return float((1 if self.positive else -1) * (np.log(odds) - offset) / slope)
+
+    def cut_at(self, probability: float) -> "Classifier":
+        """Returns the classifier that predicts the positive class where its probability is above this."""
+        sign = 1 if self.positive else -1
+        log_odds = sign * (np.log(probability) - np.log1p(-probability))  # of the second class
+        if self.curve is not None:
+            decision = self.curve.lead_at(log_odds)
+        elif self.platt is not None:
+            decision = (log_odds - self.platt[0, 1]) / self.platt[0, 0]
+        else:
+            decision = log_odds + self.tilt[0]
+        return replace(self, threshold=float(sign * decision), probability_threshold=probability)
+
+    @property
+    def tilt(self) -> Array:
+        """What class weights have added to outputs that are log-odds: the fit took them for frequencies."""
+        weights = np.ones(self.n_classes) if self.class_weights is None else self.class_weights
+        tilt = np.log(np.where(weights > 0, weights, 1.0))
+        return np.diff(tilt) if self.n_classes == 2 else tilt
 
     def blocks(self, X: Matrix) -> list[Matrix]:
         """Slices short enough that many classes do not need much memory."""
@@ -102,28 +124,33 @@ class Classifier:
             second, best = np.hsplit(np.sort(decisions, axis=1)[:, -2:], 2)
             by_class, codes = decisions, decisions.argmax(axis=1)
             leads = decisions - np.where(decisions == best, second, best)
-        probabilities = self._probabilities(decisions)
-        if probabilities is not None:
+        probabilities = self._probabilities(decisions, leads)
+        if probabilities is not None and self.curve is None:
             codes = (probabilities if self.class_weights is None else probabilities * self.class_weights).argmax(1)
         score = leads[:, self.positive] if self.n_classes == 2 else leads[np.arange(len(codes)), codes]
-        if self.threshold is not None:
+        if self.probability_threshold is not None and probabilities is not None:
+            is_above = probabilities[:, self.positive] > self.probability_threshold
+            codes = np.where(is_above, self.positive, 1 - self.positive)
+        elif self.threshold is not None:
             codes = np.where(score > self.threshold, self.positive, 1 - self.positive)
         return Scores(codes, score, by_class, leads, probabilities)
 
-    def _probabilities(self, decisions: Array) -> Array | None:
+    def _probabilities(self, decisions: Array, leads: Array) -> Array | None:
         if not self.has_probabilities:
             return None
-        logits = decisions if self.platt is None else decisions * self.platt[:, 0] + self.platt[:, 1]
-        if self.softmax and self.class_weights is not None:  # the fit took the weights for the classes' frequencies
-            tilt = np.log(np.where(self.class_weights > 0, self.class_weights, 1))
-            logits = logits - (np.diff(tilt) if self.n_classes == 2 else tilt)
+        if self.curve is not None:
+            logits = self.curve(decisions if self.n_classes == 2 else leads)
+        elif self.platt is not None:
+            logits = decisions * self.platt[:, 0] + self.platt[:, 1]
+        else:
+            logits = decisions - self.tilt
         if self.n_classes == 2:
             return _sigmoid(np.hstack([-logits, logits]))
-        if self.pairwise:
+        if self.pairwise and self.curve is None:
             chances = np.clip(_sigmoid(logits), LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)
             shares = _couple(self._against(chances, 1 - chances, 0.0))
         else:
-            logits = logits if self.softmax else -np.logaddexp(0, -logits)
+            logits = logits if self.platt is None else -np.logaddexp(0, -logits)
             shares = np.exp(logits - logits.max(axis=1, keepdims=True))
         return np.asarray(shares / shares.sum(axis=1, keepdims=True))
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from pipeline.columns.kinds import KINDS
@@ -22,6 +23,14 @@ def label_of(value: Any) -> int | None:
     else:
         whole = float(value).is_integer()
     return int(value) if whole and -(2**31) <= int(value) < 2**31 else None
+
+
+def without_spare_probabilities(model: Model) -> Model:
+    """Leaves out probabilities that the format cannot hold, where the predicted class does not need them."""
+    if not isinstance(model, ClassModel) or (model.classifier.curve or model.classifier.probability_threshold) is None:
+        return model
+    rule = replace(model.classifier, softmax=False, platt=None, curve=None)
+    return replace(model, classifier=replace(rule, class_weights=None, probability_threshold=None))
 
 
 def refuse_what_does_not_fit(model: Model) -> None:

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from svm_core.stored.class_model import ClassModel, OutlierModel
 from svm_core.stored.classifier import Classifier
+from svm_core.stored.curve import CalibrationCurve
 from svm_core.stored.files import load_model, save_model
 from svm_core.stored.grids import Grids
 from svm_core.stored.inputs import Category, Number, Vector
@@ -23,6 +24,8 @@ FIXTURES = {each.name: each for each in sorted((ROOT / "tests" / "fixtures").glo
 NUMBERS = (Number("a"), Number("b"), Number("constant"), Vector("v", 3))
 MIXED = (*NUMBERS, Category("colour", ("blue", "rød"), other=True, null=True), Category("shape", ("flat", "round")))
 SIGMOID = np.array([[1.7, 0.4]])
+CURVE = CalibrationCurve(*np.array([[-0.5, 0, 0.4], [0, 1.5, 1.7], [3, 0.5, 2]]), np.array([-1.2]))
+CURVE_OF_FOUR = replace(CURVE, offsets=np.array([0.5, -2, 0, 1]))
 RULES = {
     "two": {},
     "first is positive": {"positive": 0},
@@ -37,6 +40,13 @@ RULES = {
     "votes": {"n_classes": 4},
     "coupled": {"n_classes": 4, "platt": SIGMOID * np.linspace(0.1, 0.4, 6)[:, None]},
     "coupled and weights": {"n_classes": 4, "platt": SIGMOID.repeat(6, 0), "class_weights": np.array([1, 2, 0, 1.5])},
+    "curve": {"curve": CURVE},
+    "curve and threshold": {"curve": CURVE, "threshold": 0.2, "positive": 0},
+    "curve and votes": {"n_classes": 4, "curve": CURVE_OF_FOUR},
+    "curve and rest": {"n_classes": 4, "pairwise": False, "curve": CURVE_OF_FOUR},
+    # Each threshold is the score that has this probability.
+    "curve and probability": {"curve": CURVE, "threshold": -0.1, "probability_threshold": 0.5},
+    "platt and probability": {"platt": SIGMOID, "threshold": 0.4 / 1.7, "probability_threshold": 0.5, "positive": 0},
     "rest": {"n_classes": 4, "pairwise": False},
     "rest and platt": {"n_classes": 4, "pairwise": False, "platt": SIGMOID * np.linspace(0.5, 2, 4)[:, None]},
     "softmax": {"n_classes": 4, "pairwise": False, "softmax": True},

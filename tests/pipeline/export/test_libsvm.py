@@ -58,6 +58,9 @@ def repeats(tmp_path):
         export(stored(model, tmp_path), str(path := tmp_path / "m"), "libsvm", Config())
         expected = model.predict(frame)
         labels, chances = expected["prediction"].to_numpy(float), expected.filter(like="probability_").to_numpy()
+        if "probA" not in path.read_text():
+            assert not chances.size or model.classifier.curve or model.classifier.probability_threshold
+            chances = chances[:, :0]
         if isinstance(model, RegressionModel):  # svm-scale writes six digits
             np.testing.assert_allclose(answers(path, model, frame)[:, 0], labels, rtol=0, atol=1e-4 * labels.std())
             return labels
