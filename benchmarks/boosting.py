@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from sklearn.metrics import accuracy_score, r2_score, roc_auc_score
+from sklearn.metrics import accuracy_score, log_loss, r2_score, roc_auc_score
 
 MOST_CATEGORIES = 255  # that HistGradientBoosting takes in a column
 DATE_PARTS = ("year", "month", "day", "dayofweek", "hour")
@@ -17,6 +17,7 @@ class Rival(NamedTuple):
     score: float
     fit_seconds: float  # of CPU time, over all threads
     predict_seconds: float
+    log_loss: float | None = None  # of a classifier
 
 
 def hist_gradient_boosting(train: pa.Table, test: pa.Table, metric: str) -> Rival:
@@ -49,9 +50,12 @@ def _run(model: Any, train: pa.Table, test: pa.Table, metric: str, strings: Call
     X = _features(test, train, strings)
     answers = model.predict_proba(X)[:, 1] if metric == "roc_auc" else np.ravel(model.predict(X))
     seconds = fitted - began, time.process_time() - fitted
-    if metric == "roc_auc":
-        return Rival(float(roc_auc_score(truth == model.classes_[1], answers)), *seconds)
-    return Rival(float((r2_score if metric == "r2" else accuracy_score)(truth, answers)), *seconds)
+    if metric == "r2":
+        return Rival(float(r2_score(truth, answers)), *seconds)
+    score = (
+        roc_auc_score(truth == model.classes_[1], answers) if metric == "roc_auc" else accuracy_score(truth, answers)
+    )
+    return Rival(float(score), *seconds, float(log_loss(truth, model.predict_proba(X), labels=model.classes_)))
 
 
 def _features(table: pa.Table, train: pa.Table, strings: Callable[[Any, Any], Any]) -> pd.DataFrame:

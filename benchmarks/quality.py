@@ -22,6 +22,7 @@ class Outcome(NamedTuple):
     is_regression: bool
     difference: float  # ours, less the better rival's
     time_ratio: float  # our whole command's CPU time, to that of CatBoost's fit
+    log_loss_ratio: float | None  # ours to CatBoost's, for classes
 
 
 def quality(options: Namespace) -> None:
@@ -36,7 +37,8 @@ def set_aside(options: Namespace) -> None:
 
 def _compare_all(chosen: Iterable[Table]) -> None:
     rivals = ("boosting", "its s", "CatBoost", "its s")
-    header("table", "rows", "metric", *rivals, "ours", "our s", "lead", "kernel", "total")
+    log_losses = ("CatBoost's log loss", "our log loss")
+    header("table", "rows", "metric", *rivals, "ours", "our s", "lead", "kernel", "total", *log_losses)
     outcomes: list[Outcome] = []
     for table in chosen:
         with tempfile.TemporaryDirectory() as home:
@@ -67,8 +69,10 @@ def _compare(table: Table, home: Path, warm_up: bool) -> Outcome:
         *own,
         job.result["best_params"]["kernel"],
         total,
+        *(f"{each:.4f}" if each else "" for each in (catboost.log_loss, metrics.get("test_log_loss"))),
     )
-    return Outcome(table.name, table.is_regression, lead, job.cpu_seconds / catboost.fit_seconds)
+    log_loss_ratio = metrics["test_log_loss"] / catboost.log_loss if catboost.log_loss else None
+    return Outcome(table.name, table.is_regression, lead, job.cpu_seconds / catboost.fit_seconds, log_loss_ratio)
 
 
 def _figures(score: float, seconds: float) -> tuple[str, str]:
@@ -81,3 +85,6 @@ def _summarise(kind: str, outcomes: list[Outcome]) -> None:
     print(f"mean lead {mean(each.difference for each in outcomes):+.4f}, worst {worst.difference:+.4f} ({worst.table})")
     ratio = geometric_mean([each.time_ratio for each in outcomes])
     print(f"CPU time against CatBoost's, in the geometric mean: {ratio:.2f}")
+    if ratios := [each.log_loss_ratio for each in outcomes if each.log_loss_ratio]:
+        print(f"log loss no worse than CatBoost's on {sum(each <= 1 for each in ratios)} of {len(ratios)} tables")
+        print(f"log loss against CatBoost's, in the geometric mean: {geometric_mean(ratios):.3f}")
