@@ -152,7 +152,7 @@ class AutoSVC(ClassifierMixin, _Automatic):
     def __init__(
         self,
         *,
-        probability: bool = False,
+        probability: bool = True,
         settings: Mapping[str, Any] | None = None,
         random_state: Any = 0,
         n_jobs: int | None = None,

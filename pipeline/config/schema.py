@@ -175,7 +175,8 @@ class ModelSection(Section):
     grids: Annotated[Whole, Field(ge=1, le=MOST_GRIDS)] | Annotated[Literal["auto"], AnyCase] | None = None
     exact: bool = False
     class_weight: Annotated[Literal["balanced"], AnyCase] | dict[str, Annotated[Finite, Field(ge=0)]] | None = None
-    probability: bool = False
+    probability: bool | None = None  # None leaves it to the job
+    calibration: Annotated[Literal["platt", "curve"], AnyCase] = "platt"
     multiclass: Annotated[Literal["pairs", "rest"], AnyCase] = "pairs"
     batch_size: Count = 32
     learning_rate: Annotated[float, _ruled("learning_rate")] = 1.0
@@ -202,6 +203,15 @@ class ModelSection(Section):
         return self.loss_suits_type and self.loss.startswith("squared_")
 
     @property
+    def has_curve(self) -> bool:
+        return bool(self.probability) and self.calibration == "curve"
+
+    @property
+    def has_deciding_probabilities(self) -> bool:
+        """Platt's, or a model's own. The predicted class follows those, and does not follow a curve's."""
+        return bool(self.probability) and not self.has_curve
+
+    @property
     def default_kernel(self) -> str:
         """Of a named model whose config gives no kernel."""
         return "laplacian" if self.grids else "rbf"
@@ -224,6 +234,7 @@ class ModelSection(Section):
 
 class Threshold(Section):
     value: Finite | None = None
+    probability: Annotated[Finite, Field(gt=0, lt=1)] | None = None
     maximize: Annotated[Literal["f1", "accuracy", "balanced_accuracy"], AnyCase] | None = None
     min_recall: Annotated[Share, Field(gt=0)] | None = None
     min_precision: Annotated[Share, Field(gt=0)] | None = None
@@ -242,6 +253,10 @@ class Threshold(Section):
 
     @property
     def has_goal(self) -> bool:
+        return self.needs_folds and self.probability is None
+
+    @property
+    def needs_folds(self) -> bool:
         return self.rule is not None and self.value is None
 
 

@@ -1,6 +1,7 @@
 """Choosing a threshold for a goal, from the scores of rows that the scoring model did not fit."""
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,15 +9,17 @@ from scipy.special import chdtrc
 
 from pipeline.config.schema import Threshold
 from pipeline.evaluate.class_summary import SKETCH_VALUES, ClassSummary, Sketch
+from svm_core.alignment import Alignment, Anchors, anchors, folds_are_in_time
+from svm_core.calibration import calibration_rows
+from svm_core.curves import Leads
 from svm_core.folds import Fold
 from svm_core.partitions.interface import Partitions
 from svm_core.partitions.partition import Partition, Weighting
 from svm_core.stored.classifier import Classifier
-from svm_core.stored.matrices import Array
+from svm_core.stored.matrices import Array, Matrix
 
 LEAST_FLAGGED = 10  # the precision of fewer rows is luck
 LEAST_PERIODS = 3  # for a standard error over them
-ANCHOR_ROWS = 500  # of each class, on which two models' scores are aligned: a mean is then good to 3% of a deviation
 
 
 class Choice(NamedTuple):
@@ -27,16 +30,12 @@ class Choice(NamedTuple):
 class _FoldScores(NamedTuple):
     weighting: Weighting
     unseen: Sketch
-    anchors: Array  # of some of the fold's training rows
+    sample: list[Leads]  # of the unseen rows, with their weights
+    anchors: Array
 
 
 class ThresholdSearch:
-    """Gathers the folds of a cross-validation, and puts their scores on the final model's scale.
-
-    A fold's intercept and scale can be far from the final model's: under strong regularisation, the intercept jumps to
-    whichever class is larger. So each fold's scores are shifted and stretched until, on rows that both models have
-    trained on, they have the mean and the standard deviation of the final model's.
-    """
+    """Gathers the folds of a cross-validation, and aligns their scores to the final model's."""
 
     def __init__(self, partitions: Partitions, rule: Threshold, positive: int) -> None:
         self.partitions, self.rule, self.positive = partitions, rule, positive
@@ -44,30 +43,38 @@ class ThresholdSearch:
 
     def add(self, fold: Fold) -> None:
         if self.partitions.total(fold.weighting.class_totals).all():  # a fit that lacks a class says nothing of it
-            unseen = self.partitions.total(_rank_unseen, fold, self.positive)
-            self._folds.append(_FoldScores(fold.weighting, unseen, self._anchors(fold.classifier, fold.weighting)[0]))
+            unseen, sample = self.partitions.total(_score_unseen, fold, self.positive, len(self.partitions))
+            own = self._anchors(fold.classifier, fold.weighting).values
+            self._folds.append(_FoldScores(fold.weighting, unseen, sample, own))
+
+    def align_to(self, final: Classifier) -> None:
+        """Call it once, after the last fold."""
+        for at, fold in enumerate(self._folds):
+            aligned = Alignment.between(fold.anchors, self._anchors(final, fold.weighting).values)
+            unseen = replace(fold.unseen, values=aligned(fold.unseen.values))
+            sample = [part._replace(values=aligned(part.values)) for part in fold.sample]
+            self._folds[at] = fold._replace(unseen=unseen, sample=sample)
+
+    def leads(self) -> list[Leads]:
+        """The same rows serve a calibration curve. There are none unless both classes are among them."""
+        parts, sign = [part for fold in self._folds for part in fold.sample], 1 if self.positive else -1
+        has_both = all(any((part.codes == code).any() for part in parts) for code in (0, 1))
+        return [part._replace(values=sign * part.values) for part in parts if has_both]
 
     def choice(self, final: Classifier) -> Choice:
-        folds = [self._aligned(fold, final) for fold in self._folds]
+        folds = [fold.unseen for fold in self._folds]
         pooled = choose(sum(folds, Sketch.of(np.zeros(0), np.zeros((0, 2)), SKETCH_VALUES)), self.rule)
-        if self.rule.maximize != "accuracy" or len(folds) < LEAST_PERIODS or not self.partitions.total(_has_periods):
+        if self.rule.maximize != "accuracy" or len(folds) < LEAST_PERIODS or not folds_are_in_time(self.partitions):
             return pooled
         if not shares_differ(folds):  # then every row counts as evidence
             return pooled
-        training = Sketch.of(*self._anchors(final, replace(self._folds[0].weighting, held_out=None)), SKETCH_VALUES)
-        own = choose(training, self.rule)
+        scores, codes, counts, _ = self._anchors(final, replace(self._folds[0].weighting, held_out=None))
+        sides = np.column_stack([codes != self.positive, codes == self.positive])
+        own = choose(Sketch.of(scores, sides * counts[:, None], SKETCH_VALUES), self.rule)
         return pooled if is_steadily_better(folds, pooled.value or 0.0, own.value or 0.0) else own
 
-    def _aligned(self, fold: _FoldScores, final: Classifier) -> Sketch:
-        wanted = self._anchors(final, fold.weighting)[0]
-        stretch = wanted.std() / fold.anchors.std() if np.ptp(wanted) and np.ptp(fold.anchors) else 1.0
-        return replace(fold.unseen, values=wanted.mean() + stretch * (fold.unseen.values - fold.anchors.mean()))
-
-    def _anchors(self, classifier: Classifier, weighting: Weighting) -> tuple[Array, Array]:
-        rows = -(-ANCHOR_ROWS // len(self.partitions))
-        parts = self.partitions.map(_score_anchors, classifier, weighting, rows, self.positive)
-        scores, counts = map(np.concatenate, zip(*parts, strict=True))
-        return scores, counts
+    def _anchors(self, classifier: Classifier, weighting: Weighting) -> Anchors:
+        return anchors(self.partitions, weighting, partial(_score, classifier, self.positive))
 
 
 def shares_differ(periods: list[Sketch]) -> bool:
@@ -90,31 +97,16 @@ def is_steadily_better(periods: list[Sketch], cut: float, other: float) -> bool:
     return bool(gains.mean() > 2 * gains.std(ddof=1) / np.sqrt(len(gains)))
 
 
-def _has_periods(partition: Partition) -> int:
-    return int(partition.periods is not None)
+def _score(classifier: Classifier, positive: int, X: Matrix) -> Array:
+    return classifier.score(X).by_class[:, positive]
 
 
-def _score_anchors(
-    partition: Partition, classifier: Classifier, weighting: Weighting, most: int, positive: int
-) -> tuple[Array, Array]:
-    """Scores up to `most` training rows of each class. Also returns the negatives and positives each stands for."""
-    trains, hits = weighting.of(partition) > 0, partition.codes == positive
-    counts = np.zeros((len(partition), 2), np.int64)
-    for side in (0, 1):
-        members = np.flatnonzero(trains & (hits == side))
-        step = max(1, -(-len(members) // most))
-        counts[members[::step], side] = step
-    rows = np.flatnonzero(counts.any(axis=1))
-    return classifier.score(partition.features(rows)).by_class[:, positive] if len(rows) else np.zeros(0), counts[rows]
-
-
-def _rank_unseen(partition: Partition, fold: Fold, positive: int) -> Sketch:
+def _score_unseen(partition: Partition, fold: Fold, positive: int, partitions: int) -> tuple[Sketch, list[Leads]]:
     rows = np.flatnonzero(fold.weighting.unseen(partition))
-    scores, hits = (
-        fold.classifier.score(partition.features(rows)).by_class[:, positive],
-        partition.codes[rows] == positive,
-    )
-    return Sketch.of(scores, np.column_stack([~hits, hits]), SKETCH_VALUES)
+    scores, hits = _score(fold.classifier, positive, partition.features(rows)), partition.codes[rows] == positive
+    kept, weights = calibration_rows(partition, fold.weighting, partitions)
+    sample = Leads(partition.codes[kept], weights, scores[rows.searchsorted(kept), None])
+    return Sketch.of(scores, np.column_stack([~hits, hits]), SKETCH_VALUES), [sample]
 
 
 def choose(ranking: Sketch, rule: Threshold) -> Choice:

@@ -70,7 +70,8 @@ class ClassSvm(_Svm):
     def keys(self, model: ModelSection) -> set[str]:
         against_rest = {"multiclass"} if model.kernel in ("linear", "auto") else set()
         slack = {"loss"} if math.isfinite(model.C) and model.loss_suits_type else set()
-        return super().keys(model) | CLASS_KEYS | (set() if model.nu else {"C"} | slack | against_rest)
+        classes = CLASS_KEYS | (set() if model.probability is False else {"calibration"})
+        return super().keys(model) | classes | (set() if model.nu else {"C"} | slack | against_rest)
 
     def grid(self, model: ModelSection, typical_gamma: float) -> Grid:
         prices: Grid = {"nu": [0.05, 0.1, 0.2, 0.35, 0.5, 0.7]} if model.nu else {"C": _costs(model)}

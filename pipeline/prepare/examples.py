@@ -126,7 +126,8 @@ class TrainingRows:
     def layout(self, engine: Engine, recipe: Recipe, cascade: Cascade, preprocessor: Preprocessor) -> Layout:
         """How the rows are dealt into partitions for this recipe, whose fitted preprocessing is `preprocessor`."""
         target = self.examples.target.prepared_by(recipe.preprocess)
-        has_folds = recipe.model.probability or recipe.threshold.has_goal or recipe.model.mean_correction
+        model = recipe.model
+        has_folds = model.has_deciding_probabilities or recipe.threshold.needs_folds or model.mean_correction
         examples = replace(self.examples, preprocessor=preprocessor, target=target, has_folds=has_folds)
         # The mean correction's fold stays random, since one in time would mix drift into the correction.
         if has_folds and examples.split.window and not isinstance(target, Values):

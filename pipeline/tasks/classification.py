@@ -16,6 +16,8 @@ from pipeline.evaluate.metrics import METRICS, ONE_SIDED, metrics_of
 from pipeline.evaluate.skill import Skill
 from pipeline.evaluate.thresholds import ThresholdSearch, choose, missed_goal
 from pipeline.prepare.examples import TrainingRows
+from pipeline.tasks.out_of_fold import OutOfFold
+from pipeline.tasks.probabilities import on_training_rows, out_of_fold_leads, with_curve
 from pipeline.tasks.task import FitInputs, FitResult, Task
 from svm_core import training
 from svm_core.errors import UnsolvableError
@@ -60,19 +62,37 @@ class Classification(Task[ClassModel, Classes, ClassSummary]):
     def learn(self, inputs: FitInputs[Classes], monitor: Monitor) -> FitResult:
         recipe, target = inputs.recipe, inputs.target
         search = ThresholdSearch(inputs.partitions, recipe.threshold, target.positive)
-        on_fold = search.add if recipe.threshold.has_goal else None
+        on_fold = search.add if recipe.threshold.has_goal or _curve_shares_folds(recipe) else None
         classifier, fit = training.train(
-            inputs.partitions, inputs.settings, inputs.weighting, recipe.model.probability, monitor, on_fold
+            inputs.partitions,
+            inputs.settings,
+            inputs.weighting,
+            recipe.model.has_deciding_probabilities,
+            monitor,
+            on_fold,
         )
+        search.align_to(classifier)
         threshold, shortfall = search.choice(classifier)
+        classifier = replace(classifier, positive=target.positive, threshold=threshold)
+        if recipe.model.has_curve:  # `calibrated` fits it again if there were no folds here
+            leads = search.leads() or [on_training_rows(classifier, inputs.partitions, inputs.weighting)]
+            classifier = with_curve(classifier, leads)
+        if recipe.threshold.probability:
+            classifier = classifier.cut_at(recipe.threshold.probability)
         model = ClassModel(
             preprocessor=inputs.preprocessor,
             label=target.column,
             label_type=target.label_type,
-            classifier=replace(classifier, positive=target.positive, threshold=threshold),
+            classifier=classifier,
             classes=target.classes,
         )
         return FitResult(model, fit, shortfall)
+
+    def calibrated(self, model: ClassModel, recipe: Recipe, folds: OutOfFold) -> ClassModel:
+        if not recipe.model.has_curve or _curve_shares_folds(recipe):
+            return model
+        leads = out_of_fold_leads(model, folds())
+        return replace(model, classifier=with_curve(model.classifier, leads)) if leads else model
 
     def target_of(self, model: ClassModel, dataset: Dataset, data: Data) -> Classes:
         positive = positive_code(data.positive, model.classes) if data.positive else model.classifier.positive
@@ -117,6 +137,11 @@ class Classification(Task[ClassModel, Classes, ClassSummary]):
 
     def missed_goal(self, recipe: Recipe, summary: ClassSummary) -> str:
         return missed_goal(summary, recipe.threshold)
+
+
+def _curve_shares_folds(recipe: Recipe) -> bool:
+    """A threshold's folds fit four fifths of all the rows, so they are nearer to the final model than a sample's."""
+    return recipe.model.has_curve and recipe.threshold.needs_folds
 
 
 def _warn_of_doubtful_keys(config: Config, target: Classes, rows: Array) -> None:

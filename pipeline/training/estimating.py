@@ -106,7 +106,8 @@ def _class_rows(prepared: Prepared) -> Array:
 
 
 def _folds(recipe: Recipe, class_rows: Array) -> int:
-    calibrated = recipe.model.probability and not learner_of(recipe.model).has_probabilities
+    calibrated = recipe.model.has_deciding_probabilities or recipe.threshold.probability is not None
+    calibrated = calibrated and not learner_of(recipe.model).has_probabilities
     if not calibrated and not recipe.threshold.has_goal:
         return int(recipe.model.mean_correction)
     return min(FOLDS, math.ceil(ENOUGH_ROWS * FOLDS / max(class_rows.min(), 1)))

@@ -9,6 +9,7 @@ import yaml
 
 from pipeline import secrets
 from pipeline.config.loading import flat
+from pipeline.config.schema import Config
 from pipeline.errors import DataError, NotConvergedError
 from pipeline.learners.learning import fit_inputs, learn
 from pipeline.report import files, plots
@@ -31,6 +32,7 @@ from svm_core.fitting import Fit
 from svm_core.stored.model import Model
 from svm_core.svm import SvmSettings
 
+MOST_CLASSES = 100  # that get probabilities by default. With more, those would be nearly all of each answer and file
 log = logging.getLogger(__name__)
 
 
@@ -44,9 +46,11 @@ class Fitted:
 
 
 def fit(chosen: Chosen, journal: Journal) -> Fitted:
-    prepared = chosen.prepared
+    prepared, config = chosen.prepared, _with_default_probabilities(chosen)
+    if chosen.config.model.probability is None and not config.model.probability:
+        log.info("a model of over %d classes gives probabilities only with model.probability=true", MOST_CLASSES)
     begin_step("dealing the rows into partitions")
-    with fit_inputs(chosen.config.recipe, prepared.data) as inputs:
+    with fit_inputs(config.recipe, prepared.data) as inputs:
         journal.note({"n_features": inputs.preprocessor.width})
         _announce_fit(inputs, prepared, journal)
         result = _learn_with_proof(inputs, prepared, journal)
@@ -66,6 +70,13 @@ def fit(chosen: Chosen, journal: Journal) -> Fitted:
             model = compacted(model, share, inputs, prepared, journal)
         training = _score_training_rows(model, inputs, prepared)
     return Fitted(chosen, model, result.fit.converged, result.shortfall, training)
+
+
+def _with_default_probabilities(chosen: Chosen) -> Config:
+    config, classes = chosen.config, len(chosen.prepared.target.classes)
+    return (
+        config.changed({"model.probability": classes <= MOST_CLASSES}) if config.model.probability is None else config
+    )
 
 
 def _approximation(found: Fit) -> str | None:
@@ -127,7 +138,7 @@ def _learn_with_proof(inputs: FitInputs[Any], prepared: Prepared, journal: Journ
 
 def record_config(chosen: Chosen, journal: Journal) -> None:
     """Logs it without the keys that have no effect, and ties the fit's checkpoint to its recipe."""
-    config, spec = chosen.config, chosen.prepared.spec
+    config, spec = _with_default_probabilities(chosen), chosen.prepared.spec
     journal.checkpoints.rest_on("settings", config.recipe.model_dump())
     unused = type(config.model).model_fields.keys() - spec.learner.keys(config.model)
     params = {key: value for key, value in flat(config).items() if key.removeprefix("model.") not in unused}

@@ -65,6 +65,7 @@ def _settled(config: Config, learner: Learner, plan: SearchPlan) -> Config:
     """Clears the keys that mean nothing to this job, and fills in those that follow from others."""
     config = config.model_copy(update={"model": plan.recipe.model})
     task, kind, values = learner.task, config.model.type, flat(config)
+    probabilities = _probabilities(config, learner)
     floors = [f"promotion.{each.key}" for each in config.promotion.floors if each.metric not in task.directions]
     changes: dict[str, Any] = {key: None for key in (*task.ignored, *floors) if values[key] is not None}
     for key in changes:
@@ -72,8 +73,7 @@ def _settled(config: Config, learner: Learner, plan: SearchPlan) -> Config:
     for key in ("promotion.metric", "tune.metric"):
         if values[key] not in (None, *task.directions):
             raise ConfigError(f"{key}={values[key]} does not suit {kind}, which has {', '.join(task.directions)}")
-    if "probability" not in learner.keys(config.model):
-        changes["model.probability"] = False
+    changes |= probabilities
     if config.model.grids == "auto" and config.model.kernel != "auto":
         changes["model.grids"] = DEFAULT_GRIDS
     changes |= {"preprocess.timestamps": plan.timestamps, "tune.metric": plan.metric}
@@ -85,6 +85,24 @@ def _settled(config: Config, learner: Learner, plan: SearchPlan) -> Config:
     if plan.requires_transforms and not task.learns_label:
         raise ConfigError(f"preprocess.scale=learned needs a label to learn from, which {kind} does not")
     return config.changed(changes)
+
+
+def _probabilities(config: Config, learner: Learner) -> dict[str, Any]:
+    """Settles whether and how the model is calibrated. Where the number of classes decides, it leaves None."""
+    model, cuts = config.model, config.threshold.probability is not None
+    has_key = "probability" in learner.keys(model)
+    if cuts and (not has_key or model.probability is False):
+        cause = "model.probability=false" if has_key else f"model.type={model.type}"
+        raise ConfigError(f"{config.threshold.rule} needs probabilities, and {cause} gives none")
+    if not has_key:
+        return {"model.probability": False}
+    is_automatic, calibration = model.kernel == "auto", model.calibration if model.type == "svm" else "platt"
+    if is_automatic and "calibration" not in model.model_fields_set:
+        calibration = "curve"
+    probability = True if cuts else model.probability
+    if probability is None and not is_automatic and calibration == "platt":
+        probability = False
+    return {"model.probability": probability, "model.calibration": calibration}
 
 
 def _time_is_feature(config: Config, datasets: dict[str, Dataset]) -> bool:

@@ -122,6 +122,11 @@ def test_a_goal_that_cannot_be_met_keeps_the_model_out_of_service(train, fraud):
         (3, ["threshold.maximize=f1"], "threshold.maximize=f1 needs two classes"),
         (2, ["threshold.value=0", "threshold.min_recall=0.5"], "threshold.value and threshold.min_recall"),
         (2, ["threshold.min_recall=80"], "threshold.min_recall"),
+        (2, ["threshold.probability=1"], "threshold.probability"),
+        (3, ["threshold.probability=0.1"], "threshold.probability=0.1 needs two classes"),
+        (2, ["threshold.probability=0.1", "model.probability=false"], "model.probability=false gives none"),
+        (2, ["threshold.probability=0.1", "model.type=svr"], "model.type=svr gives none"),
+        (2, ["threshold.probability=0.1", "model.type=one_class"], "model.type=one_class gives none"),
     ],
 )
 @pytest.mark.parametrize("command", ["train", "check"])
