@@ -16,7 +16,9 @@ from svm_core.stored.classifier import Classifier, Scores
 from svm_core.stored.columns import at_rows
 from svm_core.stored.matrices import Array, Matrix
 
-MOST_LEADS = 200_000  # of one fold, over all classes, which bounds the time of the curve's fit
+# To fit the ten or so unknowns of a curve. Each unknown adds about 1 / (2 * rows) to the log loss.
+ENOUGH_ROWS, ENOUGH_RARE_ROWS = 2000, 200
+MOST_LEADS = 100_000  # rows times classes, which keeps the curve's fit to a fraction of a second
 
 
 def with_curve(classifier: Classifier, parts: list[Leads]) -> Classifier:
@@ -27,12 +29,21 @@ def with_curve(classifier: Classifier, parts: list[Leads]) -> Classifier:
 def on_training_rows(classifier: Classifier, partitions: Partitions, weighting: Weighting) -> Leads:
     """The last resort, where a class is too small for any fold."""
     found = anchors(partitions, weighting, partial(_leads_of_rows, classifier))
-    return Leads(found.codes, found.counts * found.weights, found.values)
+    rows = slice(None, None, 1 + 10 * found.values.size // MOST_LEADS)  # this fit is seldom kept, so it must be quick
+    return Leads(found.codes[rows], (found.counts * found.weights)[rows], found.values[rows])
 
 
 def out_of_fold_leads(model: ClassModel, folds: Iterable[FittedFold]) -> list[Leads]:
-    """Each fold's leads, on the scale of `model`."""
-    return [part for fold in folds if len((part := _aligned(fold, model)).codes)]
+    """Returns each fold's leads, on the scale of `model`. No fold is fitted once there are enough."""
+    parts, counts = [], np.zeros(len(model.classes), int)
+    for fold in folds:
+        if len((part := _aligned(fold, model)).codes):
+            parts.append(part)
+            counts += np.bincount(part.codes, minlength=len(counts))
+        has_rare_rows = len(counts) > 2 or counts.min() >= ENOUGH_RARE_ROWS
+        if has_rare_rows and counts.sum() >= min(ENOUGH_ROWS, MOST_LEADS / len(counts) / 2):
+            break
+    return parts
 
 
 def _aligned(fold: FittedFold, final: ClassModel) -> Leads:
