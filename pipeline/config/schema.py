@@ -84,6 +84,11 @@ Metric = Annotated[
     AnyCase,
 ]
 
+# What `search/transforms.py` can choose: two kinds of feature, and the probe of each round of metric learning.
+LearningChoice = Literal[
+    "number_encodings", "crosses", "smooth", "wide", "flexible", "narrow", "binned_smooth", "binned_flexible"
+]
+
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, protected_namespaces=())
@@ -144,6 +149,7 @@ class Preprocess(Section):
     target: Annotated[Literal["auto", "plain", "log"], AnyCase] = "auto"
     drop: Names = []
     pruned: Names = []
+    learned_by: Annotated[list[LearningChoice], BeforeValidator(_listed), Field(max_length=20)] | None = None
 
     @property
     def uses_date(self) -> bool:

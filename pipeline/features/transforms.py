@@ -69,6 +69,7 @@ class Feature:
 class FeatureSet:
     inputs: tuple[Input, ...]
     features: tuple[Feature, ...]  # in the order of the inputs. Each input has at least one that is no cross
+    learned_by: tuple[str, ...] = ()  # the choices that made them, for `preprocess.learned_by`
 
     @property
     def weights(self) -> Array:
@@ -83,6 +84,9 @@ class FeatureSet:
         parts = np.split(weights, np.cumsum([len(feature.weights) for feature in self.features])[:-1])
         changed = (replace(feature, weights=part) for feature, part in zip(self.features, parts, strict=True))
         return replace(self, features=tuple(changed))
+
+    def noting(self, *choices: str) -> "FeatureSet":
+        return replace(self, learned_by=(*self.learned_by, *choices))
 
     def without(self, rows: LabelledRows) -> "FeatureSet":
         """Takes these rows' targets out of the target encodings, so that they can validate a model."""

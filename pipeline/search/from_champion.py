@@ -97,7 +97,10 @@ def _tie_winner(
 def _outcome(result: SearchResult, full: SearchResult, why: str, kept: bool) -> Outcome:
     """Joins a result that has won a tie to the trials of the full search."""
     result = replace(result, trials=[*full.trials, *result.trials], searched_text=full.searched_text)
-    return Outcome(result, Start.of(result), why, kept)
+    start = Start.of(result)
+    if start and start.learned_by is None:  # for the rival that needs them
+        start = replace(start, learned_by=full.learned_by)
+    return Outcome(result, start, why, kept)
 
 
 def _as_allowed_today(start: Start, context: SearchContext) -> Start:

@@ -30,7 +30,8 @@ GAMMA_GROWTH = 0.1  # the best gamma grows as this power of rows x grids
 TRIAL_VECTORS, VECTORS = 512, 2048
 # These are for rows of weight 1. A binned fit's epochs grow with C times the weight, and many rows do with a small C.
 C_RANGE = (1 / 256, 1.0)
-PROBES = ((1 / 16, 1.0), (1 / 4, 4.0))  # C and gamma, for metric learning on noisy rows and on clean ones
+# C and gamma, for metric learning on noisy rows and on clean ones. Configs hold these names.
+PROBES = {"binned_smooth": (1 / 16, 1.0), "binned_flexible": (1 / 4, 4.0)}
 
 
 def is_needed(context: SearchContext, search: PatternSearch) -> bool:
@@ -65,7 +66,7 @@ def fallback(context: SearchContext) -> Candidate:
         return Candidate()
     if context.data.default_preprocessor.sparse:
         return Candidate(kernel="linear")
-    C = rounded(PROBES[-1][0] / _mean_weight(context))
+    C = rounded(PROBES["binned_flexible"][0] / _mean_weight(context))
     return (_binned(context, asked if isinstance(asked, int) else _grids(context, GRIDS)) | Candidate(C=C)).without(
         context.plan.fixed
     )
@@ -83,7 +84,9 @@ def reweighted(context: SearchContext, validator: CrossValidator, base: Recipe) 
     """Goes on with metric learning on a binned model. A small sample cannot tell a weak column from a useless one."""
     if context.data.features is None:
         return None
-    families = [[Candidate(C=rounded(C / _mean_weight(context)), gamma=gamma)] for C, gamma in PROBES]
+    families = [
+        {name: Candidate(C=rounded(C / _mean_weight(context)), gamma=gamma)} for name, (C, gamma) in PROBES.items()
+    ]
     probes = Probes(families, rounds=2, grids=_grids(context, TRIAL_GRIDS))
     return learn_weights(context, validator, base, context.data.features, probes)
 

@@ -34,6 +34,8 @@ def validate_recipe(
         return None
     data = context.data.without(sorted({*plan.hidden_columns, *start.hidden}), plan.recipe.preprocess)
     recipe = start.chosen.applied_to(plan.recipe)
+    preprocess = recipe.preprocess.model_copy(update={"learned_by": start.learned_by})
+    recipe = recipe.model_copy(update={"preprocess": preprocess})
     is_learned = "learned" in (recipe.preprocess.scale, *(each.scale for each in others))
     if is_learned and not can_learn_transforms(data.default_preprocessor):
         return None

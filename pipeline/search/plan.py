@@ -86,6 +86,8 @@ class SearchPlan:
         strategy, recipe = _strategy(config, tune), config.recipe
         if strategy is Strategy.GRID and recipe.model.kernel == "auto":
             recipe = config.changed({"model.kernel": recipe.model.default_kernel}).recipe
+        if strategy is Strategy.AUTOMATIC and recipe.preprocess.learned_by is not None:  # it makes its own choices
+            recipe = config.changed({"preprocess.learned_by": None}).recipe
         metric = None if strategy is Strategy.NONE else config.tune.metric or _shared(config.promotion.metric)
         budget = replace(TUNE_BUDGET, max_rows=config.tune.max_rows) if tune else TRAIN_BUDGET
         folds = config.tune.folds if "folds" in config.tune.model_fields_set else None

@@ -48,9 +48,15 @@ class SearchResult:
     validation: Validation | None = None  # None if no candidate was scored
     searched_text: bool = False  # some of the trials read a text
 
+    @property
+    def learned_by(self) -> list[str] | None:
+        return list(self.data.features.learned_by) if self.data.features else None
+
     def recipe(self, base: Recipe) -> Recipe:
         """Returns `base` with the chosen values. As a config, it gives the same model without a search."""
         recipe = self.chosen.applied_to(base)
         learnt_from = {spec.name for spec in self.data.features.inputs} if self.data.features else set()
         pruned = [name for name in recipe.preprocess.drop if name in learnt_from]
-        return recipe.model_copy(update={"preprocess": recipe.preprocess.model_copy(update={"pruned": pruned})})
+        learned_by = self.learned_by if recipe.preprocess.scale == "learned" else None
+        preprocess = recipe.preprocess.model_copy(update={"pruned": pruned, "learned_by": learned_by})
+        return recipe.model_copy(update={"preprocess": preprocess})

@@ -28,6 +28,7 @@ class Start:
     loss: float | None  # its validation error. None if that was on other folds than `train` cuts
     fold_error: float  # the standard error of `loss` over the folds
     rivals: list[Rival] = field(default_factory=list)
+    learned_by: list[str] | None = None  # the choices behind the learned transforms, its own or a rival's
 
     @classmethod
     def of(cls, result: SearchResult) -> "Start | None":
@@ -45,6 +46,7 @@ class Start:
             loss=finite(scorer.loss(winner)),
             fold_error=error_by_folds(scorer.metric, winner),
             rivals=_rivals(result),
+            learned_by=result.learned_by,
         )
 
     @property

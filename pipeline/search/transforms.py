@@ -1,11 +1,13 @@
 """Learning a table's preprocessing by validation: the target's log transform, and the features' weights.
 
 Both use a Laplacian SVM of their own, and read nothing of the config's `model`. So a config that names the winner's
-hyperparameters gets the same transforms again.
+hyperparameters gets the same transforms again. With `preprocess.learned_by` it names the choices too, and gets them
+without the fits that only served to choose.
 """
 
 import operator
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -42,24 +44,28 @@ CROSSES_MARGIN, LOG_MARGIN = 0.03, 0.1  # of the validation error
 class Probes(NamedTuple):
     """The Laplacian SVMs that metric learning fits. Its first round tries one of each family, and keeps the better."""
 
-    families: list[list[Candidate]]
+    families: list[dict[str, Candidate]]  # by the names that `preprocess.learned_by` has for them
     rounds: int  # after the first
     grids: int | None = None
 
     @property
     def first(self) -> list[Candidate]:
-        return [family[0] for family in self.families]
+        return [next(iter(family.values())) for family in self.families]
+
+    @property
+    def by_name(self) -> dict[str, Candidate]:
+        return {name: probe for family in self.families for name, probe in family.items()}
 
 
-SMOOTH = [Candidate(C=0.25, gamma=1.0), Candidate(C=1.0, gamma=0.25)]  # for noisy tables
-FLEXIBLE = [Candidate(C=4.0, gamma=1.0), Candidate(C=4.0, gamma=2.0)]  # for clean ones
+SMOOTH = {"smooth": Candidate(C=0.25, gamma=1.0), "wide": Candidate(C=1.0, gamma=0.25)}  # for noisy tables
+FLEXIBLE = {"flexible": Candidate(C=4.0, gamma=1.0), "narrow": Candidate(C=4.0, gamma=2.0)}  # for clean ones
 PROBES = Probes([SMOOTH, FLEXIBLE], rounds=3)
 
 
 class LearnedFeatures(NamedTuple):
     final: FeatureSet
     by_fold: list[FeatureSet]  # each weighted by its own fold's model
-    best: Trial  # of the round that gave them
+    best: Trial  # of the round that gave them. It has no scores where `preprocess.learned_by` left nothing to choose
     importance: dict[str, float]  # of each column
     initial: FeatureSet  # that the rounds began with
 
@@ -100,11 +106,15 @@ def learn_features(
     context: SearchContext, validator: CrossValidator, base: Recipe, initial: FeatureSet
 ) -> LearnedFeatures:
     """Keeps the feature crosses only if they clearly help, since they draw weight away from their own columns."""
+    if (choices := base.preprocess.learned_by) is not None:
+        initial = initial.noting("number_encodings") if "number_encodings" in choices else _plain_numbers(initial)
+        initial = initial.noting("crosses") if "crosses" in choices else initial.without_crosses
+        return learn_weights(context, validator, base, initial)
     stage, initial = _with_or_without_number_encodings(context, validator, base, initial)
     plain = learn_weights(context, validator.using(stage, []), base, initial.without_crosses)
     if not any(each.is_cross for each in initial.features):
         return plain
-    crossed = learn_weights(context, validator.using("crossed", []), base, initial)
+    crossed = learn_weights(context, validator.using("crossed", []), base, initial.noting("crosses"))
     return crossed if context.scorer(validator, base).beats(crossed.best, plain.best, CROSSES_MARGIN) else plain
 
 
@@ -115,10 +125,8 @@ def _with_or_without_number_encodings(
 
     Such an encoding finds spikes, but it differs from fold to fold, and so parts rows that are otherwise alike.
     """
-    numbers = {spec.name for spec in initial.inputs if kind_for(spec).is_scalar}
-    is_plain = [each.is_cross or not (each.out_of_fold and each.column in numbers) for each in initial.features]
-    plain, encoded = ("plain numbers", initial.only(is_plain)), ("encoded numbers", initial)
-    if all(is_plain):
+    plain, encoded = ("plain numbers", _plain_numbers(initial)), ("encoded numbers", initial.noting("number_encodings"))
+    if len(plain[1].features) == len(initial.features):
         return plain
 
     def first_trial(stage: str, features: FeatureSet) -> Trial:
@@ -127,10 +135,28 @@ def _with_or_without_number_encodings(
     return encoded if context.scorer(validator, base).beats(first_trial(*encoded), first_trial(*plain)) else plain
 
 
+def _plain_numbers(features: FeatureSet) -> FeatureSet:
+    numbers = {spec.name for spec in features.inputs if kind_for(spec).is_scalar}
+    return features.only(
+        [each.is_cross or not (each.out_of_fold and each.column in numbers) for each in features.features]
+    )
+
+
 def learn_weights(
     context: SearchContext, validator: CrossValidator, base: Recipe, initial: FeatureSet, probes: Probes = PROBES
 ) -> LearnedFeatures:
     """Runs rounds of metric learning while the validation error falls, and returns the features of the best one."""
+    learn = _best_round if base.preprocess.learned_by is None else _named_rounds
+    best, kept = learn(context, validator, base, initial, probes)
+    final = initial.with_weights(np.mean([each.weights for each in kept], axis=0))
+    final = replace(final, learned_by=kept[0].learned_by)
+    used, importance = worth_keeping(final), column_importance(final, validator.sample.labelled)
+    return LearnedFeatures(final.only(used), [each.only(used) for each in kept], best, importance, initial)
+
+
+def _best_round(
+    context: SearchContext, validator: CrossValidator, base: Recipe, initial: FeatureSet, probes: Probes
+) -> tuple[Trial, list[FeatureSet]]:
     scorer, rounds = context.scorer(validator, base), _rounds(context, validator, base, initial, probes)
     best, kept = next(rounds)
     for trial, by_fold in rounds:
@@ -139,9 +165,27 @@ def learn_weights(
             best, kept = trial, by_fold
         if not improves:
             break
-    final = initial.with_weights(np.mean([each.weights for each in kept], axis=0))
-    used, importance = worth_keeping(final), column_importance(final, validator.sample.labelled)
-    return LearnedFeatures(final.only(used), [each.only(used) for each in kept], best, importance, initial)
+    return best, kept
+
+
+def _named_rounds(
+    context: SearchContext, validator: CrossValidator, base: Recipe, initial: FeatureSet, probes: Probes
+) -> tuple[Trial, list[FeatureSet]]:
+    """Runs the rounds of `preprocess.learned_by`. Each fits one probe, and the last weights need no fit."""
+    recipe, rows = probe_recipe(context, base, probes.grids), validator.sample.labelled
+    by_fold = [normalised(each, rows) for each in validator.by_fold(initial)]
+    for number, name in enumerate(each for each in base.preprocess.learned_by or () if each in probes.by_name):
+        (trial,) = validator.using(f"round {number}", by_fold, True).evaluate(recipe, [probes.by_name[name]])
+        by_fold = _reweighted(by_fold, trial, name, rows) or by_fold
+    return Trial(Candidate(), []), by_fold
+
+
+def _reweighted(by_fold: list[FeatureSet], trial: Trial, probe: str, rows: LabelledRows) -> list[FeatureSet]:
+    """Weights each fold's features by the sensitivities of its model. Returns none if a model failed or is constant."""
+    weights = [np.array(score.sensitivities or []) for score in trial.scores]
+    if not all(each.any() for each in weights):
+        return []
+    return [normalised(own.with_weights(each), rows).noting(probe) for own, each in zip(by_fold, weights, strict=True)]
 
 
 def _rounds(
@@ -153,16 +197,15 @@ def _rounds(
         probe_recipe(context, base, probes.grids),
         validator.sample.labelled,
     )
-    count, own = probes.rounds if context.takes(Step.METRIC_LEARNING) else 0, validator.by_fold(initial)
-    weights, candidates = [initial.weights] * validator.n_folds, probes.first
+    count = probes.rounds if context.takes(Step.METRIC_LEARNING) else 0
+    by_fold, candidates = [normalised(each, rows) for each in validator.by_fold(initial)], probes.first
     for number in range(count + 1):
-        by_fold = [normalised(features.with_weights(each), rows) for features, each in zip(own, weights, strict=True)]
         trial = scorer.best(validator.using(f"round {number}", by_fold, number < count).evaluate(probe, candidates))
         yield trial, by_fold
-        weights = [np.array(score.sensitivities or []) for score in trial.scores]
-        if not all(each.any() for each in weights):
+        name = next(name for name, each in probes.by_name.items() if each == trial.candidate)
+        if not (by_fold := _reweighted(by_fold, trial, name, rows)):
             return
-        candidates = next(family for family in probes.families if trial.candidate in family)
+        candidates = next(list(family.values()) for family in probes.families if name in family)
 
 
 def probe_recipe(context: SearchContext, base: Recipe, grids: int | None = None) -> Recipe:

@@ -71,7 +71,7 @@ def test_other_rows_of_the_same_kind_keep_the_recipe_without_a_full_search(night
         assert (later.chosen, later.why_in_full) == (first.chosen, "")
         assert later.reason.startswith("the champion's recipe is kept, with no full search")
         assert later.model.about["search"] == first.model.about["search"]
-        assert len(later.result.trials) == 3
+        assert later.fits <= first.fits / 3
 
 
 def test_a_worse_score_brings_a_full_search_that_leaves_for_a_better_kernel(night):
@@ -206,6 +206,8 @@ def test_a_regression_keeps_its_transforms_and_stops_clipping_at_a_negative_targ
     assert (champion.chosen.scale, champion.chosen.non_negative) == ("learned", True)
     again = night(amounts(0), champion, "model.type=svr")
     assert again.kept
+    assert again.start.learned_by
+    assert again.fits <= champion.fits / 3
     assert np.array_equal(scores(again.model, amounts(1)), scores(champion.model, amounts(1)))
     frame = amounts(1)
     frame.loc[0, "label"] = -0.1
