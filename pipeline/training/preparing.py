@@ -56,7 +56,7 @@ def prepare(spec: JobSpec, engine: Engine, in_service: Callable[[], Model | None
     """`in_service` gives the champion, and is called only if that matters."""
     in_service = cache(in_service)
     began, rows = time.perf_counter(), _training_rows(spec, engine)
-    in_time = in_found_time(spec, engine, rows, partial(_training_rows, engine=engine))
+    in_time = in_found_time(spec, engine, rows, partial(_training_rows, engine=engine), in_service)
     spec, rows = in_time or (spec, rows)
     if in_time and spec.config.refit is None and spec.config.holdout:
         spec = replace(spec, config=spec.config.model_copy(update={"refit": True}))
