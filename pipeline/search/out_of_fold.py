@@ -7,7 +7,7 @@ model gets the same ones.
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,8 +19,6 @@ from pipeline.learners.training_set import TrainingSet
 from pipeline.search import linear_time
 from pipeline.search.context import ORDINARY_FEATURES, RARE_CLASS_ROWS
 from pipeline.search.cross_validation import (
-    EPOCHS,
-    ITERATIONS_PER_ROW,
     KERNEL_OVERHEAD,
     ROUGH_TOL,
     CrossValidator,
@@ -65,16 +63,24 @@ def out_of_fold(recipe: Recipe, data: TrainingSet) -> Iterator[FittedFold]:
     stands_for = stands_for / np.maximum(np.bincount(sample.codes), 1)
     for fold in _folds(sample, sizes.fit_rows, recipe.seed):
         train, validation = _sides(recipe, data, sample, fold)
-        with single_threaded_blas():
-            model = fit_fold(_rough(recipe, len(train)), train)
-            if isinstance(model, Score):
-                continue
-            unseen = _rows(validation, stands_for)
-            try:
-                scores = unseen.scored_by(model)
-            except OverflowError:
-                continue
-        yield FittedFold(model, _rows(train, stands_for), unseen, scores)
+        unseen = _rows(validation, stands_for)
+        if found := _fit_and_score(recipe, train, unseen):
+            on_fewer = partial(_scores_on_fewer, recipe, train, unseen)
+            yield FittedFold(found[0], _rows(train, stands_for), unseen, found[1], len(train) / len(data), on_fewer)
+
+
+def _fit_and_score(recipe: Recipe, train: Sample, unseen: FoldRows) -> tuple[Model, Any] | None:
+    with single_threaded_blas():
+        model = fit_fold(_rough(recipe), train)
+        try:
+            return None if isinstance(model, Score) else (model, unseen.scored_by(model))
+        except OverflowError:
+            return None
+
+
+def _scores_on_fewer(recipe: Recipe, train: Sample, unseen: FoldRows, share: float) -> Any:
+    found = _fit_and_score(recipe, train.head(int(share * len(train))), unseen)
+    return found[1] if found else None
 
 
 def _without_dropped(data: TrainingSet, recipe: Recipe) -> TrainingSet:
@@ -122,10 +128,10 @@ def _sides(recipe: Recipe, data: TrainingSet, sample: Sample, fold: Fold) -> tup
     return replace(own, features=features).sides(0)
 
 
-def _rough(recipe: Recipe, rows: int) -> Recipe:
+def _rough(recipe: Recipe) -> Recipe:
+    """It keeps its own limit on the steps. A candidate's would leave a slow named model without a fold."""
     model, grids = recipe.model, grids_of(recipe.model)
-    steps = EPOCHS if grids else ITERATIONS_PER_ROW * rows + 10**4
-    limits = {"tol": max(model.tol, ROUGH_TOL), "max_iter": steps}
+    limits = {"tol": max(model.tol, ROUGH_TOL)}
     limits |= {"grids": min(grids, linear_time.TRIAL_GRIDS)} if grids else {}
     lenient = recipe.preprocess.model_copy(update={"missing": "impute"})  # the first pass has refused true nulls
     return recipe.model_copy(update={"model": model.model_copy(update=limits), "preprocess": lenient})

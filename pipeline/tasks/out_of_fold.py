@@ -25,6 +25,9 @@ class FittedFold(NamedTuple):
     train: FoldRows
     validation: FoldRows
     scores: Any  # the model's, of the validation rows
+    share: float  # of all the training rows, that `train` is
+    # Fits the recipe on this share of `train`, and gives that model's scores of the validation rows, or None.
+    scores_on_fewer: Callable[[float], Any]
 
 
 # Each fold is fitted only when it is asked for. With `data.time`, the latest comes first. Very few rows give none.

@@ -1,4 +1,8 @@
-"""A regression's intervals, from the folds of its recipe."""
+"""A regression's intervals, from the folds of its recipe.
+
+A fold is fitted on fewer rows than the model, so its errors are larger. A second fit on a quarter of its rows shows how
+the errors fall with the rows. That learning curve is extrapolated to all of them, and the intervals narrow to match.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -15,6 +19,10 @@ from svm_core.stored.regression_model import RegressionModel
 
 ENOUGH_ROWS = 3000  # a coverage of 0.9 then has a standard error of half a point
 ENOUGH_LATEST_ROWS = 600  # in time, where older residuals say less about tomorrow's. They fill three bins
+FEWER = 0.25  # of a fold's rows, for the learning curve
+# A learning curve loses this share of its slope as it nears the noise, where its errors hardly fall. A steep one is far
+# from there, and loses almost none. Set by hand with `make bench SUITE=intervals`.
+FLATTENING = 0.4
 MOST_FEATURES = 256  # that the noise level may follow, which bounds its memory and time
 BLOCK_ROWS = 1024  # that are prepared at once, since a row may be wide
 WORSE = 1.05  # times the folds' error. On their own rows, models that are not compacted stay under it
@@ -34,8 +42,8 @@ def intervals_for(model: RegressionModel, folds: OutOfFold) -> Intervals | None:
     error, own_error = _typical_error(truth, rows.predictions), _typical_error(truth, own)
     if own_error > WORSE * error:  # a compacted model, which has too few vectors to remember its rows
         found = conformal_intervals(rows._replace(predictions=own), non_negative)
-    else:
-        found = conformal_intervals(rows, non_negative)
+    else:  # no model does better on new rows than on its own
+        found = conformal_intervals(rows, non_negative, min(1, max(_shrinkage(taken, rows), own_error / error)))
     if found is None:
         return None
     read = np.append(features, PREDICTION)[found.noise.features]  # PREDICTION is -1
@@ -49,6 +57,14 @@ def _enough(folds: Iterator[FittedFold]) -> Iterator[FittedFold]:
         rows += len(fold.validation.truth)
         if rows >= (ENOUGH_ROWS if fold.validation.times is None else ENOUGH_LATEST_ROWS):
             return
+
+
+def _shrinkage(folds: list[FittedFold], rows: HeldOut) -> float:
+    """The factor by which the errors should fall, from the folds' rows to all the training rows, by a power law."""
+    weaker = np.concatenate([(fold.scores_on_fewer(FEWER) or fold.scores).score for fold in folds])
+    steps = np.mean([np.log(fold.share) for fold in folds]) / np.log(FEWER)
+    ratio = min(1, _typical_error(rows.truth, rows.predictions) / _typical_error(rows.truth, weaker))
+    return float(ratio ** (steps * (1 - FLATTENING * ratio**2)))
 
 
 def _typical_error(truth: Array, predictions: Array) -> float:

@@ -134,3 +134,19 @@ def test_a_coverage_that_the_rows_cannot_support_is_refused(tmp_path):
         model.with_interval(0.96)
     with pytest.raises(IntervalError, match="too few rows"):
         fitted(noisy(3), tmp_path, "model.kernel=linear").with_interval(0.5)
+
+
+def test_the_folds_fewer_rows_do_not_widen_the_intervals(tmp_path):
+    """Without noise, the error halves as the rows double."""
+
+    def smooth(rows, seed):
+        return noisy(rows, seed).eval("label = sin(4 * a) * cos(3 * b) + sin(5 * c * a)")
+
+    settings = ("model.kernel=laplacian", "model.loss=squared_epsilon_insensitive", "model.epsilon=0", "model.gamma=1")
+    model = fitted(smooth(12_000, 0), tmp_path, *settings)
+    assert coverage_of(model, smooth(5000, 1)) == pytest.approx(0.9, abs=0.02)
+
+
+def test_a_model_that_is_too_slow_for_a_search_has_intervals(tmp_path):
+    model = fitted(noisy(300), tmp_path, "model.kernel=laplacian", "model.grids=32", "model.C=30")
+    assert coverage_of(model, noisy(3000, seed=1)) == pytest.approx(0.9, abs=0.05)

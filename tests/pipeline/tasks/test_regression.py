@@ -8,6 +8,7 @@ import pytest
 from sklearn import metrics, svm
 from sklearn.preprocessing import StandardScaler
 
+from pipeline import load_model
 from tests.samples import curved, frame_of, noisy, write
 
 SVR = "model.type=svr"
@@ -46,6 +47,8 @@ def test_every_way_of_scoring_gives_libsvms_values_in_the_targets_unit(train, cl
     expected |= {"mae": metrics.mean_absolute_error(*pair), "baseline_rmse": test["label"].std(ddof=0)}
     expected["baseline_mae"] = (test["label"] - test["label"].median()).abs().mean()
     expected["bias"] = found["prediction"].mean() - test["label"].mean()
+    ends = load_model(uri).outputs(test, interval=0.9)
+    expected["interval_coverage"] = test["label"].between(ends["prediction_low"], ends["prediction_high"]).mean()
     assert evaluated.metrics == pytest.approx(expected | {"repeated_test_rows": 0})
     assert {name: outcome.metrics[f"test_{name}"] for name in expected} == pytest.approx(expected)
     assert outcome.result["slices"][1]["metrics"]["r2"] == pytest.approx(
