@@ -67,7 +67,7 @@ def fit(chosen: Chosen, journal: Journal) -> Fitted:
             files.write_training_rows(journal.folder, model, result.fit, inputs, prepared.rows.statistics.rows)
         if share := chosen.config.compact.agreement:
             begin_step("looking for a smaller model")
-            model = compacted(model, share, inputs, prepared, journal)
+            model = calibrated(compacted(model, share, inputs, prepared, journal), inputs.recipe, prepared.data)
         training = _score_training_rows(model, inputs, prepared)
     return Fitted(chosen, model, result.fit.converged, result.shortfall, training)
 

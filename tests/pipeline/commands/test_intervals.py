@@ -10,6 +10,7 @@ import pytest
 from mlflow.exceptions import MlflowException
 
 from pipeline import AutoSVR, load_model
+from pipeline.report.summary import summary
 from pipeline.serve.bodies import JSON
 from pipeline.serve.refusals import Refusal
 from pipeline.serve.served import Served
@@ -72,3 +73,22 @@ def test_the_estimator_gives_them_for_a_logarithm_and_a_text(tmp_path):
     model.fit(frame.drop(columns="label"), frame["label"]).save(tmp_path)
     assert list(model.outputs(new, interval=0.9)) == COLUMNS
     assert coverage_of(load_model(tmp_path).model, new) == pytest.approx(0.9, abs=0.03)
+
+
+def test_train_evaluate_and_the_report_tell_the_coverage_of_a_compacted_model(train, cli, tmp_path):
+    """The target has little noise, so most of the error comes from the compaction."""
+    frame, new = (noisy(2000, seed).eval("label = sin(4 * a) * cos(3 * b) + c * c + label / 1000") for seed in (0, 1))
+    paths = write(frame, tmp_path / "a.parquet"), write(new, tmp_path / "b.parquet")
+    model = ("model.type=svr", "model.gamma=1", "model.epsilon=0.001", "compact.agreement=0.97")
+    result = train(paths[0], *model, f"data.test={paths[1]}").result
+    coverage = coverage_of(load_model(result["model_uri"]).model, new)
+    assert result["approximation"]
+    assert coverage == pytest.approx(0.9, abs=0.03)
+    assert result["metrics"]["test_interval_coverage"] == pytest.approx(coverage)
+    assert cli("evaluate", result["model_uri"], paths[1]).result["metrics"]["interval_coverage"] == pytest.approx(
+        coverage
+    )
+    low, high = result["intervals"]["test_interval_coverage"]
+    assert low < coverage < high
+    assert f"covers is <strong>{coverage:.3f}" in Path(result["report"]).read_text()
+    assert any(line.startswith("test_interval_coverage") for line in summary(result, []))
