@@ -62,7 +62,7 @@ def test_predict_keeps_order_and_ids_and_appears_whole_or_not_at_all(train, cli,
     pd.testing.assert_frame_equal(pd.read_parquet(out), expected)
 
     assert cli("predict", uri, tmp_path / "in" / "part-2.parquet", out).result["rows"] == 0
-    assert list(pd.read_parquet(out).columns) == ["prediction", "score", "key"]
+    assert list(pd.read_parquet(out).columns) == list(expected.columns)
     frame[:500].to_csv(tmp_path / "rows.csv", index=False)
     cli("convert", tmp_path / "rows.csv", tmp_path / "rows.parquet")
     cli("predict", uri, tmp_path / "rows.parquet", out)

@@ -32,7 +32,7 @@ def test_ids_come_back_and_reasons_are_those_of_predict(train, cli, tmp_path):
     ]
     for request in requests:
         assert [each["key"] for each in ask(*request)] == list(rows.key)
-    assert list(ask(rows.drop(columns="key").to_parquet(), PARQUET)[0]) == ["prediction", "score"]
+    assert list(ask(rows.drop(columns="key").to_parquet(), PARQUET)[0]) == served.model.output_names
 
     cli("predict", uri, write(rows, tmp_path / "b.parquet"), tmp_path / "c.parquet", "predict.reasons=2")
     answers = ask({"dataframe_records": records, "params": {"reasons": 2}})
