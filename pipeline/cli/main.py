@@ -116,7 +116,7 @@ def compare(session: Session, first: str, second: str, source: str, settings: Se
     "--last", default=14, type=click.IntRange(1, 10_000), show_default=True, help="How many versions to list."
 )
 def status(session: Session, words: Sequence[str], last: int) -> Result:
-    """Show what is in service, and what the recent jobs did."""
+    """Show which version is the champion, and what the recent jobs did."""
     named = bool(words) and not re.match(r"\w+\.\w+=", words[0])
     config = session.config(words[1:] if named else words)
     from pipeline.commands import status as job

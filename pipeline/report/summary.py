@@ -46,7 +46,7 @@ def _plain(result: Mapping[str, Any]) -> Fields:
 
 def _trained(result: dict[str, Any], carried: Sequence[str]) -> Fields:
     metrics, uri = result["metrics"], result["model_uri"]
-    verdict = f"{uri} is in service" if result["promoted"] else f"{uri} is not in service"
+    verdict = f"{uri} is the champion" if result["promoted"] else f"{uri} is not the champion"
     yield "verdict", verdict + (" (skipped: nothing has changed)" if result["status"] == "skipped" else "")
     yield "why", result["promotion_reason"]
     yield from _tested(result, "test_")

@@ -70,7 +70,7 @@ def test_status_tells_what_happened_in_a_week(train, cli, name, home, tmp_path, 
 
     report = Path(results[2]["report"]).read_text()
     assert len(re.findall("<h2>", report)) == 7
-    assert "Version 2 stays in service" in report
+    assert "Version 2 stays the champion" in report
     assert report.count("<circle") == 3
     assert "<b>x1</b>" in html.unescape(report)
     assert not re.search(r"<script|<b>|https?:|href=", report)

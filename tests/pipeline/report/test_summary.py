@@ -16,7 +16,7 @@ def test_the_summary_and_the_descriptions_tell_what_was_trained(tracking, name, 
     path, window = write(frame, tmp_path / "visits.parquet"), ("data.time=day", "data.test_last=2mo")
     assert run(["train", f"data.train={path}", f"mlflow.model_name={name}", *window, "model.C=10"]) == 0
     lines = dict(line.split(maxsplit=1) for line in capfd.readouterr().out.splitlines())
-    assert (next(iter(lines)), lines["verdict"]) == ("verdict", f"models:/{name}/1 is in service")
+    assert (next(iter(lines)), lines["verdict"]) == ("verdict", f"models:/{name}/1 is the champion")
     for key in ("test_precision", "test_recall", "test_f1"):
         assert re.fullmatch(r"0\.\d{3} \(0\.\d{3} to [01]\.\d{3}\)", lines[key])
     assert "for a constant" in lines["test_accuracy"]

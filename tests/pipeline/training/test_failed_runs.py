@@ -49,7 +49,7 @@ def test_a_failed_run_has_a_report_that_says_what_failed(train, small, monkeypat
     failed = train(small, LDA, code=code)
     report = Path(failed.result["report"]).read_text()
     assert failed.error in html.unescape(report)
-    assert all(words in report for words in (advice, "No version is in service"))
+    assert all(words in report for words in (advice, "No version is the champion"))
     assert not any(words in report for words in ("<b>", "hunter"))
 
 
@@ -61,7 +61,7 @@ def test_a_fault_in_the_program_is_reported_too(tracking, name, small, tmp_path,
     assert "KeyError: 'odd'" in report_of(tracking, run.info.run_id, tmp_path)
 
 
-def test_a_job_that_fails_before_its_run_reports_the_version_in_service(train, small):
+def test_a_job_that_fails_before_its_run_reports_the_champion(train, small):
     train(small, LDA)
     report = Path(train(small, LDA, "data.label=absent", code=3).result["report"]).read_text()
-    assert all(words in report for words in ("absent", "Version 1 is in service"))
+    assert all(words in report for words in ("absent", "Version 1 is the champion"))
