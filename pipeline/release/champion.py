@@ -1,6 +1,7 @@
 """The model in service, and what the registry knows of it."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from pipeline.errors import ConfigError, DamagedModelError, DataError
 from pipeline.evaluate.skill import Skill
@@ -23,6 +24,14 @@ class Champion:
     model: Model | None  # the one that was tested, which today's test rows are new to
     fault: Exception | None = None  # why there is no model
     newest: int | None = None  # the time up to which the model in service has learnt
+
+    @property
+    def recipe(self) -> dict[str, Any] | None:
+        """As flat config keys. Releases before 0.5.0 did not record it."""
+        return self.model.about.get("recipe") if self.model else None
+
+    def has_recipe_of(self, model: Model) -> bool:
+        return self.recipe is not None and self.recipe == model.about.get("recipe")
 
     @property
     def own_skill(self) -> Skill | None:

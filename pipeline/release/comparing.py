@@ -71,6 +71,7 @@ def meet(champion: Champion, ours: Tested | None, metric: str) -> Encounter:
         return Encounter(known)
 
     task, rival = task_of(ours.model), champion.model
+    known = replace(known, has_our_recipe=champion.has_recipe_of(ours.model))
     target, names = task.rival_target(rival, ours.target)
     own_test = comparable(champion.own_test, rival, target, names)
     try:

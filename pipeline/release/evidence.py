@@ -88,6 +88,7 @@ class Incumbent:
     leaked: bool = False  # its split parted rows that are duplicates by today's notion, so its own test flatters it
     saw_the_period: bool = False  # it was tested on a random holdout, and trained on much of today's test period
     newest: int | None = None  # the time up to which the model in service has learnt, if it has one
+    has_our_recipe: bool = False  # so the two differ only in their rows
 
     @property
     def metrics(self) -> dict[str, float]:

@@ -8,9 +8,12 @@ from enum import Enum, auto
 from typing import assert_never
 
 from pipeline.evaluate.skill import Skill
-from pipeline.release.evidence import Basis, Evidence, Incumbent
+from pipeline.release.evidence import Basis, Difference, Evidence, Incumbent
 
-SLIGHT = 0.01  # of the champion's loss: about what a day of age costs it in `make bench SUITE=nights`
+# The share of the champion's loss by which a fresher model may clearly be behind. With the same recipe, two nights'
+# tested models differ by up to a sixth in `make bench SUITE=nights`, and that tells little about their refits.
+SLIGHT, FOR_EACH_DAY, AT_MOST = 0.01, 0.04, 0.15
+DAY = 86_400_000_000  # in the microseconds of `newest`
 
 
 class Effect(Enum):
@@ -148,12 +151,18 @@ def _is_behind(evidence: Evidence, champion: Incumbent) -> bool:
     return scores is not None and evidence.criteria.direction * scores.difference < 0
 
 
+def _is_excused(scores: Difference, direction: int, evidence: Evidence, champion: Incumbent) -> bool:
+    """Whether it is so little behind that its refit on newer rows makes up for it."""
+    if not (evidence.challenger.refitted and evidence.lead_in_time > 0 and champion.basis is Basis.SAME_ROWS):
+        return False
+    by_age = min(FOR_EACH_DAY * evidence.lead_in_time / DAY, AT_MOST) if champion.has_our_recipe else 0.0
+    return scores.shortfall(direction) <= max(SLIGHT, by_age)
+
+
 def _ranking(evidence: Evidence, champion: Incumbent) -> Verdict | None:
-    """Two nights' models differ mostly by chance. A refit on newer rows is held back only if it is clearly worse."""
     criteria, model = evidence.criteria, evidence.challenger
     if scores := champion.against.get(criteria.metric):
-        is_fresher = model.refitted and evidence.lead_in_time > 0 and champion.basis is Basis.SAME_ROWS
-        excused = is_fresher and scores.shortfall(criteria.direction) <= SLIGHT
+        excused = _is_excused(scores, criteria.direction, evidence, champion)
         return Verdict.IS_WORSE if _is_behind(evidence, champion) and not excused else None
     nothing_to_measure = model.purpose.label is None and criteria.metric not in model.metrics
     return Verdict.IS_SOUND if nothing_to_measure else Verdict.CANNOT_BE_COMPARED
@@ -162,5 +171,6 @@ def _ranking(evidence: Evidence, champion: Incumbent) -> Verdict | None:
 def _deciding(evidence: Evidence, champion: Incumbent) -> Verdict | None:
     """A model can rank rows well and still cut them in the wrong place."""
     changes = [champion.against[name] for name in evidence.criteria.decisions if name in champion.against]
-    clearly_worse, clearly_better = any(each.high < 0 for each in changes), any(each.low > 0 for each in changes)
+    clearly_worse = any(each.high < 0 and not _is_excused(each, 1, evidence, champion) for each in changes)
+    clearly_better = any(each.low > 0 for each in changes)
     return Verdict.DECIDES_WORSE if clearly_worse and not clearly_better else None

@@ -34,7 +34,7 @@ def renewal_due(
     if (champion.model.task, champion.model.label) != (model.task, model.label):
         return None
     is_stale = newest is not None and champion.newest is not None and champion.newest < newest
-    has_another_recipe = champion.model.about.get("recipe") not in (None, model.about.get("recipe"))
+    has_another_recipe = champion.recipe and not champion.has_recipe_of(model)
     if is_stale and has_another_recipe and (registry.alias(CHALLENGER) or 0) > champion.version:
         return {"data.time": config.data.time, "data.test_last": config.data.test_last}
     return None
@@ -43,11 +43,11 @@ def renewal_due(
 def renewed(decision: Decision, config: Config, registry: Registry, run_job: Callable[[Config], Decision]) -> Decision:
     """Runs the second job if it is due. The first one's result stands, and names the new champion if there is one."""
     champion = find_champion(registry) if decision.renewal else None
-    if not (decision.renewal and champion and champion.model) or champion.version != decision.champion:
+    if not (decision.renewal and champion and champion.recipe) or champion.version != decision.champion:
         return decision
     log.warning("after a run of refusals, the recipe of version %d is fitted on the newest rows", champion.version)
     try:
-        own = validate(champion.model.about["recipe"])
+        own = validate(champion.recipe)
         config = config.model_copy(update={**dict(own.recipe), "refit": True})
         second = run_job(config.changed(decision.renewal | {"data.text": own.data.text})).result
     except (ConfigError, DataError, NotConvergedError) as error:

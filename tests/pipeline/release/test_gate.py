@@ -7,7 +7,7 @@ import pytest
 from pipeline.config.schema import Floor
 from pipeline.evaluate.skill import Skill
 from pipeline.release.evidence import Basis, Challenger, Criteria, Difference, Evidence, Incumbent, Purpose
-from pipeline.release.gate import Verdict, fails_the_job, judge
+from pipeline.release.gate import DAY, Verdict, fails_the_job, judge
 from pipeline.report.verdicts import reason_for
 
 CHURN = Purpose("classification", "churned", frozenset({"no", "yes"}), frozenset({"no", "yes"}))
@@ -33,9 +33,33 @@ def evidence(criteria, challenger, champion):
 
 
 # Changes to the criteria, the challenger and the champion; then the verdict, its exit code, and words of its reason.
+def days_fresher(days):
+    return {"newest": 10 + days * DAY, "refitted": True}
+
+
+SAME_RECIPE, A_TENTH_WORSE = STALE | {"has_our_recipe": True}, Difference.of(0.8, 0.775, 0.005)
 CASES = {
+    "the same recipe a day later, a tenth worse": (
+        ({}, days_fresher(1), SAME_RECIPE | against(roc_auc=A_TENTH_WORSE), Verdict.IS_WORSE, 0, "worse")
+    ),
+    "the same recipe three days later, a tenth worse": (
+        (
+            {},
+            days_fresher(3),
+            SAME_RECIPE | against(roc_auc=A_TENTH_WORSE, f1=A_TENTH_WORSE),
+            Verdict.IS_FRESHER,
+            0,
+            "close",
+        )
+    ),
+    "another recipe three days later, a tenth worse": (
+        ({}, days_fresher(3), STALE | against(roc_auc=A_TENTH_WORSE), Verdict.IS_WORSE, 0, "worse")
+    ),
+    "the same recipe a year later, far worse": (
+        ({}, days_fresher(365), SAME_RECIPE | against(roc_auc=WORSE), Verdict.IS_WORSE, 0, "worse")
+    ),
     "fresher, and behind by chance": (
-        ({}, FRESH, STALE | against(roc_auc=SLIGHTLY_WORSE), Verdict.IS_FRESHER, 0, "level")
+        ({}, FRESH, STALE | against(roc_auc=SLIGHTLY_WORSE), Verdict.IS_FRESHER, 0, "close to")
     ),
     "fresher, and surely but barely behind": (
         ({}, FRESH, STALE | against(roc_auc=Difference.of(0.8, 0.7985, 0.0001)), Verdict.IS_FRESHER, 0, "newer rows")
