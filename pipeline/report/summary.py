@@ -62,6 +62,12 @@ def _trained(result: dict[str, Any], carried: Sequence[str]) -> Fields:
     elif metrics.get("n_grids") is not None:
         gap = f", duality gap {metrics['duality_gap']:.2g}"
     yield "fit", f"{state}{gap}, on {metrics['train_rows']:,.0f} rows in {metrics['fit_seconds']:,.1f} s"
+    if "refit_rows" in metrics:
+        yield "refit", f"on {metrics['refit_rows']:,.0f} rows, the test rows too; the metrics are of the fit before it"
+    if "skipped_days" in result:
+        yield "skipped_days", ", ".join(result["skipped_days"])
+    if "renewed_version" in result:
+        yield "renewed", f"version {result['renewed_version']}, the champion's recipe on these rows, is the champion"
     yield "run_id", result["run_id"]
     yield "report", result["report"]
     use = ["predict", "NEW.parquet", "scores.parquet"] if result["promoted"] else ["evaluate", "LABELLED.parquet"]

@@ -39,11 +39,17 @@ def page(
 ) -> str:
     """`result` may be a failed job's. `versions` are the newest first. Any file of `folder` may be missing."""
     metrics, matrix = result["metrics"], _json(folder / "confusion_matrix.json")
-    key, certificate = headline(metrics), _json(folder / "certificate.json")
+    key, certificate = (
+        headline(metrics),
+        _json(folder / ("refit" if "refit_rows" in metrics else "") / "certificate.json"),
+    )
     importance = [each for each in _json(folder / "importance.json") or () if each["importance"]][:MOST_COLUMNS]
     return _template().render(
         name=name,
-        result=dict.fromkeys(("model_version", "promoted", "positive", "approximation", "choice_reason")) | {**result},
+        result=dict.fromkeys(
+            ("model_version", "promoted", "positive", "approximation", "choice_reason", "skipped_days")
+        )
+        | {**result},
         champion=champion,
         failed=False,
         scores=_scores(result),

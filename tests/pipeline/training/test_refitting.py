@@ -62,6 +62,7 @@ def test_the_newest_window_serves_and_the_metrics_are_the_tested_model_s(train, 
     files = Path(outcome.result["report"]).parent
     tested, refitted = (json.loads((folder / "certificate.json").read_text()) for folder in (files, files / "refit"))
     assert refitted["converged"]
+    assert "refitted on 1,200 rows" in Path(outcome.result["report"]).read_text()
     assert refitted["dual_objective"] == outcome.metrics["refit_dual_objective"] != tested["dual_objective"]
 
 
