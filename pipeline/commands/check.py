@@ -14,7 +14,7 @@ from pipeline.training.spec import job_spec
 def check(config: Config, client: Any = None, frames: Frames | None = None) -> CheckResult:
     begin_step("starting")
     spec = job_spec(config, tune=bool(config.tune.model_fields_set), frames=frames)
-    from pipeline.release.champion import model_in_service  # as in `train`
+    from pipeline.release.champion import tested_champion  # as in `train`
     from pipeline.search.running import check_search
     from pipeline.training.estimating import estimate_from_a_sample
     from pipeline.training.preparing import prepare
@@ -22,7 +22,7 @@ def check(config: Config, client: Any = None, frames: Frames | None = None) -> C
     with open_services(spec, client) as services:
         services.experiment.try_writing()
         begin_step("reading the rows")
-        prepared = prepare(spec, services.engine, partial(model_in_service, services.registry))
+        prepared = prepare(spec, services.engine, partial(tested_champion, services.registry))
         spec = prepared.spec
         check_search(prepared.data, spec.plan)
         estimate = estimate_from_a_sample(prepared)

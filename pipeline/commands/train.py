@@ -34,7 +34,7 @@ def train(
 
 def _run(spec: JobSpec, services: Services, progress: Listener) -> "Decision":
     # These bring in MLflow and Matplotlib, which a typo in the config should not wait for.
-    from pipeline.release.champion import model_in_service
+    from pipeline.release.champion import tested_champion
     from pipeline.training.assessing import assess
     from pipeline.training.claiming import claim
     from pipeline.training.fitting import fit, record_config
@@ -48,7 +48,7 @@ def _run(spec: JobSpec, services: Services, progress: Listener) -> "Decision":
             return decision
         with job.open_run(progress) as journal:
             begin_step("reading the rows")
-            prepared = prepare(spec, services.engine, partial(model_in_service, services.registry))
+            prepared = prepare(spec, services.engine, partial(tested_champion, services.registry))
             journal.checkpoints.rest_on("skipped days", prepared.spec.config.data.skip_days)
             begin_step("searching")
             chosen = search(prepared, journal)

@@ -81,10 +81,15 @@ def earlier(instant: int, span: str, zone: str | None) -> int:
     return _instant(local - pd.DateOffset(months=min(count, 12 * (local.year - 2))), zone)
 
 
-def days_of(times: Array, zone: str | None) -> Array:
-    """Returns each instant's day on the clocks of `zone`, as its number since 1970."""
+def on_the_clock(times: Array, zone: str | None) -> Array:
+    """Returns what the clocks of `zone` show at these instants."""
     local = pd.DatetimeIndex(times.view("M8[us]"), tz="UTC").tz_convert(zone or "UTC").tz_localize(None)
-    return np.asarray(local.to_numpy().astype("M8[D]").astype(np.int64))
+    return np.asarray(local.to_numpy())
+
+
+def days_of(times: Array, zone: str | None) -> Array:
+    """Returns each instant's day in `zone`, as its number since 1970."""
+    return on_the_clock(times, zone).astype("M8[D]").astype(np.int64)
 
 
 def day_text(day: int) -> str:

@@ -14,6 +14,7 @@ from pipeline.columns.sampling import RowSample, select
 from pipeline.columns.statistics import Moments
 from pipeline.columns.targets import LabelCounts, Target
 from pipeline.data.chunks import Batch, Chunk
+from pipeline.data.times import days_of, on_the_clock
 from pipeline.duplicates.rule import already_read
 from pipeline.duplicates.sample import Sampler
 from pipeline.duplicates.seen import SeenRows
@@ -27,11 +28,6 @@ from svm_core.stored.preprocessor import Preprocessor
 SECONDS, TESTED, LABEL = "\0seconds", "\0tested", "\0label"  # the further columns of `RowStatistics.dated`
 
 
-def _on_the_clock(times: Array, zone: str | None) -> Array:
-    local = pd.DatetimeIndex(times.view("M8[us]"), tz="UTC").tz_convert(zone or "UTC").tz_localize(None)
-    return np.asarray(local.to_numpy())
-
-
 @dataclass
 class DailyLabels:
     """A day is its number since 1970, on the clocks of the time column's zone."""
@@ -42,7 +38,7 @@ class DailyLabels:
 
     @classmethod
     def of(cls, times: Array, zone: str | None, codes: Array, labels: list[Any], values: Array | None) -> "DailyLabels":
-        places, days = pd.factorize(_on_the_clock(times, zone).astype("M8[D]").astype(np.int64))
+        places, days = pd.factorize(days_of(times, zone))
         cells, counts = np.unique(places * len(labels) + codes, return_counts=True)
         keys = [(int(days[cell // len(labels)]), labels[cell % len(labels)]) for cell in cells.tolist()]
         found = cls(Counter(dict(zip(keys, counts.tolist(), strict=True))))
@@ -127,7 +123,7 @@ def statistics_of(
             found.days = DailyLabels.of(times, split.window.zone, codes[labelled], labels, values)
             dated = np.flatnonzero(labelled)
             further = {
-                SECONDS: _on_the_clock(times, split.window.zone).astype("M8[s]").astype(np.int64)[:, None],
+                SECONDS: on_the_clock(times, split.window.zone).astype("M8[s]").astype(np.int64)[:, None],
                 TESTED: held[dated, None],
                 LABEL: Categories(codes[dated], list(map(str, labels))) if values is None else values[dated],
             }

@@ -70,7 +70,7 @@ def own_test_of(model: Model, metrics: dict[str, float]) -> dict[str, float]:
     return dict(model.about.get("test", of_run))
 
 
-def model_in_service(registry: Registry) -> Model | None:
+def tested_champion(registry: Registry) -> Model | None:
     champion = find_champion(registry)
     return champion.model if champion else None
 

@@ -28,7 +28,7 @@ OWN = "the champion's recipe"  # the name of its trials in the log
 logger = logging.getLogger(__name__)
 
 
-class Champion(NamedTuple):
+class Precedent(NamedTuple):
     """What a job knows of its champion before any fit. The default is a job that has none."""
 
     start: Start | None = None
@@ -45,7 +45,7 @@ class Outcome(NamedTuple):
     kept: bool  # the champion's recipe
 
 
-def search_from(champion: Champion, context: SearchContext) -> Outcome:
+def search_from(champion: Precedent, context: SearchContext) -> Outcome:
     start, why, own = champion.start and _as_allowed_today(champion.start, context), champion.why_in_full, None
     if start and not (why := why or _resized(start, len(context.data))):
         own = validate_recipe(context, start, OWN, start.rivals, quick=True)
@@ -74,7 +74,7 @@ def _measured_by(result: SearchResult | None, start: Start) -> Start:
 
 
 def _tie_winner(
-    champion: Champion, context: SearchContext, full: SearchResult, found: Start, own: SearchResult | None
+    champion: Precedent, context: SearchContext, full: SearchResult, found: Start, own: SearchResult | None
 ) -> Outcome | None:
     """Returns the champion's recipe, or else the nearest to it, unless the full search's winner is clearly better.
 
@@ -148,7 +148,7 @@ def _may_stay(start: Start, full: SearchResult) -> bool:
     return not (depends_on_size and _resized(start, len(full.data)))
 
 
-def _nearer_the_champion(champion: Champion, found: Start, context: SearchContext) -> list[Start]:
+def _nearer_the_champion(champion: Precedent, found: Start, context: SearchContext) -> list[Start]:
     """Returns the full search's recipe with the champion's columns, and before it that with its kernel too."""
     if champion.start:
         drop = [*(champion.start.chosen.drop or ()), *champion.new_columns.intersection(found.chosen.drop or ())]

@@ -34,7 +34,7 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Assessed:
     fitted: Fitted
-    model: Model  # as it is registered
+    model: Model  # with its test's results, its profile and its record of rows
     challenger: Challenger  # as the gate sees it
     tested: Tested | None
     slices: list[SliceEntry]

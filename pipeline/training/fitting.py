@@ -39,7 +39,7 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Fitted:
     chosen: Chosen
-    model: Model  # the one to serve
+    model: Model  # compacted, if the config asks for that
     converged: bool  # a perceptron may have run out of epochs, and a model within a budget is not the exact one
     shortfall: str  # why the threshold's goal cannot be met
     training: Any  # the task's summary of the training rows

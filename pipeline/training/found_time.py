@@ -18,7 +18,6 @@ from pipeline.search.time_order import FoundTime, find_time
 from pipeline.splitting.split import Split
 from pipeline.splitting.windows import Window
 from pipeline.training.spec import JobSpec
-from svm_core.stored.columns import plain_name
 from svm_core.stored.model import Model
 
 MOST_DAYS = 99_999  # that `data.test_last` takes
@@ -63,9 +62,9 @@ def in_found_time(
 
 
 def _found_before(spec: JobSpec, champion: Callable[[], Model | None]) -> str | None:
-    """Returns the column that the champion's job found, if that had the same label."""
+    """Returns the column that the champion's job found."""
     model = champion() if spec.plan.from_champion else None
-    if model is None or plain_name(model.label) != plain_name(spec.roles.label or ""):
+    if model is None:
         return None
     return cast(str | None, model.about.get("search", {}).get("found_time"))
 

@@ -36,7 +36,7 @@ class Prepared:
     test: TestRows | None
     repeats: Repeats  # among the test rows, before any are left out
     began: float  # on time.perf_counter()
-    champion: Callable[[], Model | None]  # loads it on the first call
+    champion: Callable[[], Model | None]  # its tested model, if that has this task and label. Loaded on demand
     found_time: bool = False  # the job has set `data.time` itself
 
     @property
@@ -52,28 +52,28 @@ class Prepared:
         return self.data.target
 
 
-def prepare(spec: JobSpec, engine: Engine, in_service: Callable[[], Model | None]) -> Prepared:
-    """`in_service` gives the champion, and is called only if that matters."""
-    in_service = cache(in_service)
+def prepare(spec: JobSpec, engine: Engine, champion: Callable[[], Model | None]) -> Prepared:
+    """`champion` gives the champion's tested model, and is called only if that matters."""
+    champion = cache(partial(_with_the_same_purpose, champion, spec))
     began, rows = time.perf_counter(), _training_rows(spec, engine)
-    in_time = in_found_time(spec, engine, rows, partial(_training_rows, engine=engine), in_service)
+    in_time = in_found_time(spec, engine, rows, partial(_training_rows, engine=engine), champion)
     spec, rows = in_time or (spec, rows)
     if in_time and spec.config.refit is None and spec.config.holdout:
         spec = replace(spec, config=spec.config.model_copy(update={"refit": True}))
     if spec.config.refit and "test" in spec.datasets:
         log.warning("refit=true has no effect: the rows of data.test are never learnt, and all others are already")
-    if broken := _broken_training_days(spec, engine, rows, in_service):
+    if broken := _broken_training_days(spec, engine, rows, champion):
         log.warning("not training on the broken day(s) %s", ", ".join(broken))
         spec = replace(
             spec, config=spec.config.changed({"data.skip_days": sorted({*spec.config.data.skip_days, *broken})})
         )
         rows = _training_rows(spec, engine)
-    rows = _for_the_learner(spec, rows, in_service)
+    rows = _for_the_learner(spec, rows, champion)
     spec.learner.task.check(spec.config, rows, rows.examples.target)
     _warn_of(rows.leakage)
     test, repeats = _test_rows(spec, engine, rows)
     data = TrainingSet(engine, rows, spec.config.cascade)
-    return Prepared(spec, data, test, repeats, began, in_service, in_time is not None)
+    return Prepared(spec, data, test, repeats, began, champion, in_time is not None)
 
 
 def prepare_again(first: Prepared, spec: JobSpec, tested: Model) -> Prepared:
@@ -84,12 +84,11 @@ def prepare_again(first: Prepared, spec: JobSpec, tested: Model) -> Prepared:
     return replace(first, spec=spec, data=TrainingSet(first.engine, rows, spec.config.cascade), began=began)
 
 
-def _for_the_learner(spec: JobSpec, rows: TrainingRows, in_service: Callable[[], Model | None]) -> TrainingRows:
+def _for_the_learner(spec: JobSpec, rows: TrainingRows, champion: Callable[[], Model | None]) -> TrainingRows:
     """Settles the positive class, and raises if the learner cannot fit these rows."""
     config, learner, target = spec.config, spec.learner, rows.examples.target
-    if config.data.positive is None and target.positive_label is not None and (champion := in_service()):
-        if _has_the_same_purpose(champion, spec, target):
-            target = learner.task.following(champion, target)
+    if config.data.positive is None and target.positive_label is not None and (model := champion()):
+        target = learner.task.following(model, target)
         rows = replace(rows, examples=replace(rows.examples, target=target))
 
     learner.task.weighting(config.recipe, target, rows.class_totals)
@@ -101,18 +100,19 @@ def _for_the_learner(spec: JobSpec, rows: TrainingRows, in_service: Callable[[],
     return rows
 
 
-def _has_the_same_purpose(champion: Model, spec: JobSpec, target: Target) -> bool:
-    return (champion.task, plain_name(champion.label)) == (spec.learner.task.name, plain_name(target.column or ""))
+def _with_the_same_purpose(champion: Callable[[], Model | None], spec: JobSpec) -> Model | None:
+    model, purpose = champion(), (spec.learner.task.name, plain_name(spec.roles.label or ""))
+    return model if model and (model.task, plain_name(model.label)) == purpose else None
 
 
 def _broken_training_days(
-    spec: JobSpec, engine: Engine, rows: TrainingRows, in_service: Callable[[], Model | None]
+    spec: JobSpec, engine: Engine, rows: TrainingRows, champion: Callable[[], Model | None]
 ) -> list[str]:
-    target, champion = rows.examples.target, in_service() if spec.config.refits and spec.config.data.test_last else None
-    if champion is None or not _has_the_same_purpose(champion, spec, target):
+    model = champion() if spec.config.refits and spec.config.data.test_last else None
+    if model is None:
         return []
     window_rows = TestRows(engine, rows.dataset, spec.roles.label, rows.examples.split)
-    return broken_training_days(champion, target, window_rows, rows.statistics.days)
+    return broken_training_days(model, rows.examples.target, window_rows, rows.statistics.days)
 
 
 def _training_rows(spec: JobSpec, engine: Engine) -> TrainingRows:

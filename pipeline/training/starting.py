@@ -15,10 +15,10 @@ from pipeline.evaluate.drift import drift_of
 from pipeline.evaluate.outcome_drift import FAR_FOR_RARE
 from pipeline.jsonable import finite, spelled_infinity
 from pipeline.learners import learner_of
-from pipeline.search.from_champion import Champion, Outcome
+from pipeline.search.from_champion import Outcome, Precedent
 from pipeline.search.start import Start
 from pipeline.training.preparing import Prepared
-from svm_core.stored.columns import category_name, plain_name
+from svm_core.stored.columns import category_name
 from svm_core.stored.model import Model
 
 # By hand: a target has changed if its mean has moved by this many standard deviations, or its spread by this factor.
@@ -43,8 +43,7 @@ def named_record(prepared: Prepared, config: Config) -> dict[str, Any]:
     about: dict[str, Any] = {"recipe": recipe_record(config)}
     champion = prepared.champion() if config.refits else None
     if champion and "search" in champion.about and champion.about["recipe"] == about["recipe"]:
-        is_alike = plain_name(champion.label) == plain_name(prepared.target.column or "")
-        about |= {"search": champion.about["search"]} if is_alike else {}
+        about["search"] = champion.about["search"]
     return about
 
 
@@ -63,33 +62,32 @@ def search_record(prepared: Prepared, outcome: Outcome, drifting: list[str]) -> 
     }
 
 
-def champion_for(prepared: Prepared) -> tuple[Champion, list[str]]:
+def champion_for(prepared: Prepared) -> tuple[Precedent, list[str]]:
     """Returns what the search may take from the champion, and the columns that have drifted since it was trained."""
     model = prepared.champion() if prepared.spec.plan.from_champion else None
-    purpose = prepared.spec.learner.task.name, plain_name(prepared.target.column or "")
-    if model is None or (model.task, plain_name(model.label)) != purpose:
-        return Champion(), []
+    if model is None:
+        return Precedent(), []
     columns = _columns(prepared)
     if "recipe" not in model.about:
         dropped = [spec.name for spec in model.preprocessor.dropped if spec.name in columns]
         kernel = model.about.get("settings", {}).get("kernel")
-        return Champion(None, "the champion has no record of its search", kernel, dropped), []
+        return Precedent(None, "the champion has no record of its search", kernel, dropped), []
     try:
         record = model.about["search"]
         start = Start.from_json(record["start"])
     except (KeyError, TypeError):  # a named model, or one of too few rows
-        return Champion(None, "the champion's recipe was not chosen by the automatic search"), []
+        return Precedent(None, "the champion's recipe was not chosen by the automatic search"), []
     if record["settings"] != _settings(prepared):
-        return Champion(None, "the config has changed what the search may choose, or how it is scored"), []
+        return Precedent(None, "the config has changed what the search may choose, or how it is scored"), []
     if changed := sorted({name for name, _ in columns.items() ^ record["columns"].items()}):
         return _with_other_columns(start, record["columns"], prepared, changed), []
     drifting = _drifting(model, prepared)
     # A column that had drifted for the champion too moves all the time, as with the seasons.
     if new := [name for name in drifting if name not in record["drifting"]]:
-        return Champion(start, f"there is drift in {_listed(new)}"), drifting
+        return Precedent(start, f"there is drift in {_listed(new)}"), drifting
     if label_has_moved(record["label"], _label(prepared)):
-        return Champion(start, "the label's distribution has changed"), drifting
-    return Champion(start), drifting
+        return Precedent(start, "the label's distribution has changed"), drifting
+    return Precedent(start), drifting
 
 
 def label_has_moved(then: dict[str, Any], now: dict[str, Any]) -> bool:
@@ -105,13 +103,13 @@ def label_has_moved(then: dict[str, Any], now: dict[str, Any]) -> bool:
     return Judge(BEYOND_CHANCE).moved(shares[0], rows[0], shares[1], rows[1], far) is not None
 
 
-def _with_other_columns(start: Start, then: dict[str, str], prepared: Prepared, changed: list[str]) -> Champion:
+def _with_other_columns(start: Start, then: dict[str, str], prepared: Prepared, changed: list[str]) -> Precedent:
     """The champion's recipe still competes, unless a text has come or gone."""
     now, why = _columns(prepared), f"{_listed(changed)} came, went or changed in kind"
     if any("text" in (then.get(name), now.get(name)) for name in changed):
-        return Champion(None, why)
+        return Precedent(None, why)
     start = start.dropping([name for name in start.chosen.drop or () if name in now])
-    return Champion(start, why, new_columns=frozenset(now.keys() - then.keys()))
+    return Precedent(start, why, new_columns=frozenset(now.keys() - then.keys()))
 
 
 def _drifting(champion: Model, prepared: Prepared) -> list[str]:
