@@ -86,7 +86,7 @@ def _smallest(
         log.warning("%d rows are too few to show an agreement of %g", test_rows + held, share)
         return exact, 1.0
     if test is None:
-        log.warning("without test rows the agreement is measured on training rows, and may not hold for new ones")
+        log.warning("this fit has no test rows, so its agreement is measured on training rows, and may not hold")
     unseen, X, decisions = X[:held] if test is None else stack([test, X[:held]]), X[held:], decisions[held:]
 
     expected = _predicted(exact, unseen, partitions.threads)

@@ -81,7 +81,7 @@ def prepare_again(first: Prepared, spec: JobSpec, tested: Model) -> Prepared:
     began, usable = time.perf_counter(), {each.name for each in first.rows.examples.preprocessor.inputs}
     spec = replace(spec, roles=spec.roles.with_inputs(tuple(each for each in spec.roles.inputs if each.name in usable)))
     rows = _for_the_learner(spec, _training_rows(spec, first.engine), lambda: tested)
-    return replace(first, spec=spec, data=TrainingSet(first.engine, rows, spec.config.cascade), began=began)
+    return replace(first, spec=spec, data=TrainingSet(first.engine, rows, spec.config.cascade), test=None, began=began)
 
 
 def _for_the_learner(spec: JobSpec, rows: TrainingRows, champion: Callable[[], Model | None]) -> TrainingRows:
