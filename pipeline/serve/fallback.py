@@ -11,11 +11,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from pipeline.columns.kinds import kind_for
-from pipeline.serve.compatibility import breaking_changes, new_columns
-from pipeline.serve.refusals import Refusal
+from pipeline.serve.compatibility import breaking_changes
+from pipeline.serve.refusals import LacksAColumn
 from pipeline.serve.served import Answer, Served
-from svm_core.stored.inputs import Input
 
 IN_USE_SECONDS = 8 * 86_400  # so that a caller who comes once a week keeps its version
 NEWEST = "newest"  # in `Usage`, so that a version's number stands only for its answers as a fallback
@@ -50,44 +48,30 @@ class WithFallbacks(Served):
     usage: Usage
 
     def answer(self, body: bytes, kind: str, most_bytes: int, threads: int) -> Answer:
-        """If every version refuses the request, the newest one says why."""
-        answer, refusals = None, []
-        for served, telling in self._versions:
+        """If the request lacks a column of every version, the newest one says which."""
+        refusals = []
+        for served in self._versions:
             try:
                 answer = served.answer(body, kind, most_bytes, threads)
-            except Refusal as refusal:
-                if refusal.status != 400:  # it is too large, which has nothing to do with its columns
-                    raise
+            except LacksAColumn as refusal:
                 refusals.append(refusal)
-                continue
-            rows = len(answer.predictions)
-            if not any(0 < rows == kind_for(spec).count_nulls(spec, answer.columns[spec.name]) for spec in telling):
-                break
-        if answer is None:
-            raise refusals[0]
-        self.usage.note(NEWEST if answer.by.model is self.model else answer.by.version)
-        return answer
+            else:
+                self.usage.note(NEWEST if served.model is self.model else served.version)
+                return answer
+        raise refusals[0]
 
     def is_quick(self, body: bytes, kind: str) -> bool:
-        return all(served.is_quick(body, kind) for served, _ in self._versions)
+        return all(served.is_quick(body, kind) for served in self._versions)
 
     def tried(self) -> Served:
-        for served, _ in self._versions:
+        for served in self._versions:
             served.tried()
         return self
 
     @cached_property
-    def _versions(self) -> list[tuple[Served, list[Input]]]:
-        """Each version, newest first, with the columns in which nothing but nulls means "not sent"."""
-        versions = [Served(self.model, self.version), *self.older]
-        return [(served, _never_null(served, versions[at + 1 :])) for at, served in enumerate(versions)]
-
-
-def _never_null(served: Served, older: Sequence[Served]) -> list[Input]:
-    """Returns the columns that an older version does without, and that had no null in training."""
-    model = served.model
-    added = {spec.name: spec for each in older for spec in new_columns(each.model.preprocessor, model.preprocessor)}
-    return [spec for name, spec in added.items() if model.profile and not model.profile["columns"][name]["nulls"]]
+    def _versions(self) -> list[Served]:
+        """Newest first."""
+        return [Served(self.model, self.version), *self.older]
 
 
 def still_needed(older: Sequence[Served], new: Served, usage: Usage) -> tuple[Served, ...]:

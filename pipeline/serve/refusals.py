@@ -9,6 +9,10 @@ class Refusal(Exception):
         self.status, self.code = status, code
 
 
+class LacksAColumn(Refusal):
+    """A version that does without that column could answer."""
+
+
 def too_large(what: str, most_bytes: int) -> Refusal:
     limit = f"the limit of {most_bytes / 2**20:g} MiB (--max-request-mb)"
     return Refusal(f"{what} is over {limit}: send fewer rows at a time", 413, "REQUEST_LIMIT_EXCEEDED")

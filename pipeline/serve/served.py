@@ -13,8 +13,8 @@ from pipeline.evaluate.attributions.explainer import Explainer
 from pipeline.evaluate.explain import reasons
 from pipeline.jsonable import finite
 from pipeline.serve.bodies import JSON, PARQUET, read_body
-from pipeline.serve.refusals import Refusal, too_large
-from svm_core.stored.columns import Column, ColumnError, at_rows, count_rows
+from pipeline.serve.refusals import LacksAColumn, Refusal, too_large
+from svm_core.stored.columns import Column, ColumnError, MissingColumnError, at_rows, count_rows
 from svm_core.stored.intervals import IntervalError
 from svm_core.stored.machines import KernelMachine
 from svm_core.stored.matrices import Array
@@ -49,6 +49,8 @@ class Served:
             outputs = self._outputs(model, columns, self._reasons_asked(params, _count(columns), most_bytes), threads)
         except IntervalError as error:
             raise Refusal(f"params.interval cannot be used: {error}") from None
+        except MissingColumnError as error:
+            raise LacksAColumn(brief(error), code="INVALID_PARAMETER_VALUE") from None
         except (ColumnError, OverflowError) as error:
             raise Refusal(brief(error), code="INVALID_PARAMETER_VALUE") from None
         fields = {name: values.tolist() for name, values in outputs.items()}

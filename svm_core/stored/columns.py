@@ -18,6 +18,10 @@ class ColumnError(ValueError):
         return f"column {self.args[0]!r} {self.args[1]}"
 
 
+class MissingColumnError(ColumnError):
+    """The rows do not have it at all."""
+
+
 class Categories(NamedTuple):
     codes: Array  # into `names`; -1 is null
     names: Sequence[str]
@@ -68,8 +72,8 @@ def places_of(wanted: Sequence[str], given: Sequence[Any]) -> list[int]:
                 raise ColumnError(name, f"is missing, and could be any of {alike}")
             if len(given) > 0 and places.keys().isdisjoint(names):
                 first = [str(each)[:60] for each in given[:5]]
-                raise ColumnError(name, f"is missing: the columns given begin with {first}")
-            raise ColumnError(name, "is missing")
+                raise MissingColumnError(name, f"is missing: the columns given begin with {first}")
+            raise MissingColumnError(name, "is missing")
     if len(places) < len(given):
         counts = Counter(given)
         if repeated := [name for name in names if counts[name] > 1]:

@@ -62,8 +62,10 @@ def test_each_caller_gets_the_newest_version_whose_columns_it_sends(train, track
             eventually(lambda version=version: follower.served.version == version)
             versions.insert(0, follower.served)
             assert (server.version_for(body()), server.held_back) == (version, None)
-        requests = (body("x4"), body("x1"), body(x1=None), body(x1="n/a, sorry"), body("x0", "x1"))
-        assert list(map(server.version_for, requests)) == ["3", "2", "2", "2", "1"]
+        requests = (body("x4"), body("x1"), body(x1=None), body("x0", "x1"))
+        assert list(map(server.version_for, requests)) == ["3", "2", "3", "1"]
+        with pytest.raises(Refusal, match="'x1'"):
+            server.version_for(body(x1="n/a, sorry"))
         eventually(lambda: server.held_back == "3")
         with pytest.raises(Refusal, match="'x2' is missing"):
             server.version_for(body("x2"))
