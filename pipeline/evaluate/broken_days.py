@@ -80,9 +80,10 @@ def _unrelated(rows: Predictions, places: Array, tested: Array) -> Array:
     z, telling = np.arctanh(np.clip(correlation, -0.95, 0.95)), worth > 3
     if not (telling & tested).any():
         return np.zeros(len(tested), bool)
-    sound = np.quantile(z[telling & tested], 0.75)  # which holds even if half of the test days are broken
-    spread = 1.48 * np.median(np.abs(z[telling] - np.median(z[telling])))
-    error = np.maximum(spread, 1 / np.sqrt(np.maximum(worth - 3, 1)))
+    chance = 1 / np.sqrt(np.maximum(worth - 3, 1))
+    # The upper quartile holds while a quarter of the test days are sound, and the best one's lower bound while any is.
+    sound = max(np.quantile(z[telling & tested], 0.75), np.max((z - 3 * chance)[telling & tested]))
+    error = np.maximum(chance, 1.48 * np.median(np.abs(z[telling] - np.median(z[telling]))))
     return np.asarray(telling & (correlation < LOST * np.tanh(sound)) & (sound - z > BEYOND_CHANCE * error))
 
 

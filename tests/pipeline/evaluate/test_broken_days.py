@@ -39,7 +39,7 @@ def test_sound_days_are_not_broken(kind):
 
 
 @pytest.mark.parametrize("kind", ["two", "five", "values"])
-@pytest.mark.parametrize("days", [[29], [4, 26, 27, 28]])
+@pytest.mark.parametrize("days", [[29], [4, 26, 27, 28], [24, 25, 26, 27, 28, 29]])
 def test_days_whose_labels_were_joined_to_the_wrong_rows(kind, days):
     assert broken_days(shuffled_on(predictions(kind), days), [], FIRST_TEST_DAY) == ([], days)
 
