@@ -49,7 +49,7 @@ def _run(spec: JobSpec, services: Services, progress: Listener) -> "Decision":
         with job.open_run(progress) as journal:
             begin_step("reading the rows")
             prepared = prepare(spec, services.engine, partial(tested_champion, services.registry))
-            journal.checkpoints.rest_on("skipped days", prepared.spec.config.data.skip_days)
+            journal.checkpoints.rest_on("rows", prepared.spec.config.data.model_dump(exclude={"train", "test"}))
             begin_step("searching")
             chosen = search(prepared, journal)
             record_config(chosen, journal)
