@@ -69,6 +69,8 @@ class Challenger:
     newest: int | None = None  # the time up to which the model that would serve has learnt, if it has one
     refitted: bool = False  # that model is a refit of the tested one
     refit_fault: str = ""  # why it is not, where a refit was due
+    days_left_out: Sequence[str] = ()  # of the test rows that all this is about, since they are broken
+    on_broken_days: bool = False  # those rows still hold broken days, which blur any difference
 
 
 @dataclass(frozen=True)
@@ -88,7 +90,7 @@ class Incumbent:
     leaked: bool = False  # its split parted rows that are duplicates by today's notion, so its own test flatters it
     saw_the_period: bool = False  # it was tested on a random holdout, and trained on much of today's test period
     newest: int | None = None  # the time up to which the model in service has learnt, if it has one
-    has_our_recipe: bool = False  # so the two differ only in their rows
+    has_our_recipe: bool = False  # and our choice of columns and rows, so the two differ only in their windows
 
     @property
     def metrics(self) -> dict[str, float]:

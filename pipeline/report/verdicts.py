@@ -14,6 +14,11 @@ _OVERRIDE = "`promote` overrides"
 
 
 def reason_for(verdict: Verdict, evidence: Evidence) -> str:
+    reason, days = _reason(verdict, evidence), evidence.challenger.days_left_out
+    return f"{reason} (the gate leaves out the broken day(s) {', '.join(days)})" if days else reason
+
+
+def _reason(verdict: Verdict, evidence: Evidence) -> str:
     model = evidence.challenger
     match verdict:
         case Verdict.MISSES_A_GOAL | Verdict.FAILS_A_FLOOR:

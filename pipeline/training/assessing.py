@@ -1,16 +1,17 @@
 """Step 4: the model on the test rows, with the record and the profile that it takes into service."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from pipeline.evaluate.explain import importance
 from pipeline.evaluate.fair_rows import new_rows
 from pipeline.evaluate.partial_dependence import partial_dependence
 from pipeline.evaluate.row_scores import RowScores
 from pipeline.evaluate.skill import Skill
-from pipeline.evaluate.testing import Scored
+from pipeline.evaluate.testing import Scored, TestRows
 from pipeline.jsonable import finite
 from pipeline.release.champion import purpose_of
 from pipeline.release.comparing import Tested
@@ -21,6 +22,7 @@ from pipeline.report.choice import MORE_ROWS, TOO_FEW
 from pipeline.report.words import advice, skill_in_words
 from pipeline.results import SliceEntry
 from pipeline.tasks import task_of
+from pipeline.training.examining import Examined, examine, on_sound_days
 from pipeline.training.fitting import Fitted
 from pipeline.training.journal import Journal
 from pipeline.training.preparing import Prepared
@@ -37,8 +39,18 @@ class Assessed:
     model: Model  # with its test's results, its profile and its record of rows
     challenger: Challenger  # as the gate sees it
     tested: Tested | None
+    examined: Examined | None  # its scores by day, in a job that refits after a test in time
     slices: list[SliceEntry]
     intervals: dict[str, list[float]]
+
+
+class _Judged(NamedTuple):
+    """The test rows that the gate goes by."""
+
+    rows: TestRows
+    scored: Scored
+    days_left_out: Sequence[str] = ()
+    has_broken_days: bool = False
 
 
 def assess(fitted: Fitted, journal: Journal) -> Assessed:
@@ -61,8 +73,11 @@ def assess(fitted: Fitted, journal: Journal) -> Assessed:
     files.write_importance(journal.folder, ranked)
     files.write_partial_dependence(journal.folder, model, partial_dependence(model, sample, ranked, usable_cores()))
 
-    rows = new_rows(test.rows, seen) if test else None
-    challenger = _challenger(fitted, test, rows)
+    examined, judged = _for_the_gate(model, prepared, test)
+    rows = new_rows(judged.scored.rows, seen) if judged else None
+    challenger = _challenger(fitted, judged.scored if judged else None, rows)
+    if examined and judged:
+        challenger = replace(challenger, days_left_out=judged.days_left_out, on_broken_days=judged.has_broken_days)
     skill = challenger.skill if challenger.tested else None
     if skill is not None and skill < Skill.CLEAR:
         words = skill_in_words(model.task, skill, model.about.get("metric"))
@@ -77,9 +92,26 @@ def assess(fitted: Fitted, journal: Journal) -> Assessed:
     record["holdout"] = prepared.spec.config.holdout
     found = profile(model, prepared.rows, fitted.training, test.summary if test else None)
     model = replace(model, profile=found, about=model.about | fitted.chosen.about | record)
-    ours = Tested(model, target, prepared.test, rows, _later_is_harder(prepared)) if prepared.test and rows else None
+    ours = Tested(model, target, judged.rows, rows, _later_is_harder(prepared)) if judged and rows else None
     slices, intervals = (test.slice_metrics(task.slice_metrics), task.intervals(target, test)) if test else ([], {})
-    return Assessed(fitted, model, challenger, ours, slices, {f"test_{key}": ends for key, ends in intervals.items()})
+    return Assessed(
+        fitted, model, challenger, ours, examined, slices, {f"test_{key}": ends for key, ends in intervals.items()}
+    )
+
+
+def _for_the_gate(model: Model, prepared: Prepared, scored: Scored | None) -> tuple[Examined | None, _Judged | None]:
+    """One broken day would drown any model's skill, and any difference between two models."""
+    config, test, target = prepared.spec.config, prepared.test, prepared.target
+    if test is None or scored is None:
+        return None, None
+    if not (config.refits and config.data.test_last and (window := test.split.window)):
+        return None, _Judged(test, scored)
+    examined = examine(model, target, test, prepared.rows.statistics.days)
+    sound, left_out = on_sound_days(test, examined, prepared.broken_for_champion)
+    if left_out:
+        scored = replace(sound, by=()).score(model, target, partial(task_of(model).summarise, target), checked=True)
+    broken = sum(day >= window.first_test_day for day in examined.broken.all)
+    return examined, _Judged(sound, scored, left_out, broken > len(left_out))
 
 
 def _later_is_harder(prepared: Prepared) -> bool:

@@ -1,6 +1,7 @@
 """Finding a window's broken days with a model: the champion before the fit, and the tested model after it."""
 
 from collections import Counter
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -37,12 +38,23 @@ def examine(model: Model, target: Target, window_rows: TestRows, daily: DailyLab
     return Examined(rows, broken_days(predictions, odd_day_numbers(daily).tolist(), window.first_test_day))
 
 
-def broken_training_days(champion: Model, target: Target, window_rows: TestRows, daily: DailyLabels) -> list[str]:
-    """Without this, a broken day would spoil each night's model until it had left the window."""
-    window = window_rows.split.window
-    assert window is not None
+def broken_for(champion: Model, target: Target, window_rows: TestRows, daily: DailyLabels) -> list[int] | None:
+    """Returns the days that the champion finds broken, or None if it cannot score these rows."""
     try:
-        found = examine(champion, task_of(champion).rival_target(champion, target)[0], window_rows, daily)
-    except DataError:  # it cannot score these rows, which the gate will report
-        return []
-    return [day_text(day) for day in found.broken.all if day < window.first_test_day]
+        return examine(champion, task_of(champion).rival_target(champion, target)[0], window_rows, daily).broken.all
+    except DataError:  # which the gate will report
+        return None
+
+
+def on_sound_days(test: TestRows, examined: Examined, by_champion: list[int] | None) -> tuple[TestRows, list[str]]:
+    """Returns the test rows that the gate judges by, and the days that those leave out.
+
+    The champion must find a day broken too, or a model could drop the days on which it is bad. And most test days must
+    be left, or what looks broken may be the world as it now is.
+    """
+    window = test.split.window
+    assert window is not None
+    tested = {day for day in examined.rows.groups.tolist() if day >= window.first_test_day}
+    broken = tested.intersection(examined.broken.all, tested if by_champion is None else by_champion)
+    days = list(map(day_text, sorted(broken))) if 2 * len(broken) < len(tested) else []
+    return replace(test, split=test.split.skipping(window.column, days)), days

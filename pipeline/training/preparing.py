@@ -8,6 +8,7 @@ from functools import cache, partial
 
 from pipeline.cluster.engine import Engine
 from pipeline.columns.targets import Target
+from pipeline.data.times import day_text
 from pipeline.duplicates.seen import FEW_DUPLICATES
 from pipeline.errors import DataError
 from pipeline.evaluate.repeats import Repeats
@@ -17,7 +18,7 @@ from pipeline.prepare.examples import TrainingRows
 from pipeline.prepare.training_rows import TestFiles, training_rows
 from pipeline.splitting.split import Split
 from pipeline.splitting.target_leakage import Leakage
-from pipeline.training.examining import broken_training_days
+from pipeline.training.examining import broken_for
 from pipeline.training.found_time import in_found_time
 from pipeline.training.spec import JobSpec
 from svm_core.stored.columns import plain_name
@@ -37,6 +38,7 @@ class Prepared:
     repeats: Repeats  # among the test rows, before any are left out
     began: float  # on time.perf_counter()
     champion: Callable[[], Model | None]  # its tested model, if that has this task and label. Loaded on demand
+    broken_for_champion: list[int] | None = None  # the days, if it has examined them
     found_time: bool = False  # the job has set `data.time` itself
 
     @property
@@ -62,7 +64,9 @@ def prepare(spec: JobSpec, engine: Engine, champion: Callable[[], Model | None])
         spec = replace(spec, config=spec.config.model_copy(update={"refit": True}))
     if spec.config.refit and "test" in spec.datasets:
         log.warning("refit=true has no effect: the rows of data.test are never learnt, and all others are already")
-    if broken := _broken_training_days(spec, engine, rows, champion):
+    by_champion, window = _broken_for(champion, spec, engine, rows), rows.examples.split.window
+    # A broken day among the training rows would spoil each night's model until it had left the window.
+    if broken := [day_text(day) for day in by_champion or () if window and day < window.first_test_day]:
         log.warning("not training on the broken day(s) %s", ", ".join(broken))
         spec = replace(
             spec, config=spec.config.changed({"data.skip_days": sorted({*spec.config.data.skip_days, *broken})})
@@ -73,7 +77,7 @@ def prepare(spec: JobSpec, engine: Engine, champion: Callable[[], Model | None])
     _warn_of(rows.leakage)
     test, repeats = _test_rows(spec, engine, rows)
     data = TrainingSet(engine, rows, spec.config.cascade)
-    return Prepared(spec, data, test, repeats, began, champion, in_time is not None)
+    return Prepared(spec, data, test, repeats, began, champion, by_champion, in_time is not None)
 
 
 def prepare_again(first: Prepared, spec: JobSpec, tested: Model) -> Prepared:
@@ -105,14 +109,12 @@ def _with_the_same_purpose(champion: Callable[[], Model | None], spec: JobSpec) 
     return model if model and (model.task, plain_name(model.label)) == purpose else None
 
 
-def _broken_training_days(
-    spec: JobSpec, engine: Engine, rows: TrainingRows, champion: Callable[[], Model | None]
-) -> list[str]:
+def _broken_for(
+    champion: Callable[[], Model | None], spec: JobSpec, engine: Engine, rows: TrainingRows
+) -> list[int] | None:
     model = champion() if spec.config.refits and spec.config.data.test_last else None
-    if model is None:
-        return []
     window_rows = TestRows(engine, rows.dataset, spec.roles.label, rows.examples.split)
-    return broken_training_days(model, rows.examples.target, window_rows, rows.statistics.days)
+    return broken_for(model, rows.examples.target, window_rows, rows.statistics.days) if model else None
 
 
 def _training_rows(spec: JobSpec, engine: Engine) -> TrainingRows:

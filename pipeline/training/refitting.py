@@ -1,7 +1,7 @@
 """Step 5: the tested recipe, fitted again on the test rows too. That model is the one to serve."""
 
 import logging
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -9,7 +9,6 @@ import numpy as np
 from pipeline.columns.targets import Target
 from pipeline.data.times import day_text
 from pipeline.errors import DataError
-from pipeline.evaluate.broken_days import BrokenDays
 from pipeline.evaluate.daily_scores import daily_scores
 from pipeline.evaluate.row_scores import RowScores
 from pipeline.evaluate.skill import Skill
@@ -20,7 +19,6 @@ from pipeline.search.running import run_search
 from pipeline.search.trials import TrialLog
 from pipeline.tasks import task_of
 from pipeline.training.assessing import Assessed
-from pipeline.training.examining import examine
 from pipeline.training.fitting import Fitted, fit
 from pipeline.training.journal import Journal
 from pipeline.training.preparing import Prepared, prepare_again
@@ -38,30 +36,26 @@ class Refitted:
     model: Model | None = None  # None if the tested model is the one to register
     converged: bool = True
     fault: str = ""  # why a refit that was due cannot serve
-    broken: BrokenDays = field(default_factory=lambda: BrokenDays([], []))
 
 
 def refit(assessed: Assessed, journal: Journal) -> Refitted:
     chosen, tested = assessed.fitted.chosen, assessed.tested
-    prepared = chosen.prepared
     if not chosen.config.refits or tested is None or assessed.challenger.skill is not Skill.CLEAR:
         return Refitted(assessed)
 
     begin_step("reading the newest rows")
-    daily, broken = None, BrokenDays([], [])
-    if chosen.config.data.test_last:
-        daily, broken = examine(tested.model, tested.target, tested.test, prepared.rows.statistics.days)
+    broken = assessed.examined.broken.all if assessed.examined else []
     own_journal = journal.part(REFIT)
     try:
-        fitted = _fit_on_all_rows(chosen, tested.model, list(map(day_text, broken.all)), own_journal)
-        fault = fitted.shortfall or _check(assessed, fitted, daily)
+        fitted = _fit_on_all_rows(chosen, tested.model, list(map(day_text, broken)), own_journal)
+        fault = fitted.shortfall or _check(assessed, fitted)
     except DataError as error:  # such as a null weight, which only a training row needs
         fault = str(error)
     if fault:
         log.warning("the refitted model is not registered, but the tested one: %s", fault)
-        return Refitted(assessed, fault=fault, broken=broken)
+        return Refitted(assessed, fault=fault)
     own_journal.note({"rows": fitted.chosen.prepared.rows.statistics.rows})
-    return Refitted(assessed, _to_serve(fitted, tested.model), fitted.converged, broken=broken)
+    return Refitted(assessed, _to_serve(fitted, tested.model), fitted.converged)
 
 
 def _fit_on_all_rows(chosen: Chosen, tested: Model, broken_days: list[str], journal: Journal) -> Fitted:
@@ -86,14 +80,13 @@ def _announce(prepared: Prepared, broken_days: list[str]) -> None:
     log.info("%s%s", text, f", without the broken day(s) {', '.join(broken_days)}" if broken_days else "")
 
 
-def _check(assessed: Assessed, fitted: Fitted, daily: RowScores | None) -> str:
-    """`daily` are the tested model's scores by day, if the test was one in time."""
+def _check(assessed: Assessed, fitted: Fitted) -> str:
     tested, prepared = assessed.tested, assessed.fitted.chosen.prepared
     assert tested is not None
     task, window = task_of(tested.model), tested.test.split.window
     target = task.rival_target(fitted.model, tested.target)[0]
     metric = fitted.chosen.config.promotion.metric or task.default_metric(tested.target)
-    if daily is None or window is None:
+    if assessed.examined is None or window is None:
         rows = replace(tested.test, by=()).score(fitted.model, target, partial(task.summarise, target)).rows
         theirs, ours = _on_the_same_rows(tested.rows, rows)
         return fault_of_refit(
@@ -107,7 +100,7 @@ def _check(assessed: Assessed, fitted: Fitted, daily: RowScores | None) -> str:
         return ScoredBy(model, own_target, rows.take(learnt & newest), rows.take(learnt & ~newest))
 
     rows = daily_scores(fitted.model, target, tested.test, prepared.rows.statistics.days)
-    theirs, ours = _on_the_same_rows(daily, rows)
+    theirs, ours = _on_the_same_rows(assessed.examined.rows, rows)
     return fault_of_refit(by_part(tested.model, tested.target, theirs), by_part(fitted.model, target, ours), metric)
 
 

@@ -19,6 +19,7 @@ from pipeline.report.drift import announce
 from pipeline.report.verdicts import reason_for
 from pipeline.results import DriftEntry, TrainResult
 from pipeline.track.registry import CHAMPION, Registry
+from pipeline.training.assessing import Assessed
 from pipeline.training.journal import Journal
 from pipeline.training.refitting import Refitted
 from pipeline.training.registering import Decision, register
@@ -52,7 +53,7 @@ def release(refitted: Refitted, journal: Journal, registry: Registry) -> Decisio
             metrics=journal.metrics,
             intervals=assessed.intervals,
             comparison=met.comparison,
-            drift=_drift(refitted, champion, met.drift),
+            drift=_drift(assessed, champion, met.drift),
             plots=f"{run.location}/plots",
             report=f"{run.location}/{REPORT}",
             positive=rows.examples.target.positive_label,
@@ -94,12 +95,11 @@ def _gather_evidence(refitted: Refitted, registry: Registry) -> tuple[Champion |
     return champion, Evidence(criteria, challenger, met.champion), met
 
 
-def _drift(refitted: Refitted, champion: Champion | None, in_test_rows: list[Shift]) -> list[DriftEntry]:
-    assessed = refitted.assessed
+def _drift(assessed: Assessed, champion: Champion | None, in_test_rows: list[Shift]) -> list[DriftEntry]:
     rows, moves = assessed.fitted.chosen.prepared.rows, []
     if champion and champion.model and champion.model.task == assessed.model.task:
         moves = [move._replace(side="training") for move in moved_since(champion.model, rows, assessed.fitted.training)]
     moves += [move._replace(side="test") for move in in_test_rows]
-    if unrelated := refitted.broken.unrelated:
+    if assessed.examined and (unrelated := assessed.examined.broken.unrelated):
         moves.append(Shift(assessed.model.label, "unrelated", (list(np.array(unrelated, "M8[D]")),)))
     return announce(moves + odd_days(rows.statistics.days, assessed.model.label))

@@ -39,6 +39,9 @@ def days_fresher(days):
 
 SAME_RECIPE, A_TENTH_WORSE = STALE | {"has_our_recipe": True}, Difference.of(0.8, 0.775, 0.005)
 CASES = {
+    "fresher and a little behind, on a test with broken days": (
+        ({}, FRESH | {"on_broken_days": True}, STALE | against(roc_auc=SLIGHTLY_WORSE), Verdict.IS_WORSE, 0, "worse")
+    ),
     "the same recipe a day later, a tenth worse": (
         ({}, days_fresher(1), SAME_RECIPE | against(roc_auc=A_TENTH_WORSE), Verdict.IS_WORSE, 0, "worse")
     ),

@@ -196,3 +196,13 @@ def test_compare_takes_the_tested_models_where_the_refitted_ones_have_seen_every
     compared = cli("compare", first.result["model_uri"], second.result["model_uri"], path)
     assert compared.result["comparison"] == second.result["comparison"]
     assert "the models that were tested" in compared.log
+
+
+def test_a_day_in_another_unit_neither_stops_a_good_model_nor_hides_a_bad_one(train, tmp_path):
+    rows, path, job = history(16), tmp_path / "rows.parquet", (*WINDOWS, "model.type=svr")
+    rows["label"] = (3 * rows["a"] + 2 * rows["b"] + 0.3 * rows.pop("c")) * np.where(rows["day"] == date(13), 100, 1)
+    first = train(write(rows[rows["day"] <= date(13)], path), *job)
+    assert (first.metrics["test_r2"] < 0.1, first.result["promoted"]) == (True, True)
+    assert f"leaves out the broken day(s) {date(13)}" in first.result["promotion_reason"]
+    assert not train(write(rows[rows["day"] <= date(14)], path), *job, "data.exclude=b").result["promoted"]
+    assert train(write(rows, path), *job).result["promoted"]
