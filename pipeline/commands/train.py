@@ -27,7 +27,7 @@ def train(
         with open_services(spec, client) as services:
             decision = _run(spec, services, progress)
             decision = renewed(
-                decision, config, services.registry, lambda own: _run(job_spec(own, False, frames), services, progress)
+                decision, config, services, lambda own: _run(job_spec(own, False, frames), services, progress)
             )
         return decision.outcome()
 

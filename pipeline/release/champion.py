@@ -31,7 +31,13 @@ class Champion:
         return self.model.about.get("recipe") if self.model else None
 
     def has_recipe_of(self, model: Model) -> bool:
-        return self.recipe is not None and self.recipe == model.about.get("recipe")
+        return self.has_rows_of(model) and self.recipe == model.about.get("recipe")
+
+    def has_rows_of(self, model: Model) -> bool:
+        """Whether their configs choose the same label, columns and rows, apart from the time that has passed."""
+        if self.model is None or self.recipe is None or self.purpose[:2] != purpose_of(model)[:2]:
+            return False
+        return bool(self.model.about.get("rows") == model.about.get("rows"))
 
     @property
     def own_skill(self) -> Skill | None:

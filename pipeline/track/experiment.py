@@ -102,6 +102,9 @@ class Experiment:
         run.close("FAILED", error)
         return run
 
+    def run(self, run_id: str) -> Run:
+        return Run(self.store, self.store.patiently(lambda: self._client.get_run(run_id)))
+
     @prompt
     def last_run(self, job: str, tag: str) -> Run | None:
         """The job's newest run that has this tag."""

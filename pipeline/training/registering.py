@@ -42,7 +42,7 @@ class Decision:
 
 def register(run: Run, registry: Registry, decision: Decision, folder: Path) -> Decision:
     """Returns the decision as it was carried out. `folder` has the run's files. The caller holds the lock."""
-    _save(run, decision.result)
+    save_result(run, decision.result)
     rest = {key: value for key, value in vars(decision).items() if key != "result"}
     run.set_tags({"converged": json.dumps(decision.result.converged), "decision": json.dumps(rest)})
     return _carry_out(run, registry, decision, folder)
@@ -77,10 +77,10 @@ def _carry_out(run: Run, registry: Registry, decision: Decision, folder: Path) -
     result = replace(
         result, model_uri=registry.uri(version), model_version=version, promoted=promoted, promotion_reason=reason
     )
-    _save(run, result)
+    save_result(run, result)
     log_report(run, registry, result, folder)
     return replace(decision, result=result)
 
 
-def _save(run: Run, result: TrainResult) -> None:
+def save_result(run: Run, result: TrainResult) -> None:
     run.log_text(RESULT, json.dumps(dict(result), indent=1))

@@ -13,7 +13,7 @@ from pipeline.search.trials import TrialLog
 from pipeline.training.journal import Journal
 from pipeline.training.preparing import Prepared
 from pipeline.training.search_record import log_child_runs, record_search
-from pipeline.training.starting import champion_for, named_record, recipe_record, search_record
+from pipeline.training.starting import champion_for, named_record, recipe_record, rows_record, search_record
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +52,7 @@ def search(prepared: Prepared, journal: Journal) -> Chosen:
     config = config.model_copy(update=dict(result.recipe(plan.recipe)))
     if plan.tune and result.validation:
         config = config.changed({"tune.metric": result.validation.scorer.metric})
-    about["recipe"] = recipe_record(config)
+    about |= {"recipe": recipe_record(config), "rows": rows_record(config)}
     return Chosen(prepared, config, record_search(outcome, plan, trial_log.id, journal), about)
 
 

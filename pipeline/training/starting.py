@@ -38,9 +38,15 @@ def recipe_record(config: Config) -> dict[str, Any]:
     }
 
 
+def rows_record(config: Config) -> str:
+    """Returns a digest of the keys beside the recipe that shape a model: its columns, rows, weights and size."""
+    chosen = config.data.model_dump(include={"features", "exclude", "filters", "weight", "train_last"})
+    return hashlib.sha256(json.dumps([chosen, config.compact.agreement], sort_keys=True).encode()).hexdigest()[:24]
+
+
 def named_record(prepared: Prepared, config: Config) -> dict[str, Any]:
     """Returns what a named model keeps. A nightly job that fits the champion's recipe again passes its search on."""
-    about: dict[str, Any] = {"recipe": recipe_record(config)}
+    about: dict[str, Any] = {"recipe": recipe_record(config), "rows": rows_record(config)}
     champion = prepared.champion() if config.refits else None
     if champion and "search" in champion.about and champion.about["recipe"] == about["recipe"]:
         about["search"] = champion.about["search"]

@@ -139,8 +139,19 @@ def test_a_run_of_refusals_renews_the_champion(train, name, tmp_path):
         (False, 4),
     ]
     assert served_scores(name, later) == pytest.approx(libsvm_scores(history(16), range(8, 16), later), abs=0.01)
-    assert train(path, *WINDOWS, "model.kernel=linear").result["status"] == "skipped"
+    again = train(path, *WINDOWS, "model.kernel=linear").result
+    assert (again["status"], again["renewed_version"]) == ("skipped", 4)
     assert len(mlflow.search_model_versions(filter_string=f"name = '{name}'")) == 4
+
+
+@pytest.mark.parametrize("change", ["preprocess.drop=b", "data.exclude=b"])
+def test_no_renewal_brings_back_a_column_that_the_config_leaves_out(train, tmp_path, change):
+    train(write(history(14), tmp_path / "rows.parquet"), *WINDOWS)
+    nights = [train(write(history(days), tmp_path / "rows.parquet"), *WINDOWS, change).result for days in (15, 16)]
+    assert [(each["model_version"], each["promoted"], "renewed_version" in each) for each in nights] == [
+        (2, False, False),
+        (3, False, False),
+    ]
 
 
 def test_a_job_that_is_stopped_again_and_again_ends_with_one_version(train, name, tmp_path, capfd):
