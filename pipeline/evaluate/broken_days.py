@@ -14,6 +14,7 @@ from svm_core.stored.matrices import Array
 
 FORESEEN = 0.5  # of an odd day's change, that the predictions must follow
 LOST = 1 / 3  # a day whose correlation is under this share of a sound day's has lost it. Set by hand
+FAR_OFF = 4  # times a usual test day's median error. Set by hand: a wrong unit gives ten or more
 
 
 class Predictions(NamedTuple):
@@ -43,7 +44,7 @@ def broken_days(rows: Predictions, odd_days: Collection[int], first_test_day: in
     if len(days) < LEAST_DAYS or not tested.any():
         return BrokenDays([], [])
     odd = np.isin(days, list(odd_days)) & ~_foreseen(rows, places)
-    unrelated = _unrelated(rows, places, tested) & ~odd
+    unrelated = (_unrelated(rows, places, tested) | _far_off(rows, places, tested)) & ~odd
     broken = (odd | unrelated) & ~_lasting(odd | unrelated, tested)
     return BrokenDays(days[odd & broken].tolist(), days[unrelated & broken].tolist())
 
@@ -83,8 +84,23 @@ def _unrelated(rows: Predictions, places: Array, tested: Array) -> Array:
     chance = 1 / np.sqrt(np.maximum(worth - 3, 1))
     # The upper quartile holds while a quarter of the test days are sound, and the best one's lower bound while any is.
     sound = max(np.quantile(z[telling & tested], 0.75), np.max((z - 3 * chance)[telling & tested]))
-    error = np.maximum(chance, 1.48 * np.median(np.abs(z[telling] - np.median(z[telling]))))
+    error = np.maximum(chance, _spread(z[telling]))
     return np.asarray(telling & (correlation < LOST * np.tanh(sound)) & (sound - z > BEYOND_CHANCE * error))
+
+
+def _far_off(rows: Predictions, places: Array, tested: Array) -> Array:
+    """Finds values in another unit, which keep their order, and their mean too if that is near zero."""
+    errors = pd.Series(np.abs(rows.truth - rows.predicted)).groupby(places).median().to_numpy()
+    if rows.of_classes or not errors.all():
+        return np.zeros(len(tested), bool)
+    excess = np.log(errors / np.quantile(errors[tested], 0.25))
+    chance = 1.2 / np.sqrt(np.bincount(places))  # of the logarithm of a half-normal sample's median
+    return np.asarray(excess > np.maximum(np.log(FAR_OFF), BEYOND_CHANCE * np.maximum(chance, _spread(excess))))
+
+
+def _spread(values: Array) -> float:
+    """A standard deviation that a few broken days do not move."""
+    return float(1.48 * np.median(np.abs(values - np.median(values))))
 
 
 def _matthews(rows: Predictions, places: Array) -> tuple[Array, Array]:

@@ -44,7 +44,8 @@ def search(prepared: Prepared, journal: Journal) -> Chosen:
             log_child_runs(trial_log.id, trial_log.trials.values(), metric, journal)
         raise
     journal.note({"search_seconds": (seconds := time.perf_counter() - began)})
-    result, about = outcome.result, {"search": search_record(prepared, outcome, drifting)} if outcome.start else {}
+    result = outcome.result
+    about: dict[str, Any] = {"search": search_record(prepared, outcome, drifting)} if outcome.start else {}
     prepared = replace(prepared, data=result.data, began=prepared.began + seconds)
     if not plan.validates:
         return Chosen(prepared, config, about=named_record(prepared, config))

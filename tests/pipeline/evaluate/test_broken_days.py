@@ -44,6 +44,11 @@ def test_days_whose_labels_were_joined_to_the_wrong_rows(kind, days):
     assert broken_days(shuffled_on(predictions(kind), days), [], FIRST_TEST_DAY) == ([], days)
 
 
+def test_a_day_whose_values_are_in_another_unit():
+    rows = predictions("values")
+    assert broken_days(rows._replace(truth=rows.truth * np.where(DAYS == 28, 10, 1)), [], FIRST_TEST_DAY).all == [28]
+
+
 def test_a_day_on_which_the_model_gives_every_row_one_class():
     rows = predictions("two")
     assert broken_days(rows._replace(predicted=rows.predicted | (DAYS == 28)), [], FIRST_TEST_DAY).all == [28]
