@@ -9,6 +9,7 @@ from pipeline.prepare.first_pass import DailyLabels
 from svm_core.stored.matrices import Array
 
 LEAST_DAYS = 5
+LEAST_ROWS = 10  # of a day. Fewer tell too little of their own variance, and one large value would make their day odd
 BEYOND_CHANCE = 4.5  # standard errors of a day's own rows, and as many times the spread of the other days
 
 
@@ -46,11 +47,17 @@ def _odd(days: _Days, of_values: bool) -> Array:
         return np.zeros(days.means.shape, bool)
     usual, usual_variance = np.median(days.means, axis=0), np.median(days.variances, axis=0)
     far = 0.5 * np.sqrt(usual_variance) if of_values else np.clip(np.minimum(days.means, usual), 0.02, FAR)
-    chance = np.sqrt(np.maximum(days.variances, usual_variance) / days.rows[:, None])
+    variances, halfway = np.maximum(days.variances, usual_variance), (days.means + usual) / 2
+    variances = (
+        variances if of_values else np.maximum(variances, halfway * (1 - halfway))
+    )  # shares near 0 or 1 have none
+    chance = np.sqrt(variances / days.rows[:, None])
     deviations = np.abs(days.means - _usual_for_weekday(days, usual))
     spread = 1.48 * np.median(deviations, axis=0)  # a standard deviation that odd days do not move
     allowed = np.maximum(far, BEYOND_CHANCE * np.maximum(chance, spread))
-    return np.asarray(np.minimum(deviations, np.abs(days.means - usual)) > allowed)
+    return np.asarray(
+        (np.minimum(deviations, np.abs(days.means - usual)) > allowed) & (days.rows[:, None] >= LEAST_ROWS)
+    )
 
 
 def _days(daily: DailyLabels) -> _Days:

@@ -7,6 +7,8 @@ from sklearn.metrics import matthews_corrcoef
 
 from pipeline.evaluate import broken_days as module
 from pipeline.evaluate.broken_days import Predictions, broken_days
+from pipeline.evaluate.odd_days import odd_day_numbers
+from pipeline.prepare.first_pass import DailyLabels
 
 DAYS, FIRST_TEST_DAY = np.repeat(np.arange(30), 400), 23
 
@@ -47,6 +49,15 @@ def test_days_whose_labels_were_joined_to_the_wrong_rows(kind, days):
 def test_a_day_whose_values_are_in_another_unit():
     rows = predictions("values")
     assert broken_days(rows._replace(truth=rows.truth * np.where(DAYS == 28, 10, 1)), [], FIRST_TEST_DAY).all == [28]
+
+
+@pytest.mark.parametrize("rows_a_day", [1, 3, 12])
+@pytest.mark.parametrize("of_values", [False, True])
+def test_a_rare_event_does_not_make_a_day_of_few_rows_odd(rows_a_day, of_values):
+    draw, times = np.random.default_rng(0), np.repeat(np.arange(400), rows_a_day) * 86_400_000_000
+    events = draw.random(len(times)) < 0.05
+    labels = (0 * events, [0], events * draw.lognormal(size=len(times))) if of_values else (1 * events, [0, 1], None)
+    assert not len(odd_day_numbers(DailyLabels.of(times, None, *labels)))
 
 
 def test_a_day_on_which_the_model_gives_every_row_one_class():
