@@ -7,7 +7,6 @@ from typing import Any
 
 from pipeline.report.figures import SCORES, figure
 from pipeline.report.status import model_lines, status_lines
-from svm_core.stored.intervals import TESTED_COVERAGE
 
 MOST_SLICES, MOST_DIFFERENCES = 30, 20
 _BY_SLICE = ("rows", "positive_rows", "accuracy", "precision", "recall", "f1", "outlier_share", "r2", "rmse", "mae")
@@ -86,6 +85,8 @@ def _tested(result: dict[str, Any], prefix: str) -> Fields:
             text += f", against {figure(baseline)} for a constant"
         yield prefix + name, text
     if (coverage := metrics.get(key := prefix + "interval_coverage")) is not None:
+        from svm_core.stored.intervals import TESTED_COVERAGE  # with NumPy, which `--help` should not wait for
+
         yield key, f"{figure(coverage, intervals.get(key))}, of the {TESTED_COVERAGE:.0%} prediction interval"
     if "positive" in result:
         cut = f", where score is above {metrics['threshold']:.4g}" if "threshold" in metrics else ""
