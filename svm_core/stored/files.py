@@ -26,7 +26,7 @@ from .scaling import Scaling
 from .transforms import packed, unpacked
 
 FORMAT = "svm-pipeline-model"
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 _TASKS: dict[str, type[Model]] = {each.task: each for each in (ClassModel, OutlierModel, RegressionModel)}
 _INPUT_KEYS = {"size": 1, "categories": (), "other": False, "null": False, "growable": False}  # of every kind
 _DAMAGE = (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError, EOFError, zipfile.BadZipFile)

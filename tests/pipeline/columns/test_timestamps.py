@@ -28,7 +28,7 @@ def test_calendar_features_reach_every_way_of_scoring_and_leave_the_holdout_alon
     as_text = frame.assign(seen=frame["seen"].dt.tz_convert("UTC").dt.strftime("%Y-%m-%dT%H:%MZ"))
     cli("predict", outcome.result["model_uri"], write(pa.table(as_text), tmp_path / "b.parquet"), tmp_path / "out")
     served = mlflow.pyfunc.load_model(outcome.result["model_uri"])
-    assert served.metadata.metadata["format_version"] == 4
+    assert served.metadata.metadata["format_version"] == 5
     for rows in (frame, as_text):
         np.testing.assert_allclose(served.predict(rows)["score"], pd.read_parquet(tmp_path / "out")["score"], atol=1e-9)
     with pytest.raises(mlflow.MlflowException, match="column 'seen' must hold a time"):

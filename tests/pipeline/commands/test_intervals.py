@@ -92,3 +92,10 @@ def test_train_evaluate_and_the_report_tell_the_coverage_of_a_compacted_model(tr
     assert low < coverage < high
     assert f"covers is <strong>{coverage:.3f}" in Path(result["report"]).read_text()
     assert any(line.startswith("test_interval_coverage") for line in summary(result, []))
+
+
+def test_a_stored_model_gives_the_intervals_that_it_gave(cli, tmp_path):
+    folder = FIXTURES / "format-5" / "intervals"
+    cli("predict", folder, folder / "rows.parquet", tmp_path / "a.parquet", "predict.interval=0.8")
+    expected = pd.read_parquet(folder / "expected-interval.parquet")
+    pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "a.parquet"), expected, rtol=1e-9)

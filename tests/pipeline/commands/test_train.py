@@ -96,7 +96,7 @@ sys.modules.update(dict.fromkeys(["svm_core", "pipeline", "numba", "dask"]))
 import mlflow, pandas
 mlflow.set_tracking_uri(sys.argv[1])
 model, frame = mlflow.pyfunc.load_model(sys.argv[2]), pandas.read_parquet(sys.argv[3])
-assert model.metadata.signature and model.metadata.metadata["format_version"] == 4
+assert model.metadata.signature and model.metadata.metadata["format_version"] == 5
 print((model.predict(frame)["prediction"] == frame["label"]).mean())
 """
     printed = subprocess.check_output(

@@ -53,7 +53,7 @@ def test_a_threshold_meets_its_goal_wherever_the_model_is_used(
     for key, value in reference_metrics(truth, scores, "fraud").items():
         assert outcome.metrics[f"test_{key}"] == evaluated[key] == pytest.approx(value, abs=1e-12)
     served = mlflow.pyfunc.load_model(outcome.result["model_uri"])
-    assert served.metadata.metadata["format_version"] == 4
+    assert served.metadata.metadata["format_version"] == 5
     assert served.predict(pd.read_parquet(rows))["prediction"].tolist() == scores["prediction"].tolist()
 
 
