@@ -1,3 +1,3 @@
 """The release's number. It has a module of its own, so that no other must import the package's public names."""
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
