@@ -28,6 +28,7 @@ SUITES = {
     "set-aside": "quality:set_aside",
     "intervals": "intervals:intervals",
     "intervals-set-aside": "intervals:set_aside",
+    "nights": "nights:nights",
     "large": "large:large",
     "large-scale": "large:large_scale",
     "ablation": "ablation:ablation",
