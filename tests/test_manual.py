@@ -57,14 +57,14 @@ def test_getting_started(newcomer, cli, processes, tmp_path):
 
     environment = os.environ | {"MLFLOW_TRACKING_URI": f"sqlite:///{tmp_path}/home/mlflow.db"}
     service = [sys.executable, "-c", *blocks(page, "python")]
-    assert "[200 rows x 2 columns]" in subprocess.check_output(service, cwd=tmp_path, env=environment, text=True)
+    assert "[200 rows x 4 columns]" in subprocess.check_output(service, cwd=tmp_path, env=environment, text=True)
 
     cli("export", "models:/churn@champion", "churn.onnx")
     example = blocks("docs/export.md", "python")[0] + "print(prediction[0])"
     assert subprocess.check_output([sys.executable, "-c", example], cwd=tmp_path, text=True) == "no\n"
 
 
-def test_the_guarded_nightly_job(newcomer, cli, tmp_path):
+def test_the_nightly_job(newcomer, cli, tmp_path):
     page = "docs/getting-started.md"
     payments_table().to_csv(tmp_path / "payments.csv", index=False)
     write(today := payments_table(3000, seed=1), tmp_path / "today.parquet")
