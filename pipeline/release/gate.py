@@ -10,10 +10,10 @@ from typing import assert_never
 from pipeline.evaluate.skill import Skill
 from pipeline.release.evidence import Basis, Difference, Evidence, Incumbent
 
-# The share of the champion's loss by which a fresher model may clearly be behind. With the same recipe, two nights'
-# tested models differ by up to a sixth in `make bench SUITE=nights`, and that tells little about their refits. The
-# first two were set by hand, so that such a difference holds a champion for about three days.
-SLIGHT, FOR_EACH_DAY, AT_MOST = 0.01, 0.04, 0.15
+# The share of the champion's loss by which its own recipe on newer rows may clearly be behind. Two nights' tested models
+# differ by up to a sixth in `make bench SUITE=nights`, and that tells little about their refits. The daily share was set
+# by hand, so that such a difference holds a champion for about three days.
+FOR_EACH_DAY, AT_MOST = 0.04, 0.15
 DAY = 86_400_000_000  # in the microseconds of `newest`
 
 
@@ -154,11 +154,9 @@ def _is_behind(evidence: Evidence, champion: Incumbent) -> bool:
 
 def _is_excused(scores: Difference, direction: int, evidence: Evidence, champion: Incumbent) -> bool:
     """Whether it is so little behind that its refit on newer rows makes up for it."""
-    model = evidence.challenger
-    if not (model.refitted and evidence.lead_in_time > 0 and champion.basis is Basis.SAME_ROWS) or model.on_broken_days:
-        return False
-    by_age = min(FOR_EACH_DAY * evidence.lead_in_time / DAY, AT_MOST) if champion.has_our_recipe else 0.0
-    return scores.shortfall(direction) <= max(SLIGHT, by_age)
+    model, days = evidence.challenger, evidence.lead_in_time / DAY
+    is_fair = champion.has_our_recipe and champion.basis is Basis.SAME_ROWS and not model.on_broken_days
+    return is_fair and model.refitted and days > 0 and scores.shortfall(direction) <= min(FOR_EACH_DAY * days, AT_MOST)
 
 
 def _ranking(evidence: Evidence, champion: Incumbent) -> Verdict | None:

@@ -79,7 +79,7 @@ def _reason(verdict: Verdict, evidence: Evidence) -> str:
         case Verdict.IS_STALER:
             return f"{name} has learnt from newer rows, and the refit failed: {model.refit_fault}; {_OVERRIDE}"
         case Verdict.IS_FRESHER:
-            return f"it is refitted on newer rows, and {_standing(champion, metric, 'close to')}"
+            return f"it is the same recipe on newer rows, and {_standing(champion, metric, 'not clearly far behind')}"
         case Verdict.IS_NO_WORSE:
             return _standing(champion, metric, "no worse than")
     assert_never(verdict)

@@ -16,7 +16,7 @@ BETTER, SAME, WORSE = (Difference.of(0.8, second, 0.03) for second in (0.9, 0.8,
 SLIGHTLY_WORSE = Difference.of(0.8, 0.79, 0.03)
 RECALL_FLOOR = {"floors": [Floor("min_recall", 0.6)]}
 NO_CHAMPION = None
-FRESH, STALE = {"newest": 20, "refitted": True}, {"newest": 10}
+FRESH, STALE = {"newest": 10 + DAY, "refitted": True}, {"newest": 10, "has_our_recipe": True}
 
 
 def against(**changes):
@@ -37,32 +37,33 @@ def days_fresher(days):
     return {"newest": 10 + days * DAY, "refitted": True}
 
 
-SAME_RECIPE, A_TENTH_WORSE = STALE | {"has_our_recipe": True}, Difference.of(0.8, 0.775, 0.005)
+FRESH_ROWS = {"newest": FRESH["newest"]}
+A_TENTH_WORSE = Difference.of(0.8, 0.775, 0.005)
 CASES = {
     "fresher and a little behind, on a test with broken days": (
         ({}, FRESH | {"on_broken_days": True}, STALE | against(roc_auc=SLIGHTLY_WORSE), Verdict.IS_WORSE, 0, "worse")
     ),
     "the same recipe a day later, a tenth worse": (
-        ({}, days_fresher(1), SAME_RECIPE | against(roc_auc=A_TENTH_WORSE), Verdict.IS_WORSE, 0, "worse")
+        ({}, days_fresher(1), STALE | against(roc_auc=A_TENTH_WORSE), Verdict.IS_WORSE, 0, "worse")
     ),
     "the same recipe three days later, a tenth worse": (
         (
             {},
             days_fresher(3),
-            SAME_RECIPE | against(roc_auc=A_TENTH_WORSE, f1=A_TENTH_WORSE),
+            STALE | against(roc_auc=A_TENTH_WORSE, f1=A_TENTH_WORSE),
             Verdict.IS_FRESHER,
             0,
-            "close",
+            "same recipe",
         )
     ),
-    "another recipe three days later, a tenth worse": (
-        ({}, days_fresher(3), STALE | against(roc_auc=A_TENTH_WORSE), Verdict.IS_WORSE, 0, "worse")
+    "another recipe three days later, behind by what may be chance": (
+        ({}, days_fresher(3), {"newest": 10} | against(roc_auc=SLIGHTLY_WORSE), Verdict.IS_WORSE, 0, "worse")
     ),
     "the same recipe a year later, far worse": (
-        ({}, days_fresher(365), SAME_RECIPE | against(roc_auc=WORSE), Verdict.IS_WORSE, 0, "worse")
+        ({}, days_fresher(365), STALE | against(roc_auc=WORSE), Verdict.IS_WORSE, 0, "worse")
     ),
     "fresher, and behind by chance": (
-        ({}, FRESH, STALE | against(roc_auc=SLIGHTLY_WORSE), Verdict.IS_FRESHER, 0, "close to")
+        ({}, FRESH, STALE | against(roc_auc=SLIGHTLY_WORSE), Verdict.IS_FRESHER, 0, "not clearly far")
     ),
     "fresher, and surely but barely behind": (
         ({}, FRESH, STALE | against(roc_auc=Difference.of(0.8, 0.7985, 0.0001)), Verdict.IS_FRESHER, 0, "newer rows")
@@ -75,7 +76,7 @@ CASES = {
         ({}, FRESH, STALE | against(roc_auc=SLIGHTLY_WORSE, f1=WORSE), Verdict.DECIDES_WORSE, 0, "its f1")
     ),
     "refitted on the same rows, and a little worse": (
-        ({}, FRESH, {"newest": 20} | against(roc_auc=SLIGHTLY_WORSE), Verdict.IS_WORSE, 0, "worse")
+        ({}, FRESH, STALE | FRESH_ROWS | against(roc_auc=SLIGHTLY_WORSE), Verdict.IS_WORSE, 0, "worse")
     ),
     "a failed refit, and a champion that is fresher": (
         ({}, {"newest": 5, "refit_fault": "it is odd"}, STALE | against(roc_auc=BETTER), Verdict.IS_STALER, 0, "is odd")
