@@ -24,6 +24,7 @@ class Predictions(NamedTuple):
     truth: Array
     predicted: Array
     of_classes: bool  # both hold codes, and else values
+    scores: Array | None = None  # of two classes: they rise with the code of the likelier one
 
 
 class BrokenDays(NamedTuple):
@@ -44,7 +45,10 @@ def broken_days(rows: Predictions, odd_days: Collection[int], first_test_day: in
     if len(days) < LEAST_DAYS or not tested.any():
         return BrokenDays([], [])
     odd = np.isin(days, list(odd_days)) & ~_foreseen(rows, places)
-    unrelated = (_unrelated(rows, places, tested) | _far_off(rows, places, tested)) & ~odd
+    unrelated = _unrelated(*_matthews(rows, places), tested) if rows.of_classes else _far_off(rows, places, tested)
+    if (scores := rows.scores if rows.of_classes else rows.predicted) is not None:
+        unrelated |= _unrelated(*_rank_correlation(rows.truth, scores, places), tested)
+    unrelated &= ~odd
     broken = (odd | unrelated) & ~_lasting(odd | unrelated, tested)
     return BrokenDays(days[odd & broken].tolist(), days[unrelated & broken].tolist())
 
@@ -75,9 +79,8 @@ def _daily_means(rows: Predictions, places: Array) -> list[Array]:
     return [np.bincount(each, minlength=len(sizes) * len(classes)).reshape(len(sizes), -1) / sizes for each in cells]
 
 
-def _unrelated(rows: Predictions, places: Array, tested: Array) -> Array:
+def _unrelated(correlation: Array, worth: Array, tested: Array) -> Array:
     """Compares each day's correlation of labels and predictions with a sound test day's, by Fisher's z."""
-    correlation, worth = (_matthews if rows.of_classes else _spearman)(rows, places)
     z, telling = np.arctanh(np.clip(correlation, -0.95, 0.95)), worth > 3
     if not (telling & tested).any():
         return np.zeros(len(tested), bool)
@@ -91,7 +94,7 @@ def _unrelated(rows: Predictions, places: Array, tested: Array) -> Array:
 def _far_off(rows: Predictions, places: Array, tested: Array) -> Array:
     """Finds values in another unit, which keep their order, and their mean too if that is near zero."""
     errors = pd.Series(np.abs(rows.truth - rows.predicted)).groupby(places).median().to_numpy()
-    if rows.of_classes or not errors.all():
+    if not errors.all():
         return np.zeros(len(tested), bool)
     excess = np.log(errors / np.quantile(errors[tested], 0.25))
     chance = 1.2 / np.sqrt(np.bincount(places))  # of the logarithm of a half-normal sample's median
@@ -112,15 +115,16 @@ def _matthews(rows: Predictions, places: Array) -> tuple[Array, Array]:
     return _ratio(covariance, of_truth * of_predicted), sizes * of_truth
 
 
-def _spearman(rows: Predictions, places: Array) -> tuple[Array, Array]:
-    """Returns each day's rank correlation, and what its rows are worth: less where most labels are tied, as at zero."""
+def _rank_correlation(truth: Array, scores: Array, places: Array) -> tuple[Array, Array]:
+    """Returns each day's slope of the scores' ranks on the labels', and what its rows are worth.
+
+    That is Spearman's correlation without ties, and twice the ROC AUC less one for two classes, however rare one is.
+    """
     sizes = np.bincount(places)
-    ranks = pd.DataFrame({"truth": rows.truth, "predicted": rows.predicted}).groupby(places).rank().to_numpy()
-    truth, predicted = (ranks - (sizes[places, None] + 1) / 2).T
-    covariance, of_truth, of_predicted = (
-        np.bincount(places, each) for each in (truth * predicted, truth**2, predicted**2)
-    )
-    return _ratio(covariance, of_truth * of_predicted), 12 * of_truth / sizes**2
+    ranks = pd.DataFrame({"truth": truth, "scores": scores}).groupby(places).rank().to_numpy()
+    ours, theirs = (ranks - (sizes[places, None] + 1) / 2).T
+    variance = np.bincount(places, ours**2)
+    return _ratio(np.bincount(places, ours * theirs), variance**2), 12 * variance / sizes**2
 
 
 def _ratio(covariance: Array, variances: Array) -> Array:

@@ -47,17 +47,22 @@ def _odd(days: _Days, of_values: bool) -> Array:
         return np.zeros(days.means.shape, bool)
     usual, usual_variance = np.median(days.means, axis=0), np.median(days.variances, axis=0)
     far = 0.5 * np.sqrt(usual_variance) if of_values else np.clip(np.minimum(days.means, usual), 0.02, FAR)
-    variances, halfway = np.maximum(days.variances, usual_variance), (days.means + usual) / 2
-    variances = (
-        variances if of_values else np.maximum(variances, halfway * (1 - halfway))
-    )  # shares near 0 or 1 have none
-    chance = np.sqrt(variances / days.rows[:, None])
-    deviations = np.abs(days.means - _usual_for_weekday(days, usual))
-    spread = 1.48 * np.median(deviations, axis=0)  # a standard deviation that odd days do not move
-    allowed = np.maximum(far, BEYOND_CHANCE * np.maximum(chance, spread))
-    return np.asarray(
-        (np.minimum(deviations, np.abs(days.means - usual)) > allowed) & (days.rows[:, None] >= LEAST_ROWS)
-    )
+    if of_values:
+        chance = np.sqrt(np.maximum(days.variances, usual_variance) / days.rows[:, None])
+    else:
+        chance = 0.5 / np.sqrt(days.rows[:, None] + 0.5)
+
+    def steadied(means: Array) -> Array:
+        """Anscombe's transform gives every share the same noise, even one near 0 or 1."""
+        rows = days.rows[:, None]
+        return means if of_values else np.arcsin(np.sqrt((means * rows + 3 / 8) / (rows + 3 / 4)))
+
+    expected = [_usual_for_weekday(days, usual), usual]
+    deviations = [np.abs(steadied(days.means) - steadied(each)) for each in expected]
+    spread = 1.48 * np.median(deviations[0], axis=0)  # a standard deviation that odd days do not move
+    is_far = np.min([np.abs(days.means - each) for each in expected], axis=0) > far
+    is_certain = np.min(deviations, axis=0) > BEYOND_CHANCE * np.maximum(chance, spread)
+    return np.asarray(is_far & is_certain & (days.rows[:, None] >= LEAST_ROWS))
 
 
 def _days(daily: DailyLabels) -> _Days:

@@ -10,9 +10,9 @@ from typing import assert_never
 from pipeline.evaluate.skill import Skill
 from pipeline.release.evidence import Basis, Difference, Evidence, Incumbent
 
-# The share of the champion's loss by which its own recipe on newer rows may clearly be behind. Two nights' tested models
-# differ by up to a sixth in `make bench SUITE=nights`, and that tells little about their refits. The daily share was set
-# by hand, so that such a difference holds a champion for about three days.
+# The share of the champion's loss by which its own recipe on newer rows may clearly be behind. Two nights' tested
+# models differ by up to a sixth in `make bench SUITE=nights`, and that tells little about their refits. The daily
+# share was set by hand, so that such a difference holds a champion for about three days.
 FOR_EACH_DAY, AT_MOST = 0.04, 0.15
 DAY = 86_400_000_000  # in the microseconds of `newest`
 

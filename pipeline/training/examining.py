@@ -17,6 +17,7 @@ from pipeline.evaluate.testing import TestRows
 from pipeline.prepare.first_pass import DailyLabels
 from pipeline.tasks import task_of
 from svm_core.stored.class_model import ClassModel
+from svm_core.stored.matrices import Array
 from svm_core.stored.model import Model
 
 
@@ -31,11 +32,17 @@ def examine(model: Model, target: Target, window_rows: TestRows, daily: DailyLab
     of_classes = isinstance(model, ClassModel)
     predicted = rows.scores.codes if of_classes else rows.scores.score
     if task_of(model).learns_label:
-        predictions = Predictions(rows.groups, rows.truth, predicted, of_classes)
+        predictions = Predictions(rows.groups, rows.truth, predicted, of_classes, _for_the_second_class(model, rows))
     else:  # what the model flags stands in for the label, and nothing foresees it
         daily = DailyLabels(Counter(zip(rows.groups.tolist(), predicted.tolist(), strict=True)))
         predictions = Predictions(rows.groups, predicted, np.zeros_like(predicted), of_classes)
     return Examined(rows, broken_days(predictions, odd_day_numbers(daily).tolist(), window.first_test_day))
+
+
+def _for_the_second_class(model: Model, rows: RowScores) -> Array | None:
+    if not isinstance(model, ClassModel) or len(model.classes) != 2:
+        return None
+    return np.asarray(rows.scores.score if model.classifier.positive else -rows.scores.score)
 
 
 def broken_for(champion: Model, target: Target, window_rows: TestRows, daily: DailyLabels) -> list[int] | None:

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from scipy.stats import spearmanr
-from sklearn.metrics import matthews_corrcoef
+from sklearn.metrics import matthews_corrcoef, roc_auc_score
 
 from pipeline.evaluate import broken_days as module
 from pipeline.evaluate.broken_days import Predictions, broken_days
@@ -19,8 +19,10 @@ def predictions(kind, seed=0):
     if kind in ("values", "claims"):
         truth = signal + 0.7 * noise
         return Predictions(DAYS, truth if kind == "values" else np.exp(truth) * (truth > 1.5), signal, False)
-    cuts = {"two": [0], "rare": [2.2], "five": [-1, -0.3, 0.3, 1]}[kind]
-    return Predictions(DAYS, np.digitize(signal + 0.4 * noise, cuts), np.digitize(signal, cuts), True)
+    cuts = {"two": [0], "rare": [2.2], "tenth": [1.4], "five": [-1, -0.3, 0.3, 1]}[kind]
+    return Predictions(
+        DAYS, np.digitize(signal + 0.4 * noise, cuts), np.digitize(signal, cuts), True, None if cuts[1:] else signal
+    )
 
 
 def shuffled_on(rows, days):
@@ -35,12 +37,12 @@ def raised_on(days, foreseen=False):
     return rows._replace(truth=rows.truth + step, predicted=rows.predicted + foreseen * step)
 
 
-@pytest.mark.parametrize("kind", ["two", "rare", "five", "values", "claims"])
+@pytest.mark.parametrize("kind", ["two", "rare", "tenth", "five", "values", "claims"])
 def test_sound_days_are_not_broken(kind):
     assert not any(broken_days(predictions(kind, seed), [], FIRST_TEST_DAY).all for seed in range(20))
 
 
-@pytest.mark.parametrize("kind", ["two", "five", "values"])
+@pytest.mark.parametrize("kind", ["two", "tenth", "five", "values"])
 @pytest.mark.parametrize("days", [[29], [4, 26, 27, 28], [24, 25, 26, 27, 28, 29]])
 def test_days_whose_labels_were_joined_to_the_wrong_rows(kind, days):
     assert broken_days(shuffled_on(predictions(kind), days), [], FIRST_TEST_DAY) == ([], days)
@@ -80,11 +82,21 @@ def test_most_of_the_training_days_are_never_left_out():
     assert broken_days(raised_on(range(13)), range(13), FIRST_TEST_DAY).all == []
 
 
-@pytest.mark.parametrize(
-    ("kind", "ours", "theirs"),
-    [("five", module._matthews, matthews_corrcoef), ("claims", module._spearman, lambda *both: spearmanr(*both)[0])],
-)
-def test_the_daily_correlations_are_the_usual_ones(kind, ours, theirs):
-    rows = predictions(kind)
-    expected = [theirs(rows.truth[day == DAYS], rows.predicted[day == DAYS]) for day in range(30)]
-    assert ours(rows, DAYS)[0] == pytest.approx(expected)
+def test_the_daily_correlations_are_the_usual_ones():
+    five, two, values = map(predictions, ("five", "tenth", "values"))
+
+    def daily(measure, truth, other):
+        return pytest.approx([measure(truth[day == DAYS], other[day == DAYS]) for day in range(30)])
+
+    assert module._matthews(five, DAYS)[0] == daily(matthews_corrcoef, five.truth, five.predicted)
+    assert (module._rank_correlation(two.truth, two.scores, DAYS)[0] + 1) / 2 == daily(
+        roc_auc_score, two.truth, two.scores
+    )
+    spearman = daily(lambda *both: spearmanr(*both)[0], values.truth, values.predicted)
+    assert module._rank_correlation(values.truth, values.predicted, DAYS)[0] == spearman
+
+
+def test_a_day_whose_labels_are_not_filled_in_is_odd():
+    days = np.repeat(np.arange(28), 250)
+    labels = (np.random.default_rng(0).random(len(days)) < 0.1) & (days != 27)
+    assert odd_day_numbers(DailyLabels.of(days * 86_400_000_000, None, 1 * labels, [0, 1], None)).tolist() == [27]
