@@ -32,6 +32,7 @@ class BrokenDays(NamedTuple):
 
     odd: list[int]
     unrelated: list[int]  # the labels do not follow the columns
+    foreseen: list[int]  # not broken: their labels stand out, and so do the predictions
 
     @property
     def all(self) -> list[int]:
@@ -43,14 +44,15 @@ def broken_days(rows: Predictions, odd_days: Collection[int], first_test_day: in
     days, places = np.unique(rows.days, return_inverse=True)
     tested = days >= first_test_day
     if len(days) < LEAST_DAYS or not tested.any():
-        return BrokenDays([], [])
-    odd = np.isin(days, list(odd_days)) & ~_foreseen(rows, places)
+        return BrokenDays([], [], [])
+    stands_out, foreseen = np.isin(days, list(odd_days)), _foreseen(rows, places)
+    odd = stands_out & ~foreseen
     unrelated = _unrelated(*_matthews(rows, places), tested) if rows.of_classes else _far_off(rows, places, tested)
     if (scores := rows.scores if rows.of_classes else rows.predicted) is not None:
         unrelated |= _unrelated(*_rank_correlation(rows.truth, scores, places), tested)
     unrelated &= ~odd
     broken = (odd | unrelated) & ~_lasting(odd | unrelated, tested)
-    return BrokenDays(days[odd & broken].tolist(), days[unrelated & broken].tolist())
+    return BrokenDays(*(days[each].tolist() for each in (odd & broken, unrelated & broken, stands_out & foreseen)))
 
 
 def _lasting(suspect: Array, tested: Array) -> Array:

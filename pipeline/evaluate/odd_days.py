@@ -1,5 +1,6 @@
 """Days whose labels differ from the rest of the window, as after a load that went wrong."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,9 +29,10 @@ def odd_day_numbers(daily: DailyLabels) -> Array:
     return days.numbers[_odd(days, bool(daily.sums)).any(axis=1)]
 
 
-def odd_days(daily: DailyLabels, column: str) -> list[Shift]:
+def odd_days(daily: DailyLabels, column: str, foreseen: Sequence[int] = ()) -> list[Shift]:
+    """The days that a model has `foreseen` from the other columns are no fault in the label."""
     days = _days(daily)
-    if not (odd := _odd(days, bool(daily.sums))).any():
+    if not (odd := _odd(days, bool(daily.sums)) & ~np.isin(days.numbers, foreseen)[:, None]).any():
         return []
     usual = np.median(days.means, axis=0)
     at = int(np.lexsort((usual, -odd.sum(axis=0)))[0])  # the class that shows it on most days, and then the rarer

@@ -102,4 +102,5 @@ def _drift(assessed: Assessed, champion: Champion | None, in_test_rows: list[Shi
     moves += [move._replace(side="test") for move in in_test_rows]
     if assessed.examined and (unrelated := assessed.examined.broken.unrelated):
         moves.append(Shift(assessed.model.label, "unrelated", (list(np.array(unrelated, "M8[D]")),)))
-    return announce(moves + odd_days(rows.statistics.days, assessed.model.label))
+    foreseen = assessed.examined.broken.foreseen if assessed.examined else []
+    return announce(moves + odd_days(rows.statistics.days, assessed.model.label, foreseen))

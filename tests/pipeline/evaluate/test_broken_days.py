@@ -45,7 +45,7 @@ def test_sound_days_are_not_broken(kind):
 @pytest.mark.parametrize("kind", ["two", "tenth", "five", "values"])
 @pytest.mark.parametrize("days", [[29], [4, 26, 27, 28], [24, 25, 26, 27, 28, 29]])
 def test_days_whose_labels_were_joined_to_the_wrong_rows(kind, days):
-    assert broken_days(shuffled_on(predictions(kind), days), [], FIRST_TEST_DAY) == ([], days)
+    assert broken_days(shuffled_on(predictions(kind), days), [], FIRST_TEST_DAY) == ([], days, [])
 
 
 def test_a_day_whose_values_are_in_another_unit():
@@ -69,7 +69,7 @@ def test_a_day_on_which_the_model_gives_every_row_one_class():
 
 @pytest.mark.parametrize(("foreseen", "broken"), [(False, [27]), (True, [])])
 def test_an_odd_day_is_broken_unless_the_model_foresaw_it(foreseen, broken):
-    assert broken_days(raised_on([27], foreseen), [27], FIRST_TEST_DAY) == (broken, [])
+    assert broken_days(raised_on([27], foreseen), [27], FIRST_TEST_DAY) == (broken, [], [27] * foreseen)
 
 
 @pytest.mark.parametrize(("first", "broken"), [(23, [3, *range(23, 30)]), (22, [3])])
