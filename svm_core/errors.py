@@ -1,4 +1,4 @@
-"""Faults of the data that only show while solving."""
+"""Faults of the data that only show while solving, and those of a GPU."""
 
 
 class UnsolvableError(ValueError):
@@ -39,3 +39,11 @@ class KernelOverflowError(UnsolvableError):
 
 class CannotBinError(UnsolvableError):
     """The binned kernel cannot take these rows or settings, or would pass its limit on cuts or cells."""
+
+
+class NoDeviceError(RuntimeError, ValueError):
+    """A GPU was asked for, and this process cannot use one."""
+
+
+class DeviceFaultError(RuntimeError):
+    """The GPU has failed, or its results are wrong."""

@@ -63,7 +63,7 @@ def forecast(
 ) -> Forecast:
     """For a fit on `class_rows` rows of each class, of which the partitions may hold only a sample.
 
-    Raises UnsolvableError if a sample cannot be fitted.
+    The time is the CPU's: samples are too small to show a GPU's gain. Raises UnsolvableError if one cannot be fitted.
     """
     trials = _Trials.of(partitions, weighting, class_rows, MOST_CLASSES)
     if isinstance(settings, BinnedSettings):
@@ -160,7 +160,7 @@ class _Trials:
 
     def exact(self, settings: Settings, rows: float, seconds: float) -> Timing:
         if isinstance(settings, SolverSettings):
-            settings = replace(settings, max_rows=None, max_seconds=seconds)
+            settings = replace(settings, max_rows=None, max_seconds=seconds, device="cpu")
         return self._timed(settings, rows)
 
     def binned(self, settings: BinnedSettings, rows: float, seconds: float) -> Timing:

@@ -9,13 +9,13 @@ import hashlib
 import os
 import tempfile
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numba
 import numpy as np
-import platformdirs
 
 
 def _source_digest() -> str:
@@ -30,7 +30,10 @@ def _source_digest() -> str:
 def _cache_roots() -> Iterator[Path]:
     if chosen := os.environ.get("NUMBA_CACHE_DIR"):
         yield Path(chosen)
-    yield platformdirs.user_cache_path("svm-pipeline")
+    with suppress(ImportError):  # `make test-gpu` runs without it
+        import platformdirs
+
+        yield platformdirs.user_cache_path("svm-pipeline")
     user = os.getuid() if hasattr(os, "getuid") else getpass.getuser()
     private = Path(tempfile.gettempdir()) / f"svm-pipeline-{user}"
     try:

@@ -54,6 +54,7 @@ RULES = {
     "tol": POSITIVE,
     "max_iter": _number("a whole number, or -1 for no limit", lambda value: value >= -1, Integral),
     "cache_size": POSITIVE,
+    "device": _one_of("cpu", "cuda"),
     "class_weight": _instance("a dict", dict) | _one_of("balanced") | NONE,
     "decision_function_shape": _one_of("ovr", "ovo"),
     "batch_size": COUNT,

@@ -42,6 +42,7 @@ class SvmSettings(SolverSettings):
         metrics |= {"n_support": n_support, "feedback_rounds": int(certificate.rounds.max())}
         outcome = certificate.worst_outcome
         doubt = self.problem.doubt(certificate) if definite and outcome is Outcome.CONVERGED else None
+        machine = machine.on(self.device)
         return Fit(machine, outcome, metrics, doubt, pairwise=not problems.against_rest, svm=self, solutions=solutions)
 
 

@@ -1,4 +1,4 @@
-"""How one kernel is evaluated on one data set: the centre, dense or sparse form, and the precision."""
+"""How one kernel is evaluated on one data set: the centre, dense or sparse form, the precision and the device."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -32,12 +32,14 @@ class KernelForm:
     dtype: Any = np.float64
     grouped: bool = False  # sparse, with columns taken in groups
     direct: bool = False  # a radial kernel from differences, where the faster expansion would cancel
+    device: str = "cpu"  # or "cuda", for a dense form of a radial kernel
 
     @classmethod
-    def of(cls, kernel: Kernel, sample: Matrix, centred: bool = False) -> "KernelForm":
+    def of(cls, kernel: Kernel, sample: Matrix, centred: bool = False, device: str = "cpu") -> "KernelForm":
         """Choose the form from a sample of the rows.
 
         A radial kernel is always centred, which leaves it unchanged. `centred` asks the same of another.
+        `device` is a wish: the form has it only if that device can compute this kernel on these rows.
         """
         overlaps = kernel.name == "laplacian" and sample.shape[1] <= MOST_CACHED_FEATURES
         sparse_below = SPARSE_OVERLAPS_BELOW if overlaps else SPARSE_BELOW
@@ -46,6 +48,8 @@ class KernelForm:
             return cls(kernel, None, bool(sparse), grouped=worth_grouping(sample))
         # The median, unlike the mean, turns a column's dominant value into zeros, even after scaling.
         centre = np.sort(sample, axis=0)[len(sample) // 2].astype(np.float64) if kernel.radial or centred else None
+        if device != "cpu" and kernel.radial:  # it computes the zeros of an image faster than the CPU skips them
+            return cls(kernel, centre, False, device=device)
         pattern = sample != (0 if centre is None else centre)
         sparse = bool(pattern.mean() < sparse_below)
         if centre is not None and not (kernel.radial or sparse) and (np.abs(centre) <= np.ptp(sample, axis=0)).all():
@@ -151,6 +155,11 @@ class KernelForm:
             _split_signs(values, features, width)
             width *= 2
         return Rows(values, features, starts, self._offsets(values, starts, count, width), width)
+
+    def converted(self, rows: Rows, source: "KernelForm") -> Rows:
+        """Dense rows that `source` has prepared, in this form. The two have one kernel and one centre."""
+        values = (rows.values * (self.scale / source.scale if source.scale else 1.0)).astype(self.dtype)
+        return rows._replace(values=values, offsets=self._offsets(values, rows.starts, len(rows.offsets), rows.width))
 
     def _offsets(self, values: Array, starts: Array, count: int, width: int) -> Array:
         name = self.kernel.name

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csc_array
 
-from svm_core.kernels.doubt import Doubt
+from svm_core.kernels.doubt import UNIT, Doubt
 from svm_core.kernels.form import KernelForm
 from svm_core.kernels.narrow import EXACT, NarrowForm
 from svm_core.kernels.rows import Rows
@@ -22,6 +22,7 @@ from svm_core.stored.matrices import Array, Matrix
 BLOCK_VALUES = 4 << 20  # of the input, converted at a time
 LEAST_NARROW_ROWS, LEAST_NARROW_VECTORS = 1024, 2048  # fewer do not repay their order and boxes
 USUAL_ROWS = 16_384  # of a large call, for which the form is chosen once
+GPU_ROUNDINGS = 12  # more than the CPU's, in a float32 term: 4 of its quick exponential, and 8 of a partial sum
 
 
 class Predictor:
@@ -29,7 +30,8 @@ class Predictor:
         self.vectors, self.intercepts = machine.vectors, machine.intercepts
         shape = (self.vectors.shape[0], len(self.intercepts))
         self.weights = csc_array((machine.beta, machine.index, machine.starts), shape=shape).tocsr()
-        form = form or KernelForm.of(machine.kernel, sample_rows(self.vectors))
+        device = getattr(machine, "device", "cpu")  # the copies in models of earlier releases have none
+        form = form or KernelForm.of(machine.kernel, sample_rows(self.vectors), device=device)
         self.largest_norm = float(form.norms(self.vectors).max())
         self.exact = form.exact(self.largest_norm)
         self.rough = replace(self.exact, dtype=np.float32)
@@ -38,7 +40,7 @@ class Predictor:
     @cached_property
     def _for_many_rows(self) -> "Predictor | None":
         """One that skips far vectors, if the kernel is narrow on them."""
-        if self.vectors.shape[0] < LEAST_NARROW_VECTORS:
+        if self.vectors.shape[0] < LEAST_NARROW_VECTORS or self.exact.device != "cpu":
             return None
         form = form_of(self.exact.kernel, self.vectors, USUAL_ROWS, EXACT)
         return Predictor(self._machine, form) if isinstance(form, NarrowForm) else None
@@ -73,6 +75,8 @@ class Predictor:
         """In float32, then again in float64 for the rows whose sign that leaves in doubt."""
         with np.errstate(over="ignore", invalid="ignore"):
             rows, errors = self.rough.rows(X), self._doubt.errors(X)
+        if self.rough.device != "cpu":
+            errors = errors + GPU_ROUNDINGS * UNIT * abs(self.weights).sum(axis=0)
         gram = gram_between(self.rough, rows, self._rough_rows, threads)
         values = gram.products(X.shape[0], self.weights) + self.intercepts
         sure = (np.abs(values) > errors + gram.skipped) & np.isfinite(values)

@@ -6,10 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
-from svm_core.kernels import narrow
+from svm_core.kernels import cuda, narrow
 from svm_core.kernels.cache import LEAST_TERMS, CachedGram
 from svm_core.kernels.cpu import CpuGram, terms_per_row
 from svm_core.kernels.form import KernelForm
+from svm_core.kernels.gpu import GpuGram
 from svm_core.kernels.gram import Gram, padded, run_starts
 from svm_core.kernels.narrow import NarrowForm, most_skipped
 from svm_core.kernels.near import NearGram
@@ -30,14 +31,18 @@ def gram_between(form: KernelForm, rows: Rows, columns: Rows, threads: int = 1, 
     """`placed` gives the rows' spatial order, where the form is narrow and that is already known."""
     if isinstance(form, NarrowForm):
         return NearGram(form, rows, columns, threads, placed)
+    if form.device == "cuda" and not cuda.is_excused():
+        return GpuGram(form, rows, columns, threads)
     return CpuGram(form, rows, columns, threads)
 
 
-def form_of(kernel: Kernel, X: Matrix, count: int, negligible: float = narrow.TYPICAL) -> KernelForm:
+def form_of(
+    kernel: Kernel, X: Matrix, count: int, negligible: float = narrow.TYPICAL, device: str = "cpu"
+) -> KernelForm:
     """The form for many products over `count` of these rows at a time: the narrow one, where that pays."""
     glance = sample_rows(X)
-    form = KernelForm.of(kernel, glance)
-    if narrow.may_be_narrow(kernel, glance, count):
+    form = KernelForm.of(kernel, glance, device=device)
+    if form.device == "cpu" and narrow.may_be_narrow(kernel, glance, count):
         return narrow.narrowed(form, sample_rows(X, narrow.SAMPLE_ROWS), count, negligible)
     return form
 
@@ -46,6 +51,8 @@ def gram_within(form: KernelForm, rows: Rows, threads: int, cache_bytes: float, 
     """For a solve on these rows."""
     gram = gram_between(form, rows, rows, threads, placed)
     if isinstance(form, NarrowForm):  # a cached column would be mostly zeros
+        return gram
+    if isinstance(gram, GpuGram):  # it computes a value about as fast as the CPU would fetch it
         return gram
     worth_caching = form.kernel.name != "linear" and terms_per_row(rows) >= LEAST_TERMS
     return CachedGram(gram, len(rows.offsets), cache_bytes, threads) if worth_caching and cache_bytes else gram
@@ -125,14 +132,20 @@ class GramSource(ABC):
         return 0.0
 
 
-def source_of(kernel: Kernel, X: Matrix, allowed_error: float, threads: int = 1, solved_rows: int = 0) -> GramSource:
+def source_of(
+    kernel: Kernel, X: Matrix, allowed_error: float, threads: int = 1, solved_rows: int = 0, device: str = "cpu"
+) -> GramSource:
     """`solved_rows` is the size of the largest problem. Only for a large one do products skip what is negligible."""
-    return MatrixSource(X) if kernel == PRECOMPUTED else RowSource(kernel, X, allowed_error, threads, solved_rows)
+    if kernel == PRECOMPUTED:
+        return MatrixSource(X)
+    return RowSource(kernel, X, allowed_error, threads, solved_rows, device)
 
 
 class RowSource(GramSource):
-    def __init__(self, kernel: Kernel, X: Matrix, allowed_error: float, threads: int, solved_rows: int = 0) -> None:
-        form = form_of(kernel, X, solved_rows)
+    def __init__(
+        self, kernel: Kernel, X: Matrix, allowed_error: float, threads: int, solved_rows: int = 0, device: str = "cpu"
+    ) -> None:
+        form = form_of(kernel, X, solved_rows, device=device)
         self.X, self.norms = X, stack(run_each(form.norms, _pieces(X, threads), threads))
         largest = self.norms.max()
         self.exact = form.exact(largest)

@@ -9,9 +9,11 @@ from math import ceil
 
 import numpy as np
 
+from svm_core.kernels.cross_check import CrossCheck
 from svm_core.kernels.sources import GramSource, source_of
 from svm_core.methods.batches import solve_in_batches
 from svm_core.methods.conclusion import Share, conclude
+from svm_core.methods.cross_checked import cross_checked_audit
 from svm_core.methods.newton.newton import smo_trial_steps, solve_by_newton
 from svm_core.methods.problem_set import ProblemSet
 from svm_core.methods.settings import SolverSettings
@@ -95,7 +97,7 @@ def _source(
 ) -> GramSource:
     allowed = allowed_error(settings.tol, settings.problem.C * max(weighting.of(partition).max(), 1e-300))
     allowed = allowed if len(partition) > FLOAT64_ROWS else 0.0
-    return source_of(settings.kernel, partition.features(), allowed, threads, rows)
+    return source_of(settings.kernel, partition.features(), allowed, threads, rows, settings.device)
 
 
 class Whole:
@@ -112,7 +114,7 @@ class Whole:
     ) -> None:
         self.source, self.variables, self.budget, self.threads = source, variables, budget, threads
         self.norms, self.rows = source.norms[variables.kernel_rows], len(variables) // problem.per_row
-        self.cache_bytes = settings.cache_bytes
+        self.cache_bytes, self.tol = settings.cache_bytes, settings.tol
         before_step = problem.before_step(source.radius(self.norms.max(initial=0)))
         self.descent = descent_on(
             source.gram(False, threads, settings.cache_bytes), budget, settings.shrinking, before_step
@@ -124,10 +126,15 @@ class Whole:
 
     def audit(self) -> Findings:
         variables, support = self.variables, self.variables.support()
-        product = self.source.exact_product(support.kernel_rows, support.beta, self.threads)
         rows, extremes, skipped = variables.kernel_rows, variables.extremes(), self.descent.gram.skipped
         demand = demand_for(support.objective, len(support), extremes, skipped, self.rows)
-        rounding = audit(variables, extremes, lambda at: product(rows[at]), self.norms, demand, skipped)
+        if check := CrossCheck.of(
+            self.source, self.descent.gram.dtype, support.kernel_rows, support.beta, self.threads
+        ):
+            rounding = cross_checked_audit(variables, extremes, check, self.norms, demand, self.tol)
+        else:
+            product = self.source.exact_product(support.kernel_rows, support.beta, self.threads)
+            rounding = audit(variables, extremes, lambda at: product(rows[at]), self.norms, demand, skipped)
         own, largest = map(
             self.source.rounding_scale, (self.source.norms[support.kernel_rows], self.norms.max(initial=0))
         )

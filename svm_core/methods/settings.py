@@ -23,6 +23,7 @@ class SolverSettings:
     max_seconds: float = np.inf  # of a solve in memory
     cache_bytes: float = 200 << 20  # for kernel values, in one process
     against_rest: bool = False  # beyond two classes, a problem for each class and not for each pair
+    device: str = "cpu"  # "cuda" computes kernel values on a GPU, where `KernelForm.of` finds that it can
 
     @property
     def needs_vectors(self) -> bool:

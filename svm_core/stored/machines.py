@@ -1,10 +1,10 @@
 """From prepared rows to decision values: a hyperplane, a sum of kernels, or a sum over the cells of random grids."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib import import_module
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -25,6 +25,10 @@ class _Machine(ABC):
     @abstractmethod
     def row_work(self, values: float) -> float:
         """About the time of deciding one row that has so many values, counted in multiply-adds."""
+
+    def on(self, device: str) -> Self:
+        """Returns the machine that computes its kernel values on "cpu" or on "cuda". Others have none to compute."""
+        return self
 
     def decide_finitely(self, X: Matrix, threads: int = 1, signs_only: bool = False) -> Array:
         decisions = self.decide(X, threads, signs_only)
@@ -72,6 +76,10 @@ class KernelMachine(_CompiledMachine):
     index: Array
     starts: Array
     intercepts: Array
+    device: str = "cpu"  # of this object alone: a model's files do not hold it
+
+    def on(self, device: str) -> Self:
+        return self if device == self.device else replace(self, device=device)
 
     def decide(self, X: Matrix, threads: int = 1, signs_only: bool = False) -> Array:
         if not X.shape[0] or not len(self.beta):

@@ -31,6 +31,11 @@ class Model(ABC):
     @abstractmethod
     def with_machine(self, machine: Machine) -> Self: ...
 
+    def on(self, device: str) -> Self:
+        """Returns the model that computes its kernel values on this device."""
+        machine = self.machine.on(device)
+        return self if machine is self.machine else self.with_machine(machine)
+
     @abstractmethod
     def score(self, X: Matrix, threads: int = 1) -> Any:
         """A named tuple of arrays, for prepared rows. Its `score` is the one number that stands for a row."""

@@ -52,9 +52,9 @@ class Plan:
 
 def make_plan(partitions: Partitions, problem: Problem, settings: SolverSettings) -> Plan:
     glance, sample = sample_of(partitions), None
-    form = KernelForm.of(settings.kernel, glance)
+    form = KernelForm.of(settings.kernel, glance, device=settings.device)
     norms, weights, rows = zip(*partitions.map(_extent, form, problem), strict=True)
-    if narrow.may_be_narrow(settings.kernel, glance, sum(rows)):
+    if form.device == "cpu" and narrow.may_be_narrow(settings.kernel, glance, sum(rows)):
         sample = sample_of(partitions, min(max(LEAST_SAMPLE, sum(rows) // SAMPLE_STRIDE), MOST_SAMPLED))
         centred, form = (
             form.centre is not None,
