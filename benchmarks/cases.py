@@ -1,5 +1,6 @@
 """The public data sets as benchmark cases."""
 
+import gzip
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,10 +24,15 @@ OTHER = {
     "embedded": {"C": 10, "gamma": 1.5},
     "embedded-poly": {"kernel": "poly", "degree": 3, "C": 10, "gamma": 1, "coef0": 1},
     "embedded-parity": {"kernel": "poly", "degree": 3, "C": 10, "gamma": 1, "coef0": 1},
+    "fashion": {"C": 10, "gamma": 0.02},
+    "fashion-parity": {"C": 10, "gamma": 0.02},
+    "fashion-poly": {"kernel": "poly", "degree": 3, "C": 10, "gamma": 0.01, "coef0": 1},
+    "fashion-poly-parity": {"kernel": "poly", "degree": 3, "C": 10, "gamma": 0.01, "coef0": 1},
     "a9a-poly": {"kernel": "poly", "degree": 3, "C": 1, "gamma": 0.05, "coef0": 1},
     "ijcnn1-poly": {"kernel": "poly", "degree": 3, "C": 10, "gamma": 1, "coef0": 1},
 }
 REGRESSION = {name: {"C": 10, "gamma": 0.2, "epsilon": 0.1} for name in ("california", "bike", "abalone")}
+DEBIAN_FASHION = Path("/usr/share/datasets/fashion-mnist")  # from the package dataset-fashion-mnist
 
 
 class Case(NamedTuple):
@@ -51,6 +57,25 @@ def embedded(data: Path, part: str) -> tuple[np.ndarray, np.ndarray]:
     return X / np.linalg.norm(X, axis=1, keepdims=True), y[:20_000]
 
 
+def fashion(data: Path, part: str) -> tuple[np.ndarray, np.ndarray]:
+    """Fashion-MNIST, from its four original files. Images follow a header of 16 bytes, and labels one of 8."""
+    prefix = "train" if part == "train" else "t10k"
+    pixels, labels = (
+        np.frombuffer(gzip.decompress((_fashion_folder(data) / f"{prefix}-{kind}-ubyte.gz").read_bytes()), np.uint8)
+        for kind in ("images-idx3", "labels-idx1")
+    )
+    return pixels[16:].reshape(-1, 28 * 28) / 255, labels[8:]
+
+
+def _fashion_folder(data: Path) -> Path:
+    return data / "fashion" if (data / "fashion").is_dir() else DEBIAN_FASHION
+
+
+def is_installed(data: Path, name: str) -> bool:
+    """Fashion-MNIST is optional. Any other case fails without its data."""
+    return not name.startswith("fashion") or _fashion_folder(data).is_dir()
+
+
 def _regression(folder: Path) -> Case:
     """Numbers imputed with the mean and standardised, as the target is; strings as indicators."""
     train, test = (pd.read_parquet(folder / f"{part}.parquet") for part in ("train", "test"))
@@ -64,8 +89,9 @@ def load(data: Path, name: str) -> Case:
     if name in REGRESSION:
         return _regression(data / name)
     source, _, variant = name.partition("-")
+    reader = {"embedded": embedded, "fashion": fashion}.get(source)
     (X, y), (test, test_labels) = (
-        embedded(data, part) if source == "embedded" else read(data / source / f"{part}.parquet")
+        reader(data, part) if reader else read(data / source / f"{part}.parquet")
         for part in ("train", "test")
     )
     if source == "poker":
@@ -75,5 +101,5 @@ def load(data: Path, name: str) -> Case:
         X, test = ((each - X.mean(axis=0)) / X.std(axis=0) for each in (X, test))
     if source == "letter":
         X, test = ((each - X.min(axis=0)) / np.ptp(X, axis=0) * 2 - 1 for each in (X, test))
-    codes = np.unique(y % 2 if variant == "parity" else y, return_inverse=True)[1]
+    codes = np.unique(y % 2 if variant.endswith("parity") else y, return_inverse=True)[1]
     return Case(X, codes, test, (SPEED | OTHER)["poker-100k" if source == "poker" else name])

@@ -42,6 +42,9 @@ def _compare(options: Namespace, names: list[str]) -> None:
     ratios: dict[str, list[tuple[float, float]]] = {peer: [] for peer in peers}
     header("case", "solver", "fit s", "x ours", "predict s", "x ours", "peak MiB", "objective", "KKT gap", "one pass s")
     for name in options.only or names:
+        if not cases.is_installed(options.data, name):
+            row(name, "skipped: install Debian's dataset-fashion-mnist, or put its files in DATA/fashion")
+            continue
         case = cases.load(options.data, name)
         for solver in ["ours", *peers]:
             runs = [
