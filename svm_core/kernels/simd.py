@@ -180,6 +180,27 @@ def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def store_transposed(_: Any, array: Any, offset: Any, stride: Any, runs: Any) -> Any:
+    """array[offset + k * stride + i] = runs[i][k], for a tuple of `RUN` short vectors."""
+
+    def code(context: Any, builder: Builder, signature: Any, values: Any) -> None:
+        lines, half = cgutils.unpack_tuple(builder, values[3]), RUN // 2
+        masks = [
+            ir.Constant(ir.VectorType(ir.IntType(32), RUN), [first + at // 2 + at % 2 * RUN for at in range(RUN)])
+            for first in (0, half)
+        ]
+        for _ in range(RUN.bit_length() - 1):  # log2(RUN) perfect shuffles are a transposition
+            lines = [builder.shuffle_vector(lines[i], lines[i + half], mask) for i in range(half) for mask in masks]
+        at = values[1]
+        for line in lines:
+            pointer = _pointer(context, builder, array, values[0], at)
+            builder.store(line, builder.bitcast(pointer, line.type.as_pointer()), align=1)
+            at = builder.add(at, values[2])
+
+    return types.void(array, types.intp, types.intp, types.UniTuple(SimdVector(array.dtype, RUN), RUN)), code
+
+
+@intrinsic
 def splat(_: Any, like: Any, scalar: Any) -> Any:
     """A scalar in every lane, with the element type of the array `like`."""
     vector = SimdVector(like.dtype)

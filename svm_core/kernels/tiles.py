@@ -13,6 +13,7 @@ import numpy as np
 from svm_core.jit import compiled, inlined
 from svm_core.kernels.rows import Rows
 from svm_core.kernels.simd import (
+    RUN,
     absolute,
     exp2,
     fma,
@@ -21,16 +22,21 @@ from svm_core.kernels.simd import (
     lanes,
     load,
     load_float64,
+    load_run,
     maximum,
     minimum,
     splat,
     store,
+    store_transposed,
     summed,
 )
 
 Array = np.ndarray
 GROUP = 6  # columns whose sums stay in registers together
 BLOCK = 8 * GROUP
+# A longer dense dot product is taken in chunks that each start from zero, so that few additions round at the size
+# of the whole. At about a thousand features, the rounding within chunks of this length equals that between them.
+CHUNK = 128
 
 # What is summed over the features, and the function then applied to offset + offset + sum.
 # OVERLAP sums min(x, z). As |x - z| = x + z - 2 min(x, z), it is to the L1 distance what DOT is to the squared one.
@@ -54,15 +60,38 @@ class Scratch(NamedTuple):
 
 
 @compiled
+def _pack_squares(rows: Rows, index: Array, first: int, panel: Array, at: int) -> None:
+    """Transpose `RUN` dense rows in registers, `RUN` features at a time. Any last features are left to the caller."""
+    values, width, step = rows.values, rows.width, lanes(panel)
+    a, b, c, d = index[first], index[first + 1], index[first + 2], index[first + 3]
+    e, f, g, h = index[first + 4], index[first + 5], index[first + 6], index[first + 7]
+    for k in range(0, width - RUN + 1, RUN):
+        runs = (
+            load_run(values, a * width + k, panel),
+            load_run(values, b * width + k, panel),
+            load_run(values, c * width + k, panel),
+            load_run(values, d * width + k, panel),
+            load_run(values, e * width + k, panel),
+            load_run(values, f * width + k, panel),
+            load_run(values, g * width + k, panel),
+            load_run(values, h * width + k, panel),
+        )
+        store_transposed(panel, at + k * step, step, runs)
+
+
+@compiled
 def pack(rows: Rows, index: Array, first: int, count: int, scratch: Scratch) -> int:
     """Transpose rows into the panel, and return how many of its elements are in use."""
     panel, slots, step = scratch.panel, scratch.slots, lanes(scratch.panel)
     used = 2 * step
+    squared_lanes = 0 if len(rows.starts) else count // RUN * RUN
+    for lane in range(0, squared_lanes, RUN):
+        _pack_squares(rows, index, first + lane, panel, 2 * step + lane)
     for lane in range(count):
         row = index[first + lane]
         panel[step + lane] = rows.offsets[row]
         if len(rows.starts) == 0:
-            for k in range(rows.width):
+            for k in range(rows.width // RUN * RUN if lane < squared_lanes else 0, rows.width):
                 panel[np.uint64((k + 2) * step + lane)] = item(rows.values, row * rows.width + k)
             continue
         for entry in range(rows.starts[row], rows.starts[row + 1]):
@@ -112,7 +141,7 @@ def _store_group(block: Array, at: int, a: Any, b: Any, c: Any, d: Any, e: Any, 
     store(block, at + 5 * step, f)
 
 
-def _dense_sums(measure: int) -> Any:
+def _dense_sums(measure: int, chunked: bool = False) -> Any:
     """The register-blocked loop, compiled once for each measure so that it holds no branch."""
 
     def sums(columns: Rows, index: Array, first: int, count: int, scratch: Scratch) -> None:
@@ -124,22 +153,32 @@ def _dense_sums(measure: int) -> Any:
             base = load(panel, step)
             sa, sb, sc = base + item(offsets, a), base + item(offsets, b), base + item(offsets, c)
             sd, se, sf = base + item(offsets, d), base + item(offsets, e), base + item(offsets, f)
-            for k in range(width):
-                x = load(panel, (k + 2) * step)
-                sa = add_term(measure, x, item(values, a * width + k), sa)
-                sb = add_term(measure, x, item(values, b * width + k), sb)
-                sc = add_term(measure, x, item(values, c * width + k), sc)
-                sd = add_term(measure, x, item(values, d * width + k), sd)
-                se = add_term(measure, x, item(values, e * width + k), se)
-                sf = add_term(measure, x, item(values, f * width + k), sf)
-            _store_group(block, (j - first) * step, sa, sb, sc, sd, se, sf)
+            at = (j - first) * step
+            for chunk in range(-(-width // CHUNK) if chunked else 1):
+                if chunked:
+                    _store_group(block, at, sa, sb, sc, sd, se, sf)
+                    sa = sb = sc = sd = se = sf = splat(block, 0.0)
+                for k in range(chunk * CHUNK, min((chunk + 1) * CHUNK, width) if chunked else width):
+                    x = load(panel, (k + 2) * step)
+                    sa = add_term(measure, x, item(values, a * width + k), sa)
+                    sb = add_term(measure, x, item(values, b * width + k), sb)
+                    sc = add_term(measure, x, item(values, c * width + k), sc)
+                    sd = add_term(measure, x, item(values, d * width + k), sd)
+                    se = add_term(measure, x, item(values, e * width + k), se)
+                    sf = add_term(measure, x, item(values, f * width + k), sf)
+                if chunked:
+                    sa, sb = sa + load(block, at), sb + load(block, at + step)
+                    sc, sd = sc + load(block, at + 2 * step), sd + load(block, at + 3 * step)
+                    se, sf = se + load(block, at + 4 * step), sf + load(block, at + 5 * step)
+            _store_group(block, at, sa, sb, sc, sd, se, sf)
 
-    sums.__qualname__ = f"dense_sums_{measure}"
+    sums.__qualname__ = f"dense_sums_{measure}_{chunked}"
     return compiled(sums)
 
 
 _dense_dots, _dense_overlaps = map(_dense_sums, (DOT, OVERLAP))
 _dense_squares, _dense_absolutes = map(_dense_sums, (SQUARED_DISTANCE, ABSOLUTE_DISTANCE))
+_long_dots = _dense_sums(DOT, chunked=True)
 
 
 def _sparse_sums(measure: int) -> Any:
@@ -195,6 +234,8 @@ def _fill_block(formula: Formula, columns: Rows, index: Array, first: int, count
         _sparse_overlaps(columns, index, first, count, scratch)
     elif formula.measure == OVERLAP:
         _dense_overlaps(columns, index, first, count, scratch)
+    elif formula.measure == DOT and columns.width > CHUNK:
+        _long_dots(columns, index, first, count, scratch)
     elif formula.measure == DOT:
         _dense_dots(columns, index, first, count, scratch)
     elif formula.measure == SQUARED_DISTANCE:

@@ -130,3 +130,11 @@ def test_columns_that_are_regrouped_by_likeness_keep_their_places():
     np.testing.assert_allclose(theirs, weights[:600] @ K[:600, 600:], atol=1e-12)
     alike, as_given = (regroup(rows, order).starts[-1] for order in (alike_together(rows, index, 10**5), index))
     assert alike < 0.45 * as_given
+
+
+@pytest.mark.parametrize("width", [129, 256, 1003])
+def test_long_dot_products_keep_nearly_all_of_float32s_digits(width):
+    X = np.random.default_rng(0).random((77, width))
+    form = KernelForm(Kernel("poly", 1 / width, 1, 1), None, False, np.float32)
+    found = gram_between(form, form.rows(X), form.rows(X)).tile(np.arange(77))[:, :77]
+    np.testing.assert_allclose(found, X @ X.T / width + 1, rtol=5e-7)
