@@ -12,6 +12,7 @@ from svm_core.kernels.cpu import CpuGram, terms_per_row
 from svm_core.kernels.form import KernelForm
 from svm_core.kernels.gpu import GpuGram
 from svm_core.kernels.gram import Gram, padded, run_starts
+from svm_core.kernels.leeway import leeway
 from svm_core.kernels.narrow import NarrowForm, most_skipped
 from svm_core.kernels.near import NearGram
 from svm_core.kernels.precomputed import MatrixGram
@@ -149,6 +150,7 @@ class RowSource(GramSource):
         self.X, self.norms = X, stack(run_each(form.norms, _pieces(X, threads), threads))
         largest = self.norms.max()
         self.exact = form.exact(largest)
+        allowed_error *= leeway(form, X, self.norms)
         self.fast = form.fastest(largest, allowed_error) if allowed_error else self.exact
         self._fast_rows = _prepared(self.fast, X, threads)
         self._placed = Placed.of(self._fast_rows) if isinstance(form, NarrowForm) else None
