@@ -91,8 +91,7 @@ def load(data: Path, name: str) -> Case:
     source, _, variant = name.partition("-")
     reader = {"embedded": embedded, "fashion": fashion}.get(source)
     (X, y), (test, test_labels) = (
-        reader(data, part) if reader else read(data / source / f"{part}.parquet")
-        for part in ("train", "test")
+        reader(data, part) if reader else read(data / source / f"{part}.parquet") for part in ("train", "test")
     )
     if source == "poker":
         rows = int(variant.removesuffix("k")) * 1000

@@ -18,6 +18,7 @@ from numba.extending import intrinsic, models, overload, register_model
 
 _FEATURES = cpu_target.target_context.codegen().magic_tuple()[2]
 VECTOR_BYTES = 256 if "+avx512f" in _FEATURES else 64
+HAS_BYTE_DOTS = "+avx512vnni" in _FEATURES  # one instruction for `add_byte_dots`
 RUN = 8  # lanes of a short vector, on any processor
 
 Builder = Any
@@ -218,6 +219,70 @@ def lane_numbers(_: Any, like: Any) -> Any:
 def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
     """a * b + c"""
     return _lanewise(lambda builder, *values: _call(builder, "fmuladd", *values), a, b, c)
+
+
+def _on_words(emit: Callable[..., Value], *operands: Any) -> Any:
+    """As `_lanewise`, for float lanes whose bits hold integers. An `emit` that returns integers leaves them so."""
+
+    def with_integers(builder: Builder, *values: Value) -> Value:
+        floats = values[0].type
+        integers = ir.VectorType(ir.IntType(32 if floats.element == ir.FloatType() else 64), floats.count)
+        return builder.bitcast(emit(builder, floats, *(builder.bitcast(value, integers) for value in values)), floats)
+
+    return _lanewise(with_integers, *operands)
+
+
+@intrinsic
+def add_words(_: Any, a: Any, b: Any) -> Any:
+    """a + b, where the bits of both are integers, as those of the result are."""
+    return _on_words(lambda builder, floats, a, b: builder.add(a, b), a, b)
+
+
+@intrinsic
+def word_values(_: Any, a: Any) -> Any:
+    """The integers whose bits are in `a`, as ordinary floats."""
+    return _on_words(lambda builder, floats, a: builder.sitofp(a, floats), a)
+
+
+@intrinsic
+def add_byte_dots(_: Any, a: Any, b: Any, total: Any) -> Any:
+    """total + (a + 128) . b in each lane, where `a` and `b` hold four signed bytes and `total` holds an integer."""
+
+    def emit(builder: Builder, floats: Any, a: Value, b: Value, total: Value) -> Value:
+        kind, bits = a.type, a.type.element.width
+
+        def constant(value: int) -> Value:
+            return ir.Constant(kind, [value] * kind.count)
+
+        unsigned = builder.xor(a, constant(0x80808080))
+        if HAS_BYTE_DOTS and bits == 32:
+            return _vnni(builder, total, unsigned, b)
+        for shift in range(0, 32, 8):
+            left = builder.and_(builder.lshr(unsigned, constant(shift)), constant(255))
+            right = builder.ashr(builder.shl(b, constant(bits - 8 - shift)), constant(bits - 8))
+            total = builder.add(total, builder.mul(left, right))
+        return total
+
+    return _on_words(emit, a, b, total)
+
+
+def _vnni(builder: Builder, *operands: Value) -> Value:
+    """The instruction VPDPBUSD on each register's worth of lanes. LLVM does not split it, as it does the others."""
+
+    def shuffled(first: Value, second: Value, places: range) -> Value:
+        mask = ir.Constant(ir.VectorType(ir.IntType(32), len(places)), list(places))
+        return builder.shuffle_vector(first, second, mask)
+
+    register = ir.VectorType(ir.IntType(32), 16)
+    signature = ir.FunctionType(register, [register] * 3)
+    function = cgutils.get_or_insert_function(builder.module, signature, "llvm.x86.avx512.vpdpbusd.512")
+    parts = [
+        builder.call(function, [shuffled(each, each, range(first, first + 16)) for each in operands])
+        for first in range(0, operands[0].type.count, 16)
+    ]
+    while len(parts) > 1:
+        parts = [shuffled(parts[at], parts[at + 1], range(2 * parts[0].type.count)) for at in range(0, len(parts), 2)]
+    return parts[0]
 
 
 @intrinsic

@@ -16,6 +16,7 @@ from svm_core.kernels.leeway import leeway
 from svm_core.kernels.narrow import NarrowForm, most_skipped
 from svm_core.kernels.near import NearGram
 from svm_core.kernels.precomputed import MatrixGram
+from svm_core.kernels.quantised import in_bytes
 from svm_core.kernels.regions import Placed
 from svm_core.kernels.rows import Rows
 from svm_core.partitions.sample import sample_rows
@@ -151,8 +152,8 @@ class RowSource(GramSource):
         largest = self.norms.max()
         self.exact = form.exact(largest)
         allowed_error *= leeway(form, X, self.norms)
-        self.fast = form.fastest(largest, allowed_error) if allowed_error else self.exact
-        self._fast_rows = _prepared(self.fast, X, threads)
+        fast = form.fastest(largest, allowed_error) if allowed_error else self.exact
+        self.fast, self._fast_rows = in_bytes(fast, X, threads) or (fast, _prepared(fast, X, threads))
         self._placed = Placed.of(self._fast_rows) if isinstance(form, NarrowForm) else None
 
     @cached_property

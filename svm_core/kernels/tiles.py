@@ -15,6 +15,8 @@ from svm_core.kernels.rows import Rows
 from svm_core.kernels.simd import (
     RUN,
     absolute,
+    add_byte_dots,
+    add_words,
     exp2,
     fma,
     if_greater,
@@ -29,6 +31,7 @@ from svm_core.kernels.simd import (
     store,
     store_transposed,
     summed,
+    word_values,
 )
 
 Array = np.ndarray
@@ -40,7 +43,7 @@ CHUNK = 128
 
 # What is summed over the features, and the function then applied to offset + offset + sum.
 # OVERLAP sums min(x, z). As |x - z| = x + z - 2 min(x, z), it is to the L1 distance what DOT is to the squared one.
-DOT, SQUARED_DISTANCE, ABSOLUTE_DISTANCE, OVERLAP, GROUPED_DOT = range(5)
+DOT, SQUARED_DISTANCE, ABSOLUTE_DISTANCE, OVERLAP, GROUPED_DOT, BYTE_DOT = range(6)
 IDENTITY, EXP2, POWER, TANH = range(4)
 
 
@@ -48,6 +51,7 @@ class Formula(NamedTuple):
     measure: int
     function: int
     degree: int
+    unit: float = 1.0  # what one of the integer sum of BYTE_DOT is worth
 
 
 class Scratch(NamedTuple):
@@ -84,6 +88,9 @@ def pack(rows: Rows, index: Array, first: int, count: int, scratch: Scratch) -> 
     """Transpose rows into the panel, and return how many of its elements are in use."""
     panel, slots, step = scratch.panel, scratch.slots, lanes(scratch.panel)
     used = 2 * step
+    if count < step and not len(rows.starts):  # spare lanes may hold bytes, which as floats can be slow denormals
+        for k in range(rows.width):
+            store(panel, (k + 2) * step, splat(panel, 0.0))
     squared_lanes = 0 if len(rows.starts) else count // RUN * RUN
     for lane in range(0, squared_lanes, RUN):
         _pack_squares(rows, index, first + lane, panel, 2 * step + lane)
@@ -224,10 +231,36 @@ def _grouped_dots(groups: Rows, first: int, count: int, scratch: Scratch) -> Non
 
 
 @compiled
+def _byte_dots(unit: float, columns: Rows, index: Array, first: int, count: int, scratch: Scratch) -> None:
+    """Exact integer sums over rows of bytes: see `quantised.QuantisedForm.rows`."""
+    panel, block, step = scratch.panel, scratch.block, lanes(scratch.panel)
+    values, width, last = columns.values, columns.width, first + count - 1
+    for j in range(first, first + count, GROUP):
+        a, b, c = item(index, j), item(index, min(j + 1, last)), item(index, min(j + 2, last))
+        d, e, f = item(index, min(j + 3, last)), item(index, min(j + 4, last)), item(index, min(j + 5, last))
+        sa = sb = sc = sd = se = sf = load(panel, 2 * step)
+        for k in range(2, width):
+            x = load(panel, (k + 2) * step)
+            sa = add_byte_dots(x, item(values, a * width + k), sa)
+            sb = add_byte_dots(x, item(values, b * width + k), sb)
+            sc = add_byte_dots(x, item(values, c * width + k), sc)
+            sd = add_byte_dots(x, item(values, d * width + k), sd)
+            se = add_byte_dots(x, item(values, e * width + k), se)
+            sf = add_byte_dots(x, item(values, f * width + k), sf)
+        _store_group(block, (j - first) * step, sa, sb, sc, sd, se, sf)
+    for j in range(count):
+        column = item(index, first + j)
+        total = word_values(add_words(load(block, j * step), item(values, column * width + 1)))
+        store(block, j * step, fma(total, unit, load(panel, step) + item(columns.offsets, column)))
+
+
+@compiled
 def _fill_block(formula: Formula, columns: Rows, index: Array, first: int, count: int, scratch: Scratch) -> None:
     """scratch.block[j] = K(panel, columns[index[first + j]])"""
     if formula.measure == GROUPED_DOT:
         _grouped_dots(columns, first, count, scratch)
+    elif formula.measure == BYTE_DOT:
+        _byte_dots(formula.unit, columns, index, first, count, scratch)
     elif len(columns.starts) and formula.measure == DOT:
         _sparse_dots(columns, index, first, count, scratch)
     elif len(columns.starts):
