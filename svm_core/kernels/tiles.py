@@ -180,7 +180,7 @@ def _dense_sums(measure: int, chunked: bool = False) -> Any:
             _store_group(block, at, sa, sb, sc, sd, se, sf)
 
     sums.__qualname__ = f"dense_sums_{measure}_{chunked}"
-    return compiled(sums)
+    return compiled(sums, forceinline=not chunked)  # on rows of a few features, a call costs a tenth of the block
 
 
 _dense_dots, _dense_overlaps = map(_dense_sums, (DOT, OVERLAP))
