@@ -27,6 +27,7 @@ from pipeline.errors import JobError
 from pipeline.training.in_memory import Trained, train_in_memory
 from svm_core.errors import UnsolvableError
 from svm_core.estimators.base import checked_target
+from svm_core.estimators.devices import require_device, warn_if_unused
 from svm_core.estimators.inputs import canonical, row_weights
 from svm_core.stored.files import save_model
 from svm_core.stored.frames import name_of
@@ -46,6 +47,7 @@ class _Automatic(BaseEstimator):
     settings: Mapping[str, Any] | None
     random_state: Any
     n_jobs: int | None
+    device = "cpu"  # for one that release 0.4.0 pickled
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -61,6 +63,7 @@ class _Automatic(BaseEstimator):
         The rows of one of the ``groups``, such as a customer, stay together in the search's folds. A column of ``X``
         that equals ``groups`` is no feature.
         """
+        require_device(self)
         frame = self._training_frame(X)
         roles = {"label": self._target(y), "weight": row_weights(sample_weight, len(frame)), "id": groups}
         known = {_name(groups), *map(name_of, frame.columns)}
@@ -75,6 +78,7 @@ class _Automatic(BaseEstimator):
         model = trained.model if names.get("id") in known else replace(trained.model, ids=())
         self._loaded: Any = as_estimator(model)
         self._keep_evidence(trained, config.model.tol)
+        warn_if_unused(self, trained.gpu_obstacle)
         return self
 
     def predict(self, X: Any) -> Array:
@@ -111,6 +115,8 @@ class _Automatic(BaseEstimator):
     def _rows(self, X: Any) -> Any:
         """Returns new rows as the model takes them. Columns are matched by name if both sides have names."""
         check_is_fitted(self)
+        require_device(self)
+        self._loaded.model = self._loaded.model.on(self.device)  # which a pickle or `set_params` may have changed
         if hasattr(self, "feature_names_in_"):
             return X if has_columns(X) else as_pandas(X, self.feature_names_in_.tolist())
         X = validate_data(self, X, reset=False, **_ARRAYS)
@@ -125,6 +131,7 @@ class _Automatic(BaseEstimator):
         seed = self.random_state
         seed = seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31 - 1)
         job = {"data.train": _NAME, "data.holdout": 0, "model.type": self._type, "model.kernel": "auto", "seed": seed}
+        job["cluster.device"] = self.device
         return config_of(job | self._own_settings() | settings | {f"data.{role}": name for role, name in roles.items()})
 
     def _keep_evidence(self, trained: Trained, tol: float) -> None:
@@ -142,6 +149,7 @@ class AutoSVC(ClassifierMixin, _Automatic):
     It learns a transform for each column, chooses the kernel and its hyperparameters by cross-validation, and fits an
     SVM on all the rows. ``settings`` takes config keys, such as ``{"threshold.min_recall": 0.9}``.
     ``random_state`` is the job's ``seed``, and ``n_jobs`` the number of threads, all cores by default.
+    With ``device="cuda"``, an exact kernel is computed on a GPU.
 
     After `fit` it has ``best_params_``, ``best_score_``, ``choice_reason_``, ``converged_``, and the certificate of the
     optimum in ``metrics_``.
@@ -156,11 +164,13 @@ class AutoSVC(ClassifierMixin, _Automatic):
         settings: Mapping[str, Any] | None = None,
         random_state: Any = 0,
         n_jobs: int | None = None,
+        device: str = "cpu",
     ) -> None:
         self.probability = probability
         self.settings = settings
         self.random_state = random_state
         self.n_jobs = n_jobs
+        self.device = device
 
     def predict(self, X: Any) -> Array:
         return super().predict(X).astype(self.classes_.dtype)
@@ -194,11 +204,17 @@ class AutoSVR(RegressorMixin, _Automatic):
     _type = "svr"
 
     def __init__(
-        self, *, settings: Mapping[str, Any] | None = None, random_state: Any = 0, n_jobs: int | None = None
+        self,
+        *,
+        settings: Mapping[str, Any] | None = None,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+        device: str = "cpu",
     ) -> None:
         self.settings = settings
         self.random_state = random_state
         self.n_jobs = n_jobs
+        self.device = device
 
     def outputs(self, X: Any, reasons: int = 0, interval: float | None = None) -> Any:
         """With a coverage in ``interval``, such as 0.9, it also has ``prediction_low`` and ``prediction_high``."""

@@ -73,6 +73,10 @@ def bytes_per_row(source: tuple[int, Matrix, Array, Array | None]) -> float:
     return size_in_bytes(X) / X.shape[0] if is_sparse(X) else 8.0 * X.shape[1]
 
 
+def is_sparse_source(source: tuple[int, Matrix, Array, Array | None]) -> bool:
+    return is_sparse(source[1])
+
+
 def checked_rows(X: Matrix) -> Matrix:
     return canonical(check_array(X, accept_sparse="csr", dtype=[np.float64, np.float32], ensure_min_samples=0))
 

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar
@@ -18,6 +18,7 @@ from pipeline.arrays.blocks import (
     bytes_per_row,
     column_names,
     distinct_labels,
+    is_sparse_source,
     lies_in_driver,
     read_source,
     row_blocks,
@@ -31,9 +32,11 @@ from svm_core.estimators.one_class import OneClassSVM
 from svm_core.estimators.svc import SVC
 from svm_core.estimators.svm import Svm
 from svm_core.estimators.svr import SVR
+from svm_core.kernels import gpu
 from svm_core.partitions.interface import Partitions
 from svm_core.problems.kinds import classification, regression
 from svm_core.problems.problem import Problem
+from svm_core.stored.kernel import Kernel
 from svm_core.stored.matrices import Array, Matrix
 
 
@@ -51,17 +54,18 @@ class _OnDask(Estimator):
         X, has_classes = row_blocks(X), self._target == "classes"
         sources, labels, rows = aligned_sources(X, y, sample_weight)
         self.n_features_in_ = X.shape[1]
-        with ambient_engine(self.n_jobs) as engine:
-            looks = [dask.delayed(bytes_per_row)(sources[0])]
+        with ambient_engine(self.n_jobs, getattr(self, "device", "cpu")) as engine:
+            looks = [dask.delayed(look)(sources[0]) for look in (bytes_per_row, is_sparse_source)]
             if has_classes:
                 looks += map(dask.delayed(distinct_labels), labels)
             in_driver = lies_in_driver(X, sources)
-            row_bytes, *found = dask.compute(*looks, scheduler="sync" if in_driver else engine.scheduler)
+            row_bytes, sparse, *found = dask.compute(*looks, scheduler="sync" if in_driver else engine.scheduler)
             if has_classes:
                 self._set_classes(np.unique(np.concatenate(found)))
             read = partial(read_source, self.classes_ if has_classes else None)
             seed = 0 if getattr(self, "random_state", None) is None else self._seed()
-            limits = (self.partitions, getattr(self, "max_rows", None))
+            on_gpu = engine.device != "cpu" and not gpu.obstacle(Kernel(self.kernel), sparse)
+            limits = (self.partitions, getattr(self, "max_rows", None), engine.device if on_gpu else "cpu")
             layout = plan_layout(read, sources, rows, row_bytes, engine.memory, None, seed, *limits)
             layout = replace(layout, dealing=replace(layout.dealing, in_driver=in_driver))
             self._max_rows = layout.max_rows
@@ -75,7 +79,8 @@ class _OnDask(Estimator):
             raise ValueError("X's columns must be those of the fit, in the same order")
         X, model = row_blocks(X), copy.copy(self).set_params(n_jobs=1)
         vars(model).pop("feature_names_in_", None)
-        example = getattr(model, method)(np.zeros((1, X.shape[1])))[:0]
+        here = copy.copy(model).set_params(device="cpu") if hasattr(model, "device") else model  # it may have no GPU
+        example = getattr(here, method)(np.zeros((1, X.shape[1])))[:0]
         shared = dask.delayed(model, traverse=False)  # one task, so the model is sent once
         blocks = [dask.delayed(_apply)(shared, method, example, block) for block in X.to_delayed().ravel()]
         shapes = ((rows, *example.shape[1:]) for rows in X.chunks[0])
@@ -110,6 +115,9 @@ class _Cascade(_OnDask, Svm):
 
     def _node_rows(self) -> int:
         return self._max_rows
+
+    def _device_for_fit(self) -> AbstractContextManager[None]:
+        return nullcontext()  # its engine checks the workers
 
     def _keeps_vectors(self) -> bool:
         return bool(self.kernel != "linear")
@@ -152,6 +160,7 @@ class CascadeSVC(_ClassifierOnDask, _Cascade, SVC):
         n_jobs: int | None = None,
         partitions: int | None = None,
         max_rows: int | None = None,
+        device: str = "cpu",
     ) -> None:
         self._keep(locals())
 
@@ -183,6 +192,7 @@ class CascadeSVR(_Cascade, SVR):
         n_jobs: int | None = None,
         partitions: int | None = None,
         max_rows: int | None = None,
+        device: str = "cpu",
     ) -> None:
         self._keep(locals())
 
@@ -217,6 +227,7 @@ class CascadeOneClassSVM(_Cascade, OneClassSVM):
         n_jobs: int | None = None,
         partitions: int | None = None,
         max_rows: int | None = None,
+        device: str = "cpu",
     ) -> None:
         self._keep(locals())
 

@@ -8,6 +8,7 @@ from typing import Any
 import dask
 from distributed import Client, LocalCluster, get_client
 
+from pipeline.cluster.devices import as_job_errors, on_device, require_local_device
 from pipeline.cluster.engine import Engine, Threads
 from pipeline.cluster.workers import DaskWorkers
 from pipeline.config.schema import Cluster
@@ -40,6 +41,13 @@ _LOCAL_SETTINGS = {
 @contextmanager
 def open_engine(cluster: Cluster, client: Any = None) -> Iterator[Engine]:
     """A caller's own `client` comes before the config, and stays open."""
+    require_local_device(cluster, client)
+    with as_job_errors(), _started(cluster, client) as engine, on_device(engine, cluster.device):
+        yield engine
+
+
+@contextmanager
+def _started(cluster: Cluster, client: Any) -> Iterator[Engine]:
     with ExitStack() as stack:
         if client is not None:
             yield DaskWorkers(client, cluster.timeout, usable_cores())
@@ -63,15 +71,17 @@ def open_engine(cluster: Cluster, client: Any = None) -> Iterator[Engine]:
 
 
 @contextmanager
-def ambient_engine(n_jobs: int | None) -> Iterator[Engine]:
+def ambient_engine(n_jobs: int | None, device: str = "cpu") -> Iterator[Engine]:
     """For the Python API: the current Dask client if there is one, else threads."""
-    try:
+    client = None
+    with suppress(ValueError):
         client = get_client()
-    except ValueError:
-        with closing(Threads(thread_count(n_jobs))) as engine:
-            yield engine
-        return
-    yield DaskWorkers(client, Cluster().timeout, thread_count(n_jobs))
+    with ExitStack() as stack:
+        if client is None:
+            engine: Engine = stack.enter_context(closing(Threads(thread_count(n_jobs))))
+        else:
+            engine = DaskWorkers(client, Cluster().timeout, thread_count(n_jobs))
+        yield stack.enter_context(on_device(engine, device))
 
 
 def _start_local(cluster: Cluster) -> LocalCluster:

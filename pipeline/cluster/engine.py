@@ -23,6 +23,7 @@ class Engine(ABC):
     width: int  # tasks that run at once
     memory: int  # bytes, over all workers
     description: str
+    device = "cpu"  # that its tasks may compute kernel values on
 
     def __init__(self) -> None:
         self.watchers: list[Callable[[], None]] = []  # called while waiting; they may raise to stop the wait

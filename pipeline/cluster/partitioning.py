@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from svm_core.kernels import gpu
 from svm_core.partitions.partition import Partition
 from svm_core.partitions.stores import DiskStore
 from svm_core.stored.matrices import Array, Matrix, is_sparse, size_in_bytes, stack
@@ -68,13 +69,16 @@ def plan_layout(
     seed: int,
     partitions: int | None,
     max_rows: int | None,
+    device: str = "cpu",
 ) -> Layout:
     """`memory` decides only where the partitions are kept, never what they hold."""
-    total = sum(rows)
+    total, on_gpu = sum(rows), device != "cpu"
     if partitions is None:  # leaves a little under a node, and enough of them to share out
         leaf = 0.95 * max(max_rows or min(_fitting_rows(row_bytes), LEAF_ROWS), 1024)
+        if on_gpu and not max_rows:  # its products are so quick that fewer, larger solves pay
+            leaf = min(0.95 * _fitting_rows(row_bytes), gpu.LEAF_ROWS)
         partitions = max(int(np.ceil(total / leaf / 8)) * 8 if total > 8 * 1024 else total // 1024, 1)
-    max_rows = max_rows or node_rows(total, row_bytes)
+    max_rows = max_rows or (min(_fitting_rows(row_bytes), ROOT_ROWS) if on_gpu else node_rows(total, row_bytes))
     partitions, count = min(partitions, total), min(partitions, total, -(-len(sources) // GROUP_SOURCES))
     shares = np.cumsum([0, *(sum(rows[group::count]) for group in range(count))]) / total
     edges = np.arange(count + 1) + np.round(shares * (partitions - count)).astype(int)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from pipeline.cluster.connect import open_engine
+from pipeline.cluster.devices import obstacle_to_scoring, say_if_unused
 from pipeline.config.schema import Config
 from pipeline.evaluate.testing import TestRows
 from pipeline.release.champion import own_test_of
@@ -41,6 +42,8 @@ def compare(first_uri: str, second_uri: str, source: str, config: Config) -> Com
     target = task_of(second.model).target_of(second.model, dataset, config.data)
     label = config.data.label if "label" in config.data.model_fields_set else target.column
     with open_engine(config.cluster) as engine:
+        for side in (first, second):
+            say_if_unused(engine.device, obstacle_to_scoring(side.model))
         test = TestRows(engine, dataset, label, Split.for_scoring(dataset, config.data))
         try:
             found = side_by_side(first, second, test, target)

@@ -4,6 +4,7 @@ import logging
 from functools import partial
 
 from pipeline.cluster.connect import open_engine
+from pipeline.cluster.devices import obstacle_to_scoring, say_if_unused
 from pipeline.config.schema import Config
 from pipeline.evaluate.drift import drift_of
 from pipeline.evaluate.outcome_drift import moved_label, moved_predictions
@@ -24,6 +25,7 @@ def evaluate(model_uri: str, source: str, config: Config) -> EvaluateResult:
     target = task.target_of(model, dataset, config.data)
     label = config.data.label if "label" in config.data.model_fields_set else target.column
     with open_engine(config.cluster) as engine:
+        say_if_unused(engine.device, obstacle_to_scoring(model))
         rows = TestRows(engine, dataset, label, Split.for_scoring(dataset, config.data), config.evaluate.by)
         scored = rows.score(model, target, partial(task.summarise, target))
 

@@ -1,7 +1,7 @@
 """`predict`: a stored model's answers for new rows, as one file."""
 
 import operator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any, NamedTuple
 
@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from pipeline.cluster.connect import open_engine
+from pipeline.cluster.devices import obstacle_to_scoring, say_if_unused
 from pipeline.columns.kinds import columns_of
 from pipeline.columns.outputs import label_array, source_columns, with_ids
 from pipeline.columns.roles import Roles, scoring_roles
@@ -54,6 +55,8 @@ def predict(model_uri: str, source: str, output: str, config: Config, progress: 
     empty, sample, predicted = scorer.batch(1, Batch(roles.schema.empty_table(), (Span(dataset.files[0], 0, 0),)))
 
     with table_writer(target, empty.schema, origin) as write, open_engine(config.cluster) as engine:
+        say_if_unused(engine.device, obstacle_to_scoring(model))
+        scorer = replace(scorer, model=answering.on(engine.device))
         chunks = scoring_chunks(engine, dataset, roles, model.preprocessor)
         for done, part in enumerate(engine.stream(_predict_chunk, chunks, scorer, engine.threads_for(len(chunks))), 1):
             write(part.table)

@@ -29,6 +29,8 @@ def serve(
     for flag, value in (("--reload", reload), ("--workers", workers), ("--max-request-mb", max_request_mb)):
         if value is not None and not 0 < value < math.inf:
             raise ConfigError(f"{flag} must be a positive number, not {value}")
+    if config.cluster.device != "cpu":
+        log.warning("cluster.device has no effect here: serve answers on the CPU")
     registered = REGISTERED.fullmatch(model_uri)
     if reload and (not registered or re.fullmatch(r"/\d+", registered["selector"])):
         raise ConfigError(f"--reload follows an alias, such as models:/NAME@champion, and {model_uri} has none")

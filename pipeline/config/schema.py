@@ -280,6 +280,7 @@ class Cluster(Section):
     memory_limit: Text | None = None
     address: Text | None = None
     timeout: Positive = 15.0
+    device: Annotated[str, AnyCase, _ruled("device")] = "cpu"
 
     @field_validator("memory_limit")
     @classmethod

@@ -34,7 +34,8 @@ def daily_scores(model: Model, target: Target, test: TestRows, daily: DailyLabel
     whole = replace(test, split=replace(test.split, window=replace(window, cut=window.start)), by=(), without=None)
     examples = whole.examples(model.preprocessor, target, None)[0]
     chunks = scoring_chunks(test.engine, test.dataset, examples.roles, model.preprocessor)
-    shared = (examples, replace(model, seen_rows=None), days, shares, test.engine.threads_for(len(chunks)))
+    scoring = replace(model, seen_rows=None).on(test.engine.device)
+    shared = (examples, scoring, days, shares, test.engine.threads_for(len(chunks)))
     found: RowScores = reduce(operator.add, test.engine.stream(_score_chunk, chunks, *shared))
     return found
 

@@ -105,7 +105,7 @@ class TestRows:
         seen = self.record_of(model)
         examples, by = self.examples(model.preprocessor, target, seen)
         chunks = scoring_chunks(self.engine, self.dataset, examples.roles, model.preprocessor)
-        tested = replace(model.for_testing(), seen_rows=None)
+        tested = replace(model.for_testing(), seen_rows=None).on(self.engine.device)
         shared = (examples, tested, seen, summarise, by, self.engine.threads_for(len(chunks)))
         total: Scored = reduce(operator.add, self.engine.stream(_score_chunk, chunks, *shared))
         if not checked:

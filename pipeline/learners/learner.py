@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from pipeline.cluster.devices import LINEAR
 from pipeline.config.schema import ModelSection, Recipe
 from pipeline.prepare.examples import TrainingRows
 from pipeline.tasks import CLASSIFICATION
@@ -21,6 +22,7 @@ class ResourceLimits(NamedTuple):
 
     max_rows: int | None = None  # in a node of the cascade. None solves it whole, in memory
     max_seconds: float | None = None  # for a candidate, which shares its worker's memory with others
+    device: str = "cpu"  # for kernel values
 
 
 class Learner(ABC):
@@ -54,6 +56,14 @@ class Learner(ABC):
 
     def require_feasible(self, recipe: Recipe, rows: TrainingRows) -> None:  # noqa: B027
         """Raise if this very recipe has no solution on these rows, though other hyperparameters may."""
+
+    def gpu_obstacle(self, model: ModelSection, sparse: bool) -> str | None:
+        """Why a GPU cannot fit this model. `sparse` is whether its features are a sparse matrix."""
+        return LINEAR
+
+    def device(self, model: ModelSection, sparse: bool, available: str) -> str:
+        """The one that this model is fitted on."""
+        return "cpu" if self.gpu_obstacle(model, sparse) else available
 
     def warm_up(self, model: ModelSection) -> Callable[[], None] | None:
         """What each worker should run while a large fit's rows are being read."""

@@ -44,7 +44,8 @@ def fit_inputs(recipe: Recipe, rows: Rows) -> Iterator[FitInputs[Any]]:
     )
     with rows.partitions(recipe, preprocessor) as (partitions, limits):
         settings = learner.settings(recipe, partitions, limits)
-        resolved = {"partitions": len(partitions), "max_rows": limits.max_rows} | learner.resolved(settings)
+        resolved = {"partitions": len(partitions), "max_rows": limits.max_rows, "device": limits.device}
+        resolved |= learner.resolved(settings)
         yield FitInputs(recipe, target, preprocessor, partitions, settings, weighting, resolved)
 
 

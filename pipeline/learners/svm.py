@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from pipeline.cluster.devices import BINNED
 from pipeline.config.schema import ModelSection, Recipe
 from pipeline.errors import ConfigError, DataError
 from pipeline.learners import binning, budget
@@ -15,6 +16,7 @@ from svm_core import training
 from svm_core.binned.fitting import BinnedSettings
 from svm_core.budget.fitting import BudgetSettings
 from svm_core.errors import UnsolvableError
+from svm_core.kernels import gpu
 from svm_core.partitions.interface import Partitions
 from svm_core.stored.kernel import Kernel
 from svm_core.svm import SvmSettings
@@ -31,7 +33,7 @@ class _Svm(Learner):
     def settings(self, recipe: Recipe, partitions: Partitions, limits: ResourceLimits) -> training.Settings:
         model = recipe.model
         kernel, problem = training.resolve_kernel(partitions, model), self.task.problem(model)
-        settings = SvmSettings(kernel, problem, model.tol, limits.max_rows, model.max_iter)
+        settings = SvmSettings(kernel, problem, model.tol, limits.max_rows, model.max_iter, device=limits.device)
         settings = replace(settings, against_rest=model.multiclass == "rest" and "multiclass" in self.keys(model))
         if limits.max_seconds is not None:
             settings = replace(settings, max_seconds=limits.max_seconds, cache_bytes=settings.cache_bytes / 4)
@@ -61,6 +63,13 @@ class _Svm(Learner):
 
     def require_fitting(self, recipe: Recipe, rows: TrainingRows) -> None:
         budget.require_possible(recipe.model, max(1, math.comb(len(rows.class_totals), 2)), rows.row_bytes)
+
+    def gpu_obstacle(self, model: ModelSection, sparse: bool) -> str | None:
+        if binning.grids_of(model):
+            return f"{BINNED}; for an exact kernel, set model.exact=true and leave out model.grids"
+        if model.max_vectors and not budget.obstacle(model):
+            return "a fit with model.max_vectors runs on the CPU"
+        return gpu.obstacle(Kernel(model.kernel), sparse)
 
     def warm_up(self, model: ModelSection) -> Callable[[], None] | None:
         return None if model.kernel == "linear" or binning.grids_of(model) else training.warm_up

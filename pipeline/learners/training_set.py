@@ -67,11 +67,13 @@ class TrainingSet:
 
     @contextmanager
     def partitions(self, recipe: Recipe, preprocessor: Preprocessor) -> Iterator[tuple[Partitions, ResourceLimits]]:
-        layout = self.rows.layout(self.engine, recipe, self.cascade, preprocessor)
-        warm_up = learner_of(recipe.model).warm_up(recipe.model)
+        learner = learner_of(recipe.model)
+        device = learner.device(recipe.model, preprocessor.sparse, self.engine.device)
+        layout = self.rows.layout(self.engine, recipe, self.cascade, preprocessor, device)
+        warm_up = learner.warm_up(recipe.model)
         if warm_up and len(self) > WARM_UP_ROWS:
             self.engine.everywhere(warm_up)
         with self.engine.partitions(layout) as partitions:
             place = "on disk" if layout.dealing.on_disk else "in memory"
             log.info("fitting on %d partition(s), kept %s", layout.count, place)
-            yield partitions, ResourceLimits(layout.max_rows)
+            yield partitions, ResourceLimits(layout.max_rows, device=device)

@@ -123,7 +123,9 @@ class TrainingRows:
         """`row_bytes` under another preprocessing."""
         return self.statistics.row_bytes(preprocessor)
 
-    def layout(self, engine: Engine, recipe: Recipe, cascade: Cascade, preprocessor: Preprocessor) -> Layout:
+    def layout(
+        self, engine: Engine, recipe: Recipe, cascade: Cascade, preprocessor: Preprocessor, device: str = "cpu"
+    ) -> Layout:
         """How the rows are dealt into partitions for this recipe, whose fitted preprocessing is `preprocessor`."""
         target = self.examples.target.prepared_by(recipe.preprocess)
         model = recipe.model
@@ -135,7 +137,7 @@ class TrainingRows:
             examples = replace(examples, periods=Periods.of(occurrences, FOLDS))
         sizes, limits = (
             (self.chunk_rows, self.bytes_of(preprocessor), engine.memory),
-            (cascade.partitions, cascade.max_rows),
+            (cascade.partitions, cascade.max_rows, device),
         )
         return plan_layout(examples.blocks, self.chunks, *sizes, preprocessor.scaling, recipe.seed, *limits)
 

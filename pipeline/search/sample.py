@@ -16,6 +16,7 @@ from pipeline.data.chunks import Batch, Chunk
 from pipeline.features.preprocessor import fit_preprocessor
 from pipeline.features.rows import LabelledRows
 from pipeline.features.transforms import FeatureSet, training_features
+from pipeline.learners import learner_of
 from pipeline.learners.learner import ResourceLimits
 from pipeline.learners.training_set import TrainingSet
 from pipeline.prepare.examples import Examples
@@ -44,6 +45,7 @@ class Sample:
     row_ids: Array | None = None  # each row's place in the table
     max_seconds: float | None = None  # that a candidate's fit on it may take
     features: FeatureSet | None = None  # for `preprocess.scale=learned`
+    device: str = "cpu"  # that a fit on it may use
     # Candidates mostly differ in C and gamma alone, so the latest preprocessor and encoded rows are kept for the next.
     _latest: dict[str, tuple[Any, Any]] = field(default_factory=dict, init=False, repr=False, compare=False)
 
@@ -90,7 +92,8 @@ class Sample:
         block, X = self.target.prepared_by(recipe.preprocess).block(self.truth), self.encoded(preprocessor)
         block |= {"X": X, "row_ids": np.arange(len(self))}
         block |= {name: each for name in ("weights", "groups") if (each := getattr(self, name)) is not None}
-        yield InMemory([Partition(0, block)]), ResourceLimits(None, self.max_seconds)
+        device = learner_of(recipe.model).device(recipe.model, preprocessor.sparse, self.device)
+        yield InMemory([Partition(0, block)]), ResourceLimits(None, self.max_seconds, device)
 
     def __len__(self) -> int:
         return len(self.truth)
@@ -137,9 +140,8 @@ def draw_sample(data: TrainingSet, rows: int, seed: int, least: int = 0) -> Samp
         occurrences = Occurrences.of(drawn["originals"], drawn["times"], drawn["times"])
         times = occurrences.first.take(occurrences.hashes.searchsorted(drawn["originals"]), mode="clip")
     columns, truth, groups = columns_of(table, inputs), drawn["truth"], drawn["groups"]
-    return Sample(
-        inputs, examples.target, columns, truth, weights, groups, times, drawn["row_ids"], features=data.features
-    )
+    sample = Sample(inputs, examples.target, columns, truth, weights, groups, times, drawn["row_ids"])
+    return replace(sample, features=data.features, device=engine.device)
 
 
 def _draw(chunk: Chunk, examples: Examples, shares: Array, seed: int) -> list[Block]:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import psutil
 
+from pipeline.cluster.devices import say_if_unused
 from pipeline.cluster.engine import Threads
 from pipeline.cluster.partitioning import IN_MEMORY_SHARE, LEAF_ROWS, NODE_BYTES, ROOT_ROWS, node_rows
 from pipeline.config.schema import AUTOMATIC_TYPES, LOSSES, ModelSection, Recipe
@@ -49,6 +50,8 @@ log = logging.getLogger(__name__)
 def estimate_of(inputs: FitInputs[Any], prepared: Prepared, patience: Patience = BEFORE_A_FIT) -> Estimate | None:
     """Logs it too. None if a sample cannot be fitted, which the whole fit may then explain."""
     begin_step("estimating the fit's time")
+    model = inputs.recipe.model
+    say_if_unused(prepared.engine.device, learner_of(model).gpu_obstacle(model, inputs.preprocessor.sparse))
     class_rows, row_bytes = _class_rows(prepared), prepared.rows.bytes_of(inputs.preprocessor)
     speedup = _tasks_at_once(prepared) ** SCALING
     patience = patience._replace(share=patience.share / speedup, most_rows=_most_rows(patience, row_bytes))
@@ -70,7 +73,7 @@ def estimate_of(inputs: FitInputs[Any], prepared: Prepared, patience: Patience =
     )
     if isinstance(inputs.settings, BinnedSettings):
         estimate["n_grids"] = inputs.settings.grids
-    _say(estimate, inputs.recipe)
+    _say(estimate, inputs.recipe, inputs.resolved["device"] != "cpu")
     return estimate
 
 
@@ -162,19 +165,19 @@ def _memory(inputs: FitInputs[Any], prepared: Prepared, found: Forecast, row_byt
     return driver + task, max(workers) + (0 if is_loaded else SOLVER_BYTES) + to_come / len(workers)
 
 
-def _say(estimate: Estimate, recipe: Recipe) -> None:
+def _say(estimate: Estimate, recipe: Recipe, on_gpu: bool = False) -> None:
     model, support = recipe.model, estimate["n_support"]
     size = f", with {support:,} support vectors" if support else ""
     if "n_grids" in estimate:
         size = f", for a binned model of {estimate['n_grids']:,} grids"
     log.info(
         "estimate: the fit takes about %s%s; %s MiB for the driver, %s MiB for a worker",
-        duration(estimate["fit_seconds"]),
+        duration(estimate["fit_seconds"]) + " without the GPU" * on_gpu,
         size,
         f"{estimate['driver_mib']:,}",
         f"{estimate['worker_mib']:,}",
     )
-    if estimate["fit_seconds"] > LONG_SECONDS and (advice := _quicker(model)):
+    if estimate["fit_seconds"] > LONG_SECONDS and not on_gpu and (advice := _quicker(model)):
         log.warning("the fit will take about %s: add workers, or %s", duration(estimate["fit_seconds"]), advice)
 
 

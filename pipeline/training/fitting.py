@@ -90,7 +90,8 @@ def _announce_fit(inputs: FitInputs[Any], prepared: Prepared, journal: Journal) 
     estimate = estimate_of(inputs, prepared)
     if estimate:
         journal.log_metrics({f"estimated_{key}": cast(float, value) for key, value in estimate.items()})
-    begin_step("fitting", estimate["fit_seconds"] if estimate and not journal.checkpoints.resumed else None)
+    applies = not journal.checkpoints.resumed and inputs.resolved["device"] == "cpu"
+    begin_step("fitting", estimate["fit_seconds"] if estimate and applies else None)
     journal.against_rest = isinstance(inputs.settings, SvmSettings) and inputs.settings.against_rest
 
 

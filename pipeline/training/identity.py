@@ -15,6 +15,8 @@ from pipeline.version import __version__
 # and `tune` by the search's plan.
 IGNORED_SECTIONS = {"cluster", "checkpoint", "predict", "tune"}
 IGNORED_KEYS = {"data.train", "data.test", "mlflow.tracking_uri", "mlflow.timeout", "max_seconds", "force"}
+# A GPU has larger leaves. So its model differs within `tol`, and its checkpoint names rows by other partitions.
+COUNTED_KEYS = {"cluster.device"}
 
 
 def job_id(config: Config, fingerprints: dict[str, str], plan: SearchPlan) -> str:
@@ -22,7 +24,7 @@ def job_id(config: Config, fingerprints: dict[str, str], plan: SearchPlan) -> st
     settings = {
         key: value
         for key, value in flat(config).items()
-        if key not in IGNORED_KEYS and key.partition(".")[0] not in IGNORED_SECTIONS
+        if key in COUNTED_KEYS or (key not in IGNORED_KEYS and key.partition(".")[0] not in IGNORED_SECTIONS)
     }
     described = [__version__, fingerprints, settings, plan.identity]
     return hashlib.sha256(json.dumps(described, sort_keys=True).encode()).hexdigest()[:24]

@@ -5,6 +5,7 @@ from contextlib import closing
 from dataclasses import replace
 from typing import NamedTuple
 
+from pipeline.cluster.devices import on_device
 from pipeline.cluster.engine import Threads
 from pipeline.config.schema import Config
 from pipeline.learners.learning import fit_inputs, learn
@@ -27,11 +28,12 @@ class Trained(NamedTuple):
     fit: Fit
     search: SearchResult
     choice_reason: str
+    gpu_obstacle: str | None  # why a GPU cannot fit this model
 
 
 def train_in_memory(config: Config, frames: Frames, threads: int) -> Trained:
     spec = job_spec(config, tune=False, frames=frames)
-    with closing(Threads(threads, memory=sys.maxsize)) as engine:
+    with closing(Threads(threads, memory=sys.maxsize)) as engine, on_device(engine, config.cluster.device):
         prepared = prepare(spec, engine, lambda: None)
         spec = prepared.spec
         result = run_search(prepared.data, spec.plan, TrialLog(Monitor()))
@@ -41,4 +43,5 @@ def train_in_memory(config: Config, frames: Frames, threads: int) -> Trained:
             model = calibrated(model, inputs.recipe, result.data)
             training = summarise_training_rows(model, inputs, rows)
     model = replace(model, ids=spec.roles.ids, seen_rows=rows.seen.stored(), profile=profile(model, rows, training))
-    return Trained(model, fit, result, choice_reason(result, spec.plan))
+    obstacle = spec.learner.gpu_obstacle(inputs.recipe.model, inputs.preprocessor.sparse)
+    return Trained(model, fit, result, choice_reason(result, spec.plan), obstacle)

@@ -7,6 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from pipeline.cluster.connect import open_engine
+from pipeline.cluster.devices import require_local_device
 from pipeline.cluster.engine import Engine
 from pipeline.data.file import File
 from pipeline.data.storage import ANSWER_SECONDS, Place, within
@@ -28,7 +29,8 @@ class Services:
 
 @contextmanager
 def open_services(spec: JobSpec, client: Any = None) -> Iterator[Services]:
-    """Cheapest first: storage, MLflow, then the cluster."""
+    """Cheapest first: this machine's GPU, storage, MLflow, then the cluster."""
+    require_local_device(spec.config.cluster, client)
     config, checkpoints = spec.config, checkpoint_folder(spec.config.checkpoint.location)
     within(ANSWER_SECONDS, partial(_try_writing, checkpoints), f"{checkpoints} (checkpoint.location)")
 

@@ -32,6 +32,7 @@ class OneClassSVM(OutlierMixin, Svm):
         verbose: bool = False,
         max_iter: int = -1,
         n_jobs: int | None = None,
+        device: str = "cpu",
     ) -> None:
         self._keep(locals())
 

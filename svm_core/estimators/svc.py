@@ -32,7 +32,8 @@ class _OneAgainstOne(Classifying, Svm):
         check_is_fitted(self)
         if len(self.classes_) == 2 or self.decision_function_shape == "ovo":
             return self._sign * super().decision_function(X)
-        return self._classifier.score(self._rows(X), self._threads).by_class
+        X = self._rows(X)
+        return self._classifier.score(X, self._threads).by_class
 
     @available_if(lambda self: self.probability)
     def predict_proba(self, X: Any) -> Array:
@@ -55,6 +56,9 @@ class _OneAgainstOne(Classifying, Svm):
     def _fitted_machine(self) -> Machine:
         return self._classifier.machine
 
+    def _set_machine(self, machine: Machine) -> None:
+        self._classifier = replace(self._classifier, machine=machine)
+
     @property
     def _sign(self) -> int:
         """Beyond two classes, scikit-learn keeps LIBSVM's sign: positive for the first class of a pair."""
@@ -69,6 +73,7 @@ class SVC(_OneAgainstOne):
     - ``kernel`` may also be ``"laplacian"``.
     - ``C=float("inf")`` is the hard margin. Classes that overlap raise `NotSeparableError`.
     - ``sigma`` sets ``gamma = 1 / sigma**2``. ``n_jobs`` is the number of threads, all cores by default.
+    - ``device="cuda"`` computes the kernel values of `fit` and of predictions on a GPU.
     - With ``probability=True``, `predict` returns the class with the greatest class weight times probability.
     - ``converged_`` says that ``kkt_gap_``, over all rows and in float64, is at most ``tol``. The optimum lies
       between ``dual_objective_`` and ``primal_objective_``; ``duality_gap_`` and ``margin_`` complete the certificate.
@@ -95,6 +100,7 @@ class SVC(_OneAgainstOne):
         break_ties: bool = False,
         random_state: Any = None,
         n_jobs: int | None = None,
+        device: str = "cpu",
     ) -> None:
         self._keep(locals())
 
@@ -129,6 +135,7 @@ class NuSVC(_OneAgainstOne):
         break_ties: bool = False,
         random_state: Any = None,
         n_jobs: int | None = None,
+        device: str = "cpu",
     ) -> None:
         self._keep(locals())
 

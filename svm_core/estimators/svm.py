@@ -3,6 +3,7 @@
 import sys
 import warnings
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,7 +12,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from svm_core import rules
 from svm_core.estimators.base import Estimator
+from svm_core.estimators.devices import holding_device, require_device, warn_if_unused
 from svm_core.estimators.inputs import kernel_values, require_symmetric
+from svm_core.kernels import gpu
 from svm_core.kernels.sources import PRECOMPUTED, distinct_rows
 from svm_core.methods.solutions import Support
 from svm_core.monitor import Monitor
@@ -33,6 +36,7 @@ class Svm(Estimator):
     _rules: ClassVar[Mapping[str, rules.Rule]] = rules.RULES | {"kernel": rules.ANY_KERNEL}
     _machine: Machine
     _sparse = False  # the input of the fit
+    device = "cpu"  # for one that a release before 0.5.0 pickled
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -42,7 +46,7 @@ class Svm(Estimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         self._check_parameters()
-        with self._partitions(X, y, sample_weight, whole=True) as partitions:
+        with self._device_for_fit(), self._partitions(X, y, sample_weight, whole=True) as partitions:
             limits = (
                 self._node_rows(),
                 None if self.max_iter < 0 else self.max_iter,
@@ -50,7 +54,10 @@ class Svm(Estimator):
                 np.inf,
                 self.cache_size * 2**20,
             )
-            found = self._fit(partitions, SvmSettings(self._kernel(partitions), self._problem(), self.tol, *limits))
+            settings = SvmSettings(self._kernel(partitions), self._problem(), self.tol, *limits, device=self.device)
+            if self.device != "cpu":
+                warn_if_unused(self, gpu.obstacle(settings.kernel, *partitions.map(_is_sparse, each={0: None})))
+            found = self._fit(partitions, settings)
             self._set_support(partitions, found)
         self._set_certificate(found)
         return self
@@ -78,6 +85,12 @@ class Svm(Estimator):
     @property
     def _fitted_machine(self) -> Machine:
         return self._machine
+
+    def _set_machine(self, machine: Machine) -> None:
+        self._machine = machine
+
+    def _device_for_fit(self) -> AbstractContextManager[None]:
+        return holding_device(self)
 
     def _decide(self, X: Any) -> Array:
         X = self._rows(X)
@@ -119,6 +132,9 @@ class Svm(Estimator):
 
     def _rows(self, X: Any) -> Matrix:
         check_is_fitted(self)
+        require_device(self)
+        if (machine := self._fitted_machine.on(self.device)) is not self._fitted_machine:  # after `set_params`
+            self._set_machine(machine)
         if not callable(self.kernel):
             return super()._rows(X)
         X = _for_a_function(X)
@@ -162,6 +178,10 @@ def _for_a_function(X: Any) -> Any:
     """A kernel function gets a list of lists as an array, and anything else as it is."""
     table = isinstance(X, list) and all(isinstance(row, list) and len(row) == len(X[0]) for row in X)
     return np.asarray(X) if table else X
+
+
+def _is_sparse(partition: Partition, _: None) -> bool:
+    return is_sparse(partition.X)
 
 
 def _count(X: Any) -> int:

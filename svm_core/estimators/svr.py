@@ -47,6 +47,7 @@ class SVR(_Regressing):
         verbose: bool = False,
         max_iter: int = -1,
         n_jobs: int | None = None,
+        device: str = "cpu",
     ) -> None:
         self._keep(locals())
 
@@ -75,6 +76,7 @@ class NuSVR(_Regressing):
         verbose: bool = False,
         max_iter: int = -1,
         n_jobs: int | None = None,
+        device: str = "cpu",
     ) -> None:
         self._keep(locals())
 

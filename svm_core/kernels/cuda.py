@@ -35,7 +35,7 @@ class Side(NamedTuple):
     """Some rows of a launch. `kept` is a copy of all the rows on the GPU, if they have one."""
 
     rows: Rows
-    index: Array
+    positions: Array
     kept: tuple[Any, Any] | None
 
 
@@ -61,7 +61,8 @@ class Gpu:
             free, pool = cupy.cuda.runtime.memGetInfo()[0], cupy.get_default_memory_pool()
             self._first_room = max(LEAST_ROOM, int(KEPT_SHARE * min(free, pool.get_limit() or free)))
             self.room = self._first_room  # bytes, for the kept rows
-            self._kernel("product", np.float32, DOT)  # so that a missing compiler shows now
+            self._kernel("product", np.float32, DOT)  # so that a missing compiler or header shows now
+            cupy.empty((2, 1), np.float64).sum(0).get()
 
     @property
     def block_bytes(self) -> int:
@@ -109,7 +110,7 @@ class Gpu:
 
     def product(self, measure: int, rows: Side, columns: Side, weights: Array) -> Array:
         """K[rows, columns] @ weights, in float64."""
-        dtype, height, width = rows.rows.values.dtype, len(rows.index), len(columns.index)
+        dtype, height, width = rows.rows.values.dtype, len(rows.positions), len(columns.positions)
         square = side_of_square(dtype)
         down = -(-height // square)
         span = -(-width // (square * max(1, BLOCKS // down))) * square
@@ -121,7 +122,7 @@ class Gpu:
 
     def matrix(self, measure: int, rows: Side, columns: Side) -> Array:
         """K[rows, columns]"""
-        dtype, shape = rows.rows.values.dtype, (len(rows.index), len(columns.index))
+        dtype, shape = rows.rows.values.dtype, (len(rows.positions), len(columns.positions))
         out, grid = self._cupy.empty(shape, dtype), tuple(-(-count // side_of_square(dtype)) for count in shape)
         arguments = (*self._sides(rows, columns), out)
         self._kernel("matrix", dtype, measure)(grid, (THREADS,), arguments)
@@ -132,7 +133,7 @@ class Gpu:
         return *self._side(rows), *self._side(columns), np.int32(rows.rows.width)
 
     def _side(self, side: Side) -> tuple[Any, ...]:
-        copy, index = side.kept, side.index
+        copy, index = side.kept, side.positions
         if copy is None:
             block, index = side.rows.take(index), np.arange(len(index))
             copy = self._cupy.asarray(block.values), self._cupy.asarray(block.offsets)

@@ -25,8 +25,8 @@ INDEX_BYTES = 16  # that a launch needs for a row beside its values: an index, a
 def obstacle(kernel: Kernel, sparse: bool) -> str | None:
     """Why a GPU cannot compute these kernel values. `sparse` is whether the rows are stored as a sparse matrix."""
     if not kernel.radial:
-        return f"it computes the rbf and laplacian kernels, not {kernel.name}"
-    return "it takes dense rows, and these are sparse" if sparse else None
+        return f"a GPU computes the rbf and laplacian kernels, not the {kernel.name} one"
+    return "a GPU takes dense rows, and these are sparse" if sparse else None
 
 
 class GpuGram(Gram):

@@ -21,6 +21,10 @@ def test_where_and_how_long_it_runs_do_not_count():
     assert identity(*elsewhere) == identity()
 
 
+def test_the_device_counts_since_it_changes_the_partitions():
+    assert identity("cluster.device=cuda") != identity("cluster.device=cpu") == identity()
+
+
 def test_the_keys_of_a_search_count_only_if_there_is_one():
     assert identity("model.C=2", "tune.folds=3", "tune.metric=f1") == identity("model.C=2")
     assert len({identity(), identity("tune.folds=5"), identity("tune.metric=f1")}) == 3
