@@ -7,6 +7,7 @@ import mlflow
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.base import clone
 
 from pipeline import load_model
 from pipeline.config.schema import all_keys
@@ -50,10 +51,12 @@ def test_results_keep_their_fields(cli, name, tmp_path):
         assert not set(then) - set(now[command]), command
 
 
-@pytest.mark.parametrize("release", ["release-0.1.0", "release-0.2.0", "release-0.3.0"])
+@pytest.mark.parametrize("release", ["release-0.1.0", "release-0.2.0", "release-0.3.0", "release-0.4.0"])
 def test_pickled_estimators_predict_the_same(release):
     pickled = (RELEASE.with_name(release) / "estimators.pickle").read_bytes()
     for name, (model, X, answers) in pickle.loads(pickled).items():
+        if hasattr(model, "kernel") or name.startswith("Auto"):
+            assert clone(model).get_params()["device"] == "cpu", name
         for method, then in answers.items():
             now = getattr(model, method)(X)
             if then.dtype.kind == "U":
