@@ -11,7 +11,7 @@ REQUIRE_PYTHON = -c 'import sys; (3, 11) <= sys.version_info[:2] <= (3, 14) or s
 	"svm-pipeline takes Python 3.11 to 3.14, and %s is %d.%d. " % ((sys.executable,) + sys.version_info[:2]) + \
 	"Remove $(VENV) if it exists, and name another, as in: make $(MAKECMDGOALS) PYTHON=python3.14")'
 
-.PHONY: install demo test test-slow test-long test-airflow test-stack test-lowest coverage lint bench
+.PHONY: install demo test test-slow test-long test-airflow test-stack test-gpu test-lowest coverage lint bench
 
 install: $(VENV)/.installed
 
@@ -55,6 +55,11 @@ coverage: $(VENV)/.installed-dev
 
 test-stack: $(VENV)/.installed-dev $(VENV)/.installed-server .stack/bin/weed
 	STACK_BIN=$(CURDIR)/.stack/bin $(BIN)/python -m pytest -m stack $(ARGS)
+
+# It installs nothing: PYTHON must have NumPy, SciPy, numba, scikit-learn, PyArrow and CuPy. It fails without a GPU.
+test-gpu:
+	$(PYTHON) -m tests.gpu $(DATA)
+	$(PYTHON) -m benchmarks gpu $(DATA) $(ARGS)
 
 # The quick tests on the oldest versions that pyproject.toml allows. Those have wheels for Python 3.11.
 # Without the bounds as constraints, the resolver may settle a conflict by taking a much newer version.

@@ -13,6 +13,7 @@ SUITES = {
     "shapes": "shapes:shapes",
     "narrow": "narrow:narrow",
     "cascade": "scale:cascade",
+    "gpu": "gpu:gpu",
     "million": "scale:million",
     "memory": "scale:larger_than_memory",
     "startup": "scale:startup",

@@ -56,6 +56,7 @@ def test_the_command_works_outside_the_checkout(processes, new_store, tmp_path, 
         installed = next(place.glob("lib/*/site-packages"))
         for package in ("pipeline", "svm_core"):
             assert all((installed / each.relative_to(ROOT)).exists() for each in (ROOT / package).rglob("*.py"))
+        assert (installed / "svm_core" / "kernels" / "tiles.cu").exists()
         return
     job = processes.start(
         place / "bin" / "svm-pipeline", "demo", f"mlflow.model_name={name}", "--json", env=environment

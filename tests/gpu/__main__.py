@@ -1,0 +1,19 @@
+"""python -m tests.gpu DATA_FOLDER: all the tests of this folder. It fails, and skips nothing, without a GPU."""
+
+import sys
+import unittest
+from pathlib import Path
+
+from svm_core.errors import NoDeviceError
+from svm_core.kernels import cuda
+from tests.gpu import support
+
+if len(sys.argv) != 2 or not Path(sys.argv[1]).is_dir():
+    sys.exit("give the folder of public data sets, as in: make test-gpu DATA=FOLDER (see docs/performance.md)")
+try:
+    print(f"on {cuda.gpu().name}", flush=True)
+except NoDeviceError as error:
+    sys.exit(str(error))
+support.DATA, folder = Path(sys.argv[1]), Path(__file__).parent
+tests = unittest.defaultTestLoader.discover(str(folder), top_level_dir=str(folder.parents[1]))
+sys.exit(not unittest.TextTestRunner(verbosity=2).run(tests).wasSuccessful())
