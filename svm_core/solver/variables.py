@@ -13,6 +13,7 @@ from svm_core.kernels.simd import larger
 from svm_core.stored.matrices import Array
 
 HUGE = 1e308  # beyond every gradient that counts as finite
+SAMPLE_STRIDE = 16
 
 
 class Extremes(NamedTuple):
@@ -207,6 +208,14 @@ def _best(merits: Array, count: int) -> Array:
     """The positions of the `count` largest merits over -inf. Of equal ones, the first are taken."""
     if count <= 0:
         return np.zeros(0, np.int64)
+    # NumPy's partition is ten times slower where most values are equal. So a sample first gives a floor, which about
+    # twice `count` are above.
+    sample, rank = merits[::SAMPLE_STRIDE], 2 * count // SAMPLE_STRIDE + 4
+    if len(sample) > 4 * rank:
+        floor = np.sort(sample)[-rank]
+        above = np.flatnonzero(merits > floor)
+        if len(above) < len(merits) and (len(above) >= count or floor == -np.inf):
+            return above[_best(merits[above], count)]
     least = np.partition(merits, -count)[-count] if count < len(merits) else -np.inf
     better = np.flatnonzero(merits > least)
     if least == -np.inf:
