@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from svm_core import SVC
 from svm_core.errors import NoDeviceError
 from svm_core.kernels import cuda
-from svm_core.kernels.gpu import LEAF_ROWS
+from svm_core.methods.cascade.sizes import GPU_LEAF_ROWS
 from svm_core.monitor import Monitor
 from svm_core.partitions.interface import BLOCK_ROWS, InMemory
 from svm_core.partitions.partition import Weighting
@@ -63,7 +63,7 @@ def _predict(X: np.ndarray, y: np.ndarray, device: str, **parameters: Any) -> Ca
 
 
 def _cascade(X: np.ndarray, y: np.ndarray, device: str, gamma: float) -> Callable[[], float]:
-    partitions = InMemory.of(X, y, None, usable_cores(), BLOCK_ROWS if device == "cpu" else LEAF_ROWS)
+    partitions = InMemory.of(X, y, None, usable_cores(), BLOCK_ROWS if device == "cpu" else GPU_LEAF_ROWS)
     settings = SvmSettings(Kernel("rbf", gamma), max_rows=ROOT_ROWS, device=device)
     return lambda: fit(partitions, settings, Weighting(np.ones(2)), Monitor()).metrics["dual_objective"]
 

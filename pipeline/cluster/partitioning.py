@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from svm_core.kernels import gpu
+from svm_core.methods.cascade.sizes import leaf_count, node_rows
 from svm_core.partitions.partition import Partition
 from svm_core.partitions.stores import DiskStore
 from svm_core.stored.matrices import Array, Matrix, is_sparse, size_in_bytes, stack
@@ -23,9 +23,6 @@ from svm_core.threads import run_each
 
 GROUP_SOURCES = 8
 BUFFER_BYTES = 32 << 20
-NODE_BYTES = 128 << 20
-LEAF_ROWS = 16_384
-ROOT_ROWS, ROOT_SHARE = 65_536, 1 / 16  # on large data a larger root saves rounds, each of which scans the rows
 WIDE_FEATURES = 1024  # beyond this, sparse rows have their own solver
 IN_MEMORY_SHARE = 0.3  # of the workers' memory; the rest is for their code, tasks and results
 
@@ -72,28 +69,15 @@ def plan_layout(
     device: str = "cpu",
 ) -> Layout:
     """`memory` decides only where the partitions are kept, never what they hold."""
-    total, on_gpu = sum(rows), device != "cpu"
-    if partitions is None:  # leaves a little under a node, and enough of them to share out
-        leaf = 0.95 * max(max_rows or min(_fitting_rows(row_bytes), LEAF_ROWS), 1024)
-        if on_gpu and not max_rows:  # its products are so quick that fewer, larger solves pay
-            leaf = min(0.95 * _fitting_rows(row_bytes), gpu.LEAF_ROWS)
-        partitions = max(int(np.ceil(total / leaf / 8)) * 8 if total > 8 * 1024 else total // 1024, 1)
-    max_rows = max_rows or (min(_fitting_rows(row_bytes), ROOT_ROWS) if on_gpu else node_rows(total, row_bytes))
+    total = sum(rows)
+    partitions = partitions or leaf_count(total, row_bytes, max_rows, device)
+    max_rows = max_rows or node_rows(total, row_bytes, device)
     partitions, count = min(partitions, total), min(partitions, total, -(-len(sources) // GROUP_SOURCES))
     shares = np.cumsum([0, *(sum(rows[group::count]) for group in range(count))]) / total
     edges = np.arange(count + 1) + np.round(shares * (partitions - count)).astype(int)
     groups = [Group(list(sources[at::count]), range(edges[at], edges[at + 1])) for at in range(count)]
     on_disk = total * (2 * row_bytes + 64) > IN_MEMORY_SHARE * memory  # the rows, their prepared copy, the solver
     return Layout(Dealing(read, scaling, seed, on_disk), groups, max_rows)
-
-
-def node_rows(total: int, row_bytes: float) -> int:
-    """The default of `cascade.max_rows`."""
-    return min(_fitting_rows(row_bytes), int(np.clip(ROOT_SHARE * total, LEAF_ROWS, ROOT_ROWS)))
-
-
-def _fitting_rows(row_bytes: float) -> int:
-    return max(1024, int(NODE_BYTES // row_bytes))
 
 
 def mix(values: Array, seed: int = 0) -> Array:

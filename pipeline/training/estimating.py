@@ -10,7 +10,7 @@ import psutil
 
 from pipeline.cluster.devices import say_if_unused
 from pipeline.cluster.engine import Threads
-from pipeline.cluster.partitioning import IN_MEMORY_SHARE, LEAF_ROWS, NODE_BYTES, ROOT_ROWS, node_rows
+from pipeline.cluster.partitioning import IN_MEMORY_SHARE
 from pipeline.config.schema import AUTOMATIC_TYPES, LOSSES, ModelSection, Recipe
 from pipeline.errors import DataError, UnavailableError
 from pipeline.learners import binning, budget, learner_of
@@ -28,6 +28,7 @@ from svm_core.errors import CannotBinError, UnsolvableError
 from svm_core.folds import ENOUGH_ROWS
 from svm_core.forecast import Forecast, Patience, forecast
 from svm_core.kernels.cache import LEAST_TERMS
+from svm_core.methods.cascade.sizes import LEAF_ROWS, NODE_BYTES, ROOT_ROWS, node_rows
 from svm_core.methods.sparse.whole import suits_sparse
 from svm_core.partitions.partition import FOLDS
 from svm_core.stored.matrices import Array

@@ -12,10 +12,9 @@ from svm_core.kernels.rows import Rows
 from svm_core.stored.kernel import Kernel
 from svm_core.stored.matrices import Array, Matrix
 
-# These three are the values of the trial on an H100 (docs/gpu.md). Work is counted in multiply-adds.
+# These two are the values of the trial on an H100 (docs/gpu.md). Work is counted in multiply-adds.
 LEAST_WORK = 2e7  # less is done on the CPU before a launch would return
 TILE_COST = 5  # a tile must be so many times as large, because all its values are copied back
-LEAF_ROWS = 62_500  # of the cascade
 MOST_WORK = 1e12  # of one launch, which cannot be interrupted: twice the trial's largest benchmark, of 0.04 s
 MOST_REPEATS = 9  # of each kernel value, for many outputs. It is the GPU's least gain over 16 cores in the trial
 MOST_ROWS = 1 << 21  # of one side of a launch: CUDA allows 65,535 blocks across, of at least 64 rows
