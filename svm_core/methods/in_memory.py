@@ -14,6 +14,7 @@ from svm_core.kernels.sources import GramSource, source_of
 from svm_core.methods.batches import solve_in_batches
 from svm_core.methods.conclusion import Share, conclude
 from svm_core.methods.cross_checked import cross_checked_audit
+from svm_core.methods.dealing import solve_dealt, suits_cascade
 from svm_core.methods.newton.newton import smo_trial_steps, solve_by_newton
 from svm_core.methods.problem_set import ProblemSet
 from svm_core.methods.settings import SolverSettings
@@ -71,7 +72,13 @@ def _solve_singly(
     by_smo = partial(_by_smo, partition, source, deadline, threads // outer)
     if method is Method.GENERAL:
         source()
-        return run_each(partial(by_smo, settings), list(problems), outer)
+
+        def solve_general(problem: Problem) -> Solutions:
+            if suits_cascade(partition, source(), problem, settings, threads):
+                return solve_dealt(partition, problem, settings, threads)
+            return by_smo(settings, problem)
+
+        return run_each(solve_general, list(problems), outer)
     if method is Method.SPARSE:
         rows = rows_of(partition.features())
 
