@@ -14,6 +14,7 @@ SUITES = {
     "narrow": "narrow:narrow",
     "cascade": "scale:cascade",
     "gpu": "gpu:gpu",
+    "in-memory": "in_memory:in_memory",
     "million": "scale:million",
     "memory": "scale:larger_than_memory",
     "startup": "scale:startup",
