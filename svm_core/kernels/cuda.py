@@ -97,7 +97,7 @@ class Gpu:
         with self._keeping:
             copy = self._kept.get(key)
             if copy is None and self.kept_bytes + rows.values.nbytes + rows.offsets.nbytes <= self.room:
-                copy = self._cupy.asarray(rows.values), self._cupy.asarray(rows.offsets)
+                copy = self._upload(rows.values), self._upload(rows.offsets)
                 self._stream().synchronize()  # before another thread's stream reads it
                 weakref.finalize(rows.values, self._kept.pop, key, None).atexit = False
                 self._kept[key] = copy
@@ -116,7 +116,7 @@ class Gpu:
         span = -(-width // (square * max(1, BLOCKS // down))) * square
         across = -(-width // span)
         out = self._cupy.empty((across, height), np.float64)
-        arguments = (*self._sides(rows, columns), self._cupy.asarray(weights.astype(dtype)), np.int32(span), out)
+        arguments = (*self._sides(rows, columns), self._upload(weights.astype(dtype)), np.int32(span), out)
         self._kernel("product", dtype, measure)((down, across), (THREADS,), arguments)
         return np.asarray((out[0] if across == 1 else out.sum(0)).get())
 
@@ -136,8 +136,14 @@ class Gpu:
         copy, index = side.kept, side.positions
         if copy is None:
             block, index = side.rows.take(index), np.arange(len(index))
-            copy = self._cupy.asarray(block.values), self._cupy.asarray(block.offsets)
-        return *copy, self._cupy.asarray(np.ascontiguousarray(index, np.int64)), np.int32(len(index))
+            copy = self._upload(block.values), self._upload(block.offsets)
+        return *copy, self._upload(np.asarray(index, np.int64)), np.int32(len(index))
+
+    def _upload(self, array: Array) -> Any:
+        """`cupy.asarray` would first copy the whole array to pinned host memory, which CuPy rounds up and keeps."""
+        copy = self._cupy.empty(array.shape, array.dtype)
+        copy.set(array)
+        return copy
 
     def _kernel(self, name: str, dtype: Any, measure: int) -> Any:
         options = compiler_options(dtype, measure)
@@ -154,7 +160,6 @@ class Gpu:
     def _free(self) -> None:
         self._kept.clear()
         self._cupy.get_default_memory_pool().free_all_blocks()
-        self._cupy.get_default_pinned_memory_pool().free_all_blocks()
 
 
 def gpu() -> Gpu:

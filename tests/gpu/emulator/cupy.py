@@ -2,6 +2,7 @@
 
 It is stricter than CuPy: it checks each argument of a launch against the kernel's own declaration, fills new arrays
 with NaN, and notices a write beside an array. It has CUDA's limits on a grid, and a memory of `State.total` bytes.
+It has no `asarray`, which in CuPy holds on to pinned host memory.
 It cannot show speed, the rounding of the GPU's exponential, or a race between streams.
 
 Other processes get it by having this folder on their PYTHONPATH.
@@ -57,10 +58,15 @@ class ndarray:
         raise TypeError("Implicit conversion to a NumPy array is not allowed")
 
     def __getitem__(self, at):
-        return asarray(self._values[at])
+        return _copy_of(self._values[at])
 
     def sum(self, axis):
-        return asarray(self._values.sum(axis))
+        return _copy_of(self._values.sum(axis))
+
+    def set(self, arr):
+        assert isinstance(arr, np.ndarray)
+        assert (arr.shape, arr.dtype) == (self._values.shape, self.dtype)
+        self._values[...] = arr
 
     def get(self):
         return self._values.copy()
@@ -70,10 +76,9 @@ def empty(shape, dtype=float):
     return ndarray(shape, dtype)
 
 
-def asarray(a):
-    assert a.flags.c_contiguous, "CuPy would keep another order, which the kernel cannot read"
-    copy = ndarray(a.shape, a.dtype)
-    copy._values[...] = a
+def _copy_of(values):
+    copy = ndarray(values.shape, values.dtype)
+    copy.set(values)
     return copy
 
 
@@ -155,10 +160,6 @@ def _device_count():
 
 def get_default_memory_pool():
     return SimpleNamespace(get_limit=lambda: 0, used_bytes=_used_bytes, free_all_blocks=lambda: None)
-
-
-def get_default_pinned_memory_pool():
-    return SimpleNamespace(free_all_blocks=lambda: None)
 
 
 cuda = SimpleNamespace(
