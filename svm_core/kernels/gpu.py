@@ -15,7 +15,9 @@ from svm_core.stored.matrices import Array, Matrix
 # These two are the values of the trial on an H100 (docs/gpu.md). Work is counted in multiply-adds.
 LEAST_WORK = 2e7  # less is done on the CPU before a launch would return
 TILE_COST = 5  # a tile must be so many times as large, because all its values are copied back
-MOST_WORK = 1e12  # of one launch, which cannot be interrupted: twice the trial's largest benchmark, of 0.04 s
+# The work of one launch, which cannot be interrupted, and which a display's watchdog ends after about 2 s. By its peak
+# rates, a small GPU (a GTX 1650: 1.5e12 multiply-adds a second, and 1/32 of that in float64) needs 0.1 to 0.2 s for it.
+MOST_WORK = {"float32": 2e11, "float64": 1e10}
 MOST_REPEATS = 9  # of each kernel value, for many outputs. It is the GPU's least gain over 16 cores in the trial
 MOST_ROWS = 1 << 21  # of one side of a launch: CUDA allows 65,535 blocks across, of at least 64 rows
 INDEX_BYTES = 16  # that a launch needs for a row beside its values: an index, and a sum or a weight
@@ -81,7 +83,7 @@ class GpuGram(Gram):
     ) -> Iterator[tuple[slice, slice, cuda.Side, cuda.Side]]:
         """The launches that cover these rows and columns: where each lies among them, and its two sides."""
         kept_columns, kept_rows = self._gpu.keep(self.columns), self._gpu.keep(self.rows)
-        most_values = min(most_values, MOST_WORK / self._terms)
+        most_values = min(most_values, MOST_WORK[np.dtype(self.dtype).name] / self._terms)
         # Where the values must be cut up, blocks that are nearly square copy the fewest rows.
         width = min(len(columns), self._most_rows(kept_columns is not None))
         width = min(width, int(max(most_values / len(rows), most_values**0.5, 1)))

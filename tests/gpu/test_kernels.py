@@ -91,10 +91,11 @@ class TestMemory(OnGpu):
             assert self.launches.count(("product", "float64")) > 1
             assert cuda.gpu().kept_bytes <= 1 << 12
 
-    def test_a_long_product_is_cut_into_several_launches(self):
-        with mock.patch.object(gpu, "MOST_WORK", 2e5):
-            Case(150, 270, 8).check_product()
-        assert len(self.launches) == 6
+    def test_a_long_product_is_cut_into_several_launches_by_its_precision(self):
+        with mock.patch.dict(gpu.MOST_WORK, float64=2e5):
+            for dtype in ERRORS:
+                Case(150, 270, 8, dtype=dtype).check_product()
+        assert self.launches == [("product", "float32")] + 6 * [("product", "float64")]
 
     def test_a_copy_is_made_once_and_goes_with_its_rows(self):
         before, case = used_bytes(), Case(100, 100, 8)
