@@ -8,7 +8,7 @@ from typing import Any
 import dask
 from distributed import Client, LocalCluster, get_client
 
-from pipeline.cluster.devices import as_job_errors, on_device, require_local_device
+from pipeline.cluster.devices import as_job_errors, local_environment, on_device, require_local_device
 from pipeline.cluster.engine import Engine, Threads
 from pipeline.cluster.workers import DaskWorkers
 from pipeline.config.schema import Cluster
@@ -97,6 +97,7 @@ def _start_local(cluster: Cluster) -> LocalCluster:
             scheduler_kwargs={"dashboard": False},
             silence_logs=logging.CRITICAL,
             preload=[f"{__package__}.preload"],
+            env=local_environment(cluster.device),
             death_timeout=seconds,
         )
     except TimeoutError:

@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
-from pipeline.cluster.engine import Engine, Threads
+from pipeline.cluster.calls import ask
+from pipeline.cluster.engine import Engine
+from pipeline.cluster.remote import Remote
 from pipeline.config.schema import Cluster
 from pipeline.errors import ConfigError, JobError
 from svm_core.errors import DeviceFaultError, NoDeviceError
@@ -17,6 +19,7 @@ from svm_core.stored.matrices import is_sparse
 from svm_core.stored.model import Model
 
 BINNED, LINEAR = "a binned model computes no kernel values", "a linear model computes no kernel values"
+RELEASE_SECONDS = 5.0  # the longest wait for the workers to free their GPUs. A slow worker still does so afterwards
 log = logging.getLogger(__name__)
 
 
@@ -25,6 +28,11 @@ def require_local_device(cluster: Cluster, client: Any) -> None:
     if cluster.device == "cuda" and client is None and not cluster.address:
         with as_job_errors():
             cuda.gpu()
+
+
+def local_environment(device: str) -> dict[str, str]:
+    """The environment that names this machine's GPUs to its workers. In `preload`, each puts its own first."""
+    return {"CUDA_VISIBLE_DEVICES": ",".join(cuda.gpu().visible)} if device == "cuda" else {}
 
 
 @contextmanager
@@ -44,19 +52,19 @@ def on_device(engine: Engine, device: str) -> Iterator[Engine]:
         yield engine
         return
     with ExitStack() as stack:
-        is_local = isinstance(engine, Threads)
-        names = Counter([cuda.gpu().name] if is_local else engine.on_every_worker(_name_of_gpu))
+        if isinstance(engine, Remote):
+            names = Counter(engine.on_every_worker(_name_of_gpu))
+            stack.callback(_release_workers, engine.client)
+        else:
+            names = Counter([cuda.gpu().name])
         engine.device = device
         engine.description += ", with " + ", ".join(f"{count} x {name}" for name, count in sorted(names.items()))
         try:
             stack.callback(cuda.gpu().release)
-        except NoDeviceError:
-            log.info("the workers have GPUs and the driver has none, so the cascade's root is solved on its CPU")
-            stack.enter_context(cuda.excused())
+        except NoDeviceError as error:
+            log.info("the driver cannot use a GPU, so the cascade's root is solved on its CPU. The cause: %s", error)
+            stack.enter_context(cuda.cpu_fallback())
         yield engine
-        if not is_local:
-            with suppress(JobError, NoDeviceError):  # the work is done, whatever has become of the workers
-                engine.on_every_worker(_release)
 
 
 def say_if_unused(device: str, reason: str | None) -> None:
@@ -78,6 +86,12 @@ def _name_of_gpu(dask_worker: Any = None) -> str:
         return cuda.gpu().name
     except NoDeviceError as error:
         raise NoDeviceError(f"on worker {dask_worker.address}, {error}") from None
+
+
+def _release_workers(client: Any) -> None:
+    """Ask whichever workers are left. Unlike `on_every_worker`, it does not wait for a cluster that has none."""
+    with suppress(Exception):  # the job's own outcome matters more, whatever has become of the cluster
+        ask(client, lambda: client.run(_release, on_error="ignore"), RELEASE_SECONDS)
 
 
 def _release() -> None:

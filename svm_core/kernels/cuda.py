@@ -2,10 +2,11 @@
 
 import os
 import threading
+import warnings
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import cache
+from contextlib import contextmanager, suppress
+from functools import cache, cached_property
 from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -23,23 +24,30 @@ BLOCKS = 2000  # a product with few rows splits its columns until it has about s
 KEPT_SHARE = 0.5  # of the free memory, for rows that stay on the GPU between calls
 # A call holds three arrays of this share of that, and each of some twenty threads may be in a call.
 BLOCK_SHARE, MOST_BLOCK_BYTES = 1 / 64, 256 << 20
-LEAST_ROOM = 1 << 16  # bytes. A GPU that cannot give so many is full
+LEAST_ROOM = 64 << 20  # bytes. Its blocks of 1 MiB still hold 300 rows of 784 features, or 512 x 512 kernel values
 INSTALL = "pip install 'svm-pipeline[gpu]' (in a checkout, '.[gpu]'), or the CuPy that suits your CUDA"
+# What to do when CUDA does not start, by the words of its error.
+ADVICE = {
+    "initialization error": (
+        "CUDA does not work in a process that was forked after its parent used CUDA. Start processes with 'spawn'"
+    ),
+    "out of memory": "the GPU has no free memory. nvidia-smi shows which processes hold it",
+    "busy or unavailable": "another process may hold the GPU in exclusive-process mode. nvidia-smi shows the mode",
+}
 
 _lock = threading.Lock()
-_preferred = 0
-_excuses: list[None] = []
+_fallbacks: list[None] = []  # one entry for each open `cpu_fallback`
 
 
 class Side(NamedTuple):
-    """Some rows of a launch. `kept` is a copy of all the rows on the GPU, if they have one."""
+    """The rows, or the columns, of a launch: `Side` in tiles.cu. `kept` is the GPU's copy of all of `rows`, if any."""
 
     rows: Rows
     positions: Array
     kept: tuple[Any, Any] | None
 
 
-def side_of_square(dtype: Any) -> int:
+def square_size(dtype: Any) -> int:
     """The rows, and the columns, that one block of threads computes: SIDE in tiles.cu."""
     return 512 // np.dtype(dtype).itemsize
 
@@ -51,18 +59,28 @@ def compiler_options(dtype: Any, measure: int) -> tuple[str, ...]:
 class Gpu:
     """Any thread may use it. Each has its own stream, and a call returns only when its work on the GPU has ended."""
 
-    def __init__(self, cupy: Any, number: int) -> None:
-        self._cupy, self._number, self._local = cupy, number, threading.local()
+    def __init__(self, cupy: Any) -> None:
+        self._cupy, self._local = cupy, threading.local()
         self._modules: dict[tuple[str, ...], Any] = {}
         self._kept: dict[int, tuple[Any, Any]] = {}  # by the id of the rows' values
-        self._keeping = threading.Lock()
-        with cupy.cuda.Device(number):
-            self.name = cupy.cuda.runtime.getDeviceProperties(number)["name"].decode()
-            free, pool = cupy.cuda.runtime.memGetInfo()[0], cupy.get_default_memory_pool()
-            self._first_room = max(LEAST_ROOM, int(KEPT_SHARE * min(free, pool.get_limit() or free)))
-            self.room = self._first_room  # bytes, for the kept rows
+        self._keeping, self._has_warned = threading.Lock(), False
+        with cupy.cuda.Device(0):
+            self.name = cupy.cuda.runtime.getDeviceProperties(0)["name"].decode()
             self._kernel("product", np.float32, DOT)  # so that a missing compiler or header shows now
             cupy.empty((2, 1), np.float64).sum(0).get()
+
+    @property
+    def visible(self) -> list[str]:
+        """All the GPUs that this process sees, as CUDA_VISIBLE_DEVICES names them."""
+        count, listed = self._cupy.cuda.runtime.getDeviceCount(), os.environ.get("CUDA_VISIBLE_DEVICES")
+        return listed.split(",")[:count] if listed else [str(number) for number in range(count)]
+
+    @cached_property
+    def room(self) -> int:
+        """The bytes that kept rows may take. It is measured at the first use, and at the first after each `release`."""
+        with self._cupy.cuda.Device(0):
+            free, limit = self._cupy.cuda.runtime.memGetInfo()[0], self._cupy.get_default_memory_pool().get_limit()
+        return max(LEAST_ROOM, int(KEPT_SHARE * min(free, limit or free)))
 
     @property
     def block_bytes(self) -> int:
@@ -75,19 +93,23 @@ class Gpu:
 
     def run(self, work: Callable[[], None]) -> None:
         """Run work that calls `keep`, `product` and `matrix`. It starts again with less room if memory runs out."""
-        while True:
-            room = self.room
-            try:
-                with self._cupy.cuda.Device(self._number), self._stream():
-                    return work()
-            except MemoryError as error:
-                if room <= LEAST_ROOM:
-                    self.room = self._first_room
-                    raise DeviceFaultError(f"the GPU ({self.name}) has no free memory: {error}") from error
-            except RuntimeError as error:  # the base of CuPy's errors from the driver and the runtime
-                raise DeviceFaultError(f"the GPU ({self.name}) failed: {error}") from error
-            self._free()
-            self.room = max(room // 2, LEAST_ROOM)
+        try:
+            with self._cupy.cuda.Device(0), self._stream():
+                while True:
+                    room = self.room
+                    with suppress(self._cupy.cuda.memory.OutOfMemoryError):  # not NumPy's, which is about the host
+                        return work()
+                    self._free()
+                    if room <= LEAST_ROOM:
+                        break
+                    self._halve(room)
+        except RuntimeError as error:  # the base of CuPy's errors from the driver and the runtime
+            raise DeviceFaultError(f"the GPU ({self.name}) failed: {error}") from error
+        self.release()
+        raise DeviceFaultError(
+            f"the GPU ({self.name}) has no free memory: about {2 * LEAST_ROOM >> 20} MiB are needed. "
+            "nvidia-smi shows which processes hold it"
+        )
 
     def keep(self, rows: Rows) -> tuple[Any, Any] | None:
         """A copy of the values and offsets that lives as long as the values do. None if there is no room for it."""
@@ -105,13 +127,16 @@ class Gpu:
 
     def release(self) -> None:
         """Give all memory back to the driver. Rows that are still in use are copied again when they are next needed."""
-        self.run(self._free)
-        self.room = self._first_room
+        # A GPU that has failed raises here again, which would hide the first error.
+        with suppress(RuntimeError), self._cupy.cuda.Device(0):
+            self._free()
+        vars(self).pop("room", None)
+        self._has_warned = False
 
     def product(self, measure: int, rows: Side, columns: Side, weights: Array) -> Array:
         """K[rows, columns] @ weights, in float64."""
         dtype, height, width = rows.rows.values.dtype, len(rows.positions), len(columns.positions)
-        square = side_of_square(dtype)
+        square = square_size(dtype)
         down = -(-height // square)
         span = -(-width // (square * max(1, BLOCKS // down))) * square
         across = -(-width // span)
@@ -123,7 +148,7 @@ class Gpu:
     def matrix(self, measure: int, rows: Side, columns: Side) -> Array:
         """K[rows, columns]"""
         dtype, shape = rows.rows.values.dtype, (len(rows.positions), len(columns.positions))
-        out, grid = self._cupy.empty(shape, dtype), tuple(-(-count // side_of_square(dtype)) for count in shape)
+        out, grid = self._cupy.empty(shape, dtype), tuple(-(-count // square_size(dtype)) for count in shape)
         arguments = (*self._sides(rows, columns), out)
         self._kernel("matrix", dtype, measure)(grid, (THREADS,), arguments)
         return np.asarray(out.get())
@@ -157,13 +182,22 @@ class Gpu:
             self._local.stream = self._cupy.cuda.Stream(non_blocking=True)
         return self._local.stream
 
+    def _halve(self, room: int) -> None:
+        self.room = max(room // 2, LEAST_ROOM)
+        if not self._has_warned:
+            self._has_warned = True
+            warnings.warn(
+                f"the GPU ({self.name}) ran out of memory, so the work goes on in smaller blocks, which is slower",
+                stacklevel=1,
+            )
+
     def _free(self) -> None:
         self._kept.clear()
         self._cupy.get_default_memory_pool().free_all_blocks()
 
 
 def gpu() -> Gpu:
-    """The first GPU that this process sees, unless it prefers another. Raises NoDeviceError."""
+    """The first GPU that this process sees. Raises NoDeviceError."""
     with _lock:
         return find_gpu(os.getpid())
 
@@ -180,35 +214,32 @@ def find_gpu(process: int) -> Gpu:
     except RuntimeError as error:
         count, cause = 0, _one_line(error)
     if not count:
-        raise NoDeviceError(
-            f"CuPy finds no GPU ({cause}): install NVIDIA's driver, and check nvidia-smi and CUDA_VISIBLE_DEVICES"
-        )
+        advice = _advice(cause, "install NVIDIA's driver, and check nvidia-smi and CUDA_VISIBLE_DEVICES")
+        raise NoDeviceError(f"CuPy finds no GPU ({cause}): {advice}")
     try:
-        return Gpu(cupy, _preferred % count)
+        return Gpu(cupy)
     except Exception as error:  # CuPy reports a missing library or header in many ways
-        raise NoDeviceError(
-            f"CuPy cannot load code on the GPU ({_one_line(error)}). It needs free memory there, and NVRTC: {INSTALL}"
-        ) from error
-
-
-def prefer(number: int) -> None:
-    """Before the first use: for one of several processes that see the same GPUs, so that they take them in turn."""
-    global _preferred
-    _preferred = number
+        cause = _one_line(error)
+        advice = _advice(cause, f"it needs NVRTC and CUDA's headers: {INSTALL}")
+        raise NoDeviceError(f"CuPy cannot load code on the GPU ({cause}): {advice}") from error
 
 
 @contextmanager
-def excused() -> Iterator[None]:
-    """For a driver that has no GPU, while its workers have. Its own share of their work is done on the CPU."""
-    _excuses.append(None)
+def cpu_fallback() -> Iterator[None]:
+    """Compute this process's share of a GPU's work on its CPU. It is for a driver whose workers alone have GPUs."""
+    _fallbacks.append(None)
     try:
         yield
     finally:
-        _excuses.pop()
+        _fallbacks.pop()
 
 
-def is_excused() -> bool:
-    return bool(_excuses)
+def in_cpu_fallback() -> bool:
+    return bool(_fallbacks)
+
+
+def _advice(cause: str, otherwise: str) -> str:
+    return next((advice for words, advice in ADVICE.items() if words in cause.lower()), otherwise)
 
 
 def _one_line(error: Exception) -> str:

@@ -33,7 +33,7 @@ def gram_between(form: KernelForm, rows: Rows, columns: Rows, threads: int = 1, 
     """`placed` gives the rows' spatial order, where the form is narrow and that is already known."""
     if isinstance(form, NarrowForm):
         return NearGram(form, rows, columns, threads, placed)
-    if form.device == "cuda" and not cuda.is_excused():
+    if form.device == "cuda" and not cuda.in_cpu_fallback():
         return GpuGram(form, rows, columns, threads)
     return CpuGram(form, rows, columns, threads)
 

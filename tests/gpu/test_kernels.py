@@ -4,6 +4,7 @@ import gc
 import itertools
 import sys
 import unittest
+import warnings
 from dataclasses import replace
 from unittest import mock
 
@@ -11,7 +12,7 @@ import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from svm_core.errors import DeviceFaultError
+from svm_core.errors import DeviceFaultError, NoDeviceError
 from svm_core.kernels import cuda, gpu
 from svm_core.kernels.form import KernelForm
 from svm_core.kernels.gram import padded
@@ -121,18 +122,58 @@ class TestCrowding(unittest.TestCase):
         self.enterContext(mock.patch.object(gpu, "LEAST_WORK", 0))
         self.case = Case(3000, 20, 30)
 
-    def leave(self, free):
-        self.enterContext(mock.patch.object(emulator.State, "taken_by_others", emulator.State.total - free))
+    def leaving(self, free):
+        return mock.patch.object(emulator.State, "taken_by_others", emulator.State.total - free)
 
-    def test_memory_that_another_process_takes_makes_the_blocks_smaller(self):
-        self.leave(600_000)
-        self.case.check_product()
-        assert cuda.gpu().room < 600_000 * 2
+    def test_memory_that_another_process_takes_makes_the_blocks_smaller_with_one_warning(self):
+        assert cuda.gpu().room > 500e6
+        with self.leaving(600_000), mock.patch.object(cuda, "LEAST_ROOM", 1 << 16):
+            with warnings.catch_warnings(record=True) as caught:
+                warnings.simplefilter("always")
+                self.case.check_product()
+            assert cuda.gpu().room < 600_000 * 2
+        assert ["smaller blocks" in str(each.message) for each in caught] == [True]
 
-    def test_a_full_gpu_is_an_error(self):
-        self.leave(0)
-        with self.assertRaisesRegex(DeviceFaultError, "has no free memory"):
+    def test_the_room_is_measured_again_after_a_release(self):
+        with self.leaving(200 << 20):
+            assert cuda.gpu().room <= 100 << 20
+            cuda.gpu().release()
+        assert cuda.gpu().room > 500e6
+
+    def test_a_nearly_full_gpu_is_an_error_and_not_a_launch_for_each_row(self):
+        before = emulator.State.launches
+        with self.leaving(100_000), self.assertRaisesRegex(DeviceFaultError, "has no free memory: about 128 MiB"):
             self.case.check_product()
+        assert emulator.State.launches == before
+        self.case.check_product()
+        assert emulator.State.launches == before + 1
+
+    def test_the_hosts_lack_of_memory_is_not_blamed_on_the_gpu(self):
+        with self.assertRaisesRegex(MemoryError, "Unable to allocate"):
+            cuda.gpu().run(lambda: np.empty(1 << 60, np.uint8))
+
+
+class TestStarting(unittest.TestCase):
+    def test_the_advice_suits_cudas_error(self):
+        for call, cause, advice in [
+            ("getDeviceCount", "cudaErrorInsufficientDriver: CUDA driver version is insufficient", "install NVIDIA"),
+            ("getDeviceCount", "cudaErrorInitializationError: initialization error", "forked"),
+            ("getDeviceProperties", "cudaErrorInitializationError: initialization error", "forked"),
+            ("getDeviceProperties", "cudaErrorMemoryAllocation: out of memory", "no free memory"),
+            ("getDeviceProperties", "CUDA-capable device(s) is/are busy or unavailable", "exclusive-process"),
+        ]:
+            failing = mock.patch.object(emulator.cuda.runtime, call, side_effect=RuntimeError(cause))
+            with emulated_gpu(), failing, self.assertRaisesRegex(NoDeviceError, advice) as raised:
+                cuda.gpu()
+            assert ("install" in str(raised.exception)) == ("install" in advice)
+
+    def test_a_release_does_not_hide_the_error_of_a_broken_gpu(self):
+        with emulated_gpu():
+            device = cuda.gpu()
+            with mock.patch.object(emulator.cuda, "Device", side_effect=RuntimeError("cudaErrorLaunchTimeout")):
+                with self.assertRaisesRegex(DeviceFaultError, "failed: cudaErrorLaunchTimeout"):
+                    device.run(list)
+                device.release()
 
 
 class TestChoice(unittest.TestCase):

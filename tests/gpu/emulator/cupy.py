@@ -26,6 +26,10 @@ GUARD, GUARD_BYTE = 256, 0xFF  # bytes on each side of an array. As a float they
 _one_launch, _local = threading.Lock(), threading.local()
 
 
+class OutOfMemoryError(MemoryError):
+    pass
+
+
 class State:
     total = 1 << 30
     taken_by_others = 0
@@ -48,7 +52,7 @@ class ndarray:
         self.dtype, self.device = np.dtype(dtype), getattr(_local, "device", 0)
         self.nbytes = int(np.prod(shape)) * self.dtype.itemsize
         if self.nbytes > _free_bytes():
-            raise MemoryError(f"Out of memory allocating {self.nbytes:,} bytes")
+            raise OutOfMemoryError(f"Out of memory allocating {self.nbytes:,} bytes")
         self._memory = np.full(self.nbytes + 2 * GUARD, GUARD_BYTE, np.uint8)
         self._values = self._memory[GUARD:-GUARD].view(dtype).reshape(shape)
         State.sizes[id(self)] = self.nbytes
@@ -152,10 +156,14 @@ class _Stream:
         pass
 
 
-def _device_count():
+def _visible():
     if not (visible := os.environ.get("CUDA_VISIBLE_DEVICES", "0")):
         raise RuntimeError("cudaErrorNoDevice: no CUDA-capable device is detected")
-    return len(visible.split(","))
+    return visible.split(",")
+
+
+def _device_count():
+    return len(_visible())
 
 
 def get_default_memory_pool():
@@ -165,9 +173,10 @@ def get_default_memory_pool():
 cuda = SimpleNamespace(
     Device=_Device,
     Stream=_Stream,
+    memory=SimpleNamespace(OutOfMemoryError=OutOfMemoryError),
     runtime=SimpleNamespace(
         getDeviceCount=_device_count,
-        getDeviceProperties=lambda device: {"name": f"emulated GPU {device}".encode()},
+        getDeviceProperties=lambda device: {"name": f"emulated GPU {_visible()[device]}".encode()},
         memGetInfo=lambda: (_free_bytes(), State.total),
     ),
 )

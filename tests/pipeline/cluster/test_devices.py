@@ -18,12 +18,13 @@ from sklearn import svm
 import pipeline
 from pipeline import AutoSVC, AutoSVR, CascadeSVC, load_model
 from pipeline.cluster.connect import open_engine
+from pipeline.cluster.devices import local_environment
 from pipeline.cluster.partitioning import plan_layout
 from pipeline.config.schema import Cluster, ModelSection
 from pipeline.learners import learner_of
 from svm_core.errors import NoDeviceError
 from svm_core.kernels import cuda
-from tests.gpu.support import EMULATOR, any_gpu, as_cupy, emulated_gpu, has_real_gpu
+from tests.gpu.support import EMULATOR, any_gpu, as_cupy, emulated_gpu, emulator, has_real_gpu
 from tests.gpu.test_fits import spoiling
 from tests.samples import ROOT, frame_of, noisy, write
 
@@ -209,7 +210,7 @@ def test_workers_with_gpus_and_a_driver_without(gpu_environment, train, cli, row
             np.testing.assert_allclose(getattr(model, method)(da.from_array(X, (300, -1))), expected, atol=5e-3)
         client.run(launched)
         outcome = train(rows, "cascade.partitions=4", f"cluster.address={local.scheduler_address}", CUDA)
-        assert "root is solved on its CPU" in outcome.log
+        assert "root is solved on its CPU. The cause: CuPy cannot be imported" in outcome.log
         assert on_both(client, ("matrix", "float32"))
         assert set(client.run(lambda: cuda.gpu().kept_bytes).values()) == {0}
 
@@ -220,15 +221,48 @@ def test_workers_with_gpus_and_a_driver_without(gpu_environment, train, cli, row
         client.run(lose_cupy, workers=[address := max(client.nthreads())])
         error = train(rows, "model.kernel=rbf", f"cluster.address={local.scheduler_address}", CUDA, code=2).error
         assert f"on worker {address}, CuPy cannot be imported" in error
-    assert not cuda.is_excused()
+    assert not cuda.in_cpu_fallback()
 
 
 @pytest.mark.slow
 def test_local_workers_take_the_gpus_in_turn(monkeypatch):
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5")
     monkeypatch.syspath_prepend(EMULATOR)
     with emulated_gpu(), open_engine(Cluster(workers=2, device="cuda")) as engine:
-        assert engine.description.endswith("with 1 x emulated GPU 0, 1 x emulated GPU 1")
+        assert engine.description.endswith("with 1 x emulated GPU 3, 1 x emulated GPU 5")
+        assert sorted(engine.on_every_worker(lambda: os.environ["CUDA_VISIBLE_DEVICES"])) == ["3,5", "5,3"]
+    assert os.environ["CUDA_VISIBLE_DEVICES"] == "3,5"
+
+
+def test_local_workers_are_told_of_every_gpu_where_none_is_named(monkeypatch):
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setattr(emulator.cuda.runtime, "getDeviceCount", lambda: 3)
+    with emulated_gpu():
+        assert (local_environment("cuda"), local_environment("cpu")) == ({"CUDA_VISIBLE_DEVICES": "0,1,2"}, {})
+
+
+@pytest.mark.slow
+def test_a_failed_job_frees_the_workers_gpus_and_keeps_its_error(gpu_environment):
+    def keep_rows():
+        from svm_core.kernels.form import KernelForm
+        from svm_core.stored.kernel import Kernel
+
+        sys.rows = KernelForm(Kernel("rbf"), None, False).rows(np.ones((10, 3)))
+        cuda.gpu().run(lambda: cuda.gpu().keep(sys.rows))
+        return cuda.gpu().kept_bytes
+
+    def fail_after(action):
+        with open_engine(Cluster(device="cuda", timeout=3600), client):
+            assert all(client.run(keep_rows).values())
+            action()
+            raise KeyError("the first error")
+
+    with workers(gpu_environment, 1) as local, as_cupy(None), Client(local) as client:
+        with pytest.raises(KeyError, match="the first error"):
+            fail_after(list)
+        assert list(client.run(lambda: cuda.gpu().kept_bytes).values()) == [0]
+        with pytest.raises(KeyError, match="the first error"):
+            fail_after(local.close)
 
 
 def test_the_command_with_its_real_thresholds(gpu_environment, processes, tmp_path, name):
