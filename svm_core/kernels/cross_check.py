@@ -1,6 +1,5 @@
 """The products with which an audit checks a GPU: its float32 against a second pass, and its float64 against the CPU."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,8 +7,8 @@ import numpy as np
 from svm_core.errors import DeviceFaultError
 from svm_core.kernels.form import KernelForm
 from svm_core.kernels.rows import Rows
-from svm_core.kernels.sources import GramSource, RowSource, distinct_rows, gram_between
-from svm_core.stored.matrices import Array, Matrix
+from svm_core.kernels.sources import AuditProduct, Product, distinct_rows, gram_between
+from svm_core.stored.matrices import Array
 from svm_core.threads import run_each
 
 # Of each float64 product, the CPU repeats so many rows at random, and so many suspects. Together they fill a panel.
@@ -18,23 +17,13 @@ BLOCK_VALUES = 1 << 21  # of the rows, prepared at a time by each thread
 
 
 @dataclass(frozen=True)
-class CrossCheck:
+class CrossCheck(AuditProduct):
     """Products of rising rows with the support vectors. Each prepares its rows, and copies them, anew."""
 
-    fast: KernelForm  # the form that the solver has used
-    exact: KernelForm
-    features: Callable[[Array], Matrix]
-    support: Rows  # prepared for the exact form
-    weights: Array
-    threads: int = 1
-
     @classmethod
-    def of(cls, source: GramSource, dtype: object, support: Array, weights: Array, threads: int) -> "CrossCheck | None":
-        """For rows in memory, which the solver has read in this precision. None if no GPU computes their values."""
-        if not isinstance(source, RowSource) or source.exact.device == "cpu":
-            return None
-        fast, exact = source.fast if dtype is source.fast.dtype else source.exact, source.exact
-        return cls(fast, exact, source.X.__getitem__, exact.rows(source.X[support]), weights, threads)
+    def of(cls, product: Product) -> "CrossCheck | None":
+        """The checks of an audit's product. None if no GPU computes it."""
+        return cls(**vars(product)) if isinstance(product, AuditProduct) and product.exact.device != "cpu" else None
 
     def second_pass(self, rows: Array) -> Array:
         """In the solver's precision, and in reverse order, so that other threads of the GPU compute each row."""

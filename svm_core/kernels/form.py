@@ -24,6 +24,11 @@ _FUNCTIONS = {"linear": tiles.IDENTITY, "poly": tiles.POWER, "sigmoid": tiles.TA
 _NO_FEATURES, _NO_STARTS = np.zeros(0, np.int32), np.zeros(0, np.int64)
 
 
+def gpu_covers(kernel: Kernel, sparse: bool) -> bool:
+    """Whether a GPU can compute these kernel values. `sparse` is whether the rows are stored as a sparse matrix."""
+    return kernel.radial and not sparse
+
+
 @dataclass(frozen=True)
 class KernelForm:
     kernel: Kernel
@@ -41,6 +46,7 @@ class KernelForm:
         A radial kernel is always centred, which leaves it unchanged. `centred` asks the same of another.
         `device` is a wish: the form has it only if that device can compute this kernel on these rows.
         """
+        device = device if gpu_covers(kernel, is_sparse(sample)) else "cpu"
         overlaps = kernel.name == "laplacian" and sample.shape[1] <= MOST_CACHED_FEATURES
         sparse_below = SPARSE_OVERLAPS_BELOW if overlaps else SPARSE_BELOW
         if is_sparse(sample):
@@ -48,7 +54,7 @@ class KernelForm:
             return cls(kernel, None, bool(sparse), grouped=worth_grouping(sample))
         # The median, unlike the mean, turns a column's dominant value into zeros, even after scaling.
         centre = np.sort(sample, axis=0)[len(sample) // 2].astype(np.float64) if kernel.radial or centred else None
-        if device != "cpu" and kernel.radial:  # it computes the zeros of an image faster than the CPU skips them
+        if device != "cpu":  # it computes the zeros of an image faster than the CPU skips them
             return cls(kernel, centre, False, device=device)
         pattern = sample != (0 if centre is None else centre)
         sparse = bool(pattern.mean() < sparse_below)

@@ -6,7 +6,7 @@ import numpy as np
 
 from svm_core.kernels import cuda
 from svm_core.kernels.cpu import CpuGram, terms_per_row
-from svm_core.kernels.form import KernelForm
+from svm_core.kernels.form import KernelForm, gpu_covers
 from svm_core.kernels.gram import Gram
 from svm_core.kernels.rows import Rows
 from svm_core.stored.kernel import Kernel
@@ -25,9 +25,11 @@ INDEX_BYTES = 16  # that a launch needs for a row beside its values: an index, a
 
 def obstacle(kernel: Kernel, sparse: bool) -> str | None:
     """Why a GPU cannot compute these kernel values. `sparse` is whether the rows are stored as a sparse matrix."""
-    if not kernel.radial:
-        return f"a GPU computes the rbf and laplacian kernels, not the {kernel.name} one"
-    return "a GPU takes dense rows, and these are sparse" if sparse else None
+    if gpu_covers(kernel, sparse):
+        return None
+    if gpu_covers(kernel, sparse=False):
+        return "a GPU takes dense rows, and these are sparse"
+    return f"a GPU computes the rbf and laplacian kernels, not the {kernel.name} one"
 
 
 class GpuGram(Gram):

@@ -8,7 +8,6 @@ from svm_core.kernels.boxes import MOST_HEIGHT, boxes_around, within_reach
 from svm_core.kernels.cpu import terms_per_row
 from svm_core.kernels.form import KernelForm
 from svm_core.kernels.regions import Placed
-from svm_core.stored.kernel import Kernel
 from svm_core.stored.matrices import Array, Matrix, to_dense
 
 LEAST_ROWS = 8192  # fewer are solved before their order would pay
@@ -51,9 +50,10 @@ class NarrowForm(KernelForm):
         )
 
 
-def may_be_narrow(kernel: Kernel, glance: Matrix, count: int) -> bool:
-    """A quick test on a few of `count` rows, which rules out most kernels."""
-    if not kernel.radial or count < LEAST_ROWS or glance.shape[1] > MOST_FEATURES:
+def may_be_narrow(form: KernelForm, glance: Matrix, count: int) -> bool:
+    """A quick test on a few of `count` rows, which rules out most kernels. Only the CPU has a narrow form."""
+    kernel = form.kernel
+    if form.device != "cpu" or not kernel.radial or count < LEAST_ROWS or glance.shape[1] > MOST_FEATURES:
         return False
     few = to_dense(glance[:: max(1, glance.shape[0] // GLANCE_ROWS)]).astype(np.float64)
     with np.errstate(all="ignore"):

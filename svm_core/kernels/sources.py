@@ -2,7 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -44,7 +46,7 @@ def form_of(
     """The form for many products over `count` of these rows at a time: the narrow one, where that pays."""
     glance = sample_rows(X)
     form = KernelForm.of(kernel, glance, device=device)
-    if form.device == "cpu" and narrow.may_be_narrow(kernel, glance, count):
+    if narrow.may_be_narrow(form, glance, count):
         return narrow.narrowed(form, sample_rows(X, narrow.SAMPLE_ROWS), count, negligible)
     return form
 
@@ -60,17 +62,22 @@ def gram_within(form: KernelForm, rows: Rows, threads: int, cache_bytes: float, 
     return CachedGram(gram, len(rows.offsets), cache_bytes, threads) if worth_caching and cache_bytes else gram
 
 
-def product_with(
-    form: KernelForm, features: Callable[[Array], Matrix], columns: Rows, weights: Array, threads: int = 1
-) -> Product:
-    """K[rows, columns] @ weights, for a few rising rows at a time, which alone are prepared."""
+@dataclass(frozen=True)
+class AuditProduct:
+    """K[rows, support] @ weights in float64, for a few rising rows at a time, which alone are prepared."""
 
-    def product(rows: Array) -> Array:
+    fast: KernelForm  # the form that the solver has used
+    exact: KernelForm
+    features: Callable[[Array], Matrix]
+    support: Rows  # prepared for the exact form
+    weights: Array
+    threads: int = 1
+
+    def __call__(self, rows: Array) -> Array:
         distinct, index = distinct_rows(rows)
-        gram = gram_between(form, _prepared(form, features(distinct), threads), columns, threads)
-        return gram.product(index, np.arange(len(weights)), weights)
-
-    return product
+        prepared = _prepared(self.exact, self.features(distinct), self.threads)
+        gram = gram_between(self.exact, prepared, self.support, self.threads)
+        return gram.product(index, np.arange(len(self.weights)), self.weights)
 
 
 def _pieces(X: Matrix, threads: int) -> list[Matrix]:
@@ -119,7 +126,8 @@ class GramSource(ABC):
     def gram(self, exact: bool, threads: int, cache_bytes: float = 0) -> Gram: ...
 
     @abstractmethod
-    def exact_product(self, columns: Array, weights: Array, threads: int) -> Product: ...
+    def exact_product(self, columns: Array, weights: Array, threads: int, solved_in: Any) -> Product:
+        """For the audit of a gradient that was computed in the precision `solved_in`."""
 
     @abstractmethod
     def rounding_scale(self, norms: Array | float) -> Array | float:
@@ -164,9 +172,10 @@ class RowSource(GramSource):
         rows = self._exact_rows if exact else self._fast_rows
         return gram_within(self.exact if exact else self.fast, rows, threads, cache_bytes, self._placed)
 
-    def exact_product(self, columns: Array, weights: Array, threads: int) -> Product:
+    def exact_product(self, columns: Array, weights: Array, threads: int, solved_in: Any) -> Product:
         prepared = _prepared(self.exact, self.X[columns], threads)
-        return product_with(self.exact, self.X.__getitem__, prepared, weights, threads)
+        fast = self.fast if solved_in is self.fast.dtype else self.exact
+        return AuditProduct(fast, self.exact, self.X.__getitem__, prepared, weights, threads)
 
     def rounding_scale(self, norms: Array | float) -> Array | float:
         scale: Array | float = self.exact.rounding_scale(norms)
@@ -186,7 +195,7 @@ class MatrixSource(GramSource):
     def gram(self, exact: bool, threads: int, cache_bytes: float = 0) -> Gram:
         return MatrixGram(self.matrix)
 
-    def exact_product(self, columns: Array, weights: Array, threads: int) -> Product:
+    def exact_product(self, columns: Array, weights: Array, threads: int, solved_in: Any) -> Product:
         return lambda rows: self.gram(True, threads).product(rows, columns, weights)
 
     def rounding_scale(self, norms: Array | float) -> Array | float:

@@ -8,10 +8,20 @@ computed a second time, and the largest difference counts as an error that any r
 import numpy as np
 
 from svm_core.kernels.cross_check import CrossCheck
+from svm_core.kernels.sources import Product
 from svm_core.solver.audit import audit
 from svm_core.solver.rounding import Demand, Rounding
 from svm_core.solver.variables import Extremes, Variables
 from svm_core.stored.matrices import Array
+
+
+def audit_on_device(
+    variables: Variables, extremes: Extremes, product: Product, norms: Array, demand: Demand, skipped: float, tol: float
+) -> Rounding:
+    """Run the audit that suits the device of `product`, which takes kernel rows. A GPU's products skip nothing."""
+    if check := CrossCheck.of(product):
+        return cross_checked_audit(variables, extremes, check, norms, demand, tol)
+    return audit(variables, extremes, lambda at: product(variables.kernel_rows[at]), norms, demand, skipped)
 
 
 def cross_checked_audit(

@@ -9,11 +9,10 @@ from math import ceil
 
 import numpy as np
 
-from svm_core.kernels.cross_check import CrossCheck
 from svm_core.kernels.sources import GramSource, source_of
 from svm_core.methods.batches import solve_in_batches
 from svm_core.methods.conclusion import Share, conclude
-from svm_core.methods.cross_checked import cross_checked_audit
+from svm_core.methods.cross_checked import audit_on_device
 from svm_core.methods.dealing import solve_dealt, suits_cascade
 from svm_core.methods.newton.newton import smo_trial_steps, solve_by_newton
 from svm_core.methods.problem_set import ProblemSet
@@ -26,7 +25,7 @@ from svm_core.monitor import Monitor
 from svm_core.partitions.interface import BLOCK_ROWS, InMemory
 from svm_core.partitions.partition import Partition, Weighting
 from svm_core.problems.problem import Problem
-from svm_core.solver.audit import audit, demand_for, rounding_floor
+from svm_core.solver.audit import demand_for, rounding_floor
 from svm_core.solver.converge import Findings, allowed_error, converge
 from svm_core.solver.descent import Budget
 from svm_core.solver.outcome import Outcome
@@ -133,15 +132,10 @@ class Whole:
 
     def audit(self) -> Findings:
         variables, support = self.variables, self.variables.support()
-        rows, extremes, skipped = variables.kernel_rows, variables.extremes(), self.descent.gram.skipped
+        extremes, skipped = variables.extremes(), self.descent.gram.skipped
         demand = demand_for(support.objective, len(support), extremes, skipped, self.rows)
-        if check := CrossCheck.of(
-            self.source, self.descent.gram.dtype, support.kernel_rows, support.beta, self.threads
-        ):
-            rounding = cross_checked_audit(variables, extremes, check, self.norms, demand, self.tol)
-        else:
-            product = self.source.exact_product(support.kernel_rows, support.beta, self.threads)
-            rounding = audit(variables, extremes, lambda at: product(rows[at]), self.norms, demand, skipped)
+        product = self.source.exact_product(support.kernel_rows, support.beta, self.threads, self.descent.gram.dtype)
+        rounding = audit_on_device(variables, extremes, product, self.norms, demand, skipped, self.tol)
         own, largest = map(
             self.source.rounding_scale, (self.source.norms[support.kernel_rows], self.norms.max(initial=0))
         )

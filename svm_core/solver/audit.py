@@ -24,12 +24,13 @@ def audit(
     exact_product: Callable[[Array], Array],
     norms: Array,
     demand: Demand,
-    skipped: float = 0.0,
+    known_error: float = 0.0,
 ) -> Rounding:
     """Replace the deciding gradients by exact ones, and measure what the others do to the objectives.
 
     `exact_product` gives Kb at some positions among the variables, and `norms` has one entry for each variable.
-    `skipped` bounds what the products behind any one gradient have left out.
+    `known_error` is an error that any one gradient may have beside its rounding: a bound on what a narrow kernel's
+    products have skipped, or the largest fault that was measured in a GPU's.
     """
 
     def exact_gradient(positions: Array) -> Array:
@@ -43,14 +44,14 @@ def audit(
         exact = exact_gradient(positions)
         error = max(error, float(np.abs(exact - gradient[positions]).max()))
         gradient[positions], unchecked[positions] = exact, False
-        band = 2 * (SAFETY * error + skipped)  # one error on the extreme itself, and one on its rival
+        band = 2 * (SAFETY * error + known_error)  # one error on the extreme itself, and one on its rival
         rising = (variables.beta < variables.upper) & (gradient >= (extremes.top - band)[variables.groups])
         falling = (variables.beta > variables.lower) & (gradient <= (extremes.bottom + band)[variables.groups])
         positions = np.flatnonzero(unchecked & (rising | falling))
     if not unchecked.any():
         return Rounding()
     offsets = extremes.offsets
-    counting = (variables.beta != 0) | (variables.excess(offsets) > -2 * (SAFETY * error + skipped))
+    counting = (variables.beta != 0) | (variables.excess(offsets) > -2 * (SAFETY * error + known_error))
     return measure_rounding(variables, np.flatnonzero(unchecked & counting), offsets, exact_gradient, demand)
 
 

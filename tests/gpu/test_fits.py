@@ -14,9 +14,8 @@ import svm_core
 from svm_core import SVC, SVR
 from svm_core.errors import DeviceFaultError, NoDeviceError
 from svm_core.kernels import cuda
-from svm_core.kernels.cross_check import CrossCheck
 from svm_core.kernels.sources import source_of
-from svm_core.methods.cross_checked import cross_checked_audit
+from svm_core.methods.cross_checked import audit_on_device
 from svm_core.methods.problem_set import ProblemSet
 from svm_core.monitor import Monitor
 from svm_core.partitions.interface import InMemory
@@ -184,10 +183,10 @@ class TestHiddenViolator(OnGpu):
             run(variables, variables.extremes())
             return variables.extremes().gap
 
-        check, demand = CrossCheck.of(source, np.float32, support, beta[support], 1), Demand.of(1.0, len(support), 1500)
-        product = source.exact_product(support, beta[support], 1)
+        product = source.exact_product(support, beta[support], 1, np.float32)
+        demand = Demand.of(1.0, len(support), 1500)
         assert audited(lambda *state: audit(*state, product, source.norms, demand)) <= 1e-3  # a sample misses it
-        assert audited(lambda *state: cross_checked_audit(*state, check, source.norms, demand, 1e-3)) > 1
+        assert audited(lambda *state: audit_on_device(*state, product, source.norms, demand, 0, 1e-3)) > 1
 
     def test_a_fit_recovers_from_a_float32_fault(self):
         X, y = noisy(1300)

@@ -54,7 +54,7 @@ def make_plan(partitions: Partitions, problem: Problem, settings: SolverSettings
     glance, sample = sample_of(partitions), None
     form = KernelForm.of(settings.kernel, glance, device=settings.device)
     norms, weights, rows = zip(*partitions.map(_extent, form, problem), strict=True)
-    if form.device == "cpu" and narrow.may_be_narrow(settings.kernel, glance, sum(rows)):
+    if narrow.may_be_narrow(form, glance, sum(rows)):
         sample = sample_of(partitions, min(max(LEAST_SAMPLE, sum(rows) // SAMPLE_STRIDE), MOST_SAMPLED))
         centred, form = (
             form.centre is not None,

@@ -10,16 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from svm_core.kernels.cross_check import CrossCheck
-from svm_core.kernels.sources import product_with
+from svm_core.kernels.sources import AuditProduct
 from svm_core.methods.cascade.candidates import choose_candidates
 from svm_core.methods.cascade.coefficients import Coefficients
 from svm_core.methods.cascade.pieces import Columns, Piece, gram_at
 from svm_core.methods.cascade.plan import Plan
 from svm_core.methods.conclusion import Share
-from svm_core.methods.cross_checked import cross_checked_audit
+from svm_core.methods.cross_checked import audit_on_device
 from svm_core.partitions.partition import Partition
-from svm_core.solver.audit import audit
 from svm_core.solver.rounding import Demand, Rounding
 from svm_core.solver.variables import Extremes, Variables
 from svm_core.stored.matrices import Array
@@ -138,12 +136,8 @@ def check(scan: Scan, extremes: Extremes, support: Columns, demand: Demand, skip
     """The float64 audit of this partition's rows. `support` is prepared for the exact form."""
     form, rows, features = scan.plan.in_float64().form, scan.active.kernel_rows, scan.partition.features
     vectors, weights, norms = support.rows.writable(), support.weights.copy(), form.norms(features())[rows]
-    if form.device != "cpu":
-        products = CrossCheck(scan.plan.form, form, features, vectors, weights)
-        scan.rounding = cross_checked_audit(scan.active, extremes, products, norms, demand, scan.plan.settings.tol)
-        return
-    product = product_with(form, features, vectors, weights)
-    scan.rounding = audit(scan.active, extremes, lambda at: product(rows[at]), norms, demand, skipped)
+    product = AuditProduct(scan.plan.form, form, features, vectors, weights)
+    scan.rounding = audit_on_device(scan.active, extremes, product, norms, demand, skipped, scan.plan.settings.tol)
 
 
 def share(partition: Partition, plan: Plan, version: int, offsets: Array) -> Share | None:
