@@ -9,14 +9,23 @@ import numpy as np
 
 from svm_core.kernels.form import KernelForm
 from svm_core.kernels.tiles import CHUNK
-from svm_core.stored.matrices import Array, Matrix
+from svm_core.stored.matrices import Matrix
 
 FACTOR = 16  # the error in a typical kernel value, times C, may then be `tol` itself
+# The cap on the ratio of the largest kernel value to a typical one, so that an
+# outlier cannot raise the allowed error without limit. With the benchmarks' cubic kernels the ratio is 16 on
+# Fashion-MNIST and 17 on mnist. The cap is four times that.
+MOST_SPREAD = 64
 
 
-def leeway(form: KernelForm, X: Matrix, norms: Array) -> float:
+def fast_form(form: KernelForm, sample: Matrix, largest_norm: float, allowed_error: float) -> KernelForm:
+    """The form that a solver starts in, whether in memory or in the cascade. `sample` has some of the rows."""
+    return form.fastest(largest_norm, allowed_error * _leeway(form, sample, largest_norm))
+
+
+def _leeway(form: KernelForm, sample: Matrix, largest_norm: float) -> float:
     """The factor on the error that is allowed in the largest kernel value."""
-    if form.kernel.name != "poly" or X.size <= CHUNK * X.shape[0]:  # a sparse matrix's size counts its non-zeros
+    if form.kernel.name != "poly" or sample.size <= CHUNK * sample.shape[0]:  # a sparse size counts the non-zeros
         return 1.0
-    typical, largest = (float(form.largest_value(norm)) for norm in (np.median(norms), norms.max()))
-    return FACTOR * largest / typical if typical else 1.0
+    typical, largest = (float(form.largest_value(norm)) for norm in (np.median(form.norms(sample)), largest_norm))
+    return FACTOR * min(largest / typical, MOST_SPREAD) if 0 < typical < np.inf else 1.0

@@ -14,7 +14,7 @@ from svm_core.kernels.cpu import CpuGram, terms_per_row
 from svm_core.kernels.form import KernelForm
 from svm_core.kernels.gpu import GpuGram
 from svm_core.kernels.gram import Gram, padded, run_starts
-from svm_core.kernels.leeway import leeway
+from svm_core.kernels.leeway import fast_form
 from svm_core.kernels.narrow import NarrowForm, most_skipped
 from svm_core.kernels.near import NearGram
 from svm_core.kernels.precomputed import MatrixGram
@@ -159,8 +159,7 @@ class RowSource(GramSource):
         self.X, self.norms = X, stack(run_each(form.norms, _pieces(X, threads), threads))
         largest = self.norms.max()
         self.exact = form.exact(largest)
-        allowed_error *= leeway(form, X, self.norms)
-        fast = form.fastest(largest, allowed_error) if allowed_error else self.exact
+        fast = fast_form(form, sample_rows(X), largest, allowed_error) if allowed_error else self.exact
         self.fast, self._fast_rows = in_bytes(fast, X, threads) or (fast, _prepared(fast, X, threads))
         self._placed = Placed.of(self._fast_rows) if isinstance(form, NarrowForm) else None
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from svm_core.kernels import narrow
 from svm_core.kernels.form import KernelForm
+from svm_core.kernels.leeway import fast_form
 from svm_core.kernels.regions import MOST_SAMPLED, Regions
 from svm_core.methods.cascade.coefficients import Coefficients
 from svm_core.methods.settings import SolverSettings
@@ -62,7 +63,7 @@ def make_plan(partitions: Partitions, problem: Problem, settings: SolverSettings
         )
         if form.centre is not None and not centred:
             norms = next(zip(*partitions.map(_extent, form, problem), strict=True))
-    fast = form.fastest(max(norms), allowed_error(settings.tol, problem.C * max(*weights, 1e-300)))
+    fast = fast_form(form, glance, max(norms), allowed_error(settings.tol, problem.C * max(*weights, 1e-300)))
     regions = Regions.of(fast.rows(sample), stride=1) if isinstance(fast, narrow.NarrowForm) else None
     return Plan(problem, settings, fast, max(norms), sum(rows), regions)
 
