@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from svm_core import SVC
 from svm_core.errors import NoDeviceError
 from svm_core.kernels import cuda
-from svm_core.methods.cascade.sizes import GPU_LEAF_ROWS
+from svm_core.methods.cascade.sizes import GPU_LEAF_ROWS, node_rows
 from svm_core.monitor import Monitor
 from svm_core.partitions.interface import BLOCK_ROWS, InMemory
 from svm_core.partitions.partition import Weighting
@@ -23,7 +23,6 @@ from svm_core.svm import SvmSettings
 from svm_core.threads import usable_cores
 from svm_core.training import fit
 
-ROOT_ROWS = 65_536  # as in a job on a million rows
 WARM_UP_ROWS = 20_000
 AGREEMENT = 1e-4  # of the two devices' results. Each objective is within about 1e-5 of the optimum
 Run = Callable[[np.ndarray, np.ndarray, str], Callable[[], float]]  # prepares a call that gives a figure to compare
@@ -38,9 +37,18 @@ def read(data: Path, name: str, part: str) -> tuple[np.ndarray, np.ndarray]:
     return np.column_stack([np.from_dlpack(column.combine_chunks()) for column in columns]).astype(float), y
 
 
+def _standardised(X: np.ndarray) -> np.ndarray:
+    return np.asarray((X - X.mean(axis=0)) / X.std(axis=0), np.float32)
+
+
+def _skin(data: Path) -> tuple[np.ndarray, np.ndarray]:
+    X, y = read(data, "skin", "train")
+    return _standardised(X), y
+
+
 def _poker(data: Path) -> tuple[np.ndarray, np.ndarray]:
     X, y = read(data, "poker", "test")
-    return ((X - X.mean(axis=0)) / X.std(axis=0)).astype(np.float32), (y != 0).astype(int)
+    return _standardised(X), (y != 0).astype(int)
 
 
 def _mnist(data: Path) -> tuple[np.ndarray, np.ndarray]:
@@ -64,7 +72,7 @@ def _predict(X: np.ndarray, y: np.ndarray, device: str, **parameters: Any) -> Ca
 
 def _cascade(X: np.ndarray, y: np.ndarray, device: str, gamma: float) -> Callable[[], float]:
     partitions = InMemory.of(X, y, None, usable_cores(), BLOCK_ROWS if device == "cpu" else GPU_LEAF_ROWS)
-    settings = SvmSettings(Kernel("rbf", gamma), max_rows=ROOT_ROWS, device=device)
+    settings = SvmSettings(Kernel("rbf", gamma), max_rows=node_rows(len(y), X[0].nbytes, device), device=device)
     return lambda: fit(partitions, settings, Weighting(np.ones(2)), Monitor()).metrics["dual_objective"]
 
 
@@ -72,13 +80,15 @@ CASES: dict[str, tuple[Callable[[Path], tuple[np.ndarray, np.ndarray]], Run]] = 
     "mnist-parity": (_mnist_parity, partial(_fit, C=10, gamma=0.02)),
     "mnist": (_mnist, partial(_fit, C=10, gamma=0.02)),
     "mnist-predict": (_mnist_parity, partial(_predict, C=10, gamma=0.02)),
+    "skin": (_skin, partial(_fit, C=10, gamma=1)),  # few support vectors, so `SVC.fit` stays with SMO
     "poker-cascade": (_poker, partial(_cascade, gamma=0.1)),
     "poker": (_poker, partial(_fit, gamma=0.1)),
 }
 
 
 def _timed(run: Run, X: np.ndarray, y: np.ndarray, device: str) -> tuple[float, float]:
-    run(X[:WARM_UP_ROWS], y[:WARM_UP_ROWS], device)()  # compiles
+    few = slice(None, None, max(1, len(y) // WARM_UP_ROWS))  # the rows may be sorted by class
+    run(X[few], y[few], device)()  # compiles
     call, began = run(X, y, device), time.perf_counter()
     return call(), time.perf_counter() - began
 

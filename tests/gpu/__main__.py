@@ -1,4 +1,4 @@
-"""python -m tests.gpu DATA_FOLDER: all the tests of this folder. It fails, and skips nothing, without a GPU."""
+"""python -m tests.gpu DATA_FOLDER: all the tests of this folder. It fails without a GPU, or without their data."""
 
 import sys
 import unittest
@@ -7,9 +7,12 @@ from pathlib import Path
 from svm_core.errors import NoDeviceError
 from svm_core.kernels import cuda
 from tests.gpu import support
+from tests.gpu.test_published import SHAPES
 
 if len(sys.argv) != 2 or not Path(sys.argv[1]).is_dir():
     sys.exit("give the folder of public data sets, as in: make test-gpu DATA=FOLDER (see docs/performance.md)")
+if missing := [name for name in SHAPES if not Path(sys.argv[1], name).is_dir()]:
+    sys.exit(f"the published cases cannot run: {sys.argv[1]} lacks {', '.join(missing)} (see docs/performance.md)")
 try:
     print(f"on {cuda.gpu().name}", flush=True)
 except NoDeviceError as error:

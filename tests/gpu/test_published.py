@@ -16,6 +16,15 @@ from svm_core.threads import usable_cores
 from svm_core.training import fit
 from tests.gpu import support
 
+# Of the training rows.
+SHAPES = {
+    "svmguide1": (3089, 4),
+    "ijcnn1": (49_990, 22),
+    "a9a": (32_561, 123),
+    "cod_rna": (47_628, 8),
+    "letter": (16_000, 16),
+}
+
 
 class TestPublished(unittest.TestCase):
     """The figures are those of tests/test_reference_results.py."""
@@ -23,13 +32,16 @@ class TestPublished(unittest.TestCase):
     slow = True
 
     def check(self, name, scale, C, gamma, objective, accuracy):
-        if name != "svmguide1" and not support.has_real_gpu():
-            self.skipTest("it needs a real GPU")
         if not (support.DATA / name).is_dir():
             self.skipTest(f"{name} is not in {support.DATA}")
         (X, y), (test, truth) = (read(support.DATA, name, part) for part in ("train", "test"))
         shift, unit = {"none": (0, 1), "minmax": (X.min(0), np.ptp(X, 0) / 2), "standard": (X.mean(0), X.std(0))}[scale]
         X, test = (X - shift) / unit, (test - shift) / unit
+        assert (X.shape, test.shape) == (SHAPES[name], (len(truth), SHAPES[name][1]))
+        assert np.isfinite(np.vstack([X, test])).all()
+        assert set(y) == set(truth)
+        if name != "svmguide1" and not support.has_real_gpu():
+            self.skipTest("its files were read, but its fit needs a real GPU")
         with support.any_gpu(least_work=0) if name == "svmguide1" else support.any_gpu() as launches:
             model = SVC(C=C, gamma=gamma, device="cuda").fit(X, y)
             assert launches

@@ -282,3 +282,12 @@ def test_make_test_gpu_needs_nothing_of_the_pipeline():
     absent = ["pytest", "platformdirs", "pandas", "psutil", "dask", "distributed", "pipeline"]
     script = f"import sys; sys.modules.update(dict.fromkeys({json.dumps(absent)})); import {', '.join(modules)}"
     subprocess.run([sys.executable, "-c", f"{script}, benchmarks.__main__, benchmarks.gpu"], cwd=ROOT, check=True)
+
+
+@pytest.mark.slow
+def test_make_test_gpu_fails_without_the_published_cases(gpu_environment, tmp_path):
+    (tmp_path / "svmguide1").mkdir()
+    command = [sys.executable, "-m", "tests.gpu", tmp_path]
+    ended = subprocess.run(command, cwd=ROOT, env=os.environ | gpu_environment, capture_output=True, text=True)
+    assert ended.returncode == 1
+    assert "lacks ijcnn1, a9a, cod_rna, letter" in ended.stderr
