@@ -6,9 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
-from pipeline.cluster.calls import ask
-from pipeline.cluster.engine import Engine
-from pipeline.cluster.remote import Remote
+from pipeline.cluster.engine import Engine, Threads
 from pipeline.config.schema import Cluster
 from pipeline.errors import ConfigError, JobError
 from svm_core.errors import DeviceFaultError, NoDeviceError
@@ -52,11 +50,11 @@ def on_device(engine: Engine, device: str) -> Iterator[Engine]:
         yield engine
         return
     with ExitStack() as stack:
-        if isinstance(engine, Remote):
-            names = Counter(engine.on_every_worker(_name_of_gpu))
-            stack.callback(_release_workers, engine.client)
-        else:
+        if isinstance(engine, Threads):
             names = Counter([cuda.gpu().name])
+        else:
+            names = Counter(engine.on_every_worker(_name_of_gpu))
+            stack.callback(_release_workers, engine)
         engine.device = device
         engine.description += ", with " + ", ".join(f"{count} x {name}" for name, count in sorted(names.items()))
         try:
@@ -88,10 +86,12 @@ def _name_of_gpu(dask_worker: Any = None) -> str:
         raise NoDeviceError(f"on worker {dask_worker.address}, {error}") from None
 
 
-def _release_workers(client: Any) -> None:
+def _release_workers(engine: Any) -> None:
     """Ask whichever workers are left. Unlike `on_every_worker`, it does not wait for a cluster that has none."""
+    from pipeline.cluster.calls import ask  # it imports `distributed`, which a fit on threads does not need
+
     with suppress(Exception):  # the job's own outcome matters more, whatever has become of the cluster
-        ask(client, lambda: client.run(_release, on_error="ignore"), RELEASE_SECONDS)
+        ask(engine.client, lambda: engine.client.run(_release, on_error="ignore"), RELEASE_SECONDS)
 
 
 def _release() -> None:

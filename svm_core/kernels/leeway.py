@@ -12,9 +12,8 @@ from svm_core.kernels.tiles import CHUNK
 from svm_core.stored.matrices import Matrix
 
 FACTOR = 16  # the error in a typical kernel value, times C, may then be `tol` itself
-# The cap on the ratio of the largest kernel value to a typical one, so that an
-# outlier cannot raise the allowed error without limit. With the benchmarks' cubic kernels the ratio is 16 on
-# Fashion-MNIST and 17 on mnist. The cap is four times that.
+# The cap on the ratio of the largest kernel value to a typical one, so that an outlier cannot raise the allowed error
+# without limit. It is about four times the ratio of the benchmarks' cubic kernels: 16 on Fashion-MNIST, 17 on mnist.
 MOST_SPREAD = 64
 
 
