@@ -1,10 +1,14 @@
 """The cascade's tree: loose solves of each partition, then of ever larger unions of their support vectors.
 
 Siblings share no rows and each keeps its share of the fixed sums, so the union of their solutions is a feasible start.
+
+Of L nodes, each would fit the whole function, and their sum would be up to L times too large. Undoing that can move
+every variable once more. So a node is solved with its C times sqrt(L), and its coefficients are divided by that. With
+L itself the sum is the mean of L models of all the rows, as in CoCoA+, but those are slower to find, and noisier.
 """
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -18,6 +22,7 @@ from svm_core.monitor import Event, Monitor, State
 from svm_core.partitions.interface import Gathering, Partitions
 from svm_core.partitions.partition import Partition, partitions_of
 from svm_core.solver.descent import Budget, Descent
+from svm_core.solver.variables import Variables
 
 LOOSE_GAP = 0.1
 FAN_IN = 4
@@ -55,7 +60,9 @@ class Tree:
         remaining = [index for index in range(len(self.partitions)) if index not in done]
         for wave in self.partitions.waves(remaining, 16):
             threads = self.partitions.threads if len(self.partitions) == 1 else 1
-            solved = self.partitions.map(_solve_leaf, self.plan, each=dict.fromkeys(wave, threads))
+            solved = self.partitions.map(
+                _solve_leaf, self.plan, len(self.partitions), each=dict.fromkeys(wave, threads)
+            )
             self.nodes = sorted(self.nodes + solved, key=lambda node: node.partitions)
             self._offer()
             self.monitor.report(Event("leaves", len(self.nodes), total=len(self.partitions)))
@@ -86,7 +93,8 @@ class Tree:
     def _gathering(self, union: Node) -> Gathering:
         by_partition = {index: union.support.within(index) for index in union.partitions}
         shares = {index: share for index, share in by_partition.items() if len(share.keys)}
-        return Gathering(partial(_support_piece, self.plan), shares, partial(_solve_node, self.plan, union.partitions))
+        solve = partial(_solve_node, self.plan, union.partitions, len(self.partitions) / len(union.partitions))
+        return Gathering(partial(_support_piece, self.plan), shares, solve)
 
     def _report(self, nodes: list[Node]) -> None:
         whole = _union(nodes)
@@ -116,7 +124,7 @@ def _union(nodes: list[Node]) -> Node:
     )
 
 
-def _solve_leaf(partition: Partition, plan: Plan, threads: int) -> Node:
+def _solve_leaf(partition: Partition, plan: Plan, leaves: int, threads: int) -> Node:
     """A partition larger than a node is solved in interleaved slices."""
     variables = plan.problem.variables(partition)
     rows = np.arange(len(variables)).reshape(-1, plan.problem.per_row)
@@ -125,7 +133,7 @@ def _solve_leaf(partition: Partition, plan: Plan, threads: int) -> Node:
         own = variables.take(rows[first::count].ravel())
         plan.problem.start(own)
         piece = Piece.of(partition, plan, own)
-        nodes.append(_solve_node(plan, [partition.index], [piece], threads, SLICE_SECONDS / count))
+        nodes.append(_solve_node(plan, [partition.index], leaves * count, [piece], threads, SLICE_SECONDS / count))
     return _union(nodes)
 
 
@@ -136,10 +144,18 @@ def _support_piece(plan: Plan, partition: Partition, support: Coefficients) -> P
     return Piece.of(partition, plan, own)
 
 
+def _with_larger_c(variables: Variables, scale: float) -> Variables:
+    scaled = {name: scale * getattr(variables, name) for name in ("lower", "upper", "beta")}
+    return replace(variables, ridge=None if variables.ridge is None else variables.ridge / scale, **scaled)
+
+
 def _solve_node(
-    plan: Plan, partitions: list[int], pieces: list[Piece], threads: int, seconds: float = SLICE_SECONDS
+    plan: Plan, partitions: list[int], peers: float, pieces: list[Piece], threads: int, seconds: float = SLICE_SECONDS
 ) -> Node:
+    """`peers` is the number of such nodes that would hold all the rows."""
     (variables, rows), settings = Piece.join(pieces), plan.settings
+    scale = 2.0 ** round(np.log2(peers) / 2)  # a power of two, so that a variable at its bound comes back exactly
+    variables = _with_larger_c(variables, scale)
     gram = gram_within(plan.form, rows, threads, settings.cache_bytes * NODE_CACHE_SHARE)
     variables.refresh(gram)
     budget = Budget(
@@ -147,5 +163,5 @@ def _solve_node(
     )
     Descent(gram, budget, settings.shrinking, plan.before_step).run(variables, max(LOOSE_GAP, settings.tol))
     support = variables.support()
-    coefficients = Coefficients(support.keys, support.beta)
-    return Node(partitions, coefficients, support.objective, variables.extremes().gap, len(rows.offsets))
+    coefficients = Coefficients(support.keys, support.beta / scale)
+    return Node(partitions, coefficients, support.objective / scale, variables.extremes().gap, len(rows.offsets))
