@@ -13,7 +13,7 @@ from benchmarks import cases
 from benchmarks.measuring import header, row
 from pipeline import CascadeSVC
 from svm_core import SVC
-from svm_core.methods import dealing
+from svm_core.methods import cascade_in_memory
 from svm_core.stored.matrices import Array
 from svm_core.threads import usable_cores
 
@@ -51,7 +51,7 @@ def in_memory(options: Namespace) -> None:
     for name in options.only or ("poker-1000k", "noise0.3-1000k", "noise0.6-250k", "noise1-250k"):
         X, y = _rows(options.data, name)
         seconds, serial, model = _timed(SVC(gamma=0.1).fit, X, y)
-        with patch.object(dealing, "LEAST_ROWS", np.inf):
+        with patch.object(cascade_in_memory, "LEAST_ROWS", np.inf):
             smo, smo_serial, _ = _timed(SVC(gamma=0.1).fit, X, y)
         cascade = _timed(_on_dask_threads, X, y)[0]
         row(name, len(model.support_), seconds, f"{serial:.1%}", smo, f"{smo_serial:.1%}", cascade)

@@ -36,7 +36,7 @@ def solve_all(partitions: Partitions, settings: SolverSettings, problems: Proble
     | in one place                | Newton's method             | `sparse.whole`          | SMO         |
     | across the partitions       | Newton's method             | `sparse.across`         | the cascade |
 
-    A problem with a ridge takes no batches. A large one in one place may go to the cascade too: see `dealing`.
+    A problem with a ridge takes no batches. A large one in one place may take the cascade: see `cascade_in_memory`.
     Pairs of classes that fit in one node are gathered there, and come here again as rows in one place.
     """
     (method,) = partitions.map(_method, each={0: settings})

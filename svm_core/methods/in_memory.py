@@ -11,9 +11,9 @@ import numpy as np
 
 from svm_core.kernels.sources import GramSource, source_of
 from svm_core.methods.batches import solve_in_batches
+from svm_core.methods.cascade_in_memory import solve_in_leaves, suits_cascade
 from svm_core.methods.conclusion import Share, conclude
 from svm_core.methods.cross_checked import audit_on_device
-from svm_core.methods.dealing import solve_dealt, suits_cascade
 from svm_core.methods.newton.newton import smo_trial_steps, solve_by_newton
 from svm_core.methods.problem_set import ProblemSet
 from svm_core.methods.settings import SolverSettings
@@ -74,7 +74,7 @@ def _solve_singly(
 
         def solve_general(problem: Problem) -> Solutions:
             if suits_cascade(partition, source(), problem, settings, threads):
-                return solve_dealt(partition, problem, settings, threads)
+                return solve_in_leaves(partition, problem, settings, threads)
             return by_smo(settings, problem)
 
         return run_each(solve_general, list(problems), outer)

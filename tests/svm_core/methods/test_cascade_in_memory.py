@@ -4,19 +4,20 @@ import numpy as np
 import pytest
 from scipy import sparse
 from sklearn import svm as libsvm
+from sklearn.exceptions import ConvergenceWarning
 
 import svm_core
-from svm_core.methods import dealing
+from svm_core.methods import cascade_in_memory
 from tests.samples import noisy
 
 
 @pytest.fixture
 def cascades(monkeypatch):
     """The problems that went to the cascade, which a few thousand rows are enough for here."""
-    solved, solve = [], dealing.solve_by_cascade
-    monkeypatch.setattr(dealing, "LEAST_ROWS", 2000)
-    monkeypatch.setattr(dealing, "SAMPLE_ROWS", 500)
-    monkeypatch.setattr(dealing, "solve_by_cascade", lambda *given: solved.append(given[1]) or solve(*given))
+    solved, solve = [], cascade_in_memory.solve_by_cascade
+    monkeypatch.setattr(cascade_in_memory, "LEAST_ROWS", 2000)
+    monkeypatch.setattr(cascade_in_memory, "SAMPLE_ROWS", 500)
+    monkeypatch.setattr(cascade_in_memory, "solve_by_cascade", lambda *given: solved.append(given[1]) or solve(*given))
     return solved
 
 
@@ -46,6 +47,12 @@ def test_rows_sorted_by_class_give_libsvm_s_model(cascades, kind, settings, clas
 
 def test_few_support_vectors_stay_with_smo(cascades):
     assert svm_core.SVC().fit(*noisy(3000, noise=0.1)).converged_
+    assert not cascades
+
+
+def test_max_iter_keeps_its_meaning(cascades):
+    with pytest.warns(ConvergenceWarning):
+        assert svm_core.SVC(max_iter=100).fit(*noisy(3000, noise=6)).n_iter_ == 100
     assert not cascades
 
 
