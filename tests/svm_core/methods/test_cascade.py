@@ -15,6 +15,7 @@ from svm_core.partitions.interface import InMemory
 from svm_core.partitions.partition import Weighting
 from svm_core.partitions.stores import DiskStore
 from svm_core.problems.classification import CClassification
+from svm_core.problems.kinds import classification
 from svm_core.problems.nu_regression import NuRegression
 from svm_core.problems.one_class import OneClass
 from svm_core.problems.regression import EpsilonRegression
@@ -190,11 +191,20 @@ def test_most_rounds_take_the_move_that_was_solved_during_the_last_scan():
     )
 
 
+@pytest.mark.parametrize("squared", [False, True])
+def test_many_leaves_add_up_to_most_of_the_optimum(squared):
+    X, y = noisy(6400, noise=1)
+    settings = SvmSettings(Kernel("rbf", 0.1), classification(0.5, None, squared), max_rows=400)
+    trained = fit(X, y, settings, recorder := Recorder(), InMemory.of(X, y, None, 2, 400))
+    start = next(event for event in recorder.events if event.stage == "round").values["objective"]
+    assert start > 0.75 * trained.fit.metrics["dual_objective"]
+
+
 def test_leaves_whose_sum_is_worse_than_zero_are_scaled_down(monkeypatch):
-    (X, y), factors, rescale = noisy(600, 2, noise=0), [], scan.rescale
+    (X, y), factors, rescale = noisy(1500, 2, noise=0), [], scan.rescale
     monkeypatch.setattr(scan, "rescale", lambda own, factor: factors.append(factor) or rescale(own, factor))
-    settings = SvmSettings(Kernel("rbf", 10.0), CClassification(C=100.0), max_rows=128)
-    trained = fit(X, y, settings, recorder := Recorder(), InMemory.of(X, y, None, 2, 75))
+    settings = SvmSettings(Kernel("rbf", 10.0), CClassification(C=100.0), max_rows=64)
+    trained = fit(X, y, settings, recorder := Recorder(), InMemory.of(X, y, None, 2, 48))
     assert 0 < factors[0] < 0.5
     assert next(event for event in recorder.events if event.stage == "round").values["objective"] > 0
     assert trained.fit.metrics["dual_objective"] == pytest.approx(SVC(C=100, gamma=10).fit(X, y).dual_objective_, 1e-5)
