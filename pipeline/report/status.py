@@ -17,6 +17,8 @@ def status_lines(status: Mapping[str, Any]) -> Iterator[str]:
         metrics, intervals = champion["metrics"], champion["intervals"]
         for metric in (f"test_{each}" for each in SCORES if metrics.get(f"test_{each}") is not None):
             yield f"  {title_of(metric):<19}{figure(metrics[metric], intervals.get(metric))}"
+        if rows := champion["metrics"].get("refit_rows"):
+            yield f"  These are of its test. It was then refitted on {rows:,.0f} rows, the test rows among them."
         if champion["approximation"]:
             yield f"  It is {champion['approximation']}."
     else:

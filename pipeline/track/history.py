@@ -30,7 +30,7 @@ def record_of(result: TrainResult) -> str:
 
 
 def _is_listed(metric: str) -> bool:
-    return metric in ("train_rows", "n_classes") or (
+    return metric in ("train_rows", "refit_rows", "n_classes") or (
         metric.startswith("test_") and not metric.startswith("test_margin")
     )
 

@@ -12,6 +12,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from pipeline import load_model
+from pipeline.report.status import status_lines
 from tests.samples import write
 
 WINDOWS = ("data.time=day", "data.train_last=8d", "data.test_last=3d")
@@ -50,7 +51,7 @@ def served_scores(name, rows):
     return load_model(f"models:/{name}@champion").outputs(rows)["score"].to_numpy()
 
 
-def test_the_newest_window_serves_and_the_metrics_are_the_tested_model_s(train, name, tmp_path):
+def test_the_newest_window_serves_and_the_metrics_are_the_tested_model_s(train, cli, name, tmp_path):
     rows, later = history(14), rows_of(99)
     outcome = train(write(rows, tmp_path / "rows.parquet"), *WINDOWS, "model.tol=1e-6")
     assert served_scores(name, later) == pytest.approx(libsvm_scores(rows, range(6, 14), later), abs=1e-4)
@@ -62,6 +63,7 @@ def test_the_newest_window_serves_and_the_metrics_are_the_tested_model_s(train, 
     files = Path(outcome.result["report"]).parent
     tested, refitted = (json.loads((folder / "certificate.json").read_text()) for folder in (files, files / "refit"))
     assert refitted["converged"]
+    assert "refitted on 1,200 rows" in "".join(status_lines(cli("status", name).result))
     assert "refitted on 1,200 rows" in Path(outcome.result["report"]).read_text()
     assert refitted["dual_objective"] == outcome.metrics["refit_dual_objective"] != tested["dual_objective"]
 
