@@ -188,15 +188,19 @@ def score_fold(recipe: Recipe, fitted: Model | Score, validation: Sample, featur
     )
 
 
+def roughly(recipe: Recipe, **limits: int | None) -> Recipe:
+    """Returns the recipe for a fold's rough fit, with these further keys of `model`."""
+    model = recipe.model.model_copy(update={"tol": max(recipe.model.tol, ROUGH_TOL), **limits})
+    lenient = recipe.preprocess.model_copy(update={"missing": "impute"})  # the first pass has refused true nulls
+    return recipe.model_copy(update={"model": model, "preprocess": lenient})
+
+
 def _rough_fit(task: tuple[Recipe, int], data: FoldData) -> Score:
     (recipe, fold), began = task, time.perf_counter()
     train, validation = data.sides(fold)
     steps = EPOCHS if recipe.model.grids else ITERATIONS_PER_ROW * len(train) + 10**4
-    limits = {"tol": max(recipe.model.tol, ROUGH_TOL), "max_iter": steps}
-    lenient = recipe.preprocess.model_copy(update={"missing": "impute"})  # the first pass has refused true nulls
-    rough = recipe.model_copy(update={"model": recipe.model.model_copy(update=limits), "preprocess": lenient})
     with single_threaded_blas():
-        fitted = fit_fold(rough, train)
+        fitted = fit_fold(roughly(recipe, max_iter=steps), train)
         score = score_fold(recipe, fitted, validation, train.features if data.with_sensitivities else None)
     return replace(score, seconds=time.perf_counter() - began)
 

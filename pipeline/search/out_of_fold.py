@@ -20,10 +20,10 @@ from pipeline.search import linear_time
 from pipeline.search.context import ORDINARY_FEATURES, RARE_CLASS_ROWS
 from pipeline.search.cross_validation import (
     KERNEL_OVERHEAD,
-    ROUGH_TOL,
     CrossValidator,
     FoldData,
     fit_fold,
+    roughly,
 )
 from pipeline.search.folds import Fold, make_folds
 from pipeline.search.plan import TRAIN_BUDGET
@@ -130,11 +130,8 @@ def _sides(recipe: Recipe, data: TrainingSet, sample: Sample, fold: Fold) -> tup
 
 def _rough(recipe: Recipe) -> Recipe:
     """It keeps its own limit on the steps. A candidate's would leave a slow named model without a fold."""
-    model, grids = recipe.model, grids_of(recipe.model)
-    limits = {"tol": max(model.tol, ROUGH_TOL)}
-    limits |= {"grids": min(grids, linear_time.TRIAL_GRIDS)} if grids else {}
-    lenient = recipe.preprocess.model_copy(update={"missing": "impute"})  # the first pass has refused true nulls
-    return recipe.model_copy(update={"model": model.model_copy(update=limits), "preprocess": lenient})
+    grids = grids_of(recipe.model)
+    return roughly(recipe, grids=min(grids, linear_time.TRIAL_GRIDS)) if grids else roughly(recipe)
 
 
 def _rows(sample: Sample, stands_for: Array) -> FoldRows:
