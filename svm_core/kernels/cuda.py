@@ -25,7 +25,7 @@ KEPT_SHARE = 0.5  # of the free memory, for rows that stay on the GPU between ca
 # A call holds three arrays of this share of that, and each of some twenty threads may be in a call.
 BLOCK_SHARE, MOST_BLOCK_BYTES = 1 / 64, 256 << 20
 LEAST_ROOM = 64 << 20  # bytes. Its blocks of 1 MiB still hold 300 rows of 784 features, or 512 x 512 kernel values
-INSTALL = "pip install 'svm-pipeline[gpu]' (in a checkout, '.[gpu]'), or the CuPy that suits your CUDA"
+INSTALL = "pip install '.[gpu]' in a checkout of svm-pipeline, or the CuPy that suits your CUDA, such as cupy-cuda12x"
 # What to do when CUDA does not start, by the words of its error.
 ADVICE = {
     "initialization error": (

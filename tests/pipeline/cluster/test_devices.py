@@ -92,7 +92,7 @@ def test_without_cupy_or_a_gpu_a_job_is_refused_before_it_starts(cli, rows, tmp_
     job = (f"data.train={rows}", CUDA, f"mlflow.tracking_uri=sqlite:///{tmp_path}/mlflow.db")
     with as_cupy(None):
         for command, more in [("train", []), ("check", []), ("train", ["cluster.workers=2"])]:
-            assert "pip install 'svm-pipeline[gpu]'" in cli(command, *job, *more, code=2).error
+            assert "pip install '.[gpu]'" in cli(command, *job, *more, code=2).error
         for estimator in (AutoSVC, AutoSVR, CascadeSVC):
             with pytest.raises(NoDeviceError, match="pip install"):
                 estimator(device="cuda").fit(*noisy(30))
