@@ -39,6 +39,7 @@ class Assessed:
     model: Model  # with its test's results, its profile and its record of rows
     challenger: Challenger  # as the gate sees it
     tested: Tested | None
+    on_all_days: Tested | None  # the same, where `tested` leaves out broken days
     examined: Examined | None  # its scores by day, in a job that refits after a test in time
     slices: list[SliceEntry]
     intervals: dict[str, list[float]]
@@ -93,9 +94,19 @@ def assess(fitted: Fitted, journal: Journal) -> Assessed:
     found = profile(model, prepared.rows, fitted.training, test.summary if test else None)
     model = replace(model, profile=found, about=model.about | fitted.chosen.about | record)
     ours = Tested(model, target, judged.rows, rows, _later_is_harder(prepared)) if judged and rows else None
+    whole = None
+    if ours and test and prepared.test and challenger.days_left_out:
+        whole = replace(ours, test=prepared.test, rows=new_rows(test.rows, seen))
     slices, intervals = (test.slice_metrics(task.slice_metrics), task.intervals(target, test)) if test else ([], {})
     return Assessed(
-        fitted, model, challenger, ours, examined, slices, {f"test_{key}": ends for key, ends in intervals.items()}
+        fitted,
+        model,
+        challenger,
+        ours,
+        whole,
+        examined,
+        slices,
+        {f"test_{key}": ends for key, ends in intervals.items()},
     )
 
 

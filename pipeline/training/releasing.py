@@ -88,6 +88,8 @@ def _gather_evidence(refitted: Refitted, registry: Registry) -> tuple[Champion |
         met = meet(champion, assessed.tested, criteria.metric) if champion else Encounter(None)
         if registry.alias(CHAMPION) == (champion.version if champion else None):
             break
+    if champion and assessed.on_all_days:  # the gate leaves out broken days, but drift is there to show them
+        met = replace(met, drift=meet(champion, assessed.on_all_days, criteria.metric).drift)
     if champion and champion.fault:
         log.warning("the champion cannot be loaded: %s", champion.fault)
     newest = (refitted.model or assessed.model).about.get("trained_up_to")
