@@ -12,7 +12,6 @@ from sklearn.metrics import r2_score
 from pipeline import load_model
 from pipeline.cluster.engine import Threads
 from pipeline.config.loading import load_config
-from pipeline.training.found_time import in_found_time
 from pipeline.training.preparing import prepare
 from pipeline.training.spec import job_spec
 from tests.pipeline.searched import context_of, searched
@@ -82,14 +81,10 @@ def test_it_must_order_the_rows_and_matter(tmp_path, frame, settings, found):
     ],
 )
 def test_the_champions_column_holds_while_it_orders_the_rows(tmp_path, frame, label, settings, found):
-    champion = SimpleNamespace(label=label, about={"search": {"found_time": "at"}})
-    spec = job_spec(load_config([f"data.train={write(frame, tmp_path / 'a.parquet')}", SVR, *settings]), tune=False)
+    champion = SimpleNamespace(task="regression", label=label, about={"search": {"found_time": "at"}})
+    spec = job_spec(load_config([f"data.train={write(frame, tmp_path / 'a.parquet')}", SVR, "refit=false", *settings]), tune=False)
     with closing(Threads()) as engine:
-
-        def rows_of(job):
-            return prepare(job, engine, lambda: None).rows
-
-        assert bool(in_found_time(spec, engine, rows_of(spec), rows_of, lambda: champion)) == found
+        assert prepare(spec, engine, lambda: champion).found_time == found
 
 
 def with_time(frame, row, time):
