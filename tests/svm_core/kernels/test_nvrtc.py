@@ -1,6 +1,7 @@
 """NVIDIA's own compiler takes the GPU's kernel. That needs no GPU."""
 
 import ctypes
+import locale
 import re
 import sys
 from importlib.metadata import files
@@ -25,6 +26,14 @@ def output(nvrtc, program, name):
     getattr(nvrtc, f"nvrtcGet{name}Size")(program, ctypes.byref(size := ctypes.c_size_t()))
     getattr(nvrtc, f"nvrtcGet{name}")(program, content := ctypes.create_string_buffer(size.value))
     return content.raw.rstrip(b"\0")
+
+
+@pytest.fixture(autouse=True)
+def same_locale():
+    """This release of NVRTC sets the process's locale to C, in which later tests would read files as ASCII."""
+    before = locale.setlocale(locale.LC_ALL)
+    yield
+    locale.setlocale(locale.LC_ALL, before)
 
 
 @pytest.mark.parametrize("measure", MEASURES)
