@@ -6,6 +6,7 @@ import time
 
 import dask
 import dask.dataframe as dd
+import mlflow
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -144,9 +145,11 @@ def test_one_frame_cannot_both_train_and_test():
 
 
 @pytest.mark.slow
-def test_the_automatic_model_on_a_dask_frame_in_time(name, tracking):
+def test_the_automatic_model_on_a_dask_frame_in_time(name, tracking, tmp_path):
     frame = rows(600).assign(at=pd.date_range("2025-01-01", periods=600, freq="h"))
     data = {"train": dd.from_pandas(frame, npartitions=2), "id": "key", "time": "at", "test_last": "100h"}
     result = Job({"data": data, "mlflow": {"experiment": name, "model_name": name}}).train()
     assert result.metrics["test_rows"] == 100
-    assert result.metrics["test_accuracy"] == load_model(result.model_uri).score(frame[500:], frame["label"][500:])
+    assert result.metrics["refit_rows"] == 600
+    tested = load_model(f"{mlflow.artifacts.download_artifacts(result.model_uri, dst_path=tmp_path)}/tested")
+    assert result.metrics["test_accuracy"] == tested.score(frame[500:], frame["label"][500:])

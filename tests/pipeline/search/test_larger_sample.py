@@ -33,7 +33,7 @@ def search_of(outcome):
 
 @pytest.mark.slow
 def test_many_rows_get_a_sharper_model_that_is_better_on_the_test_rows(train, tmp_path, monkeypatch):
-    job = (write(ripples(4000), tmp_path / "a.parquet"), "model.type=svr", "force=true")
+    job = (write(ripples(4000), tmp_path / "a.parquet"), "model.type=svr", "force=true", "tune.from_champion=false")
     outcome = train(*job, automatic=True)
     assert search_of(outcome)["final"]["rows"] == pytest.approx(1200, abs=10)
     assert "it gains most from more rows" in outcome.result["choice_reason"]

@@ -82,7 +82,9 @@ def test_it_must_order_the_rows_and_matter(tmp_path, frame, settings, found):
 )
 def test_the_champions_column_holds_while_it_orders_the_rows(tmp_path, frame, label, settings, found):
     champion = SimpleNamespace(task="regression", label=label, about={"search": {"found_time": "at"}})
-    spec = job_spec(load_config([f"data.train={write(frame, tmp_path / 'a.parquet')}", SVR, "refit=false", *settings]), tune=False)
+    spec = job_spec(
+        load_config([f"data.train={write(frame, tmp_path / 'a.parquet')}", SVR, "refit=false", *settings]), tune=False
+    )
     with closing(Threads()) as engine:
         assert prepare(spec, engine, lambda: champion).found_time == found
 
