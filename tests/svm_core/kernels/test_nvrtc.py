@@ -19,21 +19,15 @@ MEASURES = (tiles.DOT, tiles.SQUARED_DISTANCE, tiles.ABSOLUTE_DISTANCE, tiles.OV
 def nvrtc():
     """The compiler finds its built-ins only if they are loaded already."""
     paths = {re.sub(r"\.so.*", "", each.name): each.locate() for each in files("nvidia-cuda-nvrtc-cu11")}
-    return [ctypes.CDLL(str(paths[name])) for name in ("libnvrtc-builtins", "libnvrtc")][-1]
+    before = locale.setlocale(locale.LC_ALL)
+    yield [ctypes.CDLL(str(paths[name])) for name in ("libnvrtc-builtins", "libnvrtc")][-1]
+    locale.setlocale(locale.LC_ALL, before)  # it has set C, in which later tests would read files as ASCII
 
 
 def output(nvrtc, program, name):
     getattr(nvrtc, f"nvrtcGet{name}Size")(program, ctypes.byref(size := ctypes.c_size_t()))
     getattr(nvrtc, f"nvrtcGet{name}")(program, content := ctypes.create_string_buffer(size.value))
     return content.raw.rstrip(b"\0")
-
-
-@pytest.fixture(autouse=True)
-def same_locale():
-    """This release of NVRTC sets the process's locale to C, in which later tests would read files as ASCII."""
-    before = locale.setlocale(locale.LC_ALL)
-    yield
-    locale.setlocale(locale.LC_ALL, before)
 
 
 @pytest.mark.parametrize("measure", MEASURES)
