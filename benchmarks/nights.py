@@ -14,6 +14,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 
 from pipeline import Job, load_model
 from pipeline.errors import FloorError
+from svm_core.training import warm_up
 
 NIGHTS = 30
 TIME = "date"
@@ -65,6 +66,7 @@ def nights(options: Namespace) -> None:
         "| table | error | ours | boosting | promoted | kernels | nights with drift | search s: first, later | job s |"
     )
     print("| --- " * 9 + "|")
+    warm_up()  # or the first night's search would include compiling
     for name in options.only or cases:
         case = cases[name]()
         with tempfile.TemporaryDirectory() as folder:
