@@ -1,9 +1,9 @@
 """NVIDIA's own compiler takes the GPU's kernel. That needs no GPU."""
 
 import ctypes
-import locale
 import re
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import files
 
 import numpy as np
@@ -19,9 +19,7 @@ MEASURES = (tiles.DOT, tiles.SQUARED_DISTANCE, tiles.ABSOLUTE_DISTANCE, tiles.OV
 def nvrtc():
     """The compiler finds its built-ins only if they are loaded already."""
     paths = {re.sub(r"\.so.*", "", each.name): each.locate() for each in files("nvidia-cuda-nvrtc-cu11")}
-    before = locale.setlocale(locale.LC_ALL)
-    yield [ctypes.CDLL(str(paths[name])) for name in ("libnvrtc-builtins", "libnvrtc")][-1]
-    locale.setlocale(locale.LC_ALL, before)  # it has set C, in which later tests would read files as ASCII
+    return [ctypes.CDLL(str(paths[name])) for name in ("libnvrtc-builtins", "libnvrtc")][-1]
 
 
 def output(nvrtc, program, name):
@@ -36,7 +34,9 @@ def test_it_compiles_to_machine_code_without_a_warning(nvrtc, dtype, measure):
     options = [each.encode() for each in (*cuda.compiler_options(dtype, measure), "-arch=sm_90")]
     program = ctypes.c_void_p()
     assert not nvrtc.nvrtcCreateProgram(ctypes.byref(program), cuda.SOURCE.read_bytes(), b"tiles.cu", 0, None, None)
-    status = nvrtc.nvrtcCompileProgram(program, len(options), (ctypes.c_char_p * len(options))(*options))
+    listed = (ctypes.c_char_p * len(options))(*options)
+    with ThreadPoolExecutor(1) as own:  # it sets its thread's locale to C, in which later tests would read ASCII
+        status = own.submit(nvrtc.nvrtcCompileProgram, program, len(options), listed).result()
     log, assembly, binary = (output(nvrtc, program, name) for name in ("ProgramLog", "PTX", "CUBIN"))
     nvrtc.nvrtcDestroyProgram(ctypes.byref(program))
     assert (status, log.decode()) == (0, "")
