@@ -205,7 +205,7 @@ class TestHiddenViolator(OnGpu):
 class TestWithoutGpu(unittest.TestCase):
     def test_a_fit_says_what_to_install(self):
         for name in ("SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM"):
-            with as_cupy(None), self.assertRaisesRegex(NoDeviceError, r"pip install 'svm-pipeline\[gpu\]'"):
+            with as_cupy(None), self.assertRaisesRegex(NoDeviceError, r"pip install '\.\[gpu\]'"):
                 getattr(svm_core, name)(device="cuda").fit(*noisy(20))
 
     def test_an_unknown_device_is_refused(self):
