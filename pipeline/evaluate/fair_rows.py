@@ -29,6 +29,12 @@ def new_rows(rows: RowScores, seen: SeenRows) -> RowScores:
     return rows.take(_unseen([seen.duplicates(rows.row_hashes)]))
 
 
+def on_the_same_rows(first: RowScores, second: RowScores) -> tuple[RowScores, RowScores]:
+    """Returns two models' scores of the rows that both have, in one order."""
+    _, in_first, in_second = np.intersect1d(first.lots, second.lots, assume_unique=True, return_indices=True)
+    return first.take(in_first), second.take(in_second)
+
+
 def paired(
     theirs: RowScores, their_record: SeenRows | None, ours: RowScores, our_record: SeenRows | None, by_id: bool = False
 ) -> Paired:
@@ -41,8 +47,7 @@ def paired(
     The champion's record may have a narrower notion of a duplicate than ours. So a row is not new to it either if, by
     our notion, it duplicates one that it knows. With `by_id`, the rows of one id count as duplicates too.
     """
-    _, their_places, our_places = np.intersect1d(theirs.lots, ours.lots, assume_unique=True, return_indices=True)
-    theirs, ours = theirs.take(their_places), ours.take(our_places)
+    theirs, ours = on_the_same_rows(theirs, ours)
     if their_record is None:
         return Paired(theirs, ours)
     signs = [their_record.duplicates(theirs.row_hashes)]

@@ -10,6 +10,7 @@ from pipeline.columns.targets import Target
 from pipeline.data.times import day_text
 from pipeline.errors import DataError
 from pipeline.evaluate.daily_scores import daily_scores
+from pipeline.evaluate.fair_rows import on_the_same_rows
 from pipeline.evaluate.row_scores import RowScores
 from pipeline.evaluate.skill import Skill
 from pipeline.release.refit_check import ScoredBy, fault_of_refit
@@ -88,7 +89,7 @@ def _check(assessed: Assessed, fitted: Fitted) -> str:
     metric = fitted.chosen.config.promotion.metric or task.default_metric(tested.target)
     if assessed.examined is None or window is None:
         rows = replace(tested.test, by=()).score(fitted.model, target, partial(task.summarise, target)).rows
-        theirs, ours = _on_the_same_rows(tested.rows, rows)
+        theirs, ours = on_the_same_rows(tested.rows, rows)
         return fault_of_refit(
             ScoredBy(tested.model, tested.target, theirs), ScoredBy(fitted.model, target, ours), metric
         )
@@ -100,13 +101,8 @@ def _check(assessed: Assessed, fitted: Fitted) -> str:
         return ScoredBy(model, own_target, rows.take(learnt & newest), rows.take(learnt & ~newest))
 
     rows = daily_scores(fitted.model, target, tested.test, prepared.rows.statistics.days)
-    theirs, ours = _on_the_same_rows(assessed.examined.rows, rows)
+    theirs, ours = on_the_same_rows(assessed.examined.rows, rows)
     return fault_of_refit(by_part(tested.model, tested.target, theirs), by_part(fitted.model, target, ours), metric)
-
-
-def _on_the_same_rows(first: RowScores, second: RowScores) -> tuple[RowScores, RowScores]:
-    _, in_first, in_second = np.intersect1d(first.lots, second.lots, assume_unique=True, return_indices=True)
-    return first.take(in_first), second.take(in_second)
 
 
 def _to_serve(fitted: Fitted, tested: Model) -> Model:
