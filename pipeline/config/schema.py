@@ -439,6 +439,11 @@ class Config(Section):
         return wanted and bool(self.data.test_last or self.holdout)
 
     @property
+    def examines_days(self) -> bool:
+        """Whether the job looks for broken days, as one does that refits after a test in time."""
+        return self.refits and bool(self.data.test_last)
+
+    @property
     def has_test_rows(self) -> bool:
         return bool(self.data.test or self.data.test_last or self.data.holdout)
 

@@ -115,7 +115,7 @@ def _for_the_gate(model: Model, prepared: Prepared, scored: Scored | None) -> tu
     config, test, target = prepared.spec.config, prepared.test, prepared.target
     if test is None or scored is None:
         return None, None
-    if not (config.refits and config.data.test_last and (window := test.split.window)):
+    if not (config.examines_days and (window := test.split.window)):
         return None, _Judged(test, scored)
     examined = examine(model, target, test, prepared.rows.statistics.days)
     sound, left_out = on_sound_days(test, examined, prepared.broken_for_champion)

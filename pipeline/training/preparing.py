@@ -112,7 +112,7 @@ def _with_the_same_purpose(champion: Callable[[], Model | None], spec: JobSpec) 
 def _broken_for(
     champion: Callable[[], Model | None], spec: JobSpec, engine: Engine, rows: TrainingRows
 ) -> list[int] | None:
-    model = champion() if spec.config.refits and spec.config.data.test_last else None
+    model = champion() if spec.config.examines_days else None
     window_rows = TestRows(engine, rows.dataset, spec.roles.label, rows.examples.split)
     return broken_for(model, rows.examples.target, window_rows, rows.statistics.days) if model else None
 
