@@ -15,7 +15,7 @@ from pipeline.release.comparing import differences, estimates_of
 from pipeline.tasks import task_of
 from svm_core.stored.model import Model
 
-TOLERANCE = 0.1  # of the tested model's loss. Set by hand: on sound nights a refit stays within it
+TOLERANCE = 0.1  # of the tested model's loss. Set by hand
 
 
 class ScoredBy(NamedTuple):
